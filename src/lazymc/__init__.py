@@ -1,0 +1,1 @@
+"""Universal probabilistic programming in plain Python, compiled to machine code."""

@@ -1,0 +1,57 @@
+"""Hashes that are the same at both speeds and in every process.
+
+They have 63 bits: a product masked by `MASK` is exact in CPython and one instruction when compiled.
+"""
+
+import dataclasses
+import enum
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.primitives import compiled, fields_of, float_bits, text_code
+
+MASK = 2**63 - 1
+NUMBER = (float, int, np.floating, np.integer, np.bool_)
+
+
+def mix(state: int, item: int) -> int:
+    """Extend a hash by one item. The order of items matters."""
+    x = (state * 0x5851F42D4C957F2D + item) & MASK
+    return x ^ (x >> 29)
+
+
+def scramble(x: int) -> int:
+    """A bijection in which every bit affects every other: the finaliser of SplitMix64."""
+    x = ((x ^ (x >> 30)) * 0x3F58476D1CE4E5B9) & MASK
+    x = ((x ^ (x >> 27)) * 0x14D049BB133111EB) & MASK
+    return x ^ (x >> 31)
+
+
+def stable_hash(key: Any) -> int:
+    """A hash that agrees with `==`. Raises `TypeError` for a key that has no lasting value."""
+    if isinstance(key, NUMBER):
+        if key != key:
+            raise TypeError("nan is not equal to itself")
+        return scramble(mix(1, float_bits(float(key) + 0.0)))  # adding zero turns -0.0 into 0.0
+    if isinstance(key, str):
+        return text_code(key)
+    if key is None:
+        return 2
+    if isinstance(key, tuple):
+        state = 3
+        for item in key:
+            state = mix(state, stable_hash(item))
+        return state
+    if isinstance(key, frozenset):
+        state = 4
+        for item in key:
+            state = (state + scramble(stable_hash(item))) & MASK
+        return state
+    if isinstance(key, enum.Enum):
+        return mix(5, text_code(key.name))
+    if dataclasses.is_dataclass(key) and type(key).__hash__ not in (None, object.__hash__):
+        return mix(text_code(type(key).__name__), stable_hash(fields_of(key)))
+    if not compiled() and isinstance(key, bytes):
+        return mix(6, text_code(key.hex()))
+    raise TypeError(f"a {type(key).__name__} is not compared by a fixed value")

@@ -1,0 +1,78 @@
+"""Operations that the compiler builds in, each with its meaning in CPython.
+
+Code that must run at both speeds uses these. Importing them does not import LLVM.
+"""
+
+import copy
+import dataclasses
+import hashlib
+import struct
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+TEXTS: dict[int, str] = {0: ""}
+_CODES: dict[str, int] = {"": 0}
+
+
+class Signal(BaseException):
+    """The one exception that compiled code can raise and catch (with `attempt`)."""
+
+
+def compiled() -> bool:
+    """Whether this code is running as machine code. The other arm of the test is not compiled."""
+    return False
+
+
+def attempt(function: Callable[..., object], *args: Any) -> bool:
+    """Call a function, and say whether it returned rather than raised a `Signal`."""
+    try:
+        function(*args)
+    except Signal:
+        return False
+    return True
+
+
+def transient(function: Callable[..., T], *args: Any) -> T:
+    """Call a function, then free all that it allocated.
+
+    Only numbers and strings may outlive the call, as its result or stored in older objects.
+    """
+    return function(*args)
+
+
+def add_in_any_order(total: float, term: float) -> float:
+    """`total + term`, with leave to regroup a chain of such sums into vector instructions."""
+    return total + term
+
+
+def fields_of(record: Any) -> tuple[Any, ...]:
+    """The values of a dataclass's fields, in order."""
+    return tuple(getattr(record, field.name) for field in dataclasses.fields(record))
+
+
+def with_fields(record: T, **changes: Any) -> T:
+    """Like `dataclasses.replace`, but without running `__init__` or `__post_init__`."""
+    changed = object.__new__(type(record)) if hasattr(record, "__dict__") else copy.copy(record)
+    for name, value in (getattr(record, "__dict__", {}) | changes).items():
+        object.__setattr__(changed, name, value)
+    return changed
+
+
+def text_code(text: str) -> int:
+    """The number that stands for a string: the same in every process, and exact as a float."""
+    code = _CODES.get(text)
+    if code is None:
+        digest = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=7).digest()
+        code = int.from_bytes(digest) >> 3
+        if TEXTS.setdefault(code, str(text)) != text:
+            raise OverflowError(f"the strings {text!r} and {TEXTS[code]!r} share a 53-bit hash")
+        _CODES[text] = code
+    return code
+
+
+def float_bits(number: float) -> int:
+    """The bits of a float, as a signed 64-bit integer."""
+    bits: int = struct.unpack("q", struct.pack("d", number))[0]
+    return bits

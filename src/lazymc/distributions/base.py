@@ -1,0 +1,189 @@
+"""What every distribution shares: checks, broadcasting, and the two readings of a choice."""
+
+import dataclasses
+import math
+from typing import Any, ClassVar, NoReturn, Protocol
+
+import numpy as np
+
+from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.primitives import add_in_any_order, compiled, text_code
+from lazymc.distributions.parameters import Rule, declared_rules, obeys, parameter_methods
+from lazymc.distributions.shapes import as_numbers, common_shape, pick, size_of, spread
+from lazymc.errors import brief, fail
+
+FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
+
+
+class Site(Protocol):
+    """The place where a distribution is being sampled."""
+
+    def choose(self, part: int, dist: "Distribution") -> Any:
+        """Make the choice numbered `part` of this site, from a distribution of one number."""
+
+    def cancel(self, log_density: float) -> None:
+        """Take a density out of the run's weight, which makes the choice improper."""
+
+
+class Distribution:
+    """The base of all distributions.
+
+    A subclass is a frozen dataclass whose fields are its parameters. It defines `log_density` (or
+    `log_prob`) for one value and, to be sampled, `from_normal`; both see one number per parameter.
+    The base class checks the parameters and handles arrays.
+    """
+
+    discrete: ClassVar[bool] = False  # whether its values are integers
+    whole_values: ClassVar[bool] = False  # whether one value may be a sequence, a string, ...
+    family: ClassVar[int] = 0  # part of the address of a choice
+    rules: ClassVar[dict[str, tuple[Rule, bool]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.family = text_code(cls.__qualname__)
+        if "log_prob" in vars(cls):
+            cls.log_density = vars(cls)["log_prob"]  # type: ignore[method-assign]
+            del cls.log_prob
+        if "__init__" not in vars(cls) and (rules := declared_rules(cls)):
+            cls.rules = cls.rules | rules
+            for name, method in parameter_methods(cls.__name__, cls.rules).items():
+                if name not in vars(cls):
+                    setattr(cls, name, method)
+
+    # --- What a subclass defines ---------------------------------------------------------------
+
+    def log_density(self, x: Any) -> float:
+        """The log density or mass at one value, and -inf outside the support."""
+        fail(f"{type(self).__name__} does not define `log_prob`")
+
+    def from_normal(self, z: float) -> Any:
+        """The value whose coordinate is `z`. It never decreases with `z`."""
+        fail(f"{type(self).__name__} cannot be sampled, as it does not define `from_normal`")
+
+    def to_normal(self, x: Any) -> float:
+        """The greatest coordinate whose value is at most `x`. By default, found by bisection."""
+        low, high = -FARTHEST, FARTHEST
+        for _ in range(60):
+            middle = (low + high) / 2
+            if self.from_normal(middle) <= x:
+                low = middle
+            else:
+                high = middle
+        return low
+
+    def check(self) -> None:
+        """Call `refuse` if the parameters, each valid alone, do not go together."""
+
+    def resolves(self, x: float) -> bool:
+        """Whether floats near `x` are dense enough for the density to describe their chances.
+
+        Where much of the mass rounds to a few floats, a choice is moved by its coordinate only.
+        """
+        return True
+
+    def from_number(self, number: float) -> Any:
+        """A value, from the float that a trace holds for it."""
+        return int(number) if self.discrete else number
+
+    def compose(self, site: Site) -> Any:
+        """Make a value. A distribution that is built from simpler choices overrides this."""
+        return site.choose(0, self)
+
+    def decompose(self, value: Any) -> list[float]:
+        """The numbers that `compose` must choose, in order, to give a value. `init` needs it."""
+        return [float(value)]
+
+    # --- What users call -----------------------------------------------------------------------
+
+    def log_prob(self, x: Any) -> Any:
+        """The log density or mass of each element of `x`, and -inf outside the support."""
+        if self.whole_values or (isinstance(x, NUMBER) and not self.batched()):
+            return self.log_density(x)
+        shape = common_shape((x, *self.parameters()))
+        xs, flat = spread(x, shape), self.spread_parameters(shape)
+        result = np.empty(size_of(shape))
+        for i in range(len(result)):
+            result[i] = self.element(flat, i).log_density(pick(xs, i))
+        return result.reshape(shape)
+
+    # --- What the language calls ---------------------------------------------------------------
+
+    def log_likelihood(self, value: Any) -> float:
+        """The summed log density of an observation; NaN if the observation holds a NaN."""
+        if self.whole_values:
+            return self.log_density(value)
+        total = 0.0
+        if not self.batched():
+            if isinstance(value, NUMBER):
+                return self.log_density(value) if value == value else math.nan
+            if isinstance(value, list):
+                for x in value:
+                    total += self.log_likelihood(x)
+                return total
+        shape = () if isinstance(value, NUMBER) else as_numbers(value).shape
+        xs, flat = spread(value, shape), self.spread_parameters(shape)
+        for i in range(size_of(shape)):
+            x = pick(xs, i)
+            log_density = self.element(flat, i).log_density(x)
+            total = add_in_any_order(total, log_density if x == x else math.nan)
+        return total
+
+    def spread_parameters(self, shape: Any) -> Any:
+        """Each parameter as one number, or as one for each element of `shape`."""
+        return tuple(spread(value, shape) for value in self.parameters())
+
+    def element(self, flat: Any, index: int) -> "Distribution":
+        """The distribution of one element, given the result of `spread_parameters`."""
+        if not self.batched():
+            return self
+        return self.with_parameters(tuple(pick(value, index) for value in flat))
+
+    # --- Parameters; `parameter_methods` overrides the first four ------------------------------
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    def batched(self) -> bool:
+        """Whether some parameter holds many numbers."""
+        return False
+
+    def parameters(self) -> tuple[Any, ...]:
+        """The parameters that broadcast."""
+        return ()
+
+    def with_parameters(self, values: tuple[Any, ...]) -> "Distribution":
+        """A copy with other `parameters`, unchecked."""
+        return self
+
+    def check_elements(self) -> None:
+        """Check the parameters of each element."""
+        shape = common_shape(self.parameters())
+        flat = self.spread_parameters(shape)
+        for i in range(size_of(shape)):
+            element = self.element(flat, i)
+            if not compiled() and element.batched():
+                fail(f"{self.describe()} needs numbers for its parameters")
+            element.__post_init__()
+
+    def refuse_parameters(self) -> NoReturn:
+        """Report the first parameter that breaks its rule."""
+        name, rule = next(
+            (name, rule)
+            for name, (rule, _) in self.rules.items()
+            if getattr(self, name) is not None and not obeys(rule, getattr(self, name))
+        )
+        self.refuse(f"`{name}` must be {rule.words}")
+
+    def refuse(self, reason: str) -> NoReturn:
+        """Report invalid parameters, at the user's line."""
+        fail(f"{self.describe()} is not a distribution: {reason}")
+
+    def describe(self) -> str:
+        """The distribution as a message should show it."""
+        names = [f.name for f in dataclasses.fields(self) if f.init] if is_record(self) else []  # type: ignore[arg-type]
+        shown = [f"{n}={brief(getattr(self, n))}" for n in names if getattr(self, n) is not None]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def is_record(value: object) -> bool:
+    """Whether a value is an instance of a dataclass."""
+    return dataclasses.is_dataclass(value)

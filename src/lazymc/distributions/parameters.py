@@ -1,0 +1,109 @@
+"""Annotations that say what a distribution's parameter may be, and the checks made from them.
+
+A parameter with one of these annotations (or `float`, or `int`) may also be given as an array, and
+then stands for one distribution per element. Any other field is taken whole.
+"""
+
+import inspect
+import linecache
+import math
+import sys
+import types
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.primitives import with_fields
+from lazymc.errors import GENERATED
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A test of one number, as source text around `{0}`, and the same in words."""
+
+    test: str
+    words: str
+
+
+Real = Annotated[Any, Rule("-inf < {0} < inf", "a finite number")]
+Extended = Annotated[Any, Rule("{0} == {0}", "a number or an infinity")]
+Positive = Annotated[Any, Rule("0 < {0} < inf", "positive and finite")]
+NonNegative = Annotated[Any, Rule("0 <= {0} < inf", "finite and at least 0")]
+Probability = Annotated[Any, Rule("0 <= {0} <= 1", "between 0 and 1")]
+Integer = Annotated[Any, Rule("-inf < {0} < inf and {0} % 1 == 0", "a whole number")]
+Count = Annotated[Any, Rule("0 <= {0} < inf and {0} % 1 == 0", "a whole number, at least 0")]
+
+# A model builds distributions in its innermost loop, so these methods are written out for each
+# class, as `dataclasses` does for `__init__`. A loop over the fields takes three times as long.
+TEMPLATE = """\
+def __post_init__(self):
+    if not ({scalar}):
+        self.check_elements()
+    elif {valid}:
+        self.check()
+    else:
+        self.refuse_parameters()
+
+def batched(self):
+    return not ({scalar})
+
+def parameters(self):
+    return ({values})
+
+def with_parameters(self, values):
+    return with_fields(self, {changes})
+"""
+
+
+def rule_of(annotation: Any) -> Rule | None:
+    """The rule that an annotation carries, if it marks a numeric parameter."""
+    if annotation is float or annotation is int:
+        return rule_of(Extended)
+    if typing.get_origin(annotation) is Annotated:
+        return next((x for x in annotation.__metadata__ if isinstance(x, Rule)), None)
+    return None
+
+
+def declared_rules(cls: type) -> dict[str, tuple[Rule, bool]]:
+    """Each numeric parameter that a class declares, with its rule and whether it may be None."""
+    rules = {}
+    for name, annotation in inspect.get_annotations(cls).items():
+        if isinstance(annotation, str):
+            module = sys.modules.get(cls.__module__)
+            annotation = (globals() | getattr(module, "__dict__", {})).get(
+                annotation, {"float": float, "int": int}.get(annotation)
+            )
+        union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+        options = typing.get_args(annotation) if union else (annotation,)
+        if rule := rule_of(options[0]):
+            rules[name] = (rule, type(None) in options)
+    return rules
+
+
+def obeys(rule: Rule, value: Any) -> bool:
+    """Whether one number passes a rule."""
+    return bool(eval(rule.test.format("x"), {"inf": math.inf, "x": value}))
+
+
+def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[str, Any]:
+    """The methods of `TEMPLATE` for a class with these parameters."""
+
+    def for_all(test: typing.Callable[[str, Rule], str]) -> str:
+        return " and ".join(
+            f"({f'self.{field} is None or ' if optional else ''}{test(f'self.{field}', rule)})"
+            for field, (rule, optional) in rules.items()
+        )
+
+    source = TEMPLATE.format(
+        scalar=for_all(lambda value, rule: f"isinstance({value}, NUMBER)"),
+        valid=for_all(lambda value, rule: rule.test.format(value)),
+        values="".join(f"self.{field}, " for field in rules),
+        changes=", ".join(f"{field}=values[{i}]" for i, field in enumerate(rules)),
+    )
+    filename = f"{GENERATED} parameters of {name}({', '.join(rules)}) {hash(source):x}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    methods: dict[str, Any] = {}
+    scope = {"inf": math.inf, "NUMBER": NUMBER, "with_fields": with_fields}
+    exec(compile(source, filename, "exec"), scope, methods)
+    return methods

@@ -1,0 +1,91 @@
+"""Broadcasting: parameters and values of any shape, seen as flat sequences."""
+
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.primitives import compiled
+from lazymc.errors import brief, fail
+
+
+def is_single(value: Any) -> bool:
+    """Whether a parameter is one number (or is left out) rather than many."""
+    return value is None or isinstance(value, NUMBER)
+
+
+def as_numbers(value: Any) -> Any:
+    """A list, tuple, array or column as an array of numbers."""
+    if compiled():
+        return np.asarray(value)
+    if np.ma.is_masked(value):
+        position = int(np.argmax(np.ma.getmaskarray(value)))
+        fail(f"the value at position {position} is masked", "leave out the missing values.")
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        fail(f"the rows of {brief(value)} differ in length")
+    if array.dtype.kind in "biuf":
+        return array
+    for position, item in enumerate(array.ravel().tolist() if array.ndim > 1 else items(value)):
+        if not isinstance(item, NUMBER):
+            where = f" at position {position}" if array.ndim else ""
+            fail(f"expected a number{where}, but found {brief(item)}")
+    return array.astype(float)
+
+
+def items(value: Any) -> list[Any]:
+    """The items of a sequence as they were given, or the value alone if it is none."""
+    return list(value) if np.ndim(value) else [value]
+
+
+def shape_of(value: Any) -> Any:
+    """The shape of a parameter or a value."""
+    return () if is_single(value) else as_numbers(value).shape
+
+
+def fits(part: Any, whole: Any) -> bool:
+    """Whether an array of shape `part` broadcasts to exactly the shape `whole`."""
+    if len(part) > len(whole):
+        return False
+    return all(part[-k] == 1 or part[-k] == whole[-k] for k in range(1, len(part) + 1))
+
+
+def common_shape(values: Any) -> Any:
+    """The shape to which all of the values broadcast."""
+    shapes = tuple(shape_of(value) for value in values)
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        fail(f"the shapes {', '.join(map(str, shapes))} do not match")
+
+
+def spread(value: Any, shape: Any) -> Any:
+    """One number as it is; many as a flat sequence with an item for each element of `shape`."""
+    if value is None or isinstance(value, NUMBER):
+        return value
+    array = as_numbers(value)
+    if not fits(array.shape, shape):
+        fail(
+            f"a parameter of shape {array.shape} does not match the shape {shape} of the value",
+            "give each parameter one number, or one for each element.",
+        )
+    flat = np.broadcast_to(array, shape).ravel()
+    if compiled():
+        return flat
+    return flat.tolist()
+
+
+def pick(flat: Any, index: int) -> Any:
+    """An item of what `spread` returned."""
+    if flat is None or isinstance(flat, NUMBER):
+        return flat
+    return flat[index]
+
+
+def size_of(shape: Any) -> int:
+    """The number of elements in a shape."""
+    size = 1
+    for length in shape:
+        size *= length
+    return size

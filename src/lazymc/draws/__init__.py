@@ -1,0 +1,1 @@
+"""Diagnostics and exports of draws, from arrays alone."""

@@ -1,0 +1,39 @@
+"""The arrays that a run of inference leaves behind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """How often one move was proposed and accepted after warm-up, over all chains."""
+
+    move: str
+    proposed: int
+    accepted: int
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Kept draws. Every array is chains by draws.
+
+    A quantity is bool, int or float, with NaN where a draw lacks it; or it has dtype object and
+    holds strings, with NaN where a draw lacks it. Elements of a returned array are quantities of
+    their own, named like `theta[0]`.
+    """
+
+    quantities: Mapping[str, NDArray[Any]]
+    logw: NDArray[np.float64]  # the log weight of the run
+    log_joint: NDArray[np.float64]  # the log weight plus the log prior density of the choices
+    size: NDArray[np.int64]  # the number of choices
+    moved: NDArray[np.bool_]  # whether any choice has another value than in the draw before
+    acceptance: tuple[Acceptance, ...] = ()
+    thin: int = 1  # steps per kept draw
+    # Quantities that never changed here, though a search from the prior found runs of comparable
+    # weight in which they differ: stuck, not constant.
+    suspects: frozenset[str] = frozenset()
+    weights_ess: float | None = None  # set if the draws were resampled from weighted runs

@@ -1,0 +1,70 @@
+"""The errors and warnings that users see, and how they come to name the user's line."""
+
+import linecache
+import os
+import reprlib
+import sys
+from numbers import Number
+from types import FrameType
+from typing import NoReturn
+
+PACKAGE = os.path.dirname(__file__) + os.sep
+GENERATED = "<lazymc"  # starts the file name of source that the library writes for itself
+
+
+class ModelError(Exception):
+    """A fault in a model or its data. The message starts with `file.py:line`."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws cannot be trusted yet."""
+
+
+def is_ours(filename: str) -> bool:
+    """Whether a file name is the library's own."""
+    return filename.startswith((PACKAGE, GENERATED))
+
+
+def user_frame() -> FrameType | None:
+    """The innermost frame that runs the user's code."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and (is_ours(frame.f_code.co_filename) or frame.f_code.co_name == "__init__"):
+        if not is_ours(frame.f_code.co_filename) and frame.f_code.co_filename != "<string>":
+            break  # a constructor with source is the user's; a dataclass's has none
+        frame = frame.f_back
+    return frame
+
+
+def quote(filename: str, line: int, message: str) -> str:
+    """A message under its position, followed by the line itself."""
+    text = linecache.getline(filename, line).strip()
+    return f"{os.path.basename(filename)}:{line}: {message}" + (f"\n    {text}" if text else "")
+
+
+def describe_here(message: str) -> str:
+    """A message with the user's current line, and the numbers in scope there."""
+    frame = user_frame()
+    if frame is None:
+        return message
+    text = quote(frame.f_code.co_filename, frame.f_lineno, message)
+    scope = {} if frame.f_code.co_name == "<module>" else frame.f_locals
+    numbers = [
+        f"{name} = {value}"
+        for name, value in scope.items()
+        if isinstance(value, Number) and not name.startswith("__")
+    ]
+    return text + (f"\nwhere {', '.join(numbers[:12])}" if numbers else "")
+
+
+def fail(message: str, fix: str = "") -> NoReturn:
+    """Raise a `ModelError` at the user's current line.
+
+    Compiled code abandons its step on reaching a function that never returns, without evaluating
+    the arguments, so a message may use any Python.
+    """
+    raise ModelError(describe_here(message) + (f"\nFix: {fix}" if fix else ""))
+
+
+def brief(value: object) -> str:
+    """A value as it should appear in a message: short, whatever its size."""
+    return str(value) if isinstance(value, Number) else reprlib.repr(value)
