@@ -1,0 +1,77 @@
+"""The improper flat prior, as a proper choice and a weight that cancels its density."""
+
+import math
+from dataclasses import dataclass
+
+from lazymc.distributions.base import Distribution, Site
+from lazymc.distributions.bounded import Uniform
+from lazymc.distributions.parameters import Extended
+from lazymc.distributions.tails import LOG_SQRT_2PI, clamp
+
+STRETCH = 2.0  # of the reference: |z| < 3 gives up to 200, and z = 37 gives 7e31
+FARTHEST_EXPONENT = 700.0
+
+
+@dataclass(frozen=True)
+class Flat(Distribution):
+    """Density 1 between `low` and `high`, which is improper. With two finite bounds, `Uniform`."""
+
+    low: Extended = -math.inf
+    high: Extended = math.inf
+
+    def check(self) -> None:
+        if not self.low < self.high:
+            self.refuse("`low` must be below `high`")
+
+    def bounded(self) -> bool:
+        """Whether both bounds are finite."""
+        return math.isfinite(self.low) and math.isfinite(self.high)
+
+    def log_density(self, x: float) -> float:
+        if self.bounded():
+            return Uniform(self.low, self.high).log_density(x)
+        return 0.0 if self.low <= x <= self.high and math.isfinite(x) else -math.inf
+
+    def compose(self, site: Site) -> float:
+        x: float
+        if self.bounded():
+            x = site.choose(0, Uniform(self.low, self.high))
+        else:
+            reference = FlatReference(self.low, self.high)
+            x = site.choose(0, reference)
+            site.cancel(reference.log_density(x))
+        return x
+
+
+@dataclass(frozen=True)
+class FlatReference(Distribution):
+    """What an unbounded `Flat` is drawn from: sinh(2z), or a distance of exp(2z) from its bound."""
+
+    low: Extended
+    high: Extended
+
+    def log_density(self, x: float) -> float:
+        z = self.to_normal(x)
+        if not math.isfinite(z):
+            return -math.inf
+        slope = min(x - self.low, self.high - x)
+        if slope == math.inf:
+            slope = math.hypot(1.0, x)
+        return -0.5 * z * z - math.log(slope) - (math.log(STRETCH) + LOG_SQRT_2PI)
+
+    def from_normal(self, z: float) -> float:
+        t = clamp(STRETCH * z, -FARTHEST_EXPONENT, FARTHEST_EXPONENT)
+        if self.low > -math.inf:
+            return max(float(self.low + math.exp(t)), math.nextafter(self.low, math.inf))
+        if self.high < math.inf:
+            return min(float(self.high - math.exp(-t)), math.nextafter(self.high, -math.inf))
+        return math.sinh(t)
+
+    def to_normal(self, x: float) -> float:
+        if not self.low < x < self.high:
+            return -math.inf if x <= self.low else math.inf
+        if self.low > -math.inf:
+            return math.log(x - self.low) / STRETCH
+        if self.high < math.inf:
+            return -math.log(self.high - x) / STRETCH
+        return math.asinh(x) / STRETCH
