@@ -1,0 +1,1 @@
+"""Markov transitions over traces, one to a module."""

@@ -1,0 +1,38 @@
+"""The protocol that every kernel follows."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+from lazymc.kernels.walker import Walker
+
+Tally = tuple[str, int, int]  # the name of a move, and how often it was proposed and accepted
+
+
+class Kernel:
+    """A Markov transition that leaves the posterior as it is.
+
+    A subclass is a dataclass that defines `step`, which is compiled along with the library's own
+    code. Each chain has its own deep copy, so a kernel may keep state in annotated fields.
+    """
+
+    def step(self, walker: Walker) -> bool:
+        """Make one move, and say whether it was accepted."""
+        raise NotImplementedError
+
+    @classmethod
+    def adapt(cls, copies: Sequence[Self]) -> None:
+        """Tune every chain's copy from what they all saw in a round of warm-up. Not compiled."""
+
+    def freeze(self) -> None:
+        """Stop adapting, and forget the counts so far: warm-up is over. Not compiled."""
+
+    def tallies(self, proposed: int, accepted: int) -> list[Tally]:
+        """The counts for each move within this kernel, given its own. Not compiled."""
+        return [(repr(self) if dataclasses.is_dataclass(self) else type(self).__name__, proposed, accepted)]
+
+
+def require(ok: bool, kernel: str, name: str, value: object, wanted: str) -> None:
+    """Refuse a senseless setting, by name."""
+    if not ok:
+        raise ValueError(f"{kernel}: `{name}` must be {wanted}, not {value!r}")

@@ -1,0 +1,110 @@
+"""What a kernel works on: a chain's current trace, and the means to propose the next."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lazymc.compiler.primitives import attempt, transient
+from lazymc.errors import fail
+from lazymc.language.rng import Rng
+from lazymc.language.run import Run
+from lazymc.language.trace import Trace
+
+
+@dataclass
+class Walker:
+    """One chain. A move takes three calls:
+
+    held = walker.hold_coordinates()    # or hold_values(); then change some of the numbers
+    log_ratio = walker.propose()        # run the model on them
+    walker.decide(log_ratio)            # accept or reject
+    """
+
+    model: Callable[[Run], None]
+    rng: Rng
+    run: Run
+    changes: int = 0  # the number of accepted moves that changed some value
+
+    @property
+    def current(self) -> Trace:
+        """The state of the chain. Only `decide` and `accept` change it."""
+        return self.run.old
+
+    @property
+    def proposed(self) -> Trace:
+        """The latest proposal. It stops short where its weight became zero."""
+        return self.run.new
+
+    def hold_values(self) -> list[float]:
+        """Start a move in which choices keep their values. Returns these, for it to change."""
+        return self.hold(self.run.old.values, True)
+
+    def hold_coordinates(self) -> list[float]:
+        """Start a move in which choices keep their coordinates. Returns these, to change."""
+        if not self.run.old.located:
+            self.locate()
+        return self.hold(self.run.old.coordinates, False)
+
+    def hold(self, numbers: list[float], by_value: bool) -> list[float]:
+        """Start a move from these numbers, with new draws for any new addresses."""
+        run = self.run
+        run.held[:] = numbers
+        run.by_value.clear()
+        for _ in numbers:
+            run.by_value.append(by_value)
+        run.key = self.rng.key()
+        return run.held
+
+    def evaluate(self) -> bool:
+        """Run the model on the held numbers, and say whether the weight is positive."""
+        return transient(attempt, self.model, self.run)
+
+    def propose(self) -> float:
+        """Run the model on the held numbers, and return the log Metropolis ratio.
+
+        The ratio has the weights, and the priors of the choices held by value. It is complete if
+        the change was reversible for the standard normal (coordinates) or symmetric (values). New
+        and dropped choices come from their priors, so they cancel.
+        """
+        if not self.evaluate():
+            return -math.inf
+        run = self.run
+        if run.new.improper != run.old.improper:
+            fail(
+                "an unbounded `Flat` is read by some runs and not by others, so their odds are "
+                "undefined",
+                "sample it in every run, or give it a proper prior.",
+            )
+        return run.new.logw - run.old.logw + run.log_prior_ratio
+
+    def decide(self, log_ratio: float) -> bool:
+        """Accept the proposal with probability `min(1, exp(log_ratio))`."""
+        if log_ratio >= 0 or (log_ratio > -math.inf and self.rng.uniform() < math.exp(log_ratio)):
+            self.accept()
+            return True
+        return False
+
+    def accept(self) -> None:
+        """Make the proposal the current state."""
+        run = self.run
+        old, new = run.old, run.new
+        if new.values != old.values or new.addresses != old.addresses:
+            self.changes += 1
+        run.follow(new)
+        run.new = old
+
+    def repeat(self) -> None:
+        """Run the current state again, to fill in what the run's flags now ask for."""
+        self.hold_values()
+        if not self.evaluate():
+            fail(
+                "the model gave two different weights for the same choices",
+                "draw all random numbers with `sample`, and do not change the data.",
+            )
+
+    def locate(self) -> None:
+        """Bring the coordinates up to date with the values."""
+        locating, self.run.locating = self.run.locating, True
+        self.repeat()
+        self.run.locating = locating
+        self.accept()

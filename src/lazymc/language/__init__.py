@@ -1,0 +1,1 @@
+"""What models are written in: choices, weights and delayed values, over addresses and traces."""

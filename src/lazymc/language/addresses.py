@@ -1,0 +1,131 @@
+"""How a function comes to know its address.
+
+The source pass makes a twin of each of the user's functions, which takes its address as an extra
+first argument and calls others through `at`. Code that has no twin counts its addresses instead.
+"""
+
+import functools
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import compiled
+from lazymc.compiler.source import compile_rewritten, definition, is_library, rewritten
+from lazymc.errors import is_ours
+from lazymc.language.run import RUN, current_run
+from lazymc.language.source_pass import Helpers, thread_addresses
+
+ROOT = 0x2545F4914F6CDD1D
+COUNTED = -1  # no call site, loop index or element has this number
+
+_twins: dict[int, tuple[CodeType, CodeType | None]] = {}
+
+
+def here() -> int:
+    """An address that no other call in this run has. The source pass replaces calls of it."""
+    run = current_run()
+    run.cursor = mix(run.cursor, COUNTED)
+    return mix(run.cursor, 0)
+
+
+def at(callee: Any, address: int) -> Any:
+    """What to call in place of `callee`, so that its choices lie under `address`."""
+    if isinstance(callee, FunctionType):
+        twin = rewritten(callee, twin_code)
+        if twin is not None:
+            return MethodType(twin, address)
+        if not compiled() and id(callee.__code__) in _opaque:
+            return functools.partial(counting_from, address, callee)
+    elif isinstance(callee, MethodType):
+        return MethodType(at(callee.__func__, address), callee.__self__)
+    elif isinstance(callee, functools.partial):
+        return functools.partial(at(callee.func, address), *callee.args, **callee.keywords)
+    elif isinstance(callee, type):
+        if callee.__new__ is object.__new__ and has_twin(callee.__init__):  # type: ignore[misc]
+            return MethodType(MethodType(construct, address), callee)
+    elif callable(callee) and has_twin(type(callee).__call__):
+        return MethodType(at(type(callee).__call__, address), callee)
+    return callee
+
+
+def has_twin(function: Any) -> bool:
+    """Whether something is a function that takes an address once it has been through `at`."""
+    return isinstance(function, FunctionType) and rewritten(function, twin_code) is not None
+
+
+def construct(address: int, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Make an instance of a class whose `__init__` may make choices."""
+    instance = object.__new__(cls)
+    at(cls.__init__, address)(instance, *args, **kwargs)
+    return instance
+
+
+def counting_from(address: int, callee: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call code that has no twin. Its choices are numbered in order, under the call's address."""
+    run = RUN.get()
+    if run is None:
+        return callee(*args, **kwargs)
+    outer, run.cursor = run.cursor, address
+    try:
+        return callee(*args, **kwargs)
+    finally:
+        run.cursor = outer
+
+
+def sample_at(address: int, dist: Any, size: Any = None, name: str | None = None) -> Any:
+    """The twin of `sample`."""
+    return current_run().sample(address, dist, size, name)
+
+
+def sample(dist: Any, size: Any = None, name: str | None = None) -> Any:
+    """Make a random choice from a distribution.
+
+    Array parameters, or a `size`, give an array. The name is a label for `init` and `chain`; by
+    default it is the variable that the choice is assigned to.
+    """
+    return sample_at(here(), dist, size, name)
+
+
+def labelled(callee: Any, address: int, label: str) -> Any:
+    """Like `at`, for a callee that may turn out to be `sample`."""
+    if callee is sample:
+        return functools.partial(sample_at, address, name=label)
+    return at(callee, address)
+
+
+def may_choose(callee: Any) -> bool:
+    """Whether calls of a global need to go through `at`."""
+    if isinstance(callee, type):
+        callee = callee.__init__  # type: ignore[misc]
+        if not isinstance(callee, FunctionType) or definition(callee.__code__) is None:
+            return False
+    if isinstance(callee, FunctionType):
+        return not is_ours(callee.__code__.co_filename) or "THREADED" in callee.__globals__
+    return isinstance(callee, (MethodType, functools.partial)) or isinstance(
+        type(callee).__call__, FunctionType
+    )
+
+
+HELPERS = Helpers(at, labelled, here, sample, sample_at, may_choose)
+_opaque: set[int] = set()  # code that may make choices, but has no twin
+
+
+def twin_code(code: CodeType, scope: dict[str, Any]) -> CodeType | None:
+    """The code of a function's twin, if it needs one and can have one.
+
+    Of the library's own modules, only those that set `THREADED` are treated as users' code.
+    """
+    known = _twins.get(id(code))
+    if known is not None:
+        return known[1]
+    twin = None
+    if not is_ours(code.co_filename) or "THREADED" in scope:
+        node = None if is_library(code, scope) else definition(code)
+        if node is None:
+            _opaque.add(id(code))
+        elif threaded := thread_addresses(node, code, scope, HELPERS):
+            twin = compile_rewritten(threaded, code)
+            _twins[id(twin)] = (twin, None)
+    _twins[id(code)] = (code, twin)
+    return twin

@@ -1,0 +1,43 @@
+"""A model with its data, as a function from one trace to the next."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.language.addresses import ROOT, at
+from lazymc.language.results import flatten
+from lazymc.language.run import RUN, Rejected, Run
+
+
+@dataclass(frozen=True)
+class Model:
+    """The user's function and its arguments. Exceptions in `reject_on` count as weight zero."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    reject_on: tuple[type[BaseException], ...] = ()
+
+    def value(self, run: Run) -> Any:
+        """Run the model, filling `run.new`. Raises `Rejected` if the weight is zero."""
+        run.start()
+        outer = RUN.get()
+        RUN.set(run)
+        try:
+            value = at(self.function, ROOT)(*self.args)
+        except self.reject_on:
+            run.reject()
+        finally:
+            RUN.set(outer)
+        if run.new.logw == -math.inf:  # the model swallowed the rejection with a bare `except`
+            raise Rejected
+        return value
+
+    def __call__(self, run: Run) -> None:
+        """Run the model, and describe what it returned if the run asks for that."""
+        value = self.value(run)
+        if run.recording:
+            trace = run.new
+            trace.numbers.clear()
+            trace.shape = flatten(value, trace.numbers)
+            trace.recorded = True

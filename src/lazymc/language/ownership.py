@@ -1,0 +1,52 @@
+"""Delayed code draws from the run that made it, whoever forces it and whenever."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.compiler.hashing import mix, stable_hash
+from lazymc.errors import brief, fail
+from lazymc.language.addresses import at
+from lazymc.language.run import RUN, Run, current_run
+
+
+@dataclass
+class Owner:
+    """The run and the place where a delayed value was made."""
+
+    run: Any
+    address: int
+
+
+def force(owner: Owner, part: int, function: Any, args: Any) -> Any:
+    """Call a function at the address of one part of the delayed value."""
+    run: Run = owner.run
+    address = mix(owner.address, part)
+    outer, cursor = RUN.get(), run.cursor
+    RUN.set(run)
+    run.cursor = address
+    run.delayed += 1
+    try:
+        return at(function, address)(*args)
+    except Exception:
+        owner.address = mix(owner.address, -2)  # a second try must not meet an address twice
+        raise
+    finally:
+        run.delayed -= 1
+        run.cursor = cursor
+        RUN.set(outer)
+
+
+def owned(address: int) -> Owner:
+    """The owner of a delayed value that is being made now."""
+    return Owner(current_run(), address)
+
+
+def key_hash(key: Any) -> int:
+    """The part of an address that the arguments of a memoised function make."""
+    try:
+        return stable_hash(key)
+    except TypeError as error:
+        fail(
+            f"cannot memoise on the arguments {brief(key)}: {error}",
+            "use numbers, strings, tuples, frozensets or frozen dataclasses.",
+        )

@@ -1,0 +1,104 @@
+"""A returned value as a shape and a row of numbers, which compiled code can hand back.
+
+Values of one shape differ only in their numbers and strings, so any one of them serves as a
+template for naming and rebuilding the rest.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import MASK, NUMBER, mix, stable_hash
+from lazymc.compiler.primitives import TEXTS, fields_of, text_code, with_fields
+
+OPAQUE = 1  # this bit of a shape is set if some part of the value is not described
+
+
+def is_flat_record(value: Any) -> bool:
+    """Whether a value is a dataclass that holds no other: a set of results, not a tree."""
+    if not dataclasses.is_dataclass(value) or isinstance(value, type):
+        return False
+    return not any(dataclasses.is_dataclass(item) for item in fields_of(value))
+
+
+def extend(shape: int, part: int) -> int:
+    """A shape with one more part."""
+    return (mix(shape, part) & (MASK - OPAQUE)) | ((shape | part) & OPAQUE)
+
+
+def flatten(value: Any, numbers: list[float]) -> int:
+    """Append a value's numbers, and the codes of its strings. Return a hash of its shape."""
+    if isinstance(value, NUMBER):
+        numbers.append(float(value))
+        return 2
+    if isinstance(value, str):
+        numbers.append(float(text_code(value)))
+        return 4
+    if value is None:
+        return 6
+    if isinstance(value, dict):
+        shape = 8
+        for key, item in value.items():
+            shape = extend(extend(shape, stable_hash(key) & -2), flatten(item, numbers))
+        return shape
+    if isinstance(value, np.ndarray):
+        shape = extend(10, stable_hash(value.shape) & -2)
+        for item in value.ravel():
+            shape = extend(shape, flatten(item, numbers))
+        return shape
+    if isinstance(value, (list, tuple)):
+        shape = 12 if isinstance(value, list) else 14
+        for item in value:
+            shape = extend(shape, flatten(item, numbers))
+        return shape
+    if is_flat_record(value):
+        return extend(text_code(type(value).__name__) & -2, flatten(fields_of(value), numbers))
+    return OPAQUE
+
+
+def parts(value: Any) -> list[tuple[Any, Any]]:
+    """The parts that `flatten` visits, each with its key, index or field name."""
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, np.ndarray):
+        return [(list(index), item) for index, item in np.ndenumerate(value)]
+    if isinstance(value, (list, tuple)):
+        return list(zip(getattr(value, "_fields", [[i] for i in range(len(value))]), value))
+    if is_flat_record(value):
+        return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    return []
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """The numbers and strings in a value, in the order of `flatten`, with their names."""
+    if isinstance(value, (*NUMBER, str)):
+        yield name or "value", value
+    for key, item in parts(value):
+        if isinstance(key, list):
+            yield from leaves(item, f"{name or 'value'}{key or ''}")
+        else:
+            yield from leaves(item, f"{name}.{key}" if name else str(key))
+
+
+def rebuild(template: Any, numbers: Iterator[float]) -> Any:
+    """The value that has the shape of `template` and the given numbers."""
+    if isinstance(template, str):
+        return TEXTS[int(next(numbers))]
+    if isinstance(template, NUMBER):
+        number = next(numbers)
+        if isinstance(template, (bool, np.bool_)) and number in (0, 1):
+            return bool(number)
+        whole = not isinstance(template, (float, np.floating)) and number.is_integer()
+        return int(number) if whole else number
+    if isinstance(template, dict):
+        return {key: rebuild(item, numbers) for key, item in template.items()}
+    items = [rebuild(item, numbers) for _, item in parts(template)]
+    if isinstance(template, np.ndarray):
+        return np.array(items).reshape(template.shape)
+    if isinstance(template, (list, tuple)):
+        return getattr(template, "_make", list if isinstance(template, list) else tuple)(items)
+    if is_flat_record(template):
+        return with_fields(template, **{key: x for (key, _), x in zip(parts(template), items)})
+    return template

@@ -1,0 +1,236 @@
+"""A run of a model: it answers each choice from an old trace, and writes a new one."""
+
+import math
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy.special.cython_special import log_ndtr, ndtri_exp
+
+from lazymc.compiler.hashing import MASK, mix, scramble
+from lazymc.compiler.primitives import Signal
+from lazymc.distributions.base import FARTHEST, Distribution
+from lazymc.distributions.shapes import common_shape, size_of
+from lazymc.errors import brief, fail
+from lazymc.language.rng import GAMMA, normal_at, unit
+from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
+
+MOST_CHOICES = 2_000_000
+
+
+class Rejected(Signal):
+    """Unwinds a run of weight zero. A model's `except Exception` cannot swallow it."""
+
+
+@dataclass
+class Run:
+    """The state of the run in progress. One object serves for many runs, one after another.
+
+    A choice that `old` has is replayed from `held`, which has a number for each: its value where
+    `by_value` says so, and otherwise its coordinate. Any other choice is drawn from its prior.
+    """
+
+    old: Trace = field(default_factory=Trace)
+    new: Trace = field(default_factory=Trace)
+    held: list[float] = field(default_factory=list)
+    by_value: list[bool] = field(default_factory=list)
+    key: int = 0  # decides the coordinates of new addresses
+    locating: bool = False  # whether to find the coordinates of held values
+    recording: bool = False  # whether to describe the returned value in the trace
+    weighing: bool = True  # whether anything but a condition can reject the run
+    log_prior_ratio: float = 0.0  # of the held values, under their new and old distributions
+    work: int = 0  # choices and weights so far, over all runs: the clock of anything adaptive
+
+    site: int = 0  # the address of the `sample` in progress
+    cursor: int = 0  # counts the addresses of code that has not been through the source pass
+    delayed: int = 0  # the number of delayed values being forced
+    expected: int = 0  # the position in `old` where the next choice most likely is
+    positions: dict[int, int] = field(default_factory=dict)  # of `old`'s addresses, once needed
+
+    def start(self) -> None:
+        """Get ready for another run."""
+        self.new.clear()
+        self.log_prior_ratio = 0.0
+        self.cursor = self.delayed = self.expected = 0
+        self.work += 1
+
+    def follow(self, old: Trace) -> None:
+        """Replay this trace from now on."""
+        self.old = old
+        self.positions.clear()
+
+    # --- Choices -------------------------------------------------------------------------------
+
+    def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
+        """One value, or an array with an address for each element."""
+        if not isinstance(dist, Distribution):
+            fail(f"`sample` needs a distribution, not {brief(dist)}")
+        if size is None and not dist.batched():
+            self.site = address
+            return dist.compose(self)
+        shape = common_shape(dist.parameters()) if size is None else as_shape(size)
+        flat = dist.spread_parameters(shape)
+        values = []
+        for i in range(size_of(shape)):
+            self.site = mix(address, i)
+            values.append(dist.element(flat, i).compose(self))
+        array = np.array(values)
+        return array.reshape(shape + array.shape[1:])
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        """Make one choice, and add it to the new trace."""
+        address = (self.site + dist.family + part * GAMMA) & MASK
+        old, i = self.old, self.expected
+        if i >= len(old.addresses) or old.addresses[i] != address:
+            i = self.find(address)
+        if i >= 0:
+            self.expected = i + 1
+        if i >= 0 and self.by_value[i] and old.kinds[i] != EDGE:
+            value = dist.from_number(self.held[i])
+            log_prior = dist.log_density(value)
+            if not (log_prior > -math.inf and dist.resolves(value)):
+                self.reject()  # never redrawn, and never shown to the model
+            self.log_prior_ratio += log_prior - old.log_priors[i]
+            kind = old.kinds[i]
+            if self.locating:
+                z = self.coordinate(address, dist, value)
+            else:
+                z = math.nan
+                self.new.located = False
+        else:
+            if i < 0:
+                z = normal_at(self.key, address)
+            else:
+                z = old.coordinates[i] if self.by_value[i] else self.held[i]
+                if not -FARTHEST < z < FARTHEST:
+                    self.reject()
+            value = dist.from_normal(z)
+            log_prior = dist.log_density(value)
+            kind = kind_of(dist, value)
+            if i >= 0 and self.by_value[i] and kind != EDGE:
+                self.reject()  # the move back, which would hold its value, could not reach the edge
+        new = self.new
+        new.addresses.append(address)
+        new.values.append(float(value))
+        new.coordinates.append(z)
+        new.log_priors.append(log_prior)
+        new.kinds.append(kind)
+        self.work += 1
+        return value
+
+    def find(self, address: int) -> int:
+        """The position of an address in the old trace, or -1."""
+        check_length(len(self.new.addresses))
+        addresses = self.old.addresses
+        if len(self.positions) < len(addresses):
+            for i in range(len(addresses)):
+                self.positions[addresses[i]] = i
+        return self.positions.get(address, -1)
+
+    def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
+        """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""
+        if not dist.discrete:
+            return dist.to_normal(value)
+        share = unit(scramble(mix(self.key, address)))
+        return normal_between(dist.to_normal(value - 1), dist.to_normal(value), share)
+
+    def cancel(self, log_density: float) -> None:
+        """Make the choice in progress improper."""
+        self.weigh(-log_density, "an unbounded `Flat`")
+        self.new.log_reference -= log_density
+        self.new.improper = (self.new.improper + self.site) & MASK
+
+    # --- Weights -------------------------------------------------------------------------------
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        """Weigh the run by the density of an observation."""
+        if not isinstance(dist, Distribution):
+            fail(f"`observe` needs a distribution first, not {brief(dist)}")
+        logw = dist.log_likelihood(value)
+        if not logw < math.inf:
+            refuse_observation(dist, value, logw)
+        self.weigh(logw, "`observe`")
+
+    def weigh(self, logw: float, what: str) -> None:
+        """Add to the log weight, and stop the run if the weight is zero."""
+        if self.delayed:
+            fail(
+                f"{what} was called inside delayed code (a `mem`, `lazy`, stream or process)",
+                "delayed code runs only when it is asked for, so it may not weigh the run. "
+                "Return the value, and weigh it in the caller.",
+            )
+        if logw > -math.inf:
+            self.new.logw += logw
+        elif self.weighing:
+            self.reject()
+        self.new.passed += 1
+        self.work += 1
+
+    def reject(self) -> None:
+        """Give the run weight zero, and end it."""
+        self.new.logw = -math.inf
+        raise Rejected
+
+
+RUN: ContextVar[Any] = ContextVar("run", default=None)
+
+
+def current_run() -> Run:
+    """The run in progress."""
+    run: Run | None = RUN.get()
+    if run is None:
+        fail(
+            "this works only inside a model, while it is being run",
+            "move it into a function, and pass that function to `infer` or `prior`.",
+        )
+    return run
+
+
+def kind_of(dist: Distribution, value: Any) -> int:
+    """Whether a value is continuous, discrete or at an edge."""
+    if dist.discrete:
+        return DISCRETE
+    if isinstance(value, bool):
+        fail(f"{dist.describe()} gave {value}", "set `discrete = True` in its class.")
+    return CONTINUOUS if dist.resolves(value) else EDGE
+
+
+def check_length(count: int) -> None:
+    """Stop a run that would never end."""
+    if count >= MOST_CHOICES:
+        fail(
+            f"the run has made {MOST_CHOICES:,} choices or stream items, which is the limit",
+            "an infinite stream or loop needs a `break`, or a slice with an end.",
+        )
+
+
+def as_shape(size: Any) -> Any:
+    """The `size` of a `sample` as a tuple."""
+    shape = size if isinstance(size, tuple) else (size,)
+    for length in shape:
+        if not (isinstance(length, (int, np.integer)) and length >= 0):
+            fail(f"`size` must be a whole number, or a tuple of them, not {brief(size)}")
+    return shape
+
+
+def normal_between(low: float, high: float, share: float) -> float:
+    """The point that has `share` of the normal mass between two bounds below it."""
+    if low + high > 0:  # tail probabilities are precise on the left only
+        low, high, share, sign = -high, -low, 1 - share, -1.0
+    else:
+        sign = 1.0
+    log_high = log_ndtr(high)
+    below = math.exp(log_ndtr(low) - log_high)
+    z: float = ndtri_exp(log_high + math.log(below + share * (1 - below)))
+    return sign * min(max(z, low), high)
+
+
+def refuse_observation(dist: Distribution, value: Any, logw: float) -> NoReturn:
+    """Say why an observation has no usable density."""
+    flat = np.asarray(value, dtype=object).ravel()
+    for position, item in enumerate(flat):
+        if item != item:
+            where = f" at position {position}" if np.ndim(value) else ""
+            fail(f"the observed value{where} is NaN", "leave out the missing values.")
+    fail(f"the log density of {brief(value)} under {dist.describe()} is {logw}")

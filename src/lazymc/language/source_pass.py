@@ -1,0 +1,237 @@
+"""The source pass: give every call in a function an address.
+
+    for x in xs:                     for __index1, x in enumerate(xs):
+        y = sample(f(x))      ->         y = sample_at(mix(mix(__here, 1), __index1),
+                                                       at(f, mix(mix(__here, 2), __index1))(x))
+
+Sites are numbered in order, not by line, so that a comment changes no address. Nested functions
+are left alone: each gets its own twin when it is first called.
+"""
+
+import ast
+import builtins
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.source import Definition, body_of, copy_tree
+
+HERE = "__here"
+UNKNOWN = object()
+# A call of one of these methods gets no address. If it does make choices, they are counted.
+CONTAINER_METHODS = frozenset(
+    name for kind in (list, dict, set, str) for name in dir(kind) if not name.startswith("_")
+) - {"update"} | {"log_prob", "sum", "mean", "min", "max", "reshape", "dot", "any", "all"}
+
+
+@dataclass(frozen=True)
+class Helpers:
+    """The functions that rewritten code calls, and those that the pass looks out for."""
+
+    at: Callable[..., Any]
+    labelled: Callable[..., Any]
+    here: Callable[..., Any]
+    sample: Callable[..., Any]
+    sample_at: Callable[..., Any]
+    may_choose: Callable[[Any], bool]
+
+
+def thread_addresses(
+    node: Definition, code: CodeType, scope: dict[str, Any], helpers: Helpers
+) -> ast.FunctionDef | None:
+    """A definition that takes its address as its first argument; None if it would not use it."""
+    stored = {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and type(x.ctx) is ast.Store}
+    local = stored.union(code.co_varnames, code.co_cellvars, code.co_freevars)
+    arguments = copy_tree(node.args)
+    first = [*arguments.posonlyargs, *arguments.args][:1]
+    threader = Threader(scope, local, helpers, first[0].arg if first else "")
+    body = threader.statements(copy_tree(body_of(node)))
+    if not threader.sites:
+        return None
+    arguments.posonlyargs.insert(0, ast.arg(HERE))
+    twin: Any = ast.parse("def twin(): pass").body[0]
+    twin.name, twin.args, twin.body = code.co_name, arguments, body
+    return ast.fix_missing_locations(ast.copy_location(twin, node))  # type: ignore[no-any-return]
+
+
+def call(function: Any, *args: ast.expr) -> ast.Call:
+    """A call of a Python object that no name need lead to."""
+    return ast.Call(ast.Constant(function), list(args), [])
+
+
+def label_of(target: ast.expr) -> str | None:
+    """The name that an assignment gives to a value, or that an observed expression goes by."""
+    match target:
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+        case ast.Subscript(slice=ast.Constant(str(name))):
+            return name
+        case ast.Subscript(value):
+            return label_of(value)
+    return None
+
+
+class Threader(ast.NodeTransformer):
+    """Rewrites the body of one function, in place."""
+
+    def __init__(self, scope: dict[str, Any], local: set[str], helpers: Helpers, first: str):
+        self.scope, self.local, self.helpers, self.first = scope, local, helpers, first
+        self.sites = 0
+        self.indices: list[str] = []  # of the loops around the current node
+        self.labels: dict[ast.AST, str] = {}
+
+    def statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        holder = ast.Module(body, [])
+        self.generic_visit(holder)
+        return holder.body
+
+    def address(self) -> ast.expr:
+        """The address of a new site."""
+        self.sites += 1
+        address = call(mix, ast.Name(HERE, ast.Load()), ast.Constant(self.sites))
+        for index in self.indices:
+            address = call(mix, address, ast.Name(index, ast.Load()))
+        return address
+
+    def resolve(self, node: ast.expr) -> Any:
+        """What a global name, or a member of a module, stands for now."""
+        if isinstance(node, ast.Name) and node.id not in self.local:
+            return self.scope.get(node.id, getattr(builtins, node.id, UNKNOWN))
+        if isinstance(node, ast.Attribute):
+            owner = self.resolve(node.value)
+            if isinstance(owner, ModuleType):
+                return getattr(owner, node.attr, UNKNOWN)
+        return UNKNOWN
+
+    def needs_address(self, callee: ast.expr) -> bool:
+        known = self.resolve(callee)
+        if known is UNKNOWN:
+            return not (isinstance(callee, ast.Attribute) and callee.attr in CONTAINER_METHODS)
+        return not isinstance(known, np.ufunc) and self.helpers.may_choose(known)
+
+    # --- Calls ---------------------------------------------------------------------------------
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        known, name, label = self.resolve(node.func), label_of(node.func), self.labels.get(node)
+        needs_address = self.needs_address(node.func)
+        plain = not any(isinstance(argument, ast.Starred) for argument in node.args)
+        unnamed = plain and len(node.args) < 3 and all(k.arg == "size" for k in node.keywords)
+        self.generic_visit(node)
+        if known is self.helpers.here:
+            return ast.copy_location(self.address(), node)
+        if known is super and not node.args:  # the first argument is about to be the address
+            node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.first, ast.Load())]
+        elif known is self.helpers.sample:
+            node.func = ast.Constant(self.helpers.sample_at)
+            node.args.insert(0, self.address())
+            if label and unnamed:
+                node.keywords.append(ast.keyword("name", ast.Constant(label)))
+        elif name == "sample" and label and unnamed:
+            node.func = call(self.helpers.labelled, node.func, self.address(), ast.Constant(label))
+        elif needs_address:
+            node.func = call(self.helpers.at, node.func, self.address())
+        elif name == "observe" and unnamed and len(node.args) == 2:
+            node.args.append(ast.Constant(label_of(node.args[1])))
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        self.visit(node.args)  # its defaults are evaluated here
+        node.decorator_list = [
+            call(self.helpers.at, self.visit(decorator), self.address())
+            for decorator in node.decorator_list
+        ]
+        return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
+        self.visit(node.args)
+        return node
+
+    def visit_ClassDef(self, node: ast.AST) -> ast.AST:
+        return node
+
+    visit_AsyncFunctionDef = visit_arg = visit_Raise = visit_ClassDef
+
+    # --- Labels --------------------------------------------------------------------------------
+
+    def label(self, target: ast.expr, value: ast.expr) -> None:
+        match target, value:
+            case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
+                for pair in zip(targets, values):
+                    self.label(*pair)
+            case _, ast.IfExp(_, body, orelse):
+                self.label(target, body)
+                self.label(target, orelse)
+            case _, ast.ListComp(element):
+                self.label(target, element)
+            case _ if name := label_of(target):
+                self.labels[value] = name
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.label(node.targets[0], node.value)
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign | ast.NamedExpr) -> ast.AST:
+        if node.value:
+            self.label(node.target, node.value)
+            node.value = self.visit(node.value)
+        return node
+
+    visit_NamedExpr = visit_AnnAssign
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        for key, value in zip(node.keys, node.values):
+            if isinstance(key, ast.Constant) and isinstance(key.value, str):
+                self.labels[value] = key.value
+        return self.generic_visit(node)
+
+    # --- Loops ---------------------------------------------------------------------------------
+
+    def enter_loop(self) -> tuple[str, int]:
+        """The variable that will count a loop's iterations, and the number of sites before it."""
+        self.indices.append(f"__index{len(self.indices) + 1}")
+        return self.indices[-1], self.sites
+
+    def leave_loop(self, node: ast.For | ast.comprehension, index: str, sites: int) -> None:
+        self.indices.pop()
+        if self.sites > sites:
+            node.target = ast.Tuple([ast.Name(index, ast.Store()), node.target], ast.Store())
+            node.iter = ast.copy_location(call(enumerate, node.iter), node.iter)
+
+    def visit_For(self, node: ast.For) -> ast.stmt:
+        node.iter = self.visit(node.iter)
+        loop = self.enter_loop()
+        node.body = self.statements(node.body)
+        self.leave_loop(node, *loop)
+        node.orelse = self.statements(node.orelse)
+        return node
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        index, sites = self.enter_loop()
+        node.test, node.body = self.visit(node.test), self.statements(node.body)
+        self.indices.pop()
+        counted = self.sites > sites
+        node.orelse = self.statements(node.orelse)
+        if not counted:
+            return [node]
+        count = ast.AugAssign(ast.Name(index, ast.Store()), ast.Add(), ast.Constant(1))
+        node.body.insert(0, count)
+        start = ast.Assign([ast.Name(index, ast.Store())], ast.Constant(0))
+        return [ast.copy_location(start, node), node]
+
+    def visit_ListComp(self, node: Any) -> Any:
+        loops = []
+        for generator in node.generators:
+            generator.iter = self.visit(generator.iter)
+            loops.append((generator, *self.enter_loop()))
+            generator.ifs = [self.visit(test) for test in generator.ifs]
+        for part in ("key", "value") if isinstance(node, ast.DictComp) else ("elt",):
+            setattr(node, part, self.visit(getattr(node, part)))
+        for loop in reversed(loops):
+            self.leave_loop(*loop)
+        return node
+
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp

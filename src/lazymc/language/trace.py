@@ -1,0 +1,39 @@
+"""The record of one run."""
+
+import math
+from dataclasses import dataclass, field
+
+# The kinds of choice. An `EDGE` is a continuous choice whose value has rounded to the edge of its
+# support, so that only its coordinate says where it is.
+CONTINUOUS, DISCRETE, EDGE = 0, 1, 2
+
+
+@dataclass
+class Trace:
+    """The choices that a run read, in the order of reading, and what came of them."""
+
+    addresses: list[int] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    coordinates: list[float] = field(default_factory=list)
+    log_priors: list[float] = field(default_factory=list)
+    kinds: list[int] = field(default_factory=list)
+    logw: float = -math.inf
+    log_reference: float = 0.0  # the part of `logw` that cancels the priors of improper choices
+    improper: int = 0  # a hash of the set of improper choices
+    passed: int = 0  # the number of weights and conditions that the run got past
+    located: bool = True  # whether `coordinates` are up to date; a replay of values may skip them
+    recorded: bool = False  # whether `shape` and `numbers` describe the returned value
+    shape: int = 0
+    numbers: list[float] = field(default_factory=list)
+
+    def clear(self) -> None:
+        """Get ready to record another run."""
+        self.addresses.clear()
+        self.values.clear()
+        self.coordinates.clear()
+        self.log_priors.clear()
+        self.kinds.clear()
+        self.logw = self.log_reference = 0.0
+        self.improper = self.passed = 0
+        self.located = True
+        self.recorded = False
