@@ -37,3 +37,4 @@ class Draws:
     # weight in which they differ: stuck, not constant.
     suspects: frozenset[str] = frozenset()
     weights_ess: float | None = None  # set if the draws were resampled from weighted runs
+    continuous: bool = False  # whether a draw has a continuous choice, which must be able to move

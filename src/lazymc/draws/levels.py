@@ -1,0 +1,74 @@
+"""The distinct values of a quantity, found by one sort that everything else reuses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+Floats = NDArray[np.float64]
+
+
+def is_text(array: NDArray[Any]) -> bool:
+    """Whether a quantity holds strings."""
+    return array.dtype.kind in "OU"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A quantity as its sorted distinct values, and the position among them of each draw."""
+
+    values: NDArray[Any]
+    counts: NDArray[np.intp]
+    codes: NDArray[np.intp]  # shaped like the quantity; -1 where a draw lacks it
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> "Levels":
+        exists = array == array
+        present = array[exists]
+        if is_text(array):  # sorting a million Python strings is far slower than hashing them
+            values = np.array(sorted(set(present)), dtype=object)
+            position = {value: i for i, value in enumerate(values)}
+            found = np.fromiter(map(position.__getitem__, present), np.intp, len(present))
+        else:
+            values, found = np.unique(present, return_inverse=True)
+        codes = np.full(array.shape, -1, dtype=np.intp)
+        codes[exists] = found
+        return cls(values, np.bincount(found, minlength=len(values)), codes)
+
+    @cached_property
+    def total(self) -> int:
+        """The number of draws that have the quantity."""
+        return int(self.counts.sum())
+
+    @property
+    def share(self) -> float:
+        """The share of draws that have the quantity."""
+        return self.total / self.codes.size
+
+    def quantile_codes(self, probs: tuple[float, ...]) -> NDArray[np.intp]:
+        """Where the quantiles lie. They are never interpolated, so counts and infinities work."""
+        return np.searchsorted(np.cumsum(self.counts), np.multiply(probs, self.total))
+
+    def commonest(self, number: int) -> NDArray[np.intp]:
+        """Where the commonest values lie, the commonest first."""
+        return np.argsort(-self.counts, kind="stable")[:number]
+
+    def centred(self, scores: NDArray[Any]) -> Floats:
+        """Each draw's score, given one per level, less their mean; 0 where a draw has none."""
+        series: Floats = np.append(scores - scores @ self.counts / self.total, 0.0)[self.codes]
+        return series
+
+
+def mid_ranks(counts: NDArray[Any]) -> Floats:
+    """The average rank, from 1, of the draws at each level."""
+    ranks: Floats = np.cumsum(counts) - (counts - 1) / 2
+    return ranks
+
+
+def normal_scores(counts: NDArray[Any]) -> Floats:
+    """The rank-normalised value of each level (Vehtari et al. 2021)."""
+    scores: Floats = ndtri((mid_ranks(counts) - 3 / 8) / (counts.sum() + 1 / 4))
+    return scores

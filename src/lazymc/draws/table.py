@@ -1,0 +1,129 @@
+"""A verdict with its table, as plain text and as HTML."""
+
+import io
+import math
+from dataclasses import dataclass
+from html import escape
+
+from lazymc.draws.diagnostics import QUANTILES, Summary
+from lazymc.draws.verdict import Verdict, format_rhat
+
+MOST_ROWS = 30
+LONGEST_TEXT = 40
+HEADER = ("", "mean", "sd", *(f"{p:.0%}" for p in QUANTILES), "mcse", "ess", "tail ess", "r-hat")
+
+
+@dataclass(frozen=True)
+class _Table:
+    header: tuple[str, ...]
+    rows: list[list[str]]
+    caption: str
+
+
+def as_text(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
+    """The table, then the verdict in words."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = _table(verdict, most_rows)
+    if not table.rows:
+        return str(verdict)
+    columns = [Column(title, justify="right" if title else "left") for title in table.header]
+    grid = Table(*columns, box=None, pad_edge=False)
+    for row in table.rows:
+        grid.add_row(*map(Text, row))
+    out = io.StringIO()
+    Console(file=out, width=500, color_system=None, force_jupyter=False).print(grid)
+    lines = [line.rstrip() for line in out.getvalue().splitlines()]
+    return "\n".join([*lines, table.caption]).rstrip() + f"\n\n{verdict}"
+
+
+def as_html(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
+    """The table and the verdict as a fragment of HTML, for notebooks."""
+    return f"<div>{table_html(verdict, most_rows)}{verdict_html(verdict)}</div>"
+
+
+def table_html(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
+    """The table alone."""
+    table = _table(verdict, most_rows)
+    if not table.rows:
+        return ""
+    head = "".join(f"<th>{title}</th>" for title in table.header)
+    body = "".join(
+        f'<tr><th style="text-align: left; white-space: pre">{_html(name)}</th>'
+        + "".join(f"<td>{_html(cell)}</td>" for cell in cells)
+        + "</tr>"
+        for name, *cells in table.rows
+    )
+    caption = f"<p>{table.caption}</p>" if table.caption else ""
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{caption}"
+
+
+def verdict_html(verdict: Verdict) -> str:
+    """The verdict alone."""
+    paragraphs = (f"<p>{'<br>'.join(map(_html, lines))}</p>" for lines in verdict.paragraphs)
+    return f"<p><strong>{verdict.headline}</strong></p>{''.join(paragraphs)}"
+
+
+def shortened(text: str, most: int = LONGEST_TEXT) -> str:
+    """A user's text on one short line, with control characters spelled out."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    half = (most - 3) // 2
+    return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
+
+
+def _html(text: str) -> str:
+    # A notebook typesets whatever lies between two dollar signs within one element.
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def _table(verdict: Verdict, most_rows: int) -> _Table:
+    """Rows in the model's order. A long table keeps the quantities in trouble, then the first."""
+    troubled = [t.name for t in verdict.troubles if t.name in verdict.summaries]
+    kept = set(list(dict.fromkeys([*troubled, *verdict.summaries]))[:most_rows])
+    shown = [summary for name, summary in verdict.summaries.items() if name in kept]
+    partial = any(summary.share < 1 for summary in shown)
+    header = (*HEADER, "exists") if partial else HEADER
+    rows = []
+    for summary in shown:
+        rows.append(_row(summary) + [_percent(summary.share)] * partial)
+        for value, share in summary.commonest:
+            rows.append([f"  {shortened(repr(value))}", _percent(share)])
+    hidden = len(verdict.summaries) - len(shown)
+    return _Table(
+        header,
+        [row + [""] * (len(header) - len(row)) for row in rows],
+        f"... and {hidden:,} more, judged but not shown" if hidden else "",
+    )
+
+
+def _row(summary: Summary) -> list[str]:
+    mcse = summary.mcse
+    quantiles = [summary.quantiles.get(p, math.nan) for p in QUANTILES]
+    return [
+        shortened(summary.name),
+        _number(summary.mean, mcse),
+        _number(summary.sd, min(mcse, summary.sd / 10)),
+        *(_number(q, 1.0 if summary.discrete else mcse) for q in quantiles),
+        "" if summary.constant else _number(mcse, mcse / 10),
+        *("" if math.isnan(n) else f"{int(n):,}" for n in (summary.ess, summary.ess_tail)),
+        "" if math.isnan(summary.rhat) else format_rhat(summary.rhat),
+    ]
+
+
+def _number(value: float, error: float) -> str:
+    """A value down to the first digit of its error."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    if not 0 < error < math.inf:
+        return f"{value:.6g}"
+    place = math.floor(math.log10(error))
+    size = math.floor(math.log10(max(abs(value), error)))
+    if (place < -6 and size < -3) or (place > 3 and size > 6) or size > 15:
+        return f"{value:.{min(size - place, 16)}e}"
+    return f"{value:z.{max(-place, 0)}f}"
+
+
+def _percent(share: float) -> str:
+    return "100%" if share == 1 else f"{min(100 * share, 99.9):.3g}%"
