@@ -62,13 +62,8 @@ class Levels:
         return series
 
 
-def mid_ranks(counts: NDArray[Any]) -> Floats:
-    """The average rank, from 1, of the draws at each level."""
-    ranks: Floats = np.cumsum(counts) - (counts - 1) / 2
-    return ranks
-
-
 def normal_scores(counts: NDArray[Any]) -> Floats:
     """The rank-normalised value of each level (Vehtari et al. 2021)."""
-    scores: Floats = ndtri((mid_ranks(counts) - 3 / 8) / (counts.sum() + 1 / 4))
+    mid_ranks = np.cumsum(counts) - (counts - 1) / 2
+    scores: Floats = ndtri((mid_ranks - 3 / 8) / (counts.sum() + 1 / 4))
     return scores

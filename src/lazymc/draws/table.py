@@ -80,8 +80,7 @@ def _html(text: str) -> str:
 
 def _table(verdict: Verdict, most_rows: int) -> _Table:
     """Rows in the model's order. A long table keeps the quantities in trouble, then the first."""
-    troubled = [t.name for t in verdict.troubles if t.name in verdict.summaries]
-    kept = set(list(dict.fromkeys([*troubled, *verdict.summaries]))[:most_rows])
+    kept = set(verdict.gravest_first[:most_rows])
     shown = [summary for name, summary in verdict.summaries.items() if name in kept]
     partial = any(summary.share < 1 for summary in shown)
     header = (*HEADER, "exists") if partial else HEADER
@@ -117,7 +116,7 @@ def _number(value: float, error: float) -> str:
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)
     if not 0 < error < math.inf:
-        return f"{value:.6g}"
+        return f"{value:.12g}" if error == 0 else f"{value:.4g}"
     place = math.floor(math.log10(error))
     size = math.floor(math.log10(max(abs(value), error)))
     if (place < -6 and size < -3) or (place > 3 and size > 6) or size > 15:

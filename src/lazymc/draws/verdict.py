@@ -56,6 +56,12 @@ class Verdict:
         return not self.troubles
 
     @property
+    def gravest_first(self) -> list[str]:
+        """The names of the quantities: those in trouble, then the rest in the model's order."""
+        troubled = [trouble.name for trouble in self.troubles if trouble.name in self.summaries]
+        return list(dict.fromkeys([*troubled, *self.summaries]))
+
+    @property
     def headline(self) -> str:
         run = f"{_count(self.chains, 'chain')} of {_count(self.draws, 'draw')}"
         if not self.converged:
