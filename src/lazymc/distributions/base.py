@@ -8,8 +8,16 @@ import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import add_in_any_order, compiled, text_code
-from lazymc.distributions.parameters import Rule, declared_rules, obeys, parameter_methods
-from lazymc.distributions.shapes import as_numbers, common_shape, pick, size_of, spread
+from lazymc.distributions.parameters import Rule, declared_rules, parameter_methods, predicate
+from lazymc.distributions.shapes import (
+    as_numbers,
+    common_shape,
+    has_nan,
+    pick,
+    plain,
+    size_of,
+    spread,
+)
 from lazymc.errors import brief, fail
 
 FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
@@ -39,8 +47,9 @@ class Distribution:
     rules: ClassVar[dict[str, tuple[Rule, bool]]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls.family = text_code(cls.__qualname__)
-        if "log_prob" in vars(cls):
+        if "family" not in vars(cls):
+            cls.family = text_code(cls.__qualname__)
+        if "log_prob" in vars(cls) and "log_density" not in vars(cls):
             cls.log_density = vars(cls)["log_prob"]  # type: ignore[method-assign]
             del cls.log_prob
         if "__init__" not in vars(cls) and (rules := declared_rules(cls)):
@@ -61,8 +70,16 @@ class Distribution:
 
     def to_normal(self, x: Any) -> float:
         """The greatest coordinate whose value is at most `x`. By default, found by bisection."""
-        low, high = -FARTHEST, FARTHEST
-        for _ in range(60):
+        low, high = -1.0, 1.0  # widened only as needed, since `from_normal` may fail far out
+        while self.from_normal(low) > x:
+            if low == -FARTHEST:
+                return -math.inf
+            low, high = max(low - 2.0, -FARTHEST), low
+        while self.from_normal(high) <= x:
+            if high == FARTHEST:
+                return math.inf
+            low, high = high, min(high + 2.0, FARTHEST)
+        for _ in range(54):
             middle = (low + high) / 2
             if self.from_normal(middle) <= x:
                 low = middle
@@ -92,33 +109,42 @@ class Distribution:
         """The numbers that `compose` must choose, in order, to give a value. `init` needs it."""
         return [float(value)]
 
+    def is_many(self, x: Any) -> bool:
+        """With `whole_values`, whether `x` is a sequence of values rather than one value."""
+        return False
+
     # --- What users call -----------------------------------------------------------------------
 
     def log_prob(self, x: Any) -> Any:
         """The log density or mass of each element of `x`, and -inf outside the support."""
-        if self.whole_values or (isinstance(x, NUMBER) and not self.batched()):
-            return self.log_density(x)
+        if self.whole_values:
+            if self.is_many(x):
+                return np.asarray([self.log_prob(item) for item in x])
+            return self.log_density_or_nan(x)
+        if isinstance(x, NUMBER) and not self.batched():
+            return self.log_density_or_nan(x)
         shape = common_shape((x, *self.parameters()))
         xs, flat = spread(x, shape), self.spread_parameters(shape)
         result = np.empty(size_of(shape))
         for i in range(len(result)):
-            result[i] = self.element(flat, i).log_density(pick(xs, i))
+            item = pick(xs, i)
+            log_density = self.element(flat, i).log_density(item)
+            result[i] = log_density if item == item else math.nan
         return result.reshape(shape)
 
     # --- What the language calls ---------------------------------------------------------------
 
     def log_likelihood(self, value: Any) -> float:
         """The summed log density of an observation; NaN if the observation holds a NaN."""
-        if self.whole_values:
-            return self.log_density(value)
+        if isinstance(value, float) and not self.batched() and not self.whole_values:
+            return self.log_density(value) if value == value else math.nan
         total = 0.0
-        if not self.batched():
-            if isinstance(value, NUMBER):
-                return self.log_density(value) if value == value else math.nan
-            if isinstance(value, list):
-                for x in value:
-                    total += self.log_likelihood(x)
-                return total
+        if self.whole_values or (isinstance(value, (list, NUMBER)) and not self.batched()):
+            if not (self.is_many(value) if self.whole_values else isinstance(value, list)):
+                return self.log_density_or_nan(value)
+            for x in value:
+                total = add_in_any_order(total, self.log_likelihood(x))
+            return total
         shape = () if isinstance(value, NUMBER) else as_numbers(value).shape
         xs, flat = spread(value, shape), self.spread_parameters(shape)
         for i in range(size_of(shape)):
@@ -126,6 +152,10 @@ class Distribution:
             log_density = self.element(flat, i).log_density(x)
             total = add_in_any_order(total, log_density if x == x else math.nan)
         return total
+
+    def log_density_or_nan(self, x: Any) -> float:
+        """The log density at one value, or NaN if the value holds a NaN."""
+        return math.nan if has_nan(x) else self.log_density(plain(x))
 
     def spread_parameters(self, shape: Any) -> Any:
         """Each parameter as one number, or as one for each element of `shape`."""
@@ -154,9 +184,16 @@ class Distribution:
         """A copy with other `parameters`, unchecked."""
         return self
 
+    def simplify_parameters(self) -> None:
+        """Replace NumPy's single numbers, whose arithmetic is narrow, with Python's."""
+        for name in self.rules:
+            object.__setattr__(self, name, plain(getattr(self, name)))
+
     def check_elements(self) -> None:
         """Check the parameters of each element."""
         shape = common_shape(self.parameters())
+        if not compiled() and self.clearly_valid():
+            return
         flat = self.spread_parameters(shape)
         for i in range(size_of(shape)):
             element = self.element(flat, i)
@@ -164,12 +201,19 @@ class Distribution:
                 fail(f"{self.describe()} needs numbers for its parameters")
             element.__post_init__()
 
+    def clearly_valid(self) -> bool:
+        """Whether all elements are valid, if that shows without making a distribution of each."""
+        return type(self).check is Distribution.check and all(
+            value is not None and all(map(predicate(rule), as_numbers(value).ravel().tolist()))
+            for value, (rule, _) in zip(self.parameters(), self.rules.values())
+        )
+
     def refuse_parameters(self) -> NoReturn:
         """Report the first parameter that breaks its rule."""
         name, rule = next(
             (name, rule)
             for name, (rule, _) in self.rules.items()
-            if getattr(self, name) is not None and not obeys(rule, getattr(self, name))
+            if getattr(self, name) is not None and not predicate(rule)(getattr(self, name))
         )
         self.refuse(f"`{name}` must be {rule.words}")
 
@@ -180,7 +224,12 @@ class Distribution:
     def describe(self) -> str:
         """The distribution as a message should show it."""
         names = [f.name for f in dataclasses.fields(self) if f.init] if is_record(self) else []  # type: ignore[arg-type]
-        shown = [f"{n}={brief(getattr(self, n))}" for n in names if getattr(self, n) is not None]
+        values = {name: getattr(self, name) for name in names}
+        shown = [
+            f"{name}={value.describe() if isinstance(value, Distribution) else brief(value)}"
+            for name, value in values.items()
+            if value is not None
+        ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 

@@ -3,9 +3,19 @@
 import math
 from dataclasses import dataclass
 
+from scipy.special.cython_special import betainccinv, betaincinv
+
 from lazymc.distributions.base import Distribution
-from lazymc.distributions.parameters import Real
-from lazymc.distributions.tails import coordinate, normal_cdf
+from lazymc.distributions.beta import LogOddsBeta, beta_to_normal, log_odds_density
+from lazymc.distributions.parameters import Positive, Real
+from lazymc.distributions.tails import (
+    NEAR_TINY,
+    TINY,
+    coordinate,
+    exp_or_inf,
+    normal_cdf,
+    strictly_inside,
+)
 
 
 @dataclass(frozen=True)
@@ -16,17 +26,55 @@ class Uniform(Distribution):
     high: Real
 
     def check(self) -> None:
-        if not 0 < self.high - self.low < math.inf:
-            self.refuse("`low` must be below `high`, by a finite amount")
+        if not self.low < self.high:
+            self.refuse("`low` must be below `high`")
+        if self.high - self.low == math.inf:
+            self.refuse("its width is too large for a float")
 
     def log_density(self, x: float) -> float:
-        inside = -math.log(self.high - self.low)
+        inside = 0.0 - math.log(self.high - self.low)
         return inside if self.low <= x <= self.high else -math.inf
 
     def from_normal(self, z: float) -> float:
         margin = (self.high - self.low) * normal_cdf(-abs(z))
-        return float(self.low + margin if z < 0 else self.high - margin)
+        x = self.low + margin if z < 0 else self.high - margin
+        return strictly_inside(x, self.low, self.high)
 
     def to_normal(self, x: float) -> float:
-        width = self.high - self.low
-        return coordinate(max((x - self.low) / width, 0.0), max((self.high - x) / width, 0.0))
+        if not self.low < x < self.high:
+            return -math.inf if x <= self.low else math.inf
+        return coordinate(x - self.low, self.high - x)
+
+
+@dataclass(frozen=True)
+class Beta(Distribution):
+    """A probability with mean a / (a + b)."""
+
+    a: Positive
+    b: Positive
+
+    def log_density(self, x: float) -> float:
+        a, b = float(self.a), float(self.b)
+        if 0 < x < 1:
+            log_x, log_y = math.log(x), math.log1p(-float(x))
+            return log_odds_density(a, b, log_x, log_y) - log_x - log_y
+        if x == 0 and a == 1:
+            return math.log(b)
+        return math.log(a) if x == 1 and b == 1 else -math.inf
+
+    def from_normal(self, z: float) -> float:
+        a, b = float(self.a), float(self.b)
+        if 0.1 < a < 500 and 0.1 < b < 500 and abs(z) < 5:
+            tail = normal_cdf(-abs(z))
+            x = betaincinv(a, b, tail) if z < 0 else betainccinv(a, b, tail)
+        else:
+            log_odds = LogOddsBeta(a, b).from_normal(z)
+            smaller = 1.0 / (1.0 + exp_or_inf(abs(log_odds)))
+            x = smaller if log_odds < 0 else 1.0 - smaller
+        return strictly_inside(max(x, TINY), 0.0, 1.0)
+
+    def to_normal(self, x: float) -> float:
+        return beta_to_normal(float(self.a), float(self.b), float(x))
+
+    def resolves(self, x: float) -> bool:
+        return NEAR_TINY < x < 1.0 - 1e-10  # floats are 1e-16 apart just below 1

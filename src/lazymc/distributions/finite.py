@@ -1,18 +1,20 @@
-"""Distributions that pick one of finitely many values."""
+"""Distributions on two values, or on a range of integers."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from lazymc.distributions.base import Distribution, Site
+from lazymc.distributions.base import Distribution
 from lazymc.distributions.parameters import Integer, Probability
 from lazymc.distributions.tails import (
     coordinate,
-    is_count,
+    log_complement,
     log_or_minus_inf,
     normal_cdf,
     normal_quantile,
 )
+
+LAST_SEED = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,13 @@ class Bernoulli(Distribution):
     def log_density(self, x: float) -> float:
         if x == 1:
             return log_or_minus_inf(self.p)
-        return math.log1p(-float(self.p)) if x == 0 and self.p < 1 else -math.inf
+        return log_complement(self.p) if x == 0 else -math.inf
 
     def from_normal(self, z: float) -> bool:
-        return bool(z > -normal_quantile(float(self.p)))
+        return bool(z > -normal_quantile(self.p))
 
     def to_normal(self, x: float) -> float:
-        return -math.inf if x < 0 else -normal_quantile(float(self.p)) if x < 1 else math.inf
+        return -math.inf if x < 0 else -normal_quantile(self.p) if x < 1 else math.inf
 
     def from_number(self, number: float) -> bool:
         return bool(number)
@@ -48,55 +50,32 @@ class DiscreteUniform(Distribution):
     def check(self) -> None:
         if self.low > self.high:
             self.refuse("`low` must not be above `high`")
+        if self.low < -(2**53) or self.high > 2**53:
+            self.refuse("its ends must be within 2**53 of 0, where floats hold every integer")
 
     def log_density(self, x: float) -> float:
         inside = self.low <= x <= self.high and x % 1 == 0
-        return -math.log(self.high - self.low + 1) if inside else -math.inf
+        return 0.0 - math.log(self.high - self.low + 1) if inside else -math.inf
 
     def from_normal(self, z: float) -> int:
-        margin = int((self.high - self.low + 1) * normal_cdf(-abs(z)))
-        return int(self.low) + margin if z < 0 else int(self.high) - margin
+        margin: int = math.ceil((self.high - self.low + 1) * normal_cdf(-abs(z))) - 1
+        return int(self.low) + margin if z <= 0 else int(self.high) - margin
 
     def to_normal(self, x: float) -> float:
-        size = self.high - self.low + 1
-        return coordinate(max((x - self.low + 1) / size, 0.0), max((self.high - x) / size, 0.0))
+        return coordinate(x - self.low + 1, self.high - x)
 
 
 @dataclass(frozen=True)
-class Categorical(Distribution):
-    """One of `values`, or else of 0, 1, 2, ..., with chances in proportion to `probs`."""
+class Seed(Distribution):
+    """An integer from 0 to 2**32 - 1, for a simulator that has its own generator."""
 
-    probs: Any
-    values: Any = None
     discrete: ClassVar[bool] = True
 
-    def log_density(self, x: Any) -> float:
-        if not (is_count(x) and x < len(self.probs)):
-            return -math.inf
-        return log_or_minus_inf(self.probs[int(x)] / sum(self.probs))
+    def log_density(self, x: float) -> float:
+        return DiscreteUniform(0, LAST_SEED).log_density(x)
 
     def from_normal(self, z: float) -> int:
-        last = len(self.probs) - 1
-        remaining = normal_cdf(-abs(z))
-        total = sum(self.probs)
-        index, step = (0, 1) if z < 0 else (last, -1)
-        for _ in range(last):
-            remaining -= self.probs[index] / total
-            if remaining <= 0:
-                break
-            index += step
-        return index
+        return DiscreteUniform(0, LAST_SEED).from_normal(z)
 
     def to_normal(self, x: float) -> float:
-        below = above = 0.0
-        for index, weight in enumerate(self.probs):
-            if index <= x:
-                below += weight
-            else:
-                above += weight
-        return coordinate(below / (below + above), above / (below + above))
-
-    def compose(self, site: Site) -> Any:
-        if self.values is None:
-            return site.choose(0, self)
-        return self.values[site.choose(0, Categorical(self.probs))]
+        return DiscreteUniform(0, LAST_SEED).to_normal(x)

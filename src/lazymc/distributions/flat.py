@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.parameters import Extended
-from lazymc.distributions.tails import LOG_SQRT_2PI, clamp
+from lazymc.distributions.tails import LOG_SQRT_2PI, clamp, strictly_inside
 
 STRETCH = 2.0  # of the reference: |z| < 3 gives up to 200, and z = 37 gives 7e31
 FARTHEST_EXPONENT = 700.0
@@ -30,17 +30,17 @@ class Flat(Distribution):
     def log_density(self, x: float) -> float:
         if self.bounded():
             return Uniform(self.low, self.high).log_density(x)
-        return 0.0 if self.low <= x <= self.high and math.isfinite(x) else -math.inf
+        inside = self.low <= x <= self.high and math.isfinite(x)
+        return 0.0 if inside else -math.inf
 
     def compose(self, site: Site) -> float:
-        x: float
         if self.bounded():
             x = site.choose(0, Uniform(self.low, self.high))
         else:
             reference = FlatReference(self.low, self.high)
             x = site.choose(0, reference)
             site.cancel(reference.log_density(x))
-        return x
+        return float(x)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class FlatReference(Distribution):
         z = self.to_normal(x)
         if not math.isfinite(z):
             return -math.inf
-        slope = min(x - self.low, self.high - x)
+        slope = float(min(x - self.low, self.high - x))  # of the value, against STRETCH * z
         if slope == math.inf:
             slope = math.hypot(1.0, x)
         return -0.5 * z * z - math.log(slope) - (math.log(STRETCH) + LOG_SQRT_2PI)
@@ -62,16 +62,21 @@ class FlatReference(Distribution):
     def from_normal(self, z: float) -> float:
         t = clamp(STRETCH * z, -FARTHEST_EXPONENT, FARTHEST_EXPONENT)
         if self.low > -math.inf:
-            return max(float(self.low + math.exp(t)), math.nextafter(self.low, math.inf))
+            return strictly_inside(self.low + unit(self.low) * math.exp(t), self.low, self.high)
         if self.high < math.inf:
-            return min(float(self.high - math.exp(-t)), math.nextafter(self.high, -math.inf))
+            return strictly_inside(self.high - unit(self.high) * math.exp(-t), self.low, self.high)
         return math.sinh(t)
 
     def to_normal(self, x: float) -> float:
         if not self.low < x < self.high:
             return -math.inf if x <= self.low else math.inf
         if self.low > -math.inf:
-            return math.log(x - self.low) / STRETCH
+            return (math.log(x - self.low) - math.log(unit(self.low))) / STRETCH
         if self.high < math.inf:
-            return -math.log(self.high - x) / STRETCH
+            return (math.log(unit(self.high)) - math.log(self.high - x)) / STRETCH
         return math.asinh(x) / STRETCH
+
+
+def unit(bound: float) -> float:
+    """The median distance from a bound: 1, unless the floats there are too coarse for that."""
+    return max(1.0, 1e-6 * abs(bound))

@@ -4,6 +4,7 @@ A parameter with one of these annotations (or `float`, or `int`) may also be giv
 then stands for one distribution per element. Any other field is taken whole.
 """
 
+import functools
 import inspect
 import linecache
 import math
@@ -14,7 +15,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import with_fields
+from lazymc.compiler.primitives import compiled, with_fields
 from lazymc.errors import GENERATED
 
 
@@ -38,9 +39,13 @@ Count = Annotated[Any, Rule("0 <= {0} < inf and {0} % 1 == 0", "a whole number, 
 # class, as `dataclasses` does for `__init__`. A loop over the fields takes three times as long.
 TEMPLATE = """\
 def __post_init__(self):
-    if not ({scalar}):
-        self.check_elements()
-    elif {valid}:
+    if not ({plain}):
+        if not compiled():
+            self.simplify_parameters()
+        if not ({scalar}):
+            self.check_elements()
+            return
+    if {valid}:
         self.check()
     else:
         self.refuse_parameters()
@@ -70,20 +75,28 @@ def declared_rules(cls: type) -> dict[str, tuple[Rule, bool]]:
     rules = {}
     for name, annotation in inspect.get_annotations(cls).items():
         if isinstance(annotation, str):
-            module = sys.modules.get(cls.__module__)
-            annotation = (globals() | getattr(module, "__dict__", {})).get(
-                annotation, {"float": float, "int": int}.get(annotation)
-            )
-        union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+            annotation = evaluate(annotation, cls)
+        origin: object = typing.get_origin(annotation)
+        union = origin is typing.Union or origin is types.UnionType
         options = typing.get_args(annotation) if union else (annotation,)
-        if rule := rule_of(options[0]):
+        if rule := rule_of(next(option for option in options if option is not type(None))):
             rules[name] = (rule, type(None) in options)
     return rules
 
 
-def obeys(rule: Rule, value: Any) -> bool:
-    """Whether one number passes a rule."""
-    return bool(eval(rule.test.format("x"), {"inf": math.inf, "x": value}))
+def evaluate(annotation: str, cls: type) -> Any:
+    """What a postponed annotation means, or None if it names something that is out of reach."""
+    module = sys.modules.get(cls.__module__)
+    try:
+        return eval(annotation, globals() | getattr(module, "__dict__", {}))
+    except (NameError, AttributeError, TypeError, SyntaxError):
+        return None
+
+
+@functools.cache
+def predicate(rule: Rule) -> Any:
+    """The function that says whether one number passes a rule."""
+    return eval(f"lambda x: {rule.test.format('x')}", {"inf": math.inf})
 
 
 def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[str, Any]:
@@ -96,6 +109,7 @@ def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[st
         )
 
     source = TEMPLATE.format(
+        plain=for_all(lambda value, rule: f"isinstance({value}, PLAIN)"),
         scalar=for_all(lambda value, rule: f"isinstance({value}, NUMBER)"),
         valid=for_all(lambda value, rule: rule.test.format(value)),
         values="".join(f"self.{field}, " for field in rules),
@@ -104,6 +118,7 @@ def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[st
     filename = f"{GENERATED} parameters of {name}({', '.join(rules)}) {hash(source):x}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     methods: dict[str, Any] = {}
-    scope = {"inf": math.inf, "NUMBER": NUMBER, "with_fields": with_fields}
+    scope = {"inf": math.inf, "NUMBER": NUMBER, "PLAIN": (float, int)}
+    scope |= {"compiled": compiled, "with_fields": with_fields}
     exec(compile(source, filename, "exec"), scope, methods)
     return methods

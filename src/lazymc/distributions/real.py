@@ -3,9 +3,32 @@
 import math
 from dataclasses import dataclass
 
+from scipy.special.cython_special import betaln, stdtr, stdtrit
+
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real
-from lazymc.distributions.tails import LOG_SQRT_2PI
+from lazymc.distributions.tails import (
+    HUGE,
+    LOG_2,
+    LOG_PI,
+    LOG_SQRT_2PI,
+    NEAR_HUGE,
+    REMOTE,
+    clamp,
+    exp_or_inf,
+    log1p_square,
+    log_add,
+    log_normal_cdf,
+    log_normal_quantile,
+    normal_cdf,
+    normal_quantile,
+)
+
+
+def place(distance: float, z: float, loc: float, scale: float) -> float:
+    """The finite value that lies so many scales from `loc`, on the side that `z` gives."""
+    return clamp(loc + scale * math.copysign(min(distance, NEAR_HUGE), z), -HUGE, HUGE)
 
 
 @dataclass(frozen=True)
@@ -24,3 +47,97 @@ class Normal(Distribution):
 
     def to_normal(self, x: float) -> float:
         return float((x - self.mean) / self.sd)
+
+
+@dataclass(frozen=True)
+class Cauchy(Distribution):
+    """The Cauchy distribution, with quartiles at `loc` plus and minus `scale`."""
+
+    loc: Real
+    scale: Positive
+
+    def log_density(self, x: float) -> float:
+        return -log1p_square((x - self.loc) / self.scale) - (math.log(self.scale) + LOG_PI)
+
+    def from_normal(self, z: float) -> float:
+        return place(1.0 / math.tan(math.pi * normal_cdf(-abs(z))), z, self.loc, self.scale)
+
+    def to_normal(self, x: float) -> float:
+        tail = math.atan2(self.scale, abs(x - self.loc)) / math.pi
+        return math.copysign(normal_quantile(tail), x - self.loc)
+
+
+@dataclass(frozen=True)
+class StudentT(Distribution):
+    """Student's t with `df` degrees of freedom, shifted and scaled."""
+
+    df: Positive
+    loc: Real = 0.0
+    scale: Positive = 1.0
+
+    def log_density(self, x: float) -> float:
+        width = self.scale * math.sqrt(self.df)
+        log_area = math.log(width) + betaln(0.5 * self.df, 0.5)
+        return float(-0.5 * (self.df + 1.0) * log1p_square((x - self.loc) / width) - log_area)
+
+    def from_normal(self, z: float) -> float:
+        if abs(z) < (8 if self.df > 0.5 else 1e-3) and self.df > 1e-3:
+            distance = -stdtrit(float(self.df), normal_cdf(-abs(z)))
+        else:
+            log_ratio = self.log_ratio().from_normal(
+                log_normal_quantile(min(LOG_2 + log_normal_cdf(-abs(z)), -1e-17))
+            )
+            distance = math.sqrt(self.df) * min(exp_or_inf(-0.5 * log_ratio), NEAR_HUGE)
+        return place(distance, z, self.loc, self.scale)
+
+    def to_normal(self, x: float) -> float:
+        distance = abs(x - self.loc) / self.scale
+        tail = stdtr(float(self.df), -distance) if distance < 1e100 else 0.0
+        if tail > REMOTE or distance == math.inf:
+            return math.copysign(normal_quantile(tail), x - self.loc)
+        both_tails = self.log_ratio().to_normal(math.log(self.df) - 2.0 * math.log(distance))
+        return math.copysign(log_normal_quantile(log_normal_cdf(both_tails) - LOG_2), x - self.loc)
+
+    def resolves(self, x: float) -> bool:
+        return bool(abs(x - self.loc) < 1e-10 * NEAR_HUGE * min(self.scale, 1.0))
+
+    def log_ratio(self) -> LogOddsBeta:
+        """The distribution of log(df / t**2), which reaches where SciPy's t functions overflow."""
+        return LogOddsBeta(0.5 * self.df, 0.5)
+
+
+@dataclass(frozen=True)
+class Laplace(Distribution):
+    """An exponential distance, of mean `scale`, to either side of `loc`."""
+
+    loc: Real
+    scale: Positive
+
+    def log_density(self, x: float) -> float:
+        return float(-abs(x - self.loc) / self.scale - (math.log(self.scale) + LOG_2))
+
+    def from_normal(self, z: float) -> float:
+        return place(-LOG_2 - log_normal_cdf(-abs(z)), z, self.loc, self.scale)
+
+    def to_normal(self, x: float) -> float:
+        log_tail = -abs(x - self.loc) / self.scale - LOG_2
+        return math.copysign(log_normal_quantile(log_tail), x - self.loc)
+
+
+@dataclass(frozen=True)
+class Logistic(Distribution):
+    """The log odds of a uniform probability, shifted and scaled."""
+
+    loc: Real
+    scale: Positive
+
+    def log_density(self, x: float) -> float:
+        distance: float = abs(x - self.loc) / self.scale
+        return -distance - 2.0 * log_add(0.0, -distance) - math.log(self.scale)
+
+    def from_normal(self, z: float) -> float:
+        return place(log_normal_cdf(abs(z)) - log_normal_cdf(-abs(z)), z, self.loc, self.scale)
+
+    def to_normal(self, x: float) -> float:
+        log_tail = -log_add(0.0, abs(x - self.loc) / self.scale)
+        return math.copysign(log_normal_quantile(log_tail), x - self.loc)

@@ -1,5 +1,6 @@
 """Broadcasting: parameters and values of any shape, seen as flat sequences."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,42 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled
 from lazymc.errors import brief, fail
+
+SEQUENCE = (list, tuple, np.ndarray)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy value with no dimensions as a Python one, and anything else as it is."""
+    if not compiled() and isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0:
+        return value if value is np.ma.masked else value.item()
+    return value
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether data are a list, tuple, array, range or column."""
+    if compiled():
+        return isinstance(value, SEQUENCE)
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+
+
+def has_nan(value: Any) -> bool:
+    """Whether a value is NaN, or is a sequence that holds one at any depth."""
+    if isinstance(value, NUMBER):
+        return bool(value != value)
+    if is_sequence(value):
+        for item in value:
+            if has_nan(item):
+                return True
+    return not compiled() and value is np.ma.masked
+
+
+def as_list(value: Any) -> list[Any]:
+    """The items of an ordered collection, as Python values. Compiled code needs no such copy."""
+    if isinstance(value, (set, frozenset)):
+        fail(f"{brief(value)} has no order", "give a list.")
+    if isinstance(value, dict) or not isinstance(plain(value), Iterable):
+        fail(f"expected a sequence, but found {brief(value)}")
+    return list(value.tolist() if isinstance(value, np.ndarray) else value)
 
 
 def is_single(value: Any) -> bool:
@@ -63,7 +100,7 @@ def common_shape(values: Any) -> Any:
 def spread(value: Any, shape: Any) -> Any:
     """One number as it is; many as a flat sequence with an item for each element of `shape`."""
     if value is None or isinstance(value, NUMBER):
-        return value
+        return plain(value)
     array = as_numbers(value)
     if not fits(array.shape, shape):
         fail(

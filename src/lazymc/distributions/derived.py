@@ -1,0 +1,216 @@
+"""Distributions made from other distributions."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lazymc.compiler.hashing import NUMBER, mix
+from lazymc.compiler.primitives import compiled, text_code, with_fields
+from lazymc.distributions.base import Distribution, Site
+from lazymc.distributions.categorical import Categorical, check_weights
+from lazymc.distributions.parameters import Extended
+from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, is_sequence, shape_of
+from lazymc.distributions.tails import (
+    clamp,
+    log_add,
+    log_coordinate,
+    log_normal_cdf,
+    log_normal_mass,
+    log_or_minus_inf,
+    strictly_inside,
+)
+from lazymc.errors import fail
+
+TRUNCATED = text_code("Truncated")
+
+
+@dataclass(frozen=True)
+class Truncated(Distribution):
+    """A distribution of one number, given that it lies from `low` to `high`, both included."""
+
+    dist: Any
+    low: Extended = -math.inf
+    high: Extended = math.inf
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return bool(self.dist.discrete)
+
+    @property
+    def family(self) -> int:  # type: ignore[override]
+        return mix(TRUNCATED, self.dist.family)
+
+    def check(self) -> None:
+        if not compiled() and not has_quantiles(self.dist):
+            self.refuse("`dist` must be a distribution of one number, with `from_normal`")
+        if self.dist.batched():
+            self.check_elements()
+        elif not (self.low <= self.high and self.log_mass() > -math.inf):
+            self.refuse("it has no probability from `low` to `high`")
+
+    def window(self) -> tuple[float, float]:
+        """The coordinates of `dist` between which its values are kept."""
+        low, high = float(self.low), float(self.high)
+        if self.dist.discrete:
+            low, high = whole_above(low) - 1.0, -whole_above(-high)
+        return self.inner_coordinate(low), self.inner_coordinate(high)
+
+    def inner_coordinate(self, x: float) -> float:
+        """The coordinate in `dist` of a value that may be infinite."""
+        if not math.isfinite(x):
+            return x
+        return float(self.dist.to_normal(int(x) if self.dist.discrete else x))
+
+    def log_mass(self) -> float:
+        """The log probability that `dist` gives to the values that are kept."""
+        start, end = self.window()
+        return log_normal_mass(start, end)
+
+    def log_density(self, x: float) -> float:
+        if not self.low <= x <= self.high:
+            return -math.inf
+        return float(self.dist.log_density(x) - self.log_mass())
+
+    def from_normal(self, z: float) -> Any:
+        start, end = self.window()
+        log_p, log_q = log_normal_cdf(z), log_normal_cdf(-z)
+        inner = log_coordinate(
+            log_add(log_q + log_normal_cdf(start), log_p + log_normal_cdf(end)),
+            log_add(log_q + log_normal_cdf(-start), log_p + log_normal_cdf(-end)),
+        )
+        if not self.dist.discrete:
+            return strictly_inside(self.dist.from_normal(inner), self.low, self.high)
+        margin = 1e-9 * min(end - start, 1.0)  # rounding must not tip it into a neighbouring cell
+        x = float(self.dist.from_normal(clamp(inner, start + margin, end - margin)))
+        return self.from_number(clamp(x, whole_above(self.low), -whole_above(-self.high)))
+
+    def to_normal(self, x: float) -> float:
+        start, end = self.window()
+        inner = clamp(self.inner_coordinate(float(x)), start, end)
+        log_mass = log_normal_mass(start, end)
+        return log_coordinate(
+            log_normal_mass(start, inner) - log_mass, log_normal_mass(inner, end) - log_mass
+        )
+
+    def resolves(self, x: float) -> bool:
+        return bool(self.dist.resolves(x))
+
+    def from_number(self, number: float) -> Any:
+        return self.dist.from_number(number)
+
+    def batched(self) -> bool:
+        single = isinstance(self.low, NUMBER) and isinstance(self.high, NUMBER)
+        return not single or self.dist.batched()
+
+    def parameters(self) -> tuple[Any, ...]:
+        return (self.low, self.high, *self.dist.parameters())
+
+    def with_parameters(self, values: tuple[Any, ...]) -> "Truncated":
+        dist = self.dist.with_parameters(values[2:])
+        return with_fields(self, dist=dist, low=values[0], high=values[1])
+
+
+def whole_above(x: float) -> float:
+    """The least whole number from `x` up, or the infinity that `x` is."""
+    return float(math.ceil(x)) if math.isfinite(x) else float(x)
+
+
+def has_quantiles(dist: object) -> bool:
+    """Whether something is a distribution whose `from_normal` gives its values."""
+    if isinstance(dist, Categorical):
+        return dist.values is None
+    return isinstance(dist, Distribution) and type(dist).from_normal is not Distribution.from_normal
+
+
+@dataclass(frozen=True)
+class ComponentSite:
+    """The site of a mixture as one component sees it, with part numbers that no other uses."""
+
+    site: Site
+    index: int
+    count: int
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        return self.site.choose(1 + self.index + self.count * part, dist)
+
+    def cancel(self, log_density: float) -> None:
+        self.site.cancel(log_density)
+
+
+@dataclass(frozen=True)
+class MixtureOf(Distribution):
+    """A value from one of `components`, picked in proportion to `weights` (by default equal)."""
+
+    components: Any
+    weights: Any = None
+    whole_values: ClassVar[bool] = True
+
+    def check(self) -> None:
+        if not compiled():
+            for name in ("components", "weights"):
+                if getattr(self, name) is not None:
+                    object.__setattr__(self, name, as_list(getattr(self, name)))
+            if not all(isinstance(item, Distribution) for item in self.components or [None]):
+                self.refuse("`components` must be a sequence of one or more distributions")
+        if self.weights is not None:
+            check_weights(self, "weights", self.weights)
+            if len(self.weights) != len(self.components):
+                self.refuse("`components` and `weights` must have the same length")
+
+    def shares(self) -> list[float]:
+        """The probability of each component."""
+        if self.weights is None:
+            return [1.0 / len(self.components)] * len(self.components)
+        total = sum(self.weights)
+        return [weight / total for weight in self.weights]
+
+    def log_terms(self, x: Any) -> list[Any]:
+        """The log joint density of each component and `x`."""
+        shares = self.shares()
+        return [
+            log_or_minus_inf(shares[index]) + self.components[index].log_prob(x)
+            for index in range(len(shares))
+        ]
+
+    def log_density(self, x: Any) -> float:
+        return float(self.log_prob(x))
+
+    def log_prob(self, x: Any) -> Any:
+        terms = self.log_terms(x)
+        total = terms[0]
+        for term in terms[1:]:
+            if isinstance(total, float) and isinstance(term, float):
+                total = log_add(total, term)
+            else:
+                total = np.logaddexp(total, term)
+        return total
+
+    def log_likelihood(self, value: Any) -> float:
+        if has_nan(value):
+            return math.nan
+        for component in self.components:
+            if component.batched():
+                component.spread_parameters(shape_of(value))  # refuses what does not fit the value
+        log_probs = self.log_prob(value)
+        return float(np.sum(log_probs) if isinstance(log_probs, SEQUENCE) else log_probs)
+
+    def compose(self, site: Site) -> Any:
+        for component in self.components:
+            if component.batched():
+                fail(
+                    "a mixture whose components have array parameters cannot be sampled",
+                    "sample each element in a loop.",
+                )
+        index = site.choose(0, Categorical(self.shares()))
+        return self.components[index].compose(ComponentSite(site, index, len(self.components)))
+
+    def decompose(self, value: Any) -> list[float]:
+        terms = self.log_terms(value)
+        index = terms.index(max(terms))
+        return [float(index), *self.components[index].decompose(value)]
+
+    def is_many(self, x: Any) -> bool:
+        first = self.components[0]
+        return bool(first.is_many(x)) if first.whole_values else is_sequence(x)

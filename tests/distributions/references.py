@@ -1,0 +1,250 @@
+"""The table of distributions, each beside an independent account of it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import mpmath
+from scipy import integrate, special, stats
+
+from lazymc import distributions as d
+
+mp = mpmath.mp.clone()
+mp.dps = 40
+
+
+def normal_quantile(log_below, log_above):
+    if log_below < log_above:
+        return float(special.ndtri_exp(float(log_below)))
+    return -float(special.ndtri_exp(float(log_above)))
+
+
+def coordinate_by_quadrature(log_density, y, mode, sd):
+    """The coordinate of `y` under a density with one peak, by integrating away from the peak."""
+    side = 1 if y > mode else -1
+    unit = side / (1 / sd + abs(mp.diff(log_density, y)))
+    top = log_density(y)
+    area = integrate.quad(
+        lambda t: float(mp.exp(log_density(y + unit * t) - top)), 0, 60, epsabs=0, epsrel=1e-11
+    )[0]
+    return -side * float(special.ndtri_exp(float(top + mp.log(abs(unit) * area))))
+
+
+def gamma_coordinate(shape, x):
+    shape, x = mp.mpf(shape), mp.mpf(x)
+    if shape < 100:
+        below = mp.gammainc(shape, 0, x, regularized=True)
+        above = 1 - below if below < 0.999 else mp.gammainc(shape, x, regularized=True)
+        return normal_quantile(mp.log(below), mp.log(above))
+    area = mp.loggamma(shape)
+    return coordinate_by_quadrature(
+        lambda y: shape * y - mp.exp(y) - area, mp.log(x), mp.log(shape), shape**-0.5
+    )
+
+
+def beta_coordinate(a, b, odds):
+    a, b, odds = mp.mpf(a), mp.mpf(b), mp.mpf(odds)
+    if odds > 1:
+        return -beta_coordinate(b, a, 1 / odds)
+    mode, x = mp.log(a / b), odds / (1 + odds)
+    if min(a, b) < 2 and x * b < 30 and a < 100:
+        below = mp.betainc(a, b, 0, x, regularized=True)
+        return normal_quantile(mp.log(below), mp.log(1 - below))
+    area = mp.log(mp.beta(a, b))
+    return coordinate_by_quadrature(
+        lambda y: a * y - (a + b) * mp.log1p(mp.exp(y)) - area,
+        mp.log(odds),
+        mode,
+        mp.sqrt(1 / a + 1 / b),
+    )
+
+
+def odds(p):
+    return mp.mpf(p) / (1 - mp.mpf(p))
+
+
+@dataclass
+class Case:
+    """A distribution and SciPy's version of it. mpmath stands in where SciPy loses digits."""
+
+    dist: Any
+    scipy: Any
+    exact_coordinate: Any = None
+    exact_log_density: Any = None
+
+    def coordinate(self, x):
+        low, high = self.scipy.support()
+        if x < low or x >= high:
+            return -math.inf if x < low else math.inf
+        if self.exact_coordinate:
+            return self.exact_coordinate(x)
+        return normal_quantile(self.scipy.logcdf(x), self.scipy.logsf(x))
+
+    def log_density(self, x):
+        if self.exact_log_density:
+            return float(self.exact_log_density(mp.mpf(x)))
+        return (self.scipy.logpmf if self.dist.discrete else self.scipy.logpdf)(x)
+
+
+def gamma(shape, **rate_or_scale):
+    rate = rate_or_scale.get("rate") or 1 / rate_or_scale["scale"]
+    return Case(
+        d.Gamma(shape, **rate_or_scale),
+        stats.gamma(shape, scale=1 / rate),
+        lambda x: gamma_coordinate(shape, mp.mpf(x) * rate),
+        lambda x: shape * mp.log(x * rate) - x * rate - mp.log(x) - mp.loggamma(shape),
+    )
+
+
+def inverse_gamma(shape, scale):
+    return Case(
+        d.InverseGamma(shape, scale),
+        stats.invgamma(shape, scale=scale),
+        lambda x: -gamma_coordinate(shape, scale / mp.mpf(x)),
+        lambda x: shape * mp.log(scale / x) - scale / x - mp.log(x) - mp.loggamma(shape),
+    )
+
+
+def beta(a, b):
+    area = mp.log(mp.beta(a, b))
+    return Case(
+        d.Beta(a, b),
+        stats.beta(a, b),
+        lambda x: beta_coordinate(a, b, odds(x)),
+        lambda x: a * mp.log(x) + b * mp.log1p(-x) - mp.log(x * (1 - x)) - area,
+    )
+
+
+def student(df, loc, scale):
+    def coordinate(x):
+        t = (mp.mpf(x) - loc) / scale
+        both_tails = beta_coordinate(df / 2, 0.5, df / t**2) if t else math.inf
+        return math.copysign(special.ndtri_exp(special.log_ndtr(both_tails) - math.log(2)), t)
+
+    area = mp.log(scale * mp.sqrt(df) * mp.beta(df / 2, 0.5))
+    return Case(
+        d.StudentT(df, loc, scale),
+        stats.t(df, loc, scale),
+        coordinate,
+        lambda x: -(df + 1) / 2 * mp.log1p(((x - loc) / scale) ** 2 / df) - area,
+    )
+
+
+def poisson(rate):
+    return Case(
+        d.Poisson(rate),
+        stats.poisson(rate),
+        lambda k: -gamma_coordinate(k + 1, rate),
+        lambda k: k * mp.log(rate) - rate - mp.loggamma(k + 1),
+    )
+
+
+def binomial(n, p):
+    return Case(
+        d.Binomial(n, p),
+        stats.binom(n, p),
+        lambda k: -beta_coordinate(k + 1, n - k, odds(p)),
+        lambda k: mp.log(mp.binomial(n, k)) + k * mp.log(p) + (n - k) * mp.log1p(-p),
+    )
+
+
+def negative_binomial(n, p):
+    return Case(
+        d.NegativeBinomial(n, p),
+        stats.nbinom(n, p),
+        lambda k: beta_coordinate(n, k + 1, odds(p)),
+        lambda k: mp.log(mp.binomial(k + n - 1, k)) + n * mp.log(p) + k * mp.log1p(-p),
+    )
+
+
+def by_tails(dist, scipy, below, above, log_density=None):
+    def coordinate(x):
+        return normal_quantile(mp.log(below(mp.mpf(x))), mp.log(above(mp.mpf(x))))
+
+    return Case(dist, scipy, coordinate, log_density)
+
+
+def truncated_normal(low, high):
+    def mass(a, b):
+        return mp.ncdf(-a) - mp.ncdf(-b) if a > 0 else mp.ncdf(b) - mp.ncdf(a)
+
+    return by_tails(
+        d.Truncated(d.Normal(0, 1), low, high),
+        stats.truncnorm(low, high),
+        lambda x: mass(low, x) / mass(low, high),
+        lambda x: mass(x, high) / mass(low, high),
+    )
+
+
+def table(dist, weights):
+    total = sum(weights.values())
+    masses = [weight / total for weight in weights.values()]
+    return by_tails(
+        dist,
+        stats.rv_discrete(values=(list(weights), masses)),
+        lambda x: sum(mass for k, mass in zip(weights, masses) if k <= x),
+        lambda x: sum(mass for k, mass in zip(weights, masses) if k > x),
+    )
+
+
+CASES = [
+    Case(d.Normal(1, 2), stats.norm(1, 2)),
+    Case(d.Cauchy(-1, 0.5), stats.cauchy(-1, 0.5)),
+    *(student(*p) for p in [(3, 1, 2), (0.2, 0, 1), (0.002, 0, 0.1), (30, 0, 1), (1e4, -2, 0.1)]),
+    Case(d.Laplace(1, 3), stats.laplace(1, 3)),
+    Case(d.Logistic(1, 3), stats.logistic(1, 3)),
+    Case(d.Exponential(2), stats.expon(scale=0.5)),
+    by_tails(
+        d.HalfNormal(2),
+        stats.halfnorm(scale=2),
+        lambda x: mp.erf(x / mp.sqrt(8)),
+        lambda x: mp.erfc(x / mp.sqrt(8)),
+    ),
+    by_tails(
+        d.HalfCauchy(5),
+        stats.halfcauchy(scale=5),
+        lambda x: mp.atan(x / 5) * 2 / mp.pi,
+        lambda x: mp.atan(5 / x) * 2 / mp.pi,
+        lambda x: mp.log(10 / mp.pi / (25 + x * x)),
+    ),
+    Case(d.LogNormal(1, 0.5), stats.lognorm(0.5, scale=math.e)),
+    gamma(3, rate=2),
+    gamma(1, scale=4),
+    *(gamma(shape, rate=1) for shape in [0.001, 0.4, 150, 1.9e5, 2e5, 1e9]),
+    inverse_gamma(3, 2),
+    inverse_gamma(0.001, 0.001),
+    Case(d.Weibull(1.5, 2), stats.weibull_min(1.5, scale=2)),
+    by_tails(d.Uniform(-1, 0), stats.uniform(-1, 1), lambda x: x + 1, lambda x: -x),
+    *(beta(*p) for p in [(2, 5), (1, 1), (0.5, 0.5), (0.001, 0.001), (9999, 0.1), (0.1, 9999)]),
+    *(beta(*p) for p in [(300, 2), (1000, 20), (1e3, 1e9), (1e7, 2e7)]),
+    *(truncated_normal(*ends) for ends in [(-1, 2), (50, math.inf), (-math.inf, -3)]),
+    Case(d.Truncated(d.Exponential(1), high=3), stats.truncexpon(3)),
+    table(d.Bernoulli(0.3), {0: 0.7, 1: 0.3}),
+    table(d.Bernoulli(1e-200), {0: 1, 1: 1e-200}),
+    table(d.Bernoulli(1), {1: 1}),
+    table(d.Bernoulli(0), {0: 1}),
+    table(d.Categorical([1, 2, 5]), {0: 1, 1: 2, 2: 5}),
+    table(d.Categorical([0, 1e-99, 1, 0, 1, 1e-99, 0]), {1: 1e-99, 2: 1, 4: 1, 5: 1e-99}),
+    Case(d.DiscreteUniform(-2, 3), stats.randint(-2, 4)),
+    table(d.DiscreteUniform(4.0, 4.0), {4: 1}),
+    by_tails(
+        d.Seed(),
+        stats.randint(0, 2**32),
+        lambda k: (k + 1) / 2**32,
+        lambda k: 1 - (k + 1) / 2**32,
+    ),
+    *(poisson(rate) for rate in [1e-9, 3, 20, 700, 1e9]),
+    table(d.Poisson(0), {0: 1}),
+    *(binomial(*p) for p in [(10, 0.3), (40, 0.9), (1030, 0.5), (10**9, 0.3), (10**9, 1e-8)]),
+    table(d.Binomial(7, 0), {0: 1}),
+    table(d.Binomial(7, 1), {7: 1}),
+    table(d.Binomial(0, 0.5), {0: 1}),
+    Case(d.Geometric(0.3), stats.geom(0.3)),
+    Case(d.Geometric(1e-6), stats.geom(1e-6)),
+    table(d.Geometric(1), {1: 1}),
+    *(negative_binomial(*p) for p in [(3, 0.4), (0.1, 0.01), (5000.5, 0.2)]),
+    table(d.NegativeBinomial(2, 1), {0: 1}),
+    table(d.Truncated(d.Poisson(2), 0.5, 3), {1: 2, 2: 2, 3: 4 / 3}),
+    table(d.Truncated(d.Categorical([1, 0, 1, 3, 0, 1]), 1, 4), {2: 1, 3: 3}),
+    table(d.Truncated(d.Bernoulli(0.5), low=1), {1: 1}),
+]
