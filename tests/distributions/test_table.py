@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pytest
+from distributions.references import CASES
 from scipy import special
 
-from distributions.references import CASES
 from lazymc import distributions as d
 
 pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case.dist.describe())

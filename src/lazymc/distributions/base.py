@@ -15,6 +15,8 @@ from lazymc.distributions.shapes import (
     has_nan,
     pick,
     plain,
+    rows,
+    shape_of,
     size_of,
     spread,
 )
@@ -119,39 +121,62 @@ class Distribution:
         """The log density or mass of each element of `x`, and -inf outside the support."""
         if self.whole_values:
             if self.is_many(x):
-                return np.asarray([self.log_prob(item) for item in x])
+                return np.asarray([self.log_prob(item) for item in rows(x)])
             return self.log_density_or_nan(x)
         if isinstance(x, NUMBER) and not self.batched():
             return self.log_density_or_nan(x)
         shape = common_shape((x, *self.parameters()))
-        xs, flat = spread(x, shape), self.spread_parameters(shape)
-        result = np.empty(size_of(shape))
-        for i in range(len(result)):
-            item = pick(xs, i)
-            log_density = self.element(flat, i).log_density(item)
-            result[i] = log_density if item == item else math.nan
-        return result.reshape(shape)
+        if compiled():
+            return self.log_densities_in_turn(x, shape)
+        return self.log_densities(x, shape)
 
     # --- What the language calls ---------------------------------------------------------------
 
     def log_likelihood(self, value: Any) -> float:
         """The summed log density of an observation; NaN if the observation holds a NaN."""
-        if isinstance(value, float) and not self.batched() and not self.whole_values:
-            return self.log_density(value) if value == value else math.nan
-        total = 0.0
-        if self.whole_values or (isinstance(value, (list, NUMBER)) and not self.batched()):
-            if not (self.is_many(value) if self.whole_values else isinstance(value, list)):
-                return self.log_density_or_nan(value)
-            for x in value:
-                total = add_in_any_order(total, self.log_likelihood(x))
-            return total
-        shape = () if isinstance(value, NUMBER) else as_numbers(value).shape
+        if self.whole_values:
+            if self.is_many(value):
+                return self.log_likelihood_of_each(value)
+            return self.log_density_or_nan(value)
+        if not self.batched():
+            if isinstance(value, NUMBER):
+                number = value if isinstance(value, float) else plain(value)
+                return self.log_density(number) if number == number else math.nan
+            if isinstance(value, list):
+                return self.log_likelihood_of_each(value)
+        shape = shape_of(value)
+        if not compiled():
+            return float(self.log_densities(value, shape).sum())
         xs, flat = spread(value, shape), self.spread_parameters(shape)
+        total = 0.0
         for i in range(size_of(shape)):
-            x = pick(xs, i)
-            log_density = self.element(flat, i).log_density(x)
-            total = add_in_any_order(total, log_density if x == x else math.nan)
+            total = add_in_any_order(total, self.element_log_density(flat, xs, i))
         return total
+
+    def log_likelihood_of_each(self, values: Any) -> float:
+        """The sum of `log_likelihood` over a sequence."""
+        total = 0.0
+        for value in rows(values):
+            total = add_in_any_order(total, self.log_likelihood(value))
+        return total
+
+    def log_densities(self, x: Any, shape: Any) -> Any:
+        """`log_densities_in_turn` for CPython, where a subclass may have a quicker way."""
+        return self.log_densities_in_turn(x, shape)
+
+    def log_densities_in_turn(self, x: Any, shape: Any) -> Any:
+        """The log density of each element of `shape`, to which `x` and the parameters broadcast."""
+        xs, flat = spread(x, shape), self.spread_parameters(shape)
+        result = np.empty(size_of(shape))
+        for i in range(len(result)):
+            result[i] = self.element_log_density(flat, xs, i)
+        return result.reshape(shape)
+
+    def element_log_density(self, flat: Any, xs: Any, index: int) -> float:
+        """The log density of one element of the spread values `xs`, or NaN if it is NaN."""
+        x = pick(xs, index)
+        log_density = self.element(flat, index).log_density(x)
+        return log_density if x == x else math.nan
 
     def log_density_or_nan(self, x: Any) -> float:
         """The log density at one value, or NaN if the value holds a NaN."""

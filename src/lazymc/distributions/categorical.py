@@ -27,12 +27,17 @@ def depth(value: Any) -> int:
     return 0
 
 
+def is_like(x: Any, value: Any) -> bool:
+    """Whether a sequence is one value like this one, rather than a sequence of none or more."""
+    return depth(x) <= depth(value) and (len(x) > 0 or len(value) == 0)
+
+
 def same(one: Any, other: Any) -> bool:
     """Whether two values are equal, taking lists, tuples and arrays alike."""
     if isinstance(one, tuple) and isinstance(other, tuple):
         return one == other
     if isinstance(one, SEQUENCE) and isinstance(other, SEQUENCE):
-        return len(one) == len(other) and all([same(a, b) for a, b in zip(one, other)])  # noqa: C419
+        return len(one) == len(other) == sum([int(same(a, b)) for a, b in zip(one, other)])
     return not (isinstance(one, SEQUENCE) or isinstance(other, SEQUENCE)) and bool(one == other)
 
 
@@ -68,7 +73,7 @@ class Categorical(Distribution):
             fail(f"expected a number, but found {brief(x)}", "give `Categorical` its `values`.")
         elif is_count(float(x)) and x < len(self.probs):
             weight += self.probs[int(x)]
-        return log_or_minus_inf(weight) - math.log(sum(self.probs))
+        return log_or_minus_inf(weight / sum(self.probs))
 
     def from_normal(self, z: float) -> int:
         probs = self.probs
@@ -104,7 +109,6 @@ class Categorical(Distribution):
     def is_many(self, x: Any) -> bool:
         if self.values is not None and isinstance(x, SEQUENCE):
             for value in self.values:
-                if isinstance(value, SEQUENCE):  # noqa: SIM102 (decided at compile time)
-                    if depth(value) >= depth(x) and (len(x) > 0 or len(value) == 0):
-                        return False
+                if isinstance(value, SEQUENCE) and is_like(x, value):
+                    return False
         return is_sequence(x)

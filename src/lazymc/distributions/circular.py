@@ -17,7 +17,7 @@ from lazymc.distributions.tails import (
     strictly_inside,
 )
 
-NODES, WEIGHTS = (tuple(row.tolist()) for row in np.polynomial.legendre.leggauss(24))
+NODES, WEIGHTS = (tuple(row.tolist()) for row in np.polynomial.legendre.leggauss(32))
 NEGLIGIBLE = 36.0  # a fall in log density after which the rest of a tail is lost in rounding
 
 

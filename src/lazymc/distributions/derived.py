@@ -11,7 +11,7 @@ from lazymc.compiler.primitives import compiled, text_code, with_fields
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.categorical import Categorical, check_weights
 from lazymc.distributions.parameters import Extended
-from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, is_sequence, shape_of
+from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
 from lazymc.distributions.tails import (
     clamp,
     log_add,
@@ -43,12 +43,16 @@ class Truncated(Distribution):
         return mix(TRUNCATED, self.dist.family)
 
     def check(self) -> None:
-        if not compiled() and not has_quantiles(self.dist):
-            self.refuse("`dist` must be a distribution of one number, with `from_normal`")
-        if self.dist.batched():
+        if self.inner().batched():
             self.check_elements()
         elif not (self.low <= self.high and self.log_mass() > -math.inf):
             self.refuse("it has no probability from `low` to `high`")
+
+    def inner(self) -> Any:
+        """`dist`, if it is a distribution that can be truncated."""
+        if not compiled() and not has_quantiles(self.dist):
+            self.refuse("`dist` must be a distribution of one number, with `from_normal`")
+        return self.dist
 
     def window(self) -> tuple[float, float]:
         """The coordinates of `dist` between which its values are kept."""
@@ -105,7 +109,7 @@ class Truncated(Distribution):
         return not single or self.dist.batched()
 
     def parameters(self) -> tuple[Any, ...]:
-        return (self.low, self.high, *self.dist.parameters())
+        return (self.low, self.high, *self.inner().parameters())
 
     def with_parameters(self, values: tuple[Any, ...]) -> "Truncated":
         dist = self.dist.with_parameters(values[2:])
@@ -210,7 +214,3 @@ class MixtureOf(Distribution):
         terms = self.log_terms(value)
         index = terms.index(max(terms))
         return [float(index), *self.components[index].decompose(value)]
-
-    def is_many(self, x: Any) -> bool:
-        first = self.components[0]
-        return bool(first.is_many(x)) if first.whole_values else is_sequence(x)

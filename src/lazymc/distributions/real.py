@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from scipy.special.cython_special import betaln, stdtr, stdtrit
 
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real
+from lazymc.distributions.shapes import broadcast
 from lazymc.distributions.tails import (
     HUGE,
     LOG_2,
@@ -15,6 +18,7 @@ from lazymc.distributions.tails import (
     LOG_SQRT_2PI,
     NEAR_HUGE,
     REMOTE,
+    TINY,
     clamp,
     exp_or_inf,
     log1p_square,
@@ -48,6 +52,15 @@ class Normal(Distribution):
     def to_normal(self, x: float) -> float:
         return float((x - self.mean) / self.sd)
 
+    def log_densities(self, x: Any, shape: Any) -> Any:
+        """Scale a standard normal, whose density NumPy can take whole."""
+        if type(self) is not Normal:  # a subclass may have another density
+            return super().log_densities(x, shape)
+        mean, sd = (broadcast(value, shape) for value in self.parameters())
+        with np.errstate(over="ignore"):
+            zs: Any = (broadcast(x, shape).astype(float) - mean) / sd
+            return Normal(0.0, 1.0).log_density(zs) - np.log(sd, dtype=float)
+
 
 @dataclass(frozen=True)
 class Cauchy(Distribution):
@@ -76,17 +89,16 @@ class StudentT(Distribution):
     scale: Positive = 1.0
 
     def log_density(self, x: float) -> float:
-        width = self.scale * math.sqrt(self.df)
-        log_area = math.log(width) + betaln(0.5 * self.df, 0.5)
-        return float(-0.5 * (self.df + 1.0) * log1p_square((x - self.loc) / width) - log_area)
+        ratio = (x - self.loc) / self.scale / math.sqrt(self.df)
+        log_area = math.log(self.scale) + 0.5 * math.log(self.df) + betaln(0.5 * self.df, 0.5)
+        return float(-0.5 * (self.df + 1.0) * log1p_square(ratio) - log_area)
 
     def from_normal(self, z: float) -> float:
-        if abs(z) < (8 if self.df > 0.5 else 1e-3) and self.df > 1e-3:
+        if abs(z) < 8 and self.df > 0.5:
             distance = -stdtrit(float(self.df), normal_cdf(-abs(z)))
         else:
-            log_ratio = self.log_ratio().from_normal(
-                log_normal_quantile(min(LOG_2 + log_normal_cdf(-abs(z)), -1e-17))
-            )
+            log_both_tails = min(LOG_2 + log_normal_cdf(-abs(z)), -TINY)
+            log_ratio = self.log_ratio().from_normal(log_normal_quantile(log_both_tails))
             distance = math.sqrt(self.df) * min(exp_or_inf(-0.5 * log_ratio), NEAR_HUGE)
         return place(distance, z, self.loc, self.scale)
 
@@ -99,7 +111,8 @@ class StudentT(Distribution):
         return math.copysign(log_normal_quantile(log_normal_cdf(both_tails) - LOG_2), x - self.loc)
 
     def resolves(self, x: float) -> bool:
-        return bool(abs(x - self.loc) < 1e-10 * NEAR_HUGE * min(self.scale, 1.0))
+        reach = 0.1 * NEAR_HUGE * min(self.scale, 1.0) * math.sqrt(min(self.df, 1.0))
+        return bool(abs(x - self.loc) < reach)
 
     def log_ratio(self) -> LogOddsBeta:
         """The distribution of log(df / t**2), which reaches where SciPy's t functions overflow."""

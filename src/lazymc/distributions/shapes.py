@@ -26,12 +26,19 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
 
 
+def rows(value: Any) -> Any:
+    """A sequence that iterates over its rows, which a data frame does not."""
+    if not compiled() and getattr(value, "ndim", 0) > 1:
+        return np.asanyarray(value)
+    return value
+
+
 def has_nan(value: Any) -> bool:
     """Whether a value is NaN, or is a sequence that holds one at any depth."""
     if isinstance(value, NUMBER):
         return bool(value != value)
     if is_sequence(value):
-        for item in value:
+        for item in rows(value):
             if has_nan(item):
                 return True
     return not compiled() and value is np.ma.masked
@@ -97,17 +104,24 @@ def common_shape(values: Any) -> Any:
         fail(f"the shapes {', '.join(map(str, shapes))} do not match")
 
 
-def spread(value: Any, shape: Any) -> Any:
-    """One number as it is; many as a flat sequence with an item for each element of `shape`."""
-    if value is None or isinstance(value, NUMBER):
-        return plain(value)
+def broadcast(value: Any, shape: Any) -> Any:
+    """A parameter or a value as an array of exactly this shape."""
     array = as_numbers(value)
     if not fits(array.shape, shape):
         fail(
             f"a parameter of shape {array.shape} does not match the shape {shape} of the value",
             "give each parameter one number, or one for each element.",
         )
-    flat = np.broadcast_to(array, shape).ravel()
+    if not compiled() and array.shape == shape:
+        return array  # `broadcast_to` is slow to find that out
+    return np.broadcast_to(array, shape)
+
+
+def spread(value: Any, shape: Any) -> Any:
+    """One number as it is; many as a flat sequence with an item for each element of `shape`."""
+    if value is None or isinstance(value, NUMBER):
+        return plain(value)
+    flat = broadcast(value, shape).ravel()
     if compiled():
         return flat
     return flat.tolist()

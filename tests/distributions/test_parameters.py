@@ -1,0 +1,167 @@
+"""Checks on parameters, broadcasting, and distributions that users write."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+from lazymc import distributions as d
+from lazymc.errors import ModelError
+
+INVALID = [
+    (lambda: d.Normal(0, -1), r"Normal\(mean=0, sd=-1\).*`sd` must be positive"),
+    (lambda: d.Normal(math.nan, 1), "`mean` must be a finite number"),
+    (lambda: d.Normal(0, np.float32(0)), "`sd` must be positive"),
+    (lambda: d.Normal([0, 1], [1, 0]), r"Normal\(mean=1, sd=0\)"),
+    (lambda: d.Normal([0, 1], [1, 1, 1]), "do not match"),
+    (lambda: d.Normal("0", 1), "expected a number"),
+    (lambda: d.Normal(None, 1), "needs numbers"),
+    (lambda: d.Uniform(1, 1), "`low` must be below `high`"),
+    (lambda: d.Uniform([0, 2], 1), r"Uniform\(low=2, high=1\)"),
+    (lambda: d.Flat(low=math.inf), "`low` must be below `high`"),
+    (lambda: d.Bernoulli(1.1), "between 0 and 1"),
+    (lambda: d.Binomial(2.5, 0.5), "whole number"),
+    (lambda: d.DiscreteUniform(3, 2), "must not be above"),
+    (lambda: d.DiscreteUniform(0, 2**60), r"2\*\*53"),
+    (lambda: d.Poisson(math.inf), "finite"),
+    (lambda: d.Geometric(0), "above 0"),
+    (lambda: d.NegativeBinomial(1, 0), "above 0"),
+    (lambda: d.Gamma(2), "exactly one"),
+    (lambda: d.Gamma(2, rate=1, scale=1), "exactly one"),
+    (lambda: d.Gamma([2, 3], scale=-1), "`scale` must be positive"),
+    (lambda: d.Categorical([]), "one or more"),
+    (lambda: d.Categorical(0.5), "expected a sequence"),
+    (lambda: d.Categorical(np.eye(2)), "flat sequence"),
+    (lambda: d.Categorical([0, 0]), "not all 0"),
+    (lambda: d.Categorical([2, -1]), "at least 0"),
+    (lambda: d.Categorical([1, math.nan]), "finite"),
+    (lambda: d.Categorical([1, 1], ["a"]), "same length"),
+    (lambda: d.Categorical([1, 1], {"a", "b"}), "no order"),
+    (lambda: d.Categorical([1, 1]).log_prob("a"), "its `values`"),
+    (lambda: d.Dirichlet([1, 0]), "positive"),
+    (lambda: d.Dirichlet(3), "flat sequence"),
+    (lambda: d.Multinomial([1, 2], [1, 1]), "one whole number"),
+    (lambda: d.MultivariateNormal([0, 0], np.eye(3)), r"shape \(2, 2\)"),
+    (lambda: d.MultivariateNormal([0, math.nan], np.eye(2)), "finite"),
+    (lambda: d.MultivariateNormal([0, 0], [[1, 0], [0.5, 1]]), "symmetric"),
+    (lambda: d.MultivariateNormal([0, 0], [[1, 2], [2, 1]]), "positive definite"),
+    (lambda: d.Truncated(d.Exponential(1), -2, -1), "no probability"),
+    (lambda: d.Truncated(d.Poisson(1), 0.2, 0.8), "no probability"),
+    (lambda: d.Truncated(d.Uniform(0, [2, 1]), low=1.5), "no probability"),
+    (lambda: d.Truncated(d.Dirichlet([1, 1]), 0, 1), "one number"),
+    (lambda: d.Truncated(3, [0, 1], 2), "one number"),
+    (lambda: d.MixtureOf([]), "one or more distributions"),
+    (lambda: d.MixtureOf([0.5, 0.5], [d.Seed(), d.Seed()]), "one or more distributions"),
+    (lambda: d.MixtureOf([d.Seed()], [1, 1]), "same length"),
+    (lambda: d.Normal([0, 1], 1).log_likelihood(0.5), "does not match"),
+    (lambda: d.Poisson([1, 2]).log_likelihood([[1], [2]]), "does not match"),
+    (lambda: d.Normal(0, 1).log_likelihood((1, None)), "position 1"),
+    (lambda: d.Normal(0, 1).log_likelihood(np.ma.array([1, 2], mask=[0, 1])), "masked"),
+]
+
+
+@pytest.mark.parametrize("make, message", INVALID)
+def test_bad_input_names_the_line(make, message):
+    with pytest.raises(ModelError, match=message) as error:
+        make()
+    assert str(error.value).startswith(f"test_parameters.py:{make.__code__.co_firstlineno}:")
+
+
+@pytest.mark.parametrize(
+    "make, scipy",
+    [
+        (d.Normal, stats.norm),
+        (lambda a, b: d.Gamma(a, scale=b), lambda a, b: stats.gamma(a, scale=b)),
+        (
+            lambda a, b: d.Truncated(d.Normal(a, 1), high=b),
+            lambda a, b: stats.truncnorm(-math.inf, b - a, a),
+        ),
+    ],
+)
+def test_parameters_broadcast(make, scipy):
+    a, b = np.array([[1.0], [2.0]]), np.array([3, 4, 5])
+    xs = np.arange(1, 7).reshape(2, 3) / 3
+    assert make(a, b.tolist()).log_prob(0.5) == pytest.approx(scipy(a, b).logpdf(0.5))
+    assert make(a, 3).log_likelihood(xs) == pytest.approx(scipy(a, 3).logpdf(xs).sum())
+    column = pd.Series(xs[0], index=[9, 8, 7])
+    assert make(1, b).log_likelihood(column) == pytest.approx(scipy(1, b).logpdf(xs[0]).sum())
+
+
+def test_narrow_numpy_types_are_widened():
+    expected = d.Normal(3, 2).log_prob(1)
+    for kind in (np.uint8, np.float32, np.array):
+        dist = d.Normal(kind(3), kind(2))
+        assert dist.log_prob(kind(1)) == dist.log_likelihood(kind(1)) == expected
+        assert dist.log_prob(kind([1])) == pytest.approx([expected], rel=1e-15)
+        assert dist.from_normal(0.1) == 3.2
+
+
+def test_truncations_of_different_families_do_not_share_choices():
+    assert d.Truncated(d.Normal(0, 1), 1).family != d.Truncated(d.Poisson(1), 1).family
+
+
+@pytest.mark.parametrize("dist", [d.Beta(0.001, 0.001), d.Gamma(0.001, rate=1), d.StudentT(0.001)])
+def test_values_that_many_coordinates_round_to_do_not_resolve(dist):
+    xs = [dist.from_normal(z) for z in np.linspace(-3, 3, 200).tolist()]
+    shared = {x for x in xs if xs.count(x) > 1}
+    assert shared
+    assert not any(map(dist.resolves, shared))
+    assert dist.resolves(0.5)
+
+
+def test_the_quick_ways_to_a_count_agree_at_the_edges_of_its_cell():
+    rng = np.random.default_rng(3)
+    for _ in range(1000):
+        n, p = int(10 ** rng.uniform(0, 5)), rng.uniform(0.01, 0.99)
+        for dist in (d.Poisson(n * p), d.Binomial(n, p), d.NegativeBinomial(n / 7, p)):
+            count = dist.from_normal(2 * rng.normal())
+            edge = dist.to_normal(count)
+            if edge < math.inf:
+                assert dist.from_normal(edge - 1e-8) == count
+                assert dist.from_normal(edge + 1e-8) == count + 1
+
+
+@dataclass(frozen=True)
+class Die(d.Distribution):
+    sides: "d.Count"
+    bonus: "d.Integer | None" = None
+    discrete: ClassVar[bool] = True
+
+    def log_prob(self, x):
+        return -math.log(self.sides) if 1 <= x <= self.sides and x % 1 == 0 else -math.inf
+
+    def from_normal(self, z):
+        return max(math.ceil(self.sides * special.ndtr(z)), 1)
+
+
+def test_a_users_distribution_gets_checks_arrays_and_an_inverse():
+    assert Die([2, 4]).log_prob(3).tolist() == [-math.inf, -math.log(4)]
+    expected = special.ndtri([0, 0.25, 0.5, 0.75, 1])
+    assert [Die(4).to_normal(k) for k in range(5)] == pytest.approx(expected, abs=1e-14)
+    assert d.Truncated(Die(6), low=5).log_prob(6) == pytest.approx(math.log(0.5))
+    for arguments in [(2.5,), (2, 0.5)]:
+        with pytest.raises(ModelError, match="whole number"):
+            Die(*arguments)
+
+
+DOCS = (Path(__file__).parents[2] / "docs" / "distributions.md").read_text(encoding="utf-8")
+
+
+def test_the_docs_cover_every_name():
+    assert [name for name in d.__all__ if f"`{name}" not in DOCS] == []
+
+
+def test_the_documented_distribution_is_right():
+    source = re.search(r"```python\n(import math.*?)```", DOCS, re.DOTALL)[1]
+    scope = {"__name__": __name__}
+    exec(source.replace("from lazymc import", "from lazymc.distributions import"), scope)
+    dist, scipy = scope["Pareto"](3, 2), stats.pareto(3, scale=2)
+    assert dist.log_prob([1, 2, 5]) == pytest.approx(scipy.logpdf([1, 2, 5]))
+    assert dist.from_normal(20.0) == pytest.approx(scipy.isf(special.ndtr(-20)))
+    assert dist.to_normal(dist.from_normal(-1.5)) == pytest.approx(-1.5)
