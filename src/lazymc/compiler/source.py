@@ -31,7 +31,9 @@ def is_library(code: CodeType, scope: dict[str, Any]) -> bool:
     name = code.co_filename
     if is_ours(name) or not (name.startswith((*INSTALLED, "<frozen")) or "site-packages" in name):
         return False
-    owners = (getattr(x, "__module__", None) or getattr(x, "__name__", "") for x in functions(scope))
+    owners = (
+        getattr(x, "__module__", None) or getattr(x, "__name__", "") for x in functions(scope)
+    )
     return not any(str(owner).partition(".")[0] == "lazymc" for owner in owners)
 
 

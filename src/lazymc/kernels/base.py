@@ -29,7 +29,13 @@ class Kernel:
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
         """The counts for each move within this kernel, given its own. Not compiled."""
-        return [(repr(self) if dataclasses.is_dataclass(self) else type(self).__name__, proposed, accepted)]
+        return [
+            (
+                repr(self) if dataclasses.is_dataclass(self) else type(self).__name__,
+                proposed,
+                accepted,
+            )
+        ]
 
 
 def require(ok: bool, kernel: str, name: str, value: object, wanted: str) -> None:

@@ -1,0 +1,271 @@
+"""The LLVM for a function: its blocks, its calls and, for a generator, its frame.
+
+A function that can fail returns one more bool. The reason is in the context.
+"""
+
+from typing import TYPE_CHECKING
+
+from lazymc.compiler.backend.assembler import LLVM, Assembler, Words, typed
+from lazymc.compiler.backend.instructions import LOWERINGS, tick
+from lazymc.compiler.ir import Block, Function, Instr, Value
+from lazymc.compiler.layout import ABANDONED, SIGNALLED, Context, words
+from lazymc.compiler.types import BOOL, Const, Type
+
+if TYPE_CHECKING:
+    from lazymc.compiler.backend.module import Module
+
+INLINED = 24  # straight-line functions of up to this many instructions never reach LLVM
+
+
+def in_order(function: Function) -> list[Block]:
+    """The blocks, each after those that define its values."""
+    done: dict[Block, None] = {}
+    seen = {function.blocks[0]}
+    stack = [(function.blocks[0], list(function.blocks[0].successors))]
+    while stack:
+        waiting = stack[-1][1]
+        if not waiting:
+            done[stack.pop()[0]] = None
+        elif (following := waiting.pop()) not in seen:
+            seen.add(following)
+            stack.append((following, list(following.successors)))
+    return list(reversed(done))
+
+
+def frame_of(function: Function) -> tuple[dict[Value, int], int]:
+    """Where a generator keeps each value that outlives its block, and the size of its frame.
+
+    The frame starts with the number of the block to resume at, and the value last yielded.
+    """
+    frame: dict[Value, int] = {}
+    size = 1 + len(words(function.result.type))
+    for block in function.blocks:
+        own = {instr.result for instr in block.instrs}
+        foreign = [arg for instr in block.instrs for arg in instr.args if arg not in own]
+        for value in block.params + foreign:
+            if value not in frame:
+                frame[value] = size
+                size += len(words(value.type))
+    return frame, size
+
+
+def returned_kinds(function: Function) -> str:
+    return "b" if function.generator else words(function.result.type)
+
+
+def aggregate(kinds: str) -> str:
+    return "{" + ", ".join(LLVM[kind] for kind in kinds) + "}"
+
+
+class Emitter(Assembler):
+    """Writes one function."""
+
+    def __init__(self, module: "Module", function: Function) -> None:
+        super().__init__(module)
+        self.function = function
+        self.values: dict[Value, Words] = {}
+        self.frame = frame_of(function)[0] if function.generator else {}
+        self.blocks = {block: f"b{i}" for i, block in enumerate(in_order(function))}
+        self.incoming: dict[Block, list[tuple[Words, str]]] = {block: [] for block in self.blocks}
+        self.returns: list[tuple[Words, str]] = []
+        self.resumptions: list[Block] = [function.blocks[0]]
+        self.reserved = 0
+        self.inlining = [function]
+
+    def operand(self, value: Value, to: Type | None = None) -> Words:
+        """The words of a value, converted to a type if one is given."""
+        if isinstance(value.type, Const):
+            found = []
+        elif value in self.values:
+            found = self.values[value]
+        else:
+            found = self.load("%frame", self.frame[value], words(value.type), "frame")
+            self.values[value] = found
+        return self.convert(found, value.type, to) if to else found
+
+    def reserve(self, size: int) -> str:
+        """Room on the stack, for the length of one instruction."""
+        self.reserved = max(self.reserved, size)
+        return "%reserved"
+
+    def run(self, instrs: list[Instr]) -> None:
+        for instr in instrs:
+            lowering = LOWERINGS.get(instr.op)
+            result = (
+                lowering(self, instr) if lowering else getattr(self, instr.op + "_op")(instr)
+            ) or []
+            self.values[instr.result] = result
+            if instr.result in self.frame:
+                kinds = words(instr.result.type)
+                self.store("%frame", self.frame[instr.result], kinds, result, "frame")
+
+    # --- Calls ---------------------------------------------------------------------------------
+
+    def arguments(self, instr: Instr) -> list[Words]:
+        return [self.operand(arg, of) for arg, of in zip(instr.args, instr.detail.params)]
+
+    def invoke(self, callee: Function, operands: Words) -> tuple[Words, str | None]:
+        """Call a function. Returns its result, and whether it succeeded if it may not."""
+        symbol, can_fail = self.module.symbol(callee)
+        kinds = "p" if callee.generator else "".join(map(words, callee.params))
+        returned = returned_kinds(callee) + "b" * can_fail
+        arguments = ", ".join(["ptr %ctx", *typed(kinds, operands)])
+        whole = self.let(f"call fastcc {aggregate(returned)} {symbol}({arguments})")
+        parts = [
+            self.let(f"extractvalue {aggregate(returned)} {whole}, {i}")
+            for i in range(len(returned))
+        ]
+        return (parts[:-1], parts[-1]) if can_fail else (parts, None)
+
+    def invoke_or_fail(self, callee: Function, operands: Words) -> Words:
+        result, succeeded = self.invoke(callee, operands)
+        if succeeded:
+            self.require(succeeded, "fail")
+        return result
+
+    def call_op(self, instr: Instr) -> Words:
+        callee, arguments = instr.detail, self.arguments(instr)
+        (block, *others), last = callee.blocks, callee.blocks[0].instrs[-1]
+        if others or last.op != "return" or len(block.instrs) > INLINED or callee in self.inlining:
+            return self.invoke_or_fail(callee, [word for value in arguments for word in value])
+        self.values.update(zip(block.params, arguments))
+        self.inlining.append(callee)
+        self.run(block.instrs[:-1])
+        self.inlining.pop()
+        return self.operand(last.args[0], callee.result.type)
+
+    def attempt_op(self, instr: Instr) -> Words:
+        operands = [word for value in self.arguments(instr) for word in value]
+        _, succeeded = self.invoke(instr.detail, operands)
+        if succeeded is None:
+            return ["true"]
+        signalled = self.let(f"icmp eq i64 {self.get(Context.STATUS, 'q')}, {SIGNALLED}")
+        self.require(self.let(f"or i1 {succeeded}, {signalled}"), "fail")
+        return [succeeded]
+
+    def start_op(self, instr: Instr) -> Words:
+        arguments, (frame, size) = self.arguments(instr), frame_of(instr.detail)
+        made = self.allocate(size)
+        self.store(made, 0, "q", ["0"], "frame")
+        for param, value in zip(instr.detail.blocks[0].params, arguments):
+            self.store(made, frame[param], words(param.type), value, "frame")
+        return [made]
+
+    def resume_op(self, instr: Instr) -> Words:
+        return self.invoke_or_fail(instr.detail, self.operand(instr.args[0]))
+
+    def yielded_op(self, instr: Instr) -> Words:
+        return self.load(self.operand(instr.args[0])[0], 1, words(instr.result.type), "frame")
+
+    # --- Terminators ---------------------------------------------------------------------------
+
+    def jump_op(self, instr: Instr) -> None:
+        (target,) = instr.detail
+        values = [self.operand(arg, param.type) for arg, param in zip(instr.args, target.params)]
+        if self.function.generator:
+            for param, value in zip(target.params, values):
+                self.store("%frame", self.frame[param], words(param.type), value, "frame")
+        self.incoming[target].append(([word for value in values for word in value], self.label))
+        self.do(f"br label %{self.blocks[target]}")
+
+    def branch_op(self, instr: Instr) -> None:
+        yes, no = (self.blocks[block] for block in instr.detail)
+        self.do(f"br i1 {self.operand(instr.args[0], BOOL)[0]}, label %{yes}, label %{no}")
+
+    def leave(self, result: Words) -> None:
+        self.returns.append((result, self.label))
+        self.do("br label %exit")
+
+    def return_op(self, instr: Instr) -> None:
+        if self.function.generator:
+            self.store("%frame", 0, "q", ["-1"], "frame")
+            self.leave(["false"])
+        else:
+            self.leave(self.operand(instr.args[0], self.function.result.type))
+
+    def yield_op(self, instr: Instr) -> None:
+        of = self.function.result.type
+        state = [str(len(self.resumptions)), *self.operand(instr.args[0], of)]
+        self.resumptions.append(instr.detail[0])
+        self.store("%frame", 0, "q" + words(of), state, "frame")
+        self.leave(["true"])
+
+    def abandon_op(self, instr: Instr) -> None:
+        self.can_fail = True
+        self.do("br label %abandon")
+
+    def signal_op(self, instr: Instr) -> None:
+        self.can_fail = True
+        self.put(Context.STATUS, "q", str(SIGNALLED))
+        self.do("br label %fail")
+
+    # --- The whole -----------------------------------------------------------------------------
+
+    def text(self) -> str:
+        """The definition, with `@SELF` for its name."""
+        function, entry = self.function, self.function.blocks[0]
+        phis = {}
+        for block, label in self.blocks.items():
+            if function.generator:
+                self.values.clear()
+            else:
+                for param in block.params:
+                    self.values[param] = [f"%{self.name()}" for _ in words(param.type)]
+            self.start(label)
+            phis[block] = len(self.lines) - 1
+            self.run(block.instrs)
+        params = ["ptr %frame"]
+        if not function.generator:
+            params = [x for p in entry.params for x in typed(words(p.type), self.values[p])]
+            for block in list(self.blocks)[1:]:
+                names = [word for param in block.params for word in self.values[param]]
+                kinds = "".join(words(param.type) for param in block.params)
+                self.lines[phis[block]] += self.phis(names, kinds, self.incoming[block])
+        body, self.lines = self.lines, []
+        self.prologue()
+        self.lines += body
+        returned = self.epilogue()
+        head = f"define internal fastcc {returned} @SELF({', '.join(['ptr %ctx', *params])})"
+        return "\n".join([head + " nounwind {", *self.lines, "}"])
+
+    def phis(self, names: Words, kinds: str, incoming: list[tuple[Words, str]]) -> str:
+        return "".join(
+            f"\n{name} = phi {LLVM[kind]} " + ", ".join(f"[{w[i]}, %{end}]" for w, end in incoming)
+            for i, (name, kind) in enumerate(zip(names, kinds))
+        )
+
+    def prologue(self) -> None:
+        self.start("entry")
+        if self.reserved:
+            self.do(f"%reserved = alloca i64, i64 {self.reserved}")
+        if self.function in self.module.recursive:
+            here = self.let(f"call ptr {self.module.external('llvm.stacksave.p0', 'ptr', [])}()")
+            self.require(self.let(f"icmp ugt ptr {here}, {self.get(Context.STACK_LIMIT, 'p')}"))
+            tick(self)
+        if not self.function.generator:
+            self.do("br label %b0")
+            return
+        (state,) = self.load("%frame", 0, "q", "frame")
+        table = (f"i64 {i}, label %{self.blocks[x]}" for i, x in enumerate(self.resumptions))
+        self.do(f"switch i64 {state}, label %finished [{' '.join(table)}]")
+        self.start("finished")
+        self.leave(["false"])
+
+    def epilogue(self) -> str:
+        """The blocks that leave the function. Returns the type of what they return."""
+        kinds, returns = returned_kinds(self.function), self.returns
+        if self.can_fail:
+            self.start("abandon")
+            self.put(Context.STATUS, "q", str(ABANDONED))
+            self.do("br label %fail\nfail:\nbr label %exit")
+            returns = [([*result, "true"], label) for result, label in returns]
+            returns.append((["poison"] * len(kinds) + ["false"], "fail"))
+            kinds += "b"
+        names = [f"%{self.name()}" for _ in kinds]
+        self.do("exit:" + self.phis(names, kinds, returns) if returns else "exit:\nunreachable")
+        whole = "poison"
+        if returns:
+            for i, operand in enumerate(typed(kinds, names)):
+                whole = self.let(f"insertvalue {aggregate(kinds)} {whole}, {operand}, {i}")
+            self.do(f"ret {aggregate(kinds)} {whole}")
+        return aggregate(kinds)

@@ -1,0 +1,65 @@
+"""Optimises LLVM text, and loads the machine code."""
+
+import ctypes
+import functools
+import itertools
+import re
+import threading
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from lazymc.compiler.backend.cache import cached
+from lazymc.compiler.special import special_address
+
+_lock = threading.Lock()
+_numbers = itertools.count()
+
+
+@functools.cache
+def host() -> tuple[str, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return (
+        llvm.get_process_triple(),
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+    )
+
+
+def target_machine() -> Any:
+    triple, cpu, features = host()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, 2, "pic", "small", jit=True)
+
+
+@functools.cache
+def engine() -> Any:
+    return llvm.create_lljit_compiler(target_machine())
+
+
+def optimised(text: str) -> Any:
+    """The parsed module, after LLVM's standard passes."""
+    machine = target_machine()
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = host()[0], str(machine.target_data)
+    module.verify()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+class MachineCode:
+    """A loaded module. It is unloaded when this object is dropped."""
+
+    def __init__(self, text: str) -> None:
+        with _lock:
+            key = "\n".join([llvmlite.__version__, *host(), text])
+            image = cached(key, lambda: target_machine().emit_object(optimised(text)))
+            library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+            for name in re.findall(r"^declare \S+ @special\.(\w+)", text, re.MULTILINE):
+                library.import_symbol(f"special.{name}", special_address(name))
+            self.library = library.export_symbol("entry").link(engine(), f"unit{next(_numbers)}")
+        self.address: int = self.library["entry"]
+        self.entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(self.address)

@@ -1,0 +1,235 @@
+"""Instances of classes: making them, reading and setting their attributes, testing their class."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.frontend import callouts, calls, numbers, operators
+from lazymc.compiler.frontend.builder import Builder, literal
+from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute
+from lazymc.compiler.ir import NOTHING, Value
+from lazymc.compiler.signatures import first_type, has_generated_init, struct_fields
+from lazymc.compiler.types import (
+    BOOL,
+    NEVER,
+    NUM,
+    OPAQUE,
+    SCALARS,
+    UNBOUND,
+    Const,
+    Object,
+    Struct,
+    Type,
+    Union,
+    members_of,
+    widened,
+)
+
+OURS = ("lazymc", "math", "numpy", "scipy", "builtins", "operator", "itertools", "functools")
+
+
+def construct(b: Builder, cls: type, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+    """`cls(*args, **kwargs)`."""
+    names = struct_fields(cls)
+    if names is None and not has_generated_init(cls):
+        if cls.__new__ is not object.__new__ or inspect.isabstract(cls):  # type: ignore[comparison-overlap]
+            b.unsupported(f"the class `{cls.__name__}`, which defines `__new__` or is abstract")
+        made = new_instance(b, cls)
+        if cls.__init__ is not object.__init__ or args or kwargs:  # type: ignore[misc]
+            calls.call(b, literal(cls.__init__), [made, *args], kwargs)  # type: ignore[misc]
+        return made
+    node, given = b.node, field_values(b, cls, args, kwargs)
+    b.node = node
+    if names is not None:
+        made = b.struct(cls, names, [b.convert(given[n], widened(given[n].type)) for n in names])
+    else:
+        made = new_instance(b, cls)
+        for name, value in given.items():
+            b.store(made, name, value)
+    if hasattr(cls, "__post_init__") and not issubclass(cls, tuple):
+        calls.call(b, literal(cls.__post_init__), [made])
+    return made
+
+
+@functools.cache
+def constructor(cls: type) -> inspect.Signature:
+    return inspect.signature(cls)
+
+
+def field_values(
+    b: Builder, cls: type, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> dict[str, Value]:
+    """The value of each field of a new dataclass or named tuple."""
+    try:
+        given = constructor(cls).bind(*args, **kwargs).arguments
+    except TypeError:
+        b.abandon()
+    ours = cls.__module__.startswith("lazymc.")
+    if issubclass(cls, tuple):
+        defaults = dict(cls._field_defaults)  # type: ignore[attr-defined]
+    else:
+        fields = dataclasses.fields(cls)
+        if given.keys() - {field.name for field in fields}:
+            b.unsupported("a dataclass with an `InitVar`")
+        defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+        node = b.node
+        for field in fields:
+            if field.name not in given and field.default_factory is not dataclasses.MISSING:
+                b.node = (node, field.name)  # type: ignore[assignment]
+                given[field.name] = calls.call(b, literal(field.default_factory), [])
+    for name in defaults:
+        if name not in given:
+            get = functools.partial(defaults.get, name)
+            given[name] = calls.from_python(b, (cls, name), get, ours)
+    return given
+
+
+def new_instance(b: Builder, cls: type) -> Value:
+    """`object.__new__(cls)`."""
+    return b.emit("new", [], b.object_type(cls, first_type(cls)))
+
+
+def get_attribute(b: Builder, owner: Value, name: str) -> Value:
+    """`owner.name`."""
+    of = owner.type
+    if isinstance(of, Union):
+        return b.split(owner, lambda one: get_attribute(b, one, name))
+    if of is OPAQUE:
+        return callouts.call(b, literal(getattr), [owner, literal(name)])
+    if isinstance(of, Const) and not of.scalar:
+        return constant_attribute(b, owner, of.value, name)
+    if isinstance(of, Struct) and of.kind is super:
+        above, instance = b.fields(owner)
+        assert isinstance(above.type, Const)
+        return bound_attribute(
+            b, instance, name, find_attribute(instance.type, name, above.type.value)
+        )
+    if isinstance(of, Struct) and of.kind is not dict and name in of.names:
+        return b.field(owner, of.names.index(name))
+    if name == "__class__":
+        return literal(class_of(of))
+    found = calls.class_attribute(b, of, name)
+    if not isinstance(of, Object) or isinstance(found, (property, FunctionType)):
+        return bound_attribute(b, owner, name, found)
+    if found is MISSING or isinstance(found, MemberDescriptorType):
+        return b.bound(b.load(owner, name))
+    held = b.read(of.slot(name))
+    if held in (NEVER, UNBOUND):
+        return bound_attribute(b, owner, name, found)
+    value = b.load(owner, name)
+    unset = b.holds(value, [member for member in members_of(held) if member is UNBOUND])
+    return b.choose(unset, lambda: bound_attribute(b, owner, name, found), lambda: b.bound(value))
+
+
+def constant_attribute(b: Builder, owner: Value, target: Any, name: str) -> Value:
+    """An attribute of a module, class or other constant."""
+    if isinstance(target, ContextVar):
+        return calls.bind_method(b, literal(getattr(ContextVar, name)), owner)
+    home = target.__name__ if isinstance(target, ModuleType) else getattr(target, "__module__", "")
+    ours = str(home).partition(".")[0] in OURS
+    return calls.from_python(b, (id(target), name), lambda: getattr(target, name), ours)
+
+
+def bound_attribute(b: Builder, owner: Value, name: str, found: Any) -> Value:
+    """What an instance makes of something that its class has."""
+    cls = class_of(owner.type)
+    if found is MISSING:
+        b.abandon()
+    if isinstance(found, property):
+        value = calls.call(b, literal(found.fget), [owner])
+        if value.type is not operators.DECLINED:
+            return value
+    elif isinstance(found, functools.cached_property):
+        return calls.call(b, literal(found.func), [owner])
+    elif isinstance(found, staticmethod):
+        return literal(found.__func__)
+    elif isinstance(found, classmethod):
+        return calls.bind_method(b, literal(found.__func__), literal(cls))
+    elif isinstance(found, FunctionType) or (callable(found) and hasattr(found, "__get__")):
+        return calls.bind_method(b, literal(found), owner)
+    elif not hasattr(found, "__get__"):
+        holder = next(base for base in cls.__mro__ if name in vars(base))
+        ours = holder.__module__.startswith("lazymc.")
+        return calls.from_python(b, (id(holder), name), lambda: getattr(holder, name), ours)
+    return callouts.call(b, literal(getattr), [owner, literal(name)])
+
+
+def set_attribute(b: Builder, owner: Value, name: str, value: Value, raw: bool = False) -> Value:
+    """`owner.name = value`; if `raw`, as `object.__setattr__` does it."""
+    of = owner.type
+    if isinstance(of, Union):
+        return b.split(owner, lambda one: set_attribute(b, one, name, value, raw))
+    if of is OPAQUE:
+        return callouts.call(b, literal(setattr), [owner, literal(name), value])
+    if isinstance(of, Const) and isinstance(of.value, (type, ModuleType, FunctionType)):
+        b.unsupported("setting an attribute of a class, module or function")
+    found = find_attribute(of, name)
+    if isinstance(found, property) and found.fset:
+        return calls.call(b, literal(found.fset), [owner, value])
+    if not isinstance(of, Object) or isinstance(found, property):
+        b.abandon()
+    if isinstance(found, FunctionType) or (
+        not raw and isinstance(of.cls.__setattr__, FunctionType)
+    ):
+        b.unsupported(f"setting `{name}`, which its class handles or defines as a method")
+    b.store(owner, name, value)
+    return NOTHING
+
+
+def is_instance(of: Type, classes: Any) -> bool | None:
+    """Whether values of a type are instances of some classes; None if that depends."""
+    if isinstance(of, Const):
+        return isinstance(of.value, classes)
+    if of is OPAQUE:
+        asked = classes if isinstance(classes, tuple) else (classes,)
+        native = (FunctionType, *SCALARS)  # these are never held by a handle, or may as well not be
+        return False if all(c in native or is_numpy_scalar(c) for c in asked) else None
+    if of is NUM:
+        answers = {issubclass(cls, classes) for cls in (bool, int, float)}
+        return answers.pop() if len(answers) == 1 else None
+    cls = class_of(of)
+    return issubclass(getattr(cls, "stands_for", cls), classes)
+
+
+def is_numpy_scalar(cls: Any) -> bool:
+    return isinstance(cls, type) and issubclass(cls, np.generic)
+
+
+def test_instance(b: Builder, value: Value, classes: Any) -> Value:
+    """`isinstance(value, classes)`."""
+    members = members_of(value.type)
+    answers = [is_instance(member, classes) for member in members]
+    if None not in answers:
+        return b.holds(value, [member for member, yes in zip(members, answers) if yes])
+    if isinstance(value.type, Union):
+        return b.split(value, lambda one: test_instance(b, one, classes))
+    if value.type is OPAQUE:
+        return callouts.call(b, literal(isinstance), [value, literal(classes)], returns=BOOL)
+    # A whole number could be an int or a float in CPython, and 0 and 1 could be bools.
+    doubtful = numbers.is_whole(b, value)
+    if issubclass(int, classes) == issubclass(float, classes):
+        either = [numbers.compare(b, "eq", value, literal(x)) for x in (0, 1)]
+        doubtful = b.machine("or", BOOL, *either)
+    b.require(operators.negation(b, doubtful))
+    return literal(issubclass(float, classes))
+
+
+def has_attribute(b: Builder, owner: Value, name: str) -> Value:
+    """`hasattr(owner, name)`, for an owner that is not a union."""
+    of = owner.type
+    if of is OPAQUE:
+        return callouts.call(b, literal(hasattr), [owner, literal(name)], returns=BOOL)
+    if isinstance(of, Const):
+        return literal(hasattr(of.value, name))
+    if find_attribute(of, name) is not MISSING:
+        return literal(True)
+    if isinstance(of, Object) and (held := b.read(of.slot(name))) is not NEVER:
+        present = [member for member in members_of(held) if member is not UNBOUND]
+        return b.holds(b.load(owner, name), present)
+    return literal(isinstance(of, Struct) and of.kind is not dict and name in of.names)

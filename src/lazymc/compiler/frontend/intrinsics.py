@@ -1,0 +1,328 @@
+"""The functions that the compiler knows itself. All others are Python, in `library`."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler import primitives, source
+from lazymc.compiler.frontend import callouts, calls, instances, numbers, operators
+from lazymc.compiler.frontend.builder import UNKNOWN, Builder, Unreachable, known, literal
+from lazymc.compiler.frontend.classes import class_of
+from lazymc.compiler.frontend.routine import Routine, routine_of
+from lazymc.compiler.ir import NOTHING, Value
+from lazymc.compiler.library import intrinsics as native
+from lazymc.compiler.library import iteration
+from lazymc.compiler.signatures import PARTIAL
+from lazymc.compiler.types import (
+    ADDRESS,
+    BOOL,
+    FLOAT,
+    INT,
+    NEVER,
+    NUM,
+    OPAQUE,
+    POINTERS,
+    SCALARS,
+    Buffer,
+    Const,
+    Slot,
+    Struct,
+    Type,
+    const,
+    struct,
+    widened,
+)
+
+Intrinsic = Callable[..., Value]
+TABLE: dict[int, Intrinsic] = {}  # by the identity of the function
+
+
+def define(*functions: object, split: bool = False) -> Callable[[Intrinsic], Intrinsic]:
+    """Give functions a meaning. With `split`, its first argument is never a union."""
+
+    def register(meaning: Intrinsic) -> Intrinsic:
+        def each(b: Builder, first: Value, *args: Value, **kwargs: Value) -> Value:
+            return b.split(first, lambda one: meaning(b, one, *args, **kwargs))
+
+        TABLE.update(dict.fromkeys(map(id, functions), each if split else meaning))
+        return meaning
+
+    return register
+
+
+def constant(b: Builder, value: Value, what: str) -> Any:
+    found = known(value)
+    return b.unsupported(f"{what} that is not known beforehand") if found is UNKNOWN else found
+
+
+def question(function: object, answer: Callable[[Type], object]) -> None:
+    """Define a function whose result follows from the type of its argument."""
+    define(function, split=True)(lambda b, value: calls.from_constant(b, answer(value.type)))
+
+
+question(native.is_fixed, operators.is_tuple)
+question(native.is_opaque, lambda of: of is OPAQUE)
+question(native.is_known, lambda of: known(Value(of)) is not UNKNOWN)
+question(native.may_be_int, lambda of: of is NUM)
+question(native.item_class, lambda of: of.item.cls)  # type: ignore[attr-defined]
+question(dataclasses.is_dataclass, lambda of: dataclasses.is_dataclass(class_of(of)))
+question(callable, lambda of: any("__call__" in vars(cls) for cls in class_of(of).__mro__))
+define(primitives.compiled)(lambda b: literal(True))
+define(native.field_names, split=True)(lambda b, x: b.tuple([literal(n) for n in x.type.names]))
+define(native.fixed_range)(lambda b, n: b.tuple([literal(i) for i in range(known(n))]))
+define(native.index, split=True)(lambda b, x: x if type(known(x)) is int else numbers.as_int(b, x))
+define(native.iterable)(lambda b, value: operators.iterable(b, value))
+define(native.progress)(lambda b: b.emit("progress", []))
+define(native.writable)(lambda b, items: b.emit("writable", [items], BOOL))
+define(native.new)(lambda b, cls: b.emit("new", [], b.object_type(known(cls))))
+define(MethodType)(lambda b, function, owner: calls.bind_method(b, function, owner))
+define(super)(lambda b, cls, owner: b.struct(super, ("cls", "owner"), [cls, owner]))
+define(object.__new__)(lambda b, cls: instances.new_instance(b, constant(b, cls, "a class")))
+define(object.__init__)(lambda b, owner: NOTHING)
+
+
+@define(native.require)
+def require(b: Builder, condition: Value) -> Value:
+    b.require(operators.truth(b, condition))
+    return NOTHING
+
+
+@define(native.machine)
+def machine(b: Builder, name: Value, result: Value, *args: Value) -> Value:
+    operands = (b.convert(arg, widened(arg.type)) for arg in args)
+    return b.machine(known(name), SCALARS[known(result)], *operands)
+
+
+@define(native.same_kind)
+def same_kind(b: Builder, number: Value, like: Value, other: Value) -> Value:
+    real = FLOAT in (widened(like.type), widened(other.type))
+    return b.convert(number, FLOAT if real else NUM)
+
+
+@define(primitives.add_in_any_order)
+def add_in_any_order(b: Builder, total: Value, term: Value) -> Value:
+    return b.machine("fadd reassoc", FLOAT, numbers.as_float(b, total), numbers.as_float(b, term))
+
+
+@define(primitives.float_bits)
+def float_bits(b: Builder, number: Value) -> Value:
+    return b.machine("bitcast", INT, numbers.as_float(b, number))
+
+
+@define(primitives.text_code, split=True)
+def text_code(b: Builder, text: Value) -> Value:
+    if isinstance(text.type, Const):
+        return literal(primitives.text_code(text.type.value))
+    return b.machine("bitcast", INT, text)
+
+
+@define(float, split=True)
+def to_float(b: Builder, value: Value) -> Value:
+    if isinstance(value.type, Const):
+        return operators.fold(b, float, value.type.value)
+    if numbers.is_number(value.type):
+        return numbers.as_float(b, value)
+    converted = operators.method(b, "__float__", value)
+    return converted or callouts.call(b, literal(float), [value], returns=FLOAT)
+
+
+@define(bool)
+def to_bool(b: Builder, value: Value = NOTHING) -> Value:
+    return operators.truth(b, value)
+
+
+@define(len, split=True)
+def length(b: Builder, value: Value) -> Value:
+    of = value.type
+    if isinstance(of, Struct) and (of.kind is dict or operators.is_tuple(of)):
+        return literal(len(of.fields))
+    if isinstance(of, Const):
+        return operators.fold(b, len, of.value)
+    found = operators.method(b, "__len__", value)
+    return found or callouts.call(b, literal(len), [value], returns=INT)
+
+
+# --- Classes and attributes --------------------------------------------------------------------
+
+
+@define(isinstance)
+def is_instance(b: Builder, value: Value, classes: Value) -> Value:
+    return b.split(classes, lambda c: instances.test_instance(b, value, constant(b, c, "a class")))
+
+
+@define(type, split=True)
+def type_of(b: Builder, value: Value) -> Value:
+    if value.type is OPAQUE:
+        return callouts.call(b, literal(type), [value])
+    if value.type is NUM:
+        b.require(operators.negation(b, numbers.is_whole(b, value)))
+    return literal(class_of(value.type))
+
+
+@define(hasattr, split=True)
+def has_attribute(b: Builder, owner: Value, name: Value) -> Value:
+    return instances.has_attribute(b, owner, constant(b, name, "an attribute name"))
+
+
+@define(getattr, split=True)
+def get_attribute(b: Builder, owner: Value, name: Value, default: Value | None = None) -> Value:
+    def get() -> Value:
+        return instances.get_attribute(b, owner, constant(b, name, "an attribute name"))
+
+    return b.choose(has_attribute(b, owner, name), get, lambda: default) if default else get()
+
+
+@define(setattr, object.__setattr__)
+def set_attribute(b: Builder, owner: Value, name: Value, value: Value) -> Value:
+    return instances.set_attribute(b, owner, constant(b, name, "an attribute name"), value, True)
+
+
+@define(primitives.fields_of, split=True)
+def fields_of(b: Builder, record: Value) -> Value:
+    if isinstance(record.type, Struct):
+        return b.tuple(b.fields(record))
+    names = (field.name for field in dataclasses.fields(class_of(record.type)))
+    return b.tuple([instances.get_attribute(b, record, name) for name in names])
+
+
+@define(primitives.with_fields, split=True)
+def with_fields(b: Builder, record: Value, /, **changes: Value) -> Value:
+    of = record.type
+    if isinstance(of, Struct):
+        fields = dict(zip(of.names, b.fields(record))) | changes
+        return b.struct(of.kind, of.names, list(fields.values()))
+    made = instances.new_instance(b, class_of(of))
+    for field in dataclasses.fields(class_of(of)):
+        value = changes.get(field.name) or instances.get_attribute(b, record, field.name)
+        b.store(made, field.name, value)
+    return made
+
+
+@define(slice)
+def make_slice(b: Builder, *bounds: Value) -> Value:
+    parts = [NOTHING, bounds[0], NOTHING] if len(bounds) == 1 else [*bounds, NOTHING][:3]
+    return b.struct(slice, ("start", "stop", "step"), parts)
+
+
+# --- Memory ------------------------------------------------------------------------------------
+
+
+@define(native.new_buffer)
+def new_buffer(b: Builder, count: Value) -> Value:
+    return b.emit("allocate", [numbers.as_int(b, count)], b.object_type(Buffer))
+
+
+@define(native.grown_buffer)
+def grown_buffer(b: Builder, like: Value, count: Value, owner: Value) -> Value:
+    return b.emit("allocate", [numbers.as_int(b, count), owner], like.type)
+
+
+@define(native.new_items, split=True)
+def new_items(b: Builder, dtype: Value, count: Value) -> Value:
+    return b.emit("allocate", [numbers.as_int(b, count)], POINTERS[known(dtype)])
+
+
+@define(native.offset)
+def offset(b: Builder, items: Value, count: Value) -> Value:
+    return b.machine("getelementptr", items.type, items, numbers.as_int(b, count))
+
+
+@define(native.new_array)
+def new_array(b: Builder, *parts: Value) -> Value:
+    def whole(value: Value) -> Value:
+        if not isinstance(value.type, Struct):
+            return value
+        return b.tuple([numbers.as_int(b, item) for item in b.fields(value)])
+
+    return b.struct(np.ndarray, ("_items", "shape", "_strides"), [whole(part) for part in parts])
+
+
+@define(primitives.transient)
+def transient(b: Builder, function: Value, *args: Value) -> Value:
+    mark = b.emit("mark", [], struct(tuple, ("0", "1"), (ADDRESS, INT)))
+    result = calls.call(b, function, args)
+    b.emit("release", [mark])
+    return result
+
+
+@define(ContextVar.get, ContextVar.set)
+def context_variable(b: Builder, owner: Value, value: Value | None = None) -> Value:
+    """A context variable starts as None at each entry to compiled code."""
+    slot = b.program.variables.setdefault(known(owner), Slot(const(None)))
+    if value is None:
+        return b.emit("variable", [], b.read(slot), slot)
+    slot.grow(widened(value.type))
+    return b.emit("variable", [value], detail=slot)
+
+
+# --- Functions ---------------------------------------------------------------------------------
+
+
+@define(primitives.attempt)
+def attempt(b: Builder, function: Value, *args: Value) -> Value:
+    routine = routine_of(iteration.apply.__code__, iteration.apply.__globals__)
+    assert routine
+    bound = ([function, b.tuple(args)],)
+    return calls.invoke(b, routine, literal(iteration.apply), bound, "attempt")
+
+
+@define(functools.partial)
+def partial(b: Builder, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    keywords = b.struct(dict, kwargs, list(kwargs.values()))
+    return b.struct(functools.partial, PARTIAL, [function, b.tuple(args), keywords])
+
+
+@define(source.rewritten, split=True)
+def rewritten(b: Builder, function: Value, rewrite: Value) -> Value:
+    of, twins = function.type, b.program.environment.twins
+    if isinstance(of, Const) and isinstance(of.value, FunctionType):
+        if of not in twins:
+            twins[of] = source.rewritten(of.value, known(rewrite))
+        return literal(twins[of])
+    assert isinstance(of, Struct) and isinstance(of.kind, Routine)
+    code = known(rewrite)(of.kind.code, of.kind.scope)
+    if code is None:
+        return NOTHING
+    twin = struct(routine_of(code, of.kind.scope), of.names, of.fields)
+    parts = [b.emit("field", [function], field, i) for i, field in enumerate(of.fields)]
+    return b.emit("struct", parts, twin)
+
+
+@define(native.example)
+def example(b: Builder, function: Value, *args: Value) -> Value:
+    block, variables, count = b.block, b.variables, len(b.blocks)
+    b.block, result = b.new_block(), NEVER
+    with suppress(Unreachable):
+        result = widened(calls.call(b, function, args).type)  # type: ignore[assignment]
+    b.instance.consulted += [i.detail for x in b.blocks[count:] for i in x.instrs if i.op == "call"]
+    del b.blocks[count:]
+    b.block, b.variables = block, variables
+    return b.emit("zero", [], result)
+
+
+@define(native.resume)
+def resume(b: Builder, generator: Value) -> Value:
+    assert isinstance(generator.type, Struct)
+    return b.emit("resume", [generator], BOOL, generator.type.kind)
+
+
+@define(native.yielded)
+def yielded(b: Builder, generator: Value) -> Value:
+    assert isinstance(generator.type, Struct)
+    function = generator.type.kind
+    return b.emit("yielded", [generator], b.read(function.result), function)
+
+
+@define(native.in_python)
+def in_python(b: Builder, result: Value, function: Value, *args: Value) -> Value:
+    constants = [known(value) for value in (function, *args)]
+    returns = SCALARS.get(known(result), NEVER)
+    if returns is not NEVER and not any(value is UNKNOWN for value in constants):
+        return operators.fold(b, *constants)
+    return callouts.call(b, function, args, returns=returns, pure=True)

@@ -1,0 +1,241 @@
+"""Operators, truth, identity and subscripts, on values of any type."""
+
+import enum
+import operator
+from types import FunctionType
+from typing import Any
+
+from lazymc.compiler.frontend import calls, callouts, numbers
+from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
+from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute, find_method
+from lazymc.compiler.ir import Value
+from lazymc.compiler.library import iteration
+from lazymc.compiler.library.numbers import SPELT_OUT
+from lazymc.compiler.types import (
+    BOOL,
+    INT,
+    NUM,
+    OPAQUE,
+    STR,
+    Buffer,
+    Const,
+    Object,
+    Pointer,
+    Struct,
+    Type,
+    Union,
+    const,
+    is_object,
+    widened,
+)
+
+REFLECTED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+DECLINED = const(NotImplemented)
+
+
+def is_tuple(of: Type) -> bool:
+    """Whether a type is that of a tuple whose length is known."""
+    return isinstance(of, Struct) and isinstance(of.kind, type) and issubclass(of.kind, tuple)
+
+
+def fold(b: Builder, function: Any, *args: Any) -> Value:
+    """Apply a pure function to constants."""
+    try:
+        result = function(*args)
+    except Exception:
+        b.abandon()
+    if isinstance(result, complex):
+        b.abandon()
+    return calls.from_constant(b, result)
+
+
+def method(b: Builder, name: str, owner: Value, *args: Value) -> Value | None:
+    """Call a special method, unless the class has none or it returns `NotImplemented`."""
+    found = calls.class_attribute(b, owner.type, name)
+    if not isinstance(found, FunctionType):
+        return None
+    result = calls.call(b, literal(found), [owner, *args])
+    return None if result.type is DECLINED else result
+
+
+def binary(
+    b: Builder, op: str, left: Value, right: Value, wrap: bool = False, in_place: bool = False
+) -> Value:
+    """`left op right`, where `op` is the name of the special method without its underscores."""
+    if isinstance(left.type, Union):
+        return b.split(left, lambda x: binary(b, op, x, right, wrap, in_place))
+    if isinstance(right.type, Union):
+        return b.split(right, lambda x: binary(b, op, left, x, wrap, in_place))
+    function = getattr(operator, f"__{op}__")
+    if isinstance(left.type, Const) and isinstance(right.type, Const):
+        return fold(b, function, left.type.value, right.type.value)
+    if numbers.is_number(left.type) and numbers.is_number(right.type):
+        result = numbers.arithmetic(b, op, left, right, wrap)
+        if result is None and op not in SPELT_OUT:
+            b.abandon()
+        return result or calls.call(b, literal(SPELT_OUT[op]), [left, right])
+    if OPAQUE in (left.type, right.type):
+        function = getattr(operator, f"__i{op}__") if in_place else function
+        return callouts.call(b, literal(function), [left, right])
+    if op in ("eq", "ne") and widened(left.type) is STR is widened(right.type):
+        return b.machine(f"icmp {op}", BOOL, b.convert(left, STR), b.convert(right, STR))
+    if op == "add" and is_tuple(left.type) and is_tuple(right.type):
+        return b.tuple(b.fields(left) + b.fields(right))
+    if op == "mul" and is_tuple(left.type) and type(known(right)) is int and known(right) <= 16:
+        return b.tuple(b.fields(left) * known(right))
+    result = (
+        (method(b, f"__i{op}__", left, right) if in_place else None)
+        or method(b, f"__{op}__", left, right)
+        or method(b, f"__{REFLECTED.get(op, 'r' + op)}__", right, left)
+    )
+    if result:
+        return result
+    if op == "ne":
+        return negation(b, truth(b, binary(b, "eq", left, right)))
+    if op == "eq" and not any(hasattr(class_of(x.type), "__array__") for x in (left, right)):
+        return identical(b, left, right)
+    return callouts.call(b, literal(function), [left, right])
+
+
+def unary(b: Builder, op: str, value: Value) -> Value:
+    """`-value`, `+value` or `~value`."""
+    if isinstance(value.type, Union):
+        return b.split(value, lambda x: unary(b, op, x))
+    if isinstance(value.type, Const):
+        return fold(b, getattr(operator, op), value.type.value)
+    if numbers.is_number(value.type):
+        if op == "neg":
+            return numbers.negate(b, value)
+        if op == "invert" and value.type is BOOL:
+            b.unsupported("`~` on a bool, which means `not` for NumPy's bools only")
+        if op == "invert":
+            return binary(b, "xor", value, literal(-1))
+        return b.convert(value, INT) if value.type is BOOL else value
+    return method(b, f"__{op}__", value) or callouts.call(
+        b, literal(getattr(operator, op)), [value]
+    )
+
+
+def truth(b: Builder, value: Value) -> Value:
+    """`bool(value)`."""
+    if isinstance(value.type, Union):
+        return b.split(value, lambda x: truth(b, x))
+    if isinstance(value.type, Const):
+        return literal(bool(value.type.value))
+    if numbers.is_number(value.type):
+        return numbers.is_nonzero(b, value)
+    if value.type is STR:
+        return binary(b, "ne", value, literal(""))
+    if value.type is OPAQUE:
+        return callouts.call(b, literal(bool), [value], returns=BOOL)
+    result = method(b, "__bool__", value) or method(b, "__len__", value)
+    return truth(b, result) if result else literal(True)
+
+
+def negation(b: Builder, condition: Value) -> Value:
+    if isinstance(condition.type, Const):
+        return literal(not condition.type.value)
+    return b.machine("xor", BOOL, condition, b.convert(literal(True), BOOL))
+
+
+def identical(b: Builder, left: Value, right: Value) -> Value:
+    """`left is right`."""
+    if isinstance(left.type, Union):
+        return b.split(left, lambda x: identical(b, x, right))
+    if isinstance(right.type, Union):
+        return b.split(right, lambda x: identical(b, left, x))
+    if isinstance(left.type, Const) and isinstance(right.type, Const):
+        return literal(left.type is right.type)
+    types = (widened(left.type), widened(right.type))
+    if OPAQUE in types and const(None) not in types:
+        return callouts.call(b, literal(operator.is_), [left, right], returns=BOOL)
+    if left.type.key != right.type.key:
+        return literal(False)
+    if isinstance(left.type, Object):
+        return b.machine("icmp eq", BOOL, left, right)
+    if types[0] is types[1] and types[0] in (BOOL, INT, STR):
+        return binary(b, "eq", left, right)
+    if BOOL in types and NUM not in types:
+        return literal(False)
+    b.unsupported("`is` between values that have no fixed identity; use `==`")
+
+
+def contains(b: Builder, container: Value, item: Value) -> Value:
+    """`item in container`."""
+    if isinstance(container.type, Union):
+        return b.split(container, lambda x: contains(b, x, item))
+    if container.type is OPAQUE:
+        return callouts.call(b, literal(operator.contains), [container, item], returns=BOOL)
+    found = method(b, "__contains__", container, item)
+    return truth(b, found or calls.call(b, literal(iteration.contains), [container, item]))
+
+
+def get_item(b: Builder, owner: Value, index: Value) -> Value:
+    """`owner[index]`."""
+    of = owner.type
+    if isinstance(of, Union):
+        return b.split(owner, lambda x: get_item(b, x, index))
+    if isinstance(of, Pointer):
+        return b.emit("get", [owner, numbers.as_int(b, index)], of.item)
+    if isinstance(of, Object) and of.cls is Buffer:
+        return b.emit("get", [owner, numbers.as_int(b, index)], b.read(of.slot("item")))
+    position = known(index)
+    if isinstance(of, Const) and position is not UNKNOWN:
+        return fold(b, operator.getitem, of.value, position)
+    if is_tuple(of) and isinstance(position, slice):
+        return b.tuple(b.fields(owner)[position])
+    if isinstance(of, Struct) and is_tuple(of) and numbers.is_number(index.type):
+        return pick(b, owner, index, 0)
+    return method(b, "__getitem__", owner, index) or callouts.call(
+        b, literal(operator.getitem), [owner, index]
+    )
+
+
+def pick(b: Builder, items: Value, index: Value, first: int) -> Value:
+    """An item of a tuple of known length, given that it is none before `first`."""
+    assert isinstance(items.type, Struct)
+    count, position = len(items.type.fields), known(index)
+    if first == count or (position is not UNKNOWN and position not in range(-count, count)):
+        b.abandon()
+    if position is not UNKNOWN:
+        return b.field(items, int(position) % count)
+    index = numbers.as_int(b, index)
+    either = [numbers.compare(b, "eq", index, literal(i)) for i in (first, first - count)]
+    return b.choose(
+        b.machine("or", BOOL, *either),
+        lambda: b.field(items, first),
+        lambda: pick(b, items, index, first + 1),
+    )
+
+
+def set_item(b: Builder, owner: Value, index: Value, item: Value) -> Value:
+    """`owner[index] = item`."""
+    of = owner.type
+    if isinstance(of, Union):
+        return b.split(owner, lambda x: set_item(b, x, index, item))
+    if isinstance(of, Pointer):
+        cast = calls.call(b, literal(of.item.cls), [item])
+        return b.emit("set", [owner, numbers.as_int(b, index), cast])
+    if isinstance(of, Object) and is_object(of, Buffer):
+        of.slot("item").grow(widened(item.type))
+        return b.emit("set", [owner, numbers.as_int(b, index), item])
+    return method(b, "__setitem__", owner, index, item) or callouts.call(
+        b, literal(operator.setitem), [owner, index, item]
+    )
+
+
+def iterable(b: Builder, value: Value) -> Value:
+    """Something with `__has__` and `__at__` that goes through a value's items."""
+    if isinstance(value.type, Union):
+        return b.split(value, lambda x: iterable(b, x))
+    if isinstance(value.type, Struct) and value.type.kind is dict:
+        return b.tuple([literal(key) for key in value.type.names])
+    if find_method(value.type, "__has__"):
+        return value
+    if find_attribute(value.type, "__next__") is not MISSING:
+        b.unsupported("a class with `__next__`; write a generator")
+    if isinstance(value.type, Const) and isinstance(value.type.value, enum.EnumType):
+        return b.tuple([literal(member) for member in value.type.value])
+    if value.type is OPAQUE:
+        return iterable(b, callouts.call(b, literal(callouts.listed), [value]))
+    return iterable(b, method(b, "__iter__", value) or b.abandon())

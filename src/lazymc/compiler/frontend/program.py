@@ -1,0 +1,146 @@
+"""Specialises every function that a call reaches, until no type grows any more."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from lazymc.compiler.frontend import statements
+from lazymc.compiler.frontend.builder import Builder, Unreachable
+from lazymc.compiler.frontend.callouts import Site
+from lazymc.compiler.frontend.classes import Restart
+from lazymc.compiler.frontend.environment import Environment
+from lazymc.compiler.frontend.routine import Routine, routine_of
+from lazymc.compiler.ir import CompileError, Function, verify
+from lazymc.compiler.signatures import Signature, type_from
+from lazymc.compiler.types import Object, Slot, Type, const, join
+
+MOST_PASSES = 20_000
+CALLS = ("call", "attempt", "start", "resume", "yielded")
+
+
+@dataclass(eq=False)
+class Instance(Function):
+    """A function in the making. Its first parameter is the callee: a closure, or a constant."""
+
+    routine: Routine = field(kw_only=True)
+    caller: "Instance | None" = None  # the first one
+    call_line: int = 0
+    stale: bool = True
+    active: bool = False
+    callees: list["Instance"] = field(default_factory=list)
+    consulted: list["Instance"] = field(default_factory=list)  # for their types alone
+    sites: dict[Hashable, Object] = field(default_factory=dict)
+    carried: dict[Hashable, Type] = field(default_factory=dict)  # around each loop
+    callouts: dict[Hashable, Site] = field(default_factory=dict)
+    __name__ = "generator"
+
+    def lineage(self) -> Iterator["Instance"]:
+        """This instance, its first caller, and so on."""
+        instance: Instance | None = self
+        while instance:
+            yield instance
+            instance = instance.caller
+
+    def user_position(self, line: int) -> tuple[str, int]:
+        """The file and line of the user's code that leads to a line of this function."""
+        for instance in self.lineage():
+            if not instance.routine.ours:
+                return instance.filename, line
+            line = instance.call_line
+        return "", 0
+
+
+class Program:
+    """The typed IR of `function(data, state)`, and of everything that it calls."""
+
+    def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
+        self.mutated_keys: set[tuple[str, ...]] = set()  # dicts with these keys cannot be structs
+        self.passes = 0
+        routine = routine_of(function.__code__, function.__globals__)
+        if routine is None:
+            raise CompileError(f"the source of `{function.__name__}` cannot be found")
+        while True:
+            self.instances: dict[Hashable, Instance] = {}
+            self.environment = Environment(self.mutated_keys)
+            self.variables: dict[ContextVar[Any], Slot] = {}
+            self.data = type_from(data, "data", self.mutated_keys)
+            self.state = type_from(state, "state", self.mutated_keys)
+            with suppress(Restart):
+                self.main = self.instance(routine, (const(function), self.data, self.state))
+                self.functions = self.settle()
+                self.check()
+                return
+
+    def instance(
+        self,
+        routine: Routine,
+        params: tuple[Type, ...],
+        caller: Builder | None = None,
+        site: Hashable = None,
+    ) -> Instance:
+        """The specialisation of a routine that takes these types, as far as it is known."""
+        parent = caller.instance if caller else None
+        if (routine, params, site) not in self.instances and parent:
+            # A recursive call may bring new types for ever, so soon they must share one instance.
+            alike = [above for above in parent.lineage() if above.routine is routine]
+            if len(alike) >= (5 if routine.ours else 2):
+                params, site = tuple(map(join, alike[0].params, params)), None
+        instance = self.instances.get((routine, params, site))
+        if instance is None:
+            instance = self.instances[routine, params, site] = Instance(
+                routine.__name__,
+                routine.code.co_filename,
+                params,
+                routine.generator,
+                routine=routine,
+                caller=parent,
+                call_line=caller.line if caller else 0,
+            )
+        self.refresh(instance)
+        return instance
+
+    def refresh(self, instance: Instance) -> None:
+        """Build an instance's blocks again, for as long as the types that it read have grown."""
+        while instance.stale and not instance.active:
+            self.passes += 1
+            if self.passes > MOST_PASSES:
+                position = instance.user_position(instance.routine.code.co_firstlineno)
+                raise CompileError("the types here keep growing", *position)
+            instance.stale, instance.active, instance.consulted = False, True, []
+            builder = Builder(self, instance)
+            with suppress(Unreachable):
+                statements.function(builder)
+            instance.blocks, instance.active = builder.blocks, False
+            instance.callees = [i.detail for i in instance.instrs() if i.op in CALLS]
+
+    def settle(self) -> list[Instance]:
+        """Refresh instances until none that is reached is stale. Returns those, callees first."""
+        while True:
+            reached: dict[Instance, None] = {}
+            self.visit(self.main, set(), reached)
+            if not any(instance.stale for instance in reached):
+                return list(reached)
+            for instance in reached:
+                self.refresh(instance)
+
+    def visit(self, instance: Instance, seen: set[Instance], done: dict[Instance, None]) -> None:
+        seen.add(instance)
+        for callee in instance.callees + instance.consulted:
+            if callee not in seen:
+                self.visit(callee, seen, done)
+        done[instance] = None
+
+    def check(self) -> None:
+        """Refuse the program if it reaches code that cannot be compiled."""
+        for function in self.functions:
+            verify(function)
+            for block in function.blocks:
+                if (last := block.instrs[-1]).op == "unsupported":
+                    position = function.user_position(last.line)
+                    raise CompileError(f"cannot compile {last.detail}", *position)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.functions))

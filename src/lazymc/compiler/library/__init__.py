@@ -1,0 +1,8 @@
+"""Python's builtins and the light parts of NumPy, written in the subset that compiles.
+
+This code is only ever compiled. Wherever CPython would raise an exception, it abandons the step.
+"""
+
+from lazymc.compiler.library import builtins, dicts, iteration, lists, maths, sets, strings, tuples
+
+__all__ = ["builtins", "dicts", "iteration", "lists", "maths", "sets", "strings", "tuples"]

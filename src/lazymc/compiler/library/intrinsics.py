@@ -1,0 +1,103 @@
+"""Operations that exist only in compiled code. `frontend.intrinsics` gives them their meaning."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def require(condition: Any) -> None:
+    """Abandon the step, for CPython to repeat, unless a condition holds."""
+
+
+def machine(name: str, result: type, *args: Any) -> Any:
+    """An LLVM instruction or intrinsic, or a function of the C library or of `scipy.special`."""
+
+
+def index(number: Any) -> Any:
+    """A number as an int; the step is abandoned where CPython would refuse it as an index."""
+
+
+def may_be_int(number: Any) -> Any:
+    """Whether a number is held as a float though CPython may hold it as an int. A constant."""
+
+
+def same_kind(number: Any, like: Any, other: Any) -> Any:
+    """A float, marked as maybe an int if `like` and `other` may both be ints."""
+
+
+def new(cls: type) -> Any:
+    """A mutable instance of a builtin class, with no fields yet."""
+
+
+def new_buffer(count: int) -> Any:
+    """Room for items of any type, which are read and written by index, unchecked."""
+
+
+def grown_buffer(like: Any, count: int, owner: Any) -> Any:
+    """Room for items of the type in another buffer, which lasts as long as `owner` does."""
+
+
+def new_items(dtype: type, count: int) -> Any:
+    """Room for the elements of an array of bool, int or float; read and written like a buffer."""
+
+
+def offset(items: Any, count: int) -> Any:
+    """The elements of an array, from some way along."""
+
+
+def item_class(items: Any) -> Any:
+    """Whether the elements of an array are bool, int or float. A constant."""
+
+
+def writable(items: Any) -> Any:
+    """Whether the elements of an array were made by the step, rather than given as data."""
+
+
+def new_array(items: Any, shape: Any, strides: Any) -> Any:
+    """An array. Its strides count elements, and are None if it is contiguous in C order."""
+
+
+def is_fixed(value: Any) -> Any:
+    """Whether a value is a tuple whose length is known while compiling. A constant."""
+
+
+def is_known(value: Any) -> Any:
+    """Whether a value is known while compiling. A constant."""
+
+
+def is_opaque(value: Any) -> Any:
+    """Whether a value is a handle on an object in CPython. A constant."""
+
+
+def field_names(record: Any) -> Any:
+    """The names of the fields of a struct, or the keys of a dict that is held as one."""
+
+
+def fixed_range(count: int) -> Any:
+    """The tuple `(0, 1, ..., count - 1)` of constants."""
+
+
+def iterable(value: Any) -> Any:
+    """What a `for` loop goes through: something with `__has__(i)` and `__at__(i)`."""
+
+
+def example(function: Callable[..., Any], *args: Any) -> Any:
+    """A value of the type that a call would return, without the call. Use only its type."""
+
+
+def resume(generator: Any) -> Any:
+    """Run a generator to its next `yield`, and say whether there was one."""
+
+
+def yielded(generator: Any) -> Any:
+    """What a generator last yielded."""
+
+
+def in_python(result: type | None, function: Any, *args: Any) -> Any:
+    """Call a pure function in CPython; `result` is bool, int, float or str if that is known.
+
+    Results for arguments that are all numbers and strings are remembered.
+    """
+
+
+def progress() -> None:
+    """Note that one more step is complete."""

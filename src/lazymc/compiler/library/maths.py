@@ -1,0 +1,163 @@
+"""The `math` module, and the real functions of `scipy.special` on single numbers."""
+
+import math
+from typing import Any
+
+import scipy.special
+from scipy.special import cython_special
+
+from lazymc.compiler.special import real_functions
+from lazymc.compiler.library.builtins import to_integer
+from lazymc.compiler.library.intrinsics import in_python, index, machine, require
+from lazymc.compiler.library.numbers import is_int, real_power
+from lazymc.compiler.library.registry import replaces
+
+OF_ONE = "exp expm1 exp2 log1p log2 log10 cbrt sin cos tan asin acos atan sinh cosh tanh".split()
+OF_ONE += "asinh acosh atanh erf erfc lgamma".split()
+
+
+def of_one(name: str) -> Any:
+    """C's function of one number. Where that leaves the finite, CPython raises an exception."""
+
+    def function(x: Any) -> Any:
+        result = machine(name, float, float(x))
+        require(abs(result) < math.inf or x != x or (abs(x) == math.inf and result == x))
+        return result
+
+    return function
+
+
+def of_two(name: str) -> Any:
+    return lambda x, y: machine(name, float, float(x), float(y))
+
+
+def special(name: str, count: int) -> Any:
+    """A function of `scipy.special`, for numbers only."""
+
+    def function(*args: Any) -> Any:
+        if len(args) != count or not all(isinstance(x, (int, float)) for x in args):
+            return NotImplemented
+        return machine(name, float, *tuple(float(x) for x in args))  # noqa: C409
+
+    return function
+
+
+SPECIAL = {name: special(f"special.{name}", n) for name, (_, n) in real_functions().items()}
+
+for _name in OF_ONE:
+    replaces(getattr(math, _name))(of_one(_name))
+for _name in ("atan2", "copysign", "hypot", "nextafter"):
+    replaces(getattr(math, _name))(of_two(_name))
+for _name, _function in SPECIAL.items():
+    _homes = (home for home in (cython_special, scipy.special) if hasattr(home, _name))
+    replaces(*(getattr(home, _name) for home in _homes))(_function)
+replaces(math.gamma)(of_one("tgamma"))
+
+
+@replaces(math.sqrt)
+def sqrt(x: Any) -> Any:
+    require(not x < 0)
+    return machine("sqrt", float, float(x))
+
+
+@replaces(math.log)
+def log(x: Any, base: Any = None) -> Any:
+    require(not x <= 0)
+    natural = machine("log", float, float(x))
+    return natural if base is None else natural / math.log(base)
+
+
+@replaces(math.pow)
+def power(x: Any, y: Any) -> float:
+    return real_power(float(x), float(y))
+
+
+@replaces(math.fabs)
+def fabs(x: Any) -> float:
+    return abs(float(x))
+
+
+@replaces(math.fmod)
+def fmod(x: Any, y: Any) -> Any:
+    require(y != 0 and not math.isinf(x))
+    return machine("frem", float, float(x), float(y))
+
+
+def rounding(name: str) -> Any:
+    return lambda x: +x if is_int(x) else to_integer(machine(name, float, float(x)))
+
+
+for _name in ("floor", "ceil", "trunc"):
+    replaces(getattr(math, _name))(rounding(_name))
+
+
+@replaces(math.isnan)
+def isnan(x: Any) -> bool:
+    return float(x) != float(x)
+
+
+@replaces(math.isinf)
+def isinf(x: Any) -> bool:
+    return abs(float(x)) == math.inf
+
+
+@replaces(math.isfinite)
+def isfinite(x: Any) -> bool:
+    return abs(float(x)) < math.inf
+
+
+@replaces(math.isclose)
+def isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    gap = abs(float(a) - b)
+    return a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
+@replaces(math.radians)
+def radians(x: Any) -> Any:
+    return x * (math.pi / 180)
+
+
+@replaces(math.degrees)
+def degrees(x: Any) -> Any:
+    return x * (180 / math.pi)
+
+
+@replaces(math.prod)
+def product(items: Any, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+@replaces(math.fsum)
+def compensated_sum(items: Any) -> float:
+    total = lost = 0.0
+    for item in items:
+        after = total + item
+        lost += (total - after) + item if abs(total) >= abs(item) else (item - after) + total
+        total = after
+    require(math.isfinite(total))
+    return total + lost
+
+
+@replaces(math.dist)
+def distance(p: Any, q: Any) -> float:
+    return math.sqrt(sum((x - y) ** 2 for x, y in zip(p, q, strict=True)))
+
+
+@replaces(math.factorial)
+def factorial(n: Any) -> Any:
+    return in_python(int, math.factorial, index(n))
+
+
+@replaces(math.comb)
+def combinations(n: Any, k: Any) -> Any:
+    return in_python(int, math.comb, index(n), index(k))
+
+
+@replaces(math.gcd)
+def common_divisor(x: Any, y: Any) -> Any:
+    x, y = abs(index(x)), abs(index(y))
+    while y:
+        x, y = y, x % y
+    return x

@@ -1,0 +1,86 @@
+"""Strings. Compiled code holds only their codes; CPython does the rest, and is remembered."""
+
+import operator
+from typing import Any
+
+from lazymc.compiler.library.intrinsics import in_python, index, may_be_int, require
+from lazymc.compiler.library.registry import implements, per_site, replaces
+
+
+def check_spelling(value: Any) -> None:
+    """A whole number that is held as a float might be spelt 3 or 3.0."""
+    if may_be_int(value):
+        require(not value.is_integer())
+
+
+@replaces(str)
+@per_site
+def make_text(value: Any = "") -> Any:
+    if isinstance(value, str):
+        return value
+    check_spelling(value)
+    return in_python(str, str, value)
+
+
+@implements(str)
+class Text:
+    def __len__(self) -> Any:
+        return in_python(int, len, self)
+
+    def __has__(self, i: int) -> bool:
+        return i < len(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return in_python(str, operator.getitem, self, key if isinstance(key, slice) else index(key))
+
+    __at__ = __getitem__
+
+    def __contains__(self, part: str) -> Any:
+        return in_python(bool, operator.contains, self, part)
+
+    def __add__(self, other: Any) -> Any:
+        return (
+            in_python(str, operator.add, self, other) if isinstance(other, str) else NotImplemented
+        )
+
+    def __mul__(self, times: int) -> Any:
+        return in_python(str, operator.mul, self, index(times))
+
+    __rmul__ = __mul__
+
+    def __mod__(self, values: Any) -> Any:
+        return in_python(str, operator.mod, self, values)
+
+    def __lt__(self, other: str) -> Any:
+        return in_python(bool, operator.lt, self, other)
+
+    def __le__(self, other: str) -> Any:
+        return in_python(bool, operator.le, self, other)
+
+    @per_site
+    def format(self, *values: Any) -> Any:
+        for value in values:
+            check_spelling(value)
+        return in_python(str, str.format, self, *values)
+
+    def join(self, parts: Any) -> Any:
+        text, gap = "", ""
+        for part in parts:
+            text, gap = in_python(str, joined, text, gap, part), self  # type: ignore[assignment]
+        return text
+
+    def lower(self) -> Any:
+        return in_python(str, str.lower, self)
+
+    def upper(self) -> Any:
+        return in_python(str, str.upper, self)
+
+    def startswith(self, start: Any) -> Any:
+        return in_python(bool, str.startswith, self, start)
+
+    def endswith(self, end: Any) -> Any:
+        return in_python(bool, str.endswith, self, end)
+
+
+def joined(text: str, gap: str, part: str) -> str:
+    return text + gap + part

@@ -1,0 +1,112 @@
+"""The memory that compiled code works in."""
+
+import ctypes
+import mmap
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.layout import FUEL, WORD, Context
+
+# Address space only: a page costs nothing until it is touched.
+STATE_BYTES = 2 << 30
+ARENA_BYTES = 2 << 30
+
+# All of memory as one buffer, in which address `a` has the offset `a - ORIGIN`.
+ORIGIN = 8
+EVERYTHING = memoryview((ctypes.c_char * 2**62).from_address(ORIGIN)).cast("B")
+
+
+def view(address: int, size: int) -> memoryview:
+    """The bytes at an address."""
+    return EVERYTHING[address - ORIGIN : address - ORIGIN + size]
+
+
+class Full(Exception):
+    """There is no room for a value."""
+
+
+class Heap:
+    """Where values are written for compiled code. This one holds data, which never changes."""
+
+    def __init__(self) -> None:
+        self.kept: list[Any] = []
+        self.handles: list[Any] = []  # handle -1 - i stands for item i
+        self.written: dict[tuple[int, Any], int] = {}  # addresses, by object and type
+        self.originals: dict[int, Any] = {}  # objects, by address
+        self.free = self.end = 0
+
+    def allocate(self, size: int) -> int:
+        """The address of a number of fresh words."""
+        if self.free + size * WORD >= self.end:
+            block = np.empty(size + 4096, np.int64)
+            self.kept.append(block)
+            self.free, self.end = block.ctypes.data, block.ctypes.data + block.nbytes
+        self.free += size * WORD
+        return self.free - size * WORD
+
+    def hold(self, numbers: Any) -> int:
+        """The address of the elements of a contiguous array of words."""
+        self.kept.append(numbers)
+        return int(numbers.ctypes.data)
+
+    def handle(self, value: Any) -> int:
+        """A handle on an object that stays in CPython."""
+        self.handles.append(value)
+        return -len(self.handles)
+
+
+class Region(Heap):
+    """Part of a thread's memory, which compiled code allocates from too."""
+
+    def __init__(self, memory: "Memory", top: Context, end: Context) -> None:
+        super().__init__()
+        self.memory, self.top, self.limit = memory, top.value, end.value
+
+    def allocate(self, size: int) -> int:
+        context = self.memory.context
+        start: int = context[self.top]
+        if start + size * WORD > context[self.limit]:
+            raise Full
+        context[self.top] = start + size * WORD
+        return start
+
+    def hold(self, numbers: Any) -> int:
+        address = self.allocate(numbers.size)
+        view(address, numbers.nbytes)[:] = numbers.tobytes()
+        return address
+
+    def handle(self, value: Any) -> int:
+        handles, context = self.memory.handles, self.memory.context
+        del handles[context[Context.HANDLES] :]  # those of steps that have ended
+        handles.append(value)
+        context[Context.HANDLES] = len(handles)
+        return len(handles) - 1
+
+
+class Memory:
+    """The context, state and arena of one thread."""
+
+    def __init__(self) -> None:
+        self.block = mmap.mmap(
+            -1, Context.SIZE * WORD + STATE_BYTES + ARENA_BYTES, access=mmap.ACCESS_COPY
+        )
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.block))
+        self.context = view(self.address, Context.SIZE * WORD).cast("q")
+        self.base = self.address + Context.SIZE * WORD
+        self.handles: list[Any] = []
+
+    def reset(self, callback: int) -> Region:
+        """Free everything but the remembered results. Returns the place for the state."""
+        context = self.context
+        ctypes.memset(self.address, 0, Context.MEMO * WORD)
+        context[Context.BASE] = context[Context.STATE_TOP] = self.base
+        context[Context.SCRATCH] = context[Context.TOP] = self.base + STATE_BYTES
+        context[Context.END] = self.base + STATE_BYTES + ARENA_BYTES
+        context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
+        self.handles.clear()
+        return Region(self, Context.STATE_TOP, Context.SCRATCH)
+
+    def owns(self, address: int) -> bool:
+        """Whether an address is that of state or of the arena, rather than of data."""
+        return self.base <= address < self.base + STATE_BYTES + ARENA_BYTES

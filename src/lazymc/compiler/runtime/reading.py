@@ -1,0 +1,224 @@
+"""The words of a type into Python objects."""
+
+import array
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.frontend.routine import Routine
+from lazymc.compiler.layout import WORD, field_range, object_fields, places, words
+from lazymc.compiler.primitives import TEXTS
+from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, view
+from lazymc.compiler.runtime.writing import WORD_DTYPES, packing
+from lazymc.compiler.signatures import LINKED
+from lazymc.compiler.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    NEVER,
+    NUM,
+    OPAQUE,
+    STR,
+    Box,
+    Cell,
+    Const,
+    Object,
+    Struct,
+    Type,
+    Unbound,
+    Union,
+    is_object,
+)
+
+
+@dataclass(slots=True)
+class Reading:
+    """One reading of some values.
+
+    An object that was written from an original is read back into it. Arrays are copied, unless
+    they lie outside `owned`; each copy is noted in `copies`, with the memory that it came from.
+    """
+
+    handles: list[Any]
+    data_handles: list[Any]
+    owned: Callable[[int], bool]
+    originals: dict[int, Any]
+    done: dict[int, Any] = field(default_factory=dict)
+    copies: list[tuple[bytearray, memoryview]] = field(default_factory=list)
+
+
+Reader = Callable[[Sequence[Any], Reading], Any]
+
+
+def take(address: int, kinds: str) -> tuple[Any, ...]:
+    """Read words from memory."""
+    return packing(kinds).unpack_from(EVERYTHING, address - ORIGIN)
+
+
+def from_handle(found: Sequence[Any], reading: Reading) -> Any:
+    return reading.handles[found[0]] if found[0] >= 0 else reading.data_handles[-1 - found[0]]
+
+
+SCALAR_READERS: dict[Type, Reader] = {
+    **dict.fromkeys((INT, FLOAT, NUM), lambda found, reading: found[0]),
+    BOOL: lambda found, reading: bool(found[0]),
+    STR: lambda found, reading: TEXTS[found[0]],
+    OPAQUE: from_handle,
+    NEVER: lambda found, reading: Unbound,
+    LINKED: lambda found, reading: reading.originals[found[1]],
+}
+
+
+class Readers:
+    """The reader of each type, made when it is first needed."""
+
+    def __init__(self) -> None:
+        self.made = dict(SCALAR_READERS)
+
+    def of(self, of: Type) -> Reader:
+        if of not in self.made:
+            self.made[of] = lambda found, reading: self.made[of](found, reading)  # for recursion
+            self.made[of] = self.make(of)
+        return self.made[of]
+
+    def make(self, of: Type) -> Reader:
+        if isinstance(of, Const):
+            return lambda found, reading: of.value
+        if isinstance(of, Union):
+            arms = [(self.of(member), places(of, member)) for member in of.members]
+            return lambda found, r: arms[found[0]][0]([found[i] for i in arms[found[0]][1]], r)
+        if isinstance(of, Object):
+            return self.sequence(of) if of.cls in (list, tuple) else self.object(of)
+        assert isinstance(of, Struct)
+        if of.kind is np.ndarray:
+            return array_reader(of)
+        parts = [(self.of(field), field_range(of, i)) for i, field in enumerate(of.fields)]
+        build = builder(of)
+        return lambda found, reading: build([read(found[span], reading) for read, span in parts])
+
+    def sequence(self, of: Object) -> Reader:
+        item = of.slot("_items").type.slot("item").type  # type: ignore[attr-defined]
+        kinds = words(item)
+
+        def read(found: Sequence[Any], reading: Reading) -> Any:
+            if found[0] in reading.done:
+                return reading.done[found[0]]
+            _, address, size = take(found[0], "qpq")
+            original = reading.originals.get(found[0])
+            if isinstance(original, array.array):
+                items: Any = array.array(original.typecode, bytes(view(address, size * WORD)))
+            elif item in (INT, FLOAT, NUM):
+                items = view(address, size * WORD).cast(kinds).tolist()  # type: ignore[call-overload]
+            else:
+                rows = (take(address + i * len(kinds) * WORD, kinds) for i in range(size))
+                items = [self.of(item)(row, reading) for row in rows]
+            if of.cls is tuple:
+                items = tuple(items)
+            elif original is not None:
+                original[:], items = items, original
+            reading.done[found[0]] = items
+            return items
+
+        return read
+
+    def object(self, of: Object) -> Reader:
+        fields = object_fields(of)[0]
+        kinds = "".join(words(held) for _, held in fields.values())
+        parts = [
+            (name, self.of(held), slice(first, first + len(words(held))))
+            for name, (first, held) in fields.items()
+            if name != "_table" or of.cls not in (dict, set, frozenset)
+        ]
+
+        def read(found: Sequence[Any], reading: Reading) -> Any:
+            (address,) = found
+            if address in reading.done:
+                return reading.done[address]
+            row = take(address, kinds)
+            if of.cls in (Box, frozenset):
+                held = parts[0][1](row[parts[0][2]], reading)
+                return held if of.cls is Box else frozenset(held)
+            made = reading.originals.get(address)
+            if made is None:
+                made = CellType() if of.cls is Cell else of.cls.__new__(of.cls)  # type: ignore[call-overload]
+            reading.done[address] = made
+            fill(made, {name: reader(row[span], reading) for name, reader, span in parts})
+            return made
+
+        return read
+
+
+def fill(made: Any, fields: dict[str, Any]) -> None:
+    if isinstance(made, (dict, set)):
+        made.clear()
+        made.update(zip(*fields.values()) if isinstance(made, dict) else fields["_keys"])
+        return
+    for name, value in fields.items():
+        if value is not Unbound:
+            object.__setattr__(made, "cell_contents" if type(made) is CellType else name, value)
+
+
+def builder(of: Struct) -> Callable[[list[Any]], Any]:
+    """Makes the Python object for a struct from those of its fields."""
+    kind, names = of.kind, of.names
+    if kind is dict:
+        return lambda values: dict(zip(names, values))
+    if isinstance(kind, Routine):
+        return functools.partial(function_from, of)
+    if issubclass(kind, tuple):
+        return functools.partial(tuple.__new__, kind)
+    if kind in (slice, MethodType, super):
+        return lambda values: kind(*values)
+    if kind is functools.partial:
+        return lambda values: kind(values[0], *values[1], **values[2])
+
+    def record(values: list[Any]) -> Any:
+        made = object.__new__(kind)
+        fill(made, dict(zip(names, values)))
+        return made.__python__() if hasattr(kind, "__python__") else made
+
+    return record
+
+
+def function_from(of: Struct, values: list[Any]) -> FunctionType:
+    routine = of.kind
+    held = {
+        name: value if is_object(field, Cell) else CellType(*[value][: value is not Unbound])
+        for name, field, value in zip(of.names, of.fields, values)
+    }
+    cells = tuple(held.get(name) or CellType() for name in routine.code.co_freevars)
+    defaults = {name[1:]: cell.cell_contents for name, cell in held.items() if name[0] == "="}
+    positional = tuple(defaults.pop(name) for name in routine.positional if name in defaults)
+    function = FunctionType(routine.code, routine.scope, None, positional, cells)
+    function.__kwdefaults__ = defaults
+    return function
+
+
+def array_reader(of: Struct) -> Reader:
+    cls = of.fields[0].item.cls  # type: ignore[attr-defined]
+    dtype, ndim = np.dtype(WORD_DTYPES[cls]), len(words(of.fields[1]))
+
+    def read(found: Sequence[Any], reading: Reading) -> Any:
+        address, shape, steps = found[0], found[1 : ndim + 1], found[ndim + 1 :]
+        if 0 in shape:
+            return np.empty(shape, cls)
+        if steps:
+            reaches = [(length - 1) * step for length, step in zip(shape, steps)]
+            before, size = -sum(x for x in reaches if x < 0), 1 + sum(map(abs, reaches))
+        else:
+            before, size = 0, shape[0] if ndim == 1 else int(np.prod(shape))
+        memory: Any = view(address - before * WORD, size * WORD)
+        if reading.owned(address):  # it may be kept after the arena has been reused
+            reading.copies.append((bytearray(memory), memory))
+            memory = reading.copies[-1][0]
+        else:
+            memory = bytes(memory) if size < 4096 else memory.toreadonly()
+        strides = [step * WORD for step in steps] or None
+        numbers: Any = np.ndarray(shape, dtype, memory, before * WORD, strides)
+        return numbers.astype(bool) if cls is bool else numbers
+
+    return read

@@ -1,0 +1,102 @@
+"""Repeats a step natively, and lets CPython take the steps that compiled code abandons.
+
+The state is copied in before a batch of steps, and back after it. So an abandoned step leaves no
+mark: the steps before it are taken again from the copy in CPython, which then takes that one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, Generic, TypeVar
+
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.layout import Context
+from lazymc.compiler.library.intrinsics import progress
+from lazymc.compiler.primitives import transient
+from lazymc.compiler.runtime.callbacks import Callbacks
+from lazymc.compiler.runtime.memory import Full, Memory
+from lazymc.compiler.runtime.reading import Reading
+from lazymc.compiler.runtime.unit import Loaded, Native
+from lazymc.compiler.runtime.writing import Mismatch
+
+State = TypeVar("State")
+
+
+@dataclass
+class Batch:
+    state: Any
+    steps: int
+
+
+def repeat(step: Callable[[Any], Any], batch: Batch) -> None:
+    """Take the steps of a batch, or stop after one that returns True."""
+    for _ in range(batch.steps):
+        finished = transient(step, batch.state)
+        progress()
+        if finished:
+            batch.steps = -1
+            return
+
+
+class Stepper(Generic[State]):
+    """Runs `step(state)` in one thread. Compiled code releases the GIL.
+
+    It must be used on a deep stack (see `lazymc.compiler.stack`).
+    """
+
+    def __init__(self, step: Callable[[State], Any], example: State) -> None:
+        assert isinstance(step, FunctionType)
+        self.step = step
+        self.native = Native(repeat, step, Batch(example, 0))
+        self.memory = Memory()
+        self.callbacks = Callbacks(self.memory)
+        self.taken = self.abandoned = 0
+
+    def run(self, state: State, steps: int) -> bool:
+        """Take some steps, and say whether one of them returned True."""
+        while steps > 0:
+            done, finished = self.try_batch(state, steps)
+            if finished is None and not self.outdated:
+                while done > 0:  # a step that depends on more than its state may fail sooner now
+                    again, finished = self.try_batch(state, done)
+                    if finished is not None:
+                        break
+                    done = again
+                self.abandoned += 1
+                done, finished = done + 1, finished or bool(self.step(state))
+            elif finished is None:
+                continue
+            self.taken += done
+            steps -= done
+            if finished:
+                return True
+        return False
+
+    @property
+    def outdated(self) -> bool:
+        site = self.callbacks.failed_at
+        return site is not None and len(site.seen) > site.compiled_for
+
+    def try_batch(self, state: State, steps: int) -> tuple[int, bool | None]:
+        """The number of steps completed, and whether one returned True; None if abandoned."""
+        loaded, memory, callbacks = self.native.current(), self.memory, self.callbacks
+        unit, batch = loaded.unit, Batch(state, steps)
+        heap = memory.reset(callbacks.address)
+        callbacks.failed_at = None
+        try:
+            (address,) = unit.writers.of(unit.program.state)(batch, heap)
+        except (Mismatch, Full):
+            return 0, None
+        for each in (loaded, *(x for x in heap.kept if isinstance(x, Loaded))):
+            callbacks.units[each.address] = each
+            if each is not loaded and unit.linked_layouts - {each.unit.state_layout}:
+                raise CompileError("the kernel and the model disagree about the types in a trace")
+        failed = unit.code.entry(memory.address, loaded.address, address)
+        if callbacks.interrupt:
+            raise callbacks.interrupt
+        done: int = memory.context[Context.PROGRESS]
+        if failed:
+            return done, None
+        reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
+        unit.readers.of(unit.program.state)((address,), reading)
+        return done, batch.steps < 0

@@ -1,0 +1,101 @@
+"""A compiled function, and the same together with its data."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any
+
+from lazymc.compiler.backend.jit import MachineCode
+from lazymc.compiler.backend.module import Module
+from lazymc.compiler.frontend.program import Program
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.layout import deep_layout, words
+from lazymc.compiler.runtime.memory import Heap
+from lazymc.compiler.runtime.reading import Readers
+from lazymc.compiler.runtime.writing import Mismatch, Writers, put
+from lazymc.compiler.signatures import Linked, Signature, signature
+
+MOST_UNITS = 64
+
+_lock = threading.RLock()
+_units: OrderedDict[Hashable, "Unit"] = OrderedDict()
+
+
+class Unit:
+    """The machine code of `function(data, state)`, for data and state with given signatures."""
+
+    def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
+        self.program = Program(function, data, state)
+        self.module = Module(self.program)
+        self.code = MachineCode(self.module.text)
+        self.state_layout = deep_layout(self.program.state)
+        instrs = (instr for function in self.program.functions for instr in function.instrs())
+        self.linked_layouts = {deep_layout(i.args[1].type) for i in instrs if i.op == "linked"}
+        self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a call into CPython has since returned something of another type."""
+        return any(len(site.seen) > site.compiled_for for site in self.module.sites)
+
+
+def unit_for(function: FunctionType, data: Any, state: Signature) -> Unit:
+    """A unit for this data, compiled unless a recent one still fits."""
+    key = (function, signature(data), state)
+    with _lock:
+        unit = _units.pop(key, None)
+        if unit is None or unit.outdated or not unit.program.environment.unchanged():
+            unit = Unit(*key)
+        _units[key] = unit
+        if len(_units) > MOST_UNITS:
+            _units.popitem(last=False)
+    return unit
+
+
+class Loaded:
+    """A unit with its data and globals in memory. Any number of threads may run it."""
+
+    def __init__(self, unit: Unit, data: Any) -> None:
+        self.unit, self.heap = unit, Heap()
+        values = [data, *(datum.get() for datum in unit.program.environment.data.values())]
+        types = unit.module.data_types
+        kinds = "".join(map(words, types))
+        self.address = self.heap.allocate(len(kinds) + 1)
+        try:
+            parts = (unit.writers.of(of)(value, self.heap) for of, value in zip(types, values))
+            put(self.address, kinds, [word for part in parts for word in part])
+        except (Mismatch, TypeError, OverflowError) as error:
+            raise CompileError("the data hold something that compiled code cannot") from error
+
+
+class Native(Linked):
+    """`function(data, state)` as a callable of the state, which compiled code calls by pointer.
+
+    Calling it from CPython runs the function in CPython.
+    """
+
+    def __init__(self, function: Callable[[Any, Any], Any], data: Any, example: Any) -> None:
+        assert isinstance(function, FunctionType)
+        self.function, self.data, self.state = function, data, signature(example)
+        self.loaded = Loaded(unit_for(function, data, self.state), data)
+
+    def __call__(self, state: Any) -> None:
+        self.function(self.data, state)
+
+    def __deepcopy__(self, memo: Any) -> "Native":
+        return self
+
+    def current(self) -> Loaded:
+        """The loaded code, compiled again first if it is outdated."""
+        with _lock:
+            if self.loaded.unit.outdated:
+                self.loaded = Loaded(unit_for(self.function, self.data, self.state), self.data)
+            return self.loaded
+
+    def link(self, heap: Heap) -> tuple[int, int]:
+        """The words by which compiled code calls this."""
+        loaded = self.current()
+        heap.originals[loaded.address] = self
+        heap.kept.append(loaded)
+        return loaded.unit.code.address, loaded.address

@@ -1,0 +1,192 @@
+"""Python objects into the words of a type."""
+
+import array
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.layout import WORD, object_fields, places, words
+from lazymc.compiler.library.dicts import table_of
+from lazymc.compiler.primitives import text_code
+from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Heap
+from lazymc.compiler.signatures import LINKED, as_array, attributes, signature
+from lazymc.compiler.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    NEVER,
+    NUM,
+    OPAQUE,
+    STR,
+    Box,
+    Const,
+    Object,
+    Struct,
+    Type,
+    Union,
+    Unbound,
+)
+
+Writer = Callable[[Any, Heap], Sequence[Any]]
+BOOLS, INTS, FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
+ACCEPTED: dict[Type, tuple[type, ...]] = {BOOL: BOOLS, INT: INTS, FLOAT: FLOATS}
+ACCEPTED[NUM] = BOOLS + INTS + FLOATS
+WORD_DTYPES = {bool: np.int64, int: np.int64, float: np.float64}
+
+
+class Mismatch(Exception):
+    """A value does not have the type that compiled code expects."""
+
+
+@functools.cache
+def packing(kinds: str) -> struct.Struct:
+    return struct.Struct(kinds.replace("b", "q").replace("p", "q"))
+
+
+def put(address: int, kinds: str, values: Sequence[Any]) -> None:
+    """Write words to memory."""
+    try:
+        packing(kinds).pack_into(EVERYTHING, address - ORIGIN, *values)
+    except struct.error as error:  # an integer is too large
+        raise Mismatch from error
+
+
+def expect(holds: bool) -> None:
+    if not holds:
+        raise Mismatch
+
+
+class Writers:
+    """The writer of each type, made when it is first needed.
+
+    If `strict`, an int is no float: what comes from a call must have the very type expected.
+    """
+
+    def __init__(self, strict: bool) -> None:
+        self.strict = strict
+        self.made: dict[Type, Writer] = {}
+
+    def of(self, of: Type) -> Writer:
+        if of not in self.made:
+            self.made[of] = lambda value, heap: self.made[of](value, heap)  # for recursive types
+            self.made[of] = self.make(of)
+        return self.made[of]
+
+    def make(self, of: Type) -> Writer:
+        if isinstance(of, Union):
+            return self.union(of)
+        if isinstance(of, Struct):
+            return self.array(of) if of.kind is np.ndarray else self.struct(of)
+        if isinstance(of, Object):
+            return self.object(of)
+        if of is OPAQUE:
+            return lambda value, heap: (heap.handle(value),)
+        accepted = ACCEPTED.get(of if self.strict or of is not FLOAT else NUM, ())
+
+        def write(value: Any, heap: Heap) -> Sequence[Any]:
+            if isinstance(value, accepted):
+                return (bool(value) if of is BOOL else value,)
+            if of is STR and isinstance(value, str):
+                return (text_code(value),)
+            expect(isinstance(of, Const) and value is of.value)
+            return ()
+
+        return write
+
+    def union(self, of: Union) -> Writer:
+        blank = [0] * len(words(of))
+
+        def write(value: Any, heap: Heap) -> Sequence[Any]:
+            for tag, member in sorted(enumerate(of.members), key=lambda pair: pair[1] is OPAQUE):
+                try:
+                    expect(member is not OPAQUE or signature(value, False) is OPAQUE)
+                    found = self.of(member)(value, heap)
+                except Mismatch:
+                    continue
+                result = [tag, *blank[1:]]
+                for place, word in zip(places(of, member), found):
+                    result[place] = word
+                return result
+            raise Mismatch
+
+        return write
+
+    def struct(self, of: Struct) -> Writer:
+        if of is LINKED:
+            return lambda value, heap: value.link(heap)
+        writers = [self.of(field) for field in of.fields]
+
+        def write(value: Any, heap: Heap) -> Sequence[Any]:
+            expect(type(value) is of.kind)
+            if of.kind is dict:
+                expect(tuple(value) == of.names)
+                parts = list(value.values())
+            else:
+                parts = value if of.kind is tuple else [getattr(value, name) for name in of.names]
+            expect(len(parts) == len(writers))
+            return [word for writer, part in zip(writers, parts) for word in writer(part, heap)]
+
+        return write
+
+    def array(self, of: Struct) -> Writer:
+        items, shape, _ = of.fields
+        dtype, ndim = items.item.cls, len(words(shape))  # type: ignore[attr-defined]
+        kinds = {bool: "b", int: "iu", float: "f"}[dtype]
+
+        def write(value: Any, heap: Heap) -> Sequence[Any]:
+            numbers = as_array(value)
+            expect(numbers is not None and numbers.ndim == ndim and numbers.dtype.kind in kinds)
+            return (heap.hold(np.asarray(numbers, WORD_DTYPES[dtype], "C")), *numbers.shape)
+
+        return write
+
+    def object(self, of: Object) -> Writer:
+        fields, size = object_fields(of)
+        kinds = "".join(words(held) for _, held in fields.values())
+        writers = {name: self.of(held) for name, (_, held) in fields.items() if held is not NEVER}
+        sequence = of.cls in (list, tuple)
+
+        def write(value: Any, heap: Heap) -> Sequence[Any]:
+            key = (id(value), of.root)
+            if key not in heap.written:
+                parts = parts_of(value, of.cls)
+                expect(parts.keys() <= writers.keys())
+                address = heap.written[key] = heap.allocate(max(size, 1))
+                heap.originals[address] = value
+                if sequence:
+                    items = self.items(value, of.slot("_items").type, heap)
+                    put(address, kinds, (len(value), items, len(value)))  # in the fields' order
+                else:
+                    found = (w(parts.get(name, Unbound), heap) for name, w in writers.items())
+                    put(address, kinds, [word for part in found for word in part])
+            return (heap.written[key],)
+
+        return write
+
+    def items(self, values: Sequence[Any], buffer: Any, heap: Heap) -> int:
+        """The address of the items of a list."""
+        item = buffer.slot("item").type
+        kinds = words(item)
+        if item in (INT, FLOAT, BOOL) and not self.strict:
+            return heap.hold(np.array(values, WORD_DTYPES[item.cls]))
+        address, write = heap.allocate(len(kinds) * len(values)), self.of(item)
+        for i, value in enumerate(values):
+            put(address + i * len(kinds) * WORD, kinds, write(value, heap))
+        return address
+
+
+def parts_of(value: Any, cls: type) -> dict[str, Any]:
+    """The fields of an object, as compiled code names them."""
+    if cls is Box:
+        return {"value": value}
+    expect(type(value) is cls or (type(value), cls) in ((array.array, list), (range, tuple)))
+    if cls in (list, tuple):
+        return {}
+    if cls not in (dict, set, frozenset):
+        return attributes(value)
+    keys = list(value)
+    values = list(value.values()) if cls is dict else [None] * len(keys)
+    return {"_keys": keys, "_values": values, "_table": table_of(keys)}
