@@ -1,1 +1,122 @@
 """Universal probabilistic programming in plain Python, compiled to machine code."""
+
+from lazymc import plots
+from lazymc.distributions import (
+    Bernoulli,
+    Beta,
+    Binomial,
+    Categorical,
+    Cauchy,
+    Count,
+    Dirichlet,
+    DiscreteUniform,
+    Distribution,
+    Exponential,
+    Extended,
+    Flat,
+    Gamma,
+    Geometric,
+    HalfCauchy,
+    HalfNormal,
+    Integer,
+    InverseGamma,
+    Laplace,
+    Logistic,
+    LogNormal,
+    MixtureOf,
+    Multinomial,
+    MultivariateNormal,
+    NegativeBinomial,
+    NonNegative,
+    Normal,
+    Poisson,
+    Positive,
+    Probability,
+    Real,
+    Seed,
+    StudentT,
+    Truncated,
+    Uniform,
+    VonMises,
+    Weibull,
+)
+from lazymc.errors import ConvergenceWarning, ModelError
+from lazymc.inference.explain import explain
+from lazymc.inference.independent import importance, prior, rejection
+from lazymc.inference.infer import infer
+from lazymc.inference.posterior import Posterior
+from lazymc.inference.steps import chain
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.combinators import Cycle, Mixture
+from lazymc.kernels.random_walk import RandomWalk
+from lazymc.kernels.resample import Resample
+from lazymc.kernels.single_site import SingleSite
+from lazymc.kernels.walker import Walker
+from lazymc.language.addresses import sample
+from lazymc.language.delayed import lazy, mem, stream, unfold
+from lazymc.language.weights import condition, factor, observe
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "ConvergenceWarning",
+    "Count",
+    "Cycle",
+    "Dirichlet",
+    "DiscreteUniform",
+    "Distribution",
+    "Exponential",
+    "Extended",
+    "Flat",
+    "Gamma",
+    "Geometric",
+    "HalfCauchy",
+    "HalfNormal",
+    "Integer",
+    "InverseGamma",
+    "Kernel",
+    "Laplace",
+    "LogNormal",
+    "Logistic",
+    "Mixture",
+    "MixtureOf",
+    "ModelError",
+    "Multinomial",
+    "MultivariateNormal",
+    "NegativeBinomial",
+    "NonNegative",
+    "Normal",
+    "Poisson",
+    "Positive",
+    "Posterior",
+    "Probability",
+    "RandomWalk",
+    "Real",
+    "Resample",
+    "Seed",
+    "SingleSite",
+    "StudentT",
+    "Truncated",
+    "Uniform",
+    "VonMises",
+    "Walker",
+    "Weibull",
+    "chain",
+    "condition",
+    "explain",
+    "factor",
+    "importance",
+    "infer",
+    "lazy",
+    "mem",
+    "observe",
+    "plots",
+    "prior",
+    "rejection",
+    "sample",
+    "stream",
+    "unfold",
+]

@@ -35,6 +35,14 @@ def user_frame() -> FrameType | None:
     return frame
 
 
+def user_frame_depth() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and is_ours(frame.f_code.co_filename):
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
 def quote(filename: str, line: int, message: str) -> str:
     """A message under its position, followed by the line itself."""
     text = linecache.getline(filename, line).strip()

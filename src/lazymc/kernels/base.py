@@ -20,6 +20,9 @@ class Kernel:
         """Make one move, and say whether it was accepted."""
         raise NotImplementedError
 
+    def begin(self, walker: Walker) -> None:
+        """Get ready for a chain that has just found its first state. Not compiled."""
+
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
         """Tune every chain's copy from what they all saw in a round of warm-up. Not compiled."""

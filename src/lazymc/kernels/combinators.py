@@ -30,6 +30,10 @@ class Combination(Kernel):
         self.accepted[index] += int(accepted)
         return accepted
 
+    def begin(self, walker: Walker) -> None:
+        for kernel in self.kernels:
+            kernel.begin(walker)
+
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
         for alike in zip(*(copy.kernels for copy in copies)):
@@ -46,7 +50,7 @@ class Combination(Kernel):
 
 
 class Mixture(Combination):
-    """At each step, use one of the kernels, picked in proportion to `weights` (equal by default)."""
+    """At each step, use one of the kernels, picked in proportion to its weight."""
 
     def __init__(self, *kernels: Kernel, weights: Sequence[float] | None = None) -> None:
         super().__init__(*kernels)

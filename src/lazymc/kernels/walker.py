@@ -23,6 +23,7 @@ class Walker:
     model: Callable[[Run], None]
     rng: Rng
     run: Run
+    beta: float = 1.0  # the power to which the weights are raised; weight zero stays zero
     changes: int = 0  # the number of accepted moves that changed some value
 
     @property
@@ -44,6 +45,12 @@ class Walker:
         if not self.run.old.located:
             self.locate()
         return self.hold(self.run.old.coordinates, False)
+
+    def hold_nothing(self) -> None:
+        """Start a move that draws every choice afresh from its prior."""
+        held = self.hold(self.run.old.values, False)
+        for i in range(len(held)):
+            held[i] = self.rng.normal()
 
     def hold(self, numbers: list[float], by_value: bool) -> list[float]:
         """Start a move from these numbers, with new draws for any new addresses."""
@@ -75,7 +82,10 @@ class Walker:
                 "undefined",
                 "sample it in every run, or give it a proper prior.",
             )
-        return run.new.logw - run.old.logw + run.log_prior_ratio
+        reference = run.new.log_reference - run.old.log_reference  # it belongs with the prior
+        return (
+            self.beta * (run.new.logw - run.old.logw - reference) + reference + run.log_prior_ratio
+        )
 
     def decide(self, log_ratio: float) -> bool:
         """Accept the proposal with probability `min(1, exp(log_ratio))`."""

@@ -21,7 +21,7 @@ def force(owner: Owner, part: int, function: Any, args: Any) -> Any:
     """Call a function at the address of one part of the delayed value."""
     run: Run = owner.run
     address = mix(owner.address, part)
-    outer, cursor = RUN.get(), run.cursor
+    outer, cursor, site, name = RUN.get(), run.cursor, run.site, run.name
     RUN.set(run)
     run.cursor = address
     run.delayed += 1
@@ -32,7 +32,7 @@ def force(owner: Owner, part: int, function: Any, args: Any) -> Any:
         raise
     finally:
         run.delayed -= 1
-        run.cursor = cursor
+        run.cursor, run.site, run.name = cursor, site, name
         RUN.set(outer)
 
 

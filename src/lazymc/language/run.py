@@ -17,6 +17,7 @@ from lazymc.language.rng import GAMMA, normal_at, unit
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
 MOST_CHOICES = 2_000_000
+END = 8.5  # the coordinate of a value on the very end of its support
 
 
 class Rejected(Signal):
@@ -43,6 +44,7 @@ class Run:
     work: int = 0  # choices and weights so far, over all runs: the clock of anything adaptive
 
     site: int = 0  # the address of the `sample` in progress
+    name: str = ""  # and its label
     cursor: int = 0  # counts the addresses of code that has not been through the source pass
     delayed: int = 0  # the number of delayed values being forced
     expected: int = 0  # the position in `old` where the next choice most likely is
@@ -66,6 +68,7 @@ class Run:
         """One value, or an array with an address for each element."""
         if not isinstance(dist, Distribution):
             fail(f"`sample` needs a distribution, not {brief(dist)}")
+        self.name = name or ""
         if size is None and not dist.batched():
             self.site = address
             return dist.compose(self)
@@ -80,7 +83,7 @@ class Run:
 
     def choose(self, part: int, dist: Distribution) -> Any:
         """Make one choice, and add it to the new trace."""
-        address = (self.site + dist.family + part * GAMMA) & MASK
+        address = self.address_of(part, dist)
         old, i = self.old, self.expected
         if i >= len(old.addresses) or old.addresses[i] != address:
             i = self.find(address)
@@ -103,21 +106,30 @@ class Run:
                 z = normal_at(self.key, address)
             else:
                 z = old.coordinates[i] if self.by_value[i] else self.held[i]
-                if not -FARTHEST < z < FARTHEST:
-                    self.reject()
+                if not -FARTHEST < z < FARTHEST and not abs(old.coordinates[i]) >= FARTHEST:
+                    self.reject()  # only a value can get that far out, in a family that allows it
             value = dist.from_normal(z)
             log_prior = dist.log_density(value)
             kind = kind_of(dist, value)
             if i >= 0 and self.by_value[i] and kind != EDGE:
                 self.reject()  # the move back, which would hold its value, could not reach the edge
+        self.note(address, value, z, log_prior, kind)
+        return value
+
+    def address_of(self, part: int, dist: Distribution) -> int:
+        """The address of one choice of the `sample` in progress."""
+        return (self.site + dist.family + part * GAMMA) & MASK
+
+    def note(self, address: int, value: Any, z: float, log_prior: float, kind: int) -> None:
+        """Add a choice to the new trace."""
         new = self.new
         new.addresses.append(address)
         new.values.append(float(value))
         new.coordinates.append(z)
         new.log_priors.append(log_prior)
         new.kinds.append(kind)
+        new.names.append(self.name)
         self.work += 1
-        return value
 
     def find(self, address: int) -> int:
         """The position of an address in the old trace, or -1."""
@@ -131,12 +143,15 @@ class Run:
     def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
         """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""
         if not dist.discrete:
-            return dist.to_normal(value)
+            z = dist.to_normal(value)
+            return z if abs(z) < math.inf else math.copysign(END, z)
         share = unit(scramble(mix(self.key, address)))
         return normal_between(dist.to_normal(value - 1), dist.to_normal(value), share)
 
     def cancel(self, log_density: float) -> None:
         """Make the choice in progress improper."""
+        if not self.weighing:
+            fail("an unbounded `Flat` has no prior to draw from", "give it bounds, or use `infer`.")
         self.weigh(-log_density, "an unbounded `Flat`")
         self.new.log_reference -= log_density
         self.new.improper = (self.new.improper + self.site) & MASK
@@ -160,12 +175,12 @@ class Run:
                 "delayed code runs only when it is asked for, so it may not weigh the run. "
                 "Return the value, and weigh it in the caller.",
             )
+        self.new.passed += 1
+        self.work += 1
         if logw > -math.inf:
             self.new.logw += logw
         elif self.weighing:
             self.reject()
-        self.new.passed += 1
-        self.work += 1
 
     def reject(self) -> None:
         """Give the run weight zero, and end it."""

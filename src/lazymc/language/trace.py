@@ -17,10 +17,11 @@ class Trace:
     coordinates: list[float] = field(default_factory=list)
     log_priors: list[float] = field(default_factory=list)
     kinds: list[int] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # the label of each one's `sample`, or ""
     logw: float = -math.inf
     log_reference: float = 0.0  # the part of `logw` that cancels the priors of improper choices
     improper: int = 0  # a hash of the set of improper choices
-    passed: int = 0  # the number of weights and conditions that the run got past
+    passed: int = 0  # the number of weights and conditions that the run reached
     located: bool = True  # whether `coordinates` are up to date; a replay of values may skip them
     recorded: bool = False  # whether `shape` and `numbers` describe the returned value
     shape: int = 0
@@ -33,6 +34,7 @@ class Trace:
         self.coordinates.clear()
         self.log_priors.clear()
         self.kinds.clear()
+        self.names.clear()
         self.logw = self.log_reference = 0.0
         self.improper = self.passed = 0
         self.located = True

@@ -18,6 +18,7 @@ from lazymc.compiler.runtime.memory import Full, Memory
 from lazymc.compiler.runtime.reading import Reading
 from lazymc.compiler.runtime.unit import Loaded, Native
 from lazymc.compiler.runtime.writing import Mismatch
+from lazymc.errors import quote
 
 State = TypeVar("State")
 
@@ -71,6 +72,17 @@ class Stepper(Generic[State]):
             if finished:
                 return True
         return False
+
+    def complaint(self) -> str:
+        """What is known of why steps are abandoned."""
+        site = self.callbacks.failed_at
+        if site is None:
+            return (
+                "most steps met something that compiled code leaves to CPython, such as a caught "
+                "exception, an integer beyond 64 bits or a change to a global"
+            )
+        what = f"`{site.name}`" if site.name else "a call"
+        return quote(*site.position, f"{what} raises, samples or changes its arguments in most steps")
 
     @property
     def outdated(self) -> bool:

@@ -1,0 +1,1 @@
+"""Runs models and kernels, and turns what they did into a `Posterior`."""

@@ -1,0 +1,147 @@
+"""Runs steps of inference on one model: as machine code if it can, and otherwise in CPython."""
+
+import importlib.util
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.source import definition
+from lazymc.errors import ModelError, quote
+from lazymc.kernels.walker import Walker
+from lazymc.language.model import Model
+from lazymc.language.rng import Rng
+from lazymc.language.run import Run
+
+if TYPE_CHECKING:
+    from lazymc.compiler.runtime.stepper import Stepper
+    from lazymc.compiler.runtime.unit import Native
+
+PHASES = ("compile", "warmup", "sampling", "diagnostics")
+BATCH_SECONDS = 0.1  # between looks at the clock, and at Ctrl-C
+# Compiled code is given up once it has left this many steps, and this share, to CPython.
+MANY_ABANDONED, ABANDONED_SHARE = 40, 0.3
+NO_SOURCE = "the model's source cannot be found, or has changed since it was loaded"
+
+Step = Callable[[Any], Any]
+
+
+class Clock:
+    """CPU seconds of all threads, by phase."""
+
+    def __init__(self, seconds: dict[str, float] | None = None) -> None:
+        self.seconds = seconds or dict.fromkeys(PHASES, 0.0)
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Charge a stretch of work to a phase, less what is charged to others within it."""
+        start, charged = time.process_time(), sum(self.seconds.values())
+        try:
+            yield
+        finally:
+            within = sum(self.seconds.values()) - charged
+            self.seconds[name] += max(time.process_time() - start - within, 0.0)
+
+
+class Engine:
+    """A model at one speed. `reason` says why, if it had to fall back on CPython."""
+
+    def __init__(self, model: Model, native: bool | None) -> None:
+        self.model, self.demanded = model, bool(native)
+        self.clock = Clock()
+        self.compiled: Native | None = None
+        self.reason = ""
+        self.steppers: dict[tuple[Step, int], Stepper[Any]] = {}
+        self.paces: dict[Step, float] = {}  # steps per second
+        if native is not False:
+            self.compile()
+
+    def __deepcopy__(self, memo: Any) -> "Engine":
+        return self
+
+    def compile(self) -> None:
+        if importlib.util.find_spec("llvmlite") is None:
+            self.interpret("llvmlite is not installed")
+            return
+        code = getattr(self.model.function, "__code__", None)
+        if code and definition(code) is None:
+            self.interpret(quote(code.co_filename, code.co_firstlineno, NO_SOURCE))
+            return
+        from lazymc.compiler.runtime.unit import Native
+
+        with self.clock.phase("compile"):
+            try:
+                self.compiled = Native(Model.__call__, self.model, Run())
+            except CompileError as error:
+                self.interpret(str(error))
+
+    def interpret(self, reason: str) -> None:
+        """Run in CPython from now on."""
+        if self.demanded:
+            raise ModelError(f"{reason}\nWithout `native=True`, the model would run in CPython.")
+        self.compiled, self.reason = None, reason
+        self.steppers.clear()
+        self.paces.clear()
+
+    @property
+    def native(self) -> bool:
+        return self.compiled is not None
+
+    @property
+    def calls_python(self) -> bool:
+        """Whether every run of the model needs the GIL."""
+        if self.compiled is None:
+            return True
+        return not all(site.remembered for site in self.compiled.loaded.unit.module.sites)
+
+    def walker(self, key: int) -> Walker:
+        """A walker that has no state yet."""
+        return Walker(self.compiled or self.model, Rng(key), Run())
+
+    def prepare(self, step: Step, state: Any, lanes: int = 1) -> None:
+        """Compile a step, for some threads to take at once."""
+        for lane in range(lanes):
+            if self.compiled and (step, lane) not in self.steppers:
+                from lazymc.compiler.runtime.stepper import Stepper
+
+                with self.clock.phase("compile"):
+                    try:
+                        self.steppers[step, lane] = Stepper(step, state)
+                    except CompileError as error:
+                        self.interpret(str(error))
+
+    def forget(self, step: Step) -> None:
+        """Compile a step afresh when it is next taken, because the type of its state has changed."""
+        self.steppers = {key: x for key, x in self.steppers.items() if key[0] is not step}
+        self.paces.pop(step, None)
+
+    def run(self, step: Step, state: Any, steps: int, lane: int = 0) -> bool:
+        """Call `step(state)` some number of times, or until it returns True; say whether it did."""
+        self.prepare(step, state)
+        stepper = self.steppers.get((step, lane))
+        if stepper is None:
+            return any(step(state) for _ in range(steps))
+        try:
+            return stepper.run(state, steps)
+        except CompileError as error:  # in code that had not been reached before
+            self.interpret(str(error))
+            return False
+
+    def batch(self, step: Step, state: Any, most: int, lane: int = 0) -> bool:
+        """Like `run`, for as many of the steps as take a moment. The state must count them."""
+        self.prepare(step, state)
+        steps = min(most, max(int(self.paces.get(step, 0.0) * BATCH_SECONDS), 1))
+        start = time.perf_counter()
+        finished = self.run(step, state, steps, lane)
+        pace = steps / max(time.perf_counter() - start, 1e-6)
+        if not finished and (steps < most or pace > self.paces.get(step, 0.0)):
+            self.paces[step] = min(pace, 16 * steps / BATCH_SECONDS)
+        return finished
+
+    def review(self) -> None:
+        """Give up compiled code that leaves many of its steps to CPython."""
+        steppers = list(self.steppers.values())
+        abandoned = sum(stepper.abandoned for stepper in steppers)
+        if abandoned > max(MANY_ABANDONED, ABANDONED_SHARE * sum(s.taken for s in steppers)):
+            self.interpret(max(steppers, key=lambda stepper: stepper.abandoned).complaint())

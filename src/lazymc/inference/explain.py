@@ -1,0 +1,66 @@
+"""`explain`: what becomes of a model."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.errors import quote
+from lazymc.inference import options
+from lazymc.inference.checks import Disagreement, check_rows
+from lazymc.inference.engine import Engine
+from lazymc.inference.survey import Survey, take_survey
+
+TRIAL_RUNS, TRIAL_SECONDS = 200, 2.0
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """How a model runs. Printing it says so in words."""
+
+    name: str
+    native: bool
+    reason: str  # why it runs in CPython, if it does
+    compiled: tuple[str, ...] = ()  # the user's functions that became machine code
+    calls: tuple[str, ...] = ()  # each call into CPython, with its position
+    ir: str = ""  # the typed intermediate form
+    llvm: str = ""
+
+    def __repr__(self) -> str:
+        if not self.native:
+            return f"`{self.name}` runs in CPython, not as machine code.\n{self.reason}"
+        lines = [f"`{self.name}` is compiled to native machine code."]
+        lines.append(f"Compiled functions: {', '.join(self.compiled)}.")
+        lines.append("Calls into CPython:" + ("" if self.calls else " none."))
+        return "\n".join([*lines, *self.calls])
+
+
+def explain(model: Callable[..., Any], *args: Any) -> Explanation:
+    """Say what is compiled, what calls into CPython, and why.
+
+    The model is run a few times from its prior, to learn what those calls return.
+    """
+    bound = options.model_from(model, args)
+    name = getattr(model, "__name__", "the model")
+
+    def work() -> Explanation:
+        engine = Engine(bound, None)
+        if engine.native:
+            survey = Survey(engine.walker(1), wanted=TRIAL_RUNS)
+            with suppress(Disagreement):
+                check_rows(engine, args, take_survey(engine, survey, TRIAL_RUNS, TRIAL_SECONDS))
+        if engine.compiled is None:
+            return Explanation(name, False, engine.reason)
+        unit = engine.compiled.current().unit
+        routines = (function.routine for function in reversed(unit.program.functions))
+        names = (r.__name__ for r in routines if not (r.ours or r.comprehension))
+        calls = (
+            quote(*site.position, f"`{site.name}`" if site.name else "a call")
+            for site in unit.module.sites
+            if not site.remembered
+        )
+        compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
+        return Explanation(name, True, "", compiled, called, str(unit.program), unit.module.text)
+
+    return on_deep_stack(work)

@@ -1,0 +1,123 @@
+"""Samplers whose runs are independent: the prior, rejection and importance sampling."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.errors import ModelError
+from lazymc.inference import options
+from lazymc.inference.checks import Disagreement, check_rows
+from lazymc.inference.engine import Engine
+from lazymc.inference.posterior import Origin, Posterior, judged
+from lazymc.inference.record import Rows
+from lazymc.inference.start import Blocked
+from lazymc.inference.survey import Survey, take_survey
+from lazymc.inference.values import Results
+
+USUAL_DRAWS = 4000
+NEEDED_ESS = 100  # of the weights of importance sampling
+TRIAL_SECONDS = 3.0  # after this long, the rate so far decides whether to go on
+MOST_SECONDS = 600.0  # a job that would take longer than this is refused
+
+
+def prior(
+    model: Callable[..., Any],
+    *args: Any,
+    draws: int = USUAL_DRAWS,
+    seed: int | None = None,
+    native: bool | None = None,
+) -> Posterior:
+    """Draw from the prior. `condition` is kept, and all other weights are ignored."""
+    return survey_posterior(model, args, draws, seed, native, weighing=False)
+
+
+def rejection(
+    model: Callable[..., Any],
+    *args: Any,
+    draws: int = USUAL_DRAWS,
+    seed: int | None = None,
+    log_bound: float = 0.0,
+    native: bool | None = None,
+) -> Posterior:
+    """Draw exactly from the posterior, keeping each prior run with chance `weight / bound`.
+
+    Raises `ModelError` if a run's log weight exceeds `log_bound`.
+    """
+    if not math.isfinite(log_bound):
+        raise options.refuse("log_bound", log_bound, "a finite number")
+    return survey_posterior(model, args, draws, seed, native, log_bound=float(log_bound))
+
+
+def importance(
+    model: Callable[..., Any],
+    *args: Any,
+    draws: int = USUAL_DRAWS,
+    seed: int | None = None,
+    native: bool | None = None,
+) -> Posterior:
+    """Draw prior runs of positive weight, and resample them by weight.
+
+    The ESS of the weights caps that of every quantity, and is `post.draws.weights_ess`.
+    """
+    return survey_posterior(model, args, draws, seed, native, resampling=True)
+
+
+def survey_posterior(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    draws: int,
+    seed: int | None,
+    native: bool | None,
+    weighing: bool = True,
+    log_bound: float = math.inf,
+    resampling: bool = False,
+) -> Posterior:
+    """One chain of independent draws."""
+    model, count = options.model_from(function, args), options.count("draws", draws)
+    key, walker_key = options.keys_from(seed, 2)
+
+    def run(engine: Engine) -> Posterior:
+        survey = Survey(engine.walker(walker_key), wanted=count, log_bound=log_bound)
+        results = Results(model, key)
+        survey.walker.run.weighing = results.weighing = weighing
+        with engine.clock.phase("sampling"):
+            rows, weights_ess = fill(engine, survey), None
+        with engine.clock.phase("diagnostics"):
+            check_rows(engine, args, rows, weighing)
+            if resampling:
+                weights = softmax(rows.column("logw")[rows.column("states")])
+                weights_ess = 1 / float(np.sum(weights**2))
+                results.learn_shapes(rows)
+                rows = rows.select(np.random.default_rng(key).choice(count, count, p=weights))
+            table = replace(results.draws([rows]), weights_ess=weights_ess)
+            verdict = judged(table, min(NEEDED_ESS, count / 2), independent=True)
+        return Posterior(table, verdict, Origin.of(engine, results, [rows], independent=True))
+
+    def work() -> Posterior:
+        engine = Engine(model, options.switch("native", native))
+        try:
+            return run(engine)
+        except Disagreement:
+            return run(engine)
+
+    return on_deep_stack(work).warn_unless_converged()
+
+
+def fill(engine: Engine, survey: Survey) -> Rows:
+    """Run a survey to its end, unless so few runs are kept that it would never get there."""
+    rows, seconds = Rows(), 0.0
+    while survey.kept < survey.wanted:
+        rare = survey.kept < survey.tries / 100
+        if rare and seconds * survey.wanted > MOST_SECONDS * survey.kept:
+            blocked = Blocked(survey.walker.proposed.values)
+            blocked.play_part(engine.model)
+            message = f"only {survey.kept:,} of {survey.tries:,} runs from the prior were kept"
+            raise ModelError(blocked.report(message) + "\nFix: use `infer`.")
+        rows.extend(take_survey(engine, survey, 2**62, TRIAL_SECONDS))
+        seconds += TRIAL_SECONDS
+    return rows

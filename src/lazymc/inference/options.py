@@ -1,0 +1,81 @@
+"""Checks what users pass to the inference functions, before any work is done."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from lazymc.inference.data import copy_of
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.default import default_kernel
+from lazymc.language.model import Model
+
+Init = Mapping[str, Any]
+
+
+def refuse(name: str, value: object, wanted: str) -> ValueError:
+    return ValueError(f"`{name}` must be {wanted}, not {value!r}")
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """A whole number; 1e4 will do."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < least:
+        raise refuse(name, value, f"a whole number, at least {least}")
+    return int(value)
+
+
+def optional_count(name: str, value: Any, least: int = 1) -> int | None:
+    return None if value is None else count(name, value, least)
+
+
+def positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not value > 0:  # type: ignore[operator]
+        raise refuse(name, value, "a positive number")
+    return float(value)
+
+
+def switch(name: str, value: Any) -> bool | None:
+    if not (value is None or isinstance(value, (bool, np.bool_))):
+        raise refuse(name, value, "True, False or None")
+    return None if value is None else bool(value)
+
+
+def keys_from(seed: int | None, number: int) -> list[int]:
+    """Keys for unrelated random streams. The first few do not depend on how many are asked for."""
+    sequence = np.random.SeedSequence(optional_count("seed", seed, 0))
+    return [int(key) >> 1 for key in sequence.generate_state(number, np.uint64)]
+
+
+def kernel_from(kernel: Kernel | None) -> Kernel:
+    if not (kernel is None or isinstance(kernel, Kernel)):
+        raise refuse("kernel", kernel, "a kernel, such as `SingleSite()`")
+    return kernel or default_kernel()
+
+
+def inits_from(init: Init | Sequence[Init | None] | None, chains: int) -> list[Init | None]:
+    """The start of each chain."""
+    inits: Any = [init] * chains if init is None or isinstance(init, Mapping) else init
+    listed = isinstance(inits, (list, tuple)) and len(inits) == chains
+    if not (listed and all(one is None or isinstance(one, Mapping) for one in inits)):
+        raise refuse("init", init, f"a dict of values by name, or a list of {chains} of them")
+    return list(inits)
+
+
+def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: Any = ()) -> Model:
+    """The model, with its own copy of the data."""
+    if not callable(function):
+        raise TypeError(
+            f"the model must be a function, not {function!r}: pass `model, data`, not `model(data)`"
+        )
+    if inspect.isfunction(function):
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(*args)
+        except TypeError as error:
+            raise TypeError(f"the arguments do not fit `{function.__name__}`: {error}") from None
+    errors = tuple(reject_on) if isinstance(reject_on, (list, tuple)) else (reject_on,)
+    if not all(isinstance(error, type) and issubclass(error, Exception) for error in errors):
+        raise refuse("reject_on", reject_on, "an exception class, or a tuple of them")
+    return Model(function, copy_of(args), errors)

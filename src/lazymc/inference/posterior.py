@@ -1,0 +1,276 @@
+"""The result of inference."""
+
+import difflib
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.draws import exports, table
+from lazymc.draws.diagnostics import Summary
+from lazymc.draws.draws import Draws
+from lazymc.draws.verdict import Verdict, judge
+from lazymc.errors import ConvergenceWarning, user_frame_depth
+from lazymc.inference.engine import Clock, Engine
+from lazymc.inference.progress import Progress
+from lazymc.inference.record import Rows
+from lazymc.inference.sampler import Sampler
+from lazymc.inference.schedule import Goal, sample
+from lazymc.inference.values import Results, columns, described
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where draws came from."""
+
+    title: str
+    native: bool
+    reason: str  # why they were not made by machine code
+    seconds: dict[str, float]
+    results: Results
+    rows: Sequence[Rows]
+    independent: bool = False
+    resume: tuple[Sampler, Goal] | None = None
+
+    @staticmethod
+    def of(engine: Engine, results: Results, rows: Sequence[Rows], **more: Any) -> "Origin":
+        title = getattr(engine.model.function, "__name__", "model")
+        seconds = dict(engine.clock.seconds)
+        return Origin(title, engine.native, engine.reason, seconds, results, rows, **more)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Posterior:
+    """Draws of what a model returned, with a verdict on them.
+
+    `post["x"]` is an array, chains by draws. A model that returns one number has the one quantity
+    "value", and the elements of an array are quantities like "theta[0]".
+    """
+
+    draws: Draws
+    verdict: Verdict
+    origin: Origin
+    transforms: tuple[Callable[[Any], Any], ...] = field(default=())  # from `map`
+
+    @staticmethod
+    def of_chains(sampler: Sampler, goal: Goal, draws: Draws, verdict: Verdict) -> "Posterior":
+        origin = Origin.of(sampler.engine, sampler.results, sampler.rows(), resume=(sampler, goal))
+        return Posterior(draws, verdict, origin)
+
+    def warn_unless_converged(self) -> Self:
+        if not self.converged:
+            warnings.warn(str(self.verdict), ConvergenceWarning, stacklevel=user_frame_depth())
+        return self
+
+    # --- Quantities ----------------------------------------------------------------------------
+
+    def keys(self) -> list[str]:
+        """The names of the quantities."""
+        return list(self.draws.quantities)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __getitem__(self, name: Any) -> NDArray[Any]:
+        """The draws of a quantity; or of a whole array, with its axes after the first two."""
+        quantities = self.draws.quantities
+        names = self.elements(name)
+        if not names.ndim:
+            return quantities[names.item()]
+        missing = np.full(self.draws.logw.shape, np.nan)
+        stacked = np.stack([quantities.get(one, missing) for one in names.flat], axis=-1)
+        return stacked.reshape(*missing.shape, *names.shape)
+
+    def elements(self, name: Any) -> NDArray[Any]:
+        """The name of a quantity, or the names of the elements of an array, in its shape."""
+        names = self.keys()
+        if name is None and len(names) == 1:
+            return np.array(names[0], object)
+        name = "value" if name is None else str(name)
+        if name in self.draws.quantities:
+            return np.array(name, object)
+        pattern = re.compile(re.escape(name) + r"(\[\d+(, \d+)*\])+")
+        found = {
+            one: re.findall(r"\d+", one[len(name) :]) for one in names if pattern.fullmatch(one)
+        }
+        if len(set(map(len, found.values()))) != 1:
+            hints = difflib.get_close_matches(name, names) or names[:10]
+            raise KeyError(
+                f"no quantity is named {name!r}; there are {', '.join(map(repr, hints))}"
+            )
+        indices = np.array(list(found.values()), int)
+        indices -= indices.min(axis=0)
+        grid = np.full(indices.max(axis=0) + 1, "", object)
+        grid[tuple(indices.T)] = list(found)
+        return grid
+
+    def statistic(self, name: Any, pick: Callable[[Summary], float]) -> Any:
+        names, summaries = self.elements(name), self.verdict.summaries
+        found = [pick(summaries[one]) if one in summaries else np.nan for one in names.flat]
+        return np.reshape(found, names.shape) if names.ndim else float(found[0])
+
+    def mean(self, name: Any = None) -> Any:
+        """The posterior mean of a quantity, over the draws that have it."""
+        return self.statistic(name, lambda summary: summary.mean)
+
+    def ess(self, name: Any = None) -> Any:
+        """The bulk effective sample size of a quantity."""
+        return self.statistic(name, lambda summary: summary.ess)
+
+    def rhat(self, name: Any = None) -> Any:
+        """The rank-normalised split R-hat of a quantity."""
+        return self.statistic(name, lambda summary: summary.rhat)
+
+    def mcse(self, name: Any = None) -> Any:
+        """The Monte Carlo standard error of a quantity's mean."""
+        return self.statistic(name, lambda summary: summary.mcse)
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict.converged
+
+    @property
+    def native(self) -> bool:
+        """Whether the draws were made by machine code."""
+        return self.origin.native
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        """CPU seconds of all workers, by "compile", "warmup", "sampling" and "diagnostics"."""
+        return dict(self.origin.seconds)
+
+    # --- Values --------------------------------------------------------------------------------
+
+    @cached_property
+    def value_of(self) -> ValueOf:
+        readers = [self.origin.results.reader(rows, i) for i, rows in enumerate(self.origin.rows)]
+        made: dict[tuple[int, int], Any] = {}  # a returned process must stay one live object
+
+        def value_of(chain: int, draw: int) -> Any:
+            if (chain, draw) not in made:
+                made[chain, draw] = readers[chain](draw)
+            return made[chain, draw]
+
+        return value_of
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        """What the model returned, chains by draws. Functions and streams can still be used."""
+        if self.origin.results.are_single and not self.transforms:
+            return self["value"]
+
+        def gather() -> NDArray[Any]:
+            values = np.empty(self.draws.logw.shape, object)
+            for chain, draw in np.ndindex(values.shape):
+                values[chain, draw] = self.value_of(chain, draw)
+            return values
+
+        return on_deep_stack(gather)
+
+    @property
+    def best(self) -> Any:
+        """The returned value of the draw with the highest joint density."""
+        chain, draw = np.unravel_index(np.argmax(self.draws.log_joint), self.draws.logw.shape)
+        return self.value_of(int(chain), int(draw))
+
+    def map(self, function: Callable[[Any], Any]) -> "Posterior":
+        """The posterior of `function(value)`, judged afresh."""
+        return self.mapped(function).warn_unless_converged()
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Posterior":
+        shape = self.draws.logw.shape
+        values = on_deep_stack(lambda: [function(self.value_of(*at)) for at in np.ndindex(shape)])
+        found = columns(*described(values), len(values))
+        quantities = {name: column.reshape(shape) for name, column in found.items()}
+        # What is derived from a stuck quantity may be stuck too.
+        suspects = frozenset(quantities if self.draws.suspects else ())
+        draws = replace(self.draws, quantities=quantities, suspects=suspects)
+        verdict = judged(draws, self.verdict.target, self.origin.independent)
+        result = Posterior(draws, verdict, self.origin, (*self.transforms, function))
+        vars(result)["value_of"] = lambda chain, draw: values[chain * shape[1] + draw]
+        if list(quantities) == ["value"] and all(map(np.isscalar, values)):
+            vars(result)["values"] = quantities["value"]
+        return result
+
+    def extend(
+        self,
+        draws: int | None = None,
+        *,
+        ess: float | None = None,
+        max_seconds: float | None = None,
+    ) -> "Posterior":
+        """A posterior with `draws` more for each chain; or with as many as `ess` takes."""
+        if self.origin.resume is None:
+            raise ValueError("only the result of `infer` can be extended")
+        earlier, old = self.origin.resume
+        goal = Goal.of(ess or old.ess, draws, old.thin, max_seconds)
+
+        def work() -> Posterior:
+            sampler = earlier.fork()
+            sampler.engine.clock = Clock(self.seconds)
+            sampler.check_traces()
+            with Progress(None) as bar:
+                outcome = sample(sampler, goal, 1.0, time.monotonic(), bar)
+            return Posterior.of_chains(sampler, goal, *outcome)
+
+        longer = on_deep_stack(work)
+        for function in self.transforms:
+            longer = longer.mapped(function)
+        return longer.warn_unless_converged()
+
+    # --- Showing and exporting -----------------------------------------------------------------
+
+    def summary(self, most_rows: int = 1000) -> str:
+        """The table of quantities, and then the verdict in words."""
+        reason = self.origin.reason
+        note = f"\n\nThe model ran in CPython, not as machine code: {reason}" if reason else ""
+        return table.as_text(self.verdict, most_rows).rstrip() + note
+
+    def __repr__(self) -> str:
+        return self.summary(30)
+
+    def _repr_html_(self) -> str:
+        return table.as_html(self.verdict)
+
+    def plot(self, names: Sequence[str] | None = None) -> "Figure":
+        """The overview: a histogram, a trace and the autocorrelation of each quantity."""
+        from lazymc.plots import overview
+
+        return overview(self.draws, [names] if isinstance(names, str) else names)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page: the verdict, the table, the plots and the moves."""
+        from lazymc.plots import write_report
+
+        write_report(path, self.draws, self.verdict, self.origin.title)
+
+    def to_pandas(self) -> Any:
+        """A data frame with a column for each quantity, indexed by chain and draw."""
+        return exports.to_pandas(self.draws)
+
+    def to_arviz(self, log_likelihood: bool = False) -> Any:
+        """The draws for ArviZ; with `log_likelihood`, also that of each observation, for LOO."""
+        results, rows = self.origin.results, self.origin.rows
+        pointwise = on_deep_stack(lambda: results.log_likelihoods(rows)) if log_likelihood else None
+        return exports.to_arviz(self.draws, pointwise)
+
+
+def judged(draws: Draws, target: float, independent: bool) -> Verdict:
+    """The verdict on some draws. Independent ones have no chain whose mixing could be at fault."""
+    verdict = judge(draws, target)
+    if independent and (draws.weights_ess is None or draws.weights_ess >= target):
+        return replace(verdict, troubles=(), target=min(target, verdict.least_ess))
+    return verdict

@@ -1,0 +1,123 @@
+"""Kept draws, as compiled code writes them down."""
+
+from array import array
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.kernels.walker import Walker
+from lazymc.language.results import OPAQUE
+
+# The choices of a state serve to replay it. Past this many in one record, they are kept only if
+# there is no other way to the returned value.
+MOST_KEPT_CHOICES = 1 << 22
+
+
+def integers() -> Any:
+    return field(default_factory=lambda: array("q"))
+
+
+def floats() -> Any:
+    return field(default_factory=lambda: array("d"))
+
+
+@dataclass
+class Rows:
+    """A sequence of draws. A state that lasts for several draws is written once."""
+
+    states: "array[int]" = integers()  # for each draw, the number of its state
+    shapes: "array[int]" = integers()  # this and the next five have an item for each state
+    logw: "array[float]" = floats()
+    log_joint: "array[float]" = floats()
+    sizes: "array[int]" = integers()
+    number_counts: "array[int]" = integers()
+    choice_counts: "array[int]" = integers()  # the size, or 0 if the choices were not kept
+    numbers: "array[float]" = floats()  # those of each returned value, end to end
+    choices: "array[float]" = floats()  # the values of each state's choices, end to end
+
+    def extend(self, other: "Rows") -> None:
+        """Add another's rows to the end of these."""
+        for part in fields(self):
+            getattr(self, part.name).extend(getattr(other, part.name))
+
+    def column(self, name: str) -> NDArray[Any]:
+        return np.array(getattr(self, name))
+
+    def starts(self, counts: str) -> NDArray[np.int64]:
+        """Where each state's numbers or choices start, and then where the last end."""
+        return np.concatenate([[0], np.cumsum(self.column(counts))]).astype(np.int64)
+
+    def choices_of(self, state: int, starts: NDArray[np.int64]) -> list[float] | None:
+        """The choices of a state, if they were kept."""
+        if self.choice_counts[state] != self.sizes[state]:
+            return None
+        return self.choices[starts[state] : starts[state + 1]].tolist()
+
+    def select(self, draws: slice | NDArray[np.int64]) -> "Rows":
+        """Some of the draws, with only the states that they need."""
+        used, renumbered = np.unique(self.column("states")[draws], return_inverse=True)
+        wanted = np.zeros(len(self.shapes), bool)
+        wanted[used] = True
+        picked = {"states": renumbered.astype(np.int64)}
+        for part in fields(self)[1:]:
+            counts = {"numbers": "number_counts", "choices": "choice_counts"}.get(part.name)
+            mask = np.repeat(wanted, self.column(counts)) if counts else wanted
+            picked[part.name] = self.column(part.name)[mask]
+        return Rows(**{k: array(getattr(self, k).typecode, v.tobytes()) for k, v in picked.items()})
+
+
+@dataclass
+class Record:
+    """Takes draws from a walker. Its `rows` are emptied into longer ones after each batch."""
+
+    rows: Rows = field(default_factory=Rows)
+    state_count: int = 0  # so far, those that have been taken away included
+    choice_count: int = 0
+    changes: int = -1  # the walker's, when the last state was written
+    shapes: dict[int, int] = field(default_factory=dict)  # a set: those met so far
+
+    def keep(self, walker: Walker) -> None:
+        """Add the walker's current state as a draw."""
+        if self.changes != walker.changes:
+            self.changes = walker.changes
+            self.write(walker)
+        self.rows.states.append(self.state_count - 1)
+
+    def write(self, walker: Walker) -> None:
+        rows, run, trace = self.rows, walker.run, walker.current
+        described = trace
+        if not trace.recorded:
+            counter, recording, run.recording = walker.rng.counter, run.recording, True
+            walker.repeat()
+            walker.rng.counter, run.recording = counter, recording  # thinning changes no step
+            described = walker.proposed
+        shape, size = described.shape, len(trace.values)
+        log_joint = trace.logw
+        for log_prior in trace.log_priors:
+            log_joint += log_prior
+        rows.shapes.append(shape)
+        rows.logw.append(trace.logw - trace.log_reference)
+        rows.log_joint.append(log_joint)
+        rows.sizes.append(size)
+        rows.number_counts.append(len(described.numbers))
+        rows.numbers.extend(described.numbers)
+        if self.choice_count < MOST_KEPT_CHOICES or shape & OPAQUE or shape not in self.shapes:
+            self.shapes[shape] = 1
+            self.choice_count += size
+            rows.choices.extend(trace.values)
+            rows.choice_counts.append(size)
+        else:
+            rows.choice_counts.append(0)
+        self.state_count += 1
+
+    def empty_into(self, kept: Rows) -> None:
+        kept.extend(self.rows)
+        self.rows = Rows()
+
+    def restart(self, kept: Rows) -> None:
+        """Go on from some rows other than those written so far."""
+        self.state_count, self.choice_count = len(kept.shapes), len(kept.choices)
+        self.changes = -1
+        self.shapes.clear()

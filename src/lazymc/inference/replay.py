@@ -1,0 +1,112 @@
+"""Runs a model again in CPython, on the choices of a draw, to get what compiled code left out."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from lazymc.distributions.base import Distribution
+from lazymc.errors import ModelError
+from lazymc.language.model import Model
+from lazymc.language.rng import normal_at
+from lazymc.language.run import Rejected, Run, kind_of
+
+CHANGED = (
+    "the model no longer does what it did for this draw, so something that it reads has changed\n"
+    "Fix: pass data as arguments, and draw all random numbers with `sample`."
+)
+
+
+class Replay(Run):
+    """A run whose choices are given in order.
+
+    It lives on in the delayed values that the model returns. Choices that are first forced after
+    the run come from `key`, so they are the same whenever they are asked for.
+    """
+
+    def __init__(self, choices: Sequence[float], key: int = 0) -> None:
+        super().__init__(key=key)
+        self.choices, self.finished = choices, False
+        self.named: dict[str, list[Any]] = {}  # the value of each `sample`, by name
+        self.names: dict[int, str] = {}  # of the choices that are a whole `sample`, by address
+
+    def play(self, model: Model) -> Any:
+        """The model's value, given that the choices are those of a complete run."""
+        try:
+            value = model.value(self)
+        except Rejected:
+            raise ModelError(CHANGED) from None
+        if len(self.new.values) != len(self.choices):
+            raise ModelError(CHANGED)
+        self.finished = True
+        return value
+
+    def play_part(self, model: Model) -> None:
+        """Run the model for as long as the choices last."""
+        with suppress(Rejected):
+            model.value(self)
+
+    def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
+        before = len(self.new.addresses)
+        value = super().sample(address, dist, size, name)
+        if name and not self.finished:
+            self.named.setdefault(name, []).append(value)
+            if len(self.new.addresses) == before + 1 and isinstance(value, float):
+                self.names[self.new.addresses[-1]] = name
+        return value
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        address, position = self.address_of(part, dist), len(self.new.values)
+        if self.finished:
+            return dist.from_normal(normal_at(self.key, address))
+        if position == len(self.choices):
+            self.reject()
+        value = dist.from_number(self.choices[position])
+        self.note(address, value, math.nan, 0.0, kind_of(dist, value))
+        return value
+
+
+class Pointwise(Replay):
+    """A replay that keeps the log density of each observed element."""
+
+    def __init__(self, choices: Sequence[float]) -> None:
+        super().__init__(choices)
+        self.log_likelihoods: dict[str, list[Any]] = {}
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        self.log_likelihoods.setdefault(name or "y", []).append(np.ravel(dist.log_prob(value)))
+
+
+def by_name(named: dict[str, list[Any]]) -> dict[str, Any]:
+    """Choices by name: the value itself where a name was used once, and otherwise a list."""
+    return {name: values[0] if len(values) == 1 else values for name, values in named.items()}
+
+
+def as_it_stands(function: Any, scope: dict[str, Any] | None = None) -> Any:
+    """A function that keeps its present globals and closure, whatever is assigned to them later.
+
+    Draws are replayed when they are first asked for, by which time a notebook may have moved on.
+    """
+    if not isinstance(function, FunctionType):
+        return function
+    home, cells = function.__globals__, function.__closure__ or ()
+    if scope is None:
+        scope = dict(home)
+        for name, value in scope.items():
+            if isinstance(value, FunctionType) and value.__globals__ is home:
+                scope[name] = as_it_stands(value, scope)
+        cells = tuple(map(copy_cell, cells))
+    frozen = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+    frozen.__kwdefaults__ = function.__kwdefaults__
+    vars(frozen).update(vars(function))
+    return frozen
+
+
+def copy_cell(cell: CellType) -> CellType:
+    try:
+        return CellType(cell.cell_contents)
+    except ValueError:  # it is empty
+        return cell

@@ -1,0 +1,88 @@
+"""Independent runs from the prior, and what they say about a chain."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lazymc.draws.draws import Draws
+from lazymc.errors import fail
+from lazymc.inference.engine import Engine
+from lazymc.inference.record import Record, Rows
+from lazymc.inference.values import Results
+from lazymc.kernels.walker import Walker
+
+WITNESS_RUNS, WITNESS_WORK = 2_000, 200_000
+NOTICEABLE = 0.01  # a chain that has converged has met any event this probable
+
+
+@dataclass
+class Survey:
+    """Keeps runs of positive weight; or, given a bound on weights, those that pass rejection."""
+
+    walker: Walker
+    wanted: int = 0  # it stops when it has kept this many
+    most_work: int = 2**62
+    log_bound: float = math.inf
+    tries: int = 0
+    kept: int = 0
+    record: Record = field(default_factory=Record)
+
+
+def try_run(survey: Survey) -> bool:
+    walker = survey.walker
+    survey.tries += 1
+    walker.hold_nothing()
+    if walker.evaluate() and (survey.log_bound == math.inf or passes(survey)):
+        walker.accept()
+        survey.record.keep(walker)
+        survey.kept += 1
+    return survey.kept == survey.wanted or walker.run.work > survey.most_work
+
+
+def passes(survey: Survey) -> bool:
+    logw = survey.walker.proposed.logw
+    if logw > survey.log_bound + 1e-12:
+        fail(
+            f"a run has log weight {logw}, which exceeds `log_bound` = {survey.log_bound}",
+            "raise `log_bound` to the greatest log weight that any run can have.",
+        )
+    return survey.walker.rng.uniform() < math.exp(logw - survey.log_bound)
+
+
+def take_survey(engine: Engine, survey: Survey, most_tries: int, seconds: float = math.inf) -> Rows:
+    """Try runs until the survey has what it wants, or the tries or the time run out."""
+    rows, finished = Rows(), False
+    survey.walker.run.recording = True
+    engine.prepare(try_run, survey)
+    deadline = time.monotonic() + seconds
+    while not finished and survey.tries < most_tries and time.monotonic() < deadline:
+        finished = engine.batch(try_run, survey, most_tries - survey.tries)
+        survey.record.empty_into(rows)
+        engine.review()
+    return rows
+
+
+def suspects(engine: Engine, results: Results, draws: Draws, key: int) -> frozenset[str]:
+    """The quantities that never changed in the draws, though they should have.
+
+    The chance that one differs is the prior mean of the weight where it does, over the evidence.
+    The log evidence is at most the posterior mean of the log weight, so this errs on the low side.
+    """
+    fixed = {n: x.flat[0] for n, x in draws.quantities.items() if np.all(x == x.flat[0])}
+    if not fixed:
+        return frozenset()
+    survey = Survey(engine.walker(key), wanted=WITNESS_RUNS, most_work=WITNESS_WORK)
+    rows = take_survey(engine, survey, WITNESS_RUNS)
+    if not survey.kept:
+        return frozenset()
+    witnesses = results.draws([rows])
+    log_shares = witnesses.logw - draws.logw.mean() - math.log(survey.tries)
+    differing = {n: log_shares[witnesses.quantities.get(n) != x] for n, x in fixed.items()}
+    return frozenset(
+        name
+        for name, terms in differing.items()
+        if terms.size and logsumexp(terms) > math.log(NOTICEABLE)
+    )

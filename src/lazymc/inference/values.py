@@ -1,0 +1,174 @@
+"""From kept rows to named quantities, and back to the values that the model returned."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import TEXTS
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.draws.draws import Draws
+from lazymc.errors import ModelError
+from lazymc.inference.record import Rows
+from lazymc.inference.replay import CHANGED, Pointwise, Replay, as_it_stands
+from lazymc.language.model import Model
+from lazymc.language.results import OPAQUE, flatten, leaves, rebuild
+
+MOST_CELLS = 1 << 29  # quantities times draws: 4 GiB
+EXACT = 2.0**53
+
+
+class Results:
+    """The values of a model's runs. Keeps one value of each shape, as the template for the rest."""
+
+    def __init__(self, model: Model, key: int) -> None:
+        self.model, self.key = replace(model, function=as_it_stands(model.function)), key
+        self.templates: dict[int, Any] = {}
+        self.weighing = True
+
+    def __deepcopy__(self, memo: Any) -> "Results":
+        return self
+
+    @property
+    def are_single(self) -> bool:
+        """Whether every value is one number or string."""
+        return all(map(np.isscalar, self.templates.values()))
+
+    def replay(self, choices: Sequence[float], key: int = 0) -> tuple[Any, Replay]:
+        run = Replay(choices, key)
+        run.weighing = self.weighing
+        return run.play(self.model), run
+
+    def learn_shapes(self, rows: Rows) -> None:
+        """Find a template for each shape in some rows."""
+        shapes, firsts = np.unique(rows.column("shapes"), return_index=True)
+        unknown = [i for shape, i in zip(shapes.tolist(), firsts) if shape not in self.templates]
+        starts = rows.starts("choice_counts")
+        for state in unknown:
+            value, _ = self.replay(rows.choices_of(state, starts) or [])
+            if flatten(value, []) != rows.shapes[state]:
+                raise ModelError(CHANGED)
+            self.templates[rows.shapes[state]] = value
+
+    def draws(self, chains: Sequence[Rows]) -> Draws:
+        """The table of some chains, which are equally long."""
+        for rows in chains:
+            self.learn_shapes(rows)
+        whole = Rows()
+        states = []
+        for rows in chains:
+            states.append(rows.column("states") + len(whole.shapes))
+            whole.extend(rows)
+        return tabulate(whole, np.array(states), self.templates)
+
+    def reader(self, rows: Rows, chain: int) -> Callable[[int], Any]:
+        """A function from the number of a draw to its value."""
+        numbers, choices = rows.starts("number_counts"), rows.starts("choice_counts")
+
+        def value_of(draw: int) -> Any:
+            state = rows.states[draw]
+            shape, own = rows.shapes[state], rows.numbers[numbers[state] : numbers[state + 1]]
+            kept = rows.choices_of(state, choices) if shape & OPAQUE or is_rounded(own) else None
+            if kept is None:
+                return rebuild(self.templates[shape], iter(own))
+            key = mix(mix(self.key, chain), draw)
+            value, run = on_deep_stack(lambda: self.replay(kept, key))
+            logw = run.new.logw - run.new.log_reference
+            if not math.isclose(logw, rows.logw[state], rel_tol=1e-6, abs_tol=1e-6):
+                raise ModelError(CHANGED)
+            return value
+
+        return value_of
+
+    def log_likelihoods(self, chains: Sequence[Rows]) -> dict[str, NDArray[np.float64]]:
+        """The log density of each observed element: chains by draws by elements, for each name."""
+        tables = []
+        for rows in chains:
+            starts, found = rows.starts("choice_counts"), []
+            for state in range(len(rows.shapes)):
+                choices = rows.choices_of(state, starts)
+                if choices is None:
+                    raise ValueError("these draws were too many to keep their choices: take fewer")
+                (run := Pointwise(choices)).play(self.model)
+                found.append({k: np.concatenate(v) for k, v in run.log_likelihoods.items()})
+            tables.append([found[state] for state in rows.states])
+        if len({tuple((k, len(v)) for k, v in x.items()) for row in tables for x in row}) > 1:
+            raise ValueError("pointwise log likelihoods need the same observations in every run")
+        return {k: np.array([[x[k] for x in row] for row in tables]) for k in tables[0][0]}
+
+
+def is_rounded(numbers: Sequence[float]) -> bool:
+    """Whether some number may stand for an integer that a float cannot hold."""
+    return any(EXACT <= abs(number) < math.inf for number in numbers)
+
+
+def tabulate(rows: Rows, states: NDArray[np.int64], templates: dict[int, Any]) -> Draws:
+    """The table of the draws whose states are `states`, chains by draws."""
+    moved = np.ones(states.shape, bool)
+    moved[:, 1:] = states[:, 1:] != states[:, :-1]
+    moved[:, :1] = False
+    return Draws(
+        {name: column[states] for name, column in columns(rows, templates, states.size).items()},
+        rows.column("logw")[states],
+        rows.column("log_joint")[states],
+        rows.column("sizes")[states],
+        moved,
+    )
+
+
+def columns(rows: Rows, templates: dict[int, Any], draws: int) -> dict[str, NDArray[Any]]:
+    """Each quantity, with an item for each state."""
+    shapes, starts, numbers = (
+        rows.column("shapes"),
+        rows.starts("number_counts"),
+        rows.column("numbers"),
+    )
+    order = np.argsort(shapes, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(shapes[order])) + 1) if len(order) else []
+    pieces: dict[str, list[tuple[NDArray[np.int64], NDArray[np.float64], Any]]] = {}
+    for group in sorted(groups, key=lambda group: group[0]):
+        taken: set[str] = set()
+        for offset, (name, example) in enumerate(leaves(templates[int(shapes[group[0]])])):
+            while name in taken:  # as for the keys 1 and "1"
+                name += "'"
+            taken.add(name)
+            pieces.setdefault(name, []).append((group, numbers[starts[group] + offset], example))
+    if len(pieces) * draws > MOST_CELLS:
+        raise ModelError(
+            f"the model returns {len(pieces):,} quantities in all, too many for {draws:,} draws\n"
+            "Fix: return less, or ask for fewer draws."
+        )
+    return {name: column_from(parts, len(shapes)) for name, parts in pieces.items()}
+
+
+def column_from(pieces: list[Any], count: int) -> NDArray[Any]:
+    """One quantity, from its states, its numbers and an example for each shape that has it."""
+    examples = [example for _, _, example in pieces]
+    textual = any(isinstance(example, str) for example in examples)
+    column = np.full(count, np.nan, object if textual else float)
+    for states, numbers, example in pieces:
+        is_text = isinstance(example, str)
+        column[states] = (
+            [TEXTS[code] for code in numbers.astype(int).tolist()] if is_text else numbers
+        )
+    if textual or any(isinstance(example, (float, np.floating)) for example in examples):
+        return column
+    if all(isinstance(x, (bool, np.bool_)) for x in examples) and np.isin(column, (0, 1)).all():
+        return column.astype(bool)
+    whole = np.all((np.abs(column) < EXACT) & (column == np.round(column)))
+    return column.astype(np.int64) if whole else column
+
+
+def described(values: Sequence[Any]) -> tuple[Rows, dict[int, Any]]:
+    """The shapes and numbers of values in CPython, with a state for each, and their templates."""
+    rows, templates = Rows(), {}
+    for value in values:
+        before = len(rows.numbers)
+        rows.shapes.append(flatten(value, rows.numbers))  # type: ignore[arg-type]
+        rows.number_counts.append(len(rows.numbers) - before)
+        templates[rows.shapes[-1]] = value
+    return rows, templates
