@@ -22,6 +22,7 @@ from lazymc.compiler.signatures import PARTIAL
 from lazymc.compiler.types import (
     ADDRESS,
     BOOL,
+    DEEPEST,
     FLOAT,
     INT,
     NEVER,
@@ -29,12 +30,15 @@ from lazymc.compiler.types import (
     OPAQUE,
     POINTERS,
     SCALARS,
+    Box,
     Buffer,
     Const,
+    Object,
     Slot,
     Struct,
     Type,
     const,
+    members_of,
     struct,
     widened,
 )
@@ -70,7 +74,6 @@ question(native.is_fixed, operators.is_tuple)
 question(native.is_opaque, lambda of: of is OPAQUE)
 question(native.is_known, lambda of: known(Value(of)) is not UNKNOWN)
 question(native.may_be_int, lambda of: of is NUM)
-question(native.item_class, lambda of: of.item.cls)  # type: ignore[attr-defined]
 question(dataclasses.is_dataclass, lambda of: dataclasses.is_dataclass(class_of(of)))
 question(callable, lambda of: any("__call__" in vars(cls) for cls in class_of(of).__mro__))
 define(primitives.compiled)(lambda b: literal(True))
@@ -243,6 +246,42 @@ def new_array(b: Builder, *parts: Value) -> Value:
     return b.struct(np.ndarray, ("_items", "shape", "_strides"), [whole(part) for part in parts])
 
 
+def as_array(b: Builder, of: Type, depth: int) -> tuple[type | None, int]:
+    """The dtype and the number of dimensions that NumPy finds in a value. None is no dtype."""
+    if numbers.is_number(of):
+        return class_of(of), 0
+    if isinstance(of, Struct) and of.kind is np.ndarray:
+        return of.fields[0].item.cls, len(of.fields[1].fields)  # type: ignore[attr-defined]
+    if isinstance(of, Struct) and of.kind is iteration.Range:
+        return int, 1
+    if isinstance(of, Object) and of.cls is Box:
+        return alike(b, [b.read(of.slot("value"))], depth + 1)
+    if isinstance(of, Struct) and operators.is_tuple(of):
+        items = list(of.fields)
+    elif isinstance(of, Object) and of.cls in (list, tuple):
+        buffers: Any = members_of(b.read(of.slot("_items")))
+        items = [b.read(buffer.slot("item")) for buffer in buffers]
+    else:
+        return None, 0
+    dtype, ndim = alike(b, items, depth + 1)
+    return dtype, ndim + 1 if dtype else 0
+
+
+def alike(b: Builder, types: list[Type], depth: int = 0) -> tuple[type | None, int]:
+    """What `as_array` finds in all of some types. NumPy takes an empty list to hold floats."""
+    if depth > DEEPEST:  # a list that may hold itself
+        return None, 0
+    found = [as_array(b, member, depth) for of in types for member in members_of(of)]
+    dtypes, ndims = map(set, zip(*found or [(float, 0)]))
+    if None in dtypes or len(ndims) > 1:
+        return None, 0
+    return max(dtypes, key=(bool, int, float).index), ndims.pop()
+
+
+define(native.dtype_of)(lambda b, value: literal(alike(b, [value.type])[0]))
+define(native.ndim_of)(lambda b, value: literal(alike(b, [value.type])[1]))
+
+
 @define(primitives.transient)
 def transient(b: Builder, function: Value, *args: Value) -> Value:
     mark = b.emit("mark", [], struct(tuple, ("0", "1"), (ADDRESS, INT)))
@@ -304,6 +343,17 @@ def example(b: Builder, function: Value, *args: Value) -> Value:
     del b.blocks[count:]
     b.block, b.variables = block, variables
     return b.emit("zero", [], result)
+
+
+@define(native.offer)
+def offer(b: Builder, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    return calls.call_function(b, known(function), args, kwargs) or literal(NotImplemented)
+
+
+@define(native.folded)
+def folded(b: Builder, function: Value, argument: Value) -> Value:
+    found = known(argument)
+    return NOTHING if found is UNKNOWN else operators.fold(b, known(function), found)
 
 
 @define(native.resume)

@@ -3,6 +3,26 @@
 This code is only ever compiled. Wherever CPython would raise an exception, it abandons the step.
 """
 
-from lazymc.compiler.library import builtins, dicts, iteration, lists, maths, sets, strings, tuples
+from lazymc.compiler.library import (
+    arrays,
+    builtins,
+    dicts,
+    iteration,
+    lists,
+    maths,
+    sets,
+    strings,
+    tuples,
+)
 
-__all__ = ["builtins", "dicts", "iteration", "lists", "maths", "sets", "strings", "tuples"]
+__all__ = [
+    "arrays",
+    "builtins",
+    "dicts",
+    "iteration",
+    "lists",
+    "maths",
+    "sets",
+    "strings",
+    "tuples",
+]

@@ -44,8 +44,12 @@ def offset(items: Any, count: int) -> Any:
     """The elements of an array, from some way along."""
 
 
-def item_class(items: Any) -> Any:
-    """Whether the elements of an array are bool, int or float. A constant."""
+def dtype_of(value: Any) -> Any:
+    """Whether a value makes an array of bool, int or float; None if it makes none. A constant."""
+
+
+def ndim_of(value: Any) -> Any:
+    """The number of dimensions of the array that a value makes. A constant."""
 
 
 def writable(items: Any) -> Any:
@@ -82,6 +86,14 @@ def iterable(value: Any) -> Any:
 
 def example(function: Callable[..., Any], *args: Any) -> Any:
     """A value of the type that a call would return, without the call. Use only its type."""
+
+
+def offer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, or give `NotImplemented` if the arguments do not fit its parameters."""
+
+
+def folded(function: Callable[..., Any], argument: Any) -> Any:
+    """Call a pure function while compiling; None if its argument is not known by then."""
 
 
 def resume(generator: Any) -> Any:

@@ -1,0 +1,95 @@
+"""`exp` and `log` without branches, tables or calls, so that loops over them vectorise.
+
+Both are within about one unit in the last place. The reduction of `log` is that of fdlibm.
+"""
+
+import math
+from typing import Any
+
+from lazymc.compiler.library.arrays.layout import select
+from lazymc.compiler.library.intrinsics import machine
+from lazymc.compiler.primitives import float_bits
+
+LN2_HIGH = 6.93147180369123816490e-01  # its low bits are zero, so whole multiples of it are exact
+LN2_LOW = 1.90821492927058770002e-10
+LOG2_E = 1 / math.log(2)
+ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in the low bits
+ROUNDER_BITS = float_bits(ROUNDER)
+SQRT_HALF_BITS = float_bits(math.sqrt(0.5))
+SMALLEST_NORMAL = 2.0**-1022
+
+# Taylor coefficients, highest first: of (exp(r) - 1 - r) / r^2, and (2 atanh(s) - 2 s) / s^3.
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+LOG_SERIES = tuple(2 / k for k in range(21, 1, -2))
+
+
+def multiply_add(x: float, y: float, z: float) -> Any:
+    """`x * y + z`, in one instruction where the processor has it."""
+    return machine("llvm.fmuladd.f64", float, x, y, z)
+
+
+def quotient(x: Any, y: Any) -> Any:
+    """`x / y`, which is infinite or NaN where CPython would raise."""
+    return machine("fdiv", float, float(x), float(y))
+
+
+def series(coefficients: Any, x: float) -> Any:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = multiply_add(total, x, coefficient)
+    return total
+
+
+def power_of_two(exponent: int) -> Any:
+    return machine("bitcast", float, machine("shl", int, machine("add", int, exponent, 1023), 52))
+
+
+def exp(x: float) -> Any:
+    vanishes = x < -746.0
+    x = select(vanishes, 0.0, select(x > 710.0, 710.0, x))  # to underflow is slow; NaN stays
+    shifted = multiply_add(x, LOG2_E, ROUNDER)
+    whole = shifted - ROUNDER
+    r = multiply_add(whole, -LN2_LOW, multiply_add(whole, -LN2_HIGH, x))
+    near_one = 1.0 + multiply_add(r * r, series(EXP_SERIES, r), r)
+    exponent = machine("sub", int, float_bits(shifted), ROUNDER_BITS)
+    half = exponent >> 1  # 2 ** exponent itself may not be a normal float
+    scaled = near_one * power_of_two(half) * power_of_two(machine("sub", int, exponent, half))
+    return select(vanishes, 0.0, scaled)
+
+
+def corrected_log(x: float, correction: float) -> Any:
+    """`log(x) + correction`, for a correction no larger than a rounding error."""
+    tiny = x < SMALLEST_NORMAL
+    bits = float_bits(x * select(tiny, 2.0**54, 1.0))
+    exponent = machine("sub", int, bits, SQRT_HALF_BITS) >> 52
+    f = machine("bitcast", float, machine("sub", int, bits, machine("shl", int, exponent, 52))) - 1
+    shifted = machine("bitcast", float, machine("add", int, exponent, ROUNDER_BITS))
+    whole = shifted - select(tiny, ROUNDER + 54, ROUNDER)
+    s, half_square = quotient(f, 2.0 + f), 0.5 * f * f
+    rest = multiply_add(s * s, series(LOG_SERIES, s * s), half_square)
+    small = multiply_add(s, rest, multiply_add(whole, LN2_LOW, correction))
+    result = multiply_add(whole, LN2_HIGH, f - (half_square - small))
+    unusual = select(x == 0.0, -math.inf, select(x < 0.0, math.nan, x))
+    return select((x > 0.0) & (x < math.inf), result, unusual)
+
+
+def log(x: float) -> Any:
+    return corrected_log(x, 0.0)
+
+
+def log1p(x: float) -> Any:
+    rounded = 1.0 + x
+    return corrected_log(rounded, quotient(x - (rounded - 1.0), rounded))
+
+
+def logaddexp(x: float, y: float) -> Any:
+    gap = select(x == y, 0.0, machine("fabs", float, x - y))  # equal infinities have no difference
+    return select(x > y, x, y) + log1p(exp(-gap))
+
+
+def expit(x: float) -> Any:
+    return quotient(1.0, 1.0 + exp(-x))
+
+
+def log_expit(x: float) -> Any:
+    return -logaddexp(0.0, -x)
