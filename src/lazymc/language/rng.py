@@ -1,12 +1,27 @@
 """Random numbers from a counter, so that any step can be repeated, at either speed."""
 
+import math
 from dataclasses import dataclass
-
-from scipy.special.cython_special import ndtri
 
 from lazymc.compiler.hashing import MASK, mix, scramble
 
 GAMMA = 0x1E3779B97F4A7C15  # odd, so the counter visits every value
+LAYERS = 256
+TAIL = 3.6541528853610088  # where the lowest of the ziggurat's layers meets the curve
+
+
+def ziggurat() -> list[float]:
+    """The half-widths of layers of equal area that cover exp(-x^2 / 2), from the bottom up."""
+    height = math.exp(-TAIL * TAIL / 2)
+    area = TAIL * height + math.sqrt(math.pi / 2) * math.erfc(TAIL / math.sqrt(2))
+    widths = [area / height, TAIL]
+    while len(widths) < LAYERS:
+        height += area / widths[-1]
+        widths.append(math.sqrt(-2 * math.log(height)))
+    return [*widths, 0.0]
+
+
+WIDTHS = ziggurat()
 
 
 def unit(bits: int) -> float:
@@ -14,10 +29,27 @@ def unit(bits: int) -> float:
     return ((bits >> 11) + 0.5) * 2.220446049250313e-16
 
 
+def normal_from(bits: int) -> float:
+    """63 random bits as a standard normal, by the ziggurat of Marsaglia and Tsang (2000)."""
+    layer = bits & 255
+    x = ((bits >> 11) * 4.440892098500626e-16 - 0.9999999999999998) * WIDTHS[layer]
+    return x if abs(x) < WIDTHS[layer + 1] else normal_at_edge(bits, layer, x)
+
+
+def normal_at_edge(bits: int, layer: int, x: float) -> float:
+    """The one draw in a hundred that falls where its layer may stick out of the curve."""
+    more = Rng(bits)
+    while layer == 0:
+        beyond = -math.log(more.uniform()) / TAIL
+        if -2 * math.log(more.uniform()) > beyond * beyond:
+            return math.copysign(TAIL + beyond, x)
+    low, high = math.exp(-(WIDTHS[layer] ** 2) / 2), math.exp(-(WIDTHS[layer + 1] ** 2) / 2)
+    return x if low + more.uniform() * (high - low) < math.exp(-x * x / 2) else more.normal()
+
+
 def normal_at(key: int, address: int) -> float:
     """The standard normal that a key assigns to an address."""
-    z: float = ndtri(unit(scramble(mix(key, address))))
-    return z
+    return normal_from(scramble(mix(key, address)))
 
 
 @dataclass
@@ -37,8 +69,7 @@ class Rng:
 
     def normal(self) -> float:
         """A standard normal."""
-        z: float = ndtri(unit(scramble(self.key())))
-        return z
+        return normal_from(scramble(self.key()))
 
     def below(self, count: int) -> int:
         """An integer from 0 to `count - 1`."""

@@ -13,7 +13,7 @@ from lazymc.compiler.primitives import Signal
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
-from lazymc.language.rng import GAMMA, normal_at, unit
+from lazymc.language.rng import normal_at, unit
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
 MOST_CHOICES = 2_000_000
@@ -85,10 +85,10 @@ class Run:
         """Make one choice, and add it to the new trace."""
         address = self.address_of(part, dist)
         old, i = self.old, self.expected
-        if i >= len(old.addresses) or old.addresses[i] != address:
-            i = self.find(address)
-        if i >= 0:
+        if i < len(old.addresses) and old.addresses[i] == address:
             self.expected = i + 1
+        else:
+            i = self.find(address)
         if i >= 0 and self.by_value[i] and old.kinds[i] != EDGE:
             value = dist.from_number(self.held[i])
             log_prior = dist.log_density(value)
@@ -118,7 +118,7 @@ class Run:
 
     def address_of(self, part: int, dist: Distribution) -> int:
         """The address of one choice of the `sample` in progress."""
-        return (self.site + dist.family + part * GAMMA) & MASK
+        return self.site ^ dist.family ^ part
 
     def note(self, address: int, value: Any, z: float, log_prior: float, kind: int) -> None:
         """Add a choice to the new trace."""
@@ -138,7 +138,10 @@ class Run:
         if len(self.positions) < len(addresses):
             for i in range(len(addresses)):
                 self.positions[addresses[i]] = i
-        return self.positions.get(address, -1)
+        position = self.positions.get(address, -1)
+        if position >= 0:
+            self.expected = position + 1
+        return position
 
     def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
         """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""

@@ -1,8 +1,8 @@
 """The source pass: give every call in a function an address.
 
     for x in xs:                     for __index1, x in enumerate(xs):
-        y = sample(f(x))      ->         y = sample_at(mix(mix(__here, 1), __index1),
-                                                       at(f, mix(mix(__here, 2), __index1))(x))
+        y = sample(f(x))      ->         y = sample_at(mix(__here ^ SITE2, __index1),
+                                                       at(f, mix(__here ^ SITE1, __index1))(x))
 
 Sites are numbered in order, not by line, so that a comment changes no address. Nested functions
 are left alone: each gets its own twin when it is first called.
@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.hashing import mix
+from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.source import Definition, body_of, copy_tree
 
 HERE = "__here"
@@ -89,13 +89,14 @@ class Threader(ast.NodeTransformer):
         self.generic_visit(holder)
         return holder.body
 
-    def address(self) -> ast.expr:
-        """The address of a new site."""
+    def address(self, leaf: bool = False) -> ast.expr:
+        """The address of a new site. Only that of a `leaf`, with none below it, may go unmixed."""
         self.sites += 1
-        address = call(mix, ast.Name(HERE, ast.Load()), ast.Constant(self.sites))
+        site = ast.Constant(scramble(self.sites))
+        address: ast.expr = ast.BinOp(ast.Name(HERE, ast.Load()), ast.BitXor(), site)
         for index in self.indices:
             address = call(mix, address, ast.Name(index, ast.Load()))
-        return address
+        return address if leaf or self.indices else call(mix, address, ast.Constant(0))
 
     def resolve(self, node: ast.expr) -> Any:
         """What a global name, or a member of a module, stands for now."""
@@ -127,7 +128,7 @@ class Threader(ast.NodeTransformer):
             node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.first, ast.Load())]
         elif known is self.helpers.sample:
             node.func = ast.Constant(self.helpers.sample_at)
-            node.args.insert(0, self.address())
+            node.args.insert(0, self.address(leaf=True))
             if label and unnamed:
                 node.keywords.append(ast.keyword("name", ast.Constant(label)))
         elif name == "sample" and label and unnamed:
