@@ -1,16 +1,15 @@
-"""The `math` module, and the real functions of `scipy.special` on single numbers."""
+"""The `math` module, and the real functions of `scipy.special.cython_special`."""
 
 import math
 from typing import Any
 
-import scipy.special
 from scipy.special import cython_special
 
-from lazymc.compiler.special import real_functions
 from lazymc.compiler.library.builtins import to_integer
 from lazymc.compiler.library.intrinsics import in_python, index, machine, require
 from lazymc.compiler.library.numbers import is_int, real_power
 from lazymc.compiler.library.registry import replaces
+from lazymc.compiler.special import real_functions
 
 OF_ONE = "exp expm1 exp2 log1p log2 log10 cbrt sin cos tan asin acos atan sinh cosh tanh".split()
 OF_ONE += "asinh acosh atanh erf erfc lgamma".split()
@@ -49,8 +48,8 @@ for _name in OF_ONE:
 for _name in ("atan2", "copysign", "hypot", "nextafter"):
     replaces(getattr(math, _name))(of_two(_name))
 for _name, _function in SPECIAL.items():
-    _homes = (home for home in (cython_special, scipy.special) if hasattr(home, _name))
-    replaces(*(getattr(home, _name) for home in _homes))(_function)
+    if hasattr(cython_special, _name):
+        replaces(getattr(cython_special, _name))(_function)
 replaces(math.gamma)(of_one("tgamma"))
 
 

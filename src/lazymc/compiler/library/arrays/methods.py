@@ -8,6 +8,8 @@ from lazymc.compiler.library.arrays import (
     constructors,
     conversion,
     indexing,
+    joining,
+    ordering,
     reductions,
     shapes,
     ufuncs,
@@ -134,3 +136,5 @@ class Array:
     argmax, argmin = reductions.argmax, reductions.argmin
     any, all = reductions.any_true, reductions.all_true
     cumsum, cumprod = reductions.cumsum, reductions.cumprod
+    sort, argsort, searchsorted = ordering.sort_in_place, ordering.argsort, ordering.searchsorted
+    repeat, take = joining.repeat, indexing.take
