@@ -41,6 +41,7 @@ from lazymc.distributions import (
     Weibull,
 )
 from lazymc.errors import ConvergenceWarning, ModelError
+from lazymc.inference.compare import Comparison, compare
 from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
@@ -51,10 +52,16 @@ from lazymc.kernels.combinators import Cycle, Mixture
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
+from lazymc.kernels.tempered import Tempered
 from lazymc.kernels.walker import Walker
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lazy, mem, stream, unfold
 from lazymc.language.weights import condition, factor, observe
+from lazymc.processes.buffet import ibp
+from lazymc.processes.gaussian import gaussian_process, wiener
+from lazymc.processes.poisson import poisson_process
+from lazymc.processes.restaurant import crp, dirichlet_process
+from lazymc.processes.splicing import splice
 
 __all__ = [
     "Bernoulli",
@@ -62,6 +69,7 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Cauchy",
+    "Comparison",
     "ConvergenceWarning",
     "Count",
     "Cycle",
@@ -99,24 +107,33 @@ __all__ = [
     "Seed",
     "SingleSite",
     "StudentT",
+    "Tempered",
     "Truncated",
     "Uniform",
     "VonMises",
     "Walker",
     "Weibull",
     "chain",
+    "compare",
     "condition",
+    "crp",
+    "dirichlet_process",
     "explain",
     "factor",
+    "gaussian_process",
+    "ibp",
     "importance",
     "infer",
     "lazy",
     "mem",
     "observe",
     "plots",
+    "poisson_process",
     "prior",
     "rejection",
     "sample",
+    "splice",
     "stream",
     "unfold",
+    "wiener",
 ]
