@@ -4,13 +4,35 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from lazymc.errors import fail
+from lazymc.errors import brief, fail
 from lazymc.language.addresses import here
 from lazymc.language.ownership import force, key_hash, owned
 from lazymc.language.run import check_length
 
 THREADED = True
 T = TypeVar("T")
+
+
+def check_function(name: str, function: Any) -> None:
+    """Refuse a value where the code that makes it is needed."""
+    if not callable(function):
+        fail(
+            f"`{name}` needs a function, not {brief(function)}",
+            "pass the function without calling it, or write `lambda: ...`.",
+        )
+
+
+def numbered(function: Callable[[int], T]) -> Callable[[int], T]:
+    """A quicker `mem`, for a function of one integer that is at least 0."""
+    owner = owned(here())
+    values: dict[int, T] = {}
+
+    def memoised(number: int) -> T:
+        if number not in values:
+            values[number] = force(owner, number, function, (number,))
+        return values[number]
+
+    return memoised
 
 
 def mem(function: Callable[..., T]) -> Callable[..., T]:
@@ -64,15 +86,8 @@ class Stream(Generic[T]):
 
 def stream(function: Callable[[], T]) -> Stream[T]:
     """The infinite sequence `function(), function(), ...`, of independent draws."""
-    owner = owned(here())
-    items: dict[int, T] = {}
-
-    def item(index: int) -> T:
-        if index not in items:
-            items[index] = force(owner, index, function, ())
-        return items[index]
-
-    return Stream(item)
+    check_function("stream", function)
+    return Stream(numbered(lambda index: function()))
 
 
 def unfold(function: Callable[[T], T], start: T) -> Stream[T]:

@@ -1,0 +1,46 @@
+"""What the processes accept, and what they say to anything else."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import NUMBER
+from lazymc.distributions.base import Distribution
+from lazymc.errors import brief, fail
+from lazymc.language.addresses import sample
+
+THREADED = True
+
+
+def finite(name: str, value: Any) -> float:
+    """An argument that must be one finite number."""
+    if not (isinstance(value, NUMBER) and -math.inf < value < math.inf):
+        fail(f"{name} must be a finite number, not {brief(value)}")
+    return float(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    """An argument that must be one finite number, from 0."""
+    if finite(name, value) < 0:
+        fail(f"{name} must be at least 0, not {brief(value)}")
+    return float(value)
+
+
+def sampler(base: Any) -> Callable[[], Any]:
+    """A function that draws from a base: a distribution, or already such a function."""
+    if isinstance(base, Distribution):
+        return lambda: sample(base)
+    if not callable(base):
+        fail(f"`base` must be a distribution or a function of no arguments, not {brief(base)}")
+    return base  # type: ignore[no-any-return]
+
+
+def at_each(function: Callable[[Any], Any], x: Any) -> Any:
+    """A function's value at one point, or an array of its values at a list or array of them."""
+    if isinstance(x, np.ndarray):
+        return np.array([function(item) for item in x.ravel()]).reshape(x.shape)
+    if isinstance(x, (list, range)):
+        return np.array([function(item) for item in x])
+    return function(x)

@@ -1,0 +1,84 @@
+"""The Chinese restaurant and Dirichlet processes, by stick-breaking (Sethuraman 1994)."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from lazymc.distributions import Beta, Categorical, Exponential
+from lazymc.errors import fail
+from lazymc.language.addresses import sample
+from lazymc.language.delayed import numbered
+from lazymc.processes.arguments import finite, sampler
+
+THREADED = True
+BLOCK = 12  # sticks are broken this many at a time
+MOST_BLOCKS = 8
+
+
+def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:
+    """A function that seats one more customer of a Chinese restaurant, and gives the table.
+
+    A table is the number of a stick, from 0, so the numbers in use may have gaps. Given the sticks
+    customers are independent: each makes one categorical choice among a block of sticks, whose last
+    option leads on to the next block.
+    """
+    if not 0 <= finite("`discount`", discount) < 1:
+        fail(f"`discount` must be at least 0 and below 1, not {discount}")
+    if not finite("`alpha`", alpha) > -discount:
+        fail(f"`alpha` must be above {0 - discount}, not {alpha}")
+
+    blocks = numbered(lambda block: break_sticks(alpha + block * BLOCK * discount, discount))
+    overflow = seating(alpha + MOST_BLOCKS * BLOCK * discount, discount)
+
+    def next_table() -> int:
+        for block in range(MOST_BLOCKS):
+            table: int = sample(blocks(block))
+            if table < BLOCK:
+                return block * BLOCK + table
+        return MOST_BLOCKS * BLOCK + overflow()
+
+    return next_table
+
+
+def break_sticks(alpha: float, discount: float) -> Categorical:
+    """The choice among the first sticks of a restaurant, and all that remains after them."""
+    shares, rest = [], 1.0
+    for number in range(1, BLOCK + 1):
+        if discount == 0:
+            stick = sample(Exponential(alpha))  # a Beta(1, alpha), on a scale that is quicker
+            share = -math.expm1(-stick)
+        else:
+            stick = sample(Beta(1 - discount, alpha + number * discount))
+            share = stick
+        shares.append(rest * share)
+        rest *= 1 - share
+    shares.append(rest)
+    return Categorical(shares)
+
+
+def seating(alpha: float, discount: float) -> Callable[[], int]:
+    """A restaurant that counts its customers, for what remains after the last block.
+
+    With a discount the sticks shrink so slowly that one customer could need billions of them. What
+    remains is a restaurant again (Pitman and Yor 1997), and its customers are exchangeable, so it
+    does not matter in which order delayed code asks for them.
+    """
+    weights: list[float] = []
+
+    def next_table() -> int:
+        options = [alpha + len(weights) * discount, *weights]  # a new table is always option 0
+        seat: int = sample(Categorical(options)) if weights else 0
+        if seat == 0:
+            weights.append(1.0 - discount)
+            return len(weights) - 1
+        weights[seat - 1] += 1
+        return seat - 1
+
+    return next_table
+
+
+def dirichlet_process(alpha: float, base: Any) -> Callable[[], Any]:
+    """A function that draws from one random distribution, whose atoms come from `base`."""
+    next_table, draw = crp(alpha), sampler(base)
+    atom = numbered(lambda table: draw())
+    return lambda: atom(next_table())
