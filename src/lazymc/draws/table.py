@@ -14,29 +14,41 @@ HEADER = ("", "mean", "sd", *(f"{p:.0%}" for p in QUANTILES), "mcse", "ess", "ta
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
+    """Rows of text. The first cell of each is its name."""
+
     header: tuple[str, ...]
     rows: list[list[str]]
     caption: str
 
+    def text(self) -> str:
+        from rich import console, table, text
+
+        columns = [table.Column(x, justify="right" if x else "left") for x in self.header]
+        grid = table.Table(*columns, box=None, pad_edge=False)
+        for row in self.rows:
+            grid.add_row(*map(text.Text, row))
+        out = io.StringIO()
+        console.Console(file=out, width=500, color_system=None, force_jupyter=False).print(grid)
+        lines = [line.rstrip() for line in out.getvalue().splitlines()]
+        return "\n".join([*lines, self.caption]).rstrip()
+
+    def html(self) -> str:
+        head = "".join(f"<th>{title}</th>" for title in self.header)
+        body = "".join(
+            f'<tr><th style="text-align: left; white-space: pre">{_html(name)}</th>'
+            + "".join(f"<td>{_html(cell)}</td>" for cell in cells)
+            + "</tr>"
+            for name, *cells in self.rows
+        )
+        caption = f"<p>{_html(self.caption)}</p>" if self.caption else ""
+        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{caption}"
+
 
 def as_text(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
     """The table, then the verdict in words."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
     table = _table(verdict, most_rows)
-    if not table.rows:
-        return str(verdict)
-    columns = [Column(title, justify="right" if title else "left") for title in table.header]
-    grid = Table(*columns, box=None, pad_edge=False)
-    for row in table.rows:
-        grid.add_row(*map(Text, row))
-    out = io.StringIO()
-    Console(file=out, width=500, color_system=None, force_jupyter=False).print(grid)
-    lines = [line.rstrip() for line in out.getvalue().splitlines()]
-    return "\n".join([*lines, table.caption]).rstrip() + f"\n\n{verdict}"
+    return f"{table.text()}\n\n{verdict}" if table.rows else str(verdict)
 
 
 def as_html(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
@@ -47,17 +59,7 @@ def as_html(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
 def table_html(verdict: Verdict, most_rows: int = MOST_ROWS) -> str:
     """The table alone."""
     table = _table(verdict, most_rows)
-    if not table.rows:
-        return ""
-    head = "".join(f"<th>{title}</th>" for title in table.header)
-    body = "".join(
-        f'<tr><th style="text-align: left; white-space: pre">{_html(name)}</th>'
-        + "".join(f"<td>{_html(cell)}</td>" for cell in cells)
-        + "</tr>"
-        for name, *cells in table.rows
-    )
-    caption = f"<p>{table.caption}</p>" if table.caption else ""
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{caption}"
+    return table.html() if table.rows else ""
 
 
 def verdict_html(verdict: Verdict) -> str:
@@ -78,7 +80,7 @@ def _html(text: str) -> str:
     return escape(text).replace("$", "<span>$</span>")
 
 
-def _table(verdict: Verdict, most_rows: int) -> _Table:
+def _table(verdict: Verdict, most_rows: int) -> Table:
     """Rows in the model's order. A long table keeps the quantities in trouble, then the first."""
     kept = set(verdict.gravest_first[:most_rows])
     shown = [summary for name, summary in verdict.summaries.items() if name in kept]
@@ -90,7 +92,7 @@ def _table(verdict: Verdict, most_rows: int) -> _Table:
         for value, share in summary.commonest:
             rows.append([f"  {shortened(repr(value))}", _percent(share)])
     hidden = len(verdict.summaries) - len(shown)
-    return _Table(
+    return Table(
         header,
         [row + [""] * (len(header) - len(row)) for row in rows],
         f"... and {hidden:,} more, judged but not shown" if hidden else "",
@@ -102,16 +104,16 @@ def _row(summary: Summary) -> list[str]:
     quantiles = [summary.quantiles.get(p, math.nan) for p in QUANTILES]
     return [
         shortened(summary.name),
-        _number(summary.mean, mcse),
-        _number(summary.sd, min(mcse, summary.sd / 10)),
-        *(_number(q, 1.0 if summary.discrete else mcse) for q in quantiles),
-        "" if summary.constant else _number(mcse, mcse / 10),
+        format_number(summary.mean, mcse),
+        format_number(summary.sd, min(mcse, summary.sd / 10)),
+        *(format_number(q, 1.0 if summary.discrete else mcse) for q in quantiles),
+        "" if summary.constant else format_number(mcse, mcse / 10),
         *("" if math.isnan(n) else f"{int(n):,}" for n in (summary.ess, summary.ess_tail)),
         "" if math.isnan(summary.rhat) else format_rhat(summary.rhat),
     ]
 
 
-def _number(value: float, error: float) -> str:
+def format_number(value: float, error: float) -> str:
     """A value down to the first digit of its error."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)

@@ -5,10 +5,13 @@ from lazymc.plots.figures import overview, plot_pairs
 from lazymc.plots.marginals import plot_histogram, plot_pair
 from lazymc.plots.overlays import plot_bands, plot_curves, plot_overlay
 from lazymc.plots.report import write_report
+from lazymc.plots.scores import plot_scores
+from lazymc.plots.style import panels
 from lazymc.plots.walks import plot_path, plot_proposals
 
 __all__ = [
     "overview",
+    "panels",
     "plot_acf",
     "plot_bands",
     "plot_curves",
@@ -20,6 +23,7 @@ __all__ = [
     "plot_path",
     "plot_proposals",
     "plot_ranks",
+    "plot_scores",
     "plot_trace",
     "write_report",
 ]

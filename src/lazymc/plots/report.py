@@ -16,6 +16,7 @@ from lazymc.draws.table import table_html, verdict_html
 from lazymc.draws.verdict import Verdict
 from lazymc.plots.chains import plot_pacf
 from lazymc.plots.figures import ROW_INCHES, WIDTH_INCHES, draw_row, plot_pairs, varies
+from lazymc.plots.style import unlisted_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,10 +56,7 @@ def write_report(
 
 
 def _figure() -> Figure:
-    """A figure that pyplot never hears of."""
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(1.1 * WIDTH_INCHES, 1.1 * ROW_INCHES), layout="constrained")
+    return unlisted_figure((1.1 * WIDTH_INCHES, 1.1 * ROW_INCHES))
 
 
 def _row(name: str, array: NDArray[Any]) -> Figure:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +37,28 @@ def new_figure() -> Figure:
     import matplotlib.pyplot as plt
 
     return plt.figure(layout="constrained")
+
+
+def unlisted_figure(size: tuple[float, float]) -> Figure:
+    """A figure of some inches that pyplot never hears of."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=size, layout="constrained")
+
+
+@contextmanager
+def panels(
+    path: str | os.PathLike[str],
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    size: tuple[float, float] = (6.4, 4.4),
+) -> Iterator[Any]:
+    """Give axes to draw on, as `plt.subplots` does, and then save the picture, making its folder."""
+    figure = unlisted_figure(size)
+    yield figure.subplots(rows, columns)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path)
 
 
 def prepared(ax: Axes | None, xlabel: str = "", ylabel: str = "") -> Axes:

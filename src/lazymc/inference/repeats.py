@@ -1,0 +1,106 @@
+"""Many independent runs of one sampler, each of the same length."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazymc.inference.engine import Engine
+from lazymc.inference.independent import fill
+from lazymc.inference.options import Init, keys_from
+from lazymc.inference.progress import Progress
+from lazymc.inference.record import Record, Rows
+from lazymc.inference.sampler import Sampler
+from lazymc.inference.schedule import USUAL_SECONDS, warm_up
+from lazymc.inference.start import Search, find_start, try_start
+from lazymc.inference.survey import Survey
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.combinators import Combination
+
+DRAWS_AT_ONCE = 50_000  # few enough to stay in the processor's cache
+TUNING_CHAINS, MOST_TUNING_STEPS = 4, 2**14
+
+
+@dataclass
+class Runs:
+    """Chains end to end. The first draw of each is its start."""
+
+    search: Search
+    kernel: Kernel
+    length: int
+    wanted: int  # draws, over all runs
+    record: Record = field(default_factory=Record)
+    kept: int = 0
+    started: bool = False  # whether the walker is already at the start of the first run
+
+
+def advance_runs(runs: Runs) -> bool:
+    """Take a step of the present run; or, between runs, try for a fresh start."""
+    search = runs.search
+    if runs.kept % runs.length:
+        runs.kernel.step(search.walker)
+    elif runs.started or try_start(search):
+        runs.started = False
+        search.tries = 0
+    else:
+        return False
+    runs.record.keep(search.walker)
+    runs.kept += 1
+    return runs.kept == runs.wanted
+
+
+def is_memoryless(kernel: Kernel) -> bool:
+    """Whether a kernel carries nothing from step to step, and so nothing from run to run."""
+    if isinstance(kernel, Combination):
+        return all(map(is_memoryless, kernel.kernels))
+    if not dataclasses.is_dataclass(kernel) or not kernel.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        return False
+    return all(isinstance(setting, (int, float, str)) for setting in dataclasses.astuple(kernel))
+
+
+def tuned(
+    engine: Engine, args: tuple[Any, ...], kernel: Kernel, key: int, init: Init | None
+) -> Kernel:
+    """A kernel as it is after warm-up, on chains that are then thrown away."""
+    sampler = Sampler(engine, args, kernel, keys_from(key, 1 + TUNING_CHAINS), 1)
+    sampler.start([init] * TUNING_CHAINS)
+    warm_up(sampler, None, MOST_TUNING_STEPS, USUAL_SECONDS, Progress(False))
+    return sampler.chains[0].kernel
+
+
+def group_sizes(count: int, length: int) -> list[int]:
+    """Some runs, divided into groups whose draws are few enough to hold at once."""
+    most = max(DRAWS_AT_ONCE // length, 1)
+    return [min(most, count - done) for done in range(0, count, most)]
+
+
+def kernel_runs(
+    engine: Engine, kernel: Kernel, count: int, length: int, init: Init | None, key: int
+) -> Iterator[Rows]:
+    """The draws of `count` chains, a group of them at a time.
+
+    Compiled code goes from one run to the next by itself, unless CPython has to prepare each.
+    """
+    engine.forget(advance_runs)
+    rng = engine.walker(key).rng
+    for size in group_sizes(count, length) if is_memoryless(kernel) and not init else [1] * count:
+        walker, own, rows = engine.walker(0), copy.deepcopy(kernel), Rows()
+        walker.rng = rng
+        find_start(engine, walker, init)
+        own.begin(walker)
+        runs = Runs(Search(walker), own, length, size * length, started=True)
+        while runs.kept < runs.wanted:
+            engine.batch(advance_runs, runs, 2**62)
+            runs.record.empty_into(rows)
+            engine.review()
+        yield rows
+
+
+def rejection_runs(
+    engine: Engine, log_bound: float, count: int, length: int, key: int
+) -> Iterator[Rows]:
+    """The same for rejection sampling, where a run is `length` accepted draws."""
+    walker = engine.walker(key)
+    for size in group_sizes(count, length):
+        yield fill(engine, Survey(walker, wanted=size * length, log_bound=log_bound))
