@@ -50,6 +50,7 @@ TERMINATORS = {
     "signal": "unwinds to the nearest `attempt`",
     "abandon": "gives up the step, for CPython to repeat",
     "unsupported": "stands for code that cannot be compiled, for the reason `detail`",
+    "forbidden": "the same, for code that a call into CPython could not stand in for either",
 }
 
 
@@ -91,7 +92,7 @@ class Block:
     @property
     def successors(self) -> tuple["Block", ...]:
         last = self.instrs[-1]
-        return last.detail if last.op in ("jump", "branch", "yield") else ()  # type: ignore[no-any-return]
+        return last.detail if last.op in ("jump", "branch", "yield") else ()
 
 
 @dataclass(eq=False)
@@ -102,6 +103,7 @@ class Function:
     filename: str
     params: tuple[Type, ...]
     generator: bool = False
+    inlined: bool = False
     result: Slot = field(default_factory=Slot)  # for a generator, what it yields
     blocks: list[Block] = field(default_factory=list)
 

@@ -8,17 +8,21 @@ import array
 import dataclasses
 import enum
 import functools
-import inspect
-import sys
 import typing
-from collections.abc import Callable, Hashable, Iterable
-from contextvars import ContextVar
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, UnionType
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lazymc.compiler.source import definition, is_library
+from lazymc.compiler.reflection import (
+    attributes,
+    has_generated_init,
+    is_constant,
+    is_transparent,
+    struct_fields,
+)
 from lazymc.compiler.types import (
     ADDRESS,
     BOOL,
@@ -42,14 +46,14 @@ from lazymc.compiler.types import (
     struct,
 )
 
-Signature: TypeAlias = Hashable  # a `Type`, or a tuple that starts with a class
+Signature: TypeAlias = Any  # a `Type`, or a hashable tuple that starts with a class
 LONGEST_STRUCT = 16  # longer tuples and dicts are held like lists
 DTYPES = {"b": bool, "i": int, "u": int, "f": float}
 NUMBERS: dict[type, Type] = {np.bool_: BOOL, np.integer: INT, np.floating: FLOAT, np.str_: STR}
-CONSTANTS = (
-    *(FunctionType, BuiltinFunctionType, type, ModuleType, enum.Enum, np.ufunc, ContextVar),
-    *(type(None), type(NotImplemented), type(...), UnionType, type(np.sum)),
-)
+PARTIAL = ("func", "args", "keywords")
+DICTS = (dict, Counter, defaultdict, OrderedDict)
+KEYED = (*DICTS, set, frozenset)  # the classes that `library.dicts` lays out
+DEEPEST_DATA = 60
 
 
 class Linked:
@@ -61,71 +65,37 @@ class Linked:
 LINKED = struct(Linked, ("code", "data"), (ADDRESS, ADDRESS))
 
 
-def is_constant(value: Any) -> bool:
-    """Whether an object stands for itself: a function, a class, a module, None, ..."""
-    return isinstance(value, CONSTANTS) or (inspect.isroutine(value) and not is_method(value))
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """How compiled code holds an array of strings. `library.labels` has its methods."""
+
+    stands_for: typing.ClassVar[type] = np.ndarray
+    texts: tuple[str, ...]
+
+    def __python__(self) -> Any:
+        return np.array(self.texts)
 
 
-def is_method(value: Any) -> bool:
-    return isinstance(value, MethodType)
-
-
-@functools.cache
-def is_transparent(cls: type) -> bool:
-    """Whether compiled code may hold a class's instances itself, rather than by a handle."""
-    for base in cls.__mro__[:-1]:
-        if base is typing.Generic or base.__module__ == "abc" or base.__name__ == "Protocol":
-            continue
-        if base is tuple and hasattr(cls, "_fields"):
-            continue
-        module = sys.modules.get(base.__module__)
-        file = getattr(module, "__file__", None)
-        if module and base.__module__ != "__main__":
-            place = is_constant.__code__.replace(co_filename=file or "<frozen>")
-            if is_library(place, vars(module)):
-                return False
-        if {"__getattr__", "__getattribute__", "__del__"} & vars(base).keys():
-            return False
-    return cls is not object
+def is_labels(value: Any) -> bool:
+    """Whether a value is an array of strings with one axis."""
+    if type(value) is not np.ndarray or value.ndim != 1:
+        return False
+    kind = value.dtype.kind
+    return kind == "U" or (kind == "O" and set(map(type, value)) == {str})
 
 
 @functools.cache
-def has_generated_init(cls: type) -> bool:
-    """Whether a class is a dataclass with the `__init__` that `dataclasses` wrote."""
-    code = getattr(cls.__init__, "__code__", None)  # type: ignore[misc]
-    return (
-        dataclasses.is_dataclass(cls)
-        and code is not None
-        and code.co_filename == "<string>"
-        and not definition(code)
-    )
+def is_always_opaque(cls: Any) -> bool:
+    """Whether every instance of a class is held by a handle. It may say no when in doubt."""
+    known = cls.__module__.partition(".")[0] in ("builtins", "numpy", "collections", "array")
+    special = issubclass(cls, (enum.Enum, Linked)) or cls.__name__ == "Series"
+    return not (known or special or is_transparent(cls))
 
 
-@functools.cache
-def struct_fields(cls: type) -> tuple[str, ...] | None:
-    """The fields of a class whose instances never change, and so are held by value."""
-    if issubclass(cls, tuple):
-        return getattr(cls, "_fields", None)
-    if not (has_generated_init(cls) and cls.__dataclass_params__.frozen):  # type: ignore[attr-defined]
-        return None
-    after = getattr(cls, "__post_init__", None)
-    fields = dataclasses.fields(cls)
-    if (after and "__setattr__" in after.__code__.co_names) or not all(f.init for f in fields):
-        return None
-    return tuple(field.name for field in fields)
-
-
-def first_type(cls: type) -> Type:
+def first_type(cls: Any) -> Type:
     """What the fields of a new instance hold: `UNBOUND`, unless all are set as it is made."""
     whole = has_generated_init(cls) and all(field.init for field in dataclasses.fields(cls))
     return NEVER if whole else UNBOUND
-
-
-def attributes(value: Any) -> dict[str, Any]:
-    """What an instance holds, in its dict or its slots."""
-    slots = (name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ()))
-    held = {name: getattr(value, name) for name in slots if hasattr(value, name)}
-    return getattr(value, "__dict__", {}) | {k: v for k, v in held.items() if k[:2] != "__"}
 
 
 def as_array(value: Any) -> Any:
@@ -140,63 +110,91 @@ def as_array(value: Any) -> Any:
     return value if value.dtype.kind in DTYPES and value.dtype != np.uint64 else None
 
 
-def signature(value: Any, constants: bool = True, depth: int = 0) -> Signature:
+def signature(value: Any, constants: bool = True) -> Signature:
     """The signature of a value. Functions and classes are `constants`, or else handles."""
-    cls = type(value)
-    if cls in SCALARS:
-        return OPAQUE if cls is int and not -(2**63) <= value < 2**63 else SCALARS[cls]
-    if isinstance(value, np.generic):
-        return next((of for kind, of in NUMBERS.items() if isinstance(value, kind)), OPAQUE)
-    if value is None or (constants and is_constant(value)) or isinstance(value, enum.Enum):
-        return const(value)
-    if depth > 60:
-        return OPAQUE
+    return Survey(constants).of(value)
 
-    def each(values: Iterable[Any]) -> tuple[Signature, ...]:
-        return tuple(signature(item, constants, depth + 1) for item in values)
 
-    def distinct(values: Any) -> tuple[Signature, ...]:
+class Survey:
+    """One walk through a value. Whatever leads to a cycle, or too deep, stays in CPython."""
+
+    def __init__(self, constants: bool) -> None:
+        self.constants = constants
+        self.done: dict[int, tuple[Any, Signature]] = {}  # each value is kept alive with its id
+        self.tangled: set[int] = set()
+        self.path: list[int] = []
+
+    def of(self, value: Any) -> Signature:
+        cls, key = type(value), id(value)
+        if cls in SCALARS:
+            return OPAQUE if cls is int and not -(2**63) <= value < 2**63 else SCALARS[cls]
+        if isinstance(value, np.generic):
+            return next((of for kind, of in NUMBERS.items() if isinstance(value, kind)), OPAQUE)
+        if value is None or isinstance(value, enum.Enum) or (self.constants and is_constant(value)):
+            return const(value)
+        if key in self.tangled or key in self.path or len(self.path) > DEEPEST_DATA:
+            self.tangled.update(self.path)
+            return OPAQUE
+        if key not in self.done:
+            self.path.append(key)
+            found = self.container(value, cls) or self.instance(value, cls)
+            self.path.pop()
+            # A struct has no identity to lose, so it may hold handles.
+            if key in self.tangled and found is not OPAQUE and found[0] is not struct:
+                found = OPAQUE
+            self.done[key] = (value, found)
+        return self.done[key][1]
+
+    def each(self, values: Iterable[Any]) -> tuple[Signature, ...]:
+        return tuple(map(self.of, values))
+
+    def distinct(self, values: Any) -> tuple[Signature, ...]:
         kinds = dict.fromkeys(map(type, values))
         if kinds.keys() <= {float, str, bool}:
             return tuple(SCALARS[kind] for kind in kinds)
-        return tuple(dict.fromkeys(each(values)))
+        return tuple(dict.fromkeys(self.each(values)))
 
-    if (numbers := as_array(value)) is not None:
-        return (np.ndarray, DTYPES[numbers.dtype.kind], numbers.ndim)
-    if cls is array.array:
-        return (list, (FLOAT if value.typecode == "d" else INT,))
-    if cls is tuple and len(value) <= LONGEST_STRUCT:
-        return (struct, tuple, positions(len(value)), each(value))
-    if cls in (list, tuple, range):
-        return (tuple if cls is range else cls, distinct(value))
-    if cls is dict and 0 < len(value) <= LONGEST_STRUCT and all(type(k) is str for k in value):
-        return (struct, dict, tuple(value), each(value.values()))
-    if cls in (dict, set, frozenset):
-        return (cls, distinct(value), distinct(value.values()) if cls is dict else (NONE,))
-    if isinstance(value, Linked):
-        return LINKED
-    if constants and cls is MethodType:
-        return (struct, cls, ("__func__", "__self__"), each((value.__func__, value.__self__)))
-    if constants and cls is functools.partial:
-        keywords = (struct, dict, tuple(value.keywords), each(value.keywords.values()))
-        return (struct, cls, PARTIAL, (*each((value.func, value.args)), keywords))
-    if is_constant(value) or not is_transparent(cls):
-        return OPAQUE
-    if (names := struct_fields(cls)) is not None:
-        return (struct, cls, names, each(getattr(value, name) for name in names))
-    held = attributes(value)
-    declared = annotated_fields(cls)
-    found = (
-        declared.get(name) or signature(item, constants, depth + 1) for name, item in held.items()
-    )
-    return (Object, cls, tuple(held), tuple(found))
+    def container(self, value: Any, cls: type) -> Signature:
+        """The signature of an array or a builtin collection; None for other values."""
+        if (numbers := as_array(value)) is not None:
+            return (np.ndarray, DTYPES[numbers.dtype.kind], numbers.ndim)
+        if is_labels(value):
+            return (struct, Labels, ("texts",), ((tuple, (STR,)),))
+        if cls is array.array:
+            return (list, (FLOAT if value.typecode == "d" else INT,))
+        if cls is tuple and len(value) <= LONGEST_STRUCT:
+            return (struct, tuple, positions(len(value)), self.each(value))
+        if cls in (list, tuple, range):
+            return (tuple if cls is range else cls, self.distinct(value))
+        if cls is dict and 0 < len(value) <= LONGEST_STRUCT and set(map(type, value)) == {str}:
+            return (struct, dict, tuple(value), self.each(value.values()))
+        if cls in (set, frozenset):
+            return (cls, self.distinct(value), (NONE,))
+        if cls in DICTS:
+            factory = self.of(getattr(value, "default_factory", None))
+            return (cls, self.distinct(value), self.distinct(value.values()), factory)
+        return None
 
-
-PARTIAL = ("func", "args", "keywords")
+    def instance(self, value: Any, cls: Any) -> Signature:
+        if isinstance(value, Linked):
+            return LINKED
+        if self.constants and cls is MethodType:
+            parts = self.each((value.__func__, value.__self__))
+            return (struct, cls, ("__func__", "__self__"), parts)
+        if self.constants and cls is functools.partial:
+            keywords = (struct, dict, tuple(value.keywords), self.each(value.keywords.values()))
+            return (struct, cls, PARTIAL, (*self.each((value.func, value.args)), keywords))
+        if is_constant(value) or not is_transparent(cls):
+            return OPAQUE
+        if (names := struct_fields(cls)) is not None:
+            return (struct, cls, names, self.each(getattr(value, name) for name in names))
+        held, declared = attributes(value), annotated_fields(cls)
+        found = (declared.get(name) or self.of(item) for name, item in held.items())
+        return (Object, cls, tuple(held), tuple(found))
 
 
 @functools.cache
-def annotated_fields(cls: type) -> dict[str, Signature]:
+def annotated_fields(cls: Any) -> dict[str, Signature]:
     """The fields whose annotations say all there is to say, whatever they hold just now.
 
     Only containers of numbers count, and floats: those are what an empty list or a 0 would hide.
@@ -253,7 +251,7 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
     if head is struct:
         return struct(rest[0], rest[1], tuple(boxed(build(part)) for part in rest[2]))
     if head is np.ndarray:
-        return array_type(*rest)
+        return array_type(rest[0], rest[1])
     if head in (list, tuple):
         return list_type(head, any_of(rest[0]), origin)
     if head is Object:
@@ -263,6 +261,9 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
         made = Object(head, origin=origin)
         lists = (list_type(list, item, origin) for item in (any_of(rest[0]), any_of(rest[1]), INT))
         fields = zip(("_keys", "_values", "_table"), lists)
+        made.slot("_gone").grow(INT)
+        if head is defaultdict:
+            made.slot("default_factory").grow(build(rest[2]))
     for name, field in fields:
         made.slot(name).grow(field)
     return made

@@ -24,11 +24,16 @@ LITERALS = (int, float, complex, str, bytes, type(None), type(...))
 
 # Keyed by identity: code objects that differ only in their file compare equal.
 _definitions: dict[int, tuple[CodeType, Definition | None]] = {}
+_originals: dict[int, CodeType] = {}  # of rewritten code, which `_definitions` keeps alive
 
 
 def is_library(code: CodeType, scope: dict[str, Any]) -> bool:
     """Whether code is part of Python, or of an installed package that does not use this one."""
-    name = code.co_filename
+    return is_installed(code.co_filename, scope)
+
+
+def is_installed(name: str, scope: dict[str, Any]) -> bool:
+    """Like `is_library`, given the name of a module's file."""
     if is_ours(name) or not (name.startswith((*INSTALLED, "<frozen")) or "site-packages" in name):
         return False
     owners = (
@@ -167,8 +172,8 @@ def body_of(node: Definition) -> list[ast.stmt]:
 
 def compile_like(node: Definition, original: CodeType, optimize: int = -1) -> CodeType:
     """Compile a definition so that it can stand in for `original`, with the same closure."""
-    outer = ast.parse(f"def outer({', '.join(original.co_freevars)}):\n def __inner(): pass")
-    inner: Any = outer.body[0].body[0]  # type: ignore[attr-defined]
+    outer: Any = ast.parse(f"def outer({', '.join(original.co_freevars)}):\n def __inner(): pass")
+    inner = outer.body[0].body[0]
     inner.args, inner.body = node.args, body_of(node)
     ast.copy_location(inner, node)
     flags = original.co_flags & __future__.annotations.compiler_flag
@@ -211,7 +216,13 @@ def compile_rewritten(node: Definition, original: CodeType) -> CodeType:
 
     code: CodeType = fill(compile_like(copy_tree(node, stand_in), original))
     _definitions[id(code)] = (code, node)
+    _originals[id(code)] = original
     return code
+
+
+def as_written(code: CodeType) -> CodeType:
+    """The code that some code was rewritten from, or else itself."""
+    return _originals.get(id(code), code)
 
 
 def rewritten(function: FunctionType, rewrite: Rewrite) -> FunctionType | None:

@@ -6,14 +6,22 @@ ever stored there. Two such types that meet are merged for good.
 """
 
 from collections.abc import Hashable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 DEEPEST = 6  # structs nested deeper than this are boxed, which keeps the set of types finite
 
-_interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+T = TypeVar("T")
+
+_interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+
+
+def interned(key: object, cls: type[T], *args: Any) -> T:
+    """The one type with a key, made from `args` if there is none yet."""
+    found: T = _interned.get(key) or _interned.setdefault(key, cls(*args))
+    return found
 
 
 class Type:
@@ -33,7 +41,7 @@ class Scalar(Type):
         return self.name
 
 
-NEVER = Scalar("never", None)  # of a value that is never made; the start of every slot
+NEVER: Type = Scalar("never", None)  # of a value that is never made; the start of every slot
 BOOL = Scalar("bool", bool, "number")
 INT = Scalar("int", int, "number")
 FLOAT = Scalar("float", float, "number")
@@ -59,7 +67,7 @@ class Const(Type):
 def const(value: Any) -> Const:
     """The type of exactly this value."""
     key = (type(value), repr(value)) if type(value) in SCALARS else id(value)
-    return _interned.get(key) or _interned.setdefault(key, Const(value))  # type: ignore[no-any-return]
+    return interned(key, Const, value)
 
 
 class Unbound:
@@ -101,7 +109,7 @@ class Struct(Type):
 def struct(kind: Any, names: tuple[str, ...], fields: tuple[Type, ...]) -> Struct:
     """The struct type with these fields."""
     key = (kind, names, fields)
-    return _interned.get(key) or _interned.setdefault(key, Struct(*key))  # type: ignore[no-any-return]
+    return interned(key, Struct, *key)
 
 
 def positions(count: int) -> tuple[str, ...]:
@@ -124,8 +132,7 @@ def union(members: tuple[Type, ...]) -> Type:
     """The type of a value that has one of these types, whose keys differ."""
     if len(members) <= 1:
         return members[0] if members else NEVER
-    key = (Union, members)
-    return _interned.get(key) or _interned.setdefault(key, Union(members))  # type: ignore[no-any-return]
+    return interned((Union, members), Union, members)
 
 
 def members_of(of: Type) -> tuple[Type, ...]:
@@ -219,7 +226,8 @@ class Object(Type):
     def slot(self, name: str) -> Slot:
         root = self.root
         if name not in root.slots:
-            root.slots[name] = Slot(root.start)
+            declared = name in getattr(root.cls, "__dataclass_fields__", (name,))
+            root.slots[name] = Slot(root.start if declared else UNBOUND)
         return root.slots[name]
 
     def merge(self, other: "Object") -> None:
@@ -237,6 +245,19 @@ class Object(Type):
 def is_object(of: Type, cls: type) -> bool:
     """Whether a type is that of a mutable instance of exactly this class."""
     return isinstance(of, Object) and of.cls is cls
+
+
+def is_struct(of: Type, kind: Any) -> TypeGuard[Struct]:
+    """Whether a type is that of a struct of exactly this kind."""
+    return isinstance(of, Struct) and of.kind is kind
+
+
+def item_type(of: Type) -> Type:
+    """What a buffer, or the memory of an array, holds."""
+    if isinstance(of, Pointer):
+        return of.item
+    assert isinstance(of, Object)
+    return of.slot("item").type
 
 
 def widened(of: Type) -> Type:

@@ -226,7 +226,8 @@ class Emitter(Assembler):
         self.lines += body
         returned = self.epilogue()
         head = f"define internal fastcc {returned} @SELF({', '.join(['ptr %ctx', *params])})"
-        return "\n".join([head + " nounwind {", *self.lines, "}"])
+        traits = "alwaysinline nounwind" if function.inlined else "nounwind"
+        return "\n".join([f"{head} {traits} {{", *self.lines, "}"])
 
     def phis(self, names: Words, kinds: str, incoming: list[tuple[Words, str]]) -> str:
         return "".join(

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 from lazymc.compiler.backend.assembler import LLVM, Words, typed, zeros
 from lazymc.compiler.ir import Instr
 from lazymc.compiler.layout import FUEL, REMEMBERED, Context, field_range, object_fields, words
-from lazymc.compiler.types import UNBOUND, Object, Pointer, Struct, Type, Union, members_of
+from lazymc.compiler.types import (
+    UNBOUND,
+    Object,
+    Pointer,
+    Struct,
+    Type,
+    Union,
+    item_type,
+    members_of,
+    widened,
+)
 
 if TYPE_CHECKING:
     from lazymc.compiler.backend.function import Emitter
@@ -46,8 +56,8 @@ def is_member(e: "Emitter", instr: Instr) -> Words:
 
 def machine(e: "Emitter", instr: Instr) -> Words:
     name: str = instr.detail
-    kinds = "".join(words(arg.type) or words(arg.type.scalar) for arg in instr.args)  # type: ignore[attr-defined]
-    bare = [e.operand(arg, getattr(arg.type, "scalar", arg.type))[0] for arg in instr.args]
+    kinds = "".join(words(widened(arg.type)) for arg in instr.args)
+    bare = [e.operand(arg, widened(arg.type))[0] for arg in instr.args]
     operands, result = typed(kinds, bare), LLVM[words(instr.result.type)]
     if name.partition(" ")[0] in BINARY:
         return [e.let(f"{name} {operands[0]}, {bare[1]}")]
@@ -96,10 +106,6 @@ def new(e: "Emitter", instr: Instr) -> Words:
         if UNBOUND in members_of(held):
             e.store(made, first, words(held), e.convert([], UNBOUND, held), region(of, name))
     return [made]
-
-
-def item_type(of: Type) -> Type:
-    return of.item if isinstance(of, Pointer) else of.slot("item").type  # type: ignore[attr-defined, no-any-return]
 
 
 def allocate(e: "Emitter", instr: Instr) -> Words:

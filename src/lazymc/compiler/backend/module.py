@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from typing import Any
 
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import Emitter, aggregate
@@ -35,7 +34,7 @@ class Module:
         self.symbols: dict[Function, tuple[str, bool]] = {}
         self.unfinished: set[Function] = set()
         self.recursive: set[Function] = set()
-        self.layouts: dict[Object, Any] = {}
+        self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
         entry = self.entry(program)
         bodies = (body.replace("@SELF", name) for body, name in self.definitions.items())
         self.text = "\n".join([*self.externals.values(), *bodies, entry, self.metadata()])
@@ -43,7 +42,7 @@ class Module:
     def fields(self, of: Object) -> dict[str, tuple[int, Type]]:
         if of not in self.layouts:
             self.layouts[of] = object_fields(of)[0]
-        return self.layouts[of]  # type: ignore[no-any-return]
+        return self.layouts[of]
 
     def site_number(self, site: Site) -> int:
         if site not in self.sites:
@@ -62,9 +61,10 @@ class Module:
         return "\n".join(lines)
 
     def external(self, name: str, result: str, operands: list[str]) -> str:
-        """Declare an intrinsic, or a C function of numbers alone."""
+        """Declare an intrinsic, or a C function. One that takes no pointers is pure."""
         params = ", ".join(operand.split()[0] for operand in operands)
-        pure = "" if name.startswith("llvm.") else " nounwind willreturn memory(none)"
+        plain = name.startswith("llvm.") or "ptr" in params
+        pure = "" if plain else " nounwind willreturn memory(none)"
         self.externals[name] = f"declare {result} @{name}({params}){pure}"
         return f"@{name}"
 

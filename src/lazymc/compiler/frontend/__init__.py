@@ -1,1 +1,7 @@
 """From Python syntax to typed IR, by abstract interpretation. `program` is the way in."""
+
+# The parts of the interpreter call each other, and `statements` is where their imports must start.
+from lazymc.compiler.frontend import statements  # isort: skip
+from lazymc.compiler.frontend import records
+
+__all__ = ["records", "statements"]

@@ -1,7 +1,7 @@
 """Emits the blocks of one function, and keeps its variables in single-assignment form."""
 
 import ast
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -87,8 +87,8 @@ class Builder:
         self.block = self.new_block()
         self.variables: dict[str, Value] = {}
         self.loops: list[Loop] = []
-        self.finals: list[list[ast.stmt]] = []
-        self.node: ast.AST = self.routine.args  # identifies the site of what is made or called
+        self.finals: list[Callable[[], object]] = []  # each emits what a jump out must run
+        self.node: Hashable = self.routine.args  # identifies the site of what is made or called
         self.line = self.routine.code.co_firstlineno
 
     def at(self, node: ast.AST) -> None:
@@ -120,6 +120,10 @@ class Builder:
 
     def unsupported(self, what: str) -> NoReturn:
         self.end("unsupported", detail=what)
+
+    def forbidden(self, what: str) -> NoReturn:
+        """Code that changes what compiled code takes to be fixed, so that CPython may not help."""
+        self.end("forbidden", detail=what)
 
     def read(self, slot: Slot) -> Type:
         """A slot's type. This pass is repeated if it grows."""
@@ -182,10 +186,14 @@ class Builder:
 
     def bound(self, value: Value) -> Value:
         """A variable's value; the step is abandoned if it has none."""
+        return self.without(value, UNBOUND)
+
+    def without(self, value: Value, unwanted: Type) -> Value:
+        """A value, with the step abandoned if it has one of its types."""
         members = members_of(value.type)
-        if UNBOUND not in members:
+        if unwanted not in members:
             return value
-        rest = tuple(member for member in members if member is not UNBOUND)
+        rest = tuple(member for member in members if member is not unwanted)
         self.require(self.holds(value, rest))
         return self.convert(value, union(rest))
 

@@ -6,11 +6,13 @@ result of a new type is noted, and the program is compiled again.
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
-from lazymc.compiler.frontend.builder import Builder
+from lazymc.compiler.frontend.builder import Builder, literal
+from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.ir import Function, Value
+from lazymc.compiler.library.registry import LIBRARY
 from lazymc.compiler.signatures import Signature, type_from
 from lazymc.compiler.types import (
     NEVER,
@@ -21,6 +23,7 @@ from lazymc.compiler.types import (
     Struct,
     Type,
     Union,
+    is_struct,
     join,
     reachable,
 )
@@ -28,6 +31,13 @@ from lazymc.compiler.types import (
 PLAIN = (*SCALARS.values(), NUM)
 
 _seen: dict[Hashable, list[Signature]] = {}  # by site, for as long as the process lives
+
+
+@dataclass(frozen=True)
+class Rest:
+    """The last argument of a call, when that is `*items` for a list of unknown length."""
+
+    items: list[Any]
 
 
 @dataclass(eq=False)
@@ -42,6 +52,7 @@ class Site:
     seen: list[Signature]  # the signatures of its results so far
     compiled_for: int  # how many of those `result` allows for
     remembered: bool  # whether compiled code keeps its results, by their arguments
+    borrowed: bool  # whether its results belong to CPython, so compiled code may not change them
 
 
 def call(
@@ -51,42 +62,67 @@ def call(
     keywords: Mapping[str, Value] | None = None,
     returns: Type = NEVER,
     pure: bool = False,
+    borrowed: bool = False,
 ) -> Value:
     """Call into CPython. `returns` is the result's type, if that is known beforehand."""
     keywords = keywords or {}
+    named = getattr(callee.type, "value", None) or getattr(callee.type, "kind", None)
+    name = getattr(named, "__name__", "")
+    if has_rest(args):
+        callee, args = literal(spread), [callee, b.tuple(args[:-1]), b.field(args[-1], 0)]
     values = [callee, *args, *keywords.values()]
     types = tuple(value.type for value in values)
-    name = getattr(callee.type.value, "__name__", "") if isinstance(callee.type, Const) else ""
     for part in (part for of in types for part in reachable(of)):
         stateful = isinstance(part, Object) and "state" in part.root.origins
-        if stateful or (isinstance(part, Struct) and not can_leave(part)):
-            what = "delayed random values" if stateful else "an iterator"
+        if stateful or not can_leave(part):
+            what = "delayed random values" if stateful else "an iterator or a cache"
             b.unsupported(f"passing {what} to {f'`{name}`' if name else 'a call'} in CPython")
     position = b.instance.user_position(b.line)
     key = (b.node, position, repr(types))
     seen = _seen.setdefault(key, [])
     site = b.instance.callouts.get((key, types))
     if site is None:
-        found = (type_from(signature, "", b.program.mutated_keys) for signature in seen)
+        origin = "data" if borrowed else ""
+        found = (type_from(signature, origin, b.program.mutated_keys) for signature in seen)
         result = reduce(join, found, returns)
-        flat = result in PLAIN and all(is_plain(part) for of in types for part in reachable(of))
-        site = Site(name, position, types, tuple(keywords), result, seen, len(seen), pure and flat)
+        flat = result in PLAIN and all(map(is_flat, types))
+        site = Site(
+            name, position, types, tuple(keywords), result, seen, len(seen), pure and flat, borrowed
+        )
         b.instance.callouts[key, types] = site
     return b.emit("python", values, site.result, site)
 
 
-def can_leave(of: Struct) -> bool:
-    """Whether CPython has a counterpart of a struct."""
-    if isinstance(of.kind, Function) or getattr(of.kind, "comprehension", ""):
-        return False
-    return hasattr(of.kind, "__python__") or not hasattr(of.kind, "__has__")
+def can_leave(of: Type) -> bool:
+    """Whether CPython has a counterpart of a value. The library's iterators have none."""
+    kind = of.kind if isinstance(of, Struct) else of.cls if isinstance(of, Object) else None
+    if isinstance(kind, Routine):
+        return not (kind.comprehension or kind.code.co_filename.startswith(LIBRARY))
+    ours = isinstance(kind, Function) or hasattr(kind, "__has__")
+    return not ours or hasattr(kind, "__python__")
 
 
-def is_plain(of: Type) -> bool:
-    """Whether a value's words, and those of its parts, say all there is to it."""
-    return of in PLAIN or isinstance(of, (Const, Struct, Union))
+def is_flat(of: Type) -> bool:
+    """Whether a value's words say all there is to it."""
+    return all(part in PLAIN or isinstance(part, (Const, Struct, Union)) for part in reachable(of))
 
 
-def listed(items: Any) -> list[Any]:
-    """The items of a collection that stays in CPython. An iterator might never end."""
-    return list(items) if len(items) else []
+def has_rest(args: Sequence[Value]) -> bool:
+    return bool(args) and is_struct(args[-1].type, Rest)
+
+
+def spread(callee: Any, args: Any, rest: Any, /, **keywords: Any) -> Any:
+    return callee(*args, *rest, **keywords)
+
+
+class MethodCaller:
+    """Calls a method of its first argument."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, owner: Any, /, *args: Any, **keywords: Any) -> Any:
+        return getattr(owner, self.__name__)(*args, **keywords)
+
+
+method_caller = cache(MethodCaller)  # one for each name, since constants differ by identity

@@ -1,9 +1,8 @@
 """Calls: of functions, closures, classes and whatever stands in for a builtin."""
 
+import enum
 import functools
-import inspect
 import math
-import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
@@ -13,10 +12,12 @@ from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute
 from lazymc.compiler.frontend.environment import is_baked
 from lazymc.compiler.frontend.routine import Routine, routine_of
-from lazymc.compiler.ir import Value
-from lazymc.compiler.library import dicts
-from lazymc.compiler.library.registry import ORIGINALS, PER_SITE, REPLACEMENTS
-from lazymc.compiler.signatures import LINKED, LONGEST_STRUCT, is_transparent, struct_fields
+from lazymc.compiler.ir import NOTHING, Value
+from lazymc.compiler.library import dicts, lists
+from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, REPLACEMENTS
+from lazymc.compiler.library.standard import objects
+from lazymc.compiler.reflection import is_transparent
+from lazymc.compiler.signatures import LINKED, LONGEST_STRUCT
 from lazymc.compiler.source import is_library
 from lazymc.compiler.types import (
     ADDRESS,
@@ -27,6 +28,7 @@ from lazymc.compiler.types import (
     Struct,
     Type,
     Union,
+    is_struct,
     struct,
     widened,
 )
@@ -63,7 +65,7 @@ def from_python(b: Builder, key: Hashable, get: Callable[[], Any], ours: bool) -
 def class_attribute(b: Builder, of: Type, name: str) -> Any:
     """What a value's class has under a name. A dict that is changed cannot stay a struct."""
     found = find_attribute(of, name)
-    if isinstance(of, Struct) and of.kind is dict and name in dicts.MUTATORS:
+    if is_struct(of, dict) and name in dicts.MUTATORS:
         if of.names in b.program.mutated_keys:
             b.unsupported("changing this dict")
         b.program.mutated_keys.add(of.names)
@@ -87,7 +89,7 @@ def bind_method(b: Builder, function: Value, owner: Value) -> Value:
 
 def never_returns(of: Type) -> bool:
     """Whether a callee says that it always raises."""
-    if isinstance(of, Struct) and of.kind is MethodType:
+    if is_struct(of, MethodType):
         return never_returns(of.fields[0])
     function = of.value if isinstance(of, Const) else None
     return isinstance(function, FunctionType) and function.__annotations__.get("return") is NoReturn
@@ -113,11 +115,14 @@ def call(b: Builder, callee: Value, args: Sequence[Value], kwargs: Keywords = NO
         def default(name: str) -> Value | None:
             return b.field(callee, defaults[name]) if name in defaults else None
 
-        return invoke(b, of.kind, callee, bind(b, of.kind, args, kwargs, default) or b.abandon())
-    if isinstance(of, Struct) and of.kind is MethodType:
+        if b.program.is_left_out(of.kind):
+            return callouts.call(b, callee, args, kwargs)
+        bound = bind(b, of.kind, args, kwargs, default)
+        return b.abandon() if bound is None else invoke(b, of.kind, callee, (bound,))
+    if is_struct(of, MethodType):
         function, owner = b.fields(callee)
         return call(b, function, [owner, *args], kwargs)
-    if isinstance(of, Struct) and of.kind is functools.partial:
+    if is_struct(of, functools.partial):
         function, first, keywords = b.fields(callee)
         return call(b, function, [*b.fields(first), *args], {**entries_of(b, keywords), **kwargs})
     found = class_attribute(b, of, "__call__")
@@ -126,7 +131,7 @@ def call(b: Builder, callee: Value, args: Sequence[Value], kwargs: Keywords = NO
 
 def entries_of(b: Builder, value: Value) -> dict[str, Value]:
     """The entries of a dict that is spread with `**`."""
-    if not (isinstance(value.type, Struct) and value.type.kind is dict):
+    if not (is_struct(value.type, dict)):
         b.unsupported("`**` on a dict whose keys are not known beforehand")
     return dict(zip(value.type.names, b.fields(value)))
 
@@ -135,30 +140,50 @@ def call_constant(
     b: Builder, callee: Value, target: Any, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     """Call an object that is known while compiling."""
-    if (intrinsic := intrinsics.TABLE.get(id(target))) is not None:
+    if target is float and not args:
+        return literal(0.0)
+    intrinsic = intrinsics.TABLE.get(id(target))
+    if intrinsic and not callouts.has_rest(args):
         return intrinsic(b, *args, **kwargs)
     if getattr(math, getattr(target, "__name__", ""), None) is target and not kwargs:
         constants = [known(arg) for arg in args]
         if not any(constant is UNKNOWN for constant in constants):
             return operators.fold(b, target, *constants)
+    code = getattr(REPLACEMENTS.get(id(target), target), "__code__", None)
+    for i, arg in enumerate(args):
+        if isinstance(arg.type, Union) and code and code.co_filename.startswith(ARRAYS):
+            return call_split(b, callee, args, kwargs, i)  # array code decides all by type
+    if isinstance(target, enum.EnumType) and len(args) == 1:
+        return call(b, literal(objects.member), [callee, *args])
     if (replacement := REPLACEMENTS.get(id(target))) is not None:
         result = call_function(b, replacement, args, kwargs)
-        if result and result.type is not operators.DECLINED:
+        if result and not operators.is_declined(result):
             return result
     elif isinstance(target, FunctionType):
         if never_returns(callee.type):
             b.abandon()
         code, scope = target.__code__, target.__globals__
-        if not is_library(code, scope) and routine_of(code, scope):
+        routine = None if is_library(code, scope) else routine_of(code, scope)
+        if routine and not b.program.is_left_out(routine):
             result = call_function(b, target, args, kwargs)
-            if target not in ORIGINALS or (result and result.type is not operators.DECLINED):
+            if target not in ORIGINALS or (result and not operators.is_declined(result)):
                 return result or b.abandon()
             callee = literal(ORIGINALS[target])
-    elif isinstance(target, type) and type(target).__call__ is type.__call__:
-        if is_transparent(target):
-            return instances.construct(b, target, args, kwargs)
+    elif isinstance(target, type) and is_constructible(target):
+        return instances.construct(b, target, args, kwargs)
+    cached = hasattr(target, "cache_info")
     pure = getattr(target, "__objclass__", None) is str or target is repr or target is format
-    return callouts.call(b, callee, args, kwargs, pure=pure)
+    return callouts.call(b, callee, args, kwargs, pure=pure or cached, borrowed=cached)
+
+
+def call_split(b: Builder, callee: Value, args: Sequence[Value], kwargs: Keywords, i: int) -> Value:
+    """Make a call separately for each type that one of its arguments may have."""
+    return b.split(args[i], lambda one: call(b, callee, [*args[:i], one, *args[i + 1 :]], kwargs))
+
+
+def is_constructible(cls: Any) -> bool:
+    """Whether compiled code makes the instances of a class itself."""
+    return type(cls).__call__ is type.__call__ and is_transparent(cls)
 
 
 def call_function(
@@ -176,7 +201,7 @@ def call_function(
         return from_python(b, (function, name), lambda: named[name], routine.ours)
 
     bound = bind(b, routine, args, kwargs, default)
-    return bound and invoke(b, routine, literal(function), bound)
+    return None if bound is None else invoke(b, routine, literal(function), (bound,))
 
 
 def bind(
@@ -185,9 +210,19 @@ def bind(
     args: Sequence[Value],
     kwargs: Keywords,
     default: Callable[[str], Value | None],
-) -> tuple[list[Value]] | None:
-    """The value of each parameter, in a tuple so as to be true; None if the call does not fit."""
+) -> list[Value] | None:
+    """The value of each parameter; None if the call does not fit."""
     spec, count = routine.args, len(routine.positional)
+    builtin = routine.code.co_filename.startswith(LIBRARY)
+    if spec.vararg and callouts.has_rest(args):
+        whole = call(b, literal(lists.joined), [b.tuple(args[:-1]), b.field(args[-1], 0)])
+        *args, rest = expressions.unpack(b, whole, count, 0)
+        surplus = call(b, literal(tuple), [rest])
+    elif builtin and callouts.has_rest(args):
+        return None  # the builtin may take more arguments than the library's function does
+    else:
+        args = without_rest(b, args, len(set(routine.positional) - kwargs.keys()))
+        surplus = b.tuple(args[count:]) if spec.vararg else NOTHING
     given = dict(zip(routine.positional, args))
     named = routine.params[len(spec.posonlyargs) : count + len(spec.kwonlyargs)]
     extra = {name: value for name, value in kwargs.items() if name not in named}
@@ -198,11 +233,20 @@ def bind(
             return None
         given[name] = kwargs[name]
     if spec.vararg:
-        given[spec.vararg.arg] = b.tuple(args[count:])
+        given[spec.vararg.arg] = surplus
     if spec.kwarg:
-        given[spec.kwarg.arg] = make_dict(b, extra)
+        entries = b.struct(dict, extra, list(extra.values())) if builtin else make_dict(b, extra)
+        given[spec.kwarg.arg] = entries
     values = [given.get(name) or default(name) for name in routine.params]
-    return ([value for value in values if value],) if all(values) else None
+    return [value for value in values if value] if all(values) else None
+
+
+def without_rest(b: Builder, args: Sequence[Value], count: int) -> Sequence[Value]:
+    """Arguments, with a last `*items` spread so that they come to `count`."""
+    if not callouts.has_rest(args):
+        return args
+    needed = max(count - len(args) + 1, 0)
+    return [*args[:-1], *expressions.unpack(b, b.field(args[-1], 0), needed, None)]
 
 
 def invoke(
@@ -233,32 +277,3 @@ def call_method(b: Builder, owner: Value, name: str, *args: Value) -> Value:
         return call(b, literal(found), [one, *args])
 
     return b.split(owner, on)
-
-
-def call_with_rest(b: Builder, callee: Value, args: Sequence[Value], rest: Value) -> Value:
-    """`callee(*args, *rest)`, where only the callee's parameters say how long `rest` is."""
-    count = arity(callee.type)
-    if count is None:
-        return callouts.call(
-            b, literal(operator.call), [literal(spread), callee, b.tuple(args), rest]
-        )
-    return call(b, callee, [*args, *expressions.unpack(b, rest, count - len(args), None)])
-
-
-def spread(callee: Any, args: Any, rest: Any) -> Any:
-    return callee(*args, *rest)
-
-
-def arity(of: Type) -> int | None:
-    """The number of positional arguments that a callee takes, if that is fixed."""
-    if isinstance(of, Struct) and of.kind is MethodType:
-        count = arity(of.fields[0])
-        return None if count is None else count - 1
-    if isinstance(of, Struct) and isinstance(of.kind, Routine):
-        return None if of.kind.args.vararg else len(of.kind.positional)
-    target = of.value if isinstance(of, Const) else None
-    if isinstance(target, FunctionType) and not is_library(target.__code__, target.__globals__):
-        variadic = target.__code__.co_flags & inspect.CO_VARARGS
-        return None if variadic else target.__code__.co_argcount
-    names = struct_fields(target) if isinstance(target, type) else None
-    return None if names is None else len(names)

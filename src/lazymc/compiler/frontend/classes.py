@@ -12,7 +12,6 @@ from lazymc.compiler.source import definition
 from lazymc.compiler.types import Const, Object, Scalar, Struct, Type
 
 MISSING: Any = object()
-HEAP_TYPE = 1 << 9  # the flag of a class that was defined in Python
 
 
 class Restart(Exception):
@@ -26,7 +25,7 @@ def class_of(of: Type) -> type:
     if isinstance(of, Struct):
         if isinstance(of.kind, Routine):
             return FunctionType
-        return GeneratorType if isinstance(of.kind, Function) else of.kind  # type: ignore[no-any-return]
+        return GeneratorType if isinstance(of.kind, Function) else of.kind
     return (of.cls or object) if isinstance(of, (Scalar, Object)) else object
 
 
@@ -41,10 +40,17 @@ def find_attribute(of: Type, name: str, after: type | None = None) -> Any:
         if name in vars(cls):
             found = vars(cls)[name]
             generated = isinstance(found, FunctionType) and not definition(found.__code__)
-            if generated and dataclasses.is_dataclass(cls):
+            if generated and is_compared_whole(cls):
                 return vars(records.Record).get(name, found)
+            if "_fields" in vars(cls) and name in ("_replace", "_asdict"):
+                return vars(records.NamedTuple)[name]
             return found
     return MISSING
+
+
+def is_compared_whole(cls: type) -> bool:
+    """Whether a class is a dataclass whose instances compare by all their fields."""
+    return dataclasses.is_dataclass(cls) and all(f.compare for f in dataclasses.fields(cls))
 
 
 def find_method(of: Type, name: str) -> FunctionType | None:

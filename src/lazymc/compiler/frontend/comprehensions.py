@@ -30,6 +30,7 @@ RECIPES = {
         "return TUPLE(__made)",
     ),
 }
+CALLEES: dict[str, Any] = {"SET": set, "TUPLE": tuple, "FIXED": is_fixed}
 FUSED = ("sum", "any", "all", "tuple")  # these recipes replace the call as well
 EAGER = ("list", "set", "frozenset", "dict", "sorted", "min", "max", "sum", "tuple")
 
@@ -53,15 +54,13 @@ def as_function(node: Any, makes: str) -> ast.FunctionDef:
     parts = {
         "ITEM": node.value if isinstance(node, ast.DictComp) else node.elt,
         "KEY": getattr(node, "key", None),
-        "SET": ast.Constant(set),  # type: ignore[arg-type]
-        "TUPLE": ast.Constant(tuple),  # type: ignore[arg-type]
-        "FIXED": ast.Constant(is_fixed),  # type: ignore[arg-type]
+        **{name: ast.Constant(value) for name, value in CALLEES.items()},
     }
 
     def spell(text: str) -> Any:
         tree = ast.parse(text)
         for part in ast.walk(tree):
-            part.lineno = node.lineno  # type: ignore[attr-defined]
+            vars(part)["lineno"] = node.lineno
         return copy_tree(tree, lambda part: parts.get(getattr(part, "id", ""))).body
 
     before, body, after = map(spell, RECIPES[makes])

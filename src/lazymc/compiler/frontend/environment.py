@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.signatures import Signature, is_constant, signature, type_from
+from lazymc.compiler.reflection import is_constant
+from lazymc.compiler.signatures import Signature, signature, type_from
 from lazymc.compiler.types import Type
 
 Getter = Callable[[], Any]

@@ -1,19 +1,16 @@
-"""Expressions, and the tests that narrow the types of variables."""
+"""Expressions."""
 
 import ast
 import builtins
 from collections.abc import Callable
-from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from lazymc.compiler.frontend import calls, instances, operators, statements
+from lazymc.compiler.frontend import callouts, calls, conditions, instances, operators, statements
 from lazymc.compiler.frontend.builder import (
     UNKNOWN,
     UNSET,
     Builder,
-    Meeting,
-    Unreachable,
     known,
     literal,
 )
@@ -21,7 +18,14 @@ from lazymc.compiler.frontend.comprehensions import FUSED
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, lists, strings
 from lazymc.compiler.signatures import LONGEST_STRUCT
-from lazymc.compiler.types import Cell, Const, Struct, Type, Union, is_object, union
+from lazymc.compiler.types import (
+    OPAQUE,
+    Cell,
+    Const,
+    Union,
+    is_object,
+    is_struct,
+)
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -132,7 +136,7 @@ def dictionary(b: Builder, node: ast.Dict) -> Value:
     for key, value in pairs:
         if key:
             entries[known(key)] = value
-        elif isinstance(value.type, Struct) and value.type.kind is dict:
+        elif is_struct(value.type, dict):
             entries |= calls.entries_of(b, value)
         else:
             entries[UNKNOWN] = value
@@ -151,7 +155,7 @@ def call(b: Builder, node: ast.Call) -> Value:
     first = b.routine.children.get(node.args[0]) if node.args else None
     if first and first.comprehension in FUSED:
         return comprehension(b, node.args[0])
-    callee = evaluate(b, node.func)
+    callee, *leading = callee_of(b, node.func)
     if calls.never_returns(callee.type):
         b.abandon()
     values = [evaluate(b, n.value if isinstance(n, ast.Starred) else n) for n in node.args]
@@ -163,19 +167,34 @@ def call(b: Builder, node: ast.Call) -> Value:
         values = [outer_variable(b, "__class__"), b.variables[b.routine.positional[0]]]
         return calls.call(b, callee, values)
 
-    def finish(values: list[Value]) -> Value:
-        for i, (part, value) in enumerate(zip(node.args, values)):
-            if is_starred(part) and isinstance(value.type, Union):
-                return b.split(value, lambda one, i=i: finish([*values[:i], one, *values[i + 1 :]]))  # type: ignore[misc]
+    def finish(args: list[Value], i: int) -> Value:
+        """Make the call, given what the arguments before number `i` have come to."""
         b.at(node)
-        args = spread(b, node.args, values)
-        if args is not None:
+        if i == len(values):
             return calls.call(b, callee, args, kwargs)
-        if kwargs or sum(map(is_starred, node.args)) > 1 or not is_starred(node.args[-1]):
-            b.unsupported("`*` on a sequence of unknown length, other than as the last argument")
-        return calls.call_with_rest(b, callee, values[:-1], values[-1])
+        if not is_starred(node.args[i]):
+            return finish([*args, values[i]], i + 1)
+        return b.split(values[i], lambda items: finish([*args, *spread_one(items, i)], i + 1))
 
-    return finish(values)
+    def spread_one(items: Value, i: int) -> list[Value]:
+        if operators.is_tuple(items.type):
+            return b.fields(items)
+        if i + 1 < len(values):
+            b.unsupported("`*` on a sequence of unknown length, other than as the last argument")
+        return [b.struct(callouts.Rest, ("items",), [calls.call(b, literal(list), [items])])]
+
+    return finish(leading, 0)
+
+
+def callee_of(b: Builder, node: ast.expr) -> list[Value]:
+    """What to call, and its first arguments. A method of a handle takes one call into CPython."""
+    if not isinstance(node, ast.Attribute):
+        return [evaluate(b, node)]
+    owner = evaluate(b, node.value)
+    b.at(node)
+    if owner.type is OPAQUE:
+        return [literal(callouts.method_caller(node.attr)), owner]
+    return [instances.get_attribute(b, owner, node.attr)]
 
 
 def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> Value:
@@ -223,95 +242,6 @@ def comparison(b: Builder, node: ast.Compare, left: Value | None = None, first: 
     return b.choose(condition, lambda: comparison(b, node, right, first + 1), lambda: holds)
 
 
-def boolean(b: Builder, node: ast.BoolOp) -> Value:
-    done, conjunction = Meeting(), isinstance(node.op, ast.And)
-    with suppress(Unreachable):
-        for part in node.values[:-1]:
-            onward, settled = Meeting(), Meeting()
-            value = test(b, part, *((onward, settled) if conjunction else (settled, onward)))
-            result = value or literal(not conjunction)
-            b.follow(settled, lambda result=result: result, done)  # type: ignore[misc]
-            b.resume(onward)
-        b.arrive(done, evaluate(b, node.values[-1]))
-    return b.resume(done)
-
-
-def conditional(b: Builder, node: ast.IfExp) -> Value:
-    yes, no, done = Meeting(), Meeting(), Meeting()
-    branch(b, node.test, yes, no)
-    b.follow(yes, lambda: evaluate(b, node.body), done)
-    b.follow(no, lambda: evaluate(b, node.orelse), done)
-    return b.resume(done)
-
-
-def branch(b: Builder, node: ast.expr, yes: Meeting, no: Meeting) -> None:
-    """End the current path at `yes` or `no`, by the truth of an expression."""
-    with suppress(Unreachable):
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            branch(b, node.operand, no, yes)
-        elif isinstance(node, ast.BoolOp):
-            for part in node.values[:-1]:
-                onward = Meeting()
-                branch(b, part, *((onward, no) if isinstance(node.op, ast.And) else (yes, onward)))
-                b.resume(onward)
-            branch(b, node.values[-1], yes, no)
-        else:
-            test(b, node, yes, no)
-
-
-def test(b: Builder, node: ast.expr, yes: Meeting, no: Meeting) -> Value | None:
-    """Like `branch`, narrowing a variable that is tested. Returns the value, unless a bool."""
-    match node:
-        case ast.Call(ast.Name("isinstance"), [ast.Name(name), classes]) if is_union(b, name):
-            asked = known(evaluate(b, classes))
-            if asked is not UNKNOWN:
-                condition = instances.test_instance(b, variable(b, node.args[0]), asked)  # type: ignore[arg-type]
-                fork_on(b, condition, name, lambda of: instances.is_instance(of, asked), yes, no)
-                return None
-        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
-            if is_union(b, name):
-                wanted, condition = isinstance(op, ast.Is), evaluate(b, node)
-                fork_on(b, condition, name, lambda of: is_none(of) == wanted, yes, no)
-                return None
-    value = evaluate(b, node)
-    b.at(node)
-    condition = operators.truth(b, value)
-    if isinstance(node, ast.Name) and is_union(b, node.id):
-        fork_on(b, condition, node.id, lambda of: False if is_none(of) else None, yes, no)
-    else:
-        b.fork(condition, yes, no)
-    return None if condition is value else value
-
-
-def is_none(of: Type) -> bool:
-    return isinstance(of, Const) and of.value is None
-
-
-def is_union(b: Builder, name: str) -> bool:
-    return name in b.variables and isinstance(b.variables[name].type, Union)
-
-
-def fork_on(
-    b: Builder,
-    condition: Value,
-    name: str,
-    answer: Callable[[Type], bool | None],
-    yes: Meeting,
-    no: Meeting,
-) -> None:
-    """Fork, and in each arm keep only the types of a variable that can give its answer."""
-    arms = {True: Meeting(), False: Meeting()}
-    value = b.variables[name]
-    assert isinstance(value.type, Union)
-    b.fork(condition, arms[True], arms[False])
-    for outcome, end in ((True, yes), (False, no)):
-        possible = tuple(of for of in value.type.members if answer(of) in (outcome, None))
-        with suppress(Unreachable):
-            b.resume(arms[outcome])
-            b.variables[name] = b.convert(value, union(possible))
-            b.arrive(end)
-
-
 def attribute(b: Builder, node: ast.Attribute) -> Value:
     owner = evaluate(b, node.value)
     b.at(node)
@@ -338,8 +268,8 @@ def formatted(b: Builder, node: ast.JoinedStr) -> Value:
             if part.format_spec:
                 values.append(evaluate(b, part.format_spec))
             template += ":{}}" if part.format_spec else "}"
-        else:
-            template += part.value.replace("{", "{{").replace("}", "}}")  # type: ignore[attr-defined]
+        elif isinstance(part, ast.Constant):
+            template += str(part.value).replace("{", "{{").replace("}", "}}")
     b.at(node)
     return calls.call(b, literal(strings.Text.format), [literal(template), *values])
 
@@ -381,9 +311,9 @@ HANDLERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Call: call,
     ast.BinOp: binary,
     ast.UnaryOp: unary,
-    ast.BoolOp: boolean,
+    ast.BoolOp: lambda b, node: conditions.boolean(b, node),
     ast.Compare: comparison,
-    ast.IfExp: conditional,
+    ast.IfExp: lambda b, node: conditions.conditional(b, node),
     ast.NamedExpr: assignment,
     ast.JoinedStr: formatted,
     ast.Lambda: closure,

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,11 @@ from lazymc.compiler.frontend import callouts, calls, numbers, operators
 from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute
 from lazymc.compiler.ir import NOTHING, Value
-from lazymc.compiler.signatures import first_type, has_generated_init, struct_fields
+from lazymc.compiler.library import records
+from lazymc.compiler.library.registry import CLASS_METHODS
+from lazymc.compiler.reflection import has_generated_init, struct_fields
+from lazymc.compiler.signatures import first_type
+from lazymc.compiler.source import definition
 from lazymc.compiler.types import (
     BOOL,
     NEVER,
@@ -31,20 +35,23 @@ from lazymc.compiler.types import (
     widened,
 )
 
+UNSHADOWED = (property, FunctionType, MethodDescriptorType)  # instances never override these
 OURS = ("lazymc", "math", "numpy", "scipy", "builtins", "operator", "itertools", "functools")
 
 
-def construct(b: Builder, cls: type, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+def construct(b: Builder, cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     """`cls(*args, **kwargs)`."""
     names = struct_fields(cls)
     if names is None and not has_generated_init(cls):
-        if cls.__new__ is not object.__new__ or inspect.isabstract(cls):  # type: ignore[comparison-overlap]
+        if cls.__new__ is not object.__new__ or inspect.isabstract(cls):
             b.unsupported(f"the class `{cls.__name__}`, which defines `__new__` or is abstract")
         made = new_instance(b, cls)
-        if cls.__init__ is not object.__init__ or args or kwargs:  # type: ignore[misc]
-            calls.call(b, literal(cls.__init__), [made, *args], kwargs)  # type: ignore[misc]
+        if cls.__init__ is not object.__init__ or args or kwargs:
+            calls.call(b, literal(cls.__init__), [made, *args], kwargs)
         return made
     node, given = b.node, field_values(b, cls, args, kwargs)
+    if tuple in cls.__mro__ and definition(cls.__new__.__code__):
+        b.unsupported(f"the class `{cls.__name__}`, which defines `__new__`")
     b.node = node
     if names is not None:
         made = b.struct(cls, names, [b.convert(given[n], widened(given[n].type)) for n in names])
@@ -52,27 +59,28 @@ def construct(b: Builder, cls: type, args: Sequence[Value], kwargs: Mapping[str,
         made = new_instance(b, cls)
         for name, value in given.items():
             b.store(made, name, value)
-    if hasattr(cls, "__post_init__") and not issubclass(cls, tuple):
+    if hasattr(cls, "__post_init__") and tuple not in cls.__mro__:
         calls.call(b, literal(cls.__post_init__), [made])
     return made
 
 
 @functools.cache
-def constructor(cls: type) -> inspect.Signature:
+def constructor(cls: Any) -> inspect.Signature:
     return inspect.signature(cls)
 
 
 def field_values(
-    b: Builder, cls: type, args: Sequence[Value], kwargs: Mapping[str, Value]
+    b: Builder, cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> dict[str, Value]:
     """The value of each field of a new dataclass or named tuple."""
+    args = calls.without_rest(b, args, len(constructor(cls).parameters) - len(kwargs))
     try:
         given = constructor(cls).bind(*args, **kwargs).arguments
     except TypeError:
         b.abandon()
     ours = cls.__module__.startswith("lazymc.")
-    if issubclass(cls, tuple):
-        defaults = dict(cls._field_defaults)  # type: ignore[attr-defined]
+    if tuple in cls.__mro__:
+        defaults = dict(cls._field_defaults)
     else:
         fields = dataclasses.fields(cls)
         if given.keys() - {field.name for field in fields}:
@@ -81,7 +89,7 @@ def field_values(
         node = b.node
         for field in fields:
             if field.name not in given and field.default_factory is not dataclasses.MISSING:
-                b.node = (node, field.name)  # type: ignore[assignment]
+                b.node = (node, field.name)
                 given[field.name] = calls.call(b, literal(field.default_factory), [])
     for name in defaults:
         if name not in given:
@@ -101,7 +109,7 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(of, Union):
         return b.split(owner, lambda one: get_attribute(b, one, name))
     if of is OPAQUE:
-        return callouts.call(b, literal(getattr), [owner, literal(name)])
+        return callouts.call(b, literal(getattr), [owner, literal(name)], borrowed=True)
     if isinstance(of, Const) and not of.scalar:
         return constant_attribute(b, owner, of.value, name)
     if isinstance(of, Struct) and of.kind is super:
@@ -115,7 +123,7 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
     if name == "__class__":
         return literal(class_of(of))
     found = calls.class_attribute(b, of, name)
-    if not isinstance(of, Object) or isinstance(found, (property, FunctionType)):
+    if not isinstance(of, Object) or isinstance(found, UNSHADOWED):
         return bound_attribute(b, owner, name, found)
     if found is MISSING or isinstance(found, MemberDescriptorType):
         return b.bound(b.load(owner, name))
@@ -129,6 +137,10 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
 
 def constant_attribute(b: Builder, owner: Value, target: Any, name: str) -> Value:
     """An attribute of a module, class or other constant."""
+    if (replacement := CLASS_METHODS.get((id(target), name))) is not None:
+        return calls.bind_method(b, literal(replacement), owner)
+    if name == "_make" and isinstance(target, type) and issubclass(target, tuple):
+        return calls.bind_method(b, literal(records.make), owner)
     if isinstance(target, ContextVar):
         return calls.bind_method(b, literal(getattr(ContextVar, name)), owner)
     home = target.__name__ if isinstance(target, ModuleType) else getattr(target, "__module__", "")
@@ -140,13 +152,17 @@ def bound_attribute(b: Builder, owner: Value, name: str, found: Any) -> Value:
     """What an instance makes of something that its class has."""
     cls = class_of(owner.type)
     if found is MISSING:
-        b.abandon()
-    if isinstance(found, property):
+        if not hasattr(getattr(cls, "stands_for", None), name):
+            b.abandon()
+    elif isinstance(found, property):
         value = calls.call(b, literal(found.fget), [owner])
-        if value.type is not operators.DECLINED:
+        if not operators.is_declined(value):
             return value
     elif isinstance(found, functools.cached_property):
-        return calls.call(b, literal(found.func), [owner])
+        value = calls.call(b, literal(found.func), [owner])
+        if isinstance(owner.type, Object) and "data" not in owner.type.root.origins:
+            b.store(owner, name, value)
+        return value
     elif isinstance(found, staticmethod):
         return literal(found.__func__)
     elif isinstance(found, classmethod):
@@ -154,7 +170,9 @@ def bound_attribute(b: Builder, owner: Value, name: str, found: Any) -> Value:
     elif isinstance(found, FunctionType) or (callable(found) and hasattr(found, "__get__")):
         return calls.bind_method(b, literal(found), owner)
     elif not hasattr(found, "__get__"):
-        holder = next(base for base in cls.__mro__ if name in vars(base))
+        holder = next((base for base in cls.__mro__ if name in vars(base)), None)
+        if holder is None:  # it comes from the library's stand-in for the class
+            return calls.from_constant(b, found)
         ours = holder.__module__.startswith("lazymc.")
         return calls.from_python(b, (id(holder), name), lambda: getattr(holder, name), ours)
     return callouts.call(b, literal(getattr), [owner, literal(name)])
@@ -168,7 +186,7 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value, raw: bool =
     if of is OPAQUE:
         return callouts.call(b, literal(setattr), [owner, literal(name), value])
     if isinstance(of, Const) and isinstance(of.value, (type, ModuleType, FunctionType)):
-        b.unsupported("setting an attribute of a class, module or function")
+        b.forbidden("setting an attribute of a class, module or function")
     found = find_attribute(of, name)
     if isinstance(found, property) and found.fset:
         return calls.call(b, literal(found.fset), [owner, value])

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from contextlib import suppress
 
-from lazymc.compiler.frontend import calls, expressions, operators, statements
+from lazymc.compiler.frontend import calls, conditions, expressions, operators, statements
 from lazymc.compiler.frontend.builder import UNSET, Builder, Loop, Meeting, Unreachable, literal
 from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library.registry import LIBRARY
@@ -43,7 +43,8 @@ def repeat(b: Builder, node: ast.stmt, turn: Callable[[Value, Meeting], None]) -
             turn(index, over)
             b.arrive(loop.continues)
         b.loops.pop()
-        settled = not any([widen(variables) for _, variables, _ in loop.continues.paths])  # noqa: C419
+        grown = [widen(variables) for _, variables, _ in loop.continues.paths]
+        settled = not any(grown)
     for block, variables, _ in [(entry, before, NOTHING), *loop.continues.paths]:
         count = literal(0) if block is entry else following
         args = (*(variables.get(name, UNSET) for name in carried), count)
@@ -60,7 +61,7 @@ def finish(b: Builder, node: ast.stmt, over: Meeting, loop: Loop) -> None:
 def while_loop(b: Builder, node: ast.While) -> None:
     def turn(index: Value, over: Meeting) -> None:
         onward = Meeting()
-        expressions.branch(b, node.test, onward, over)
+        conditions.branch(b, node.test, onward, over)
         b.resume(onward)
         b.emit("tick", [])
         statements.execute(b, node.body)

@@ -1,5 +1,7 @@
 """Arithmetic on numbers, with CPython's results or none."""
 
+import enum
+
 from lazymc.compiler.frontend.builder import Builder, known, literal
 from lazymc.compiler.ir import Value
 from lazymc.compiler.types import BOOL, FLOAT, INT, NUM, Type, widened
@@ -26,6 +28,8 @@ def as_float(b: Builder, value: Value) -> Value:
 
 def as_int(b: Builder, value: Value) -> Value:
     """A number where CPython needs an integer."""
+    if isinstance(known(value), enum.IntEnum):
+        value = literal(known(value).value)
     of = widened(value.type)
     if of is NUM:
         b.require(is_whole(b, value))
@@ -50,7 +54,9 @@ def is_nonzero(b: Builder, value: Value) -> Value:
 
 def compare(b: Builder, op: str, left: Value, right: Value) -> Value:
     real = bool({widened(left.type), widened(right.type)} & {FLOAT, NUM})
-    to = FLOAT if real else INT
+    # An int is compared exactly with a float, which rounding it could spoil only far from zero.
+    near = any(isinstance(x, (int, float)) and abs(x) < 2**53 for x in (known(left), known(right)))
+    to = INT if not real else FLOAT if near else NUM
     return b.machine(COMPARISONS[op][real], BOOL, b.convert(left, to), b.convert(right, to))
 
 

@@ -5,12 +5,13 @@ import operator
 from types import FunctionType
 from typing import Any
 
-from lazymc.compiler.frontend import calls, callouts, numbers
+from lazymc.compiler.frontend import callouts, calls, numbers
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute, find_method
 from lazymc.compiler.ir import Value
-from lazymc.compiler.library import iteration
+from lazymc.compiler.library import iteration, tuples
 from lazymc.compiler.library.numbers import SPELT_OUT
+from lazymc.compiler.library.registry import ARRAYS
 from lazymc.compiler.types import (
     BOOL,
     INT,
@@ -25,7 +26,8 @@ from lazymc.compiler.types import (
     Type,
     Union,
     const,
-    is_object,
+    is_struct,
+    members_of,
     widened,
 )
 
@@ -36,6 +38,11 @@ DECLINED = const(NotImplemented)
 def is_tuple(of: Type) -> bool:
     """Whether a type is that of a tuple whose length is known."""
     return isinstance(of, Struct) and isinstance(of.kind, type) and issubclass(of.kind, tuple)
+
+
+def is_bare_tuple(of: Type, name: str) -> bool:
+    """Whether a type is that of a fixed tuple whose class has no method of its own by a name."""
+    return is_tuple(of) and getattr(class_of(of), name) is getattr(tuple, name)
 
 
 def fold(b: Builder, function: Any, *args: Any) -> Value:
@@ -49,19 +56,37 @@ def fold(b: Builder, function: Any, *args: Any) -> Value:
     return calls.from_constant(b, result)
 
 
+def plain(value: Value) -> Value:
+    """A value; or the number or string that it also is, if it is a member of such an enum."""
+    member = value.type.value if isinstance(value.type, Const) else None
+    is_both = isinstance(member, enum.Enum) and isinstance(member, (int, float, str))
+    return literal(member.value) if member is not None and is_both else value
+
+
 def method(b: Builder, name: str, owner: Value, *args: Value) -> Value | None:
     """Call a special method, unless the class has none or it returns `NotImplemented`."""
     found = calls.class_attribute(b, owner.type, name)
     if not isinstance(found, FunctionType):
         return None
     result = calls.call(b, literal(found), [owner, *args])
-    return None if result.type is DECLINED else result
+    if DECLINED not in members_of(result.type):
+        return result
+    if found.__code__.co_filename.startswith(ARRAYS) or result.type is DECLINED:
+        return None
+    return b.without(result, DECLINED)  # CPython sees to the runs in which it declines
+
+
+def is_declined(result: Value) -> bool:
+    """Whether the library has left a call to CPython. A result's type may recall earlier passes."""
+    return DECLINED in members_of(result.type)
 
 
 def binary(
     b: Builder, op: str, left: Value, right: Value, wrap: bool = False, in_place: bool = False
 ) -> Value:
     """`left op right`, where `op` is the name of the special method without its underscores."""
+    if op in ("add", "mul"):
+        left, right = of_any_length(b, left), of_any_length(b, right)
     if isinstance(left.type, Union):
         return b.split(left, lambda x: binary(b, op, x, right, wrap, in_place))
     if isinstance(right.type, Union):
@@ -69,6 +94,7 @@ def binary(
     function = getattr(operator, f"__{op}__")
     if isinstance(left.type, Const) and isinstance(right.type, Const):
         return fold(b, function, left.type.value, right.type.value)
+    left, right = plain(left), plain(right)
     if numbers.is_number(left.type) and numbers.is_number(right.type):
         result = numbers.arithmetic(b, op, left, right, wrap)
         if result is None and op not in SPELT_OUT:
@@ -79,10 +105,11 @@ def binary(
         return callouts.call(b, literal(function), [left, right])
     if op in ("eq", "ne") and widened(left.type) is STR is widened(right.type):
         return b.machine(f"icmp {op}", BOOL, b.convert(left, STR), b.convert(right, STR))
-    if op == "add" and is_tuple(left.type) and is_tuple(right.type):
+    if op == "add" and is_bare_tuple(left.type, "__add__") and is_bare_tuple(right.type, "__add__"):
         return b.tuple(b.fields(left) + b.fields(right))
-    if op == "mul" and is_tuple(left.type) and type(known(right)) is int and known(right) <= 16:
-        return b.tuple(b.fields(left) * known(right))
+    times = known(right)
+    if op == "mul" and is_bare_tuple(left.type, "__mul__") and type(times) is int and times <= 16:
+        return b.tuple(b.fields(left) * times)
     result = (
         (method(b, f"__i{op}__", left, right) if in_place else None)
         or method(b, f"__{op}__", left, right)
@@ -92,9 +119,25 @@ def binary(
         return result
     if op == "ne":
         return negation(b, truth(b, binary(b, "eq", left, right)))
-    if op == "eq" and not any(hasattr(class_of(x.type), "__array__") for x in (left, right)):
+    if op == "eq" and not any(is_compared_in_python(x.type) for x in (left, right)):
         return identical(b, left, right)
+    function = getattr(operator, f"__i{op}__") if in_place else function
     return callouts.call(b, literal(function), [left, right])
+
+
+def of_any_length(b: Builder, value: Value) -> Value:
+    """Among several types, a tuple forgets its length, which might otherwise grow for ever."""
+    fixed = [of for of in members_of(value.type) if is_struct(of, tuple)]
+    if not (fixed and isinstance(value.type, Union)):
+        return value
+    loosen = literal(tuples.loosened)
+    return b.split(value, lambda x: calls.call(b, loosen, [x]) if x.type in fixed else x)
+
+
+def is_compared_in_python(of: Type) -> bool:
+    """Whether values may equal others that the compiler and its library take to differ."""
+    cls = class_of(of)
+    return hasattr(getattr(cls, "stands_for", cls), "__array__") or cls is complex
 
 
 def unary(b: Builder, op: str, value: Value) -> Value:
@@ -128,6 +171,8 @@ def truth(b: Builder, value: Value) -> Value:
         return binary(b, "ne", value, literal(""))
     if value.type is OPAQUE:
         return callouts.call(b, literal(bool), [value], returns=BOOL)
+    if isinstance(value.type, Struct) and (value.type.kind is dict or is_tuple(value.type)):
+        return literal(len(value.type.fields) > 0)
     result = method(b, "__bool__", value) or method(b, "__len__", value)
     return truth(b, result) if result else literal(True)
 
@@ -179,6 +224,9 @@ def get_item(b: Builder, owner: Value, index: Value) -> Value:
         return b.emit("get", [owner, numbers.as_int(b, index)], of.item)
     if isinstance(of, Object) and of.cls is Buffer:
         return b.emit("get", [owner, numbers.as_int(b, index)], b.read(of.slot("item")))
+    if isinstance(index.type, Union) and is_tuple(of):
+        return b.split(index, lambda x: get_item(b, owner, x))
+    index = plain(index) if is_tuple(of) else index
     position = known(index)
     if isinstance(of, Const) and position is not UNKNOWN:
         return fold(b, operator.getitem, of.value, position)
@@ -187,7 +235,7 @@ def get_item(b: Builder, owner: Value, index: Value) -> Value:
     if isinstance(of, Struct) and is_tuple(of) and numbers.is_number(index.type):
         return pick(b, owner, index, 0)
     return method(b, "__getitem__", owner, index) or callouts.call(
-        b, literal(operator.getitem), [owner, index]
+        b, literal(operator.getitem), [owner, index], borrowed=True
     )
 
 
@@ -216,7 +264,7 @@ def set_item(b: Builder, owner: Value, index: Value, item: Value) -> Value:
     if isinstance(of, Pointer):
         cast = calls.call(b, literal(of.item.cls), [item])
         return b.emit("set", [owner, numbers.as_int(b, index), cast])
-    if isinstance(of, Object) and is_object(of, Buffer):
+    if isinstance(of, Object) and of.cls is Buffer:
         of.slot("item").grow(widened(item.type))
         return b.emit("set", [owner, numbers.as_int(b, index), item])
     return method(b, "__setitem__", owner, index, item) or callouts.call(
@@ -224,18 +272,24 @@ def set_item(b: Builder, owner: Value, index: Value, item: Value) -> Value:
     )
 
 
+def delete_item(b: Builder, owner: Value, index: Value) -> Value:
+    """`del owner[index]`, for an owner that is not a union."""
+    deleted = method(b, "__delitem__", owner, index)
+    return deleted or callouts.call(b, literal(operator.delitem), [owner, index])
+
+
 def iterable(b: Builder, value: Value) -> Value:
     """Something with `__has__` and `__at__` that goes through a value's items."""
     if isinstance(value.type, Union):
         return b.split(value, lambda x: iterable(b, x))
-    if isinstance(value.type, Struct) and value.type.kind is dict:
+    if is_struct(value.type, dict):
         return b.tuple([literal(key) for key in value.type.names])
     if find_method(value.type, "__has__"):
         return value
     if find_attribute(value.type, "__next__") is not MISSING:
         b.unsupported("a class with `__next__`; write a generator")
-    if isinstance(value.type, Const) and isinstance(value.type.value, enum.EnumType):
-        return b.tuple([literal(member) for member in value.type.value])
-    if value.type is OPAQUE:
-        return iterable(b, callouts.call(b, literal(callouts.listed), [value]))
+    if isinstance(known(value), enum.EnumType):
+        return b.tuple([literal(member) for member in known(value)])
+    if value.type is OPAQUE or isinstance(known(value), bytes):
+        return calls.call(b, literal(iteration.from_python), [value])
     return iterable(b, method(b, "__iter__", value) or b.abandon())

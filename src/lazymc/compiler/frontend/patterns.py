@@ -1,6 +1,7 @@
 """The patterns of a `match` statement."""
 
 import ast
+from collections import deque
 from contextlib import suppress
 from typing import Any
 
@@ -65,7 +66,7 @@ def match(b: Builder, pattern: ast.pattern, subject: Value, failed: Meeting) -> 
             for name, part in zip([*names, *keywords], positional + others):
                 match(b, part, instances.get_attribute(b, subject, name), failed)
         case ast.MatchSequence(parts):
-            subject = as_instance((list, tuple, range))
+            subject = as_instance((list, tuple, range, deque))
             star = next((i for i, x in enumerate(parts) if isinstance(x, ast.MatchStar)), None)
             length = calls.call(b, literal(len), [subject])
             least = literal(len(parts) - (star is not None))

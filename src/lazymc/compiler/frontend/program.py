@@ -12,12 +12,14 @@ from lazymc.compiler.frontend.builder import Builder, Unreachable
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.classes import Restart
 from lazymc.compiler.frontend.environment import Environment
+from lazymc.compiler.frontend.helpers import stands_alone
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import CompileError, Function, verify
+from lazymc.compiler.library.registry import INLINED
 from lazymc.compiler.signatures import Signature, type_from
 from lazymc.compiler.types import Object, Slot, Type, const, join
 
-MOST_PASSES = 20_000
+MOST_WORK = 400_000  # instructions built, over all passes
 CALLS = ("call", "attempt", "start", "resume", "yielded")
 
 
@@ -44,6 +46,15 @@ class Instance(Function):
             yield instance
             instance = instance.caller
 
+    def helper(self) -> "Instance | None":
+        """The innermost function of the user's around this one, if CPython may run it instead."""
+        for instance in self.lineage():
+            routine = instance.routine
+            if not (routine.ours or routine.comprehension or routine.generator):
+                alone = instance.caller and stands_alone(routine, instance.params)
+                return instance if alone else None
+        return None
+
     def user_position(self, line: int) -> tuple[str, int]:
         """The file and line of the user's code that leads to a line of this function."""
         for instance in self.lineage():
@@ -53,16 +64,31 @@ class Instance(Function):
         return "", 0
 
 
+def build(b: Builder) -> None:
+    """One pass over one function."""
+    try:
+        statements.function(b)
+    except Unreachable:
+        pass
+    except (Restart, CompileError):
+        raise
+    except Exception as error:  # such as a builtin given arguments that it does not take
+        position = b.instance.user_position(b.line)
+        raise CompileError(f"the compiler failed here with {error!r}", *position) from error
+
+
 class Program:
     """The typed IR of `function(data, state)`, and of everything that it calls."""
 
     def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
         self.mutated_keys: set[tuple[str, ...]] = set()  # dicts with these keys cannot be structs
-        self.passes = 0
+        self.left_out: dict[Routine, CompileError] = {}  # the helpers that CPython runs, and why
+        self.quiet = False  # whether the program silences warnings anywhere
         routine = routine_of(function.__code__, function.__globals__)
         if routine is None:
             raise CompileError(f"the source of `{function.__name__}` cannot be found")
         while True:
+            self.work = 0
             self.instances: dict[Hashable, Instance] = {}
             self.environment = Environment(self.mutated_keys)
             self.variables: dict[ContextVar[Any], Slot] = {}
@@ -95,6 +121,7 @@ class Program:
                 routine.code.co_filename,
                 params,
                 routine.generator,
+                routine.code in INLINED,
                 routine=routine,
                 caller=parent,
                 call_line=caller.line if caller else 0,
@@ -105,15 +132,14 @@ class Program:
     def refresh(self, instance: Instance) -> None:
         """Build an instance's blocks again, for as long as the types that it read have grown."""
         while instance.stale and not instance.active:
-            self.passes += 1
-            if self.passes > MOST_PASSES:
+            if self.work > MOST_WORK:
                 position = instance.user_position(instance.routine.code.co_firstlineno)
                 raise CompileError("the types here keep growing", *position)
             instance.stale, instance.active, instance.consulted = False, True, []
             builder = Builder(self, instance)
-            with suppress(Unreachable):
-                statements.function(builder)
+            build(builder)
             instance.blocks, instance.active = builder.blocks, False
+            self.work += sum(len(block.instrs) for block in builder.blocks)
             instance.callees = [i.detail for i in instance.instrs() if i.op in CALLS]
 
     def settle(self) -> list[Instance]:
@@ -133,14 +159,24 @@ class Program:
                 self.visit(callee, seen, done)
         done[instance] = None
 
+    def is_left_out(self, routine: Routine) -> bool:
+        return routine in self.left_out
+
     def check(self) -> None:
-        """Refuse the program if it reaches code that cannot be compiled."""
+        """Leave to CPython the helpers that cannot be compiled, or else refuse the program."""
+        count = len(self.left_out)
         for function in self.functions:
             verify(function)
             for block in function.blocks:
-                if (last := block.instrs[-1]).op == "unsupported":
+                if (last := block.instrs[-1]).op in ("unsupported", "forbidden"):
                     position = function.user_position(last.line)
-                    raise CompileError(f"cannot compile {last.detail}", *position)
+                    error = CompileError(f"cannot compile {last.detail}", *position)
+                    helper = function.helper() if last.op == "unsupported" else None
+                    if helper is None:
+                        raise error
+                    self.left_out.setdefault(helper.routine, error)
+        if len(self.left_out) > count:
+            raise Restart
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.functions))

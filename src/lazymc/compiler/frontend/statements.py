@@ -5,15 +5,25 @@ import importlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
-from lazymc.compiler.frontend import calls, expressions, instances, loops, operators, patterns
+from lazymc.compiler.frontend import (
+    calls,
+    conditions,
+    expressions,
+    instances,
+    loops,
+    operators,
+    patterns,
+)
 from lazymc.compiler.frontend.builder import UNSET, Builder, Meeting, Unreachable, known, literal
-from lazymc.compiler.frontend.classes import class_of
+from lazymc.compiler.frontend.classes import class_of, find_method
 from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library import iteration
+from lazymc.compiler.library.standard import contexts
 from lazymc.compiler.primitives import Signal
-from lazymc.compiler.types import UNBOUND, Cell, Struct, is_object, widened
+from lazymc.compiler.types import UNBOUND, Cell, Struct, is_object, members_of, widened
 
 
 def function(b: Builder) -> NoReturn:
@@ -54,7 +64,7 @@ def leave(b: Builder, depth: int) -> None:
     try:
         for i in reversed(range(depth, len(finals))):
             b.finals = finals[:i]
-            execute(b, finals[i])
+            finals[i]()
     finally:
         b.finals = finals
 
@@ -68,7 +78,7 @@ def set_variable(b: Builder, name: str, value: Value) -> None:
     elif name in b.routine.locals:
         b.variables[name] = value
     else:
-        b.unsupported(f"assigning `{name}`, which lives outside the model")
+        b.forbidden(f"assigning `{name}`, which lives outside the model")
 
 
 def assign(b: Builder, target: ast.expr, value: Value) -> None:
@@ -140,7 +150,7 @@ def suspend(b: Builder, value: Value) -> None:
 
 def conditional(b: Builder, node: ast.If) -> None:
     yes, no, done = Meeting(), Meeting(), Meeting()
-    expressions.branch(b, node.test, yes, no)
+    conditions.branch(b, node.test, yes, no)
     b.follow(yes, lambda: execute(b, node.body), done)
     b.follow(no, lambda: execute(b, node.orelse), done)
     b.resume(done, b.routine.live_after[node])
@@ -149,7 +159,7 @@ def conditional(b: Builder, node: ast.If) -> None:
 def assertion(b: Builder, node: ast.Assert) -> None:
     if __debug__:
         yes, no = Meeting(), Meeting()
-        expressions.branch(b, node.test, yes, no)
+        conditions.branch(b, node.test, yes, no)
         b.follow(no, b.abandon, yes)
         b.resume(yes)
 
@@ -159,15 +169,36 @@ def raising(b: Builder, node: ast.Raise) -> None:
     b.end("signal" if isinstance(raised, type) and issubclass(raised, Signal) else "abandon")
 
 
-def trying(b: Builder, node: ast.Try) -> None:
-    """Handlers are not compiled: a step that raises is abandoned, and CPython runs them."""
+def guarded(b: Builder, body: Callable[[], object], final: Callable[[], object]) -> None:
+    """`try: body() finally: final()`."""
     outer = b.finals
-    b.finals = [*outer, node.finalbody]
+    b.finals = [*outer, final]
     try:
-        execute(b, node.body + node.orelse)
+        body()
     finally:
         b.finals = outer
-    execute(b, node.finalbody)
+    final()
+
+
+def trying(b: Builder, node: ast.Try) -> None:
+    """Handlers are not compiled: a step that raises is abandoned, and CPython runs them."""
+    guarded(b, partial(execute, b, node.body + node.orelse), partial(execute, b, node.finalbody))
+
+
+def managing(b: Builder, node: ast.With, first: int = 0) -> None:
+    """A `with` statement, from one of its items on."""
+    if first == len(node.items):
+        return execute(b, node.body)
+    item = node.items[first]
+    manager = expressions.evaluate(b, item.context_expr)
+    if not all(find_method(of, "__exit__") for of in members_of(manager.type)):
+        b.unsupported("`with` on an object that stays in CPython")
+    b.program.quiet |= class_of(manager.type) is contexts.Quiet
+    entered = calls.call_method(b, manager, "__enter__")
+    if item.optional_vars:
+        assign(b, item.optional_vars, entered)
+    leaving = partial(calls.call_method, b, manager, "__exit__", NOTHING, NOTHING, NOTHING)
+    guarded(b, partial(managing, b, node, first + 1), leaving)
 
 
 def jump(b: Builder, node: ast.Break | ast.Continue) -> None:
@@ -191,7 +222,7 @@ def deletion(b: Builder, node: ast.Delete) -> None:
             set_variable(b, target.id, UNSET)
         elif isinstance(target, ast.Subscript):
             owner, index = (expressions.evaluate(b, part) for part in (target.value, target.slice))
-            calls.call_method(b, owner, "__delitem__", index)
+            b.split(owner, partial(operators.delete_item, b, index=index))
         else:
             b.unsupported("deleting an attribute")
 
@@ -223,10 +254,10 @@ def matching(b: Builder, node: ast.Match) -> None:
             with suppress(Unreachable):
                 patterns.match(b, case.pattern, subject, failed)
                 if case.guard:
-                    expressions.branch(b, case.guard, matched, failed)
+                    conditions.branch(b, case.guard, matched, failed)
                 else:
                     b.arrive(matched)
-            b.follow(matched, lambda body=case.body: execute(b, body), done)  # type: ignore[misc]
+            b.follow(matched, partial(execute, b, case.body), done)
             b.resume(failed)
         b.arrive(done)
     b.resume(done, b.routine.live_after[node])
@@ -248,6 +279,7 @@ HANDLERS: dict[type, Callable[[Builder, Any], None]] = {
     ast.Assert: assertion,
     ast.Raise: raising,
     ast.Try: trying,
+    ast.With: managing,
     ast.Delete: deletion,
     ast.Import: importing,
     ast.ImportFrom: importing,

@@ -1,10 +1,13 @@
 """The builtin functions."""
 
+import enum
 import math
 from typing import Any
 
 from lazymc.compiler.library.intrinsics import (
     in_python,
+    index,
+    is_fixed,
     is_opaque,
     machine,
     may_be_int,
@@ -24,7 +27,7 @@ def to_integer(whole: float) -> Any:
 
 @replaces(int)
 def make_int(x: Any = 0) -> Any:
-    if isinstance(x, str):
+    if isinstance(x, (str, enum.Enum)):
         return in_python(int, int, x)
     if not isinstance(x, (int, float)):
         return x.__int__() if hasattr(x, "__int__") and not is_opaque(x) else NotImplemented
@@ -87,15 +90,21 @@ def all_true(items: Any) -> bool:
 
 
 def extreme(args: Any, key: Any, named: Any, greatest: bool) -> Any:
-    if len(args) == 2 and key is None:
+    if is_fixed(args) and len(args) == 2 and key is None:
         first, second = args
         return second if (second > first if greatest else second < first) else first
-    items = args if len(args) > 1 else args[0] if key else unordered(args[0])
+    if is_fixed(args) and len(args) == 1:
+        items = args[0] if key else unordered(args[0])
+    else:
+        require(len(args) > 1)
+        items = args
+    best: Any
+    best_score: Any
     found = False
     for item in items:
         score = item if key is None else key(item)
-        if not found or (score > best_score if greatest else score < best_score):  # type: ignore[has-type]  # noqa: F821
-            found, best, best_score = True, item, score  # noqa: F841
+        if not found or (score > best_score if greatest else score < best_score):  # noqa: F821
+            found, best, best_score = True, item, score
     return best if found else named["default"]
 
 
@@ -115,3 +124,13 @@ def in_order(items: Any, *, key: Any = None, reverse: bool = False) -> Any:
     made = list(items if key else unordered(items))
     made.sort(key=key, reverse=reverse)
     return made
+
+
+@replaces(ord)
+def code_point(letter: Any) -> Any:
+    return in_python(int, ord, letter)
+
+
+@replaces(chr)
+def letter_at(code: Any) -> Any:
+    return in_python(str, chr, index(code))

@@ -2,18 +2,29 @@
 
 One that is written out with strings for keys, and never changed, is a struct: each value has a type
 of its own. Any other has lists of `_keys` and `_values` in order of insertion and, once it is past
-a few entries, a `_table` of their positions with linear probing.
+a few entries, a `_table` of their positions with linear probing. An entry that is deleted
+from a table stays in the lists, and is counted in `_gone`, until they are next tidied.
 """
 
+import operator
 from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import stable_hash
-from lazymc.compiler.library.intrinsics import field_names, fixed_range, new, require
-from lazymc.compiler.library.registry import implements, per_site, replaces
+from lazymc.compiler.library.intrinsics import (
+    field_names,
+    fixed_range,
+    in_python,
+    iterable,
+    new,
+    require,
+)
+from lazymc.compiler.library.iteration import OnePass
+from lazymc.compiler.library.registry import class_method, implements, per_site, replaces
 from lazymc.compiler.primitives import fields_of
 
 FEW = 8
+FREE, DELETED = -1, -2  # the slots of a table that hold no position
 MUTATORS = {"__setitem__", "__delitem__", "__ior__", "clear", "pop", "popitem"}
 MUTATORS |= {"setdefault", "update"}
 
@@ -32,7 +43,7 @@ def fill(table: list[int], keys: Any) -> None:
         while size < 4 * len(keys):
             size *= 2
         for _ in range(size):
-            table.append(-1)
+            table.append(FREE)
         for i in range(len(keys)):
             table[place(table, keys, keys[i])] = i
 
@@ -41,7 +52,7 @@ def place(table: list[int], keys: Any, key: Any) -> int:
     """Where in the table a key is, or would go."""
     mask = len(table) - 1
     slot = stable_hash(key) & mask
-    while table[slot] >= 0 and keys[table[slot]] != key:
+    while table[slot] != FREE and (table[slot] == DELETED or keys[table[slot]] != key):
         slot = (slot + 1) & mask
     return slot
 
@@ -66,15 +77,51 @@ def insert(entries: Any, key: Any, value: Any) -> None:
     entries._values.append(value)
     if 2 * len(keys) <= len(table):
         table[place(table, keys, key)] = len(keys) - 1
+    elif entries._gone:
+        table[place(table, keys, key)] = len(keys) - 1
+        tidy(entries)
     elif len(keys) > FEW:
         fill(table, keys)
 
 
-def remove(entries: Any, position: int) -> Any:
+def remove(entries: Any, key: Any) -> Any:
+    """Delete an entry, and return its value."""
+    position, keys, table = find(entries, key), entries._keys, entries._table
     require(position >= 0)
-    entries._keys.pop(position)
-    fill(entries._table, entries._keys)
-    return entries._values.pop(position)
+    if len(keys) <= FEW:
+        keys.pop(position)
+        return entries._values.pop(position)
+    slot = place(table, keys, key)
+    if position == len(keys) - 1 > FEW:  # the newest entry lies on the way to no other
+        table[slot] = FREE
+        keys.pop()
+        return entries._values.pop()
+    table[slot] = DELETED
+    entries._gone += 1
+    return entries._values[position]
+
+
+def tidy(entries: Any) -> None:
+    """Drop the deleted entries from the lists."""
+    keys, values, count = entries._keys, entries._values, 0
+    alive = [False] * len(keys)
+    for position in entries._table:
+        if position >= 0:
+            alive[position] = True
+    for position in range(len(keys)):
+        if alive[position]:
+            keys[count], values[count] = keys[position], values[position]
+            count += 1
+    keys._size = values._size = count
+    entries._gone = 0
+    fill(entries._table, keys)
+
+
+def keys_of(entries: Any) -> Any:
+    """The list of keys, with none that has been deleted."""
+    if entries._gone:
+        tidy(entries)
+    return entries._keys
 
 
 @per_site
@@ -83,6 +130,7 @@ def new_entries(cls: type) -> Any:
     made._keys = []
     made._values = []
     made._table = []
+    made._gone = 0
     return made
 
 
@@ -90,29 +138,81 @@ def new_entries(cls: type) -> Any:
 @per_site
 def make_dict(entries: Any = (), /, **named: Any) -> Any:
     if len(named) > 0 and isinstance(entries, tuple) and len(entries) == 0:
-        return named
+        return {**named}
     made = new_entries(dict)
     made.update(entries, **named)
     return made
 
 
+@class_method("fromkeys", dict)
+@per_site
+def from_keys(cls: type, keys: Any, value: Any = None) -> Any:
+    made = new_entries(cls)
+    for key in keys:
+        made[key] = value
+    return made
+
+
 @dataclass(frozen=True)
-class Items:
-    """What `items()` returns."""
+class Walk(OnePass):
+    """An iterator over a view. CPython refuses to go on once the size of the dict has changed."""
+
+    view: Any
+    size: int
+
+    def __has__(self, i: int) -> bool:
+        entries = self.view.entries
+        require(len(entries._keys) == self.size and not entries._gone)
+        return i < self.size
+
+    def __at__(self, i: int) -> Any:
+        return self.view.at(i)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What `keys()`, `values()` and `items()` return."""
 
     entries: Any
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def __has__(self, i: int) -> bool:
-        return i < len(self.entries)
+    def __iter__(self) -> Any:
+        return Walk(self, len(keys_of(self.entries)))
 
-    def __at__(self, i: int) -> Any:
+
+class Values(View):
+    def at(self, i: int) -> Any:
+        return self.entries._values.__at__(i)
+
+    def __python__(self) -> Any:
+        return self.entries.values()
+
+
+class Items(View):
+    def at(self, i: int) -> Any:
         return self.entries._keys.__at__(i), self.entries._values.__at__(i)
+
+    def __eq__(self, other: Any) -> Any:
+        return in_python(bool, operator.eq, self, other)
 
     def __python__(self) -> Any:
         return self.entries.items()
+
+
+class Keys(View):
+    def at(self, i: int) -> Any:
+        return self.entries._keys.__at__(i)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self.entries
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, (set, frozenset, Keys)) and set(self) == set(iterable(other))
+
+    def __python__(self) -> Any:
+        return self.entries.keys()
 
 
 class Mapping:
@@ -138,9 +238,10 @@ class Keyed:
     _keys: Any
     _values: Any
     _table: list[int]
+    _gone: int
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._keys) - self._gone
 
     def __contains__(self, key: Any) -> bool:
         return find(self, key) >= 0
@@ -149,12 +250,13 @@ class Keyed:
         self._keys.clear()
         self._values.clear()
         self._table.clear()
+        self._gone = 0
 
 
 @implements(dict)
 class Dict(Mapping, Keyed):
     def __iter__(self) -> Any:
-        return self._keys
+        return Keys(self).__iter__()
 
     def __getitem__(self, key: Any) -> Any:
         position = find(self, key)
@@ -169,17 +271,17 @@ class Dict(Mapping, Keyed):
             self._values[position] = value
 
     def __delitem__(self, key: Any) -> None:
-        remove(self, find(self, key))
+        remove(self, key)
 
     def __ior__(self, other: Any) -> Any:
         self.update(other)
         return self
 
-    def keys(self) -> Any:
-        return self._keys
+    def keys(self) -> Keys:
+        return Keys(self)
 
-    def values(self) -> Any:
-        return self._values
+    def values(self) -> Values:
+        return Values(self)
 
     def items(self) -> Items:
         return Items(self)
@@ -194,11 +296,11 @@ class Dict(Mapping, Keyed):
         return self[key]
 
     def pop(self, key: Any, *default: Any) -> Any:
-        position = find(self, key)
-        return default[0] if position < 0 else remove(self, position)
+        return remove(self, key) if key in self else default[0]
 
     def popitem(self) -> Any:
-        return self._keys[-1], remove(self, len(self) - 1)
+        key = keys_of(self)[-1]
+        return key, remove(self, key)
 
     def update(self, entries: Any = (), /, **named: Any) -> None:
         for key, value in entries.items() if isinstance(entries, dict) else entries:
@@ -222,7 +324,9 @@ class FixedDict(Mapping):
 
     @per_site
     def get(self: Any, key: Any, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
+        if key not in self:
+            return default
+        return self[key]
 
     def keys(self) -> Any:
         return field_names(self)

@@ -4,6 +4,7 @@ A loop asks its iterable `__has__(i)` once for each `i` in turn, and then `__at_
 over a list, a range or a `zip` of those has a counter for its only state.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import GeneratorType
@@ -11,6 +12,7 @@ from typing import Any, ClassVar
 
 from lazymc.compiler.library.intrinsics import (
     fixed_range,
+    in_python,
     index,
     is_fixed,
     is_opaque,
@@ -38,6 +40,19 @@ def unpacked(items: Any, count: int, exactly: bool) -> Any:
     return whole
 
 
+def from_python(items: Any) -> Iterator[Any]:
+    """The items of an iterable that stays in CPython."""
+    source = in_python(None, batches, items)
+    while batch := in_python(None, next, source):
+        yield from batch
+
+
+def batches(items: Any) -> Iterator[list[Any]]:
+    """Runs in CPython. A collection comes at once; an iterator, which may never end, singly."""
+    yield from [list(items)] if hasattr(items, "__len__") else ([item] for item in items)
+    yield []
+
+
 def position(key: Any, size: int) -> Any:
     """An index from the start, for one that may count from the end."""
     i = index(key)
@@ -56,7 +71,7 @@ def bounds(part: slice, size: int) -> tuple[int, int, int]:
     def clipped(end: Any, default: int) -> int:
         if end is None:
             return default
-        return max(end + size, low) if index(end) < 0 else min(end, high)  # type: ignore[no-any-return]
+        return max(end + size, low) if index(end) < 0 else min(end, high)
 
     start = index(clipped(part.start, low if step > 0 else high))
     stop = index(clipped(part.stop, high if step > 0 else low))
@@ -90,6 +105,9 @@ class Range:
             first, size, step = bounds(key, self.size)
             return Range(self.__at__(first), size, self.step * step)
         return self.__at__(position(key, self.size))
+
+    def __eq__(self, other: Any) -> Any:
+        return list(iterable(self)) == list(other) if isinstance(other, range) else NotImplemented
 
     def __python__(self) -> range:
         return range(self.start, self.start + self.size * self.step, self.step)
@@ -150,14 +168,52 @@ class StrictZip(Zip):
         return bool(having > 0)
 
 
+class Prompt:
+    """An iterator whose item is taken at once, since the rest of a `zip` may move it on."""
+
+    def __init__(self, items: Any) -> None:
+        self.items = items
+
+    def __has__(self, i: int) -> bool:
+        if not self.items.__has__(i):
+            return False
+        self.item = self.items.__at__(i)
+        return True
+
+    def __at__(self, i: int) -> Any:
+        return self.item
+
+
 @replaces(zip)
 def make_zip(*sources: Any, strict: bool = False) -> Any:
+    if not is_fixed(sources):
+        return transposed(sources, strict)
     if len(sources) == 0:
         return ()
     sources = tuple(iterable(source) for source in sources)
     if all(is_fixed(source) and len(source) == len(sources[0]) for source in sources):
         return tuple(tuple(source[i] for source in sources) for i in fixed_range(len(sources[0])))
-    return StrictZip(sources) if strict else Zip(sources)
+    firsts = tuple(Prompt(x) if isinstance(x, ITERATORS) else x for x in sources[:-1])
+    return StrictZip((*firsts, sources[-1])) if strict else Zip((*firsts, sources[-1]))
+
+
+def transposed(rows: Any, strict: bool) -> Any:
+    """`zip(*rows)`. Where the rows are fixed tuples, each column keeps a type of its own."""
+    require(len(rows) > 0)
+    if is_fixed(rows[0]):
+        width = len(rows[0])
+        require(all(len(row) == width for row in rows))
+        return tuple(column(rows, i) for i in fixed_range(width))
+    require(not isinstance(rows[0], ITERATORS))
+    lists = [list(row) for row in rows]
+    width = min(len(row) for row in lists)
+    require(not strict or all(len(row) == width for row in lists))
+    return Cursor([column(lists, i) for i in range(width)])
+
+
+@per_site
+def column(rows: Any, i: int) -> Any:
+    return tuple(row[i] for row in rows)
 
 
 @dataclass(frozen=True)
@@ -193,7 +249,12 @@ class Reversed(OnePass):
 def make_reversed(items: Any) -> Any:
     if is_fixed(items):
         return items[::-1]
-    return Reversed(list(items) if isinstance(items, dict) else items, len(items))
+    if is_opaque(items):
+        return NotImplemented
+    if hasattr(items, "__reversed__") and not isinstance(items, (list, dict, deque)):
+        return items.__reversed__()
+    indexed = hasattr(items, "__getitem__") and not isinstance(items, dict)
+    return Reversed(items if indexed else list(items), len(items))
 
 
 @replaces(filter)
@@ -229,6 +290,9 @@ class Cursor:
         return self.items.__at__(self.taken - 1)
 
 
+ITERATORS = (GeneratorType, Cursor, OnePass)
+
+
 @replaces(iter)
 @per_site
 def make_iterator(items: Any) -> Any:
@@ -239,6 +303,7 @@ def make_iterator(items: Any) -> Any:
 
 @replaces(next)
 def take_next(iterator: Any, *default: Any) -> Any:
-    if not isinstance(iterator, (GeneratorType, Cursor, OnePass)):
-        return NotImplemented
-    return iterator.__at__(0) if iterator.__has__(0) else default[0]  # type: ignore[union-attr]
+    if isinstance(iterator, ITERATORS):
+        items = iterable(iterator)
+        return items.__at__(0) if items.__has__(0) else default[0]
+    return NotImplemented

@@ -51,11 +51,15 @@ def append(items: Any, item: Any) -> None:
     items._size = after
 
 
+def is_buffered(items: Any) -> bool:
+    return isinstance(items, (list, tuple)) and not is_fixed(items)
+
+
 def extend(items: Any, more: Any) -> None:
-    if isinstance(more, (list, tuple)) and not is_fixed(more):
+    if is_buffered(more):
         size, count = items._size, len(more)
         reserve(items, size + count)
-        target, source = items._items, more._items  # type: ignore[union-attr]
+        target, source = items._items, more._items
         for i in range(count):
             target[machine("add nsw", int, size, i)] = source[i]
         items._size = size + count
@@ -69,6 +73,13 @@ def extend(items: Any, more: Any) -> None:
 def make_list(items: Any = ()) -> Any:
     made = new_list(list, 0)
     extend(made, items)
+    return made
+
+
+@per_site
+def joined(first: Any, second: Any) -> Any:
+    made = list(first)
+    extend(made, second)
     return made
 
 
@@ -104,7 +115,7 @@ class Ordered:
             return NotImplemented
         made = new_list(class_of(self), 0)
         reserve(made, len(self) * index(times))
-        for _ in range(times):  # type: ignore[arg-type]
+        for _ in range(index(times)):
             extend(made, self)
         return made
 
@@ -186,8 +197,12 @@ class List(Sequence):
     def clear(self) -> None:
         self._size = 0
 
-    def copy(self) -> Any:
-        return list(self)  # type: ignore[call-overload]
+    def __imul__(self: Any, times: Any) -> Any:
+        self[:] = self * times
+        return self
+
+    def copy(self: Any) -> Any:
+        return list(self)
 
     def pop(self, key: Any = -1) -> Any:
         first = position(key, self._size)

@@ -39,7 +39,10 @@ def modulo(x: Any, y: Any) -> Any:
 def floor_divide(x: Any, y: Any) -> Any:
     if is_int(x) and is_int(y):
         return machine("sdiv", int, x - modulo(x, y), int(y))
-    return same_kind(machine("roundeven", float, (x - modulo(x, y)) / y), x, y)
+    require(y != 0 and (not may_be_int(x) or abs(x) <= EXACT))
+    rest = machine("frem", float, float(x), float(y))
+    whole = machine("roundeven", float, (x - rest) / y)
+    return same_kind(whole - 1 if rest != 0 and (rest < 0) != (y < 0) else whole, x, y)
 
 
 @per_site

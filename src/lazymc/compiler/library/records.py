@@ -1,8 +1,29 @@
-"""The methods that `dataclasses` writes, which have no source to compile."""
+"""The methods that `dataclasses` and `namedtuple` write, which have no source to compile."""
 
+import dataclasses
 from typing import Any
 
+from lazymc.compiler.library.intrinsics import is_fixed, require
 from lazymc.compiler.primitives import fields_of
+
+
+def as_dict(record: Any) -> Any:
+    """The fields of a dataclass or named tuple, by name. `frontend.records` gives its meaning."""
+
+
+def make(cls: Any, items: Any) -> Any:
+    """`_make`, of a named tuple."""
+    values = items if is_fixed(items) else list(items)
+    require(len(values) == len(cls._fields))
+    return cls(*values)
+
+
+class NamedTuple:
+    def _replace(self: Any, /, **changes: Any) -> Any:
+        return dataclasses.replace(self, **changes)
+
+    def _asdict(self) -> Any:
+        return as_dict(self)
 
 
 class Record:

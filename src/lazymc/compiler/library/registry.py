@@ -9,10 +9,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 
 LIBRARY = os.path.dirname(__file__)
+ARRAYS = os.path.join(LIBRARY, "arrays")
 REPLACEMENTS: dict[int, FunctionType] = {}  # by the identity of what they replace
 IMPLEMENTATIONS: dict[tuple[type, bool], type] = {}
 ORIGINALS: dict[FunctionType, Any] = {}  # the builtin method behind each of the library's
+CLASS_METHODS: dict[tuple[int, str], FunctionType] = {}  # by the identity of the class
 PER_SITE: set[CodeType] = set()
+INLINED: set[CodeType] = set()
 
 
 def replaces(*originals: object) -> Callable[[F], F]:
@@ -45,10 +48,26 @@ def implements(*classes: type, fixed: bool = False) -> Callable[[C], C]:
     return register
 
 
+def class_method(name: str, *classes: type) -> Callable[[F], F]:
+    """Compile this function, given the class first, in place of a method of builtin classes."""
+
+    def register(function: Any) -> Any:
+        CLASS_METHODS.update({(id(cls), name): function for cls in classes})
+        return function
+
+    return register
+
+
 def per_site(function: F) -> F:
     """Specialise a function for each call of it.
 
     Its constant arguments stay constants, and the lists that it makes get types of their own.
     """
     PER_SITE.add(function.__code__)
+    return function
+
+
+def inlined(function: F) -> F:
+    """Put a function in line wherever it is called, however long, so that loops vectorise."""
+    INLINED.add(function.__code__)
     return function

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lazymc.compiler.library.dicts import Keyed, find, insert, new_entries, remove
+from lazymc.compiler.library.dicts import Keyed, find, insert, keys_of, new_entries, remove
 from lazymc.compiler.library.intrinsics import in_python
 from lazymc.compiler.library.numbers import is_int
 from lazymc.compiler.library.registry import implements, per_site, replaces
@@ -10,7 +10,7 @@ from lazymc.compiler.library.registry import implements, per_site, replaces
 
 def unordered(items: Any) -> Any:
     """The items of an iterable, for a use to which their order makes no difference."""
-    return items._keys if isinstance(items, (set, frozenset)) else items  # type: ignore[union-attr]
+    return keys_of(items) if isinstance(items, (set, frozenset)) else items
 
 
 def add_all(members: Any, items: Any) -> Any:
@@ -37,12 +37,12 @@ class FrozenSet(Keyed):
     def __iter__(self) -> Any:
         """The members in CPython's order, which for small whole numbers is their own."""
         limit = max(8, len(self) * 5 // 3)
-        if all(isinstance(x, (int, float)) and is_int(x) and 0 <= x < limit for x in self._keys):
-            return sorted(self._keys)
+        if all(isinstance(x, (int, float)) and is_int(x) and 0 <= x < limit for x in keys_of(self)):
+            return sorted(keys_of(self))
         return in_python(None, list, self)
 
     def __le__(self, other: Any) -> bool:
-        return all(item in other for item in self._keys)
+        return all(item in other for item in keys_of(self))
 
     def __lt__(self, other: Any) -> bool:
         return len(self) < len(other) and self <= other
@@ -75,12 +75,22 @@ class FrozenSet(Keyed):
 
     def difference(self, other: Any) -> Any:
         others = set(other)
-        return add_all(new_entries(type(self)), [x for x in self._keys if x not in others])
+        return add_all(new_entries(type(self)), [x for x in keys_of(self) if x not in others])
 
     def symmetric_difference(self, other: Any) -> Any:
         return self.union(other).difference(self.intersection(other))
 
-    __or__, __and__, __sub__, __xor__ = union, intersection, difference, symmetric_difference
+    def __or__(self, other: Any) -> Any:
+        return self.union(other)
+
+    def __and__(self, other: Any) -> Any:
+        return self.intersection(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self.difference(other)
+
+    def __xor__(self, other: Any) -> Any:
+        return self.symmetric_difference(other)
 
 
 @implements(set)
@@ -102,8 +112,18 @@ class Set(FrozenSet):
     def __iand__(self, items: Any) -> Any:
         return self.__isub__(self.difference(items))
 
+    def __ixor__(self, items: Any) -> Any:
+        common = self.intersection(items)
+        return add_all(self, items).__isub__(common)
+
+    def difference_update(self, items: Any) -> None:
+        self.__isub__(items)
+
+    def intersection_update(self, items: Any) -> None:
+        self.__iand__(items)
+
     def remove(self, item: Any) -> None:
-        remove(self, find(self, item))
+        remove(self, item)
 
     def discard(self, item: Any) -> None:
         if item in self:

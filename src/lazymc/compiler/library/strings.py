@@ -63,24 +63,27 @@ class Text:
             check_spelling(value)
         return in_python(str, str.format, self, *values)
 
-    def join(self, parts: Any) -> Any:
+    def join(self: Any, parts: Any) -> Any:
         text, gap = "", ""
         for part in parts:
-            text, gap = in_python(str, joined, text, gap, part), self  # type: ignore[assignment]
+            text, gap = in_python(str, joined, text, gap, part), self
         return text
-
-    def lower(self) -> Any:
-        return in_python(str, str.lower, self)
-
-    def upper(self) -> Any:
-        return in_python(str, str.upper, self)
-
-    def startswith(self, start: Any) -> Any:
-        return in_python(bool, str.startswith, self, start)
-
-    def endswith(self, end: Any) -> Any:
-        return in_python(bool, str.endswith, self, end)
 
 
 def joined(text: str, gap: str, part: str) -> str:
     return text + gap + part
+
+
+def remembered(method: Any, result: type) -> Any:
+    return lambda text, *args: in_python(result, method, text, *args)
+
+
+# Other methods work too, but a program is compiled again once it has seen what they return.
+RESULTS = {
+    str: "lower upper title capitalize strip lstrip rstrip replace removeprefix removesuffix",
+    bool: "startswith endswith isalpha isdigit islower isupper isspace",
+    int: "count find rfind index",
+}
+for _result, _names in RESULTS.items():
+    for _method in (getattr(str, name) for name in _names.split()):
+        replaces(_method)(remembered(_method, _result))

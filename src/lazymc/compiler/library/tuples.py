@@ -23,8 +23,12 @@ class FixedTuple(Ordered):
 @replaces(tuple)
 @per_site
 def make_tuple(items: Any = ()) -> Any:
-    if is_fixed(items):
-        return items[:]
+    return items[:] if is_fixed(items) else loosened(items)
+
+
+@per_site
+def loosened(items: Any) -> Any:
+    """A tuple of some items, with a length that is not known while compiling."""
     made = new_list(tuple, 0)
     extend(made, items)
     return made

@@ -1,21 +1,30 @@
 """The CPython end of a call from compiled code."""
 
 import ctypes
+import operator
+import threading
+import warnings
+from collections import deque
 from collections.abc import Callable
 from types import CellType
 from typing import Any
 
-from lazymc.compiler.frontend.callouts import Site
+import numpy as np
+
+from lazymc.compiler.frontend.callouts import Site, is_flat
 from lazymc.compiler.layout import Context, field_range, words
-from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Memory, Region
+from lazymc.compiler.reflection import attributes
+from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Loan, Memory, Region
 from lazymc.compiler.runtime.reading import Reading
 from lazymc.compiler.runtime.unit import Loaded
 from lazymc.compiler.runtime.writing import Mismatch, packing, put
-from lazymc.compiler.signatures import attributes, signature
-from lazymc.compiler.types import FLOAT, INT, NUM, Const, Object, positions, reachable, struct
+from lazymc.compiler.signatures import signature
+from lazymc.compiler.types import FLOAT, INT, NUM, Const, item_type, positions, struct
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 MOST_TYPES = 8  # of the results of one call
+
+_filters = threading.RLock()  # the filters of warnings are shared by all threads
 
 
 class Changed(Exception):
@@ -50,18 +59,61 @@ class Callbacks:
 
     def handler(self, loaded: Loaded, number: int) -> Callable[[int], None]:
         """Makes one call, given the address of its arguments, where it then puts the result."""
-        unit, memory, arena = loaded.unit, self.memory, self.arena
-        site = unit.module.sites[number]
+        site = loaded.unit.module.sites[number]
         whole = struct(tuple, positions(len(site.args)), site.args)
-        unpack, kinds = packing(words(whole)).unpack_from, words(site.result)
-        parts = [(unit.readers.of(of), field_range(whole, i)) for i, of in enumerate(site.args)]
-        write, keywords = unit.strict.of(site.result), site.keywords
-        mutable = any(isinstance(part, Object) for part in reachable(whole))
-        count = len(site.args) - len(keywords)
+        unpack, finish = packing(words(whole)).unpack_from, self.finisher(loaded, site)
+        callee, *args = site.args
+        simple = not (site.keywords or loaded.unit.program.quiet) and {*args} <= {INT, FLOAT, NUM}
+        if simple and isinstance(callee, Const):
+            function = callee.value
+            return lambda buffer: finish(function(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
+
+        memory, heap, readers = self.memory, loaded.heap, loaded.unit.readers
+        parts = [(readers.of(of), field_range(whole, i)) for i, of in enumerate(site.args)]
+        call = caller(site.keywords, loaded.unit.program.quiet)
+        reading = Reading(memory.handles, heap.handles, memory.owns, {}, heap.arrays)
+        copies, done = reading.copies, reading.done
+
+        def general(buffer: int) -> None:
+            found = unpack(EVERYTHING, buffer - ORIGIN)
+            copies.clear()
+            done.clear()
+            values = [read(found[span], reading) for read, span in parts]
+            result = self.watched(loaded, call, values, reading) if done else call(*values)
+            for copy, original in copies:
+                if copy != original:
+                    original[:] = copy
+            finish(result, buffer)
+
+        return general
+
+    def watched(self, loaded: Loaded, call: Any, values: list[Any], reading: Reading) -> Any:
+        """Make a call on copies of mutable objects. Changes to flat lists are written back."""
+        before = {address: contents(copy) for address, copy in reading.done.items()}
+        lists, reading.lists = reading.lists, {}
+        result = call(*values)
+        for address, copy in reading.done.items():
+            if copy is result and not isinstance(copy, (tuple, frozenset)):
+                raise Changed  # compiled code would have two objects where CPython has one
+            if not same(before[address], contents(copy)):
+                of = lists.get(address) if self.memory.owns(address) else None
+                if not (of and is_flat(item_type(of.slot("_items").type))):
+                    raise Changed
+                loaded.unit.strict.sequence(copy, of, address, self.arena)
+        return result
+
+    def finisher(self, loaded: Loaded, site: Site) -> Callable[[Any, int], None]:
+        """Puts a result at an address, or else notes its type for the next compilation."""
+        arena, write = self.arena, loaded.unit.strict.of(site.result)
+        kinds = words(site.result)
+        pack, real = packing(kinds).pack_into, site.result is FLOAT
+        lent = site.borrowed and not is_flat(site.result)
 
         def finish(result: Any, buffer: int) -> None:
+            if real and isinstance(result, float):
+                return pack(EVERYTHING, buffer - ORIGIN, result)
             try:
-                put(buffer, kinds, write(result, arena))
+                put(buffer, kinds, write(result, Loan(arena) if lent else arena))
             except Mismatch:
                 found = signature(result, constants=False)
                 if found not in site.seen and len(site.seen) < MOST_TYPES:
@@ -72,31 +124,26 @@ class Callbacks:
                     arena.originals.clear()
                     arena.written.clear()
 
-        def general(buffer: int) -> None:
-            found = unpack(EVERYTHING, buffer - ORIGIN)
-            reading = Reading(memory.handles, loaded.heap.handles, memory.owns, {})
-            values = [read(found[span], reading) for read, span in parts]
-            before = [contents(x) for x in reading.done.values()] if mutable else None
-            if keywords:
-                result = values[0](*values[1:count], **dict(zip(keywords, values[count:])))
-            else:
-                result = values[0](*values[1:])
-            if before and not all(map(same, before, map(contents, reading.done.values()))):
-                raise Changed
-            for copy, original in reading.copies:
-                if copy != original:
-                    original[:] = copy
-            finish(result, buffer)
+        return finish
 
-        callee, *args = site.args
-        if keywords or not isinstance(callee, Const) or not {*args} <= {INT, FLOAT, NUM}:
-            return general
-        return lambda buffer: finish(callee.value(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
+
+def caller(keywords: tuple[str, ...], quiet: bool) -> Callable[..., Any]:
+    """Calls its first argument on the others, of which the last have these names."""
+
+    def with_keywords(function: Any, *values: Any) -> Any:
+        count = len(values) - len(keywords)
+        return function(*values[:count], **dict(zip(keywords, values[count:])))
+
+    def silently(*values: Any) -> Any:
+        with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            return with_keywords(*values)
+
+    return silently if quiet else with_keywords if keywords else operator.call
 
 
 def contents(value: Any) -> list[Any]:
     """What an object holds just now."""
-    if isinstance(value, (list, tuple, set)):
+    if isinstance(value, (list, tuple, set, frozenset, deque)):
         return list(value)
     if isinstance(value, CellType):
         try:
@@ -108,4 +155,4 @@ def contents(value: Any) -> list[Any]:
 
 
 def same(before: list[Any], after: list[Any]) -> bool:
-    return len(before) == len(after) and all(x is y for x, y in zip(before, after))
+    return len(before) == len(after) and all(map(operator.is_, before, after))

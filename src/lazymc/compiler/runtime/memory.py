@@ -11,6 +11,7 @@ from lazymc.compiler.layout import FUEL, WORD, Context
 # Address space only: a page costs nothing until it is touched.
 STATE_BYTES = 2 << 30
 ARENA_BYTES = 2 << 30
+HANDLES = Context.HANDLES.value
 
 # All of memory as one buffer, in which address `a` has the offset `a - ORIGIN`.
 ORIGIN = 8
@@ -34,6 +35,7 @@ class Heap:
         self.handles: list[Any] = []  # handle -1 - i stands for item i
         self.written: dict[tuple[int, Any], int] = {}  # addresses, by object and type
         self.originals: dict[int, Any] = {}  # objects, by address
+        self.arrays: dict[int, Any] = {}  # what CPython is given for a whole array, by address
         self.free = self.end = 0
 
     def allocate(self, size: int) -> int:
@@ -49,6 +51,15 @@ class Heap:
         """The address of the elements of a contiguous array of words."""
         self.kept.append(numbers)
         return int(numbers.ctypes.data)
+
+    def hold_array(self, numbers: Any, original: Any) -> int:
+        """Like `hold`, for numbers that stand for an array or a column."""
+        address = self.hold(numbers)
+        self.arrays[address] = original
+        if type(original) is np.ndarray:
+            self.arrays[address] = original.view()
+            self.arrays[address].flags.writeable = False
+        return address
 
     def handle(self, value: Any) -> int:
         """A handle on an object that stays in CPython."""
@@ -73,15 +84,30 @@ class Region(Heap):
 
     def hold(self, numbers: Any) -> int:
         address = self.allocate(numbers.size)
-        view(address, numbers.nbytes)[:] = numbers.tobytes()
+        EVERYTHING[address - ORIGIN : address - ORIGIN + numbers.nbytes] = numbers.tobytes()
         return address
+
+    def hold_array(self, numbers: Any, original: Any) -> int:
+        return self.hold(numbers)
 
     def handle(self, value: Any) -> int:
         handles, context = self.memory.handles, self.memory.context
-        del handles[context[Context.HANDLES] :]  # those of steps that have ended
-        handles.append(value)
-        context[Context.HANDLES] = len(handles)
-        return len(handles) - 1
+        count: int = context[HANDLES]
+        handles[count:] = (value,)  # in place of those of steps that have ended
+        context[HANDLES] = count + 1
+        return count
+
+
+class Loan(Heap):
+    """Holds one result that compiled code may only read, for as long as a handle would last."""
+
+    def __init__(self, arena: Region) -> None:
+        super().__init__()
+        self.arena = arena
+        arena.handle(self)
+
+    def handle(self, value: Any) -> int:
+        return self.arena.handle(value)
 
 
 class Memory:

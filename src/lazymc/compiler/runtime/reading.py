@@ -2,6 +2,8 @@
 
 import array
 import functools
+import math
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import CellType, FunctionType, MethodType
@@ -13,8 +15,8 @@ from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.layout import WORD, field_range, object_fields, places, words
 from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, view
-from lazymc.compiler.runtime.writing import WORD_DTYPES, packing
-from lazymc.compiler.signatures import LINKED
+from lazymc.compiler.runtime.writing import WORD_DTYPES, array_kind, packing
+from lazymc.compiler.signatures import KEYED, LINKED
 from lazymc.compiler.types import (
     BOOL,
     FLOAT,
@@ -32,6 +34,7 @@ from lazymc.compiler.types import (
     Unbound,
     Union,
     is_object,
+    item_type,
 )
 
 
@@ -40,14 +43,16 @@ class Reading:
     """One reading of some values.
 
     An object that was written from an original is read back into it. Arrays are copied, unless
-    they lie outside `owned`; each copy is noted in `copies`, with the memory that it came from.
+    they are among `arrays`; each copy is noted in `copies`, with the memory that it came from.
     """
 
     handles: list[Any]
     data_handles: list[Any]
     owned: Callable[[int], bool]
     originals: dict[int, Any]
-    done: dict[int, Any] = field(default_factory=dict)
+    arrays: dict[int, Any] = field(default_factory=dict)
+    done: dict[int, Any] = field(default_factory=dict)  # all that can be changed, by address
+    lists: dict[int, Object] = field(default_factory=dict)  # the types of those that are lists
     copies: list[tuple[bytearray, memoryview]] = field(default_factory=list)
 
 
@@ -63,6 +68,7 @@ def from_handle(found: Sequence[Any], reading: Reading) -> Any:
     return reading.handles[found[0]] if found[0] >= 0 else reading.data_handles[-1 - found[0]]
 
 
+BLANKS: dict[type, Callable[[], Any]] = {Cell: CellType, frozenset: set}
 SCALAR_READERS: dict[Type, Reader] = {
     **dict.fromkeys((INT, FLOAT, NUM), lambda found, reading: found[0]),
     BOOL: lambda found, reading: bool(found[0]),
@@ -98,11 +104,18 @@ class Readers:
             return array_reader(of)
         parts = [(self.of(field), field_range(of, i)) for i, field in enumerate(of.fields)]
         build = builder(of)
-        return lambda found, reading: build([read(found[span], reading) for read, span in parts])
+
+        def read_struct(found: Sequence[Any], reading: Reading) -> Any:
+            made = build([read(found[span], reading) for read, span in parts])
+            if of.kind is dict:
+                reading.done[id(made)] = made
+            return made
+
+        return read_struct
 
     def sequence(self, of: Object) -> Reader:
-        item = of.slot("_items").type.slot("item").type  # type: ignore[attr-defined]
-        kinds = words(item)
+        item = item_type(of.slot("_items").type)
+        kinds: Any = words(item)
 
         def read(found: Sequence[Any], reading: Reading) -> Any:
             if found[0] in reading.done:
@@ -112,7 +125,7 @@ class Readers:
             if isinstance(original, array.array):
                 items: Any = array.array(original.typecode, bytes(view(address, size * WORD)))
             elif item in (INT, FLOAT, NUM):
-                items = view(address, size * WORD).cast(kinds).tolist()  # type: ignore[call-overload]
+                items = view(address, size * WORD).cast(kinds).tolist()
             else:
                 rows = (take(address + i * len(kinds) * WORD, kinds) for i in range(size))
                 items = [self.of(item)(row, reading) for row in rows]
@@ -120,7 +133,7 @@ class Readers:
                 items = tuple(items)
             elif original is not None:
                 original[:], items = items, original
-            reading.done[found[0]] = items
+            reading.done[found[0]], reading.lists[found[0]] = items, of
             return items
 
         return read
@@ -131,35 +144,50 @@ class Readers:
         parts = [
             (name, self.of(held), slice(first, first + len(words(held))))
             for name, (first, held) in fields.items()
-            if name != "_table" or of.cls not in (dict, set, frozenset)
         ]
+        cls: Any = of.cls
 
         def read(found: Sequence[Any], reading: Reading) -> Any:
             (address,) = found
             if address in reading.done:
                 return reading.done[address]
             row = take(address, kinds)
-            if of.cls in (Box, frozenset):
-                held = parts[0][1](row[parts[0][2]], reading)
-                return held if of.cls is Box else frozenset(held)
-            made = reading.originals.get(address)
+            if cls is Box:
+                return parts[0][1](row, reading)
+            made: Any = reading.originals.get(address)
             if made is None:
-                made = CellType() if of.cls is Cell else of.cls.__new__(of.cls)  # type: ignore[call-overload]
+                made = BLANKS[cls]() if cls in BLANKS else cls.__new__(cls)
             reading.done[address] = made
             fill(made, {name: reader(row[span], reading) for name, reader, span in parts})
+            if cls is frozenset:
+                made = reading.done[address] = frozenset(made)
             return made
 
         return read
 
 
 def fill(made: Any, fields: dict[str, Any]) -> None:
-    if isinstance(made, (dict, set)):
-        made.clear()
-        made.update(zip(*fields.values()) if isinstance(made, dict) else fields["_keys"])
+    """Make an object hold what compiled code has in its fields."""
+    if type(made) is deque:
+        deque.__init__(made, fields["_list"][fields["_first"] :], fields["maxlen"])
+    elif type(made) in KEYED:
+        fill_keyed(made, **fields)
+    else:
+        for name, value in fields.items():
+            if value is not Unbound:
+                object.__setattr__(made, "cell_contents" if type(made) is CellType else name, value)
+
+
+def fill_keyed(made: Any, _keys: Any, _values: Any, _table: Any, _gone: int, **others: Any) -> None:
+    if isinstance(made, frozenset):
         return
-    for name, value in fields.items():
-        if value is not Unbound:
-            object.__setattr__(made, "cell_contents" if type(made) is CellType else name, value)
+    entries = list(zip(_keys, _values))
+    if _gone:
+        entries = [entries[position] for position in sorted(_table) if position >= 0]
+    made.clear()
+    made.update(dict(entries) if isinstance(made, dict) else [key for key, _ in entries])
+    if isinstance(made, defaultdict):
+        made.default_factory = others["default_factory"]
 
 
 def builder(of: Struct) -> Callable[[list[Any]], Any]:
@@ -199,26 +227,30 @@ def function_from(of: Struct, values: list[Any]) -> FunctionType:
 
 
 def array_reader(of: Struct) -> Reader:
-    cls = of.fields[0].item.cls  # type: ignore[attr-defined]
-    dtype, ndim = np.dtype(WORD_DTYPES[cls]), len(words(of.fields[1]))
+    cls, ndim = array_kind(of)
+    dtype = np.dtype(WORD_DTYPES[cls])
 
     def read(found: Sequence[Any], reading: Reading) -> Any:
-        address, shape, steps = found[0], found[1 : ndim + 1], found[ndim + 1 :]
+        address, shape, steps = found[0], tuple(found[1 : ndim + 1]), found[ndim + 1 :]
+        whole = reading.arrays.get(address)
+        if whole is not None and whole.shape == shape and not steps:
+            return whole
         if 0 in shape:
             return np.empty(shape, cls)
+        before, size, strides = 0, math.prod(shape), None
         if steps:
             reaches = [(length - 1) * step for length, step in zip(shape, steps)]
             before, size = -sum(x for x in reaches if x < 0), 1 + sum(map(abs, reaches))
-        else:
-            before, size = 0, shape[0] if ndim == 1 else int(np.prod(shape))
-        memory: Any = view(address - before * WORD, size * WORD)
-        if reading.owned(address):  # it may be kept after the arena has been reused
-            reading.copies.append((bytearray(memory), memory))
-            memory = reading.copies[-1][0]
-        else:
-            memory = bytes(memory) if size < 4096 else memory.toreadonly()
-        strides = [step * WORD for step in steps] or None
-        numbers: Any = np.ndarray(shape, dtype, memory, before * WORD, strides)
-        return numbers.astype(bool) if cls is bool else numbers
+            strides = [step * WORD for step in steps]
+        start = address - ORIGIN - before * WORD
+        memory = EVERYTHING[start : start + size * WORD]
+        copy: Any = bytearray(memory)  # it may be kept after the arena has been reused
+        if reading.owned(address) and cls is not bool:
+            reading.copies.append((copy, memory))
+            return np.ndarray(shape, dtype, copy, before * WORD, strides)
+        numbers: Any = np.ndarray(shape, dtype, copy, before * WORD, strides)
+        numbers = numbers.astype(cls, copy=False)
+        numbers.flags.writeable = False  # a change would be lost
+        return numbers
 
     return read

@@ -3,6 +3,7 @@
 import array
 import functools
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,8 +12,18 @@ import numpy as np
 from lazymc.compiler.layout import WORD, object_fields, places, words
 from lazymc.compiler.library.dicts import table_of
 from lazymc.compiler.primitives import text_code
+from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Heap
-from lazymc.compiler.signatures import LINKED, as_array, attributes, signature
+from lazymc.compiler.signatures import (
+    DICTS,
+    KEYED,
+    LINKED,
+    Labels,
+    as_array,
+    is_always_opaque,
+    is_labels,
+    signature,
+)
 from lazymc.compiler.types import (
     BOOL,
     FLOAT,
@@ -24,10 +35,13 @@ from lazymc.compiler.types import (
     Box,
     Const,
     Object,
+    Pointer,
+    Scalar,
     Struct,
     Type,
-    Union,
     Unbound,
+    Union,
+    item_type,
 )
 
 Writer = Callable[[Any, Heap], Sequence[Any]]
@@ -59,6 +73,20 @@ def expect(holds: bool) -> None:
         raise Mismatch
 
 
+def write_handle(value: Any, heap: Heap) -> Sequence[Any]:
+    """A handle, for a result that compiled code could not hold itself."""
+    cls: Any = type(value)
+    expect(is_always_opaque(cls) or signature(value, constants=False) is OPAQUE)
+    return (heap.handle(value),)
+
+
+def array_kind(of: Struct) -> tuple[type, int]:
+    """The class of an array's elements, and its number of axes."""
+    items, shape, _ = of.fields
+    assert isinstance(items, Pointer) and items.item.cls
+    return items.item.cls, len(words(shape))
+
+
 class Writers:
     """The writer of each type, made when it is first needed.
 
@@ -83,11 +111,12 @@ class Writers:
         if isinstance(of, Object):
             return self.object(of)
         if of is OPAQUE:
-            return lambda value, heap: (heap.handle(value),)
+            return write_handle if self.strict else lambda value, heap: (heap.handle(value),)
         accepted = ACCEPTED.get(of if self.strict or of is not FLOAT else NUM, ())
+        refused = bool if self.strict and of is INT else None
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
-            if isinstance(value, accepted):
+            if isinstance(value, accepted) and type(value) is not refused:
                 return (bool(value) if of is BOOL else value,)
             if of is STR and isinstance(value, str):
                 return (text_code(value),)
@@ -98,11 +127,12 @@ class Writers:
 
     def union(self, of: Union) -> Writer:
         blank = [0] * len(words(of))
+        arms = sorted(enumerate(of.members), key=lambda pair: pair[1] is not OPAQUE)
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
-            for tag, member in sorted(enumerate(of.members), key=lambda pair: pair[1] is OPAQUE):
+            for tag, member in arms:
                 try:
-                    expect(member is not OPAQUE or signature(value, False) is OPAQUE)
+                    expect(member is not OPAQUE or signature(value, not self.strict) is OPAQUE)
                     found = self.of(member)(value, heap)
                 except Mismatch:
                     continue
@@ -120,6 +150,8 @@ class Writers:
         writers = [self.of(field) for field in of.fields]
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
+            if of.kind is Labels and is_labels(value):
+                value = Labels(tuple(value.tolist()))
             expect(type(value) is of.kind)
             if of.kind is dict:
                 expect(tuple(value) == of.names)
@@ -132,14 +164,18 @@ class Writers:
         return write
 
     def array(self, of: Struct) -> Writer:
-        items, shape, _ = of.fields
-        dtype, ndim = items.item.cls, len(words(shape))  # type: ignore[attr-defined]
+        dtype, ndim = array_kind(of)
         kinds = {bool: "b", int: "iu", float: "f"}[dtype]
+        usual, held = np.dtype(dtype), np.dtype(WORD_DTYPES[dtype])
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
-            numbers = as_array(value)
-            expect(numbers is not None and numbers.ndim == ndim and numbers.dtype.kind in kinds)
-            return (heap.hold(np.asarray(numbers, WORD_DTYPES[dtype], "C")), *numbers.shape)
+            numbers = value
+            if type(value) is not np.ndarray or value.dtype is not usual:
+                numbers = as_array(value)
+                expect(numbers is not None and numbers.dtype.kind in kinds)
+            if numbers.ndim != ndim:
+                raise Mismatch
+            return (heap.hold_array(np.asarray(numbers, held, "C"), value), *numbers.shape)
 
         return write
 
@@ -157,8 +193,7 @@ class Writers:
                 address = heap.written[key] = heap.allocate(max(size, 1))
                 heap.originals[address] = value
                 if sequence:
-                    items = self.items(value, of.slot("_items").type, heap)
-                    put(address, kinds, (len(value), items, len(value)))  # in the fields' order
+                    self.sequence(value, of, address, heap)
                 else:
                     found = (w(parts.get(name, Unbound), heap) for name, w in writers.items())
                     put(address, kinds, [word for part in found for word in part])
@@ -166,16 +201,18 @@ class Writers:
 
         return write
 
-    def items(self, values: Sequence[Any], buffer: Any, heap: Heap) -> int:
-        """The address of the items of a list."""
-        item = buffer.slot("item").type
+    def sequence(self, values: Sequence[Any], of: Object, address: int, heap: Heap) -> None:
+        """Write a list or tuple at an address."""
+        item = item_type(of.slot("_items").type)
         kinds = words(item)
-        if item in (INT, FLOAT, BOOL) and not self.strict:
-            return heap.hold(np.array(values, WORD_DTYPES[item.cls]))
-        address, write = heap.allocate(len(kinds) * len(values)), self.of(item)
-        for i, value in enumerate(values):
-            put(address + i * len(kinds) * WORD, kinds, write(value, heap))
-        return address
+        cls = item.cls if item in (INT, FLOAT, BOOL) and isinstance(item, Scalar) else None
+        if cls and (not self.strict or set(map(type, values)) <= {float} & {cls}):
+            items = heap.hold(np.array(values, WORD_DTYPES[cls]))
+        else:
+            items, write = heap.allocate(len(kinds) * len(values)), self.of(item)
+            for i, value in enumerate(values):
+                put(items + i * len(kinds) * WORD, kinds, write(value, heap))
+        put(address, "qpq", (len(values), items, len(values)))  # capacity, items and size
 
 
 def parts_of(value: Any, cls: type) -> dict[str, Any]:
@@ -185,8 +222,9 @@ def parts_of(value: Any, cls: type) -> dict[str, Any]:
     expect(type(value) is cls or (type(value), cls) in ((array.array, list), (range, tuple)))
     if cls in (list, tuple):
         return {}
-    if cls not in (dict, set, frozenset):
+    if cls not in KEYED:
         return attributes(value)
     keys = list(value)
-    values = list(value.values()) if cls is dict else [None] * len(keys)
-    return {"_keys": keys, "_values": values, "_table": table_of(keys)}
+    values = list(value.values()) if cls in DICTS else [None] * len(keys)
+    parts = {"_keys": keys, "_values": values, "_table": table_of(keys), "_gone": 0}
+    return parts | ({"default_factory": value.default_factory} if cls is defaultdict else {})

@@ -1,0 +1,48 @@
+"""The functions that go by the names of fields: copies of records, and getters."""
+
+import dataclasses
+import operator
+from functools import partial
+from typing import Any
+
+from lazymc.compiler.frontend import callouts, calls, instances, operators
+from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
+from lazymc.compiler.frontend.classes import class_of
+from lazymc.compiler.frontend.intrinsics import define
+from lazymc.compiler.ir import Value
+from lazymc.compiler.library import records
+from lazymc.compiler.library.standard import functional
+from lazymc.compiler.types import OPAQUE
+
+
+def arguments_of(b: Builder, record: Value) -> dict[str, Value]:
+    """The arguments from which a record's class would make one like it."""
+    cls = class_of(record.type)
+    if dataclasses.is_dataclass(cls):
+        names = [field.name for field in dataclasses.fields(cls) if field.init]
+    else:
+        names = getattr(cls, "_fields", None) or b.abandon()
+    return {name: instances.get_attribute(b, record, name) for name in names}
+
+
+@define(records.as_dict, split=True)
+def as_dict(b: Builder, record: Value) -> Value:
+    return calls.make_dict(b, arguments_of(b, record))
+
+
+@define(dataclasses.replace, split=True)
+def replace(b: Builder, record: Value, /, **changes: Value) -> Value:
+    if record.type is OPAQUE:
+        return callouts.call(b, literal(dataclasses.replace), [record], changes)
+    return calls.call(b, literal(class_of(record.type)), [], arguments_of(b, record) | changes)
+
+
+def getter(original: Any, make: Any, b: Builder, *keys: Value) -> Value:
+    constants = [known(key) for key in keys]
+    if any(key is UNKNOWN for key in constants):
+        return callouts.call(b, literal(original), keys)
+    return operators.fold(b, make, *constants)
+
+
+define(operator.itemgetter)(partial(getter, operator.itemgetter, functional.item_getter))
+define(operator.attrgetter)(partial(getter, operator.attrgetter, functional.attribute_getter))
