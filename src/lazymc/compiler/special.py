@@ -1,4 +1,4 @@
-"""The C functions behind `scipy.special`, BLAS and LAPACK, found in the tables that Cython exports."""
+"""The C functions of `scipy.special`, BLAS and LAPACK, found in the tables that Cython exports."""
 
 import ctypes
 import functools

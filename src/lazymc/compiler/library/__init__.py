@@ -8,9 +8,11 @@ from lazymc.compiler.library import (
     builtins,
     dicts,
     iteration,
+    labels,
     lists,
     maths,
     sets,
+    standard,
     strings,
     tuples,
 )
@@ -20,9 +22,11 @@ __all__ = [
     "builtins",
     "dicts",
     "iteration",
+    "labels",
     "lists",
     "maths",
     "sets",
+    "standard",
     "strings",
     "tuples",
 ]

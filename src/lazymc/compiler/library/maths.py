@@ -11,8 +11,11 @@ from lazymc.compiler.library.numbers import is_int, real_power
 from lazymc.compiler.library.registry import replaces
 from lazymc.compiler.special import real_functions
 
-OF_ONE = "exp expm1 exp2 log1p log2 log10 cbrt sin cos tan asin acos atan sinh cosh tanh".split()
-OF_ONE += "asinh acosh atanh erf erfc lgamma".split()
+OF_ONE = (
+    *("exp", "expm1", "exp2", "log1p", "log2", "log10", "cbrt", "erf", "erfc", "lgamma"),
+    *("sin", "cos", "tan", "asin", "acos", "atan"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+)
 
 
 def of_one(name: str) -> Any:
@@ -36,7 +39,7 @@ def special(name: str, count: int) -> Any:
     def function(*args: Any) -> Any:
         if len(args) != count or not all(isinstance(x, (int, float)) for x in args):
             return NotImplemented
-        return machine(name, float, *tuple(float(x) for x in args))  # noqa: C409
+        return machine(name, float, *tuple(float(x) for x in args))
 
     return function
 

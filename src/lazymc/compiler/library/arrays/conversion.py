@@ -48,7 +48,7 @@ def is_integer(value: Any) -> bool:
 
 def number_in(value: Any) -> Any:
     """A number, or that in an array with no dimensions, as just a bool, an int or a float."""
-    return value._items[0] if isinstance(value, np.ndarray) else dtype_of(value)(value)
+    return dtype_of(value)(value if isinstance(value, (int, float)) else value.item())
 
 
 def shape_of(value: Any) -> Any:

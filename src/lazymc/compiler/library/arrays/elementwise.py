@@ -12,6 +12,7 @@ from lazymc.compiler.library.arrays.layout import (
     common_shape,
     contiguous,
     copied,
+    filled,
     is_packed,
     size_of,
     stretched,
@@ -23,6 +24,8 @@ def spread(a: Any, shape: Any) -> Any:
     """The elements of an array, in C order, as it broadcasts to a shape that it is known to fit."""
     if is_packed(a) & (size_of(a.shape) == size_of(shape)):
         return a._items
+    if len(shape) == 1 and a._strides is None:  # it has one element; this is quicker to compile
+        return filled(dtype_of(a), shape, a._items[0])._items
     return copied(stretched(a, shape), dtype_of(a))._items
 
 
@@ -32,6 +35,11 @@ def apply_at(function: Any, sources: Any, i: int) -> Any:
     for source in sources:
         args += (source if dtype_of(source) else source[i],)
     return function(*args)
+
+
+def tabulate(items: Any, size: int, function: Any, sources: Any) -> None:
+    for i in range(size):
+        items[i] = apply_at(function, sources, i)
 
 
 def elementwise(function: Any, *values: Any) -> Any:
@@ -56,8 +64,7 @@ def elementwise(function: Any, *values: Any) -> Any:
     if dtype is None:  # the function declines these kinds of number
         return NotImplemented
     made = blank(dtype, shape)
-    for i in range(size_of(shape)):
-        made._items[i] = apply_at(function, sources, i)
+    tabulate(made._items, size_of(shape), function, sources)
     return made
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from lazymc.compiler.library.arrays.layout import select
 from lazymc.compiler.library.intrinsics import machine
+from lazymc.compiler.library.registry import inlined
 from lazymc.compiler.primitives import float_bits
 
 LN2_HIGH = 6.93147180369123816490e-01  # its low bits are zero, so whole multiples of it are exact
@@ -33,6 +34,7 @@ def quotient(x: Any, y: Any) -> Any:
     return machine("fdiv", float, float(x), float(y))
 
 
+@inlined
 def series(coefficients: Any, x: float) -> Any:
     total = coefficients[0]
     for coefficient in coefficients[1:]:
@@ -44,6 +46,7 @@ def power_of_two(exponent: int) -> Any:
     return machine("bitcast", float, machine("shl", int, machine("add", int, exponent, 1023), 52))
 
 
+@inlined
 def exp(x: float) -> Any:
     vanishes = x < -746.0
     x = select(vanishes, 0.0, select(x > 710.0, 710.0, x))  # to underflow is slow; NaN stays
@@ -57,6 +60,7 @@ def exp(x: float) -> Any:
     return select(vanishes, 0.0, scaled)
 
 
+@inlined
 def corrected_log(x: float, correction: float) -> Any:
     """`log(x) + correction`, for a correction no larger than a rounding error."""
     tiny = x < SMALLEST_NORMAL

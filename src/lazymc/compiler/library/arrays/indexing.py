@@ -21,7 +21,6 @@ from lazymc.compiler.library.arrays.layout import (
     strides_of,
     times,
 )
-from lazymc.compiler.library.arrays.reductions import count_in
 from lazymc.compiler.library.intrinsics import (
     dtype_of,
     fixed_range,
@@ -29,6 +28,7 @@ from lazymc.compiler.library.intrinsics import (
     machine,
     ndim_of,
     new_array,
+    new_items,
     offset,
     require,
 )
@@ -60,34 +60,31 @@ def is_understood(key: Any) -> bool:
     )
 
 
+def kept(mask: Any, dtype: type, value_at: Any) -> Any:
+    """An array of `value_at(i)` for each flat position `i` at which a mask is true."""
+    flat = raveled(mask)
+    items, found = new_items(dtype, len(flat)), 0
+    for i in range(len(flat)):
+        items[found] = value_at(i)  # a branch here would be mispredicted
+        found = plus(found, int(bool(flat._items[i])))
+    return new_array(items, (found,), None)
+
+
 @on_arrays(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    flat = raveled(a)
-    made = blank(int, (count_in(flat) + 1,))
-    found = 0
-    for i in range(len(flat)):
-        made._items[found] = i  # the spare element spares a branch, which would be mispredicted
-        found = plus(found, int(bool(flat._items[i])))
-    return new_array(made._items, (found,), None)
-
-
-def places_of(counts: Any, shape: Any, strides: Any) -> Any:
-    """`place_of` for each of an array of counts."""
-    return elementwise(lambda count: place_of(shape, strides, count), counts)
+    return kept(a, int, lambda i: i)
 
 
 @on_arrays(np.nonzero)
 def nonzero(a: Any) -> Any:
     require(ndim_of(a) > 0)
-    counts, axes = flatnonzero(a), fixed_range(ndim_of(a))
-    if ndim_of(a) == 1:
-        return (counts,)
-    return tuple(places_of(counts, a.shape, tuple(int(k == axis) for k in axes)) for axis in axes)
+    axes = fixed_range(ndim_of(a))
+    return tuple(masked_places(a, a.shape, tuple(int(k == axis) for k in axes)) for axis in axes)
 
 
 def masked_places(mask: Any, shape: Any, strides: Any) -> Any:
     require(same_shape(mask.shape, shape))
-    return places_of(flatnonzero(mask), shape, strides)
+    return kept(mask, int, lambda i: place_of(shape, strides, i))
 
 
 def indexed_places(indices: Any, length: int, stride: int) -> Any:
@@ -168,6 +165,10 @@ def get_item(a: Any, key: Any) -> Any:
         return item_at(a, position(key, a.shape[0]))
     if not is_understood(key):
         return NotImplemented
+    if isinstance(key, np.ndarray) and is_mask(key) and ndim_of(key) == ndim_of(a):
+        require(same_shape(key.shape, a.shape))
+        items = contiguous(a)._items
+        return kept(key, dtype_of(a), lambda i: items[i])
     parts = parts_of(key)
     view, places = selection(a, parts)
     if places is not None:

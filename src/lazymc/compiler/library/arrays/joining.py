@@ -47,7 +47,7 @@ def joined(parts: Any, prepare: Any, axis: Any) -> Any:
     return end_to_end(tuple(prepare(as_array(part)) for part in parts), axis)
 
 
-def holds_arrays(parts: Any) -> bool:
+def holds_arrays(parts: Any) -> Any:
     """Whether each item of a sequence makes an array, of whatever dimensions. A constant."""
     if is_fixed(parts):
         return are_numeric(parts)

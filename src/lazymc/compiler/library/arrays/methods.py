@@ -9,6 +9,7 @@ from lazymc.compiler.library.arrays import (
     conversion,
     indexing,
     joining,
+    linear,
     ordering,
     reductions,
     shapes,
@@ -137,4 +138,4 @@ class Array:
     any, all = reductions.any_true, reductions.all_true
     cumsum, cumprod = reductions.cumsum, reductions.cumprod
     sort, argsort, searchsorted = ordering.sort_in_place, ordering.argsort, ordering.searchsorted
-    repeat, take = joining.repeat, indexing.take
+    dot, repeat, take = linear.dot, joining.repeat, indexing.take

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.library.arrays.assignment import assign
-from lazymc.compiler.library.arrays.conversion import are_numeric, as_array, cast, on_arrays
+from lazymc.compiler.library.arrays.conversion import are_numeric, as_array, built, cast, on_arrays
 from lazymc.compiler.library.arrays.elementwise import elementwise
 from lazymc.compiler.library.arrays.exponentials import quotient
 from lazymc.compiler.library.arrays.layout import (
@@ -43,7 +43,7 @@ def sort_lane(lane: Any) -> None:
 def order_of(lane: Any) -> Any:
     """The stable order of a contiguous lane."""
     require_no_nan(lane)
-    order, items = np.arange(len(lane)), lane._items
+    order, items = built(range(len(lane)), int), lane._items
     merge_sort(order._items, len(order), lambda i: items[i])
     return order
 

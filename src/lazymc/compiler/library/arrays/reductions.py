@@ -1,4 +1,4 @@
-"""Reductions and running totals. Each is written for one contiguous lane, and applied to any axis."""
+"""Reductions and running totals. Each is written for one contiguous lane, and serves any axis."""
 
 from typing import Any
 
@@ -161,20 +161,23 @@ def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     return total(a * weights, axis) / scale
 
 
-def running(operation: Any, original: object) -> Any:
+def accumulated(operation: Any, a: Any, axis: Any) -> Any:
     def of_lane(lane: Any) -> None:
         items = lane._items
         for i in range(1, len(lane)):
             items[i] = operation(items[i - 1], items[i])
 
-    @on_arrays(original)
-    def run(a: Any, axis: Any = None) -> Any:
-        return reworked(of_lane, a, axis, wider(dtype_of(a), int))
-
-    return run
+    return reworked(of_lane, a, axis, wider(dtype_of(a), int))
 
 
-cumsum, cumprod = running(operations.add, np.cumsum), running(operations.multiply, np.cumprod)
+@on_arrays(np.cumsum)
+def cumsum(a: Any, axis: Any = None) -> Any:
+    return accumulated(operations.add, a, axis)
+
+
+@on_arrays(np.cumprod)
+def cumprod(a: Any, axis: Any = None) -> Any:
+    return accumulated(operations.multiply, a, axis)
 
 
 @on_arrays(np.diff)
