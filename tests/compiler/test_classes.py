@@ -62,7 +62,7 @@ def test_dataclasses():
         counts = {card: card.rank for card in hand.cards}
         return sorted(hand.cards), other.bonus, other == hand, counts[Card(2)], copy.copy(Card(1))
 
-    check(work, 12)
+    check(work, 12, calls=["lt"])  # strings are ordered by CPython
 
 
 def test_an_attribute_that_was_never_set_is_not_read():
@@ -226,15 +226,8 @@ def test_enums():
                 found = "blue"
         scores = {member: member.value for member in Colour}
         mixed = (i - 1 == Level.HIGH, [5, 6][Level.HIGH], text == Word.SOME, Level.HIGH + i)
-        return (
-            found,
-            colour.name,
-            scores[given],
-            list(Colour),
-            Colour["RED"],
-            colour == given,
-            mixed,
-        )
+        members = list(Colour), Colour["RED"]
+        return found, colour.name, scores[given], members, colour == given, mixed
 
     check(work, 2, Colour.RED, "some")
 

@@ -33,7 +33,11 @@ def stable_hash(key: Any) -> int:
     if isinstance(key, NUMBER):
         if key != key:
             raise TypeError("nan is not equal to itself")
-        return scramble(mix(1, float_bits(float(key) + 0.0)))  # adding zero turns -0.0 into 0.0
+        real = float(key) + 0.0  # adding zero turns -0.0 into 0.0
+        start = 1
+        if abs(real) >= 2.0**53 and not isinstance(key, (float, np.floating)):
+            start += int(key) - int(real)  # out here, many ints round to one float
+        return scramble(mix(start, float_bits(real)))
     if isinstance(key, str):
         return text_code(key)
     if key is None:

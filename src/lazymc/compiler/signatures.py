@@ -251,7 +251,7 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
     if head is struct:
         return struct(rest[0], rest[1], tuple(boxed(build(part)) for part in rest[2]))
     if head is np.ndarray:
-        return array_type(rest[0], rest[1])
+        return array_type(*rest)
     if head in (list, tuple):
         return list_type(head, any_of(rest[0]), origin)
     if head is Object:

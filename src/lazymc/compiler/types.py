@@ -6,6 +6,8 @@ ever stored there. Two such types that meet are merged for good.
 """
 
 from collections.abc import Hashable, Iterator
+from functools import partial
+from types import MethodType
 from typing import Any, Protocol, TypeGuard, TypeVar
 from weakref import WeakValueDictionary
 
@@ -99,6 +101,8 @@ class Struct(Type):
     def __init__(self, kind: Any, names: tuple[str, ...], fields: tuple[Type, ...]) -> None:
         self.kind, self.names, self.fields = kind, names, fields
         self.key = self if kind is np.ndarray else (kind, names)
+        if kind in (MethodType, partial):  # each function keeps to its own arguments
+            self.key = (kind, fields[0].key)
         self.depth = 1 + max((field.depth for field in fields), default=0)
         self.wide: Type | None = None
 

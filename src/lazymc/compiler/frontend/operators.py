@@ -32,6 +32,7 @@ from lazymc.compiler.types import (
 )
 
 REFLECTED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+COVERED = (bool, int, float, str, tuple, list, type(None))  # the library has all their operators
 DECLINED = const(NotImplemented)
 
 
@@ -121,6 +122,8 @@ def binary(
         return negation(b, truth(b, binary(b, "eq", left, right)))
     if op == "eq" and not any(is_compared_in_python(x.type) for x in (left, right)):
         return identical(b, left, right)
+    if class_of(left.type) in COVERED and class_of(right.type) in COVERED:
+        b.abandon()
     function = getattr(operator, f"__i{op}__") if in_place else function
     return callouts.call(b, literal(function), [left, right])
 

@@ -5,6 +5,8 @@ Both have `_size` items at the start of `_items`, which has room for `_capacity`
 
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.library.intrinsics import (
     grown_buffer,
     index,
@@ -191,6 +193,8 @@ class List(Sequence):
             self.pop(key)
 
     def __iadd__(self, more: Any) -> Any:
+        if isinstance(more, np.ndarray):  # whose `__radd__` comes first
+            return NotImplemented
         extend(self, more)
         return self
 

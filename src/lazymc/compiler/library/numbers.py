@@ -109,4 +109,8 @@ class Number:
     def item(self) -> Any:
         return self
 
+    def any(self) -> bool:
+        return bool(self)
+
+    all = any
     sum = min = max = mean = copy = item

@@ -1,6 +1,5 @@
 """The parts of Python's standard library that models use most."""
 
-from lazymc.compiler.library import labels
 from lazymc.compiler.library.standard import (
     containers,
     contexts,
@@ -10,4 +9,4 @@ from lazymc.compiler.library.standard import (
     ordering,
 )
 
-__all__ = ["containers", "contexts", "functional", "iterators", "labels", "objects", "ordering"]
+__all__ = ["containers", "contexts", "functional", "iterators", "objects", "ordering"]

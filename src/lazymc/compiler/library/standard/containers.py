@@ -15,7 +15,7 @@ class Special:
 
     def copy(self: Any) -> Any:
         cls: Any = type(self)
-        made = cls(self.default_factory) if cls is defaultdict else cls()
+        made: Any = cls(self.default_factory) if cls is defaultdict else cls()
         Dict.update(made, self)
         return made
 
