@@ -43,6 +43,23 @@ def user_frame_depth() -> int:
     return depth
 
 
+def without_our_frames(error: BaseException) -> BaseException:
+    """An error whose traceback is the user's own, if their code has a part in it.
+
+    The frames that lead to the model are dropped; so are those after it, for a `ModelError`.
+    """
+    frames, entry = [], error.__traceback__
+    while entry:
+        frames.append(entry)
+        entry = entry.tb_next
+    theirs = [i for i, x in enumerate(frames) if not is_ours(x.tb_frame.f_code.co_filename)]
+    if not theirs:
+        return error
+    if isinstance(error, ModelError):
+        frames[theirs[-1]].tb_next = None
+    return error.with_traceback(frames[theirs[0]])
+
+
 def quote(filename: str, line: int, message: str) -> str:
     """A message under its position, followed by the line itself."""
     text = linecache.getline(filename, line).strip()

@@ -4,15 +4,30 @@ import contextvars
 import ctypes
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from lazymc.errors import without_our_frames
 
 T = TypeVar("T")
 
 STACK_BYTES = 512 << 20  # address space; only what is used takes memory
 MOST_FRAMES = 120_000  # a level of recursion through `mem` takes three
+GRACE_SECONDS = 0.4  # for work to notice Ctrl-C, before it is interrupted wherever it is
 
-_local = threading.local()
+
+@dataclass
+class Team:
+    """The threads that work on one call from the user."""
+
+    threads: set[int] = field(default_factory=set)
+    interrupted: bool = False
+    noticed: bool = False
+
+
+_team: contextvars.ContextVar[Team] = contextvars.ContextVar("team")
 _lock = threading.Lock()
 _users = 0
 _usual_limit = 0
@@ -20,64 +35,87 @@ _usual_limit = 0
 
 def on_deep_stack(work: Callable[[], T]) -> T:
     """Do some work on a deep stack: this one, if it is one."""
-    return work() if getattr(_local, "deep", False) else in_parallel([work])[0]
+    if (team := _team.get(None)) and threading.get_ident() in team.threads:
+        return work()
+    context = contextvars.copy_context()
+    context.run(_team.set, Team())
+    count_user(+1)
+    try:
+        return context.run(in_parallel, [work])[0]
+    except BaseException as error:
+        raise without_our_frames(error)  # noqa: B904
+    finally:
+        count_user(-1)
+
+
+def notice_interrupt() -> None:
+    """Raise `KeyboardInterrupt` here, where it loses nothing, if Ctrl-C has been pressed."""
+    if (team := _team.get(None)) and team.interrupted and not team.noticed:
+        team.noticed = True
+        raise KeyboardInterrupt
 
 
 def in_parallel(works: Sequence[Callable[[], T]]) -> list[T]:
-    """Do each piece of work in a thread with a deep stack. Ctrl-C is passed on to them."""
+    """Do each piece of work in a new thread with a deep stack."""
+    team = _team.get()
     outcomes: list[Any] = [None] * len(works)
     errors: list[BaseException | None] = [None] * len(works)
     ended = [threading.Event() for _ in works]
 
     def run(index: int, context: contextvars.Context) -> None:
-        _local.deep = True
+        team.threads.add(threading.get_ident())
         try:
             outcomes[index] = context.run(works[index])
         except BaseException as error:
             errors[index] = error
         finally:
+            team.threads.discard(threading.get_ident())
             ended[index].set()
 
-    threads = [
-        threading.Thread(target=run, args=(index, contextvars.copy_context()), daemon=True)
-        for index in range(len(works))
-    ]
-    count_user(+1)
-    try:
-        with _lock:
-            usual_size = threading.stack_size(STACK_BYTES)
-            try:
-                for thread in threads:
-                    thread.start()
-            finally:
-                threading.stack_size(usual_size)
-        wait(threads, ended)
-    finally:
-        count_user(-1)
-    for error in filter(None, errors):
-        raise error
+    with _lock:
+        usual_size = threading.stack_size(STACK_BYTES)
+        try:
+            for index in range(len(works)):
+                args = (index, contextvars.copy_context())
+                threading.Thread(target=run, args=args, daemon=True).start()
+        finally:
+            threading.stack_size(usual_size)
+    wait(team, ended)
+    for error in errors:
+        if error is not None:
+            raise error
     return outcomes
 
 
-def wait(threads: list[threading.Thread], ended: list[threading.Event]) -> None:
-    """Wait for threads. A first Ctrl-C is raised in them instead; a second ends the wait."""
+def wait(team: Team, ended: list[threading.Event]) -> None:
+    """Wait for threads, and pass a first Ctrl-C on to them. A second ends the wait."""
 
-    def until_ended() -> None:
+    def until(stop: Callable[[], bool]) -> None:
         for event in ended:
-            while not event.wait(0.1):
+            while not (event.wait(0.05) or stop()):
                 pass
 
     try:
-        until_ended()
-    except BaseException as error:
-        for thread, event in zip(threads, ended):
-            if not event.is_set():
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(thread.ident or 0), ctypes.py_object(KeyboardInterrupt)
-                )
-        if not isinstance(error, KeyboardInterrupt):
-            raise
-        until_ended()
+        until(lambda: False)
+    except KeyboardInterrupt:
+        if not team.interrupted:
+            team.interrupted, deadline = True, time.monotonic() + GRACE_SECONDS
+            until(lambda: time.monotonic() > deadline)
+            if all(event.is_set() for event in ended) and not team.noticed:
+                raise
+            if not team.noticed:
+                interrupt(team)
+        until(lambda: False)
+    except BaseException:  # from a signal handler, such as a time limit's
+        interrupt(team)
+        raise
+
+
+def interrupt(team: Team) -> None:
+    team.noticed = True
+    for ident in list(team.threads):
+        error = ctypes.py_object(KeyboardInterrupt)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), error)
 
 
 def count_user(change: int) -> None:

@@ -64,7 +64,8 @@ def check_rows(
         own = rows.numbers[numbers[state] : numbers[state + 1]]
         found, cost = outcome(engine.model, kept, weighing)
         work += cost
-        if not (found[0] == rows.shapes[state] and close(found[1:], [rows.logw[state], *own])):
+        expected = [rows.logw[state], *own[: len(found) - 2]]  # without the answers to probes
+        if not (found[0] == rows.shapes[state] and close(found[1:], expected)):
             explain_difference(engine, originals, kept)
     if not is_intact(engine.model.args, originals):
         explain_difference(engine, originals, [])

@@ -9,6 +9,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference import options
 from lazymc.inference.checks import Disagreement
 from lazymc.inference.engine import Engine
+from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
@@ -60,7 +61,7 @@ def infer(
         return Posterior.of_chains(sampler, goal, *sample(sampler, goal, cost, started, bar))
 
     def work() -> Posterior:
-        engine = Engine(bound, speed)
+        engine = Engine(with_probes(bound, keys[0], forgiving=any(inits)), speed)
         with Progress(options.switch("progress", progress)) as bar:
             try:
                 return run(engine, bar)

@@ -106,7 +106,9 @@ class Sampler:
         for chain in self.chains:
             chain.thin = thin
             # Describing the result of every proposal can be cheaper than one more run per draw.
-            chain.walker.run.recording = thin <= 2 and self.engine.calls_python
+            # Probes may draw, so they must stay out of runs that can be accepted.
+            eager = thin <= 2 and self.engine.calls_python and not self.engine.model.probes
+            chain.walker.run.recording = eager
 
     def adapt(self) -> None:
         self.chains[0].kernel.adapt([chain.kernel for chain in self.chains])

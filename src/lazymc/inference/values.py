@@ -63,7 +63,8 @@ class Results:
         for rows in chains:
             states.append(rows.column("states") + len(whole.shapes))
             whole.extend(rows)
-        return tabulate(whole, np.array(states), self.templates)
+        probed = [name for probe in self.model.probes for name in probe.names]
+        return tabulate(whole, np.array(states), self.templates, probed)
 
     def reader(self, rows: Rows, chain: int) -> Callable[[int], Any]:
         """A function from the number of a draw to its value."""
@@ -106,13 +107,18 @@ def is_rounded(numbers: Sequence[float]) -> bool:
     return any(EXACT <= abs(number) < math.inf for number in numbers)
 
 
-def tabulate(rows: Rows, states: NDArray[np.int64], templates: dict[int, Any]) -> Draws:
+def tabulate(
+    rows: Rows, states: NDArray[np.int64], templates: dict[int, Any], probed: Sequence[str]
+) -> Draws:
     """The table of the draws whose states are `states`, chains by draws."""
+    found = columns(rows, templates, states.size)
+    for back, name in enumerate(probed, -len(probed)):
+        found[name] = rows.column("numbers")[rows.starts("number_counts")[1:] + back]
     moved = np.ones(states.shape, bool)
     moved[:, 1:] = states[:, 1:] != states[:, :-1]
     moved[:, :1] = False
     return Draws(
-        {name: column[states] for name, column in columns(rows, templates, states.size).items()},
+        {name: column[states] for name, column in found.items()},
         rows.column("logw")[states],
         rows.column("log_joint")[states],
         rows.column("sizes")[states],

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.language.addresses import ROOT, at
+from lazymc.language.probes import Probe
 from lazymc.language.results import flatten
 from lazymc.language.run import RUN, Rejected, Run
 
@@ -17,6 +18,7 @@ class Model:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     reject_on: tuple[type[BaseException], ...] = ()
+    probes: tuple[Probe, ...] = ()  # their answers follow the numbers of the returned value
 
     def value(self, run: Run) -> Any:
         """Run the model, filling `run.new`. Raises `Rejected` if the weight is zero."""
@@ -40,4 +42,6 @@ class Model:
             trace = run.new
             trace.numbers.clear()
             trace.shape = flatten(value, trace.numbers)
+            for probe in self.probes:
+                probe.ask(value, trace.numbers)
             trace.recorded = True

@@ -29,9 +29,10 @@ def host() -> tuple[str, str, str]:
 
 
 def target_machine() -> Any:
+    """The code model is the large one, because the loader may put sections gigabytes apart."""
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, 2, "pic", "small", jit=True)
+    return target.create_target_machine(cpu, features, 2, "default", "large", jit=True)
 
 
 @functools.cache
@@ -55,7 +56,7 @@ class MachineCode:
 
     def __init__(self, text: str) -> None:
         with _lock:
-            key = "\n".join([llvmlite.__version__, *host(), text])
+            key = "\n".join([llvmlite.__version__, "large", *host(), text])
             image = cached(key, lambda: target_machine().emit_object(optimised(text)))
             library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
             for name in re.findall(r"^declare \S+ @special\.(\w+)", text, re.MULTILINE):
