@@ -321,9 +321,10 @@ def partial(b: Builder, function: Value, /, *args: Value, **kwargs: Value) -> Va
 def rewritten(b: Builder, function: Value, rewrite: Value) -> Value:
     of, twins = function.type, b.program.environment.twins
     if isinstance(of, Const) and isinstance(of.value, FunctionType):
-        if of not in twins:
-            twins[of] = source.rewritten(of.value, known(rewrite))
-        return literal(twins[of])
+        key = (of, rewrite.type)
+        if key not in twins:
+            twins[key] = source.rewritten(of.value, known(rewrite))
+        return literal(twins[key])
     assert isinstance(of, Struct) and isinstance(of.kind, Routine)
     code = known(rewrite)(of.kind.code, of.kind.scope)
     if code is None:
