@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -93,6 +94,7 @@ def test_ranks_show_a_chain_apart_and_spread_ties():
 
     assert (heights(normals(3) + np.vstack([0, 0, 0, 99]))[3] > 0).tolist() == [0, 0, 0, 1]
     assert np.ptp(heights(np.broadcast_to(np.arange(2000) % 10 == 0, SHAPE))) < 1e-9
+    assert (heights(np.arange(400.0)) > 1e-9).tolist() == np.eye(4).tolist()  # one chain drifts
 
 
 def test_a_pair_shows_the_draws_that_have_both():
@@ -101,28 +103,31 @@ def test_a_pair_shows_the_draws_that_have_both():
     assert len(plots.plot_pairs(dict(list(QUANTITIES.items())[:4])).axes) == 6
 
 
-POINTS = [[0, 0], [9, 9], [1, 0], [8, 8], [1, 1]]
-ACCEPTED = [True, False, True, False, True]
+STEPS = [
+    SimpleNamespace(proposed={"x": x, "y": y, "many": [x, y]}, accepted=x < 5)
+    for x, y in [(0, 0), (9, 9), (1, 0), (8, 8), (1, 1)]
+]
 
 
 def test_proposals_are_split_by_their_fate_and_share_one_legend():
-    ax = plots.plot_proposals(POINTS, ACCEPTED)
-    plots.plot_proposals(POINTS, ACCEPTED, ax=ax)
+    ax = plots.plot_proposals(STEPS, ("x", "y"), ("y", "x"))
     assert labelled(ax, "rejected") == [[9, 9], [8, 8]]
     assert texts(ax.get_legend().get_texts()) == ["rejected", "accepted"]
 
 
-def test_the_path_leaves_rejected_points_on_spurs():
-    ax = plots.plot_path(POINTS, ACCEPTED)
+def test_the_path_of_an_endless_chain_leaves_rejected_points_on_spurs():
+    ax = plots.plot_path(itertools.cycle(STEPS), ("x", "y"), most=5)
     assert labelled(ax, "path") == [[0, 0], [1, 0], [1, 1]]
     assert labelled(ax, "rejected")[3:5] == [[1, 0], [8, 8]]
 
 
-def test_steps_of_the_wrong_shape_are_refused():
-    with pytest.raises(ValueError, match="row of x and y"):
-        plots.plot_path(np.transpose(POINTS))
-    with pytest.raises(ValueError, match="5 points"):
-        plots.plot_proposals(POINTS, [True])
+def test_a_plane_must_name_two_single_choices():
+    with pytest.raises(ValueError, match="a pair of names"):
+        plots.plot_path(STEPS, "x1", "y1")
+    with pytest.raises(KeyError, match="'z'; there are"):
+        plots.plot_proposals(STEPS, ("x", "z"))
+    with pytest.raises(ValueError, match="one number"):
+        plots.plot_proposals(STEPS, ("x", "many"))
 
 
 def test_an_overlay_spreads_over_the_draws_and_outlines_the_best():

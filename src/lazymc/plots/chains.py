@@ -85,9 +85,14 @@ def _stems(ax: Axes, rho: Floats, variances: Floats, scale: Scale) -> Axes:
 
 
 def plot_ranks(array: ArrayLike, name: str = "", *, bins: int = 20, ax: Axes | None = None) -> Axes:
-    """A histogram per chain of its draws' ranks among all. Chains that agree fill it evenly."""
-    levels = Levels.of(np.atleast_2d(np.asarray(array)))
-    ax = prepared(ax, f"rank {name}".strip(), "chain")
+    """A histogram per chain of its draws' ranks among all. Chains that agree fill it evenly.
+
+    A single chain is cut into quarters, which should agree in the same way.
+    """
+    draws = np.atleast_2d(np.asarray(array))
+    alone = len(draws) == 1 and draws.size >= 4
+    levels = Levels.of(draws[0, draws.size % 4 :].reshape(4, -1) if alone else draws)
+    ax = prepared(ax, f"rank {name}".strip(), "quarter" if alone else "chain")
     edges = np.linspace(0, 1, bins + 1)
     reached = np.append(0, np.cumsum(levels.counts)) / max(levels.total, 1)
     heights = []

@@ -54,7 +54,7 @@ def panels(
     *,
     size: tuple[float, float] = (6.4, 4.4),
 ) -> Iterator[Any]:
-    """Give axes to draw on, as `plt.subplots` does, and then save the picture, making its folder."""
+    """Give axes to draw on, as `plt.subplots` does, then save the picture. Makes its folder."""
     figure = unlisted_figure(size)
     yield figure.subplots(rows, columns)
     Path(path).parent.mkdir(parents=True, exist_ok=True)
