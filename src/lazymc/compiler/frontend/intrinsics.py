@@ -339,7 +339,7 @@ def example(b: Builder, function: Value, *args: Value) -> Value:
     block, variables, count = b.block, b.variables, len(b.blocks)
     b.block, result = b.new_block(), NEVER
     with suppress(Unreachable):
-        result = widened(calls.call(b, function, args).type)  # type: ignore[assignment]
+        result = widened(calls.call(b, function, args).type)
     b.instance.consulted += [i.detail for x in b.blocks[count:] for i in x.instrs if i.op == "call"]
     del b.blocks[count:]
     b.block, b.variables = block, variables

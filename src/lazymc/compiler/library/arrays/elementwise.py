@@ -12,7 +12,6 @@ from lazymc.compiler.library.arrays.layout import (
     common_shape,
     contiguous,
     copied,
-    filled,
     is_packed,
     size_of,
     stretched,
@@ -24,8 +23,6 @@ def spread(a: Any, shape: Any) -> Any:
     """The elements of an array, in C order, as it broadcasts to a shape that it is known to fit."""
     if is_packed(a) & (size_of(a.shape) == size_of(shape)):
         return a._items
-    if len(shape) == 1 and a._strides is None:  # it has one element; this is quicker to compile
-        return filled(dtype_of(a), shape, a._items[0])._items
     return copied(stretched(a, shape), dtype_of(a))._items
 
 
