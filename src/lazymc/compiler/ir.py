@@ -103,7 +103,7 @@ class Function:
     filename: str
     params: tuple[Type, ...]
     generator: bool = False
-    inlined: bool = False
+    attributes: str = ""  # for LLVM
     result: Slot = field(default_factory=Slot)  # for a generator, what it yields
     blocks: list[Block] = field(default_factory=list)
 

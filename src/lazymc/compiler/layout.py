@@ -58,7 +58,9 @@ class Context(enum.IntEnum):
     SIZE = MEMO + 2 * REMEMBERED
 
 
+# A status may also be the address of a unit's data, with the number of a user's line above it.
 ABANDONED, SIGNALLED = 1, 2
+POSITION_SHIFT = 48
 FUEL = 1 << 30
 
 

@@ -8,10 +8,14 @@ import dataclasses
 import hashlib
 import struct
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
+# The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
+ATTRIBUTES: dict[CodeType, str] = {}
 TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
 
@@ -23,6 +27,21 @@ class Signal(BaseException):
 def compiled() -> bool:
     """Whether this code is running as machine code. The other arm of the test is not compiled."""
     return False
+
+
+def outlined(function: F) -> F:
+    """Compile a function on its own, so that programs share its machine code through the cache.
+
+    It suits long functions that gain nothing from knowing their caller.
+    """
+    ATTRIBUTES[function.__code__] = "noinline"
+    return function
+
+
+def seldom(function: F) -> F:
+    """Like `outlined`, for a function that is rarely called: it is compiled for size."""
+    ATTRIBUTES[function.__code__] = "noinline cold optsize"
+    return function
 
 
 def attempt(function: Callable[..., object], *args: Any) -> bool:
@@ -45,6 +64,11 @@ def transient(function: Callable[..., T], *args: Any) -> T:
 def add_in_any_order(total: float, term: float) -> float:
     """`total + term`, with leave to regroup a chain of such sums into vector instructions."""
     return total + term
+
+
+def folded(function: Callable[[Any], T], argument: Any) -> T | None:
+    """`function(argument)`, worked out while compiling; None if the argument is not known then."""
+    return function(argument)
 
 
 def fields_of(record: Any) -> tuple[Any, ...]:

@@ -38,6 +38,7 @@ from lazymc.compiler.types import (
     Box,
     Buffer,
     Object,
+    Struct,
     Type,
     const,
     join,
@@ -140,7 +141,7 @@ class Survey:
             found = self.container(value, cls) or self.instance(value, cls)
             self.path.pop()
             # A struct has no identity to lose, so it may hold handles.
-            if key in self.tangled and found is not OPAQUE and found[0] is not struct:
+            if key in self.tangled and found is not OPAQUE and found[0] is not Struct:
                 found = OPAQUE
             self.done[key] = (value, found)
         return self.done[key][1]
@@ -159,15 +160,15 @@ class Survey:
         if (numbers := as_array(value)) is not None:
             return (np.ndarray, DTYPES[numbers.dtype.kind], numbers.ndim)
         if is_labels(value):
-            return (struct, Labels, ("texts",), ((tuple, (STR,)),))
+            return (Struct, Labels, ("texts",), ((tuple, (STR,)),))
         if cls is array.array:
             return (list, (FLOAT if value.typecode == "d" else INT,))
         if cls is tuple and len(value) <= LONGEST_STRUCT:
-            return (struct, tuple, positions(len(value)), self.each(value))
+            return (Struct, tuple, positions(len(value)), self.each(value))
         if cls in (list, tuple, range):
             return (tuple if cls is range else cls, self.distinct(value))
         if cls is dict and 0 < len(value) <= LONGEST_STRUCT and set(map(type, value)) == {str}:
-            return (struct, dict, tuple(value), self.each(value.values()))
+            return (Struct, dict, tuple(value), self.each(value.values()))
         if cls in (set, frozenset):
             return (cls, self.distinct(value), (NONE,))
         if cls in DICTS:
@@ -180,14 +181,14 @@ class Survey:
             return LINKED
         if self.constants and cls is MethodType:
             parts = self.each((value.__func__, value.__self__))
-            return (struct, cls, ("__func__", "__self__"), parts)
+            return (Struct, cls, ("__func__", "__self__"), parts)
         if self.constants and cls is functools.partial:
-            keywords = (struct, dict, tuple(value.keywords), self.each(value.keywords.values()))
-            return (struct, cls, PARTIAL, (*self.each((value.func, value.args)), keywords))
+            keywords = (Struct, dict, tuple(value.keywords), self.each(value.keywords.values()))
+            return (Struct, cls, PARTIAL, (*self.each((value.func, value.args)), keywords))
         if is_constant(value) or not is_transparent(cls):
             return OPAQUE
         if (names := struct_fields(cls)) is not None:
-            return (struct, cls, names, self.each(getattr(value, name) for name in names))
+            return (Struct, cls, names, self.each(getattr(value, name) for name in names))
         held, declared = attributes(value), annotated_fields(cls)
         found = (declared.get(name) or self.of(item) for name, item in held.items())
         return (Object, cls, tuple(held), tuple(found))
@@ -246,9 +247,9 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
         return box
 
     head, *rest = of
-    if head is struct and rest[0] is dict and rest[1] in mutated_keys:
-        head, rest = dict, [(STR,), rest[2]]
-    if head is struct:
+    if head is Struct and rest[0] is dict and rest[1] in mutated_keys:
+        head, rest = dict, [(STR,), rest[2], NONE]
+    if head is Struct:
         return struct(rest[0], rest[1], tuple(boxed(build(part)) for part in rest[2]))
     if head is np.ndarray:
         return array_type(*rest)
@@ -261,7 +262,7 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
         made = Object(head, origin=origin)
         lists = (list_type(list, item, origin) for item in (any_of(rest[0]), any_of(rest[1]), INT))
         fields = zip(("_keys", "_values", "_table"), lists)
-        made.slot("_gone").grow(INT)
+        made.slot("_gone").grow(NONE)
         if head is defaultdict:
             made.slot("default_factory").grow(build(rest[2]))
     for name, field in fields:

@@ -115,7 +115,7 @@ def definitions_at(node: ast.AST, line: int, owner: str) -> Iterator[tuple[Defin
     for child in ast.iter_child_nodes(node):
         first = getattr((getattr(child, "decorator_list", None) or [child])[0], "lineno", line)
         if first <= line <= getattr(child, "end_lineno", line):
-            if first == line and isinstance(child, Definition):
+            if isinstance(child, Definition) and line in (first, child.lineno):
                 yield child, owner
             inner = child.name if isinstance(child, ast.ClassDef) else owner
             yield from definitions_at(child, line, inner)

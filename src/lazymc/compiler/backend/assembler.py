@@ -23,7 +23,7 @@ from lazymc.compiler.types import (
 )
 
 if TYPE_CHECKING:
-    from lazymc.compiler.backend.module import Module
+    from lazymc.compiler.backend.part import Part
 
 Words = list[str]
 LLVM = {"b": "i1", "q": "i64", "d": "double", "p": "ptr"}
@@ -42,8 +42,8 @@ def zeros(of: Type) -> Words:
 class Assembler:
     """Instructions, memory and conversions. `%abandon` and `%fail` are labels of every function."""
 
-    def __init__(self, module: "Module") -> None:
-        self.module = module
+    def __init__(self, part: "Part") -> None:
+        self.part, self.module = part, part.module
         self.lines: list[str] = []
         self.label = "body"
         self.count = 0
@@ -95,14 +95,14 @@ class Assembler:
         """Read words. Accesses to different regions, or of different kinds, never overlap."""
         loaded = []
         for i, kind in enumerate(kinds, first):
-            tail = f"ptr {self.address(base, i)}, align 8, !tbaa {self.module.tag(region + kind)}"
+            tail = f"ptr {self.address(base, i)}, align 8, !tbaa {self.part.tag(region + kind)}"
             word = self.let(f"load {'i64' if kind == 'b' else LLVM[kind]}, {tail}")
             loaded.append(self.let(f"icmp ne i64 {word}, 0") if kind == "b" else word)
         return loaded
 
     def store(self, base: str, first: int, kinds: str, operands: Words, region: str) -> None:
         for i, (kind, word) in enumerate(zip(kinds, operands, strict=True), first):
-            tail = f"ptr {self.address(base, i)}, align 8, !tbaa {self.module.tag(region + kind)}"
+            tail = f"ptr {self.address(base, i)}, align 8, !tbaa {self.part.tag(region + kind)}"
             if kind == "b":
                 self.do(f"store i64 {self.let(f'zext i1 {word} to i64')}, {tail}")
             else:

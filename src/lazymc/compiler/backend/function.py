@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from lazymc.compiler.backend.assembler import LLVM, Assembler, Words, typed
 from lazymc.compiler.backend.instructions import LOWERINGS, tick
 from lazymc.compiler.ir import Block, Function, Instr, Value
-from lazymc.compiler.layout import ABANDONED, SIGNALLED, Context, words
+from lazymc.compiler.layout import ABANDONED, POSITION_SHIFT, SIGNALLED, Context, words
 from lazymc.compiler.types import BOOL, Const, Type
+from lazymc.errors import is_ours
 
 if TYPE_CHECKING:
-    from lazymc.compiler.backend.module import Module
+    from lazymc.compiler.backend.part import Part
 
 INLINED = 24  # straight-line functions of up to this many instructions never reach LLVM
 
@@ -60,8 +61,8 @@ def aggregate(kinds: str) -> str:
 class Emitter(Assembler):
     """Writes one function."""
 
-    def __init__(self, module: "Module", function: Function) -> None:
-        super().__init__(module)
+    def __init__(self, part: "Part", function: Function) -> None:
+        super().__init__(part)
         self.function = function
         self.values: dict[Value, Words] = {}
         self.frame = frame_of(function)[0] if function.generator else {}
@@ -71,6 +72,19 @@ class Emitter(Assembler):
         self.resumptions: list[Block] = [function.blocks[0]]
         self.reserved = 0
         self.inlining = [function]
+        self.line = 0
+        self.failures: dict[str, list[tuple[Words, str]]] = {"abandon": [], "fail": []}
+
+    def note_failure(self, target: str) -> None:
+        """Note that the current block may leave for `%abandon` or `%fail`, from the user's line."""
+        self.can_fail = True
+        if not is_ours(self.function.filename):
+            number = self.module.position_number((self.function.filename, self.line))
+            self.failures[target].append(([str(number << POSITION_SHIFT)], self.label))
+
+    def require(self, condition: str, otherwise: str = "abandon") -> None:
+        self.note_failure(otherwise)
+        super().require(condition, otherwise)
 
     def operand(self, value: Value, to: Type | None = None) -> Words:
         """The words of a value, converted to a type if one is given."""
@@ -90,6 +104,8 @@ class Emitter(Assembler):
 
     def run(self, instrs: list[Instr]) -> None:
         for instr in instrs:
+            if len(self.inlining) == 1:
+                self.line = instr.line
             lowering = LOWERINGS.get(instr.op)
             result = (
                 lowering(self, instr) if lowering else getattr(self, instr.op + "_op")(instr)
@@ -106,7 +122,7 @@ class Emitter(Assembler):
 
     def invoke(self, callee: Function, operands: Words) -> tuple[Words, str | None]:
         """Call a function. Returns its result, and whether it succeeded if it may not."""
-        symbol, can_fail = self.module.symbol(callee)
+        symbol, can_fail = self.part.symbol(callee)
         kinds = "p" if callee.generator else "".join(map(words, callee.params))
         returned = returned_kinds(callee) + "b" * can_fail
         arguments = ", ".join(["ptr %ctx", *typed(kinds, operands)])
@@ -126,7 +142,8 @@ class Emitter(Assembler):
     def call_op(self, instr: Instr) -> Words:
         callee, arguments = instr.detail, self.arguments(instr)
         (block, *others), last = callee.blocks, callee.blocks[0].instrs[-1]
-        if others or last.op != "return" or len(block.instrs) > INLINED or callee in self.inlining:
+        short = not others and last.op == "return" and len(block.instrs) <= INLINED
+        if not short or callee in self.inlining or "noinline" in callee.attributes:
             return self.invoke_or_fail(callee, [word for value in arguments for word in value])
         self.values.update(zip(block.params, arguments))
         self.inlining.append(callee)
@@ -191,11 +208,11 @@ class Emitter(Assembler):
         self.leave(["true"])
 
     def abandon_op(self, instr: Instr) -> None:
-        self.can_fail = True
+        self.note_failure("abandon")
         self.do("br label %abandon")
 
     def signal_op(self, instr: Instr) -> None:
-        self.can_fail = True
+        self.note_failure("fail")
         self.put(Context.STATUS, "q", str(SIGNALLED))
         self.do("br label %fail")
 
@@ -226,8 +243,7 @@ class Emitter(Assembler):
         self.lines += body
         returned = self.epilogue()
         head = f"define internal fastcc {returned} @SELF({', '.join(['ptr %ctx', *params])})"
-        traits = "alwaysinline nounwind" if function.inlined else "nounwind"
-        return "\n".join([f"{head} {traits} {{", *self.lines, "}"])
+        return "\n".join([f"{head} nounwind {function.attributes} {{", *self.lines, "}"])
 
     def phis(self, names: Words, kinds: str, incoming: list[tuple[Words, str]]) -> str:
         return "".join(
@@ -239,8 +255,8 @@ class Emitter(Assembler):
         self.start("entry")
         if self.reserved:
             self.do(f"%reserved = alloca i64, i64 {self.reserved}")
-        if self.function in self.module.recursive:
-            here = self.let(f"call ptr {self.module.external('llvm.stacksave.p0', 'ptr', [])}()")
+        if self.function in self.part.recursive:
+            here = self.let(f"call ptr {self.part.external('llvm.stacksave.p0', 'ptr', [])}()")
             self.require(self.let(f"icmp ugt ptr {here}, {self.get(Context.STACK_LIMIT, 'p')}"))
             tick(self)
         if not self.function.generator:
@@ -252,13 +268,26 @@ class Emitter(Assembler):
         self.start("finished")
         self.leave(["false"])
 
+    def failing(self) -> None:
+        """The first of the user's functions that an abandoned step leaves notes its line."""
+        own, passed = self.failures["abandon"], self.failures["fail"]
+        self.do("abandon:" + (self.phis(["%own"], "q", own) if own else ""))
+        self.put(Context.STATUS, "q", str(ABANDONED))
+        self.do("br label %fail\nfail:")
+        if own or passed:
+            self.do(self.phis(["%place"], "q", [*passed, (["%own" if own else "0"], "abandon")]))
+            unit = self.let(f"ptrtoint ptr {self.get(Context.DATA, 'p')} to i64")
+            status, placed = self.get(Context.STATUS, "q"), self.let(f"or i64 {unit}, %place")
+            fresh = self.let(f"icmp eq i64 {status}, {ABANDONED}")
+            status = self.let(f"select i1 {fresh}, i64 {placed}, i64 {status}")
+            self.put(Context.STATUS, "q", status)
+        self.do("br label %exit")
+
     def epilogue(self) -> str:
         """The blocks that leave the function. Returns the type of what they return."""
         kinds, returns = returned_kinds(self.function), self.returns
         if self.can_fail:
-            self.start("abandon")
-            self.put(Context.STATUS, "q", str(ABANDONED))
-            self.do("br label %fail\nfail:\nbr label %exit")
+            self.failing()
             returns = [([*result, "true"], label) for result, label in returns]
             returns.append((["poison"] * len(kinds) + ["false"], "fail"))
             kinds += "b"

@@ -67,13 +67,13 @@ def machine(e: "Emitter", instr: Instr) -> Words:
         return [e.let(f"{name} {'i64, ' if name == 'getelementptr' else ''}{', '.join(operands)}")]
     if name.startswith("special."):  # Cython's last argument is `skip_dispatch`
         operands.append("i32 0")
-    symbol = e.module.external(f"llvm.{name}.f64" if name in INTRINSICS else name, result, operands)
+    symbol = e.part.external(f"llvm.{name}.f64" if name in INTRINSICS else name, result, operands)
     return [e.let(f"call {result} {symbol}({', '.join(operands)})")]
 
 
 def checked(e: "Emitter", instr: Instr) -> Words:
     operands = typed("qq", [e.operand(arg)[0] for arg in instr.args])
-    symbol = e.module.external(f"llvm.s{instr.detail}.with.overflow.i64", "{i64, i1}", operands)
+    symbol = e.part.external(f"llvm.s{instr.detail}.with.overflow.i64", "{i64, i1}", operands)
     pair = e.let(f"call {{i64, i1}} {symbol}({', '.join(operands)})")
     e.require(e.let(f"xor i1 {e.let(f'extractvalue {{i64, i1}} {pair}, 1')}, true"))
     return [e.let(f"extractvalue {{i64, i1}} {pair}, 0")]

@@ -11,7 +11,10 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from lazymc.compiler.backend.cache import cached
+from lazymc.compiler.backend.part import SEPARATOR
 from lazymc.compiler.special import special_address
+
+CODE_MODEL = "large"  # the loader may put sections gigabytes apart
 
 _lock = threading.Lock()
 _numbers = itertools.count()
@@ -29,10 +32,9 @@ def host() -> tuple[str, str, str]:
 
 
 def target_machine() -> Any:
-    """The code model is the large one, because the loader may put sections gigabytes apart."""
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, 2, "default", "large", jit=True)
+    return target.create_target_machine(cpu, features, 2, "default", CODE_MODEL, jit=True)
 
 
 @functools.cache
@@ -46,20 +48,29 @@ def optimised(text: str) -> Any:
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = host()[0], str(machine.target_data)
     module.verify()
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = False  # it costs far more than it gains; vector loops still interleave
+    builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     return module
 
 
+@functools.lru_cache(maxsize=1024)
+def image(text: str) -> bytes:
+    """The object file for one part of a program."""
+    key = "\n".join([llvmlite.__version__, CODE_MODEL, *host(), text])
+    return cached(key, lambda: target_machine().emit_object(optimised(text)))
+
+
 class MachineCode:
-    """A loaded module. It is unloaded when this object is dropped."""
+    """A loaded program. It is unloaded when this object is dropped."""
 
     def __init__(self, text: str) -> None:
         with _lock:
-            key = "\n".join([llvmlite.__version__, "large", *host(), text])
-            image = cached(key, lambda: target_machine().emit_object(optimised(text)))
-            library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-            for name in re.findall(r"^declare \S+ @special\.(\w+)", text, re.MULTILINE):
+            library = llvm.JITLibraryBuilder().add_current_process()
+            for part in text.split(SEPARATOR):
+                library.add_object_img(image(part))
+            for name in set(re.findall(r"^declare \S+ @special\.(\w+)", text, re.MULTILINE)):
                 library.import_symbol(f"special.{name}", special_address(name))
             self.library = library.export_symbol("entry").link(engine(), f"unit{next(_numbers)}")
         self.address: int = self.library["entry"]

@@ -1,10 +1,12 @@
-"""The LLVM module for a program. Its one export is `i64 entry(context, data, state)`."""
+"""The LLVM for a program. The way in is `i64 entry(context, data, state)`."""
 
+import hashlib
 import itertools
 import re
 
 from lazymc.compiler.backend.assembler import Assembler, typed
-from lazymc.compiler.backend.function import Emitter, aggregate
+from lazymc.compiler.backend.function import aggregate
+from lazymc.compiler.backend.part import SEPARATOR, Part
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.ir import CompileError, Function
@@ -13,7 +15,7 @@ from lazymc.compiler.types import Object, Type
 
 
 class Module:
-    """A program as LLVM text. The text depends on nothing but the program's IR.
+    """A program as LLVM text, in parts. The text depends on nothing but the program's IR.
 
     `data` points to the words of the data argument, followed by those of each global.
     """
@@ -28,66 +30,46 @@ class Module:
         starts = itertools.accumulate(sizes, initial=Context.VARIABLES.value)
         self.variable_offsets = dict(zip(slots, starts))
         self.sites: list[Site] = []
-        self.tags: dict[str, str] = {}
-        self.externals: dict[str, str] = {}
-        self.definitions: dict[str, str] = {}  # the name of each distinct body
-        self.symbols: dict[Function, tuple[str, bool]] = {}
-        self.unfinished: set[Function] = set()
-        self.recursive: set[Function] = set()
+        self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 0
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
-        entry = self.entry(program)
-        bodies = (body.replace("@SELF", name) for body, name in self.definitions.items())
-        self.text = "\n".join([*self.externals.values(), *bodies, entry, self.metadata()])
+        self.parts: dict[str, str] = {}  # the text of each outlined function, by its name
+        self.outlined: dict[Function, tuple[str, str, bool] | None] = {}  # None while in progress
+        main = Part(self)
+        self.text = SEPARATOR.join([main.text(self.entry(program, main)), *self.parts.values()])
 
     def fields(self, of: Object) -> dict[str, tuple[int, Type]]:
         if of not in self.layouts:
             self.layouts[of] = object_fields(of)[0]
         return self.layouts[of]
 
+    def position_number(self, position: tuple[str, int]) -> int:
+        return self.positions.setdefault(position, len(self.positions))
+
     def site_number(self, site: Site) -> int:
         if site not in self.sites:
             self.sites.append(site)
         return self.sites.index(site)
 
-    def tag(self, region: str) -> str:
-        """The metadata that tells LLVM that a region of memory overlaps no other."""
-        return self.tags.setdefault(region, f"!{2 * len(self.tags) + 3}")
+    def outline(self, function: Function) -> tuple[str, str, bool] | None:
+        """The name and declaration of a function in a part of its own, and whether it can fail.
 
-    def metadata(self) -> str:
-        lines = ['!0 = !{!"branch_weights", i32 2000, i32 1}', '!1 = !{!"memory"}']
-        for tag in self.tags.values():
-            kind = f"!{int(tag[1:]) - 1}"
-            lines += [f'{kind} = !{{!"{tag}", !1, i64 0}}', f"{tag} = !{{{kind}, {kind}, i64 0}}"]
-        return "\n".join(lines)
+        None for a call from within that part. The name comes from the text, whatever the program.
+        """
+        if function not in self.outlined:
+            self.outlined[function] = None
+            part = Part(self)
+            inner, can_fail = part.symbol(function)
+            text = part.text("", exported=inner)
+            name = f"{inner.partition('.')[0]}.{hashlib.sha256(text.encode()).hexdigest()[:20]}"
+            self.parts[name] = text = text.replace(f"{inner}(", f"{name}(")
+            head = re.findall(rf"^define (.*{re.escape(name)}\(.*) {{$", text, re.MULTILINE)[0]
+            self.outlined[function] = (name, f"declare {head}", can_fail)
+        return self.outlined[function]
 
-    def external(self, name: str, result: str, operands: list[str]) -> str:
-        """Declare an intrinsic, or a C function. One that takes no pointers is pure."""
-        params = ", ".join(operand.split()[0] for operand in operands)
-        plain = name.startswith("llvm.") or "ptr" in params
-        pure = "" if plain else " nounwind willreturn memory(none)"
-        self.externals[name] = f"declare {result} @{name}({params}){pure}"
-        return f"@{name}"
-
-    def symbol(self, function: Function) -> tuple[str, bool]:
-        """The name of a function, written if need be, and whether it can fail."""
-        if function in self.unfinished:
-            self.recursive.add(function)
-        elif function not in self.symbols:
-            name = f"@{re.sub('[^A-Za-z0-9_]', '', function.name)}.{len(self.symbols)}"
-            self.symbols[function] = (name, True)
-            self.unfinished.add(function)
-            emitter = Emitter(self, function)
-            body = emitter.text()
-            self.unfinished.remove(function)
-            if function in self.recursive:  # others already call it by this name
-                body = body.replace("@SELF", name)
-            self.symbols[function] = (self.definitions.setdefault(body, name), emitter.can_fail)
-        return self.symbols[function]
-
-    def entry(self, program: Program) -> str:
-        symbol, can_fail = self.symbol(program.main)
-        a = Assembler(self)
-        here = a.let(f"call ptr {self.external('llvm.stacksave.p0', 'ptr', [])}()")
+    def entry(self, program: Program, main: Part) -> str:
+        symbol, can_fail = main.symbol(program.main)
+        a = Assembler(main)
+        here = a.let(f"call ptr {main.external('llvm.stacksave.p0', 'ptr', [])}()")
         limit = a.get(Context.STACK_LIMIT, "p")
         unset = a.let(f"icmp eq ptr {limit}, null")
         fresh = a.let(f"getelementptr i8, ptr {here}, i64 {-STACK_BYTES}")

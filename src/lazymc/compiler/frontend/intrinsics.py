@@ -351,7 +351,7 @@ def offer(b: Builder, function: Value, /, *args: Value, **kwargs: Value) -> Valu
     return calls.call_function(b, known(function), args, kwargs) or literal(NotImplemented)
 
 
-@define(native.folded)
+@define(primitives.folded)
 def folded(b: Builder, function: Value, argument: Value) -> Value:
     found = known(argument)
     return NOTHING if found is UNKNOWN else operators.fold(b, known(function), found)

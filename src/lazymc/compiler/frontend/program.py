@@ -1,7 +1,8 @@
 """Specialises every function that a call reaches, until no type grows any more."""
 
+import gc
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -15,8 +16,9 @@ from lazymc.compiler.frontend.environment import Environment
 from lazymc.compiler.frontend.helpers import stands_alone
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import CompileError, Function, verify
-from lazymc.compiler.library.registry import INLINED
+from lazymc.compiler.primitives import ATTRIBUTES
 from lazymc.compiler.signatures import Signature, type_from
+from lazymc.compiler.source import as_written
 from lazymc.compiler.types import Object, Slot, Type, const, join
 
 MOST_WORK = 400_000  # instructions built, over all passes
@@ -64,6 +66,18 @@ class Instance(Function):
         return "", 0
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Making the IR would set off full collections, each of which takes longer than it does."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def build(b: Builder) -> None:
     """One pass over one function."""
     try:
@@ -94,7 +108,7 @@ class Program:
             self.variables: dict[ContextVar[Any], Slot] = {}
             self.data = type_from(data, "data", self.mutated_keys)
             self.state = type_from(state, "state", self.mutated_keys)
-            with suppress(Restart):
+            with suppress(Restart), collector_paused():
                 self.main = self.instance(routine, (const(function), self.data, self.state))
                 self.functions = self.settle()
                 self.check()
@@ -121,7 +135,7 @@ class Program:
                 routine.code.co_filename,
                 params,
                 routine.generator,
-                routine.code in INLINED,
+                "" if routine.comprehension else ATTRIBUTES.get(as_written(routine.code), ""),
                 routine=routine,
                 caller=parent,
                 call_line=caller.line if caller else 0,

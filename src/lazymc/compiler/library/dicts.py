@@ -2,8 +2,10 @@
 
 One that is written out with strings for keys, and never changed, is a struct: each value has a type
 of its own. Any other has lists of `_keys` and `_values` in order of insertion and, once it is past
-a few entries, a `_table` of their positions with linear probing. An entry that is deleted
-from a table stays in the lists, and is counted in `_gone`, until they are next tidied.
+a few entries, a `_table` of their positions with linear probing.
+
+An entry that is deleted from a table stays in the lists, counted in `_gone`, until they are tidied.
+That count is None rather than 0, so that a dict which never loses an entry has no code for it.
 """
 
 import operator
@@ -21,7 +23,7 @@ from lazymc.compiler.library.intrinsics import (
 )
 from lazymc.compiler.library.iteration import OnePass
 from lazymc.compiler.library.registry import class_method, implements, per_site, replaces
-from lazymc.compiler.primitives import fields_of
+from lazymc.compiler.primitives import fields_of, outlined, seldom
 
 FEW = 8
 FREE, DELETED = -1, -2  # the slots of a table that hold no position
@@ -36,6 +38,7 @@ def table_of(keys: Any) -> list[int]:
     return table
 
 
+@outlined
 def fill(table: list[int], keys: Any) -> None:
     table.clear()
     if len(keys) > FEW:
@@ -48,6 +51,7 @@ def fill(table: list[int], keys: Any) -> None:
             table[place(table, keys, keys[i])] = i
 
 
+@outlined
 def place(table: list[int], keys: Any, key: Any) -> int:
     """Where in the table a key is, or would go."""
     mask = len(table) - 1
@@ -70,6 +74,7 @@ def find(entries: Any, key: Any) -> int:
     return -1
 
 
+@outlined
 def insert(entries: Any, key: Any, value: Any) -> None:
     """Add an entry whose key is new."""
     keys, table = entries._keys, entries._table
@@ -97,10 +102,11 @@ def remove(entries: Any, key: Any) -> Any:
         keys.pop()
         return entries._values.pop()
     table[slot] = DELETED
-    entries._gone += 1
+    entries._gone = (entries._gone or 0) + 1
     return entries._values[position]
 
 
+@seldom
 def tidy(entries: Any) -> None:
     """Drop the deleted entries from the lists."""
     keys, values, count = entries._keys, entries._values, 0
@@ -113,7 +119,7 @@ def tidy(entries: Any) -> None:
             keys[count], values[count] = keys[position], values[position]
             count += 1
     keys._size = values._size = count
-    entries._gone = 0
+    entries._gone = None
     fill(entries._table, keys)
 
 
@@ -130,7 +136,7 @@ def new_entries(cls: type) -> Any:
     made._keys = []
     made._values = []
     made._table = []
-    made._gone = 0
+    made._gone = None
     return made
 
 
@@ -238,10 +244,10 @@ class Keyed:
     _keys: Any
     _values: Any
     _table: list[int]
-    _gone: int
+    _gone: int | None
 
     def __len__(self) -> int:
-        return len(self._keys) - self._gone
+        return len(self._keys) - (self._gone or 0)
 
     def __contains__(self, key: Any) -> bool:
         return find(self, key) >= 0
@@ -250,7 +256,7 @@ class Keyed:
         self._keys.clear()
         self._values.clear()
         self._table.clear()
-        self._gone = 0
+        self._gone = None
 
 
 @implements(dict)

@@ -92,10 +92,6 @@ def offer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, or give `NotImplemented` if the arguments do not fit its parameters."""
 
 
-def folded(function: Callable[..., Any], argument: Any) -> Any:
-    """Call a pure function while compiling; None if its argument is not known by then."""
-
-
 def resume(generator: Any) -> Any:
     """Run a generator to its next `yield`, and say whether there was one."""
 

@@ -18,6 +18,7 @@ from lazymc.compiler.library.intrinsics import (
 )
 from lazymc.compiler.library.iteration import bounds, position
 from lazymc.compiler.library.registry import implements, per_site, replaces
+from lazymc.compiler.primitives import outlined, seldom
 
 SHORT = 12  # runs this short are sorted by insertion
 
@@ -32,23 +33,29 @@ def new_list(cls: type, size: int) -> Any:
     return made
 
 
+@seldom
+def grow(items: Any, capacity: int) -> None:
+    """Move the items to a buffer with room for at least so many."""
+    capacity = max(capacity, 2 * items._capacity)
+    old = items._items
+    fresh = grown_buffer(old, capacity, items)
+    for i in range(items._size):
+        fresh[i] = old[i]
+    items._items = fresh
+    items._capacity = capacity
+
+
 def reserve(items: Any, capacity: int) -> None:
     """Make room for at least so many items."""
     if capacity > items._capacity:
-        capacity = max(capacity, 2 * items._capacity)
-        old = items._items
-        fresh = grown_buffer(old, capacity, items)
-        for i in range(items._size):
-            fresh[i] = old[i]
-        items._items = fresh
-        items._capacity = capacity
+        grow(items, capacity)
 
 
 def append(items: Any, item: Any) -> None:
     size = items._size
     after = machine("add nsw", int, size, 1)
     if size == items._capacity:
-        reserve(items, after)
+        grow(items, after)
     items._items[size] = item
     items._size = after
 
@@ -266,6 +273,7 @@ def first_of(pair: Any) -> Any:
     return pair[0]
 
 
+@outlined
 def merge_sort(items: Any, size: int, key: Any) -> None:
     """Sort a buffer, or the elements of an array, keeping the order of equal items."""
     for i in range(1, size):

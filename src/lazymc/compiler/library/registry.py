@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
+from lazymc.compiler.primitives import ATTRIBUTES
+
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
 
@@ -15,7 +17,6 @@ IMPLEMENTATIONS: dict[tuple[type, bool], type] = {}
 ORIGINALS: dict[FunctionType, Any] = {}  # the builtin method behind each of the library's
 CLASS_METHODS: dict[tuple[int, str], FunctionType] = {}  # by the identity of the class
 PER_SITE: set[CodeType] = set()
-INLINED: set[CodeType] = set()
 
 
 def replaces(*originals: object) -> Callable[[F], F]:
@@ -69,5 +70,5 @@ def per_site(function: F) -> F:
 
 def inlined(function: F) -> F:
     """Put a function in line wherever it is called, however long, so that loops vectorise."""
-    INLINED.add(function.__code__)
+    ATTRIBUTES[function.__code__] = "alwaysinline"
     return function

@@ -178,7 +178,7 @@ def fill(made: Any, fields: dict[str, Any]) -> None:
                 object.__setattr__(made, "cell_contents" if type(made) is CellType else name, value)
 
 
-def fill_keyed(made: Any, _keys: Any, _values: Any, _table: Any, _gone: int, **others: Any) -> None:
+def fill_keyed(made: Any, _keys: Any, _values: Any, _table: Any, _gone: Any, **others: Any) -> None:
     if isinstance(made, frozenset):
         return
     entries = list(zip(_keys, _values))

@@ -226,5 +226,5 @@ def parts_of(value: Any, cls: type) -> dict[str, Any]:
         return attributes(value)
     keys = list(value)
     values = list(value.values()) if cls in DICTS else [None] * len(keys)
-    parts = {"_keys": keys, "_values": values, "_table": table_of(keys), "_gone": 0}
+    parts = {"_keys": keys, "_values": values, "_table": table_of(keys), "_gone": None}
     return parts | ({"default_factory": value.default_factory} if cls is defaultdict else {})

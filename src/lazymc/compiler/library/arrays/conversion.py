@@ -8,7 +8,6 @@ import numpy as np
 from lazymc.compiler.library.arrays.layout import blank, copied, item_at, same_shape, transfer
 from lazymc.compiler.library.intrinsics import (
     dtype_of,
-    folded,
     index,
     is_fixed,
     ndim_of,
@@ -16,6 +15,7 @@ from lazymc.compiler.library.intrinsics import (
     require,
 )
 from lazymc.compiler.library.registry import F, per_site, replaces
+from lazymc.compiler.primitives import folded
 
 CLASSES: dict[Any, type] = {np.dtype(cls): cls for cls in (bool, int, float)}
 

@@ -17,6 +17,7 @@ from lazymc.compiler.library.arrays.layout import (
     stretched,
 )
 from lazymc.compiler.library.intrinsics import dtype_of, example, ndim_of
+from lazymc.compiler.primitives import outlined
 
 
 def spread(a: Any, shape: Any) -> Any:
@@ -34,6 +35,8 @@ def apply_at(function: Any, sources: Any, i: int) -> Any:
     return function(*args)
 
 
+@outlined
+@outlined
 def tabulate(items: Any, size: int, function: Any, sources: Any) -> None:
     for i in range(size):
         items[i] = apply_at(function, sources, i)

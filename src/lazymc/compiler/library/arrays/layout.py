@@ -16,6 +16,7 @@ from lazymc.compiler.library.intrinsics import (
     offset,
     require,
 )
+from lazymc.compiler.primitives import outlined
 
 
 def times(x: int, y: int) -> Any:
@@ -93,6 +94,8 @@ def item_at(a: Any, i: int) -> Any:
     return new_array(items, a.shape[1:], None if a._strides is None else a._strides[1:])
 
 
+@outlined
+@outlined
 def transfer(target: Any, source: Any) -> None:
     """Copy the elements of an array to one of the same shape that it does not overlap."""
     shape = target.shape

@@ -17,9 +17,9 @@ from lazymc.compiler.library.arrays import (
 )
 from lazymc.compiler.library.arrays.assignment import assign, update
 from lazymc.compiler.library.arrays.layout import copied, item_at, raveled, size_of
-from lazymc.compiler.library.intrinsics import dtype_of, folded, ndim_of, require
+from lazymc.compiler.library.intrinsics import dtype_of, ndim_of, require
 from lazymc.compiler.library.registry import implements
-from lazymc.compiler.primitives import transient
+from lazymc.compiler.primitives import folded, transient
 
 
 def unary(ufunc: Any) -> Any:

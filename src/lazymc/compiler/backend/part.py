@@ -1,0 +1,81 @@
+"""One LLVM module: the main part of a program, or a function that is compiled on its own."""
+
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from lazymc.compiler.backend.function import Emitter
+from lazymc.compiler.ir import Function
+
+if TYPE_CHECKING:
+    from lazymc.compiler.backend.module import Module
+
+SEPARATOR = "\n; next part\n"
+CALL = re.compile(r"call fastcc [^@]*(@[\w.]+)")
+
+
+class Part:
+    """Collects the functions that one function leads to, and all that they declare."""
+
+    def __init__(self, module: "Module") -> None:
+        self.module = module
+        self.tags: dict[str, str] = {}
+        self.externals: dict[str, str] = {}
+        self.definitions: dict[str, str] = {}  # the name of each distinct body
+        self.symbols: dict[Function, tuple[str, bool]] = {}
+        self.unfinished: set[Function] = set()
+        self.recursive: set[Function] = set()
+
+    def text(self, entry: str, exported: str = "") -> str:
+        """The whole, with an entry point or else the name of the function to export.
+
+        A function with one caller is inlined first of all. LLVM would otherwise simplify it again
+        at each level that it passes through, which takes twice as long.
+        """
+        calls = Counter(CALL.findall("\n".join([entry, *self.definitions])))
+        bodies = []
+        for body, name in self.definitions.items():
+            if name == exported:
+                body = body.replace("define internal", "define", 1)
+            elif calls[name] == 1:
+                body = body.replace(" nounwind  {", " nounwind alwaysinline {", 1)
+            bodies.append(body.replace("@SELF", name))
+        return "\n".join([*self.externals.values(), *bodies, entry, self.metadata()])
+
+    def tag(self, region: str) -> str:
+        """The metadata that tells LLVM that a region of memory overlaps no other."""
+        return self.tags.setdefault(region, f"!{2 * len(self.tags) + 3}")
+
+    def metadata(self) -> str:
+        lines = ['!0 = !{!"branch_weights", i32 2000, i32 1}', '!1 = !{!"memory"}']
+        for tag in self.tags.values():
+            kind = f"!{int(tag[1:]) - 1}"
+            lines += [f'{kind} = !{{!"{tag}", !1, i64 0}}', f"{tag} = !{{{kind}, {kind}, i64 0}}"]
+        return "\n".join(lines)
+
+    def external(self, name: str, result: str, operands: list[str]) -> str:
+        """Declare an intrinsic, or a C function. One that takes no pointers is pure."""
+        params = ", ".join(operand.split()[0] for operand in operands)
+        plain = name.startswith("llvm.") or "ptr" in params
+        pure = "" if plain else " nounwind willreturn memory(none)"
+        self.externals[name] = f"declare {result} @{name}({params}){pure}"
+        return f"@{name}"
+
+    def symbol(self, function: Function) -> tuple[str, bool]:
+        """The name of a function, written if need be, and whether it can fail."""
+        if function in self.unfinished:
+            self.recursive.add(function)
+        elif "noinline" in function.attributes and (found := self.module.outline(function)):
+            name, self.externals[name], can_fail = found
+            return name, can_fail
+        elif function not in self.symbols:
+            name = f"@{re.sub('[^A-Za-z0-9_]', '', function.name)}.{len(self.symbols)}"
+            self.symbols[function] = (name, True)
+            self.unfinished.add(function)
+            emitter = Emitter(self, function)
+            body = emitter.text()
+            self.unfinished.remove(function)
+            if function in self.recursive:  # others already call it by this name
+                body = body.replace("@SELF", name)
+            self.symbols[function] = (self.definitions.setdefault(body, name), emitter.can_fail)
+        return self.symbols[function]
