@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from scipy.special.cython_special import betainc, betaincc, betaln
 
+from lazymc.compiler.primitives import outlined
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.gamma import STIRLING_FROM, log_poisson, lower_fraction
 from lazymc.distributions.inversion import solve
@@ -42,6 +43,7 @@ def log_odds_density(a: float, b: float, log_x: float, log_y: float) -> float:
     return log_binomial(a, b, log_x, log_y) + math.log(a) + math.log(b) - math.log(a + b)
 
 
+@outlined
 def beta_to_normal(a: float, b: float, x: float) -> float:
     """The coordinate of a value of Beta(a, b)."""
     if not 0 < x < 1:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from scipy.special.cython_special import gammainc, gammaincc, gammainccinv, gammaincinv
 
+from lazymc.compiler.primitives import outlined
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import Positive
@@ -48,6 +49,7 @@ def log_gamma_density(shape: float, x: float, log_x: float) -> float:
     return log_poisson(shape, x, log_x) + math.log(shape)
 
 
+@outlined
 def gamma_to_normal(shape: float, x: float, log_x: float) -> float:
     """The coordinate of a standard gamma value, given with its finite logarithm."""
     if x == math.inf:
@@ -69,6 +71,7 @@ def gamma_to_normal(shape: float, x: float, log_x: float) -> float:
     return -normal_quantile(above)
 
 
+@outlined
 def log_gamma_from_normal(shape: float, z: float) -> float:
     """The logarithm of the standard gamma value at a coordinate."""
     if shape >= TEMME_FROM and abs(z) < 40:

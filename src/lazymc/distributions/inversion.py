@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+from lazymc.compiler.primitives import outlined
 from lazymc.distributions.tails import HUGE, LOG_SQRT_2PI, clamp, exp_or_inf, normal_cdf
 
 LARGEST_COUNT = 2**62  # leaves room for arithmetic in 64 bits
 
 
+@outlined
 def solve(dist: Any, z: float, guess: float) -> float:
     """The number whose `to_normal` is `z`, by Newton's method inside a shrinking bracket."""
     low, high = -HUGE, HUGE
@@ -32,6 +34,7 @@ def solve(dist: Any, z: float, guess: float) -> float:
     return x
 
 
+@outlined
 def search_count(dist: Any, z: float, guess: float, top: int) -> int:
     """The least count up to `top` whose `to_normal` reaches `z`, searching out from a guess."""
     high = min(int(min(guess, float(LARGEST_COUNT))), top) if guess > 0 else 0

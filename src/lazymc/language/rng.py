@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from lazymc.compiler.hashing import MASK, mix, scramble
+from lazymc.compiler.primitives import seldom
 
 GAMMA = 0x1E3779B97F4A7C15  # odd, so the counter visits every value
 LAYERS = 256
@@ -36,6 +37,7 @@ def normal_from(bits: int) -> float:
     return x if abs(x) < WIDTHS[layer + 1] else normal_at_edge(bits, layer, x)
 
 
+@seldom
 def normal_at_edge(bits: int, layer: int, x: float) -> float:
     """The one draw in a hundred that falls where its layer may stick out of the curve."""
     more = Rng(bits)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special.cython_special import log_ndtr, ndtri_exp
 
 from lazymc.compiler.hashing import MASK, mix, scramble
-from lazymc.compiler.primitives import Signal
+from lazymc.compiler.primitives import Signal, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
@@ -131,6 +131,7 @@ class Run:
         new.names.append(self.name)
         self.work += 1
 
+    @outlined
     def find(self, address: int) -> int:
         """The position of an address in the old trace, or -1."""
         check_length(len(self.new.addresses))
@@ -232,6 +233,7 @@ def as_shape(size: Any) -> Any:
     return shape
 
 
+@outlined
 def normal_between(low: float, high: float, share: float) -> float:
     """The point that has `share` of the normal mass between two bounds below it."""
     if low + high > 0:  # tail probabilities are precise on the left only

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 from lazymc.compiler.ir import CompileError
-from lazymc.compiler.layout import Context
+from lazymc.compiler.layout import POSITION_SHIFT, Context
 from lazymc.compiler.library.intrinsics import progress
 from lazymc.compiler.primitives import transient
 from lazymc.compiler.runtime.callbacks import Callbacks
@@ -52,6 +52,7 @@ class Stepper(Generic[State]):
         self.memory = Memory()
         self.callbacks = Callbacks(self.memory)
         self.taken = self.abandoned = 0
+        self.position: tuple[str, int] | None = None  # the user's line where a step last failed
 
     def run(self, state: State, steps: int) -> bool:
         """Take some steps, and say whether one of them returned True."""
@@ -77,12 +78,13 @@ class Stepper(Generic[State]):
         """What is known of why steps are abandoned."""
         site = self.callbacks.failed_at
         if site is None:
-            return (
+            reason = (
                 "most steps met something that compiled code leaves to CPython, such as a caught "
                 "exception, an integer beyond 64 bits or a change to a global"
             )
+            return quote(*self.position, reason) if self.position else reason
         what = f"`{site.name}`" if site.name else "a call"
-        return quote(*site.position, f"{what} raises, samples or changes its arguments in most steps")
+        return quote(*site.position, f"{what} mostly raises, samples or changes its arguments")
 
     @property
     def outdated(self) -> bool:
@@ -108,6 +110,9 @@ class Stepper(Generic[State]):
             raise callbacks.interrupt
         done: int = memory.context[Context.PROGRESS]
         if failed:
+            number, data = divmod(memory.context[Context.STATUS], 1 << POSITION_SHIFT)
+            culprit = callbacks.units.get(data)
+            self.position = list(culprit.unit.module.positions)[number] if culprit else None
             return done, None
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
         unit.readers.of(unit.program.state)((address,), reading)
