@@ -42,6 +42,7 @@ from lazymc.distributions import (
 )
 from lazymc.errors import ConvergenceWarning, ModelError
 from lazymc.inference.compare import Comparison, compare
+from lazymc.inference.evidence import Evidence, evidence
 from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
@@ -49,6 +50,7 @@ from lazymc.inference.posterior import Posterior
 from lazymc.inference.steps import chain
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
+from lazymc.kernels.proposal import Choices, Proposal
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
@@ -59,6 +61,7 @@ from lazymc.language.delayed import lazy, mem, stream, unfold
 from lazymc.language.weights import condition, factor, observe
 from lazymc.processes.buffet import ibp
 from lazymc.processes.gaussian import gaussian_process, wiener
+from lazymc.processes.mondrian import mondrian
 from lazymc.processes.poisson import poisson_process
 from lazymc.processes.restaurant import crp, dirichlet_process
 from lazymc.processes.splicing import splice
@@ -70,12 +73,14 @@ __all__ = [
     "Categorical",
     "Cauchy",
     "Comparison",
+    "Choices",
     "ConvergenceWarning",
     "Count",
     "Cycle",
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",
+    "Evidence",
     "Exponential",
     "Extended",
     "Flat",
@@ -101,6 +106,7 @@ __all__ = [
     "Positive",
     "Posterior",
     "Probability",
+    "Proposal",
     "RandomWalk",
     "Real",
     "Resample",
@@ -118,6 +124,7 @@ __all__ = [
     "condition",
     "crp",
     "dirichlet_process",
+    "evidence",
     "explain",
     "factor",
     "gaussian_process",
@@ -126,6 +133,7 @@ __all__ = [
     "infer",
     "lazy",
     "mem",
+    "mondrian",
     "observe",
     "plots",
     "poisson_process",

@@ -4,10 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from lazymc.compiler.primitives import compiled
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import here
-from lazymc.language.ownership import force, key_hash, owned
-from lazymc.language.run import check_length
+from lazymc.language.keys import binder, call_key
+from lazymc.language.ownership import force, owned
+from lazymc.language.run import RUN, check_length
 
 THREADED = True
 T = TypeVar("T")
@@ -29,29 +33,56 @@ def numbered(function: Callable[[int], T]) -> Callable[[int], T]:
 
     def memoised(number: int) -> T:
         if number not in values:
-            values[number] = force(owner, number, function, (number,))
+            values[number] = force(owner, number, function, number)
         return values[number]
 
     return memoised
 
 
 def mem(function: Callable[..., T]) -> Callable[..., T]:
-    """Memoise a random function: equal arguments give the same value throughout a run."""
-    owner = owned(here())
+    """Memoise a random function: equal arguments give the same value throughout a run.
+
+    Arguments are compared as the keys of a dict are, whether given by position, name or default.
+    """
+    check_function("mem", function)
+    owner, bind = owned(here()), binder(function)
     values: dict[int, T] = {}
 
-    def memoised(*args: Any) -> T:
-        key = key_hash(args)
+    def memoised(*args: Any, **named: Any) -> T:
+        key = call_key(bind, args, named)
         if key not in values:
-            values[key] = force(owner, key, function, args)
+            values[key] = force(owner, key, function, *args, **named)
         return values[key]
 
     return memoised
 
 
+def lasting(draw: Callable[[], T]) -> Callable[[], T]:
+    """A random function that can still be called once its run is over, for new draws."""
+    later = numbered(lambda call: draw())
+    calls = [0]
+
+    def draw_again() -> T:
+        if compiled() or RUN.get() is not None:
+            return draw()
+        calls[0] += 1
+        return later(calls[0])
+
+    return draw_again
+
+
 def lazy(function: Callable[[], T]) -> Callable[[], T]:
     """Delay a random value. Call the result to force it; every call gives the same value."""
-    return mem(function)
+    check_function("lazy", function)
+    owner = owned(here())
+    value: list[T] = []
+
+    def forced() -> T:
+        if not value:
+            value.append(force(owner, 0, function))
+        return value[0]
+
+    return forced
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +92,17 @@ class Stream(Generic[T]):
     item: Callable[[int], T]
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            start = 0 if index.start is None else index.start
-            step = 1 if index.step is None else index.step
-            if start < 0 or step < 1 or (index.stop is not None and index.stop < 0):
-                fail("a stream has no end to count back from")
-            if index.stop is None:
-                return Stream(lambda i: self.item(start + i * step))
-            return [self.item(i) for i in range(start, index.stop, step)]
-        if index < 0:
-            fail("a stream has no end to count back from")
-        return self.item(index)
+        if not isinstance(index, slice):
+            return self.item(position(index))
+        start = 0 if index.start is None else position(index.start)
+        step = 1 if index.step is None else position(index.step)
+        if step == 0:
+            fail("the step of a slice cannot be 0")
+        if index.stop is None:
+            return Stream(lambda i: self.item(start + i * step))
+        stop = position(index.stop)
+        check_length((stop - start) // step)
+        return [self.item(i) for i in range(start, stop, step)]
 
     def __iter__(self) -> Iterator[T]:
         index = 0
@@ -84,6 +115,15 @@ class Stream(Generic[T]):
         return "<infinite stream>"
 
 
+def position(index: Any) -> int:
+    """An index of a stream, checked."""
+    if not isinstance(index, (int, np.integer, np.bool_)):
+        fail(f"a stream is indexed by whole numbers, not by {brief(index)}")
+    if index < 0:
+        fail("a stream has no end to count back from")
+    return int(index)
+
+
 def stream(function: Callable[[], T]) -> Stream[T]:
     """The infinite sequence `function(), function(), ...`, of independent draws."""
     check_function("stream", function)
@@ -92,13 +132,14 @@ def stream(function: Callable[[], T]) -> Stream[T]:
 
 def unfold(function: Callable[[T], T], start: T) -> Stream[T]:
     """The infinite sequence `start, function(start), function(function(start)), ...`."""
+    check_function("unfold", function)
     owner = owned(here())
     items = [start]
 
     def item(index: int) -> T:
+        check_length(index)
         while len(items) <= index:
-            check_length(len(items))
-            items.append(force(owner, len(items), function, (items[-1],)))
+            items.append(force(owner, len(items), function, items[-1]))
         return items[index]
 
     return Stream(item)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.compiler.hashing import mix, stable_hash
-from lazymc.errors import brief, fail
+from lazymc.compiler.hashing import mix
 from lazymc.language.addresses import at
 from lazymc.language.run import RUN, Run, current_run
 
@@ -17,7 +16,7 @@ class Owner:
     address: int
 
 
-def force(owner: Owner, part: int, function: Any, args: Any) -> Any:
+def force(owner: Owner, part: int, function: Any, /, *args: Any, **named: Any) -> Any:
     """Call a function at the address of one part of the delayed value."""
     run: Run = owner.run
     address = mix(owner.address, part)
@@ -26,7 +25,7 @@ def force(owner: Owner, part: int, function: Any, args: Any) -> Any:
     run.cursor = address
     run.delayed += 1
     try:
-        return at(function, address)(*args)
+        return at(function, address)(*args, **named)
     except Exception:
         owner.address = mix(owner.address, -2)  # a second try must not meet an address twice
         raise
@@ -39,14 +38,3 @@ def force(owner: Owner, part: int, function: Any, args: Any) -> Any:
 def owned(address: int) -> Owner:
     """The owner of a delayed value that is being made now."""
     return Owner(current_run(), address)
-
-
-def key_hash(key: Any) -> int:
-    """The part of an address that the arguments of a memoised function make."""
-    try:
-        return stable_hash(key)
-    except TypeError as error:
-        fail(
-            f"cannot memoise on the arguments {brief(key)}: {error}",
-            "use numbers, strings, tuples, frozensets or frozen dataclasses.",
-        )

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from lazymc.distributions import Bernoulli, Exponential, Gamma, Poisson
 from lazymc.errors import fail
 from lazymc.language.addresses import sample
-from lazymc.language.delayed import lazy
+from lazymc.language.delayed import lasting, lazy
 from lazymc.processes.arguments import finite
 from lazymc.processes.restaurant import crp
 
@@ -46,7 +46,7 @@ def ibp(alpha: float) -> Callable[[], list[int]]:
         plate.sort()
         return plate
 
-    return next_plate
+    return lasting(next_plate)
 
 
 def popular_dishes(alpha: float) -> list[float]:

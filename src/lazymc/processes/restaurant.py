@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lazymc.distributions import Beta, Categorical, Exponential
+from lazymc.distributions import Beta, Categorical, Exponential, Uniform
 from lazymc.errors import fail
 from lazymc.language.addresses import sample
-from lazymc.language.delayed import numbered
+from lazymc.language.delayed import lasting, numbered
 from lazymc.processes.arguments import finite, sampler
 
 THREADED = True
@@ -25,7 +25,7 @@ def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:
     if not 0 <= finite("`discount`", discount) < 1:
         fail(f"`discount` must be at least 0 and below 1, not {discount}")
     if not finite("`alpha`", alpha) > -discount:
-        fail(f"`alpha` must be above {0 - discount}, not {alpha}")
+        fail(f"`alpha` must be above {0 - discount:g}, not {alpha}")
 
     blocks = numbered(lambda block: break_sticks(alpha + block * BLOCK * discount, discount))
     overflow = seating(alpha + MOST_BLOCKS * BLOCK * discount, discount)
@@ -37,7 +37,7 @@ def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:
                 return block * BLOCK + table
         return MOST_BLOCKS * BLOCK + overflow()
 
-    return next_table
+    return lasting(next_table)
 
 
 def break_sticks(alpha: float, discount: float) -> Categorical:
@@ -66,13 +66,15 @@ def seating(alpha: float, discount: float) -> Callable[[], int]:
     weights: list[float] = []
 
     def next_table() -> int:
-        options = [alpha + len(weights) * discount, *weights]  # a new table is always option 0
-        seat: int = sample(Categorical(options)) if weights else 0
-        if seat == 0:
-            weights.append(1.0 - discount)
-            return len(weights) - 1
-        weights[seat - 1] += 1
-        return seat - 1
+        seat = sample(Uniform(0, 1))
+        remaining = seat * (sum(weights) + alpha + len(weights) * discount)
+        for table in range(len(weights)):
+            remaining -= weights[table]
+            if remaining < 0:
+                weights[table] += 1
+                return table
+        weights.append(1.0 - discount)
+        return len(weights) - 1
 
     return next_table
 
