@@ -40,6 +40,7 @@ from lazymc.distributions import (
     VonMises,
     Weibull,
 )
+from lazymc.enumeration import exact
 from lazymc.errors import ConvergenceWarning, ModelError
 from lazymc.inference.compare import Comparison, compare
 from lazymc.inference.evidence import Evidence, evidence
@@ -125,6 +126,7 @@ __all__ = [
     "crp",
     "dirichlet_process",
     "evidence",
+    "exact",
     "explain",
     "factor",
     "gaussian_process",

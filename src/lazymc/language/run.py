@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy.special.cython_special import log_ndtr, ndtri_exp
+from scipy.special.cython_special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from lazymc.compiler.hashing import MASK, mix, scramble
 from lazymc.compiler.primitives import Signal, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
-from lazymc.language.rng import normal_at, unit
+from lazymc.language.rng import crank, normal_at, unit
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
 MOST_CHOICES = 2_000_000
@@ -37,10 +37,13 @@ class Run:
     held: list[float] = field(default_factory=list)
     by_value: list[bool] = field(default_factory=list)
     key: int = 0  # decides the coordinates of new addresses
+    focus: int = -1  # the position of a choice for which `held` has noise: see `moved`
+    reach: float = 1.0
     locating: bool = False  # whether to find the coordinates of held values
     recording: bool = False  # whether to describe the returned value in the trace
     weighing: bool = True  # whether anything but a condition can reject the run
     log_prior_ratio: float = 0.0  # of the held values, under their new and old distributions
+    errors: dict[str, int] = field(default_factory=dict)  # the runs that each has rejected
     work: int = 0  # choices and weights so far, over all runs: the clock of anything adaptive
 
     site: int = 0  # the address of the `sample` in progress
@@ -49,6 +52,8 @@ class Run:
     delayed: int = 0  # the number of delayed values being forced
     expected: int = 0  # the position in `old` where the next choice most likely is
     positions: dict[int, int] = field(default_factory=dict)  # of `old`'s addresses, once needed
+    answers: list[float] = field(default_factory=list)  # the cache of `exact`, end to end
+    answer_starts: dict[int, int] = field(default_factory=dict)  # by the hash of the query
 
     def start(self) -> None:
         """Get ready for another run."""
@@ -106,6 +111,8 @@ class Run:
                 z = normal_at(self.key, address)
             else:
                 z = old.coordinates[i] if self.by_value[i] else self.held[i]
+                if i == self.focus:
+                    z = self.moved(address, dist, z)
                 if not -FARTHEST < z < FARTHEST and not abs(old.coordinates[i]) >= FARTHEST:
                     self.reject()  # only a value can get that far out, in a family that allows it
             value = dist.from_normal(z)
@@ -151,6 +158,20 @@ class Run:
             return z if abs(z) < math.inf else math.copysign(END, z)
         share = unit(scramble(mix(self.key, address)))
         return normal_between(dist.to_normal(value - 1), dist.to_normal(value), share)
+
+    def moved(self, address: int, dist: Distribution, noise: float) -> float:
+        """A new coordinate for the choice in focus, whose distribution only the run knows.
+
+        A continuous one takes a step of size `reach`, by normal noise. A discrete one is drawn from
+        outside its old cell, by uniform noise.
+        """
+        value = dist.from_number(self.old.values[self.focus])
+        if dist.discrete:
+            below, above = ndtr(dist.to_normal(value - 1)), ndtr(-dist.to_normal(value))
+            mass = noise * (below + above)
+            return float(ndtri(mass) if mass < below else -ndtri(mass - below))
+        z = self.old.coordinates[self.focus]
+        return crank(z if z == z else self.coordinate(address, dist, value), self.reach, noise)
 
     def cancel(self, log_density: float) -> None:
         """Make the choice in progress improper."""
