@@ -48,9 +48,11 @@ from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
 from lazymc.inference.posterior import Posterior
+from lazymc.inference.saving import load
 from lazymc.inference.steps import chain
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
+from lazymc.kernels.default import default_kernel as Default
 from lazymc.kernels.proposal import Choices, Proposal
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample
@@ -73,11 +75,12 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Cauchy",
-    "Comparison",
     "Choices",
+    "Comparison",
     "ConvergenceWarning",
     "Count",
     "Cycle",
+    "Default",
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",
@@ -134,6 +137,7 @@ __all__ = [
     "importance",
     "infer",
     "lazy",
+    "load",
     "mem",
     "mondrian",
     "observe",

@@ -14,43 +14,91 @@ from lazymc.errors import ModelError, brief, describe_here, fail
 from lazymc.inference.engine import Engine
 from lazymc.inference.replay import Replay
 from lazymc.kernels.walker import Walker
+from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run, as_shape, kind_of
 
 PRIOR_TRIES = 100  # before the search starts to climb
-MOST_TRIES, MOST_SECONDS = 3_000_000, 8.0
+LEAST_PATIENCE = 300  # tries without progress, before it starts again
+MOST_TRIES, MOST_SECONDS = 3_000_000, 8.0  # without getting further than ever
 INIT_TRIES, INIT_SECONDS = 20_000, 3.0
-WIDEST = 6.0
+NEAR_TRIES, NEAR, FAR = 500, 6.0, 30.0  # coordinates stay near at first, where models are tested
+MOST_FAULTS = 500
+AFRESH, SHIFTED, ORDERED, ONE, NUDGED, LATEST, LATEST_WIDELY = range(7)
+WAYS = 7
 
 
 @dataclass
 class Search:
+    """The search for a run of positive weight, which meets the conditions one by one."""
+
     walker: Walker
     tries: int = 0
+    begun: int = 0  # the try on which the present climb began
+    risen: int = 0  # the last on which it got further
+    way: int = LATEST  # the way in which it did
+    faults: int = 0  # exceptions that the model raised far out in the tails
+
+    def restart(self) -> None:
+        self.tries = self.begun = self.risen = self.faults = 0
 
 
 def try_start(search: Search) -> bool:
-    """Try one run. Keep it if it gets as far as any has, so conditions are met one by one."""
+    """Try one run, and keep it if it gets as far as the last one kept."""
     walker, rng = search.walker, search.walker.rng
     search.tries += 1
+    # A climb may have gone up a blind alley. Each is given longer than all those before it.
+    stalled = search.tries - search.risen > LEAST_PATIENCE + search.begun
+    afresh = search.tries <= PRIOR_TRIES or stalled
+    way = AFRESH if afresh else search.way if rng.uniform() < 0.4 else rng.below(WAYS)
     held = walker.hold_coordinates()
-    count, way = len(held), rng.uniform()
-    # Now and then the climb starts again, in case it has gone up a blind alley.
-    restart = search.tries <= PRIOR_TRIES or search.tries & (search.tries - 1) == 0
-    if restart or way < 0.15 or count == 0:
+    if way == AFRESH or len(held) == 0:
         walker.hold_nothing()
-    elif way < 0.35:  # conditions on sums and extremes are met far out, on one side
-        centre, spread = 2 * rng.normal(), 2 * rng.uniform()
-        for i in range(count):
-            held[i] = min(max(centre + spread * rng.normal(), -WIDEST), WIDEST)
-    elif way < 0.5:
-        held[rng.below(count)] = min(max(2 * rng.normal(), -WIDEST), WIDEST)
-    else:  # the latest choices are the likeliest to have failed the latest condition
-        for i in range(count - int(math.pow(count + 1, rng.uniform() ** 2)), count):
-            held[i] = rng.normal()
-    found = walker.evaluate()
-    if found or restart or walker.proposed.passed >= walker.current.passed:
+    else:
+        vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
+    try:
+        found = walker.evaluate()
+    except Exception:
+        # Rounding breaks sound models where no prior draw would ever go.
+        search.faults += 1
+        if search.faults > MOST_FAULTS or max(map(abs, held), default=0) <= NEAR:
+            raise
+        return False
+    gain = walker.proposed.passed - walker.current.passed
+    if afresh:
+        search.begun = search.risen = search.tries
+    elif gain > 0:
+        search.risen, search.way = search.tries, way
+    if found or afresh or gain >= 0:
         walker.accept()
     return found
+
+
+def vary(held: list[float], way: int, reach: float, rng: Rng) -> None:
+    """Change some coordinates, in one of the ways that suit common conditions."""
+    count = len(held)
+    width = math.pow(reach / 2, rng.uniform())
+    some = int(math.pow(count + 1, rng.uniform() ** 2))
+    if way == SHIFTED:  # conditions on sums and extremes are met far out, on one side
+        centre, spread = width * rng.normal(), width * rng.uniform() ** 2
+        for i in range(count):
+            held[i] = centre + spread * rng.normal()
+    elif way == ORDERED:
+        z = math.copysign(1 + rng.uniform(), rng.normal())
+        stride = -2 * z / count
+        for i in range(count):
+            held[i] = z + stride * (i + rng.uniform())
+    elif way == ONE:
+        held[rng.below(count)] = width * rng.normal()
+    elif way == NUDGED:  # observations of bounded support leave an ever smaller window
+        size = math.pow(1e-5, rng.uniform())
+        for _ in range(some):
+            held[rng.below(count)] += size * rng.normal()
+    else:  # the latest choices are the likeliest to have failed the latest condition
+        for i in range(count - some, count):
+            held[i] = rng.normal() * (width if way == LATEST_WIDELY else 1.0)
+    for i in range(count):
+        if abs(held[i]) > reach:
+            held[i] = math.copysign(reach * rng.uniform(), held[i])
 
 
 def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -> None:
@@ -60,12 +108,16 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
         return
     search = Search(walker)
     engine.prepare(try_start, search)
-    deadline = time.monotonic() + MOST_SECONDS
+    began = time.monotonic()
+    furthest, choices, tries, deadline = -1, list[float](), 0, math.inf
     while not engine.batch(try_start, search, MOST_TRIES):
         engine.review()
-        late = search.tries > PRIOR_TRIES and time.monotonic() > deadline
-        if late or search.tries > MOST_TRIES:
-            blocked = Blocked(walker.current.values)
+        now = time.monotonic()
+        if walker.current.passed > furthest:
+            furthest, choices = walker.current.passed, list(walker.current.values)
+            tries, deadline = search.tries, min(now, began + 2 * MOST_SECONDS) + MOST_SECONDS
+        if (search.tries > PRIOR_TRIES and now > deadline) or search.tries > tries + MOST_TRIES:
+            blocked = Blocked(choices)
             blocked.play_part(engine.model)
             raise ModelError(
                 blocked.report(

@@ -95,7 +95,10 @@ class Tempered(Kernel):
                 self.swaps += 1
                 hot.trace, cold.trace = cold.trace, hot.trace
                 hot.from_prior, cold.from_prior = cold.from_prior, hot.from_prior
-                if hot.trace.values != cold.trace.values or hot.trace.logw != cold.trace.logw:
+                if (
+                    hot.trace.values != cold.trace.values
+                    or hot.trace.addresses != cold.trace.addresses
+                ):
                     hot.changes += 1
                     cold.changes += 1
         self.arrivals += int(rungs[-1].from_prior)

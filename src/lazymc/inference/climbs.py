@@ -1,0 +1,139 @@
+"""Short climbs from the prior: a cheap, broad search for the places where the posterior lies."""
+
+import math
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lazymc.inference.engine import Engine
+from lazymc.inference.record import Record, floats, integers
+from lazymc.inference.start import Search, try_start
+from lazymc.kernels.leap import Patch, evaluate_outline, outline
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import Trace
+
+WIDEST_STEP = 2.4  # the best for a standard normal, and so in units of a coordinate's spread
+PATIENCE, LONGEST_CLIMB = 10, 200  # in sweeps
+CLIMBING_GAIN, ROAMING_GAIN = 0.65, 0.1  # by which the logarithm of a step size changes
+
+
+@dataclass
+class Climber:
+    """Sweeps over the coordinates with Metropolis steps whose sizes adapt quickly.
+
+    It keeps the state at the top of each climb, and starts another. When `roaming`, it keeps the
+    state after every sweep instead.
+    """
+
+    search: Search
+    wanted: int = 2**62  # it stops when it has kept this many
+    most_work: int = 2**62
+    roaming: bool = False
+    lost: bool = True  # whether it has yet to find a state of positive weight
+    sweeps: int = 0
+    risen: int = 0  # the last sweep in which it got clearly higher
+    height: float = -math.inf  # what it reached then
+    score: float = 0.0  # a rough log of the posterior mass of the place, times the evidence
+    log_steps: list[float] = field(default_factory=list)
+    record: Record = field(default_factory=Record)
+    scores: "array[float]" = floats()  # this and the next have an item for each state kept
+    ends: "array[int]" = integers()  # of its part of the next two
+    addresses: "array[int]" = integers()
+    coordinates: "array[float]" = floats()
+
+    def arrived(self) -> bool:
+        return self.sweeps > min(self.risen + PATIENCE, LONGEST_CLIMB)
+
+    def kept(self, index: int) -> Trace:
+        """The outline of a state that was kept."""
+        part = slice(self.ends[index - 1] if index else 0, self.ends[index])
+        return outline(self.addresses[part], self.coordinates[part])
+
+
+def climb(climber: Climber) -> bool:
+    """One try for a start, or one sweep."""
+    walker = climber.search.walker
+    if climber.lost:
+        climber.lost = not try_start(climber.search)
+    else:
+        sweep(climber, walker)
+        take_stock(climber, walker.current)
+        if climber.arrived():
+            keep(climber, walker)
+        if climber.arrived() and not climber.roaming:
+            climber.lost, climber.height = True, -math.inf
+            climber.sweeps = climber.risen = 0
+            climber.log_steps.clear()
+            climber.search.restart()
+    return len(climber.scores) >= climber.wanted or walker.run.work > climber.most_work
+
+
+def sweep(climber: Climber, walker: Walker) -> None:
+    gain, log_steps = ROAMING_GAIN if climber.arrived() else CLIMBING_GAIN, climber.log_steps
+    i = 0
+    while i < len(walker.current.addresses):
+        if i == len(log_steps):
+            log_steps.append(-1.0)
+        held = walker.hold_coordinates()
+        z = held[i]
+        held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * walker.rng.normal()
+        accepted = walker.decide(walker.propose() + 0.5 * (z * z - moved * moved))
+        log_steps[i] = min(log_steps[i] + (gain if accepted else -gain), 0.0)
+        i += 1
+    climber.sweeps += 1
+
+
+def take_stock(climber: Climber, trace: Trace) -> None:
+    """Note any rise in density. The steps measure the widths of the place, and so give its mass."""
+    height, log_volume = climber.search.walker.beta * trace.logw, 0.0
+    for i in range(len(trace.coordinates)):
+        height += 0.5 - 0.5 * trace.coordinates[i] ** 2
+        log_volume += climber.log_steps[i]
+    if height > climber.height + 1 and not climber.arrived():
+        climber.height, climber.risen, climber.score = height, climber.sweeps, height + log_volume
+    climber.score += 0.25 * (height + log_volume - climber.score)
+
+
+def keep(climber: Climber, walker: Walker) -> None:
+    climber.record.keep(walker)
+    climber.scores.append(climber.score)
+    climber.addresses.extend(walker.current.addresses)
+    climber.coordinates.extend(walker.current.coordinates)
+    climber.ends.append(len(climber.addresses))
+
+
+def run_climber(engine: Engine, climber: Climber) -> Climber:
+    while not engine.batch(climb, climber, 2**62):
+        engine.review()
+    return climber
+
+
+def place(walker: Walker, trace: Trace) -> None:
+    """Put a walker in the state that a trace or an outline has. The trace is not shared."""
+    if evaluate_outline(walker, trace):
+        walker.accept()
+
+
+def search_widely(engine: Engine, key: int, work: int) -> Climber:
+    """Climb from the prior again and again, until some counted work is spent."""
+    return run_climber(engine, Climber(Search(engine.walker(key)), most_work=work))
+
+
+def climb_from(engine: Engine, key: int, start: Trace, sweeps: int = 0, beta: float = 1) -> Climber:
+    """Climb from a state or an outline; and then, if asked, roam for some sweeps."""
+    walker = engine.walker(key)
+    walker.beta = beta
+    place(walker, start)
+    climber = Climber(Search(walker), wanted=max(sweeps, 1), roaming=sweeps > 0, lost=False)
+    return run_climber(engine, climber)
+
+
+def patch_around(engine: Engine, key: int, start: Trace, sweeps: int) -> Patch:
+    """Fit a patch to the place around a state, on the addresses that are most often read there."""
+    climber = climb_from(engine, key, start, sweeps)
+    states = [climber.kept(i) for i in range(sweeps)]
+    ((addresses, _),) = Counter(tuple(state.addresses) for state in states).most_common(1)
+    draws = [state.coordinates for state in states if tuple(state.addresses) == addresses]
+    return Patch.fit(addresses, np.array(draws))

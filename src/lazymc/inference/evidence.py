@@ -1,0 +1,119 @@
+"""`evidence`: the marginal likelihood of a model, with an error that can be relied on."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.errors import ConvergenceWarning, fail, user_frame_depth
+from lazymc.inference import options
+from lazymc.inference.checks import Disagreement
+from lazymc.inference.engine import Engine
+from lazymc.inference.modes import map_modes, with_leaps
+from lazymc.inference.progress import Progress
+from lazymc.inference.replay import Replay
+from lazymc.inference.sampler import Sampler
+from lazymc.inference.stones import Stones, cross_ladder
+from lazymc.inference.weighing import Estimate, chance_of_weight, mean_prior_weight, prior_work
+from lazymc.kernels.default import default_kernel
+from lazymc.kernels.tempered import Tempered
+
+STANDARD_ERRORS = 4.0  # in an `error`
+CHAINS = 4
+CHANCE_SHARE = 0.3  # of the error and of the time, for the prior chance of a positive weight
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The true log evidence is within `error`, which is four standard errors, of `log_evidence`."""
+
+    log_evidence: float
+    error: float  # infinite if the run was too short to tell
+    converged: bool  # whether the error is as small as was asked
+    method: str
+
+    def __str__(self) -> str:
+        verdict = "" if self.converged else ": not converged"
+        return f"log evidence {self.log_evidence:.3f} +- {self.error:.3f} by {self.method}{verdict}"
+
+
+def evidence(
+    model: Callable[..., Any],
+    *args: Any,
+    seed: int | None = None,
+    error: float = 0.2,
+    native: bool | None = None,
+    workers: int | None = None,
+    max_seconds: float = 120.0,
+    reject_on: Any = (),
+    progress: bool | None = None,
+) -> Evidence:
+    """The logarithm of the prior mean of the weight of `model(*args)`, conditions included.
+
+    It runs until the result's `.error` is under `error`, giving up with a `ConvergenceWarning`
+    after `max_seconds`. The other options are those of `infer`.
+    """
+    bound, keys = options.model_from(model, args, reject_on), options.keys_from(seed, 1 + CHAINS)
+    precision = options.positive("error", error) / STANDARD_ERRORS
+    seconds = options.positive("max_seconds", max_seconds)
+    threads, speed = options.optional_count("workers", workers), options.switch("native", native)
+
+    def run(engine: Engine, bar: Progress) -> tuple[Estimate, str]:
+        sampler = Sampler(engine, args, default_kernel(), keys, threads)
+        return estimate(sampler, precision, seconds, bar)
+
+    def work() -> tuple[Estimate, str]:
+        engine = Engine(bound, speed)
+        with Progress(options.switch("progress", progress)) as bar:
+            try:
+                return run(engine, bar)
+            except Disagreement:
+                return run(engine, bar)
+
+    found, method = on_deep_stack(work)
+    converged = found.standard_error < precision
+    result = Evidence(found.log, STANDARD_ERRORS * found.standard_error, converged, method)
+    if not converged:
+        message = f"{result} after {seconds:g} s.\nTry a larger `max_seconds`."
+        warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
+    return result
+
+
+def estimate(
+    sampler: Sampler, precision: float, seconds: float, progress: Progress
+) -> tuple[Estimate, str]:
+    """The log evidence by the cheapest method that suffices, and the name of that method."""
+    engine, key = sampler.engine, sampler.key
+    sampler.start([None] * CHAINS)
+    starts = [chain.walker.current for chain in sampler.chains]
+    for start in starts:
+        Proper(start.values).play(engine.model)
+    now = time.monotonic()
+    early, deadline = now + CHANCE_SHARE * seconds, now + seconds
+    plain = mean_prior_weight(engine, mix(key, 1), precision, early)
+    if plain:
+        return plain, "importance sampling"
+    chance = chance_of_weight(engine, mix(key, 2), starts, CHANCE_SHARE * precision, early)
+    patches = map_modes(engine, mix(key, 3), [], prior_work(engine) // 20)
+    stones = [Stones(Tempered(default_kernel())) for _ in sampler.chains]
+    for chain, own in zip(sampler.chains, stones):
+        chain.kernel = with_leaps(own, patches)
+        chain.kernel.begin(chain.walker)
+    rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
+    ratio = cross_ladder(sampler, stones, rest, deadline, progress)
+    sampler.check_traces()
+    return chance.times(ratio), "stepping stones"
+
+
+class Proper(Replay):
+    """A replay that refuses an improper prior."""
+
+    def cancel(self, log_density: float) -> None:
+        fail(
+            "an unbounded `Flat` has no normalising constant, so the model has no evidence",
+            "give it bounds, or a proper prior.",
+        )

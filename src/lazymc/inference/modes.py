@@ -1,0 +1,196 @@
+"""Notices in warm-up that the posterior has modes which the chains do not cross, and acts on it."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.compiler.hashing import mix
+from lazymc.draws.draws import Draws
+from lazymc.inference.climbs import climb_from, patch_around, place, search_widely
+from lazymc.inference.engine import Engine
+from lazymc.inference.progress import Progress
+from lazymc.inference.sampler import Sampler, advance
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.combinators import Cycle
+from lazymc.kernels.default import default_kernel
+from lazymc.kernels.leap import Leap, Patch
+from lazymc.kernels.tempered import Tempered
+from lazymc.language.trace import Trace
+
+SEARCH_SHARE = 0.5  # of the work of warm-up
+LEAST_WORK, LEAST_PYTHON_WORK = 200_000, 4_000
+DEEPER = 10  # times as much searching, once it is known that there are several modes
+TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
+MOST_TRIALS = 8
+MOST_PATCHES, PATCH_SWEEPS, LARGEST_PATCH = 32, 600, 100
+NEIGHBOURS = 0.05  # the share of the draws that set the scale of a gap beside them
+
+Peak = tuple[float, Trace]  # a rough log mass, and an outline of the top of a climb
+
+
+class ModeWatch:
+    """Looks at each round of warm-up. The chains' own random numbers are left untouched."""
+
+    def __init__(self) -> None:
+        self.apart: set[str] = set()  # the quantities in which the chains were apart last round
+        self.acted = False
+
+    def __call__(self, sampler: Sampler, settled: bool) -> bool:
+        """Say whether the chains or their kernels were changed, so that warm-up must start again."""
+        if self.acted or not (settled or sampler.steps >= TELLING_ROUND):
+            return False
+        draws = sampler.results.draws(sampler.rows())
+        before, self.apart = self.apart, set() if settled else kept_apart(draws)
+        if settled:
+            self.acted = has_missed_a_mode(sampler, draws)
+        elif before & self.apart:
+            if rescue_stragglers(sampler):
+                self.apart.clear()
+                return True
+            self.acted = True
+        if self.acted:
+            temper(sampler)
+        return self.acted
+
+
+def columns(draws: Draws) -> dict[str, NDArray[Any]]:
+    """All by which one mode can be told from another."""
+    return {"the log weight": draws.logw, "the size": draws.size, **draws.quantities}
+
+
+def kept_apart(draws: Draws) -> set[str]:
+    """The quantities in which two chains, neither of them drifting, have no values in common."""
+    apart = set()
+    for name, column in columns(draws).items():
+        if column.dtype == object:
+            column = np.unique(column.astype(str), return_inverse=True)[1].reshape(column.shape)
+        table, half = (
+            np.nan_to_num(column.astype(float), False, -1e99, 1e99, -1e99),
+            len(column.T) // 2,
+        )
+        drift = np.abs(table[:, :half].mean(axis=1) - table[:, half:].mean(axis=1))
+        steady = table[drift <= table.std(axis=1) + 1e-12 * np.abs(table[:, 0])]
+        if len(steady) > 1:
+            lows, highs = np.quantile(steady, [0.02, 0.98], axis=1)
+            if lows.max() - highs.min() > 1e-9 * abs(lows.max()):
+                apart.add(name)
+    return apart
+
+
+def are_strange(found: Draws, known: Draws) -> NDArray[np.bool_]:
+    """For each draw found, whether some quantity lies well away from all its known values."""
+    strange, theirs = np.zeros(found.logw.shape, bool), columns(known)
+    for name, column in columns(found).items():
+        seen = theirs.get(name, np.array([math.nan])).ravel()
+        if object in (column.dtype, seen.dtype):
+            strange |= ~np.isin(column.astype(str), seen.astype(str))
+            continue
+        xs, ordered = column.astype(float), np.sort(seen[np.isfinite(seen)].astype(float))
+        near = ~np.isfinite(xs) & (len(ordered) < len(seen))
+        if len(ordered):
+            above, reach = np.searchsorted(ordered, xs), math.ceil(NEIGHBOURS * len(ordered))
+            for nearest, farthest in ((above - 1, above - 1 - reach), (above, above + reach)):
+                edge, inner = (ordered.take(i, mode="clip") for i in (nearest, farthest))
+                near |= np.abs(xs - edge) <= np.abs(edge - inner) + 1e-9 * np.abs(edge)
+        strange |= ~near
+    return strange
+
+
+def doubt(trace: Trace) -> float:
+    """How far below the best a rough log mass must be, for its mode to be negligible."""
+    return 6 + 2 * math.sqrt(len(trace.addresses))
+
+
+def own_peaks(sampler: Sampler) -> list[Peak]:
+    """The peak at which each chain is."""
+    climbers = [
+        climb_from(sampler.engine, mix(sampler.key, i), state_of(sampler, i))
+        for i in range(len(sampler.chains))
+    ]
+    return [(climber.scores[0], climber.kept(0)) for climber in climbers]
+
+
+def state_of(sampler: Sampler, index: int) -> Trace:
+    """A chain's state with its coordinates, found without disturbing the chain."""
+    walker = sampler.engine.walker(sampler.key)
+    walker.run.follow(copy.deepcopy(sampler.chains[index].walker.current))
+    walker.hold_coordinates()
+    return walker.current
+
+
+def search_work(sampler: Sampler) -> int:
+    least = LEAST_PYTHON_WORK if sampler.engine.calls_python else LEAST_WORK
+    return max(least, int(SEARCH_SHARE * sum(chain.walker.run.work for chain in sampler.chains)))
+
+
+def has_missed_a_mode(sampler: Sampler, draws: Draws) -> bool:
+    """Whether a climb ends somewhere new, of some mass, which the chains' kernel does not leave."""
+    climber = search_widely(sampler.engine, mix(sampler.key, -1), search_work(sampler))
+    if not climber.scores:
+        return False
+    scores = np.array(climber.scores)
+    strange = are_strange(sampler.results.draws([climber.record.rows]), draws)[0]
+    if not strange.any():
+        return False
+    own = scores[~strange].tolist() or [score for score, _ in own_peaks(sampler)]
+    order = [i for i in np.argsort(-scores) if strange[i]][:MOST_TRIALS]
+    starts = [climber.kept(i) for i in order if scores[i] > np.median(own) - doubt(climber.kept(i))]
+    count = len(sampler.chains)
+    return any(
+        stays_away(sampler, starts[i : i + count], draws) for i in range(0, len(starts), count)
+    )
+
+
+def stays_away(sampler: Sampler, starts: list[Trace], known: Draws) -> bool:
+    """Whether a copy of a chain, put at one of some starts, keeps away from the known draws."""
+    trial = sampler.fork()
+    del trial.chains[len(starts) :]
+    for chain, start in zip(trial.chains, starts):
+        place(chain.walker, start)
+    trial.begin(sampler.thin)
+    trial.run_to(max(sampler.steps // 2, sampler.thin), math.inf, Progress(False))
+    strange = are_strange(trial.results.draws(trial.rows()), known)
+    return bool((strange[:, strange.shape[1] // 2 :].mean(axis=1) > 0.5).any())
+
+
+def rescue_stragglers(sampler: Sampler) -> bool:
+    """Move the chains that are caught in negligible modes, and say whether there were any."""
+    peaks = own_peaks(sampler)
+    best, top = max(peaks, key=lambda peak: peak[0])
+    caught = [c for c, (score, _) in zip(sampler.chains, peaks) if score < best - 2 * doubt(top)]
+    for chain in caught:
+        place(chain.walker, top)
+    return bool(caught)
+
+
+def map_modes(engine: Engine, key: int, peaks: list[Peak], work: int) -> list[Patch]:
+    """A patch for each mode that matters, among some peaks and those of a search. Best first."""
+    climber = search_widely(engine, key, work)
+    found = [*peaks, *((score, climber.kept(i)) for i, score in enumerate(climber.scores))]
+    found.sort(key=lambda peak: -peak[0])
+    patches: list[Patch] = []
+    for score, top in found:
+        spent = sum(PATCH_SWEEPS * len(patch.centre) ** 2 for patch in patches)
+        enough = len(patches) == MOST_PATCHES or (len(patches) > 1 and spent > work)
+        if enough or score < found[0][0] - doubt(top):
+            break
+        if len(top.addresses) <= LARGEST_PATCH and not any(each.covers(top) for each in patches):
+            patches.append(patch_around(engine, mix(key, len(patches)), top, PATCH_SWEEPS))
+    return patches
+
+
+def with_leaps(kernel: Kernel, patches: list[Patch]) -> Kernel:
+    return Cycle(Leap(copy.deepcopy(patches)), kernel) if patches else kernel
+
+
+def temper(sampler: Sampler) -> None:
+    """Give the chains tempering, and leaps between the modes that a deeper search finds."""
+    engine, key = sampler.engine, mix(sampler.key, -2)
+    patches = map_modes(engine, key, own_peaks(sampler), DEEPER * search_work(sampler))
+    for chain in sampler.chains:
+        chain.kernel = with_leaps(Tempered(default_kernel()), patches)
+        chain.kernel.begin(chain.walker)
+    engine.forget(advance)

@@ -1,0 +1,133 @@
+"""The evidence by stepping stones along a tuned ladder of temperatures (Xie et al. 2011)."""
+
+import math
+import time
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from lazymc.inference.progress import Progress
+from lazymc.inference.record import floats
+from lazymc.inference.sampler import Sampler
+from lazymc.inference.weighing import Estimate
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.tempered import Tempered
+from lazymc.kernels.walker import Walker
+
+BATCHES = 8  # for each chain
+FIRST_STRETCH, LEAST_STRETCH, LONGEST_STRETCH = 4, 16, 4096  # steps
+LEAST_ARRIVALS = 32  # states that have come all the way from the prior: one for each batch
+TUNED = 2.5  # tuning ends with a round whose error is within this factor of the aim
+TUNING_SHARE = 0.3  # of the time allowed
+
+
+@dataclass
+class Stones(Kernel):
+    """Tempering that writes down the log weight on every rung after every step."""
+
+    ladder: Tempered
+    logws: "array[float]" = floats()
+
+    def step(self, walker: Walker) -> bool:
+        accepted = self.ladder.step(walker)
+        for i in range(len(self.ladder.rungs) - 1):
+            self.logws.append(self.ladder.rungs[i].trace.logw)
+        self.logws.append(walker.current.logw)
+        return accepted
+
+    def begin(self, walker: Walker) -> None:
+        self.ladder.begin(walker)
+
+    @classmethod
+    def adapt(cls, copies: Sequence[Self]) -> None:
+        Tempered.adapt([each.ladder for each in copies])
+
+    def freeze(self) -> None:
+        self.ladder.freeze()
+
+
+class Bridges:
+    """The ratios of the integrals on neighbouring rungs, by Bennett's (1976) bridge.
+
+    If `u` is the log ratio of two densities, then for any `c` the ratio of their integrals is
+    `exp(c)` times the mean of `expit(u - c)` under the one, over that of `expit(c - u)` under the
+    other. It is best with `c` near the answer, and its terms are bounded, so its error can be told.
+    """
+
+    def __init__(self, sampler: Sampler, stones: list[Stones], stretch: int) -> None:
+        self.sampler, self.stones, self.stretch = sampler, stones, stretch
+        self.gaps = np.diff([rung.beta for rung in stones[0].ladder.rungs])
+        self.guesses: Any = None
+        self.means: list[Any] = []  # for each stretch: 2 sides by chains by pairs of rungs
+
+    def extend(self, stretches: int, deadline: float, progress: Progress) -> bool:
+        """Go on to some number of stretches, and say whether there was time."""
+        while len(self.means) < stretches:
+            self.sampler.begin(thin=max(self.stretch // 4, 1))
+            for each in self.stones:
+                each.logws = array("d")
+            if not self.sampler.run_to(self.stretch, deadline, Progress(False)):
+                return False
+            logws = np.array([each.logws for each in self.stones])
+            logws = logws.reshape(len(self.stones), self.stretch, -1)
+            hot, cold = self.gaps * logws[:, :, :-1], self.gaps * logws[:, :, 1:]
+            if self.guesses is None:
+                self.guesses = np.median(np.concatenate([hot, cold]), axis=(0, 1))
+            sides = expit([hot - self.guesses, self.guesses - cold])
+            self.means.append(np.maximum(sides.mean(axis=2), 1e-300))
+            progress.show(len(self.means) / stretches)
+        return True
+
+    def estimate(self) -> Estimate:
+        """The log of the coldest rung's integral over the hottest's, with a batch means error."""
+        means = np.array(self.means)
+        overall = means.mean(axis=(0, 2), keepdims=True)
+        hot, cold = overall[0, :, 0]
+        log_ratio = float(np.sum(self.guesses + np.log(hot / cold)))
+        if sum(each.ladder.arrivals for each in self.stones) < LEAST_ARRIVALS:
+            return Estimate(log_ratio, math.inf)
+        shares = (means / overall).sum(axis=3)
+        effects = shares[:, 0] - shares[:, 1]  # of each stretch of each chain on the answer
+        errors = []
+        for count in (BATCHES, BATCHES // 4):  # slow drifts show only in the longer batches
+            batches = np.array([part.mean(axis=0) for part in np.array_split(effects, count)])
+            errors.append(batches.std(ddof=1) / math.sqrt(batches.size))
+        return Estimate(log_ratio, float(max(errors)))
+
+
+def cross_ladder(
+    sampler: Sampler, stones: list[Stones], precision: float, deadline: float, progress: Progress
+) -> Estimate:
+    """Tune the ladder in rounds of doubling length, then run it until the error is small enough."""
+    now = time.monotonic()
+    tuning_deadline, stretch = now + TUNING_SHARE * (deadline - now), FIRST_STRETCH
+    best = Estimate(math.nan, math.inf)
+    while True:
+        progress.stage(f"tuning {len(stones[0].ladder.rungs)} temperatures")
+        bridges = Bridges(sampler, stones, stretch)
+        if not bridges.extend(BATCHES, tuning_deadline, progress):
+            break
+        best = bridges.estimate()
+        sampler.adapt()
+        tuned = best.standard_error < TUNED * precision and stretch >= LEAST_STRETCH
+        if tuned or stretch == LONGEST_STRETCH:
+            break
+        stretch *= 2
+    sampler.freeze()
+    # A ladder that has just moved takes a while to settle.
+    Bridges(sampler, stones, stretch).extend(1, deadline, progress)
+    bridges, stretches = Bridges(sampler, stones, stretch), 2 * BATCHES
+    while True:
+        progress.stage("stepping from the prior to the posterior")
+        in_time = bridges.extend(stretches, deadline, progress)
+        if len(bridges.means) < BATCHES:
+            return Estimate(best.log, math.inf)
+        best = bridges.estimate()
+        if best.standard_error < precision or not in_time:
+            return best
+        growth = min(1.2 * (best.standard_error / precision) ** 2, 2.0)
+        stretches = BATCHES * math.ceil(growth * stretches / BATCHES)

@@ -1,0 +1,151 @@
+"""Importance sampling of the evidence, and of the prior chance of a positive weight."""
+
+import math
+import time
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lazymc.compiler.hashing import mix
+from lazymc.inference.climbs import climb_from, search_widely
+from lazymc.inference.engine import Engine
+from lazymc.inference.record import floats
+from lazymc.kernels.leap import Patch, evaluate_outline
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import Trace
+
+LEAST_ESS = 2000  # with fewer, the weights may not have shown their tail
+FIRST_TRIES, LONGEST_BATCH = 2000, 1 << 18
+PRIOR_WORK, PYTHON_PRIOR_WORK = 50_000_000, 300_000  # the most that plain sampling is worth
+ROAMING_SWEEPS, CHECKED_STATES = 1000, 200
+NOTICEABLE = 0.01  # as a share of the evidence
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The logarithm of an integral. The standard error is infinite if it cannot be told."""
+
+    log: float
+    standard_error: float
+
+    def times(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.log + other.log, math.hypot(self.standard_error, other.standard_error))
+
+
+@dataclass
+class Scale:
+    """Weighs runs drawn half from a patch and half from the prior (Hesterberg 1995).
+
+    Addresses that the patch lacks come from the prior, so an empty patch gives plain sampling.
+    """
+
+    walker: Walker
+    patch: Patch
+    tries: int = 0
+    logs: "array[float]" = floats()  # of the positive importance weights in the present batch
+    log_sum: float = -math.inf  # this and the next two cover the batches before
+    log_squares: float = -math.inf
+    log_most: float = -math.inf
+
+    def log_correction(self, coordinates: list[float]) -> float:
+        """The log of the prior's density over the proposal's."""
+        gain = self.patch.log_gain(coordinates)
+        return math.log(2) - max(gain, 0.0) - math.log1p(math.exp(-abs(gain)))
+
+    def take(self, engine: Engine, tries: int, deadline: float) -> None:
+        """Go on to some number of tries, unless time runs out."""
+        while self.tries < tries and (self.tries == 0 or time.monotonic() < deadline):
+            engine.batch(weigh_run, self, min(tries - self.tries, LONGEST_BATCH))
+            engine.review()
+        logs, self.logs = np.array(self.logs), array("d")
+        self.log_sum = np.logaddexp.reduce(logs, initial=self.log_sum).item()
+        self.log_squares = np.logaddexp.reduce(2 * logs, initial=self.log_squares).item()
+        self.log_most = logs.max(initial=self.log_most).item()
+
+    def ess(self) -> float:
+        return math.exp(2 * self.log_sum - self.log_squares) if self.log_sum > -math.inf else 0.0
+
+    def estimate(self, ess: float) -> Estimate:
+        """The mean weight. Even equal weights leave room for events too rare to have been seen."""
+        variance = max(1 / ess - 1 / self.tries, 0.0) if ess >= LEAST_ESS / 10 else math.inf
+        return Estimate(
+            self.log_sum - math.log(self.tries), math.sqrt(variance + 4 / self.tries**2)
+        )
+
+
+def weigh_run(scale: Scale) -> None:
+    walker, coordinates = scale.walker, scale.patch.trace.coordinates
+    if walker.rng.uniform() < 0.5:
+        scale.patch.draw(walker.rng)
+    else:
+        for i in range(len(coordinates)):
+            coordinates[i] = walker.rng.normal()
+    scale.tries += 1
+    if evaluate_outline(walker, scale.patch.trace):
+        scale.logs.append(walker.beta * walker.proposed.logw + scale.log_correction(coordinates))
+
+
+def scale_for(engine: Engine, key: int, beta: float, patch: Patch | None = None) -> Scale:
+    walker = engine.walker(key)
+    walker.beta = beta
+    return Scale(walker, patch or Patch(Trace(), [], []))
+
+
+def fill(engine: Engine, scale: Scale, precision: float, work: float, deadline: float) -> bool:
+    """Sample until the standard error is small enough; or say that it would take too much work."""
+    needed, tries = max(LEAST_ESS, precision**-2), FIRST_TRIES
+    least_work = 0 if engine.calls_python else PRIOR_WORK / 50
+    while time.monotonic() < deadline or scale.tries == 0:
+        scale.take(engine, tries, deadline)
+        ess, spent = scale.ess(), scale.walker.run.work
+        if ess >= needed * (1 - 1e-9) and spent >= least_work:
+            return True
+        if spent * needed > work * (ess + 2):
+            break
+        tries += min(tries, 8 * LONGEST_BATCH)
+    return False
+
+
+def prior_work(engine: Engine) -> int:
+    return PYTHON_PRIOR_WORK if engine.calls_python else PRIOR_WORK
+
+
+def mean_prior_weight(
+    engine: Engine, key: int, precision: float, deadline: float
+) -> Estimate | None:
+    """The evidence from prior runs alone, if they suffice and no climb finds a peak they missed."""
+    scale = scale_for(engine, key, beta=1.0)
+    if not fill(engine, scale, precision, prior_work(engine), deadline):
+        return None
+    estimate = scale.estimate(scale.ess())
+    climber = search_widely(engine, mix(key, 1), scale.walker.run.work)
+    rows = climber.record.rows
+    higher = rows.column("logw")[rows.column("states")] > scale.log_most + 1
+    heavy = np.array(climber.scores) > estimate.log + math.log(NOTICEABLE * precision)
+    return None if np.any(higher & heavy) else estimate
+
+
+def chance_of_weight(
+    engine: Engine, key: int, starts: Sequence[Trace], precision: float, deadline: float
+) -> Estimate:
+    """The prior chance of a positive weight, given some states that have one."""
+    scale = scale_for(engine, key, beta=0.0)
+    if fill(engine, scale, precision, prior_work(engine), deadline):
+        return scale.estimate(scale.ess())
+    climbers = (
+        climb_from(engine, mix(key, i), start, ROAMING_SWEEPS, beta=0.0)
+        for i, start in enumerate(starts)
+    )
+    kept = (each.kept(i) for each in climbers for i in range(ROAMING_SWEEPS // 5, ROAMING_SWEEPS))
+    states = [dict(zip(state.addresses, state.coordinates)) for state in kept]
+    shared = [address for address in states[0] if all(address in state for state in states)]
+    draws = np.array([[state[address] for address in shared] for state in states])
+    scale = scale_for(engine, mix(key, -1), 0.0, Patch.fit(shared, draws))
+    fill(engine, scale, precision, math.inf, deadline)
+    # Sampling cannot see weights that are large but rare. The states of the roaming chains can.
+    checked = draws[:: len(draws) // CHECKED_STATES].tolist()
+    log_typical = np.logaddexp.reduce([scale.log_correction(x) for x in checked])
+    seen_ess = math.exp(min(scale.log_sum - log_typical + math.log(len(checked)), 50.0))
+    return scale.estimate(min(scale.ess(), seen_ess))
