@@ -1,6 +1,5 @@
 """`infer`: from a model and its data to a posterior."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import LONGEST_WARMUP, Goal, sample, warm_up
+from lazymc.inference.schedule import Goal, sample, warm_up
 from lazymc.kernels.base import Kernel
 
 
@@ -53,11 +52,7 @@ def infer(
         with engine.clock.phase("warmup"):
             sampler = Sampler(engine, args, moves, keys, threads)
             sampler.start(inits)
-            most = (
-                math.inf if goal.draws is None else LONGEST_WARMUP * goal.draws * (goal.thin or 1)
-            )
-            cost = warm_up(sampler, steps, most, goal.seconds, bar)
-            sampler.begin(goal.thin or 1)
+            cost = warm_up(sampler, steps, goal.longest_warmup, goal.seconds, bar, goal)
         return Posterior.of_chains(sampler, goal, *sample(sampler, goal, cost, started, bar))
 
     def work() -> Posterior:

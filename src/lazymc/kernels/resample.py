@@ -23,9 +23,17 @@ class Resample(Kernel):
         require(0 <= self.restart <= 1, "Resample", "restart", self.restart, "between 0 and 1")
 
     def step(self, walker: Walker) -> bool:
-        coordinates, rng = walker.hold_coordinates(), walker.rng
-        every = self.p == 1 or (self.restart > 0 and rng.uniform() < self.restart)
-        for i in range(len(coordinates)):
-            if every or rng.uniform() < self.p:
-                coordinates[i] = rng.normal()
+        restart = self.restart > 0 and walker.rng.uniform() < self.restart
+        redraw(walker, 1.0 if restart else self.p)
         return walker.decide(walker.propose())
+
+
+def redraw(walker: Walker, p: float) -> None:
+    """Start a move that redraws each coordinate with probability `p`."""
+    if p == 1:
+        walker.hold_nothing()
+        return
+    coordinates, rng = walker.hold_coordinates(), walker.rng
+    for i in range(len(coordinates)):
+        if rng.uniform() < p:
+            coordinates[i] = rng.normal()

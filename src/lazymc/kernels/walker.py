@@ -8,7 +8,7 @@ from lazymc.compiler.primitives import attempt, transient
 from lazymc.errors import fail
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
-from lazymc.language.trace import Trace
+from lazymc.language.trace import DISCRETE, Trace
 
 
 @dataclass
@@ -118,3 +118,11 @@ class Walker:
         self.repeat()
         self.run.locating = locating
         self.accept()
+
+    def locate_continuous(self) -> None:
+        """Like `locate`, for a move that needs no coordinate of a discrete choice."""
+        trace = self.run.old
+        for i in range(0 if trace.located else len(trace.kinds)):
+            if trace.kinds[i] != DISCRETE and math.isnan(trace.coordinates[i]):
+                self.locate()
+                return

@@ -1,0 +1,221 @@
+"""An independence proposal, fitted to each path through the model that warm-up visited."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from lazymc.distributions.tails import LOG_SQRT_2PI, log_add
+from lazymc.kernels.adaptive.bell import Bells, reading, squared_length
+from lazymc.kernels.adaptive.fitting import best_fit, clusters
+from lazymc.kernels.adaptive.history import History, path_of
+from lazymc.kernels.adaptive.move import Move
+from lazymc.kernels.walker import Walker
+from lazymc.language.rng import Rng
+from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
+
+HEAVY_SHARE = 0.06  # of the proposals, whose noise is Student's t with 2 degrees of freedom
+MOST_AXES, MOST_FITTED, MOST_ENTRIES = 64, 40, 12_000
+LEAST_COVER = 0.1  # of the states; an atlas that has less is of no use
+NO_BELL = [1.0, 2.0, 1.0, 0.0]
+
+
+@dataclass
+class Charts:
+    """What an atlas knows. A path is a list of addresses, with the values of the discrete ones.
+
+    A path has one chart for each cluster of its continuous values.
+    """
+
+    paths: dict[int, int] = field(default_factory=dict)  # the number of each, by its hash
+    first_entries: list[int] = field(default_factory=list)  # by path, and then the end
+    first_charts: list[int] = field(default_factory=list)  # likewise
+    addresses: list[int] = field(default_factory=list)  # by entry
+    kinds: list[int] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    owners: list[int] = field(default_factory=list)  # by chart: its path
+    starts: list[int] = field(default_factory=list)  # of its bell
+    log_shares: list[float] = field(default_factory=list)
+    bounds: list[float] = field(default_factory=list)  # the running sum of the shares
+    bells: Bells = field(default_factory=Bells)
+
+
+@dataclass
+class Atlas(Move):
+    """Picks a chart, and proposes its path with continuous choices from its heavy-tailed bell.
+
+    The proposal ignores the current state (Tierney 1994), so it jumps between modes and between
+    numbers of choices. It has density zero off its paths: a run that leaves the chosen path is
+    rejected, and a state on no path stays.
+    """
+
+    title: ClassVar[str] = "independent proposal"
+    charts: Charts = field(default_factory=Charts)
+    template: Trace = field(default_factory=Trace)  # stands in for the state during a proposal
+    template_path: int = -1
+    known: list[float] = field(default_factory=list)  # the values of the last state scored
+    known_score: float = math.nan
+
+    def step(self, walker: Walker) -> bool:
+        before = self.score_of_current(walker)
+        if before == -math.inf:
+            return False
+        charts = self.charts
+        chart = bisect_right(charts.bounds, walker.rng.uniform())
+        path = charts.owners[chart]
+        log_ratio, log_density = self.propose(walker, chart)
+        new = walker.proposed
+        if not log_ratio > -math.inf:
+            return False
+        if new.addresses != self.template.addresses or new.kinds != self.template.kinds:
+            return False
+        after = self.score(new, path, chart, log_density)
+        if not walker.decide(log_ratio + before - after):
+            return False
+        self.known[:], self.known_score = new.values, after
+        return True
+
+    def propose(self, walker: Walker, chart: int) -> tuple[float, float]:
+        """Run the model on a draw from a chart. Gives the log weight ratio, and its log density."""
+        charts, template, run, current = self.charts, self.template, walker.run, walker.current
+        bells, bell = charts.bells, charts.starts[chart]
+        self.lay_out(charts.owners[chart])
+        draw_noise(bells.noise, template.kinds.count(CONTINUOUS), walker.rng)
+        log_density = log_noise_density(bells.noise) - bells.colour(bell)
+        template.logw, template.log_reference = current.logw, current.log_reference
+        template.improper = current.improper
+        run.follow(template)
+        held, axis = walker.hold_values(), 0
+        for i in range(len(held)):
+            if template.kinds[i] == CONTINUOUS:
+                held[i], run.by_value[i] = bells.point[axis], bells.by_value(bell)
+                axis += 1
+        log_ratio = walker.propose()
+        run.follow(current)
+        return (
+            log_ratio - run.log_prior_ratio if log_ratio > -math.inf else log_ratio
+        ), log_density
+
+    def lay_out(self, path: int) -> None:
+        """Make the template a trace of a path."""
+        if path != self.template_path:
+            charts, template, self.template_path = self.charts, self.template, path
+            template.clear()
+            for entry in range(charts.first_entries[path], charts.first_entries[path + 1]):
+                template.addresses.append(charts.addresses[entry])
+                template.kinds.append(charts.kinds[entry])
+                template.values.append(charts.values[entry])
+                template.coordinates.append(0.0)
+                template.log_priors.append(0.0)
+
+    def covers(self, trace: Trace) -> bool:
+        return len(self.charts.paths) > 0 and path_of(trace) in self.charts.paths
+
+    def score_of_current(self, walker: Walker) -> float:
+        if self.known != walker.current.values or EDGE in walker.current.kinds or not self.known:
+            path = self.charts.paths.get(path_of(walker.current), -1)
+            if path < 0:
+                return -math.inf
+            if not self.charts.bells.by_value(self.charts.starts[self.charts.first_charts[path]]):
+                walker.locate_continuous()
+            self.known[:] = walker.current.values
+            self.known_score = self.score(walker.current, path, -1, -math.inf)
+        return self.known_score
+
+    def score(self, trace: Trace, path: int, source: int, log_density: float) -> float:
+        """The log of the proposal's density over the prior's, given that under one chart."""
+        charts, bells = self.charts, self.charts.bells
+        first = charts.first_charts[path]
+        by_value, log_prior = bells.by_value(charts.starts[first]), 0.0
+        bells.point.clear()
+        for i in range(len(trace.kinds)):
+            if trace.kinds[i] == CONTINUOUS:
+                bells.point.append(reading(trace, i, by_value))
+            if by_value or trace.kinds[i] == DISCRETE:
+                log_prior += trace.log_priors[i]
+            else:
+                log_prior -= 0.5 * trace.coordinates[i] ** 2 + LOG_SQRT_2PI
+        total = charts.log_shares[source] + log_density
+        for chart in range(first, charts.first_charts[path + 1]):
+            if chart != source:
+                log_stretch = bells.whiten(charts.starts[chart])
+                term = charts.log_shares[chart] + log_noise_density(bells.noise) - log_stretch
+                total = log_add(total, term)
+        return total - log_prior
+
+    def ready(self) -> bool:
+        return bool(self.charts.paths)
+
+    @classmethod
+    def learn(cls, copies: Sequence[Self], history: History) -> None:
+        charts = survey(history)
+        for each in copies:
+            own = {name: part.copy() for name, part in vars(charts).items() if name != "bells"}
+            each.charts = replace(charts, **own, bells=Bells(charts.bells.numbers[:]))
+            each.template_path, each.known = -1, []
+
+
+def draw_noise(noise: list[float], count: int, rng: Rng) -> None:
+    noise.clear()
+    if count > 0:
+        share = rng.uniform() / HEAVY_SHARE
+        scale = 1 / math.sqrt(-math.log(share)) if share < 1 else 1.0
+        for _ in range(count):
+            noise.append(scale * rng.normal())
+
+
+def log_noise_density(noise: list[float]) -> float:
+    count, square = len(noise), squared_length(noise)
+    if count == 0:
+        return 0.0
+    heavy = math.lgamma(1 + count / 2) - (1 + count / 2) * math.log1p(square / 2)
+    mixed = log_add(math.log(1 - HEAVY_SHARE) - square / 2, math.log(HEAVY_SHARE) + heavy)
+    return mixed - count * LOG_SQRT_2PI
+
+
+def survey(history: History) -> Charts:
+    """Chart the paths of a history, the commonest first, while there is room."""
+    charts, weights, fitted = Charts(first_entries=[0], first_charts=[0]), [], 0
+    charts.bells.numbers += NO_BELL
+    paths, firsts, counts = np.unique(history.paths, return_index=True, return_counts=True)
+    if counts[counts > 1].sum() < LEAST_COVER * history.count:
+        return Charts()
+    for index in np.argsort(-counts, kind="stable").tolist():
+        state = firsts[index]
+        entries = slice(history.starts[state], history.starts[state] + history.lengths[state])
+        kinds = history.kinds[entries].tolist()
+        axes = kinds.count(CONTINUOUS)
+        if len(charts.kinds) > MOST_ENTRIES or fitted == MOST_FITTED:
+            break
+        if not history.whole[state] or EDGE in kinds or axes > MOST_AXES:
+            continue
+        if axes == 0:
+            found = [(0, counts[index])]
+        elif counts[index] < 4 + axes:
+            continue
+        else:
+            fitted += 1
+            starts = history.starts[history.paths == paths[index]]
+            smooth = np.flatnonzero(history.kinds[entries] == CONTINUOUS)
+            plain, found = best_fit(history, starts[:, None] + smooth), []
+            for fit in clusters(plain) if plain else ():
+                found.append((len(charts.bells.numbers), len(fit.cloud.points)))
+                charts.bells.numbers += fit.packed()
+        if found:
+            charts.owners += [len(charts.paths)] * len(found)
+            charts.paths[int(paths[index])] = len(charts.paths)
+            charts.addresses += history.addresses[entries].tolist()
+            charts.kinds += kinds
+            charts.values += history.values[entries].tolist()
+            charts.starts += [start for start, _ in found]
+            weights += [weight for _, weight in found]
+            charts.first_entries.append(len(charts.kinds))
+            charts.first_charts.append(len(charts.starts))
+    if sum(weights) < LEAST_COVER * history.count:
+        return Charts()
+    shares = np.array(weights) / sum(weights)
+    charts.log_shares, charts.bounds = np.log(shares).tolist(), np.cumsum(shares)[:-1].tolist()
+    return charts

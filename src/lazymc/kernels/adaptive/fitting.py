@@ -1,0 +1,141 @@
+"""Fits bells to the states of warm-up, which are few and not independent."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from lazymc.kernels.adaptive.bell import KNOTS
+from lazymc.kernels.adaptive.history import Floats, History, Integers
+
+LEAST_TO_BEND = 60  # effective points
+LEAST_TO_SPLIT = 12  # points on each side
+SEPARATE = 0.8  # the share of the variance between two clusters; halves of a uniform have 0.75
+MOST_SPLITS = 3  # one within another
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points by axes, in one reading, with the log prior density of each point in that reading."""
+
+    points: Floats
+    log_priors: Floats
+    by_value: bool
+
+    def part(self, chosen: Integers) -> "Cloud":
+        return Cloud(self.points[chosen], self.log_priors[chosen], self.by_value)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A bell. Its `merit` is its mean log density over the prior's, less a charge for overfit."""
+
+    cloud: Cloud
+    knots: Floats  # axes by knots
+    spacing: float
+    triangle: Floats
+    log_stretch: float
+    effective: float
+    merit: float
+
+    def packed(self) -> list[float]:
+        """As `Bells` holds it."""
+        head = [float(self.cloud.by_value), self.knots.shape[1], self.spacing, self.log_stretch]
+        lower = self.triangle[np.tri(len(self.triangle), dtype=bool)]
+        numbers: list[float] = np.concatenate([head, self.knots.ravel(), lower]).tolist()
+        return numbers
+
+
+def best_fit(history: History, entries: Integers) -> Fit | None:
+    """An unbent bell for a table of entries, in whichever reading it fits better."""
+    z = history.coordinates[entries]
+    clouds = (
+        Cloud(history.values[entries], history.log_priors[entries].sum(axis=1), True),
+        Cloud(z, -0.5 * (z * z + math.log(2 * math.pi)).sum(axis=1), False),
+    )
+    fits = [fit for cloud in clouds if (fit := straight(cloud))]
+    # Values are the cheaper to replay, so they win a tie.
+    return max(fits, key=lambda fit: fit.merit + 0.01 * fit.cloud.by_value, default=None)
+
+
+def straight(cloud: Cloud) -> Fit | None:
+    """A plain normal; or nothing, if some axis does not vary."""
+    with np.errstate(all="ignore"):
+        mean, sd = cloud.points.mean(axis=0), cloud.points.std(axis=0)
+        if not (np.isfinite(sd) & (sd > 1e-14 * np.abs(mean)) & (sd > 1e-150)).all():
+            return None
+    scores = (cloud.points - mean) / sd
+    jumps = ((scores[1:] - scores[:-1]) ** 2).mean(axis=0)  # twice (1 - autocorrelation)
+    effective = max(len(scores) / float((4 / np.minimum(jumps, 2)).mean() - 1), 2.0)
+    return correlate(cloud, np.array([mean - sd, mean + sd]).T, 2.0, scores, 0.0, effective)
+
+
+def bent(plain: Fit) -> Fit:
+    """The same bell with its knots at the quantiles of each axis, if that is better."""
+    points, effective = plain.cloud.points, plain.effective
+    if effective < LEAST_TO_BEND:
+        return plain
+    count = min(KNOTS, 3 + 2 * int(math.log2(effective / LEAST_TO_BEND) + 1))
+    grid = np.linspace(-1, 1, count) * -ndtri(max(6 / effective, 0.002))
+    knots = np.sort(points, axis=0)[(ndtr(grid) * len(points)).astype(int)].T
+    widths = np.diff(knots, axis=1)
+    ratios = widths / widths.mean(axis=1, keepdims=True).clip(min=1e-300)
+    if not (ratios > 1e-6).all() or np.log(ratios.min(axis=1)).sum() < -500:
+        return plain
+    axes, spacing = np.arange(len(knots)), grid[1] - grid[0]
+    below = np.array([np.searchsorted(k[1:-1], x, "right") for k, x in zip(knots, points.T)]).T
+    scores = grid[below] + spacing * (points - knots[axes, below]) / widths[axes, below]
+    bend = np.log(ratios)[axes, below].sum(axis=1).mean()
+    fit = correlate(plain.cloud, knots, spacing, scores, bend, effective)
+    return fit if fit.merit > plain.merit else plain
+
+
+def correlate(
+    cloud: Cloud, knots: Floats, spacing: float, scores: Floats, bend: float, effective: float
+) -> Fit:
+    """Complete a bell, given the points' scores and their mean log Jacobian from bending."""
+    count, axes = scores.shape
+    variances, vectors = np.linalg.eigh(scores.T @ scores / count)
+    logs = np.log(variances.clip(min=1e-13))
+    # Noise alone spreads the log variances by about axes / effective: take that much back.
+    distinct = 1 + np.count_nonzero((scores[1:] != scores[:-1]).any(axis=1))
+    trust = max(1 - (axes - 1) / effective / max(logs.var(), 1e-9), 0.0)
+    logs = (trust if distinct > 2 * axes + 2 else 0.0) * logs
+    logs += min(2 / effective, 0.5)  # too wide does less harm than too narrow
+    triangle = np.linalg.cholesky((vectors * np.exp(logs)) @ vectors.T)
+    slopes = (knots[:, -1] - knots[:, 0]) / (spacing * (knots.shape[1] - 1))
+    log_stretch = float(np.log(slopes).sum() + logs.sum() / 2)
+    log_noise = -0.5 * ((variances / np.exp(logs)).sum() + axes * math.log(2 * math.pi))
+    charge = (knots.size + trust * axes * (axes - 1) / 2) / effective
+    merit = float(log_noise - log_stretch - bend - cloud.log_priors.mean() - charge)
+    return Fit(cloud, knots, spacing, triangle, log_stretch, effective, merit)
+
+
+def clusters(plain: Fit, depth: int = 0) -> list[Fit]:
+    """Bells for the clusters of a cloud, which is split for as long as that fits it better."""
+    whole, cloud = bent(plain), plain.cloud
+    sides = halves(cloud.points) if depth < MOST_SPLITS else []
+    parts = [fit for side in sides if (fit := straight(cloud.part(side)))]
+    if len(parts) < 2:
+        return [whole]
+    fits = [fit for part in parts for fit in clusters(part, depth + 1)]
+    shares = np.array([len(fit.cloud.points) for fit in fits]) / len(cloud.points)
+    merit = shares @ (np.log(shares) + [fit.merit for fit in fits])
+    return fits if merit > whole.merit else [whole]
+
+
+def halves(points: Floats) -> list[Integers]:
+    """The points on each side of the clearest gap along an axis (Otsu 1979), if there is one."""
+    count = len(points)
+    if count < 2 * LEAST_TO_SPLIT:
+        return []
+    ordered = np.sort(points, axis=0)
+    sums = np.cumsum((ordered - ordered.mean(axis=0)) / ordered.std(axis=0), axis=0)[:-1]
+    left = np.arange(1, count)[:, None]
+    between = (sums**2 / (left * (count - left)))[LEAST_TO_SPLIT - 1 : count - LEAST_TO_SPLIT]
+    cut, axis = np.unravel_index(between.argmax(), between.shape)
+    if between[cut, axis] < SEPARATE:
+        return []
+    low = points[:, axis] <= ordered[cut + LEAST_TO_SPLIT - 1, axis]
+    return [] if low.all() else [np.flatnonzero(low), np.flatnonzero(~low)]

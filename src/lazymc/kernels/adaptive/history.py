@@ -1,0 +1,109 @@
+"""The states that the chains visited in a round of warm-up."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import text_code
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MOST_STATES, MOST_ENTRIES = 2048, 60_000  # of one chain in one round
+ENDS = 500  # of a longer trace, only so many choices from each end are noted
+
+
+def label_of(trace: Trace, position: int) -> int:
+    """What a choice has in common with others of its sort: its name, and whether it is discrete."""
+    return 2 * text_code(trace.names[position]) + int(trace.kinds[position] == DISCRETE)
+
+
+def path_of(trace: Trace) -> int:
+    """A hash of all that a trace holds but its continuous values."""
+    path = 0
+    for i in range(len(trace.addresses)):
+        kind = trace.kinds[i]
+        path = mix(path, trace.addresses[i] ^ (int(trace.values[i]) if kind == DISCRETE else kind))
+    return path
+
+
+@dataclass
+class Diary:
+    """One chain's states, noted at every `gap`th step."""
+
+    gap: int = 1
+    steps: int = 0
+    # For each state: its path, its length and its number of entries. For each entry, which is a
+    # choice: its address, label and kind; and its value, coordinate and log prior.
+    states: "array[int]" = field(default_factory=lambda: array("q"))
+    integers: "array[int]" = field(default_factory=lambda: array("q"))
+    floats: "array[float]" = field(default_factory=lambda: array("d"))
+    logw: "array[float]" = field(default_factory=lambda: array("d"))  # for each state
+
+    def note(self, walker: Walker) -> None:
+        self.steps += 1
+        if self.steps % self.gap or len(self.floats) > 3 * 4 * MOST_ENTRIES:
+            return
+        walker.locate_continuous()
+        trace = walker.current
+        length = len(trace.addresses)
+        entries = min(length, 2 * ENDS)
+        self.states.extend((path_of(trace), length, entries))
+        self.logw.append(trace.logw - trace.log_reference)
+        for entry in range(entries):
+            i = entry if entry < ENDS else length - entries + entry
+            self.integers.extend((trace.addresses[i], label_of(trace, i), trace.kinds[i]))
+            self.floats.extend((trace.values[i], trace.coordinates[i], trace.log_priors[i]))
+
+    def next_round(self, length: float) -> "Diary":
+        """An empty diary for twice as many steps, of traces about so long."""
+        room = min(MOST_STATES, MOST_ENTRIES / min(max(length, 1), 2 * ENDS))
+        return Diary(gap=max(round(2 * self.steps / room), 1))
+
+
+class History:
+    """All the chains' diaries as arrays, with an item for each state or for each entry."""
+
+    def __init__(self, diaries: Sequence[Diary]) -> None:
+        def columns(name: str) -> Any:
+            return np.concatenate([getattr(diary, name) for diary in diaries]).reshape(-1, 3).T
+
+        self.paths, self.lengths, counts = columns("states")
+        self.addresses, self.labels, self.kinds = columns("integers")
+        self.values, self.coordinates, self.log_priors = columns("floats")
+        self.logw = np.concatenate([diary.logw for diary in diaries]).clip(-1e100, 1e100)
+        self.count = len(self.paths)
+        self.chains = np.repeat(range(len(diaries)), [len(each.states) // 3 for each in diaries])
+        self.starts = np.cumsum(counts) - counts  # each state's first entry
+        self.whole = counts == self.lengths
+        # The distinct addresses, each with its first entry; and each entry's place among them.
+        self.sites, self.firsts, self.site_of, self.visits = np.unique(
+            self.addresses, return_index=True, return_inverse=True, return_counts=True
+        )
+        _, label_of_site = np.unique(self.labels[self.firsts], return_inverse=True)
+        # How many choices of a typical trace share a site's label.
+        self.crowds = np.bincount(label_of_site, self.visits)[label_of_site] / self.count
+
+    def by_rank(self) -> Integers:
+        """The sites, starting with those of their own sort, which tend to govern the others."""
+        scatter = self.sites % 1009  # spreads the picks from a crowd over the whole trace
+        order: Integers = np.lexsort((scatter, -self.visits, self.crowds.round()))
+        return order
+
+    def core(self, most: int) -> Integers:
+        """The entries, states by sites, of continuous choices that every state has."""
+        smooth = np.bincount(self.site_of, self.kinds == CONTINUOUS) == self.count
+        ranked = self.by_rank()
+        chosen = np.zeros(len(self.sites), bool)
+        chosen[ranked[smooth[ranked]][:most]] = True
+        entries = np.flatnonzero(chosen[self.site_of])
+        order = np.argsort(self.firsts[self.site_of[entries]], kind="stable")
+        table: Integers = entries[order].reshape(chosen.sum(), self.count).T
+        return table

@@ -1,0 +1,202 @@
+"""The default kernel: a mixture of moves, weighted in warm-up by their progress for their work."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from lazymc.kernels.adaptive import joint, sites
+from lazymc.kernels.adaptive.atlas import Atlas
+from lazymc.kernels.adaptive.blind import Drift, Restart, Scatter
+from lazymc.kernels.adaptive.gauge import Gauge, best_shares
+from lazymc.kernels.adaptive.history import Diary, Floats, History
+from lazymc.kernels.adaptive.joint import Joint
+from lazymc.kernels.adaptive.sites import WAYS, Sites
+from lazymc.kernels.base import Kernel, Tally
+from lazymc.kernels.walker import Walker
+
+TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES)
+ATLAS, RESTART, SCATTER, DRIFT, JOINT = range(5)
+WHOLE = len(TITLES)  # arms that move the whole trace; those of the groups of choices follow
+
+# The share of the work that is spread over all arms, whatever they seem to be worth.
+TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.2, 0.04
+FAST_RUNS = 8  # for an effective draw
+MOST_WORK = 40_000  # of a step, unless one run takes more
+LEAST_TRIES = 6  # to judge an arm by
+
+
+@dataclass
+class Plan:
+    """How a step goes: so many turns, each given to an arm on the whole trace or to the scan."""
+
+    turns: int = 1
+    bounds: list[float] = field(default_factory=list)  # the running sum of the arms' chances
+    odds: list[float] = field(default_factory=list)  # for `Sites`
+
+
+@dataclass(repr=False)
+class Adaptive(Kernel):
+    """Every move is a Metropolis step, and is picked without regard to the state.
+
+    A step makes as many moves as it takes to get somewhere, within a bound on its work.
+    """
+
+    atlas: Atlas = field(default_factory=Atlas)
+    restart: Restart = field(default_factory=Restart)
+    scatter: Scatter = field(default_factory=Scatter)
+    drift: Drift = field(default_factory=Drift)
+    joint: Joint = field(default_factory=Joint)
+    sites: Sites = field(default_factory=Sites)
+    plan: Plan = field(default_factory=Plan)
+    final_plan: Plan = field(default_factory=Plan)  # for when warm-up is over
+    tuning: bool = True
+    diary: Diary = field(default_factory=Diary)
+    gauge: Gauge = field(default_factory=Gauge)
+    proposed: list[int] = field(default_factory=list)  # by arm
+    accepted: list[int] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return "the default kernel"
+
+    def step(self, walker: Walker) -> bool:
+        if self.tuning:
+            self.diary.note(walker)
+            self.gauge.read(walker.current, self.atlas.covers(walker.current))
+            self.gauge.add_reading()
+        moved = False
+        for _ in range(self.plan.turns):
+            moved = self.take_turn(walker) or moved
+        return moved
+
+    def take_turn(self, walker: Walker) -> bool:
+        work, arm = walker.run.work, bisect_right(self.plan.bounds, walker.rng.uniform())
+        if arm < WHOLE:
+            accepted = self.move_whole(walker, arm)
+        else:
+            position = self.sites.next_position(walker.rng)
+            if position >= len(walker.current.addresses):
+                return False
+            row = self.sites.row_of(walker.current, position)
+            way = self.sites.pick(row, self.plan.odds, walker.rng)
+            if way < 0:
+                return False
+            arm += way
+            accepted = self.sites.move(walker, position, row, way % WAYS)
+        self.proposed[arm] += 1
+        self.accepted[arm] += int(accepted)
+        if self.tuning:
+            self.gauge.work[arm] += walker.run.work - work + overhead(walker)
+            if accepted:
+                self.gauge.read(walker.current, self.atlas.covers(walker.current))
+                self.gauge.add_jump(arm)
+        return accepted
+
+    def move_whole(self, walker: Walker, arm: int) -> bool:
+        if arm == ATLAS:
+            return self.atlas.step(walker)
+        if arm == RESTART:
+            return self.restart.step(walker)
+        if arm == SCATTER:
+            return self.scatter.step(walker)
+        if arm == DRIFT:
+            return self.drift.step(walker)
+        return self.joint.move(walker, arm - JOINT)
+
+    def begin(self, walker: Walker) -> None:
+        trace = walker.current
+        self.sites.span = len(trace.values)
+        runs = min(4 + 2 * len(trace.values), MOST_WORK // (1 + len(trace.values) + trace.passed))
+        chances = [0.1 if arm in (RESTART, SCATTER, DRIFT) else 0.0 for arm in range(WHOLE)]
+        self.plan = Plan(max(runs, 1), np.cumsum(chances).tolist(), [1 / WAYS] * 2 * WAYS)
+        self.final_plan = Plan(self.plan.turns, self.plan.bounds[:], self.plan.odds[:])
+        self.forget_counts()
+        self.gauge.reset(len(self.proposed))
+
+    def forget_counts(self) -> None:
+        arms = WHOLE + len(self.plan.odds)
+        self.proposed, self.accepted = [0] * arms, [0] * arms
+
+    @classmethod
+    def adapt(cls, copies: Sequence[Self]) -> None:
+        history, first = History([each.diary for each in copies]), copies[0]
+        if not len(history.sites):
+            return
+        budget = Budget(copies)
+        Atlas.learn([each.atlas for each in copies], history)
+        Scatter.learn([each.scatter for each in copies], history)
+        Drift.learn([each.drift for each in copies], history)
+        Joint.learn([each.joint for each in copies], history)
+        parents = Sites.learn([each.sites for each in copies], history)
+        ready = [first.atlas.ready(), True, True, True, *[first.joint.ready()] * len(joint.TITLES)]
+        plans = budget.plans(np.array(ready), parents, first.sites.span)
+        for each in copies:
+            each.plan, each.final_plan = (Plan(x.turns, x.bounds[:], x.odds[:]) for x in plans)
+            each.diary = each.diary.next_round(history.lengths.mean())
+            each.forget_counts()
+        Gauge.watch([each.gauge for each in copies], history, len(first.proposed))
+
+    def freeze(self) -> None:
+        self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False
+        self.scatter.freeze()
+        self.drift.freeze()
+        self.plan, self.final_plan = self.final_plan, Plan()
+        self.diary, self.gauge = Diary(), Gauge()
+        self.forget_counts()
+
+    def tallies(self, proposed: int, accepted: int) -> list[Tally]:
+        def by_title(counts: list[int]) -> list[int]:
+            return counts[:WHOLE] + [sum(counts[WHOLE + way :: WAYS]) for way in range(WAYS)]
+
+        return list(zip(TITLES + sites.TITLES, by_title(self.proposed), by_title(self.accepted)))
+
+
+def overhead(walker: Walker) -> int:
+    """The work of making a proposal, beside that of its run."""
+    return 2 + len(walker.current.values) // 8
+
+
+class Budget:
+    """What a round of warm-up showed about the arms."""
+
+    def __init__(self, copies: Sequence[Adaptive]) -> None:
+        self.speeds, self.worths = Gauge.speeds([each.gauge for each in copies])
+        self.tries = np.sum([each.proposed for each in copies], axis=0)
+        self.accepted = np.sum([each.accepted for each in copies], axis=0)
+        work = np.sum([each.gauge.work for each in copies], axis=0)
+        self.run = max(work.sum(), 1) / max(self.tries.sum(), 1)  # the work of a usual move
+        self.costs = (work + self.run) / (self.tries + 1)
+        visits = np.sum([each.sites.visits for each in copies], axis=0)
+        scans = sum(each.sites.turns / (each.sites.span + 1) for each in copies)
+        self.crowds = np.repeat(visits / max(scans, 1e-9), WAYS)  # choices of a group in a trace
+
+    def plans(self, ready: Floats, parents: list[int], span: int) -> tuple[Plan, Plan]:
+        """The plans for another round and for sampling. A new group is treated as its parent."""
+        crowds = np.sqrt(self.crowds)
+        even = np.concatenate([ready / ready.sum(), crowds / max(crowds.sum(), 1e-9)])
+        even *= np.where((self.accepted == 0) & (self.tries > 50), 0.25, 1.0)
+        even /= even.sum()
+        speeds = self.speeds * (self.tries / (self.tries + LEAST_TRIES))[:, None]
+        best = best_shares(speeds, self.worths, even)
+        slowest = (np.sqrt(self.worths) / (best @ speeds + 1e-30)).max(initial=0.0)
+        runs = (slowest / self.run - 1) if len(self.worths) else np.inf
+        steps = max(min(runs / 2, 4 + 2 * span, MOST_WORK / self.run), 1.0) * self.run
+        spread = FAST_SHARE if runs < FAST_RUNS else SLOW_SHARE
+        trial, final = (
+            self.plan((1 - share) * best + share * even, steps, parents, span)
+            for share in (TRIAL_SHARE, spread)
+        )
+        return trial, final
+
+    def plan(self, shares: Floats, work: float, parents: list[int], span: int) -> Plan:
+        """A step of about so much work, shared out so."""
+        moves = work * shares / self.costs
+        visits = (moves[WHOLE:] / np.maximum(self.crowds, 0.05)).reshape(-1, WAYS)
+        scans = max(visits.sum(axis=1).max(), 1e-9)
+        odds = visits / scans
+        odds[self.crowds[::WAYS] == 0] = odds.sum(axis=0).mean() / len(odds) + 1e-3
+        turns = np.append(moves[:WHOLE], scans * (span + 1))
+        bounds = np.cumsum(turns)[:-1] / turns.sum()
+        return Plan(max(round(turns.sum()), 1), bounds.tolist(), odds[parents].ravel().tolist())
