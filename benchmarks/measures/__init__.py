@@ -1,0 +1,1 @@
+"""The tables that run.py prints. Each is a function from `Settings` to lines of Markdown."""

@@ -1,0 +1,1 @@
+"""Drivers for other systems. They may run in an environment that lacks lazymc."""
