@@ -1,0 +1,41 @@
+"""Clustering with a Dirichlet process, which leaves the number of clusters open."""
+
+from matplotlib.patches import Circle
+
+import lazymc as lm
+from lazymc import Normal, observe, plots, sample
+
+XS = [-2.6, -1.9, -2.2, -1.4, -2.0, 1.6, 2.4, 2.1, 1.3, 2.7, 0.2, -0.4, 0.5, 0.1]
+YS = [-0.8, -1.5, -0.3, -0.9, -1.1, -1.2, -0.7, -1.7, -0.5, -1.3, 2.2, 1.8, 2.7, 0.7]
+DATA = XS, YS
+SPREAD = 0.6
+
+
+def model(xs, ys):
+    next_centre = lm.dirichlet_process(1.0, lambda: (sample(Normal(0, 2)), sample(Normal(0, 2))))
+    centres = set()
+    for x, y in zip(xs, ys):
+        centre = next_centre()
+        observe(Normal(centre[0], SPREAD), x)
+        observe(Normal(centre[1], SPREAD), y)
+        centres.add(centre)
+    return {"clusters": len(centres), "centres": centres}
+
+
+def draw_clusters(ax, value):
+    for centre in value["centres"]:
+        ax.add_patch(Circle(centre, 2 * SPREAD, fill=False, color=plots.style.BLUE))
+
+
+def picture(post, path):
+    with plots.panels(path, 1, 2, size=(7, 3)) as (left, right):
+        plots.plot_overlay(post.values, draw_clusters, most=80, ax=left)
+        left.plot(XS, YS, "ko", markersize=4)
+        left.set(xlim=(-4.5, 4.5), ylim=(-3.5, 4.5), aspect="equal")
+        plots.plot_histogram(post["clusters"], "clusters", ax=right)
+
+
+if __name__ == "__main__":
+    post = lm.infer(model, *DATA, seed=1)
+    print(post)
+    picture(post, "output/gallery/clustering.png")
