@@ -1,6 +1,6 @@
 """Each function here is compiled, and must give CPython's result.
 
-CPython itself is asked only about ties in rounding, the letters of strings and the order of sets.
+CPython itself is asked only about ties in rounding, strings and the order of sets.
 """
 
 import math
@@ -292,7 +292,7 @@ def odds_and_ends(xs):
 
 @pytest.mark.parametrize(("function", "args"), CASES)
 def test_compiles(function, args):
-    check(function, *args, calls=["round", "len", "getitem", "list"])
+    check(function, *args, calls=["round", "len", "getitem", "add", "mul", "list"])
 
 
 def test_strings():

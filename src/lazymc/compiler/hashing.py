@@ -33,10 +33,13 @@ def stable_hash(key: Any) -> int:
     if isinstance(key, NUMBER):
         if key != key:
             raise TypeError("nan is not equal to itself")
+        if not compiled() and isinstance(key, int) and key.bit_length() > 1023:
+            return mix(7, text_code(hex(key)))
         real = float(key) + 0.0  # adding zero turns -0.0 into 0.0
         start = 1
         if abs(real) >= 2.0**53 and not isinstance(key, (float, np.floating)):
             start += int(key) - int(real)  # out here, many ints round to one float
+        start = mix(start, int(real < 0))  # the mask drops the sign bit
         return scramble(mix(start, float_bits(real)))
     if isinstance(key, str):
         return text_code(key)

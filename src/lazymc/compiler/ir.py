@@ -122,7 +122,7 @@ class Function:
         def detail(part: Any) -> str:
             if isinstance(part, tuple):
                 return " ".join(map(detail, part))
-            return names[part] if isinstance(part, Block) else str(getattr(part, "name", part))
+            return names.get(part, "b?") if isinstance(part, Block) else label(part)
 
         lines = [f"def {self.name} -> {self.result.type}:"]
         for block in self.blocks:
@@ -135,6 +135,10 @@ class Function:
                     text = f"{name(instr.result)}: {instr.result.type} = {text}"
                 lines.append(f"    {text}")
         return "\n".join(lines)
+
+
+def label(detail: Any) -> str:
+    return str(getattr(detail, "name", detail))
 
 
 def fits(value: Type, place: Type) -> bool:

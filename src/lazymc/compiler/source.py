@@ -20,6 +20,8 @@ Rewrite: TypeAlias = Callable[[CodeType, dict[str, Any]], CodeType | None]
 
 INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP", "RESUME", "COPY_FREE_VARS")
+NAMING = ("LOAD_CONST", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_DEREF", "BINARY_OP", "COMPARE_OP")
 LITERALS = (int, float, complex, str, bytes, type(None), type(...))
 
 # Keyed by identity: code objects that differ only in their file compare equal.
@@ -136,21 +138,26 @@ def compiles_to(node: Definition, code: CodeType) -> bool:
         return False
     if not any(isinstance(part, ast.Assert) for part in ast.walk(node)):
         return essence(fresh) == essence(code)
-    remaining = iter(essence(code))
-    without = compile_like(node, code, optimize=1)
-    return all(item in remaining for item in essence(without) if item != "None")
+    remaining = (operand for _, operand in essence(code))
+    without = essence(compile_like(node, code, optimize=1))
+    named = (x for op, x in without if op.startswith(NAMING) and x != "None")
+    return all(operand in remaining for operand in named)
 
 
-def essence(code: CodeType) -> list[str]:
-    """The names, constants and operators of some code, in order."""
-    return [
-        instruction.argrepr.replace("NULL|self", "").replace("NULL", "").strip(" +")
-        or instruction.argrepr
-        for instruction in dis.get_instructions(code)
-        if instruction.argrepr
-        and "<locals>" not in instruction.argrepr
-        and not instruction.argrepr.startswith(("to ", "<code"))
-    ]
+def essence(code: CodeType) -> list[tuple[str, object]]:
+    """The operations and operands of some code, less what depends on the code around it."""
+    kept: list[tuple[str, Any]] = []
+    numbers = {}  # of the kept instructions, by offset
+    for step in dis.get_instructions(code):
+        numbers[step.offset] = len(kept)
+        operand = step.argval
+        if isinstance(operand, CodeType):
+            operand = essence(operand) if operand.co_name in COMPREHENSIONS else ""
+        elif step.opcode not in dis.hasjrel:
+            operand = step.argrepr if step.opname == "BINARY_OP" else repr(operand)
+        if step.opname not in INCIDENTAL:
+            kept.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))
+    return [(op, numbers[x] if isinstance(x, int) else x) for op, x in kept]
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -72,15 +72,14 @@ class Emitter(Assembler):
         self.resumptions: list[Block] = [function.blocks[0]]
         self.reserved = 0
         self.inlining = [function]
-        self.line = 0
+        self.position: tuple[str, int] | None = None  # the innermost line of the user's
         self.failures: dict[str, list[tuple[Words, str]]] = {"abandon": [], "fail": []}
 
     def note_failure(self, target: str) -> None:
         """Note that the current block may leave for `%abandon` or `%fail`, from the user's line."""
         self.can_fail = True
-        if not is_ours(self.function.filename):
-            number = self.module.position_number((self.function.filename, self.line))
-            self.failures[target].append(([str(number << POSITION_SHIFT)], self.label))
+        number = self.module.position_number(self.position) if self.position else 0
+        self.failures[target].append(([str(number << POSITION_SHIFT)], self.label))
 
     def require(self, condition: str, otherwise: str = "abandon") -> None:
         self.note_failure(otherwise)
@@ -103,9 +102,11 @@ class Emitter(Assembler):
         return "%reserved"
 
     def run(self, instrs: list[Instr]) -> None:
+        filename, outer = self.inlining[-1].filename, self.position
+        users = not is_ours(filename)
         for instr in instrs:
-            if len(self.inlining) == 1:
-                self.line = instr.line
+            if users:
+                self.position = (filename, instr.line)
             lowering = LOWERINGS.get(instr.op)
             result = (
                 lowering(self, instr) if lowering else getattr(self, instr.op + "_op")(instr)
@@ -114,6 +115,7 @@ class Emitter(Assembler):
             if instr.result in self.frame:
                 kinds = words(instr.result.type)
                 self.store("%frame", self.frame[instr.result], kinds, result, "frame")
+        self.position = outer
 
     # --- Calls ---------------------------------------------------------------------------------
 
@@ -271,15 +273,17 @@ class Emitter(Assembler):
     def failing(self) -> None:
         """The first of the user's functions that an abandoned step leaves notes its line."""
         own, passed = self.failures["abandon"], self.failures["fail"]
-        self.do("abandon:" + (self.phis(["%own"], "q", own) if own else ""))
+        placed = any(number != ["0"] for number, _ in own + passed)
+        self.do("abandon:" + (self.phis(["%own"], "q", own) if placed and own else ""))
         self.put(Context.STATUS, "q", str(ABANDONED))
         self.do("br label %fail\nfail:")
-        if own or passed:
+        if placed:
             self.do(self.phis(["%place"], "q", [*passed, (["%own" if own else "0"], "abandon")]))
             unit = self.let(f"ptrtoint ptr {self.get(Context.DATA, 'p')} to i64")
-            status, placed = self.get(Context.STATUS, "q"), self.let(f"or i64 {unit}, %place")
+            status, code = self.get(Context.STATUS, "q"), self.let(f"or i64 {unit}, %place")
             fresh = self.let(f"icmp eq i64 {status}, {ABANDONED}")
-            status = self.let(f"select i1 {fresh}, i64 {placed}, i64 {status}")
+            fresh = self.let(f"and i1 {fresh}, {self.let('icmp ne i64 %place, 0')}")
+            status = self.let(f"select i1 {fresh}, i64 {code}, i64 {status}")
             self.put(Context.STATUS, "q", status)
         self.do("br label %exit")
 

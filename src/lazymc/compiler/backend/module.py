@@ -30,7 +30,7 @@ class Module:
         starts = itertools.accumulate(sizes, initial=Context.VARIABLES.value)
         self.variable_offsets = dict(zip(slots, starts))
         self.sites: list[Site] = []
-        self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 0
+        self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
         self.parts: dict[str, str] = {}  # the text of each outlined function, by its name
         self.outlined: dict[Function, tuple[str, str, bool] | None] = {}  # None while in progress
@@ -43,7 +43,7 @@ class Module:
         return self.layouts[of]
 
     def position_number(self, position: tuple[str, int]) -> int:
-        return self.positions.setdefault(position, len(self.positions))
+        return self.positions.setdefault(position, len(self.positions) + 1)
 
     def site_number(self, site: Site) -> int:
         if site not in self.sites:

@@ -15,6 +15,7 @@ from lazymc.compiler.library.registry import ARRAYS
 from lazymc.compiler.types import (
     BOOL,
     INT,
+    NONE,
     NUM,
     OPAQUE,
     STR,
@@ -188,6 +189,8 @@ def negation(b: Builder, condition: Value) -> Value:
 
 def identical(b: Builder, left: Value, right: Value) -> Value:
     """`left is right`."""
+    if isinstance(left.type, Union) and right.type is NONE:
+        return b.holds(left, [of for of in left.type.members if of is NONE])
     if isinstance(left.type, Union):
         return b.split(left, lambda x: identical(b, x, right))
     if isinstance(right.type, Union):
@@ -195,7 +198,7 @@ def identical(b: Builder, left: Value, right: Value) -> Value:
     if isinstance(left.type, Const) and isinstance(right.type, Const):
         return literal(left.type is right.type)
     types = (widened(left.type), widened(right.type))
-    if OPAQUE in types and const(None) not in types:
+    if OPAQUE in types and NONE not in types:
         return callouts.call(b, literal(operator.is_), [left, right], returns=BOOL)
     if left.type.key != right.type.key:
         return literal(False)

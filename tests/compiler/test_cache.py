@@ -1,0 +1,57 @@
+"""Machine code on disk."""
+
+import pytest
+from both_speeds import check
+
+from lazymc.compiler.backend import cache, jit
+from lazymc.compiler.runtime import unit
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("LAZYMC_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_entries_are_reused(folder):
+    assert cache.cached("key", lambda: b"first") == b"first"
+    assert cache.cached("key", lambda: b"second") == b"first"
+    assert cache.cached("other", lambda: b"second") == b"second"
+
+
+@pytest.mark.parametrize("damage", [lambda x: b"", lambda x: x[:-1], lambda x: x[:-1] + b"?"])
+def test_a_damaged_entry_is_replaced(folder, damage):
+    cache.cached("key", lambda: b"first")
+    (file,) = folder.iterdir()
+    file.write_bytes(damage(file.read_bytes()))
+    assert cache.cached("key", lambda: b"second") == b"second"
+    assert cache.cached("key", lambda: b"third") == b"second"
+
+
+def test_a_folder_that_cannot_be_written_costs_only_time(folder):
+    folder.write_text("a file is in the way")
+    assert cache.cached("key", lambda: b"first") == b"first"
+    assert cache.cached("key", lambda: b"second") == b"second"
+
+
+def test_a_full_cache_is_trimmed(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_FILES", 4)
+    for key in "abcdefgh":
+        cache.cached(key, lambda: b"content")
+    assert len(list(folder.iterdir())) <= 4
+
+
+def test_programs_share_what_they_have_in_common(folder, monkeypatch):
+    optimised, optimise = [], jit.optimised
+    monkeypatch.setattr(jit, "optimised", lambda text: optimised.append(text) or optimise(text))
+
+    def parts_compiled(function, *args):
+        jit.image.cache_clear()  # as in a new process
+        unit._units.clear()
+        optimised.clear()
+        check(function, *args)
+        return len(optimised)
+
+    assert parts_compiled(lambda xs: sorted(xs), [2.0, 1.0]) > 2
+    assert parts_compiled(lambda ys: sorted(ys), [3.0, 5.0, 4.0]) == 0
+    assert parts_compiled(lambda xs: sorted(xs)[0], [2.0, 1.0]) == 1
