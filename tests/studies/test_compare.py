@@ -115,6 +115,19 @@ def test_the_first_draw_is_the_start_which_init_can_give():
     assert (score.mean.value, score.precision.value) == (3.0, math.inf)
 
 
+def rare():
+    x = sample(Normal(0, 1))
+    lm.condition(x > 2.5)
+    return x
+
+
+def test_runs_start_afresh_even_where_the_prior_seldom_has_weight():
+    options = {"lengths": 2, "runs": 60, "variance": 1, "seed": 1, "native": False}
+    (score,) = lm.compare(rare, Resample(0.01), **options)
+    assert score.mean.value > 2.5
+    assert score.precision.value < 50  # the posterior's is 11
+
+
 @dataclass
 class Tiring(lm.Kernel):
     """Moves only in its first three steps after warm-up."""

@@ -40,6 +40,14 @@ def test_a_wide_walk_is_told_that_its_steps_are_too_large():
     assert "the steps are too large" in str(post)
 
 
+@short_run
+def test_proposals_that_change_nothing_do_not_hide_steps_that_are_too_large():
+    data = [0, 0.1, 0.2], [5, 10, 0]
+    post = lm.infer(control_flow.linreg, *data, kernel=lm.Resample(0.5), draws=2000, seed=1)
+    assert "the steps are too large" in str(post)
+    assert str(post).count("Likely cause") == 1
+
+
 @pytest.mark.parametrize("chains", [1, 2, 4])
 @pytest.mark.parametrize("seed", range(4))
 def test_single_site_on_the_shared_site_is_told_that_it_is_stuck(chains, seed):
@@ -48,6 +56,18 @@ def test_single_site_on_the_shared_site_is_told_that_it_is_stuck(chains, seed):
         post = lm.infer(control_flow.hard, control_flow.prior1, **options)
     assert not post.converged
     assert "Constant" not in str(post)
+
+
+def needle():
+    x = sample(Normal(0, 1))
+    observe(Normal(x, 1e-13), 0.5)
+    return {"x": x}
+
+
+def test_a_frozen_chain_stays_stuck_however_long_it_runs():
+    options = {"kernel": lm.RandomWalk(1.0), "init": {"x": 0.5}, "chains": 1, "seed": 1}
+    with pytest.warns(lm.ConvergenceWarning, match="never moved"):
+        lm.infer(needle, max_seconds=0.5, **options)
 
 
 def with_constants():

@@ -38,7 +38,7 @@ class Cause(Enum):
         "the default kernel, which tunes itself, or a larger scale in RandomWalk or p in Resample",
     )
     LARGE_STEPS = (
-        "the steps are too large: nearly all are rejected",
+        "the steps are too large: nearly all that change anything are rejected",
         "the default kernel, which tunes itself, or a smaller scale in RandomWalk or p in Resample",
     )
     TOO_SHORT = (
@@ -67,7 +67,8 @@ def step_size_fault(summary: Summary, draws: Draws) -> Cause | None:
     if rates and steps_per_effective_draw(summary, draws) > SLOW_STEPS:
         if min(rates) > HIGH_ACCEPTANCE:
             return Cause.SMALL_STEPS
-        if max(rates) < LOW_ACCEPTANCE:
+        # A proposal that changes nothing, as `Resample` often makes, counts as accepted.
+        if min(max(rates), draws.moved.mean()) < LOW_ACCEPTANCE:
             return Cause.LARGE_STEPS
     return None
 
@@ -79,7 +80,10 @@ def likely_cause(summary: Summary, draws: Draws) -> Cause:
         return Cause.UNEVEN_WEIGHTS if uneven else Cause.TOO_SHORT
     if summary.stuck_chains:
         moving = draws.moved[list(summary.stuck_chains), 1:].any(axis=1)
-        return Cause.STUCK if moving.all() else Cause.NEVER_MOVED
+        if not moving.all():
+            return Cause.NEVER_MOVED
+        too_large = step_size_fault(summary, draws) is Cause.LARGE_STEPS
+        return Cause.LARGE_STEPS if too_large else Cause.STUCK
     chains = len(draws.moved)
     # Among 2m half-chains that agree, R-hat squared exceeds 1 by about 2m / ESS.
     excess = (summary.rhat**2 - 1) * summary.ess_within / (2 * chains)

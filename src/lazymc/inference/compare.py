@@ -170,7 +170,7 @@ def numbers_of(draws: Draws, name: str | None) -> tuple[str, Floats]:
     """The name and the draws of the quantity to be scored."""
     names = list(draws.quantities)
     name = names[0] if name is None and names else name
-    if name not in draws.quantities:
+    if name is None or name not in draws.quantities:
         raise options.refuse("quantity", name, f"one of those that the model returns, {names[:20]}")
     values = draws.quantities[name]
     if values.dtype == object or not np.isfinite(values).all():
@@ -181,7 +181,8 @@ def numbers_of(draws: Draws, name: str | None) -> tuple[str, Floats]:
 def running_means(values: Floats, lengths: list[int]) -> Floats:
     """The mean of each row's first items, with a column for each length."""
     sums = np.add.reduceat(values, [0, *lengths[:-1]], axis=1)
-    return np.cumsum(sums, axis=1) / np.array(lengths)
+    means: Floats = np.cumsum(sums, axis=1) / np.array(lengths)
+    return means
 
 
 def posterior_variance(

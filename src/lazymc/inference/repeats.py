@@ -13,10 +13,11 @@ from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import USUAL_SECONDS, warm_up
-from lazymc.inference.start import Search, find_start, try_start
+from lazymc.inference.start import PRIOR_TRIES, find_start
 from lazymc.inference.survey import Survey
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Combination
+from lazymc.kernels.walker import Walker
 
 DRAWS_AT_ONCE = 50_000  # few enough to stay in the processor's cache
 TUNING_CHAINS, MOST_TUNING_STEPS = 4, 2**14
@@ -26,27 +27,32 @@ TUNING_CHAINS, MOST_TUNING_STEPS = 4, 2**14
 class Runs:
     """Chains end to end. The first draw of each is its start."""
 
-    search: Search
+    walker: Walker
     kernel: Kernel
     length: int
     wanted: int  # draws, over all runs
     record: Record = field(default_factory=Record)
     kept: int = 0
-    started: bool = False  # whether the walker is already at the start of the first run
+    tries: int = 0  # for the next start
+
+    def keep(self) -> None:
+        self.record.keep(self.walker)
+        self.kept += 1
+        self.tries = 0
 
 
 def advance_runs(runs: Runs) -> bool:
-    """Take a step of the present run; or, between runs, try for a fresh start."""
-    search = runs.search
+    """Take a step, or try the prior for the next start. Stop at the end, or if starts are rare."""
+    walker = runs.walker
     if runs.kept % runs.length:
-        runs.kernel.step(search.walker)
-    elif runs.started or try_start(search):
-        runs.started = False
-        search.tries = 0
+        runs.kernel.step(walker)
     else:
-        return False
-    runs.record.keep(search.walker)
-    runs.kept += 1
+        walker.hold_nothing()
+        if not walker.evaluate():
+            runs.tries += 1
+            return runs.tries == PRIOR_TRIES
+        walker.accept()
+    runs.keep()
     return runs.kept == runs.wanted
 
 
@@ -87,11 +93,14 @@ def kernel_runs(
     for size in group_sizes(count, length) if is_memoryless(kernel) and not init else [1] * count:
         walker, own, rows = engine.walker(0), copy.deepcopy(kernel), Rows()
         walker.rng = rng
-        find_start(engine, walker, init)
-        own.begin(walker)
-        runs = Runs(Search(walker), own, length, size * length, started=True)
+        runs = Runs(walker, own, length, size * length)
         while runs.kept < runs.wanted:
-            engine.batch(advance_runs, runs, 2**62)
+            if runs.kept == 0 or runs.tries == PRIOR_TRIES:
+                find_start(engine, walker, init)
+                own.begin(walker)
+                runs.keep()
+            else:
+                engine.batch(advance_runs, runs, 2**62)
             runs.record.empty_into(rows)
             engine.review()
         yield rows
