@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from lazymc.draws.draws import Acceptance, Draws
 
 FORMAT, VERSION = "lazymc", 1
-ARRAYS = ("logw", "log_joint", "size", "moved")
 SETTINGS = ("thin", "weights_ess", "continuous")
 
 Arrays = dict[str, NDArray[Any]]
@@ -78,7 +77,7 @@ def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
             entry["levels"] = list(codes)
         arrays[entry["array"]] = column
         quantities.append(entry)
-    arrays.update({name: getattr(draws, name) for name in ARRAYS})
+    arrays.update(logw=draws.logw, log_joint=draws.log_joint, size=draws.size, moved=draws.moved)
     return {
         "quantities": quantities,
         "acceptance": [[x.move, x.proposed, x.accepted] for x in draws.acceptance],
@@ -96,7 +95,10 @@ def unpack_draws(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
         quantities[quantity["name"]] = column
     return Draws(
         quantities,
-        *(arrays[name] for name in ARRAYS),
+        arrays["logw"],
+        arrays["log_joint"],
+        arrays["size"],
+        arrays["moved"],
         acceptance=tuple(Acceptance(*counts) for counts in entry["acceptance"]),
         suspects=frozenset(entry["suspects"]),
         **{name: entry[name] for name in SETTINGS},

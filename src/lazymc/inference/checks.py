@@ -95,7 +95,7 @@ def explain_difference(engine: Engine, originals: tuple[Any, ...], choices: list
         )
     first = outcome(model, choices)[0]
     if not engine.native or any(not close(outcome(model, choices)[0], first) for _ in range(30)):
-        histories = zip(*(watch(model, choices, numbers_in) for _ in range(2)))
+        histories = zip(watch(model, choices, numbers_in), watch(model, choices, numbers_in))
         position = next((one[0] for one, other in histories if one != other), home(model))
         raise ModelError(
             quote(*position, "two runs with the same choices gave different results")

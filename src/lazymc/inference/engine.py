@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.source import definition
+from lazymc.compiler.stack import notice_interrupt
 from lazymc.errors import ModelError, quote
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
@@ -32,16 +33,31 @@ class Clock:
 
     def __init__(self, seconds: dict[str, float] | None = None) -> None:
         self.seconds = seconds or dict.fromkeys(PHASES, 0.0)
+        self.current, self.elsewhere = "sampling", 0.0
+
+    def add(self, seconds: dict[str, float]) -> None:
+        """Charge the compiling and the sampling that another process has done for this phase."""
+        self.seconds["compile"] += seconds["compile"]
+        self.seconds[self.current] += seconds["sampling"]
+        self.elsewhere += seconds["compile"] + seconds["sampling"]
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Charge a stretch of work to a phase, less what is charged to others within it."""
-        start, charged = time.process_time(), sum(self.seconds.values())
+        start, outer, self.current = self.uncharged(), self.current, name
         try:
             yield
         finally:
-            within = sum(self.seconds.values()) - charged
-            self.seconds[name] += max(time.process_time() - start - within, 0.0)
+            self.seconds[name] += max(self.uncharged() - start, 0.0)
+            self.current = outer
+
+    def carry_over(self, seconds: dict[str, float]) -> None:
+        """Count the time of an earlier process, by phase."""
+        self.seconds = {name: total + seconds[name] for name, total in self.seconds.items()}
+        self.elsewhere += sum(seconds.values())
+
+    def uncharged(self) -> float:
+        return time.process_time() + self.elsewhere - sum(self.seconds.values())
 
 
 class Engine:
@@ -112,7 +128,7 @@ class Engine:
                         self.interpret(str(error))
 
     def forget(self, step: Step) -> None:
-        """Compile a step afresh when it is next taken, because the type of its state has changed."""
+        """Compile a step afresh when it is next taken: the type of its state has changed."""
         self.steppers = {key: x for key, x in self.steppers.items() if key[0] is not step}
         self.paces.pop(step, None)
 
@@ -131,6 +147,7 @@ class Engine:
     def batch(self, step: Step, state: Any, most: int, lane: int = 0) -> bool:
         """Like `run`, for as many of the steps as take a moment. The state must count them."""
         self.prepare(step, state)
+        notice_interrupt()
         steps = min(most, max(int(self.paces.get(step, 0.0) * BATCH_SECONDS), 1))
         start = time.perf_counter()
         finished = self.run(step, state, steps, lane)

@@ -13,7 +13,8 @@ from lazymc.errors import ModelError
 from lazymc.inference import options
 from lazymc.inference.checks import Disagreement, check_rows
 from lazymc.inference.engine import Engine
-from lazymc.inference.posterior import Origin, Posterior, judged
+from lazymc.inference.origin import Origin
+from lazymc.inference.posterior import Posterior
 from lazymc.inference.record import Rows
 from lazymc.inference.start import Blocked
 from lazymc.inference.survey import Survey, take_survey
@@ -95,8 +96,9 @@ def survey_posterior(
                 results.learn_shapes(rows)
                 rows = rows.select(np.random.default_rng(key).choice(count, count, p=weights))
             table = replace(results.draws([rows]), weights_ess=weights_ess)
-            verdict = judged(table, min(NEEDED_ESS, count / 2), independent=True)
-        return Posterior(table, verdict, Origin.of(engine, results, [rows], independent=True))
+            origin = Origin.of(engine, results, [rows], independent=True)
+            verdict = origin.judge(table, min(NEEDED_ESS, count / 2))
+        return Posterior(table, verdict, replace(origin, seconds=dict(engine.clock.seconds)))
 
     def work() -> Posterior:
         engine = Engine(model, options.switch("native", native))

@@ -1,18 +1,21 @@
 """`infer`: from a model and its data to a posterior."""
 
-import time
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference import options
+from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.checks import Disagreement
 from lazymc.inference.engine import Engine
+from lazymc.inference.modes import ModeWatch
 from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
-from lazymc.inference.progress import Progress
+from lazymc.inference.running import run
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import Goal, sample, warm_up
+from lazymc.inference.schedule import Goal
 from lazymc.kernels.base import Kernel
 
 
@@ -29,8 +32,10 @@ def infer(
     init: options.Init | Sequence[options.Init | None] | None = None,
     native: bool | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
     max_seconds: float | None = None,
     reject_on: Any = (),
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Posterior:
     """Draw from the posterior of `model(*args)` by Markov chain Monte Carlo.
@@ -39,6 +44,9 @@ def infer(
     with a `ConvergenceWarning` after `max_seconds` (120 unless told); or for exactly `draws` per
     chain. `init` gives starting values by name, for all chains or for each. `native=True` demands
     machine code and `native=False` forbids it. Exceptions in `reject_on` count as weight zero.
+
+    Chains run on `workers` cores (all, unless told), or in `executor`. With `checkpoint`, the run
+    is saved to that path as it goes, and the same call goes on from there.
     """
     bound = options.model_from(model, args, reject_on)
     goal = Goal.of(ess, draws, thin, max_seconds)
@@ -47,20 +55,30 @@ def infer(
     inits = options.inits_from(init, len(keys) - 1)
     threads, speed = options.optional_count("workers", workers), options.switch("native", native)
 
-    def run(engine: Engine, bar: Progress) -> Posterior:
-        started = time.monotonic()
+    shown = options.switch("progress", progress)
+    if not (executor is None or hasattr(executor, "submit")):
+        raise options.refuse("executor", executor, "a `concurrent.futures` executor")
+    settings: dict[str, Any] = {"chains": chains, "warmup": warmup, "seed": seed, "init": init}
+    settings |= {"ess": ess, "draws": draws, "thin": thin}
+
+    def attempt(engine: Engine, saved: Checkpoint | None) -> Posterior:
         with engine.clock.phase("warmup"):
-            sampler = Sampler(engine, args, moves, keys, threads)
-            sampler.start(inits)
-            cost = warm_up(sampler, steps, goal.longest_warmup, goal.seconds, bar, goal)
-        return Posterior.of_chains(sampler, goal, *sample(sampler, goal, cost, started, bar))
+            sampler = Sampler(engine, args, moves, keys, threads, executor)
+            sampler.watch = ModeWatch() if kernel is None else None
+            if not (saved and saved.restore(sampler)):
+                sampler.start(inits)
+            sampler.check_room(goal.draws or 0)
+        if saved:
+            sampler.on_pause = saved.write
+            saved.write(sampler, True)
+        return run(sampler, goal, steps, shown)
 
     def work() -> Posterior:
+        saved = None if checkpoint is None else Checkpoint(checkpoint, bound, moves, goal, settings)
         engine = Engine(with_probes(bound, keys[0], forgiving=any(inits)), speed)
-        with Progress(options.switch("progress", progress)) as bar:
-            try:
-                return run(engine, bar)
-            except Disagreement:
-                return run(engine, bar)
+        try:
+            return attempt(engine, saved)
+        except Disagreement:
+            return attempt(engine, saved)
 
     return on_deep_stack(work).warn_unless_converged()

@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,39 +16,16 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.draws import exports, table
 from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
-from lazymc.draws.verdict import Verdict, judge
+from lazymc.draws.verdict import Verdict
+from lazymc.enumeration import Enumerated
 from lazymc.errors import ConvergenceWarning, user_frame_depth
-from lazymc.inference.engine import Clock, Engine
-from lazymc.inference.progress import Progress
-from lazymc.inference.record import Rows
-from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import Goal, sample
-from lazymc.inference.values import Results, columns, described
+from lazymc.inference.origin import Origin
+from lazymc.inference.values import columns, described
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where draws came from."""
-
-    title: str
-    native: bool
-    reason: str  # why they were not made by machine code
-    seconds: dict[str, float]
-    results: Results
-    rows: Sequence[Rows]
-    independent: bool = False
-    resume: tuple[Sampler, Goal] | None = None
-
-    @staticmethod
-    def of(engine: Engine, results: Results, rows: Sequence[Rows], **more: Any) -> "Origin":
-        title = getattr(engine.model.function, "__name__", "model")
-        seconds = dict(engine.clock.seconds)
-        return Origin(title, engine.native, engine.reason, seconds, results, rows, **more)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,11 +40,6 @@ class Posterior:
     verdict: Verdict
     origin: Origin
     transforms: tuple[Callable[[Any], Any], ...] = field(default=())  # from `map`
-
-    @staticmethod
-    def of_chains(sampler: Sampler, goal: Goal, draws: Draws, verdict: Verdict) -> "Posterior":
-        origin = Origin.of(sampler.engine, sampler.results, sampler.rows(), resume=(sampler, goal))
-        return Posterior(draws, verdict, origin)
 
     def warn_unless_converged(self) -> Self:
         if not self.converged:
@@ -152,6 +123,11 @@ class Posterior:
         """CPU seconds of all workers, by "compile", "warmup", "sampling" and "diagnostics"."""
         return dict(self.origin.seconds)
 
+    @property
+    def rejected(self) -> dict[str, int]:
+        """How many runs each exception in `reject_on` gave weight zero, by its name."""
+        return dict(self.origin.errors)
+
     # --- Values --------------------------------------------------------------------------------
 
     @cached_property
@@ -198,7 +174,7 @@ class Posterior:
         # What is derived from a stuck quantity may be stuck too.
         suspects = frozenset(quantities if self.draws.suspects else ())
         draws = replace(self.draws, quantities=quantities, suspects=suspects)
-        verdict = judged(draws, self.verdict.target, self.origin.independent)
+        verdict = self.origin.judge(draws, self.verdict.target)
         result = Posterior(draws, verdict, self.origin, (*self.transforms, function))
         vars(result)["value_of"] = lambda chain, draw: values[chain * shape[1] + draw]
         if list(quantities) == ["value"] and all(map(np.isscalar, values)):
@@ -213,31 +189,30 @@ class Posterior:
         max_seconds: float | None = None,
     ) -> "Posterior":
         """A posterior with `draws` more for each chain; or with as many as `ess` takes."""
-        if self.origin.resume is None:
-            raise ValueError("only the result of `infer` can be extended")
-        earlier, old = self.origin.resume
-        goal = Goal.of(ess or old.ess, draws, old.thin, max_seconds)
+        revive = self.origin.revive
+        if revive is None:
+            raise ValueError(
+                "only the result of `infer` can be extended; once saved, it takes "
+                "`load(path, model, *args)`"
+            )
 
-        def work() -> Posterior:
-            sampler = earlier.fork()
-            sampler.engine.clock = Clock(self.seconds)
-            sampler.check_traces()
-            with Progress(None) as bar:
-                outcome = sample(sampler, goal, 1.0, time.monotonic(), bar)
-            return Posterior.of_chains(sampler, goal, *outcome)
+        from lazymc.inference.running import go_on
 
-        longer = on_deep_stack(work)
+        longer = on_deep_stack(lambda: go_on(*revive(), self.seconds, ess, draws, max_seconds))
         for function in self.transforms:
             longer = longer.mapped(function)
         return longer.warn_unless_converged()
+
+    def distribution(self) -> Enumerated:
+        """The returned values as a distribution, which another model can sample or observe."""
+        values = self.values.ravel().tolist()
+        return Enumerated.from_weights(values, [1.0] * len(values))
 
     # --- Showing and exporting -----------------------------------------------------------------
 
     def summary(self, most_rows: int = 1000) -> str:
         """The table of quantities, and then the verdict in words."""
-        reason = self.origin.reason
-        note = f"\n\nThe model ran in CPython, not as machine code: {reason}" if reason else ""
-        return table.as_text(self.verdict, most_rows).rstrip() + note
+        return "\n\n".join([table.as_text(self.verdict, most_rows).rstrip(), *self.origin.notes])
 
     def __repr__(self) -> str:
         return self.summary(30)
@@ -257,6 +232,12 @@ class Posterior:
 
         write_report(path, self.draws, self.verdict, self.origin.title)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the posterior to exactly this path, whole or not at all. `load` reads it."""
+        from lazymc.inference.saving import save
+
+        on_deep_stack(lambda: save(self, path))
+
     def to_pandas(self) -> Any:
         """A data frame with a column for each quantity, indexed by chain and draw."""
         return exports.to_pandas(self.draws)
@@ -266,11 +247,3 @@ class Posterior:
         results, rows = self.origin.results, self.origin.rows
         pointwise = on_deep_stack(lambda: results.log_likelihoods(rows)) if log_likelihood else None
         return exports.to_arviz(self.draws, pointwise)
-
-
-def judged(draws: Draws, target: float, independent: bool) -> Verdict:
-    """The verdict on some draws. Independent ones have no chain whose mixing could be at fault."""
-    verdict = judge(draws, target)
-    if independent and (draws.weights_ess is None or draws.weights_ess >= target):
-        return replace(verdict, troubles=(), target=min(target, verdict.least_ess))
-    return verdict

@@ -8,7 +8,7 @@ DELAY_SECONDS = 2.0
 
 
 class Progress:
-    """Shown if `wanted` is True; or, if it is None, on a terminal or in a notebook after a delay."""
+    """Shown if `wanted`; or, if that is None, on a terminal or in a notebook after a delay."""
 
     def __init__(self, wanted: bool | None) -> None:
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules

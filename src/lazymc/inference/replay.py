@@ -1,7 +1,7 @@
 """Runs a model again in CPython, on the choices of a draw, to get what compiled code left out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
@@ -19,6 +19,8 @@ CHANGED = (
     "Fix: pass data as arguments, and draw all random numbers with `sample`."
 )
 
+Queries = dict[int, list[Any]]  # the points asked of each process in turn, by its address
+
 
 class Replay(Run):
     """A run whose choices are given in order.
@@ -27,9 +29,14 @@ class Replay(Run):
     the run come from `key`, so they are the same whenever they are asked for.
     """
 
-    def __init__(self, choices: Sequence[float], key: int = 0) -> None:
+    def __init__(
+        self, choices: Sequence[float], key: int = 0, queries: dict[int, Queries] | None = None
+    ) -> None:
+        """`queries` has, by key, what has been asked of the run's processes since it ended."""
         super().__init__(key=key)
-        self.choices, self.finished = choices, False
+        self.queries = {} if queries is None else queries
+        self.processes: list[tuple[int, Callable[[Any], Any]]] = []
+        self.choices, self.finished, self.late_choices = choices, False, 0
         self.named: dict[str, list[Any]] = {}  # the value of each `sample`, by name
         self.names: dict[int, str] = {}  # of the choices that are a whole `sample`, by address
 
@@ -42,7 +49,28 @@ class Replay(Run):
         if len(self.new.values) != len(self.choices):
             raise ModelError(CHANGED)
         self.finished = True
+        for process in list(self.processes):
+            self.ask_again(*process)
         return value
+
+    def in_order(self, address: int, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """A process that notes its later queries, so that another replay can repeat them."""
+
+        def noting(point: Any) -> Any:
+            before = self.late_choices
+            answer = function(point)
+            if self.late_choices > before:
+                self.queries.setdefault(self.key, {}).setdefault(address, []).append(point)
+            return answer
+
+        self.processes.append((address, function))
+        if self.finished:
+            self.ask_again(address, function)
+        return noting
+
+    def ask_again(self, address: int, function: Callable[[Any], Any]) -> None:
+        for point in list(self.queries.get(self.key, {}).get(address, ())):
+            function(point)
 
     def play_part(self, model: Model) -> None:
         """Run the model for as long as the choices last."""
@@ -61,6 +89,7 @@ class Replay(Run):
     def choose(self, part: int, dist: Distribution) -> Any:
         address, position = self.address_of(part, dist), len(self.new.values)
         if self.finished:
+            self.late_choices += 1
             return dist.from_normal(normal_at(self.key, address))
         if position == len(self.choices):
             self.reject()

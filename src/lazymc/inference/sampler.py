@@ -1,51 +1,40 @@
 """Several chains on one model: their starts, their warm-up, and their kept draws."""
 
 import copy
+import math
 import os
+import sys
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
+from lazymc.inference.chains import Chain, advance, advance_until
 from lazymc.inference.checks import check_rows, check_trace
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
+from lazymc.inference.remote import Pool
 from lazymc.inference.start import find_start
 from lazymc.inference.survey import suspects
-from lazymc.inference.values import Results
+from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
-from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE
 
-PARALLEL_SECONDS = 0.005  # less work than this is not worth a thread
+THREAD_SECONDS = 0.005  # less work than this is not worth a thread
+PROCESS_SECONDS = 4.0  # nor less than this the start of other processes
+ROOMY_DRAWS = 1000
+STINT_SECONDS = 1.0  # between the moments when all chains stand still
 
 
-@dataclass
-class Chain:
-    """All that one chain is, between steps."""
-
-    walker: Walker
-    kernel: Kernel
-    record: Record = field(default_factory=Record)
-    thin: int = 1
-    since_kept: int = 0
-    steps: int = 0  # since the kept draws began
-    accepted: int = 0
-
-
-def advance(chain: Chain) -> None:
-    """One step."""
-    if chain.kernel.step(chain.walker):
-        chain.accepted += 1
-    chain.steps += 1
-    chain.since_kept += 1
-    if chain.since_kept == chain.thin:
-        chain.since_kept = 0
-        chain.record.keep(chain.walker)
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Sampler:
@@ -58,17 +47,31 @@ class Sampler:
         kernel: Kernel,
         keys: Sequence[int],
         workers: int | None,
+        executor: Executor | None = None,
     ) -> None:
         """There is a key for each chain, and one more for all else that is random."""
         self.engine, self.originals, self.key = engine, originals, keys[0]
-        self.workers = workers or os.cpu_count() or 1
+        self.workers = workers or usable_cores()
         self.chains = [Chain(engine.walker(key), copy.deepcopy(kernel)) for key in keys[1:]]
         self.kept = [Rows() for _ in self.chains]
         self.results = Results(engine.model, self.key)
+        self.pool = Pool(executor, min(self.workers, len(keys) - 1))
+        # Called between stints, and told whether a round of sampling has ended.
+        self.on_pause: Callable[[Sampler, bool], None] | None = None
+        self.frozen = False  # whether warm-up is over
+        self.plan: Any = None  # how far the schedule has got
+        self.watch: Any = None  # for modes that the chains miss
+
+    def state(self) -> dict[str, Any]:
+        """The attributes that, with the model, decide all that the chains will do."""
+        return {
+            name: vars(self)[name] for name in ("key", "chains", "kept", "frozen", "plan", "watch")
+        }
 
     def fork(self) -> "Sampler":
         """A sampler that goes on from here, leaving this one as it is."""
-        shared = {id(x): x for x in (self.originals, self.engine.model)}
+        shared: dict[int, Any] = {id(x): x for x in (self.originals, self.engine.model)}
+        shared[id(self.on_pause)] = None
         return copy.deepcopy(self, shared)
 
     def start(self, inits: Sequence[Mapping[str, Any] | None]) -> None:
@@ -76,6 +79,14 @@ class Sampler:
             find_start(self.engine, chain.walker, init)
             chain.kernel.begin(chain.walker)
         self.check_traces()
+
+    def check_room(self, draws: int) -> None:
+        """Refuse a number of draws for each chain that would not fit in memory."""
+        if draws * len(self.chains) > ROOMY_DRAWS:
+            record = Record()
+            walker = self.chains[0].walker
+            record.keep(copy.deepcopy(walker, {id(walker.model): walker.model}))
+            check_size(len(record.rows.numbers), draws * len(self.chains))
 
     @property
     def thin(self) -> int:
@@ -116,36 +127,54 @@ class Sampler:
     def freeze(self) -> None:
         for chain in self.chains:
             chain.kernel.freeze()
+        self.frozen = True
 
     def run_to(self, steps: int, deadline: float, progress: Progress) -> bool:
         """Bring every chain to a number of steps, unless time runs out. Says whether it did."""
-        engine = self.engine
-        engine.prepare(advance, self.chains[0])
-        seconds = (steps - self.steps) / engine.paces.get(advance, 1e-9)
-        parallel = (
-            not engine.calls_python and seconds > PARALLEL_SECONDS and advance in engine.paces
-        )
-        lanes = min(self.workers, len(self.chains)) if parallel else 1
+        self.engine.prepare(advance, self.chains[0])
+        while self.steps < steps and (time.monotonic() < deadline or self.steps < self.thin):
+            seconds = min(max(deadline - time.monotonic(), 0.0), STINT_SECONDS)
+            self.stint(steps, seconds, lambda: progress.show(self.steps / steps))
+            if self.on_pause:
+                ended = self.steps >= steps or time.monotonic() >= deadline
+                self.on_pause(self, ended and self.frozen)
+        self.engine.review()
+        return self.steps >= steps
+
+    def stint(self, steps: int, seconds: float, show: Callable[[], None]) -> None:
+        """Advance the chains for a while: in this thread, in several, or in other processes."""
+        engine, pool = self.engine, self.pool
+        own = [pair for pair in zip(self.chains, self.kept) if pair[0].steps < steps]
+        left = sum(steps - chain.steps for chain, _ in own) / engine.paces.get(advance, math.inf)
+        lanes = min(self.workers, len(own))
+        worth = pool.models or left > PROCESS_SECONDS
+        if not pool.trouble and (pool.executor or (engine.calls_python and lanes > 1 and worth)):
+            own = pool.advance(engine, own, steps, seconds)
+            show()
+            if pool.trouble:
+                warnings.warn(f"The chains run in this process: {pool.trouble}", RuntimeWarning, 1)
+        if engine.calls_python or left < THREAD_SECONDS:
+            lanes = 1
+        lanes = min(lanes, len(own))
         engine.prepare(advance, self.chains[0], lanes)
+        end, ended = time.monotonic() + seconds, False
+
+        def stop() -> bool:
+            show()
+            return ended or time.monotonic() > end
 
         def work(lane: int) -> None:
-            own = list(zip(self.chains, self.kept))[lane::lanes]
-            while True:
-                chain, rows = min(own, key=lambda pair: pair[0].steps)
-                if chain.steps >= steps or (rows.states and time.monotonic() > deadline):
-                    return
-                try:
-                    engine.batch(advance, chain, steps - chain.steps, lane)
-                finally:
-                    chain.record.empty_into(rows)
-                progress.show(self.steps / steps)
+            nonlocal ended
+            try:
+                advance_until(engine, own[lane::lanes], steps, stop, lane)
+            except BaseException:
+                ended = True
+                raise
 
         if lanes > 1:
             in_parallel([partial(work, lane) for lane in range(lanes)])
-        else:
+        elif own:
             work(0)
-        engine.review()
-        return self.steps >= steps
 
     def check_traces(self) -> None:
         """Replay the present states in CPython: all of them, unless they are large."""
@@ -158,14 +187,20 @@ class Sampler:
         check_rows(self.engine, self.originals, self.kept[0])
 
     def rows(self) -> list[Rows]:
-        """The kept draws, cut to the length of the shortest chain."""
-        count = min(len(rows.states) for rows in self.kept)
-        return [
-            rows if len(rows.states) == count else rows.select(slice(count)) for rows in self.kept
-        ]
+        """The kept draws of the chains that have any, cut to the length of the shortest."""
+        kept = [rows for rows in self.kept if rows.states]
+        count = min((len(rows.states) for rows in kept), default=0)
+        return [x if len(x.states) == count else x.select(slice(count)) for x in kept]
 
-    def draws(self) -> Draws:
-        """The table of the kept draws, with what is known of the moves that made them."""
+    def errors(self) -> dict[str, int]:
+        """How many runs each exception in `reject_on` has rejected."""
+        return dict(sum((Counter(chain.walker.run.errors) for chain in self.chains), Counter()))
+
+    def draws(self, search: bool = True) -> Draws:
+        """The table of the kept draws, with what is known of the moves that made them.
+
+        With `search`, quantities that never changed are checked against runs from the prior.
+        """
         draws = self.results.draws(self.rows())
         totals: dict[tuple[int, str], list[int]] = {}
         for chain in self.chains:
@@ -176,6 +211,8 @@ class Sampler:
             draws,
             acceptance=tuple(Acceptance(name, *counts) for (_, name), counts in totals.items()),
             thin=self.thin,
-            suspects=suspects(self.engine, self.results, draws, self.key),
+            suspects=suspects(self.engine, self.results, draws, self.key)
+            if search
+            else frozenset(),
             continuous=any(kind != DISCRETE for kind in kinds),
         )

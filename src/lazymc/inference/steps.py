@@ -151,7 +151,7 @@ def proposal_by_name(
 ) -> dict[str, Any]:
     """Name a proposal's choices by replaying it; and those that it never read, by the state's."""
     run = Replay(numbers[:reached])
-    run.play_part(results.model)
+    run.play_part(results.needed_model())
     if len(numbers) > reached:
         _, state = results.replay(current)
         for address, number in zip(state.new.addresses[reached:], numbers[reached:]):

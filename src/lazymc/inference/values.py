@@ -14,19 +14,22 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.draws.draws import Draws
 from lazymc.errors import ModelError
 from lazymc.inference.record import Rows
-from lazymc.inference.replay import CHANGED, Pointwise, Replay, as_it_stands
+from lazymc.inference.replay import CHANGED, Pointwise, Queries, Replay, as_it_stands
 from lazymc.language.model import Model
 from lazymc.language.results import OPAQUE, flatten, leaves, rebuild
 
-MOST_CELLS = 1 << 29  # quantities times draws: 4 GiB
+MOST_CELLS = 1 << 28  # 2 GiB, and several times that while the table is made and judged
 EXACT = 2.0**53
 
 
 class Results:
     """The values of a model's runs. Keeps one value of each shape, as the template for the rest."""
 
-    def __init__(self, model: Model, key: int) -> None:
-        self.model, self.key = replace(model, function=as_it_stands(model.function)), key
+    def __init__(self, model: Model | None, key: int) -> None:
+        """A posterior that was loaded without its model has None."""
+        self.model = model and replace(model, function=as_it_stands(model.function))
+        self.key = key
+        self.queries: dict[int, Queries] = {}  # by the key of a draw
         self.templates: dict[int, Any] = {}
         self.weighing = True
 
@@ -36,12 +39,29 @@ class Results:
     @property
     def are_single(self) -> bool:
         """Whether every value is one number or string."""
-        return all(map(np.isscalar, self.templates.values()))
+        return bool(self.templates) and all(map(np.isscalar, self.templates.values()))
 
     def replay(self, choices: Sequence[float], key: int = 0) -> tuple[Any, Replay]:
-        run = Replay(choices, key)
+        run = Replay(choices, key, self.queries)
         run.weighing = self.weighing
-        return run.play(self.model), run
+        return run.play(self.needed_model()), run
+
+    def needed_model(self) -> Model:
+        if self.model is None:
+            raise ValueError("this takes the model: use `load(path, model, *args)`")
+        return self.model
+
+    def check(self, rows: Rows) -> None:
+        """Check that the model still gives the first of some rows its weight."""
+        if (choices := rows.choices_of(0, rows.starts("choice_counts"))) is not None:
+            self.replay_state(rows, 0, choices, 0)
+
+    def replay_state(self, rows: Rows, state: int, choices: Sequence[float], key: int) -> Any:
+        value, run = on_deep_stack(lambda: self.replay(choices, key))
+        logw = run.new.logw - run.new.log_reference
+        if not math.isclose(logw, rows.logw[state], rel_tol=1e-6, abs_tol=1e-6):
+            raise ModelError(CHANGED)
+        return value
 
     def learn_shapes(self, rows: Rows) -> None:
         """Find a template for each shape in some rows."""
@@ -63,7 +83,7 @@ class Results:
         for rows in chains:
             states.append(rows.column("states") + len(whole.shapes))
             whole.extend(rows)
-        probed = [name for probe in self.model.probes for name in probe.names]
+        probed = [name for probe in self.needed_model().probes for name in probe.names]
         return tabulate(whole, np.array(states), self.templates, probed)
 
     def reader(self, rows: Rows, chain: int) -> Callable[[int], Any]:
@@ -73,15 +93,14 @@ class Results:
         def value_of(draw: int) -> Any:
             state = rows.states[draw]
             shape, own = rows.shapes[state], rows.numbers[numbers[state] : numbers[state + 1]]
-            kept = rows.choices_of(state, choices) if shape & OPAQUE or is_rounded(own) else None
+            inexact = is_rounded(own) and self.model is not None
+            if shape in self.templates and not (shape & OPAQUE or inexact):
+                return rebuild(self.templates[shape], iter(own))
+            self.needed_model()
+            kept = rows.choices_of(state, choices)
             if kept is None:
                 return rebuild(self.templates[shape], iter(own))
-            key = mix(mix(self.key, chain), draw)
-            value, run = on_deep_stack(lambda: self.replay(kept, key))
-            logw = run.new.logw - run.new.log_reference
-            if not math.isclose(logw, rows.logw[state], rel_tol=1e-6, abs_tol=1e-6):
-                raise ModelError(CHANGED)
-            return value
+            return self.replay_state(rows, state, kept, mix(mix(self.key, chain), draw))
 
         return value_of
 
@@ -94,12 +113,22 @@ class Results:
                 choices = rows.choices_of(state, starts)
                 if choices is None:
                     raise ValueError("these draws were too many to keep their choices: take fewer")
-                (run := Pointwise(choices)).play(self.model)
+                (run := Pointwise(choices)).play(self.needed_model())
                 found.append({k: np.concatenate(v) for k, v in run.log_likelihoods.items()})
             tables.append([found[state] for state in rows.states])
         if len({tuple((k, len(v)) for k, v in x.items()) for row in tables for x in row}) > 1:
             raise ValueError("pointwise log likelihoods need the same observations in every run")
         return {k: np.array([[x[k] for x in row] for row in tables]) for k in tables[0][0]}
+
+
+def check_size(quantities: int, draws: int) -> None:
+    """Refuse a table that is too large. Each draw also has a few numbers of the library's."""
+    if (quantities + 8) * draws > MOST_CELLS:
+        raise MemoryError(
+            f"{draws:,} draws of {quantities:,} quantities would not fit in memory: the limit is "
+            f"{MOST_CELLS:,} numbers in all. Ask for fewer `draws` with a larger `thin`, "
+            "or return less."
+        )
 
 
 def is_rounded(numbers: Sequence[float]) -> bool:
@@ -143,11 +172,7 @@ def columns(rows: Rows, templates: dict[int, Any], draws: int) -> dict[str, NDAr
                 name += "'"
             taken.add(name)
             pieces.setdefault(name, []).append((group, numbers[starts[group] + offset], example))
-    if len(pieces) * draws > MOST_CELLS:
-        raise ModelError(
-            f"the model returns {len(pieces):,} quantities in all, too many for {draws:,} draws\n"
-            "Fix: return less, or ask for fewer draws."
-        )
+    check_size(len(pieces), draws)
     return {name: column_from(parts, len(shapes)) for name, parts in pieces.items()}
 
 
@@ -174,6 +199,7 @@ def described(values: Sequence[Any]) -> tuple[Rows, dict[int, Any]]:
     rows, templates = Rows(), {}
     for value in values:
         before = len(rows.numbers)
+        rows.states.append(len(rows.shapes))
         rows.shapes.append(flatten(value, rows.numbers))  # type: ignore[arg-type]
         rows.number_counts.append(len(rows.numbers) - before)
         templates[rows.shapes[-1]] = value

@@ -42,7 +42,7 @@ def at(callee: Any, address: int) -> Any:
     elif isinstance(callee, functools.partial):
         return functools.partial(at(callee.func, address), *callee.args, **callee.keywords)
     elif isinstance(callee, type):
-        if callee.__new__ is object.__new__ and has_twin(callee.__init__):  # type: ignore[misc]
+        if callee.__new__ is object.__new__ and has_twin(callee.__init__):  # type: ignore[comparison-overlap, misc]
             return MethodType(MethodType(construct, address), callee)
     elif callable(callee) and has_twin(type(callee).__call__):
         return MethodType(at(type(callee).__call__, address), callee)

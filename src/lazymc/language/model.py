@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from lazymc.errors import ModelError
 from lazymc.language.addresses import ROOT, at
 from lazymc.language.probes import Probe
 from lazymc.language.results import flatten
@@ -27,7 +28,11 @@ class Model:
         RUN.set(run)
         try:
             value = at(self.function, ROOT)(*self.args)
-        except self.reject_on:
+        except self.reject_on as error:
+            if isinstance(error, ModelError) and ModelError not in self.reject_on:
+                raise
+            name = type(error).__name__
+            run.errors[name] = run.errors.get(name, 0) + 1
             run.reject()
         finally:
             RUN.set(outer)

@@ -58,9 +58,14 @@ def thread_addresses(
     return ast.fix_missing_locations(ast.copy_location(twin, node))  # type: ignore[no-any-return]
 
 
+def constant(value: Any) -> ast.Constant:
+    """A node for any Python object, which `compile_rewritten` and the compiler both take."""
+    return ast.Constant(value)
+
+
 def call(function: Any, *args: ast.expr) -> ast.Call:
     """A call of a Python object that no name need lead to."""
-    return ast.Call(ast.Constant(function), list(args), [])
+    return ast.Call(constant(function), list(args), [])
 
 
 def label_of(target: ast.expr) -> str | None:
@@ -127,7 +132,7 @@ class Threader(ast.NodeTransformer):
         if known is super and not node.args:  # the first argument is about to be the address
             node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.first, ast.Load())]
         elif known is self.helpers.sample:
-            node.func = ast.Constant(self.helpers.sample_at)
+            node.func = constant(self.helpers.sample_at)
             node.args.insert(0, self.address(leaf=True))
             if label and unnamed:
                 node.keywords.append(ast.keyword("name", ast.Constant(label)))
@@ -142,8 +147,8 @@ class Threader(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         self.visit(node.args)  # its defaults are evaluated here
         node.decorator_list = [
-            call(self.helpers.at, self.visit(decorator), self.address())
-            for decorator in node.decorator_list
+            ast.copy_location(call(self.helpers.at, self.visit(one), self.address()), one)
+            for one in node.decorator_list
         ]
         return node
 

@@ -1,0 +1,146 @@
+"""Hashes of a model's code and data, by name, which say whether saved draws are still its own."""
+
+import ast
+import dis
+import enum
+import functools
+import hashlib
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.reflection import attributes, is_transparent
+from lazymc.compiler.source import body_of, definition, is_library
+from lazymc.errors import ModelError, is_ours
+from lazymc.language.model import Model
+
+DEEPEST = 40
+
+
+def fingerprints(model: Model) -> dict[str, str]:
+    """A hash of the model, of each argument, and of each function and global that they lead to."""
+    survey = Survey()
+    survey.add("the model", model.function)
+    names = getattr(getattr(model.function, "__code__", None), "co_varnames", ())
+    for i, argument in enumerate(model.args):
+        survey.add(f"the data in argument {i + 1}", argument, names[i] if i < len(names) else "")
+    return survey.found
+
+
+def check_unchanged(saved: Mapping[str, str], model: Model, path: object) -> None:
+    """Refuse a model or data other than those that some draws were saved with."""
+    now = fingerprints(model)
+    changed = [name for name in dict.fromkeys([*saved, *now]) if saved.get(name) != now.get(name)]
+    if changed:
+        what = "the model" if "the model" in changed else ", ".join(changed)
+        raise ModelError(
+            f"{path} was saved from another model or other data: {what} is not what it was\n"
+            "Fix: give the same model and arguments, or use `load(path)` for the draws alone."
+        )
+
+
+class Survey:
+    """One walk through all that a model can reach."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, str] = {}
+        self.seen: set[int] = set()
+
+    def add(self, name: str, value: Any, alias: str = "") -> None:
+        name += f" (`{alias}`)" if alias else ""
+        if name not in self.found:
+            self.found[name] = ""
+            digest = hashlib.sha256()
+            for piece in self.pieces(value, 0):
+                digest.update(piece if isinstance(piece, bytes) else ascii(piece).encode())
+            self.found[name] = digest.hexdigest()
+
+    def pieces(self, value: Any, depth: int) -> Iterator[Any]:
+        """What there is to a value. Equal numbers are equal in any container and of any type."""
+        parts: Any = ()
+        if value is None or isinstance(value, (str, bytes, enum.Enum)):
+            yield str(value)
+        elif (numbers := as_floats(value)) is not None:
+            yield from (numbers.shape, numbers.tobytes())
+        elif isinstance(value, FunctionType):
+            yield from self.function_pieces(value, depth)
+        elif isinstance(value, (type, ModuleType)):
+            yield value.__name__
+            if isinstance(value, type) and is_transparent(value) and self.is_new(value):
+                ours = value.__module__.startswith("lazymc.")
+                members = () if ours else vars(value).values()
+                parts = [
+                    x for x in members if isinstance(x, FunctionType) and definition(x.__code__)
+                ]
+                parts += value.__bases__
+        elif isinstance(value, Mapping):
+            parts = list(value.items())
+        elif isinstance(value, (set, frozenset)):
+            parts = sorted(value, key=repr)
+        elif isinstance(value, (list, tuple)):
+            parts = value
+        elif hasattr(value, "__array__"):
+            parts = [list(map(str, getattr(value, "columns", ()))), np.asarray(value).tolist()]
+        elif isinstance(value, MethodType):
+            parts = [value.__func__, value.__self__]
+        elif isinstance(value, functools.partial):
+            parts = [value.func, value.args, value.keywords]
+        elif is_transparent(value.__class__):
+            parts = [type(value), attributes(value)] if self.is_new(value) else ()
+        else:
+            yield str(getattr(value, "__name__", type(value).__name__))
+        yield len(parts)
+        for part in parts if depth < DEEPEST else ():
+            yield from self.pieces(part, depth + 1)
+
+    def is_new(self, value: Any) -> bool:
+        new = id(value) not in self.seen
+        self.seen.add(id(value))
+        return new
+
+    def function_pieces(self, function: FunctionType, depth: int) -> Iterator[Any]:
+        code, scope = function.__code__, function.__globals__
+        if is_ours(code.co_filename) or is_library(code, scope) or not self.is_new(function):
+            yield code.co_name
+            return
+        if node := definition(code):
+            body = [line for line in body_of(node) if not is_docstring(line)]
+            yield from (code.co_varnames[: code.co_argcount], *map(ast.unparse, body))
+        else:
+            yield [x.argrepr for x in instructions(code) if not inspect.iscode(x.argval)]
+        yield from self.pieces([function.__defaults__, function.__kwdefaults__], depth + 1)
+        used = [(x.opname, x.argval) for x in instructions(code)]
+        assigned = {name for op, name in used if op in ("STORE_GLOBAL", "STORE_DEREF")}
+        outer = {name: scope[name] for op, name in used if op == "LOAD_GLOBAL" and name in scope}
+        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+            with suppress(ValueError):
+                outer[name] = cell.cell_contents
+        for name, value in outer.items():
+            # What a model may write to, such as a count of its calls, is left to the replay check.
+            if name not in assigned and not isinstance(value, (list, dict, set)):
+                self.add(f"`{name}`, which the model uses", value)
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from instructions(inner)
+
+
+def is_docstring(line: ast.stmt) -> bool:
+    return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+
+
+def as_floats(value: Any) -> Any:
+    """A number, or a rectangular collection of numbers, as an array of floats; or else None."""
+    if isinstance(value, type) or hasattr(value, "columns"):
+        return None
+    if isinstance(value, (int, float, list, tuple, range)) or hasattr(value, "__array__"):
+        with suppress(ValueError, TypeError):
+            if (numbers := np.asarray(value)).dtype.kind in "biuf":
+                return numbers.astype(float)
+    return None

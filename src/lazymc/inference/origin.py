@@ -1,0 +1,82 @@
+"""What a posterior knows of the run that made it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+from lazymc.draws.causes import Cause
+from lazymc.draws.draws import Draws
+from lazymc.draws.verdict import Trouble, Verdict, judge
+from lazymc.inference.engine import Engine
+from lazymc.inference.record import Rows
+from lazymc.inference.sampler import Sampler
+from lazymc.inference.schedule import Goal
+from lazymc.inference.values import Results
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where draws came from."""
+
+    title: str
+    native: bool
+    reason: str  # why they were not made by machine code
+    seconds: dict[str, float]
+    results: Results
+    rows: Sequence[Rows]
+    independent: bool = False
+    errors: dict[str, int] = field(default_factory=dict)  # runs rejected, by class of exception
+    interrupted: bool = False
+    warming: bool = False  # whether the draws are from warm-up
+    revive: Callable[[], tuple[Sampler, Goal]] | None = None  # the chains, as they were left
+    fingerprints: dict[str, str] | None = None
+    PLAIN: ClassVar = (
+        "title",
+        "native",
+        "reason",
+        "seconds",
+        "independent",
+        "errors",
+        "interrupted",
+        "warming",
+    )
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the draws should know about the run."""
+        notes = [
+            f"{n:,} runs raised {name}, and had weight zero." for name, n in self.errors.items()
+        ]
+        if self.interrupted:
+            notes.append("The run was stopped early.")
+        if self.reason:
+            notes.append(f"The model ran in CPython, not as machine code: {self.reason}")
+        return notes
+
+    @staticmethod
+    def of(engine: Engine, results: Results, rows: Sequence[Rows], **more: Any) -> "Origin":
+        title = getattr(engine.model.function, "__name__", "model")
+        seconds = dict(engine.clock.seconds)
+        return Origin(title, engine.native, engine.reason, seconds, results, rows, **more)
+
+    @staticmethod
+    def of_chains(sampler: Sampler, goal: Goal, interrupted: bool = False) -> "Origin":
+        return Origin.of(
+            sampler.engine,
+            sampler.results,
+            sampler.rows(),
+            errors=sampler.errors(),
+            interrupted=interrupted,
+            warming=not sampler.frozen,
+            revive=lambda: (sampler, goal),
+        )
+
+    def judge(self, draws: Draws, target: float) -> Verdict:
+        """The verdict on some draws. Independent ones have no mixing that could be at fault."""
+        verdict = judge(draws, target)
+        if self.independent and (draws.weights_ess is None or draws.weights_ess >= target):
+            return replace(verdict, troubles=(), target=min(target, verdict.least_ess))
+        if self.warming:
+            trouble = Trouble("the run", "was stopped in warm-up", Cause.TOO_SHORT)
+            return replace(verdict, troubles=(trouble, *verdict.troubles))
+        return verdict

@@ -1,0 +1,163 @@
+"""Chains in other processes: those of loky, or of any `concurrent.futures` executor.
+
+A task takes one chain some way forward and sends it back. Since a chain's steps depend on its state
+alone, a task that is lost is simply done again.
+"""
+
+import io
+import linecache
+import os
+import pickle
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, wait
+from dataclasses import dataclass, replace
+from types import CodeType
+from typing import Any
+
+from lazymc.compiler.primitives import TEXTS, text_code
+from lazymc.compiler.source import candidate_texts
+from lazymc.compiler.stack import notice_interrupt, on_deep_stack
+from lazymc.errors import PACKAGE
+from lazymc.inference.chains import Chain, advance, advance_until
+from lazymc.inference.checks import check_trace
+from lazymc.inference.engine import Engine
+from lazymc.inference.record import Rows
+
+MOST_FAILURES = 3  # rounds of tasks in a row in which none succeeds
+
+_engines: dict[tuple[str, int], Engine] = {}  # in a worker: by job and thread
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a task sends back."""
+
+    chain: bytes
+    rows: Rows
+    texts: list[str]
+    seconds: dict[str, float]
+    process: int
+
+
+def packed(value: Any) -> bytes:
+    """A value for another process, with the source of the functions that travel whole.
+
+    Without their source they would have other addresses there.
+    """
+    import cloudpickle
+
+    files: set[str] = set()
+
+    class Noting(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: Any) -> Any:
+            if isinstance(obj, CodeType) and not obj.co_filename.startswith(PACKAGE):
+                files.add(obj.co_filename)
+            return super().reducer_override(obj)
+
+    Noting(buffer := io.BytesIO()).dump(value)
+    sources = {name: next(candidate_texts(name), "") for name in files}
+    return pickle.dumps((sources, buffer.getvalue()))
+
+
+def unpacked(package: bytes) -> Any:
+    sources, payload = pickle.loads(package)
+    for name, text in sources.items():
+        if text and not linecache.getlines(name):
+            linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
+    return pickle.loads(payload)
+
+
+def without_model(chain: Chain) -> bytes:
+    return packed(replace(chain, walker=replace(chain.walker, model=print)))
+
+
+def with_model(package: bytes, engine: Engine) -> Chain:
+    chain: Chain = unpacked(package)
+    chain.walker.model = engine.compiled or engine.model
+    return chain
+
+
+def advance_elsewhere(job: str, model: bytes, state: bytes, steps: int, seconds: float) -> Outcome:
+    """The task."""
+
+    def work() -> Outcome:
+        key = (job, caller)
+        engine, fresh = _engines.get(key), key not in _engines
+        before = dict(engine.clock.seconds) if engine else {}
+        if engine is None:
+            engine = Engine(*unpacked(model))
+        chain, rows = with_model(state, engine), Rows()
+        with engine.clock.phase("sampling"):
+            if fresh:
+                check_trace(engine, engine.model.args, chain.walker.current)
+                for old in [other for other in _engines if other[0] != job]:
+                    _engines.pop(old, None)
+                _engines[key] = engine
+            engine.prepare(advance, chain)
+            deadline = time.monotonic() + seconds
+            advance_until(engine, [(chain, rows)], steps, lambda: time.monotonic() > deadline)
+        spent = {name: total - before.get(name, 0) for name, total in engine.clock.seconds.items()}
+        return Outcome(without_model(chain), rows, list(TEXTS.values()), spent, os.getpid())
+
+    caller = threading.get_ident()
+    return on_deep_stack(work)
+
+
+class Pool:
+    """Sends chains to an executor. Once `trouble` is set, it is of no more use."""
+
+    def __init__(self, executor: Executor | None, workers: int) -> None:
+        self.executor, self.workers = executor, workers
+        self.trouble, self.failures = "", 0
+        self.models: dict[bool, tuple[str, bytes]] = {}  # the job's name and package, by speed
+
+    def __deepcopy__(self, memo: Any) -> "Pool":
+        return self
+
+    def submit(self, engine: Engine, chain: Chain, steps: int, seconds: float) -> "Future[Outcome]":
+        if engine.native not in self.models:
+            self.models[engine.native] = secrets.token_hex(), packed((engine.model, engine.native))
+        executor = self.executor
+        if executor is None:
+            import loky
+
+            executor = loky.get_reusable_executor(self.workers)
+        task = (*self.models[engine.native], without_model(chain), steps, seconds)
+        return executor.submit(advance_elsewhere, *task)
+
+    def advance(
+        self, engine: Engine, own: Sequence[tuple[Chain, Rows]], steps: int, seconds: float
+    ) -> list[tuple[Chain, Rows]]:
+        """Take chains towards a number of steps, for a while. Returns those whose tasks failed."""
+        try:
+            futures = [self.submit(engine, chain, steps, seconds) for chain, _ in own]
+        except Exception as error:
+            self.trouble = f"the model could not be sent to the workers: {error}"
+            return list(own)
+        try:
+            while wait(futures, timeout=0.05).not_done:
+                notice_interrupt()
+        finally:
+            for future in futures:
+                future.cancel()
+        failed, reason = [], None
+        for (chain, rows), future in zip(own, futures):
+            try:
+                outcome = future.result()
+            except Exception as error:
+                failed.append((chain, rows))
+                reason = error
+                continue
+            vars(chain).update(vars(with_model(outcome.chain, engine)))
+            rows.extend(outcome.rows)
+            for text in outcome.texts:
+                text_code(text)
+            if outcome.process != os.getpid():
+                engine.clock.add(outcome.seconds)
+        self.failures = self.failures + 1 if len(failed) == len(own) else 0
+        if self.failures == MOST_FAILURES:
+            self.trouble = f"the workers keep failing: {reason!r}"
+        return failed
