@@ -44,7 +44,7 @@ def child(command: Sequence[str], **environment: str) -> subprocess.CompletedPro
     )
     if done.returncode:
         last = (done.stderr.strip() or done.stdout.strip()).splitlines()[-3:]
-        raise Unmeasured(f"the process failed: {' '.join(last)[-300:]}")
+        raise Unmeasured(f"the process failed: {' '.join(' '.join(last).split())[-300:]}")
     return done
 
 

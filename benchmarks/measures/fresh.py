@@ -43,11 +43,10 @@ OWN: dict[str, tuple[Any, tuple[Any, ...]]] = {
 
 
 def compile_seconds(name: str) -> list[float]:
-    """For the model alone, and for all that `infer` compiles or loads on defaults."""
+    """For all that `infer` compiles or loads on defaults."""
     model, args = OWN.get(name) or reference.problem(name)
-    alone = on_deep_stack(lambda: Engine(model_from(model, args), True)).clock.seconds["compile"]
     post = lm.infer(model, *args, draws=4, warmup=64, chains=1, native=True, seed=1)
-    return [alone, alone + post.seconds["compile"]]
+    return [post.seconds["compile"]]
 
 
 def wait_seconds(name: str) -> list[float]:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import shutil
 import statistics
 import sys
@@ -31,21 +30,18 @@ def fresh(task: str, name: str, cache: Path) -> list[float]:
 
 def compile_table(settings: Settings) -> Iterator[str]:
     title = f"CPU seconds to compile, where `import scipy.stats` takes {figure(import_seconds())}"
-    table = Table(title, "Model", "Model alone", "With kernels", "Ratio to the import", "Target")
+    table = Table(title, "Model", "Seconds", "Ratio to the import", "Target")
+
+    def measure(name: str, folder: Path) -> float:
+        if name != NEW:
+            reference.problem(name)  # to see that its data is here
+        return fresh("compile", name, shutil.copytree(folder / "primed", folder / name))[0]
 
     def row(name: str, folder: Path) -> list[str]:
-        alone, most = math.nan, 0.5 if name == NEW else 1.0
-
-        def measure() -> float:
-            nonlocal alone
-            if name != NEW:
-                reference.problem(name)  # to see that its data is here
-            alone, total = fresh("compile", name, shutil.copytree(folder / "primed", folder / name))
-            return total
-
-        total = table.attempt(name, measure)
-        ratio = against(total / import_seconds(), most=most)
-        return [name, figure(alone), figure(total), ratio, f"at most {most:g}"]
+        seconds = table.attempt(name, lambda: measure(name, folder))
+        most = 0.5 if name == NEW else 1
+        ratio = against(seconds / import_seconds(), most=most)
+        return [name, figure(seconds), ratio, f"at most {most}"]
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
