@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from checking import position
+from checking import position, short_run
 
 import lazymc as lm
 from lazymc import Normal, sample
@@ -134,9 +134,23 @@ def test_returned_processes_go_on_after_sampling():
     for draw, first, w, at_one, next_plate, partition in values(model):
         assert first in [draw() for _ in range(5)]
         assert w(1) == at_one and w(7) == w(7.0) and abs(w(1 + 1e-8) - at_one) < 1e-3
-        assert w([[0, 1]][0]).tolist() == [0, at_one] and w(np.ones((2, 3))).shape == (2, 3)
+        assert w([0, 1]).tolist() == [0, at_one] and w(np.ones((2, 3))).shape == (2, 3)
         assert next_plate() != next_plate()
         assert all(partition(box[0][0]) == value for box, value in partition.blocks())
+
+
+@short_run
+def test_later_queries_are_saved_with_a_draw(tmp_path):
+    def model():
+        return lm.wiener(), lm.gaussian_process(lambda s, t: math.exp(-abs(s - t)))
+
+    post = lm.infer(model, draws=4, chains=1, warmup=0, seed=1, native=False)
+    live = post.values[0, 0]
+    asked = [f([3, 1, 2]).tolist() for f in live]
+    post.save(tmp_path / "post.npz")
+    for f, g, heights in zip(live, lm.load(tmp_path / "post.npz", model).values[0, 0], asked):
+        assert g(1.5) == f(1.5)
+        assert g([2, 1, 3]).tolist() == heights[::-1]
 
 
 BAD = {

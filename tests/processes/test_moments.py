@@ -183,3 +183,18 @@ def test_the_rate_of_a_poisson_process_can_be_inferred():
         return {"rate": rate, "first": points[0]}
 
     assert_means(lm.infer(model, seed=5), rate=5 / 3, first=2 / 5)
+
+
+@pytest.mark.xfail(reason="no move yet hands a piece from one point to another", strict=False)
+def test_a_piece_that_the_data_pin_does_not_pin_its_point():
+    def model():
+        points = lm.poisson_process(1.0)
+        f = lm.splice(points, level)
+        for x, y in [(0.0, -0.6), (0.9, 0.8)]:
+            lm.observe(lm.StudentT(30, f(x), 2e-5), y)
+        count = 0
+        while points[count] < 0.9:
+            count += 1
+        return {"count": count}
+
+    assert_means(lm.infer(model, seed=6, max_seconds=10), count=0.9 / -math.expm1(-0.9))

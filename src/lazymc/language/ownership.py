@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import compiled
 from lazymc.language.addresses import at
 from lazymc.language.run import RUN, Run, current_run
 
@@ -38,3 +39,13 @@ def force(owner: Owner, part: int, function: Any, /, *args: Any, **named: Any) -
 def owned(address: int) -> Owner:
     """The owner of a delayed value that is being made now."""
     return Owner(current_run(), address)
+
+
+def in_order(address: int, function: Any) -> Any:
+    """Mark a function of one point whose answers depend on the order of asking.
+
+    A run that outlives its model notes that order, so that it can be saved with the draw.
+    """
+    if compiled() or not hasattr(current_run(), "in_order"):
+        return function
+    return RUN.get().in_order(address, function)

@@ -12,8 +12,9 @@ from typing import Any
 
 from lazymc.distributions import Normal
 from lazymc.errors import brief, fail
-from lazymc.language.addresses import sample
+from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import check_function, mem
+from lazymc.language.ownership import in_order
 from lazymc.processes.arguments import at_each, finite
 
 THREADED = True
@@ -26,8 +27,7 @@ def wiener() -> Callable[[Any], Any]:
     """Standard Brownian motion, which is 0 at time 0 and runs both ways from there."""
     times, heights = [0.0], [0.0]
 
-    @mem
-    def height_at(t: float) -> float:
+    def draw_height(t: float) -> float:
         after = bisect_left(times, t)
         left, right = max(after - 1, 0), min(after, len(times) - 1)
         near, far = (left, right) if t - times[left] < times[right] - t else (right, left)
@@ -41,6 +41,7 @@ def wiener() -> Callable[[Any], Any]:
         heights.insert(after, height)
         return height
 
+    height_at = in_order(here(), mem(draw_height))
     return lambda t: at_each(lambda one: height_at(finite("a time", one)), t)
 
 
@@ -58,8 +59,7 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
     def covariance(s: Any, t: Any) -> float:
         return finite("a covariance", cov(s, t))
 
-    @mem
-    def height_at(t: Any) -> float:
+    def draw_height(t: Any) -> float:
         variance = covariance(t, t)
         if variance == 0:
             return 0.0
@@ -78,6 +78,7 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
         surprises.append((height - mean) / sd)
         return height
 
+    height_at = in_order(here(), mem(draw_height))
     return lambda t: at_each(height_at, t)
 
 
