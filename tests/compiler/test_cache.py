@@ -53,5 +53,6 @@ def test_programs_share_what_they_have_in_common(folder, monkeypatch):
         return len(optimised)
 
     assert parts_compiled(lambda xs: sorted(xs), [2.0, 1.0]) > 2
+    parts_compiled(lambda xs: sorted(xs), [2.0, 1.0])  # now that its result's type has been seen
     assert parts_compiled(lambda ys: sorted(ys), [3.0, 5.0, 4.0]) == 0
     assert parts_compiled(lambda xs: sorted(xs)[0], [2.0, 1.0]) == 1

@@ -209,6 +209,14 @@ def recursive_data(tree):
     return value(tree)
 
 
+@case(20, [("a",), ("b", "c")])
+def tuples_of_several_lengths(n, rules):
+    path = ()
+    for i in range(n):
+        path += (i,)
+    return path, [list(enumerate(rule)) + list(zip(rule, path)) for rule in rules]
+
+
 @case([0, 7, "a", None, [1, 2, 3], (4, 5), {"k": 2.5}])
 def patterns(subjects):
     def kind(subject):

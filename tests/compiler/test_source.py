@@ -68,9 +68,8 @@ def test_an_edit_that_changes_only_the_control_flow(tmp_path):
     file = tmp_path / "edited.py"
 
     def load(test, indent):
-        file.write_text(
-            f"def f(x):\n    if {test}:\n        x += 1\n{indent}x += 2\n    return x\n"
-        )
+        lines = [f"def f(x):\n    if {test}:", "        x += 1", f"{indent}x += 2", "    return x"]
+        file.write_text("\n".join(lines))
         return runpy.run_path(str(file))["f"]
 
     stale = [load("not x", " " * 4), load("x", " " * 8)]

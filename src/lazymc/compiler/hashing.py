@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import compiled, fields_of, float_bits, text_code
+from lazymc.compiler.primitives import compiled, fields_of, float_bits, in_any_order, text_code
 
 MASK = 2**63 - 1
 NUMBER = (float, int, np.floating, np.integer, np.bool_)
@@ -52,7 +52,7 @@ def stable_hash(key: Any) -> int:
         return state
     if isinstance(key, frozenset):
         state = 4
-        for item in key:
+        for item in in_any_order(key):
             state = (state + scramble(stable_hash(item))) & MASK
         return state
     if isinstance(key, enum.Enum):

@@ -7,7 +7,7 @@ import copy
 import dataclasses
 import hashlib
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -26,6 +26,11 @@ class Signal(BaseException):
 
 def compiled() -> bool:
     """Whether this code is running as machine code. The other arm of the test is not compiled."""
+    return False
+
+
+def is_opaque(value: Any) -> bool:
+    """Whether compiled code holds a value by a handle on an object that stays in CPython."""
     return False
 
 
@@ -64,6 +69,11 @@ def transient(function: Callable[..., T], *args: Any) -> T:
 def add_in_any_order(total: float, term: float) -> float:
     """`total + term`, with leave to regroup a chain of such sums into vector instructions."""
     return total + term
+
+
+def in_any_order(items: Iterable[T]) -> Iterable[T]:
+    """The items, with leave to go through those of a set in another order than CPython's."""
+    return items
 
 
 def folded(function: Callable[[Any], T], argument: Any) -> T | None:

@@ -86,6 +86,7 @@ class Builder:
         self.blocks: list[Block] = []
         self.block = self.new_block()
         self.variables: dict[str, Value] = {}
+        self.wrappers = 0  # methods and partials of several types around the call in progress
         self.loops: list[Loop] = []
         self.finals: list[Callable[[], object]] = []  # each emits what a jump out must run
         self.node: Hashable = self.routine.args  # identifies the site of what is made or called

@@ -35,6 +35,7 @@ from lazymc.compiler.types import (
 
 Keywords = Mapping[str, Value]
 NO_KEYWORDS: Keywords = {}
+MOST_WRAPPERS = 4
 
 
 # --- Python objects as values ------------------------------------------------------------------
@@ -121,12 +122,25 @@ def call(b: Builder, callee: Value, args: Sequence[Value], kwargs: Keywords = NO
         return b.abandon() if bound is None else invoke(b, of.kind, callee, (bound,))
     if is_struct(of, MethodType):
         function, owner = b.fields(callee)
-        return call(b, function, [owner, *args], kwargs)
+        return call_wrapped(b, function, [owner, *args], kwargs)
     if is_struct(of, functools.partial):
         function, first, keywords = b.fields(callee)
-        return call(b, function, [*b.fields(first), *args], {**entries_of(b, keywords), **kwargs})
+        named = {**entries_of(b, keywords), **kwargs}
+        return call_wrapped(b, function, [*b.fields(first), *args], named)
     found = class_attribute(b, of, "__call__")
     return b.abandon() if found is MISSING else call(b, literal(found), [callee, *args], kwargs)
+
+
+def call_wrapped(b: Builder, function: Value, args: Sequence[Value], kwargs: Keywords) -> Value:
+    """Call what a method or partial wraps. Its type may be recursive, so the depth is limited."""
+    if b.wrappers >= MOST_WRAPPERS:
+        b.abandon()
+    step = isinstance(function.type, Union)
+    b.wrappers += step
+    try:
+        return call(b, function, args, kwargs)
+    finally:
+        b.wrappers -= step
 
 
 def entries_of(b: Builder, value: Value) -> dict[str, Value]:

@@ -15,7 +15,7 @@ from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import records
-from lazymc.compiler.library.registry import CLASS_METHODS
+from lazymc.compiler.library.registry import CLASS_METHODS, LIBRARY
 from lazymc.compiler.reflection import has_generated_init, struct_fields
 from lazymc.compiler.signatures import first_type
 from lazymc.compiler.source import definition
@@ -24,7 +24,6 @@ from lazymc.compiler.types import (
     NEVER,
     NUM,
     OPAQUE,
-    SCALARS,
     UNBOUND,
     Const,
     Object,
@@ -206,8 +205,7 @@ def is_instance(of: Type, classes: Any) -> bool | None:
         return isinstance(of.value, classes)
     if of is OPAQUE:
         asked = classes if isinstance(classes, tuple) else (classes,)
-        native = (FunctionType, *SCALARS)  # these are never held by a handle, or may as well not be
-        return False if all(c in native or is_numpy_scalar(c) for c in asked) else None
+        return False if all(map(is_never_opaque, asked)) else None
     if of is NUM:
         answers = {issubclass(cls, classes) for cls in (bool, int, float)}
         return answers.pop() if len(answers) == 1 else None
@@ -215,14 +213,16 @@ def is_instance(of: Type, classes: Any) -> bool | None:
     return issubclass(getattr(cls, "stands_for", cls), classes)
 
 
-def is_numpy_scalar(cls: Any) -> bool:
-    return isinstance(cls, type) and issubclass(cls, np.generic)
+def is_never_opaque(cls: Any) -> bool:
+    """Whether a class's instances are never held by a handle, or may as well not be."""
+    return cls in (FunctionType, bool, float, str, np.floating, np.integer, np.bool_)
 
 
 def test_instance(b: Builder, value: Value, classes: Any) -> Value:
     """`isinstance(value, classes)`."""
     members = members_of(value.type)
-    answers = [is_instance(member, classes) for member in members]
+    builtin = b.instance.filename.startswith(LIBRARY)  # which asks how a value is held
+    answers = [False if builtin and of is OPAQUE else is_instance(of, classes) for of in members]
     if None not in answers:
         return b.holds(value, [member for member, yes in zip(members, answers) if yes])
     if isinstance(value.type, Union):

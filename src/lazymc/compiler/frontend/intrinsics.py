@@ -70,12 +70,11 @@ def question(function: object, answer: Callable[[Type], object]) -> None:
     define(function, split=True)(lambda b, value: calls.from_constant(b, answer(value.type)))
 
 
-question(native.is_fixed, operators.is_tuple)
-question(native.is_opaque, lambda of: of is OPAQUE)
+define(native.is_fixed)(lambda b, value: literal(operators.is_tuple(value.type)))
+question(primitives.is_opaque, lambda of: of is OPAQUE)
 question(native.is_known, lambda of: known(Value(of)) is not UNKNOWN)
 question(native.may_be_int, lambda of: of is NUM)
 question(dataclasses.is_dataclass, lambda of: dataclasses.is_dataclass(class_of(of)))
-question(callable, lambda of: any("__call__" in vars(cls) for cls in class_of(of).__mro__))
 define(primitives.compiled)(lambda b: literal(True))
 define(native.field_names, split=True)(lambda b, x: b.tuple([literal(n) for n in x.type.names]))
 define(native.fixed_range)(lambda b, n: b.tuple([literal(i) for i in range(known(n))]))
@@ -166,6 +165,13 @@ def type_of(b: Builder, value: Value) -> Value:
     if value.type is NUM:
         b.require(operators.negation(b, numbers.is_whole(b, value)))
     return literal(class_of(value.type))
+
+
+@define(callable, split=True)
+def is_callable(b: Builder, value: Value) -> Value:
+    if value.type is OPAQUE:
+        return callouts.call(b, literal(callable), [value], returns=BOOL)
+    return literal(any("__call__" in vars(cls) for cls in class_of(value.type).__mro__))
 
 
 @define(hasattr, split=True)

@@ -8,7 +8,6 @@ from lazymc.compiler.library.intrinsics import (
     in_python,
     index,
     is_fixed,
-    is_opaque,
     machine,
     may_be_int,
     require,
@@ -17,6 +16,7 @@ from lazymc.compiler.library.intrinsics import (
 from lazymc.compiler.library.numbers import is_int
 from lazymc.compiler.library.registry import per_site, replaces
 from lazymc.compiler.library.sets import unordered
+from lazymc.compiler.primitives import is_opaque
 
 
 def to_integer(whole: float) -> Any:

@@ -68,10 +68,6 @@ def is_known(value: Any) -> Any:
     """Whether a value is known while compiling. A constant."""
 
 
-def is_opaque(value: Any) -> Any:
-    """Whether a value is a handle on an object in CPython. A constant."""
-
-
 def field_names(record: Any) -> Any:
     """The names of the fields of a struct, or the keys of a dict that is held as one."""
 

@@ -15,7 +15,6 @@ from lazymc.compiler.library.intrinsics import (
     in_python,
     index,
     is_fixed,
-    is_opaque,
     iterable,
     machine,
     require,
@@ -23,6 +22,7 @@ from lazymc.compiler.library.intrinsics import (
     yielded,
 )
 from lazymc.compiler.library.registry import implements, per_site, replaces
+from lazymc.compiler.primitives import is_opaque
 
 
 def apply(function: Any, args: Any) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 from lazymc.compiler.library.intrinsics import (
     grown_buffer,
     index,
-    is_fixed,
     machine,
     new,
     new_buffer,
@@ -61,7 +60,7 @@ def append(items: Any, item: Any) -> None:
 
 
 def is_buffered(items: Any) -> bool:
-    return isinstance(items, (list, tuple)) and not is_fixed(items)
+    return isinstance(items, (list, tuple)) and hasattr(items, "_items")
 
 
 def extend(items: Any, more: Any) -> None:

@@ -6,8 +6,10 @@ from lazymc.compiler.library.dicts import Keyed, find, insert, keys_of, new_entr
 from lazymc.compiler.library.intrinsics import in_python
 from lazymc.compiler.library.numbers import is_int
 from lazymc.compiler.library.registry import implements, per_site, replaces
+from lazymc.compiler.primitives import in_any_order
 
 
+@replaces(in_any_order)
 def unordered(items: Any) -> Any:
     """The items of an iterable, for a use to which their order makes no difference."""
     return keys_of(items) if isinstance(items, (set, frozenset)) else items

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.library.intrinsics import is_opaque
 from lazymc.compiler.library.registry import per_site, replaces
-from lazymc.compiler.primitives import with_fields
+from lazymc.compiler.primitives import is_opaque, with_fields
 
 ATOMS = (int, float, str, type(None))
 
