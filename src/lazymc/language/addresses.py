@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import compiled
+from lazymc.compiler.primitives import compiled, is_opaque
 from lazymc.compiler.source import compile_rewritten, definition, is_library, rewritten
 from lazymc.errors import is_ours
 from lazymc.language.run import RUN, current_run
@@ -31,6 +31,8 @@ def here() -> int:
 
 def at(callee: Any, address: int) -> Any:
     """What to call in place of `callee`, so that its choices lie under `address`."""
+    if is_opaque(callee):
+        return callee
     if isinstance(callee, FunctionType):
         twin = rewritten(callee, twin_code)
         if twin is not None:
