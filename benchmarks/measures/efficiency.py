@@ -9,6 +9,7 @@ import reference
 
 import lazymc as lm
 from lazymc.draws.diagnostics import Summary, summarise
+from lazymc.inference.schedule import USUAL_ESS
 from measures.common import Settings, Table, Unmeasured, against, figure
 from measures.launch import MONITORED, run_peer
 
@@ -89,6 +90,14 @@ def our_score(workload: str, settings: Settings, ess: float | None = None) -> fl
     return effective / seconds
 
 
+def long_score(workload: str, settings: Settings, score: float) -> float:
+    """From the score on defaults, raise `ess` until a run is about as long as a peer's."""
+    ess = float(USUAL_ESS)
+    while (more := min(score * LONG_SECONDS * settings.effort, MOST_ESS)) > 2 * ess:
+        ess, score = more, our_score(workload, settings, more)
+    return score
+
+
 def ess_table(settings: Settings) -> Iterator[str]:
     header = "Peer", "Its ESS/s", "lazymc", "Ratio", "lazymc, long run", "Ratio", "Target"
     table = Table("Least ESS per CPU second, warm-up counted", "Workload", *header)
@@ -100,9 +109,7 @@ def ess_table(settings: Settings) -> Iterator[str]:
     def row(workload: str) -> list[str]:
         contest, label = CONTESTS[workload], f"lazymc on {workload}"
         peer, short = contest.peer, table.attempt(label, lambda: our_score(workload, settings))
-        long, ess = short, min(short * LONG_SECONDS * settings.effort, MOST_ESS)
-        if ess > 2000:
-            long = table.attempt(f"{label}, long", lambda: our_score(workload, settings, ess))
+        long = table.attempt(f"{label}, long run", lambda: long_score(workload, settings, short))
         best, name = theirs(peer) * (contest.lazyppl or 1), peer.name
         if contest.lazyppl:
             name = f"LazyPPL, as {contest.lazyppl} x {peer.name} on {peer.workload}"
