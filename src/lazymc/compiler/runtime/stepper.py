@@ -112,7 +112,7 @@ class Stepper(Generic[State]):
         if failed:
             number, data = divmod(memory.context[Context.STATUS], 1 << POSITION_SHIFT)
             culprit = callbacks.units.get(data)
-            self.position = list(culprit.unit.module.positions)[number] if culprit else None
+            self.position = list(culprit.unit.module.positions)[number - 1] if culprit else None
             return done, None
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
         unit.readers.of(unit.program.state)((address,), reading)
