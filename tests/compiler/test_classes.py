@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import operator
 from collections import namedtuple
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -35,6 +36,7 @@ def test_named_tuples():
         return moved, x, y, moved.size, moved[0], p._asdict(), Pair(*xs), Pair._make(xs), p < moved
 
     check(work, Point(1.0, 2.0), [1, 2])
+    check(lambda x: namedtuple("Local", "a b")(x, 2).a, 1.5)
 
 
 @dataclass(frozen=True, order=True)
@@ -59,8 +61,10 @@ def test_dataclasses():
         hand.cards += [Card(n - i) for i in range(n)]
         hand.cards.append(dataclasses.replace(hand.cards[0], suit="clubs"))
         other = dataclasses.replace(hand, stake=3.0)
+        best = max(hand.cards, key=operator.attrgetter("rank"))
         counts = {card: card.rank for card in hand.cards}
-        return sorted(hand.cards), other.bonus, other == hand, counts[Card(2)], copy.copy(Card(1))
+        copies = other.bonus, other == hand, copy.copy(Card(1))
+        return sorted(hand.cards), best, counts[Card(2)], copies
 
     check(work, 12, calls=["lt"])  # strings are ordered by CPython
 

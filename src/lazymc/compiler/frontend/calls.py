@@ -116,10 +116,10 @@ def call(b: Builder, callee: Value, args: Sequence[Value], kwargs: Keywords = NO
         def default(name: str) -> Value | None:
             return b.field(callee, defaults[name]) if name in defaults else None
 
-        if b.program.is_left_out(of.kind):
+        if of.kind in b.program.left_out:
             return callouts.call(b, callee, args, kwargs)
         bound = bind(b, of.kind, args, kwargs, default)
-        return b.abandon() if bound is None else invoke(b, of.kind, callee, (bound,))
+        return b.abandon() if bound is None else invoke(b, of.kind, callee, bound)
     if is_struct(of, MethodType):
         function, owner = b.fields(callee)
         return call_wrapped(b, function, [owner, *args], kwargs)
@@ -178,7 +178,7 @@ def call_constant(
             b.abandon()
         code, scope = target.__code__, target.__globals__
         routine = None if is_library(code, scope) else routine_of(code, scope)
-        if routine and not b.program.is_left_out(routine):
+        if routine and routine not in b.program.left_out:
             result = call_function(b, target, args, kwargs)
             if target not in ORIGINALS or (result and not operators.is_declined(result)):
                 return result or b.abandon()
@@ -215,7 +215,7 @@ def call_function(
         return from_python(b, (function, name), lambda: named[name], routine.ours)
 
     bound = bind(b, routine, args, kwargs, default)
-    return None if bound is None else invoke(b, routine, literal(function), (bound,))
+    return None if bound is None else invoke(b, routine, literal(function), bound)
 
 
 def bind(
@@ -264,10 +264,10 @@ def without_rest(b: Builder, args: Sequence[Value], count: int) -> Sequence[Valu
 
 
 def invoke(
-    b: Builder, routine: Routine, callee: Value, bound: tuple[list[Value]], op: str = "call"
+    b: Builder, routine: Routine, callee: Value, bound: list[Value], op: str = "call"
 ) -> Value:
     """Call the specialisation of a routine that fits these arguments."""
-    values = [callee, *bound[0]]
+    values = [callee, *bound]
     if routine.immediate or routine.code in PER_SITE:
         params, site = tuple(value.type for value in values), (b.instance, b.node)
     else:

@@ -313,7 +313,7 @@ def context_variable(b: Builder, owner: Value, value: Value | None = None) -> Va
 def attempt(b: Builder, function: Value, *args: Value) -> Value:
     routine = routine_of(iteration.apply.__code__, iteration.apply.__globals__)
     assert routine
-    bound = ([function, b.tuple(args)],)
+    bound = [function, b.tuple(args)]
     return calls.invoke(b, routine, literal(iteration.apply), bound, "attempt")
 
 

@@ -68,12 +68,15 @@ class Instance(Function):
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Making the IR would set off full collections, each of which takes longer than it does."""
+    """Making the IR would set off collections that take as long as the work itself."""
     enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # this moves the IR to the oldest generation, unexamined
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()
 
@@ -172,9 +175,6 @@ class Program:
             if callee not in seen:
                 self.visit(callee, seen, done)
         done[instance] = None
-
-    def is_left_out(self, routine: Routine) -> bool:
-        return routine in self.left_out
 
     def check(self) -> None:
         """Leave to CPython the helpers that cannot be compiled, or else refuse the program."""

@@ -1,8 +1,9 @@
-"""The functions that go by the names of fields: copies of records, and getters."""
+"""The functions that go by the names of fields: copies of records, getters, `namedtuple`."""
 
 import dataclasses
 import operator
-from functools import partial
+from collections import namedtuple
+from functools import cache, partial
 from typing import Any
 
 from lazymc.compiler.frontend import callouts, calls, instances, operators
@@ -37,12 +38,18 @@ def replace(b: Builder, record: Value, /, **changes: Value) -> Value:
     return calls.call(b, literal(class_of(record.type)), [], arguments_of(b, record) | changes)
 
 
-def getter(original: Any, make: Any, b: Builder, *keys: Value) -> Value:
-    constants = [known(key) for key in keys]
-    if any(key is UNKNOWN for key in constants):
-        return callouts.call(b, literal(original), keys)
+def made_once(original: Any, make: Any, b: Builder, *args: Value, **kwargs: Value) -> Value:
+    """Make a getter or a class while compiling, if the arguments are known then."""
+    constants = [known(arg) for arg in args]
+    if kwargs or any(arg is UNKNOWN for arg in constants):
+        return callouts.call(b, literal(original), args, kwargs)
     return operators.fold(b, make, *constants)
 
 
-define(operator.itemgetter)(partial(getter, operator.itemgetter, functional.item_getter))
-define(operator.attrgetter)(partial(getter, operator.attrgetter, functional.attribute_getter))
+MAKERS: dict[Any, Any] = {
+    operator.itemgetter: functional.item_getter,
+    operator.attrgetter: functional.attribute_getter,
+    namedtuple: cache(namedtuple),
+}
+for _original, _make in MAKERS.items():
+    define(_original)(partial(made_once, _original, _make))

@@ -131,6 +131,7 @@ def keys_of(entries: Any) -> Any:
 
 
 @per_site
+@outlined
 def new_entries(cls: type) -> Any:
     made = new(cls)
     made._keys = []

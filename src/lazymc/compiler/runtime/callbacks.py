@@ -17,9 +17,9 @@ from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Loan, Memory, Region
 from lazymc.compiler.runtime.reading import Reading
 from lazymc.compiler.runtime.unit import Loaded
-from lazymc.compiler.runtime.writing import Mismatch, packing, put
+from lazymc.compiler.runtime.writing import Mismatch, array_kind, packing, put
 from lazymc.compiler.signatures import signature
-from lazymc.compiler.types import FLOAT, INT, NUM, Const, item_type, positions, struct
+from lazymc.compiler.types import FLOAT, INT, NUM, Const, is_struct, item_type, positions, struct
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 MOST_TYPES = 8  # of the results of one call
@@ -124,7 +124,17 @@ class Callbacks:
                     arena.originals.clear()
                     arena.written.clear()
 
-        return finish
+        if lent or not is_struct(site.result, np.ndarray):
+            return finish
+        cls, ndim = array_kind(site.result)
+        usual = np.dtype(cls) if cls is not bool else None  # which must be widened to words
+
+        def finish_array(result: Any, buffer: int) -> None:
+            if type(result) is np.ndarray and result.dtype is usual and result.ndim == ndim:
+                return pack(EVERYTHING, buffer - ORIGIN, arena.hold(result), *result.shape)
+            return finish(result, buffer)
+
+        return finish_array
 
 
 def caller(keywords: tuple[str, ...], quiet: bool) -> Callable[..., Any]:
