@@ -33,7 +33,7 @@ Position = tuple[str, int]
 
 
 class Disagreement(Exception):
-    """Compiled code and CPython disagree about a run, and the engine has changed to CPython."""
+    """Two runs disagree. Start again: untransformed, or with the engine now in CPython."""
 
 
 def close(first: Any, second: Any) -> bool:
@@ -85,6 +85,8 @@ def outcome(model: Model, choices: list[float], weighing: bool = True) -> tuple[
 def explain_difference(engine: Engine, originals: tuple[Any, ...], choices: list[float]) -> None:
     """Raise the error that accounts for two runs on the same choices having differed."""
     model = engine.model
+    if model is not engine.original:
+        raise Disagreement  # the model as written will show why
     if not is_intact(model.args, originals):
         fresh = replace(model, args=copy_of(originals))
         history = watch(fresh, choices, lambda frame: is_intact(fresh.args, originals))

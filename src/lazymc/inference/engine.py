@@ -63,8 +63,11 @@ class Clock:
 class Engine:
     """A model at one speed. `reason` says why, if it had to fall back on CPython."""
 
-    def __init__(self, model: Model, native: bool | None) -> None:
-        self.model, self.demanded = model, bool(native)
+    def __init__(self, model: Model, native: bool | None, transforms: bool = False) -> None:
+        """With `transforms`, `model` becomes a transformed version of `original`, if one applies."""
+        self.original = self.model = model
+        self.demanded, self.transforms = bool(native), transforms
+        self.notes: list[str] = []  # on the transformations
         self.clock = Clock()
         self.compiled: Native | None = None
         self.reason = ""
@@ -85,10 +88,13 @@ class Engine:
             self.interpret(quote(code.co_filename, code.co_firstlineno, NO_SOURCE))
             return
         from lazymc.compiler.runtime.unit import Native
+        from lazymc.transforms.choice import transformed
 
         with self.clock.phase("compile"):
             try:
-                self.compiled = Native(Model.__call__, self.model, Run())
+                if self.transforms:
+                    self.model, self.notes = transformed(self.original)
+                self.compiled = Native(type(self.model).__call__, self.model, Run())
             except CompileError as error:
                 self.interpret(str(error))
 

@@ -37,6 +37,7 @@ def infer(
     reject_on: Any = (),
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    transform: bool = True,
 ) -> Posterior:
     """Draw from the posterior of `model(*args)` by Markov chain Monte Carlo.
 
@@ -46,7 +47,8 @@ def infer(
     machine code and `native=False` forbids it. Exceptions in `reject_on` count as weight zero.
 
     Chains run on `workers` cores (all, unless told), or in `executor`. With `checkpoint`, the run
-    is saved to that path as it goes, and the same call goes on from there.
+    is saved to that path as it goes, and the same call goes on from there. `transform=False`
+    runs the model as it is written, as giving a `kernel` does.
     """
     bound = options.model_from(model, args, reject_on)
     goal = Goal.of(ess, draws, thin, max_seconds)
@@ -59,7 +61,7 @@ def infer(
     if not (executor is None or hasattr(executor, "submit")):
         raise options.refuse("executor", executor, "a `concurrent.futures` executor")
     settings: dict[str, Any] = {"chains": chains, "warmup": warmup, "seed": seed, "init": init}
-    settings |= {"ess": ess, "draws": draws, "thin": thin}
+    settings |= {"ess": ess, "draws": draws, "thin": thin, "transform": transform}
 
     def attempt(engine: Engine, saved: Checkpoint | None) -> Posterior:
         with engine.clock.phase("warmup"):
@@ -75,10 +77,15 @@ def infer(
 
     def work() -> Posterior:
         saved = None if checkpoint is None else Checkpoint(checkpoint, bound, moves, goal, settings)
-        engine = Engine(with_probes(bound, keys[0], forgiving=any(inits)), speed)
-        try:
-            return attempt(engine, saved)
-        except Disagreement:
-            return attempt(engine, saved)
+        probed = with_probes(bound, keys[0], forgiving=any(inits))
+        engine = Engine(
+            probed, speed, kernel is None and bool(options.switch("transform", transform))
+        )
+        while True:
+            try:
+                return attempt(engine, saved)
+            except Disagreement:
+                if engine.model is not probed:
+                    engine = Engine(probed, speed)
 
     return on_deep_stack(work).warn_unless_converged()

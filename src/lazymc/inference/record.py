@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.compiler.hashing import scramble
 from lazymc.kernels.walker import Walker
 from lazymc.language.results import OPAQUE
 
@@ -73,6 +74,7 @@ class Record:
     """Takes draws from a walker. Its `rows` are emptied into longer ones after each batch."""
 
     rows: Rows = field(default_factory=Rows)
+    afresh: bool = False  # whether a trace leaves part of a draw to chance
     state_count: int = 0  # so far, those that have been taken away included
     choice_count: int = 0
     changes: int = -1  # the walker's, when the last state was written
@@ -80,20 +82,22 @@ class Record:
 
     def keep(self, walker: Walker) -> None:
         """Add the walker's current state as a draw."""
-        if self.changes != walker.changes:
+        if self.afresh or self.changes != walker.changes:
             self.changes = walker.changes
             self.write(walker)
         self.rows.states.append(self.state_count - 1)
 
     def write(self, walker: Walker) -> None:
         rows, run, trace = self.rows, walker.run, walker.current
-        described = trace
         if not trace.recorded:
-            counter, recording, run.recording = walker.rng.counter, run.recording, True
-            walker.repeat()
-            walker.rng.counter, run.recording = counter, recording  # thinning changes no step
-            described = walker.proposed
-        shape, size = described.shape, len(trace.values)
+            counter = walker.rng.counter  # put back, so that thinning changes no step
+            walker.rng.counter, run.describing = scramble(counter), True
+            try:
+                walker.repeat()
+            finally:
+                walker.rng.counter, run.describing = counter, False
+            trace = walker.proposed
+        shape, size = trace.shape, len(trace.values)
         log_joint = trace.logw
         for log_prior in trace.log_priors:
             log_joint += log_prior
@@ -101,8 +105,8 @@ class Record:
         rows.logw.append(trace.logw - trace.log_reference)
         rows.log_joint.append(log_joint)
         rows.sizes.append(size)
-        rows.number_counts.append(len(described.numbers))
-        rows.numbers.extend(described.numbers)
+        rows.number_counts.append(len(trace.numbers))
+        rows.numbers.extend(trace.numbers)
         if self.choice_count < MOST_KEPT_CHOICES or shape & OPAQUE or shape not in self.shapes:
             self.shapes[shape] = 1
             self.choice_count += size

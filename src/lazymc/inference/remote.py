@@ -6,6 +6,7 @@ alone, a task that is lost is simply done again.
 
 import io
 import linecache
+import marshal
 import os
 import pickle
 import secrets
@@ -55,6 +56,7 @@ def packed(value: Any) -> bytes:
         def reducer_override(self, obj: Any) -> Any:
             if isinstance(obj, CodeType) and not obj.co_filename.startswith(PACKAGE):
                 files.add(obj.co_filename)
+                return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name
             return super().reducer_override(obj)
 
     Noting(buffer := io.BytesIO()).dump(value)
@@ -119,7 +121,10 @@ class Pool:
 
     def submit(self, engine: Engine, chain: Chain, steps: int, seconds: float) -> "Future[Outcome]":
         if engine.native not in self.models:
-            self.models[engine.native] = secrets.token_hex(), packed((engine.model, engine.native))
+            self.models[engine.native] = (
+                secrets.token_hex(),
+                packed((engine.original, engine.native, engine.transforms)),
+            )
         executor = self.executor
         if executor is None:
             import loky

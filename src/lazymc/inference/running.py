@@ -4,11 +4,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from lazymc.errors import ModelError
 from lazymc.inference.checks import Disagreement
 from lazymc.inference.engine import Clock
 from lazymc.inference.origin import Origin
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.progress import Progress
+from lazymc.inference.replay import CHANGED
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal, sample, warm_up
 
@@ -41,6 +43,7 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
 
 def so_far(sampler: Sampler, goal: Goal) -> Posterior | None:
     """The posterior of a run that has been cut short, if it has any draws."""
+    sampler.cut_short = True
     with suppress(Exception):  # what stopped the run may stop a replay too
         if sampler.rows():
             origin, draws = Origin.of_chains(sampler, goal, True), sampler.draws(search=False)
@@ -55,5 +58,9 @@ def go_on(
     goal = Goal.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
     sampler = earlier.fork()
     sampler.engine.clock, sampler.plan.steps = Clock(seconds), 0
-    sampler.check_traces()
-    return run(sampler, goal, None, None)
+    sampler.cut_short = False
+    try:
+        sampler.check_traces()
+        return run(sampler, goal, None, None)
+    except Disagreement:
+        raise ModelError(CHANGED) from None

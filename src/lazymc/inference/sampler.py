@@ -52,12 +52,16 @@ class Sampler:
         """There is a key for each chain, and one more for all else that is random."""
         self.engine, self.originals, self.key = engine, originals, keys[0]
         self.workers = workers or usable_cores()
-        self.chains = [Chain(engine.walker(key), copy.deepcopy(kernel)) for key in keys[1:]]
+        self.chains = [
+            Chain(engine.walker(key), copy.deepcopy(kernel), Record(afresh=engine.model.partial))
+            for key in keys[1:]
+        ]
         self.kept = [Rows() for _ in self.chains]
-        self.results = Results(engine.model, self.key)
+        self.results = Results(engine.original, self.key)
         self.pool = Pool(executor, min(self.workers, len(keys) - 1))
         # Called between stints, and told whether a round of sampling has ended.
         self.on_pause: Callable[[Sampler, bool], None] | None = None
+        self.cut_short = False
         self.frozen = False  # whether warm-up is over
         self.plan: Any = None  # how far the schedule has got
         self.watch: Any = None  # for modes that the chains miss
@@ -77,6 +81,9 @@ class Sampler:
     def start(self, inits: Sequence[Mapping[str, Any] | None]) -> None:
         for chain, init in zip(self.chains, inits):
             find_start(self.engine, chain.walker, init)
+            if init and self.engine.model.partial:  # `init` is for the model as written
+                chain.walker.repeat()
+                chain.walker.accept()
             chain.kernel.begin(chain.walker)
         self.check_traces()
 
@@ -117,9 +124,7 @@ class Sampler:
         for chain in self.chains:
             chain.thin = thin
             # Describing the result of every proposal can be cheaper than one more run per draw.
-            # Probes may draw, so they must stay out of runs that can be accepted.
-            eager = thin <= 2 and self.engine.calls_python and not self.engine.model.probes
-            chain.walker.run.recording = eager
+            chain.walker.run.recording = thin <= 2 and self.engine.calls_python
 
     def adapt(self) -> None:
         self.chains[0].kernel.adapt([chain.kernel for chain in self.chains])
@@ -190,6 +195,10 @@ class Sampler:
         """The kept draws of the chains that have any, cut to the length of the shortest."""
         kept = [rows for rows in self.kept if rows.states]
         count = min((len(rows.states) for rows in kept), default=0)
+        if self.cut_short and kept:  # a chain far behind the others would cost more than it adds
+            lengths = [len(rows.states) for rows in kept]
+            count = max(sorted(lengths), key=lambda n: n * sum(other >= n for other in lengths))
+            kept = [rows for rows in kept if len(rows.states) >= count]
         return [x if len(x.states) == count else x.select(slice(count)) for x in kept]
 
     def errors(self) -> dict[str, int]:

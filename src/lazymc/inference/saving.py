@@ -41,7 +41,8 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
     engine = sampler.engine
     outside = [("model", chain.walker.model) for chain in sampler.chains]
     state = Encoder(arrays, [*outside, ("model", engine.model)]).encode([sampler.state(), goal])
-    return {"state": state, "native": engine.native, "texts": texts_in(sampler.kept)}
+    speed = {"native": engine.native, "transformed": engine.model is not engine.original}
+    return {"state": state, "texts": texts_in(sampler.kept), **speed}
 
 
 def unpack_sampler(entry: Mapping[str, Any], decoder: Decoder, sampler: Sampler) -> Goal:
@@ -142,9 +143,11 @@ def restore(
                 )
             try:
                 errors = decode(manifest["reject_on"])
-                engine = Engine(replace(model, reject_on=errors), None if origin.native else False)
+                entry = manifest["sampler"]
+                speed = None if origin.native or entry["transformed"] else False
+                engine = Engine(replace(model, reject_on=errors), speed, entry["transformed"])
                 sampler = Sampler(engine, args, Kernel(), [key], None)
-                goal = unpack_sampler(manifest["sampler"], Decoder(arrays, {}, True), sampler)
+                goal = unpack_sampler(entry, Decoder(arrays, {}, True), sampler)
             except Unknown as error:
                 raise ValueError(f"this posterior cannot be extended without {error}") from None
             return sampler, goal

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from lazymc.errors import ModelError
 from lazymc.language.addresses import ROOT, at
@@ -20,6 +20,10 @@ class Model:
     args: tuple[Any, ...]
     reject_on: tuple[type[BaseException], ...] = ()
     probes: tuple[Probe, ...] = ()  # their answers follow the numbers of the returned value
+
+    # A transformed model may make only some of the choices, and give only the weight. It makes
+    # all of them, as the model is written, when the run is `describing` a draw.
+    partial: ClassVar[bool] = False
 
     def value(self, run: Run) -> Any:
         """Run the model, filling `run.new`. Raises `Rejected` if the weight is zero."""
@@ -43,10 +47,14 @@ class Model:
     def __call__(self, run: Run) -> None:
         """Run the model, and describe what it returned if the run asks for that."""
         value = self.value(run)
-        if run.recording:
+        if run.recording or run.describing:
             trace = run.new
             trace.numbers.clear()
             trace.shape = flatten(value, trace.numbers)
-            for probe in self.probes:
-                probe.ask(value, trace.numbers)
+            if len(self.probes) > 0:
+                run.new = run.aside  # for any choices that only the probes read
+                run.new.clear()
+                for probe in self.probes:
+                    probe.ask(value, trace.numbers)
+                run.new = trace
             trace.recorded = True

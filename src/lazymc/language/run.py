@@ -34,6 +34,7 @@ class Run:
 
     old: Trace = field(default_factory=Trace)
     new: Trace = field(default_factory=Trace)
+    aside: Trace = field(default_factory=Trace)
     held: list[float] = field(default_factory=list)
     by_value: list[bool] = field(default_factory=list)
     key: int = 0  # decides the coordinates of new addresses
@@ -41,6 +42,7 @@ class Run:
     reach: float = 1.0
     locating: bool = False  # whether to find the coordinates of held values
     recording: bool = False  # whether to describe the returned value in the trace
+    describing: bool = False  # the same, in a run that is for a kept draw and is no proposal
     weighing: bool = True  # whether anything but a condition can reject the run
     log_prior_ratio: float = 0.0  # of the held values, under their new and old distributions
     errors: dict[str, int] = field(default_factory=dict)  # the runs that each has rejected
