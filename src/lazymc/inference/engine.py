@@ -64,7 +64,7 @@ class Engine:
     """A model at one speed. `reason` says why, if it had to fall back on CPython."""
 
     def __init__(self, model: Model, native: bool | None, transforms: bool = False) -> None:
-        """With `transforms`, `model` becomes a transformed version of `original`, if one applies."""
+        """With `transforms`, `model` becomes a transformed `original`, if any applies."""
         self.original = self.model = model
         self.demanded, self.transforms = bool(native), transforms
         self.notes: list[str] = []  # on the transformations
@@ -154,12 +154,15 @@ class Engine:
         """Like `run`, for as many of the steps as take a moment. The state must count them."""
         self.prepare(step, state)
         notice_interrupt()
-        steps = min(most, max(int(self.paces.get(step, 0.0) * BATCH_SECONDS), 1))
+        stepper = self.steppers.get((step, lane))
+        seconds = max(BATCH_SECONDS, min(10 * stepper.copying_seconds, 1) if stepper else 0)
+        steps = min(most, max(int(self.paces.get(step, 0.0) * seconds), 1))
         start = time.perf_counter()
         finished = self.run(step, state, steps, lane)
-        pace = steps / max(time.perf_counter() - start, 1e-6)
+        taken = time.perf_counter() - start - (stepper.copying_seconds if stepper else 0)
+        pace = steps / max(taken, 1e-6)
         if not finished and (steps < most or pace > self.paces.get(step, 0.0)):
-            self.paces[step] = min(pace, 16 * steps / BATCH_SECONDS)
+            self.paces[step] = min(pace, 64 * steps / seconds)
         return finished
 
     def review(self) -> None:

@@ -115,8 +115,11 @@ class Sampler:
     def thin_out(self, factor: int) -> None:
         """Keep one in `factor` of the draws so far, and of those to come."""
         for i, chain in enumerate(self.chains):
+            states, changes = self.kept[i].states, chain.record.changes
             self.kept[i] = self.kept[i].select(slice(factor - 1, None, factor))
             chain.record.restart(self.kept[i])
+            if len(states) >= factor and states[len(states) // factor * factor - 1] == states[-1]:
+                chain.record.changes = changes  # its last state is still written down
             chain.since_kept = chain.steps % (chain.thin * factor)
         self.set_thin(self.thin * factor)
 

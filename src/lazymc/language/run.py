@@ -13,7 +13,7 @@ from lazymc.compiler.primitives import Signal, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
-from lazymc.language.rng import crank, normal_at, unit
+from lazymc.language.rng import GAMMA, crank, normal_at, unit
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
 MOST_CHOICES = 2_000_000
@@ -127,7 +127,7 @@ class Run:
 
     def address_of(self, part: int, dist: Distribution) -> int:
         """The address of one choice of the `sample` in progress."""
-        return self.site ^ dist.family ^ part
+        return self.site ^ dist.family ^ ((part * GAMMA) & MASK)  # near sites differ in low bits
 
     def note(self, address: int, value: Any, z: float, log_prior: float, kind: int) -> None:
         """Add a choice to the new trace."""

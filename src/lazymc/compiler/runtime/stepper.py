@@ -4,6 +4,9 @@ The state is copied in before a batch of steps, and back after it. So an abandon
 mark: the steps before it are taken again from the copy in CPython, which then takes that one.
 """
 
+import math
+import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
@@ -52,12 +55,14 @@ class Stepper(Generic[State]):
         self.memory = Memory()
         self.callbacks = Callbacks(self.memory)
         self.taken = self.abandoned = 0
+        self.copying_seconds = 0.0  # in and out, for the last batch
+        self.pace = 0.0  # its steps per second, without that
         self.position: tuple[str, int] | None = None  # the user's line where a step last failed
 
     def run(self, state: State, steps: int) -> bool:
         """Take some steps, and say whether one of them returned True."""
         while steps > 0:
-            done, finished = self.try_batch(state, steps)
+            done, finished = self.try_batch(state, min(steps, self.longest_batch()))
             if finished is None and not self.outdated:
                 while done > 0:  # a step that depends on more than its state may fail sooner now
                     again, finished = self.try_batch(state, done)
@@ -73,6 +78,13 @@ class Stepper(Generic[State]):
             if finished:
                 return True
         return False
+
+    def longest_batch(self) -> int:
+        """The batch that best trades copying against the steps that an abandoned one wastes."""
+        if self.abandoned < 2:
+            return sys.maxsize
+        copying_steps = self.copying_seconds * self.pace
+        return int(math.sqrt(2 * copying_steps * self.taken / self.abandoned)) + 1
 
     def complaint(self) -> str:
         """What is known of why steps are abandoned."""
@@ -94,6 +106,7 @@ class Stepper(Generic[State]):
     def try_batch(self, state: State, steps: int) -> tuple[int, bool | None]:
         """The number of steps completed, and whether one returned True; None if abandoned."""
         loaded, memory, callbacks = self.native.current(), self.memory, self.callbacks
+        start = time.perf_counter()
         unit, batch = loaded.unit, Batch(state, steps)
         heap = memory.reset(callbacks.address)
         callbacks.failed_at = None
@@ -105,7 +118,9 @@ class Stepper(Generic[State]):
             callbacks.units[each.address] = each
             if each is not loaded and unit.linked_layouts - {each.unit.state_layout}:
                 raise CompileError("the kernel and the model disagree about the types in a trace")
+        entered = time.perf_counter()
         failed = unit.code.entry(memory.address, loaded.address, address)
+        inside = time.perf_counter() - entered
         if callbacks.interrupt:
             raise callbacks.interrupt
         done: int = memory.context[Context.PROGRESS]
@@ -116,4 +131,8 @@ class Stepper(Generic[State]):
             return done, None
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
         unit.readers.of(unit.program.state)((address,), reading)
+        self.copying_seconds, self.pace = (
+            time.perf_counter() - start - inside,
+            done / (inside + 1e-7),
+        )
         return done, batch.steps < 0
