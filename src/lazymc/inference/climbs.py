@@ -14,9 +14,11 @@ from lazymc.kernels.leap import Patch, evaluate_outline, outline
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace
 
-WIDEST_STEP = 2.4  # the best for a standard normal, and so in units of a coordinate's spread
+ACCEPTED_SHARE = 0.3  # of steps. It is under a half, so that they grow on a slope
+WIDEST_STEP = 3.8  # the one that gives this share on a standard normal
+MANY_CLIMBS = 3000
 PATIENCE, LONGEST_CLIMB = 10, 200  # in sweeps
-CLIMBING_GAIN, ROAMING_GAIN = 0.65, 0.1  # by which the logarithm of a step size changes
+CLIMBING_GAIN, ROAMING_GAIN = 1.2, 0.2  # by which the logarithm of a step size changes
 
 
 @dataclass
@@ -33,10 +35,12 @@ class Climber:
     roaming: bool = False
     lost: bool = True  # whether it has yet to find a state of positive weight
     sweeps: int = 0
-    risen: int = 0  # the last sweep in which it got clearly higher
-    height: float = -math.inf  # what it reached then
+    risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
+    height: float = -math.inf  # the highest and shortest, at such times
+    log_volume: float = 0.0
     score: float = 0.0  # a rough log of the posterior mass of the place, times the evidence
     log_steps: list[float] = field(default_factory=list)
+    signs: list[float] = field(default_factory=list)  # on the way up, a step that fails turns back
     record: Record = field(default_factory=Record)
     scores: "array[float]" = floats()  # this and the next have an item for each state kept
     ends: "array[int]" = integers()  # of its part of the next two
@@ -63,24 +67,29 @@ def climb(climber: Climber) -> bool:
         if climber.arrived():
             keep(climber, walker)
         if climber.arrived() and not climber.roaming:
-            climber.lost, climber.height = True, -math.inf
+            climber.lost, climber.height, climber.log_volume = True, -math.inf, 0.0
             climber.sweeps = climber.risen = 0
             climber.log_steps.clear()
+            climber.signs.clear()
             climber.search.restart()
     return len(climber.scores) >= climber.wanted or walker.run.work > climber.most_work
 
 
 def sweep(climber: Climber, walker: Walker) -> None:
     gain, log_steps = ROAMING_GAIN if climber.arrived() else CLIMBING_GAIN, climber.log_steps
-    i = 0
+    i, signs = 0, climber.signs
     while i < len(walker.current.addresses):
         if i == len(log_steps):
             log_steps.append(-1.0)
+            signs.append(1.0)
         held = walker.hold_coordinates()
-        z = held[i]
-        held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * walker.rng.normal()
+        z, noise = held[i], walker.rng.normal()
+        if not climber.arrived():
+            noise = math.copysign(noise, signs[i])
+        held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
         accepted = walker.decide(walker.propose() + 0.5 * (z * z - moved * moved))
-        log_steps[i] = min(log_steps[i] + (gain if accepted else -gain), 0.0)
+        log_steps[i] = min(log_steps[i] + gain * (int(accepted) - ACCEPTED_SHARE), 0.0)
+        signs[i] = noise if accepted else -noise
         i += 1
     climber.sweeps += 1
 
@@ -91,8 +100,11 @@ def take_stock(climber: Climber, trace: Trace) -> None:
     for i in range(len(trace.coordinates)):
         height += 0.5 - 0.5 * trace.coordinates[i] ** 2
         log_volume += climber.log_steps[i]
-    if height > climber.height + 1 and not climber.arrived():
-        climber.height, climber.risen, climber.score = height, climber.sweeps, height + log_volume
+    progress = height > climber.height + 1 or log_volume < climber.log_volume - 2
+    if progress and not climber.arrived():
+        climber.risen, climber.score = climber.sweeps, height + log_volume
+        climber.height = max(climber.height, height)
+        climber.log_volume = min(climber.log_volume, log_volume)
     climber.score += 0.25 * (height + log_volume - climber.score)
 
 
@@ -116,9 +128,9 @@ def place(walker: Walker, trace: Trace) -> None:
         walker.accept()
 
 
-def search_widely(engine: Engine, key: int, work: int) -> Climber:
-    """Climb from the prior again and again, until some counted work is spent."""
-    return run_climber(engine, Climber(Search(engine.walker(key)), most_work=work))
+def search_widely(engine: Engine, key: int, work: int, climbs: int = MANY_CLIMBS) -> Climber:
+    """Climb from the prior some number of times, or until some counted work is spent."""
+    return run_climber(engine, Climber(Search(engine.walker(key)), climbs, work))
 
 
 def climb_from(engine: Engine, key: int, start: Trace, sweeps: int = 0, beta: float = 1) -> Climber:

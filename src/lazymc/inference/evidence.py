@@ -9,22 +9,27 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import ConvergenceWarning, fail, user_frame_depth
+from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference import options
 from lazymc.inference.checks import Disagreement
 from lazymc.inference.engine import Engine
 from lazymc.inference.modes import map_modes, with_leaps
 from lazymc.inference.progress import Progress
-from lazymc.inference.replay import Replay
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.stones import Stones, cross_ladder
-from lazymc.inference.weighing import Estimate, chance_of_weight, mean_prior_weight, prior_work
+from lazymc.inference.weighing import (
+    Estimate,
+    Proper,
+    chance_of_weight,
+    mean_prior_weight,
+    prior_work,
+)
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.tempered import Tempered
 
 STANDARD_ERRORS = 4.0  # in an `error`
 CHAINS = 4
-CHANCE_SHARE = 0.3  # of the error and of the time, for the prior chance of a positive weight
+CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
 
 
 @dataclass(frozen=True)
@@ -92,28 +97,17 @@ def estimate(
     starts = [chain.walker.current for chain in sampler.chains]
     for start in starts:
         Proper(start.values).play(engine.model)
-    now = time.monotonic()
-    early, deadline = now + CHANCE_SHARE * seconds, now + seconds
-    plain = mean_prior_weight(engine, mix(key, 1), precision, early)
+    deadline = time.monotonic() + seconds
+    plain = mean_prior_weight(engine, mix(key, 1), precision, deadline - 0.8 * seconds)
     if plain:
         return plain, "importance sampling"
+    early = deadline - 0.6 * seconds
     chance = chance_of_weight(engine, mix(key, 2), starts, CHANCE_SHARE * precision, early)
     patches = map_modes(engine, mix(key, 3), [], prior_work(engine) // 20)
-    stones = [Stones(Tempered(default_kernel())) for _ in sampler.chains]
-    for chain, own in zip(sampler.chains, stones):
-        chain.kernel = with_leaps(own, patches)
+    for chain in sampler.chains:
+        chain.kernel = with_leaps(Stones(Tempered(default_kernel())), patches)
         chain.kernel.begin(chain.walker)
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
-    ratio = cross_ladder(sampler, stones, rest, deadline, progress)
+    ratio = cross_ladder(sampler, rest, deadline, progress)
     sampler.check_traces()
     return chance.times(ratio), "stepping stones"
-
-
-class Proper(Replay):
-    """A replay that refuses an improper prior."""
-
-    def cancel(self, log_density: float) -> None:
-        fail(
-            "an unbounded `Flat` has no normalising constant, so the model has no evidence",
-            "give it bounds, or a proper prior.",
-        )

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
+from lazymc.inference.chains import advance
 from lazymc.inference.climbs import climb_from, patch_around, place, search_widely
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
-from lazymc.inference.sampler import Sampler, advance
+from lazymc.inference.sampler import Sampler
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel
@@ -20,13 +21,14 @@ from lazymc.kernels.leap import Leap, Patch
 from lazymc.kernels.tempered import Tempered
 from lazymc.language.trace import Trace
 
-SEARCH_SHARE = 0.5  # of the work of warm-up
-LEAST_WORK, LEAST_PYTHON_WORK = 200_000, 4_000
+SEARCH_SHARE = 0.3  # of the work of warm-up
+LEAST_WORK, LEAST_PYTHON_WORK = 120_000, 3_000
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
-MOST_TRIALS = 8
+FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
 MOST_PATCHES, PATCH_SWEEPS, LARGEST_PATCH = 32, 600, 100
 NEIGHBOURS = 0.05  # the share of the draws that set the scale of a gap beside them
+FAR = 2.0  # on that scale
 
 Peak = tuple[float, Trace]  # a rough log mass, and an outline of the top of a climb
 
@@ -39,7 +41,7 @@ class ModeWatch:
         self.acted = False
 
     def __call__(self, sampler: Sampler, settled: bool) -> bool:
-        """Say whether the chains or their kernels were changed, so that warm-up must start again."""
+        """Say whether the chains or their kernels were changed, so that warm-up starts again."""
         if self.acted or not (settled or sampler.steps >= TELLING_ROUND):
             return False
         draws = sampler.results.draws(sampler.rows())
@@ -94,7 +96,9 @@ def are_strange(found: Draws, known: Draws) -> NDArray[np.bool_]:
             above, reach = np.searchsorted(ordered, xs), math.ceil(NEIGHBOURS * len(ordered))
             for nearest, farthest in ((above - 1, above - 1 - reach), (above, above + reach)):
                 edge, inner = (ordered.take(i, mode="clip") for i in (nearest, farthest))
-                near |= np.abs(xs - edge) <= np.abs(edge - inner) + 1e-9 * np.abs(edge)
+                near |= np.abs(xs - edge) <= FAR * np.abs(edge - inner) + 1e-9 * np.abs(edge)
+        if column is found.logw:  # a climb that stopped short is nothing new
+            near |= xs < seen.max()
         strange |= ~near
     return strange
 
@@ -128,7 +132,11 @@ def search_work(sampler: Sampler) -> int:
 
 def has_missed_a_mode(sampler: Sampler, draws: Draws) -> bool:
     """Whether a climb ends somewhere new, of some mass, which the chains' kernel does not leave."""
-    climber = search_widely(sampler.engine, mix(sampler.key, -1), search_work(sampler))
+    if not any(chain.walker.current.passed for chain in sampler.chains):
+        return False  # the posterior is the prior
+    climber = search_widely(
+        sampler.engine, mix(sampler.key, -1), search_work(sampler), FIRST_CLIMBS
+    )
     if not climber.scores:
         return False
     scores = np.array(climber.scores)
@@ -136,12 +144,9 @@ def has_missed_a_mode(sampler: Sampler, draws: Draws) -> bool:
     if not strange.any():
         return False
     own = scores[~strange].tolist() or [score for score, _ in own_peaks(sampler)]
-    order = [i for i in np.argsort(-scores) if strange[i]][:MOST_TRIALS]
+    order = [i for i in np.argsort(-scores) if strange[i]][: len(sampler.chains)]
     starts = [climber.kept(i) for i in order if scores[i] > np.median(own) - doubt(climber.kept(i))]
-    count = len(sampler.chains)
-    return any(
-        stays_away(sampler, starts[i : i + count], draws) for i in range(0, len(starts), count)
-    )
+    return bool(starts) and stays_away(sampler, starts, draws)
 
 
 def stays_away(sampler: Sampler, starts: list[Trace], known: Draws) -> bool:

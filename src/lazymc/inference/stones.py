@@ -15,6 +15,7 @@ from lazymc.inference.record import floats
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.weighing import Estimate
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.tempered import Tempered
 from lazymc.kernels.walker import Walker
 
@@ -50,6 +51,13 @@ class Stones(Kernel):
         self.ladder.freeze()
 
 
+def stones_of(sampler: Sampler) -> list[Stones]:
+    """Each chain's stones: its kernel, or the last part of it."""
+    kernels = [chain.kernel for chain in sampler.chains]
+    parts = (kernel.kernels[-1] if isinstance(kernel, Cycle) else kernel for kernel in kernels)
+    return [part for part in parts if isinstance(part, Stones)]
+
+
 class Bridges:
     """The ratios of the integrals on neighbouring rungs, by Bennett's (1976) bridge.
 
@@ -58,29 +66,36 @@ class Bridges:
     other. It is best with `c` near the answer, and its terms are bounded, so its error can be told.
     """
 
-    def __init__(self, sampler: Sampler, stones: list[Stones], stretch: int) -> None:
-        self.sampler, self.stones, self.stretch = sampler, stones, stretch
-        self.gaps = np.diff([rung.beta for rung in stones[0].ladder.rungs])
+    def __init__(self, sampler: Sampler, stretch: int) -> None:
+        self.sampler, self.stretch = sampler, stretch
+        self.gaps = np.diff([rung.beta for rung in stones_of(sampler)[0].ladder.rungs])
         self.guesses: Any = None
         self.means: list[Any] = []  # for each stretch: 2 sides by chains by pairs of rungs
 
     def extend(self, stretches: int, deadline: float, progress: Progress) -> bool:
         """Go on to some number of stretches, and say whether there was time."""
         while len(self.means) < stretches:
-            self.sampler.begin(thin=max(self.stretch // 4, 1))
-            for each in self.stones:
+            count = min(stretches - len(self.means), max(LONGEST_STRETCH // self.stretch, 1))
+            self.sampler.begin(thin=FIRST_STRETCH)
+            for each in stones_of(self.sampler):
                 each.logws = array("d")
-            if not self.sampler.run_to(self.stretch, deadline, Progress(False)):
+            in_time = self.sampler.run_to(count * self.stretch, deadline, progress)
+            if self.sampler.steps >= self.stretch:
+                self.take(self.sampler.steps // self.stretch)
+            if not in_time:
                 return False
-            logws = np.array([each.logws for each in self.stones])
-            logws = logws.reshape(len(self.stones), self.stretch, -1)
-            hot, cold = self.gaps * logws[:, :, :-1], self.gaps * logws[:, :, 1:]
-            if self.guesses is None:
-                self.guesses = np.median(np.concatenate([hot, cold]), axis=(0, 1))
-            sides = expit([hot - self.guesses, self.guesses - cold])
-            self.means.append(np.maximum(sides.mean(axis=2), 1e-300))
-            progress.show(len(self.means) / stretches)
         return True
+
+    def take(self, count: int) -> None:
+        """Sum up the first stretches that the chains have written down."""
+        stones = stones_of(self.sampler)
+        shape = (len(stones), count, self.stretch, len(self.gaps) + 1)
+        logws = np.reshape([each.logws[: math.prod(shape[1:])] for each in stones], shape)
+        hot, cold = self.gaps * logws[..., :-1], self.gaps * logws[..., 1:]
+        if self.guesses is None:
+            self.guesses = np.median(np.concatenate([hot, cold]), axis=(0, 1, 2))
+        sides = expit([hot - self.guesses, self.guesses - cold])
+        self.means.extend(np.moveaxis(np.maximum(sides.mean(axis=3), 1e-300), 2, 0))
 
     def estimate(self) -> Estimate:
         """The log of the coldest rung's integral over the hottest's, with a batch means error."""
@@ -88,7 +103,7 @@ class Bridges:
         overall = means.mean(axis=(0, 2), keepdims=True)
         hot, cold = overall[0, :, 0]
         log_ratio = float(np.sum(self.guesses + np.log(hot / cold)))
-        if sum(each.ladder.arrivals for each in self.stones) < LEAST_ARRIVALS:
+        if sum(each.ladder.arrivals for each in stones_of(self.sampler)) < LEAST_ARRIVALS:
             return Estimate(log_ratio, math.inf)
         shares = (means / overall).sum(axis=3)
         effects = shares[:, 0] - shares[:, 1]  # of each stretch of each chain on the answer
@@ -100,15 +115,15 @@ class Bridges:
 
 
 def cross_ladder(
-    sampler: Sampler, stones: list[Stones], precision: float, deadline: float, progress: Progress
+    sampler: Sampler, precision: float, deadline: float, progress: Progress
 ) -> Estimate:
     """Tune the ladder in rounds of doubling length, then run it until the error is small enough."""
     now = time.monotonic()
     tuning_deadline, stretch = now + TUNING_SHARE * (deadline - now), FIRST_STRETCH
     best = Estimate(math.nan, math.inf)
     while True:
-        progress.stage(f"tuning {len(stones[0].ladder.rungs)} temperatures")
-        bridges = Bridges(sampler, stones, stretch)
+        progress.stage(f"tuning {len(stones_of(sampler)[0].ladder.rungs)} temperatures")
+        bridges = Bridges(sampler, stretch)
         if not bridges.extend(BATCHES, tuning_deadline, progress):
             break
         best = bridges.estimate()
@@ -119,8 +134,8 @@ def cross_ladder(
         stretch *= 2
     sampler.freeze()
     # A ladder that has just moved takes a while to settle.
-    Bridges(sampler, stones, stretch).extend(1, deadline, progress)
-    bridges, stretches = Bridges(sampler, stones, stretch), 2 * BATCHES
+    Bridges(sampler, stretch).extend(1, deadline, progress)
+    bridges, stretches = Bridges(sampler, stretch), 2 * BATCHES
     while True:
         progress.stage("stepping from the prior to the posterior")
         in_time = bridges.extend(stretches, deadline, progress)

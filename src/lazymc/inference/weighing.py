@@ -9,9 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.errors import fail
 from lazymc.inference.climbs import climb_from, search_widely
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import floats
+from lazymc.inference.replay import Replay
 from lazymc.kernels.leap import Patch, evaluate_outline
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace
@@ -57,7 +59,8 @@ class Scale:
     def take(self, engine: Engine, tries: int, deadline: float) -> None:
         """Go on to some number of tries, unless time runs out."""
         while self.tries < tries and (self.tries == 0 or time.monotonic() < deadline):
-            engine.batch(weigh_run, self, min(tries - self.tries, LONGEST_BATCH))
+            if engine.batch(weigh_run, self, min(tries - self.tries, LONGEST_BATCH)):
+                Proper(self.walker.proposed.values).play_part(engine.model)
             engine.review()
         logs, self.logs = np.array(self.logs), array("d")
         self.log_sum = np.logaddexp.reduce(logs, initial=self.log_sum).item()
@@ -75,7 +78,18 @@ class Scale:
         )
 
 
-def weigh_run(scale: Scale) -> None:
+class Proper(Replay):
+    """A replay that refuses an improper prior."""
+
+    def cancel(self, log_density: float) -> None:
+        fail(
+            "an unbounded `Flat` has no normalising constant, so the model has no evidence",
+            "give it bounds, or a proper prior.",
+        )
+
+
+def weigh_run(scale: Scale) -> bool:
+    """Weigh one more run, and say whether it was improper."""
     walker, coordinates = scale.walker, scale.patch.trace.coordinates
     if walker.rng.uniform() < 0.5:
         scale.patch.draw(walker.rng)
@@ -85,6 +99,7 @@ def weigh_run(scale: Scale) -> None:
     scale.tries += 1
     if evaluate_outline(walker, scale.patch.trace):
         scale.logs.append(walker.beta * walker.proposed.logw + scale.log_correction(coordinates))
+    return walker.proposed.improper != 0
 
 
 def scale_for(engine: Engine, key: int, beta: float, patch: Patch | None = None) -> Scale:
@@ -97,15 +112,13 @@ def fill(engine: Engine, scale: Scale, precision: float, work: float, deadline: 
     """Sample until the standard error is small enough; or say that it would take too much work."""
     needed, tries = max(LEAST_ESS, precision**-2), FIRST_TRIES
     least_work = 0 if engine.calls_python else PRIOR_WORK / 50
-    while time.monotonic() < deadline or scale.tries == 0:
+    while True:
         scale.take(engine, tries, deadline)
-        ess, spent = scale.ess(), scale.walker.run.work
-        if ess >= needed * (1 - 1e-9) and spent >= least_work:
-            return True
-        if spent * needed > work * (ess + 2):
-            break
+        ess, spent, late = scale.ess(), scale.walker.run.work, time.monotonic() > deadline
+        enough = ess >= needed * (1 - 1e-9)
+        if late or (spent >= least_work if enough else spent * needed > work * (ess + 2)):
+            return enough
         tries += min(tries, 8 * LONGEST_BATCH)
-    return False
 
 
 def prior_work(engine: Engine) -> int:
