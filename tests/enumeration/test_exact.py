@@ -122,6 +122,26 @@ def test_a_query_is_sampled_and_observed_without_weighing_the_outer_run(native):
     assert_means(post, least=16 / 13, n=1.5 + 8 / 13, x=4 / 7)
 
 
+@dataclass(frozen=True)
+class Tree:
+    left: "Tree | None"
+    right: "Tree | None"
+
+
+def tree(depth):
+    return Tree(tree(depth - 1), tree(depth - 1)) if depth > 0 and flip() else None
+
+
+def test_queries_over_recursive_values_compile():
+    def model():
+        trees = lm.exact(tree, 2)
+        return {"empty": sample(trees) is None, "chance": trees.prob(Tree(Tree(None, None), None))}
+
+    post = lm.prior(model, seed=1, native=True)
+    assert_means(post, empty=0.5)
+    assert np.allclose(post["chance"], 1 / 8)
+
+
 def test_the_pragmatic_listener():
     model, args = problem("rsa_scalar")
     assert_matches_reference("rsa_scalar", lm.infer(model, *args, seed=2, native=True))

@@ -1,6 +1,7 @@
 """Tells whether two returned values are the same, by what they hold."""
 
 import dataclasses
+import enum
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 from lazymc.compiler.hashing import MASK, NUMBER, mix, scramble, stable_hash
 from lazymc.compiler.primitives import compiled, fields_of, text_code
 from lazymc.errors import brief, fail
-from lazymc.language.keys import is_key
 
 NAN, SEQUENCE, SET, DICT = range(1, 5)
 
@@ -21,6 +21,8 @@ def value_key(value: Any) -> Any:
     """
     if isinstance(value, NUMBER):
         return stable_hash(value) if value == value else NAN
+    if value is None or isinstance(value, (str, enum.Enum)):
+        return stable_hash(value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return value_key(value.item())
     if isinstance(value, (list, tuple, np.ndarray)):
@@ -34,8 +36,6 @@ def value_key(value: Any) -> Any:
         return ordered(DICT, unordered([value_key(pair) for pair in value.items()]))
     if dataclasses.is_dataclass(value) and type(value).__hash__ is not object.__hash__:
         return ordered(text_code(type(value).__name__), value_key(fields_of(value)))
-    if is_key(value):
-        return stable_hash(value)
     return foreign_key(value)
 
 
