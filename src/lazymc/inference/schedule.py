@@ -12,6 +12,7 @@ from lazymc.draws.verdict import Verdict, judge
 from lazymc.inference import options
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
+from lazymc.kernels.adaptive.gauge import rough_ess
 
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
 FIXED_RUN_ESS = 400  # what a run of given length needs, to pass (Vehtari et al. 2021)
@@ -19,6 +20,8 @@ FIRST_ROUND = 32
 PILOT_DRAWS = 256  # kept from each round of warm-up, to see how the chains mix
 LEAST_ROUND = 128
 PILOT_ESS = 25  # for each chain, in the last round of warm-up
+LONG_ROUND = 1024  # enough to tune by, so a third of that will do
+MOST_EXTRAS = 2
 LONGEST_WARMUP = 2  # times the steps asked for, if a number was asked for
 AMPLE_WARMUP = 1000  # steps, which are allowed however few were asked for
 TUNING_SHARE = 0.04  # of the steps to come: a shorter round is followed by another
@@ -67,21 +70,13 @@ def pilot_ess(draws: Draws) -> float:
     columns = [x for x in draws.quantities.values() if x.dtype != object][:200]
     table = np.array([draws.logw, draws.size, *columns], float)
     table = table[np.isfinite(table).all(axis=(1, 2))]
-    chains, length = table.shape[1:]
-    size = max(length // 8, 1)
-    table = table[:, :, length % size :]
     # Heavy tails would let one draw decide.
-    table = np.clip(table, *np.quantile(table, [0.02, 0.98], axis=(1, 2), keepdims=True))
-    spread = table.std(axis=(1, 2))
-    varies = spread > 1e-9 * np.abs(table).max(axis=(1, 2))
-    if not varies.any():
-        return math.inf
-    means = (
-        (table[varies] / spread[varies, None, None]).reshape(varies.sum(), -1, size).mean(axis=2)
-    )
-    effective = means.shape[1] / max(means.var(axis=1, ddof=1).max(), 1e-12)
-    # Batches that are too short to be independent give about one each, whatever the truth.
-    return float(min(max(effective - means.shape[1], 1.0), chains * length))
+    ordered = np.sort(table.reshape(len(table), -1), axis=1)
+    margin = ordered.shape[1] // 50
+    low, high = ordered[:, margin, None, None], ordered[:, -1 - margin, None, None]
+    varies = (high - low > 1e-9 * np.abs(high)).ravel()
+    scores = (np.clip(table, low, high) - low)[varies] / (high - low)[varies]
+    return float(rough_ess(scores).min()) if varies.any() else math.inf
 
 
 @dataclass
@@ -91,9 +86,11 @@ class Plan:
     left: float = 0.0  # steps of warm-up, those of this round included
     length: int = FIRST_ROUND  # of this round of warm-up
     begun: bool = False  # whether that round has
+    extras: int = 0  # rounds granted only because the kernel had not settled
     warm: bool = False
     cost: float = 1.0  # a guess at the steps of one chain that an effective draw takes
-    steps: int = 0  # where this round of sampling ends, or 0 between calls
+    aim: float = 0.0  # the steps at which the next verdict is due, or 0 between calls
+    leg: int = 0  # those at which thinning is next reviewed
 
 
 def warm_up(
@@ -125,9 +122,15 @@ def warm_up(
             ess = pilot_ess(sampler.results.draws(sampler.rows()))
             plan.cost = plan.length * count / ess
             worth = TUNING_SHARE * goal.steps(plan.cost, count) if goal else 0.0
-            if ess >= PILOT_ESS * count and plan.length >= min(worth, LONGEST_TUNING):
-                plan.left = 0
+            enough = count * (PILOT_ESS if plan.length < LONG_ROUND else PILOT_ESS / 3)
+            if ess >= enough and plan.length >= min(worth, LONGEST_TUNING):
+                plan.extras += 1
+                if plan.extras > MOST_EXTRAS or sampler.chains[0].kernel.settled():
+                    plan.left = 0
         plan.length *= 2
+        if in_time and sampler.watch and sampler.watch(sampler, settled=plan.left == 0):
+            # It has changed the chains or their kernels, so tuning starts again.
+            plan.left, plan.length, plan.extras = most if steps is None else steps, FIRST_ROUND, 0
     if not plan.warm:
         sampler.freeze()
         sampler.begin(thin=(goal and goal.thin) or 1)
@@ -142,28 +145,28 @@ def sample(
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
 
-    def aim(steps: float) -> None:
-        factor = int(
-            steps / sampler.thin / max(DRAWS_PER_EFFECTIVE * goal.ess / count, LEAST_DRAWS)
-        )
-        if factor > 1 and not (goal.thin or goal.draws):
-            sampler.thin_out(factor)
-        plan.steps = sampler.thin * math.ceil(steps / sampler.thin)
-
-    if not plan.steps and goal.draws:
-        aim((sampler.steps // sampler.thin + goal.draws) * sampler.thin)
-    elif not plan.steps:
-        aim(max(MARGIN * goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin))
+    most_draws = max(DRAWS_PER_EFFECTIVE * goal.ess / count, LEAST_DRAWS)
+    if not plan.aim and goal.draws:
+        plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
+    elif not plan.aim:
+        plan.aim = max(MARGIN * goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin)
+        plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
         with clock.phase("sampling"):
-            sampler.run_to(plan.steps, deadline, progress)
+            while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
+                # Thinning for a far aim all at once would leave few draws if time ran out.
+                end = min(plan.aim, MOST_GROWTH * max(plan.leg, plan.length, most_draws / 8))
+                if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
+                    sampler.thin_out(factor)
+                plan.leg = sampler.thin * math.ceil(end / sampler.thin)
+            sampler.run_to(sampler.thin, deadline, progress)
         with clock.phase("diagnostics"):
             sampler.check_draws()
             draws = sampler.draws()
             verdict = judge(draws, goal.ess)
         if verdict.converged or goal.draws or time.monotonic() > deadline:
-            plan.steps = 0
+            plan.aim = 0.0
             return draws, verdict
         progress.stage(f"sampling: {verdict.least_ess:,.0f} of {goal.ess:,.0f} effective draws")
-        aim(plan.steps * min(max(MARGIN * goal.ess / verdict.least_ess, 1.5), MOST_GROWTH))
+        plan.aim = plan.leg * min(max(MARGIN * goal.ess / verdict.least_ess, 1.5), MOST_GROWTH)

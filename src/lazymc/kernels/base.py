@@ -21,11 +21,18 @@ class Kernel:
         raise NotImplementedError
 
     def begin(self, walker: Walker) -> None:
-        """Get ready for a chain that has just found its first state. Not compiled."""
+        """Get ready for a chain that has just found its first state, keeping any tuning.
+
+        Not compiled.
+        """
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
         """Tune every chain's copy from what they all saw in a round of warm-up. Not compiled."""
+
+    def settled(self) -> bool:
+        """Whether the last `adapt` changed so little that warm-up may end. Not compiled."""
+        return True
 
     def freeze(self) -> None:
         """Stop adapting, and forget the counts so far: warm-up is over. Not compiled."""

@@ -39,6 +39,9 @@ class Combination(Kernel):
         for alike in zip(*(copy.kernels for copy in copies)):
             alike[0].adapt(alike)
 
+    def settled(self) -> bool:
+        return all(kernel.settled() for kernel in self.kernels)
+
     def freeze(self) -> None:
         for index, kernel in enumerate(self.kernels):
             self.proposed[index] = self.accepted[index] = 0

@@ -10,6 +10,8 @@ from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
 
+STEEPEST = 100.0  # in log prior: 14 standard deviations from the centre of a normal
+
 
 @dataclass
 class Walker:
@@ -82,10 +84,14 @@ class Walker:
                 "undefined",
                 "sample it in every run, or give it a proper prior.",
             )
-        reference = run.new.log_reference - run.old.log_reference  # it belongs with the prior
-        return (
-            self.beta * (run.new.logw - run.old.logw - reference) + reference + run.log_prior_ratio
-        )
+        return self.beta * (run.new.logw - run.old.logw) + run.log_prior_ratio
+
+    def propose_near(self) -> float:
+        """Like `propose`, but a held value whose prior changes absurdly rejects the move."""
+        self.run.steepest = STEEPEST
+        log_ratio = self.propose()
+        self.run.steepest = math.inf
+        return log_ratio
 
     def decide(self, log_ratio: float) -> bool:
         """Accept the proposal with probability `min(1, exp(log_ratio))`."""

@@ -9,14 +9,15 @@ import numpy as np
 from scipy.special.cython_special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from lazymc.compiler.hashing import MASK, mix, scramble
-from lazymc.compiler.primitives import Signal, outlined
+from lazymc.compiler.primitives import Signal, compiled, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
 from lazymc.language.rng import GAMMA, crank, normal_at, unit
-from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
+from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
 MOST_CHOICES = 2_000_000
+ANCHORED = ("point_count", "point")  # the names of the choices of a Poisson process
 END = 8.5  # the coordinate of a value on the very end of its support
 
 
@@ -40,6 +41,11 @@ class Run:
     key: int = 0  # decides the coordinates of new addresses
     focus: int = -1  # the position of a choice for which `held` has noise: see `moved`
     reach: float = 1.0
+    steepest: float = math.inf  # a bound on the change in a held value's log prior: see `is_near`
+    in_order: bool = False  # whether choices are matched by `find_in_order`
+    cursors: dict[int, int] = field(default_factory=dict)  # where that goes on, for each label
+    marks: dict[int, int] = field(default_factory=dict)  # some addresses, numbered: see `mark`
+    marked: list[float] = field(default_factory=list)
     locating: bool = False  # whether to find the coordinates of held values
     recording: bool = False  # whether to describe the returned value in the trace
     describing: bool = False  # the same, in a run that is for a kept draw and is no proposal
@@ -95,13 +101,17 @@ class Run:
         if i < len(old.addresses) and old.addresses[i] == address:
             self.expected = i + 1
         else:
-            i = self.find(address)
+            i = self.find_in_order(address, dist) if self.in_order else self.find(address)
         if i >= 0 and self.by_value[i] and old.kinds[i] != EDGE:
             value = dist.from_number(self.held[i])
             log_prior = dist.log_density(value)
-            if not (log_prior > -math.inf and dist.resolves(value)):
+            change = log_prior - old.log_priors[i]
+            near = abs(change) < self.steepest or is_near(
+                log_prior, old.log_priors[i], self.steepest
+            )
+            if not (near and dist.resolves(value)):
                 self.reject()  # never redrawn, and never shown to the model
-            self.log_prior_ratio += log_prior - old.log_priors[i]
+            self.log_prior_ratio += change
             kind = old.kinds[i]
             if self.locating:
                 z = self.coordinate(address, dist, value)
@@ -113,6 +123,8 @@ class Run:
                 z = normal_at(self.key, address)
             else:
                 z = old.coordinates[i] if self.by_value[i] else self.held[i]
+                if self.marks:
+                    self.mark(address)
                 if i == self.focus:
                     z = self.moved(address, dist, z)
                 if not -FARTHEST < z < FARTHEST and not abs(old.coordinates[i]) >= FARTHEST:
@@ -153,6 +165,23 @@ class Run:
             self.expected = position + 1
         return position
 
+    def find_in_order(self, address: int, dist: Distribution) -> int:
+        """Like `find`, but match the nth choices with a label, unless they place a point.
+
+        Up to the first address that differs, both ways of matching agree. `cursors[-1]` is there.
+        """
+        check_length(len(self.new.addresses))
+        old, own = self.old, label(self.name, dist.discrete)
+        position = self.cursors.get(own, self.cursors.setdefault(-1, self.expected))
+        if self.name in ANCHORED:
+            position = self.find(address)
+        else:
+            while position < len(old.names) and label_of(old, position) != own:
+                position += 1
+            self.cursors[own] = position + 1
+        self.expected = MOST_CHOICES  # so that all later choices come here too
+        return position if position < len(old.names) else -1
+
     def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
         """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""
         if not dist.discrete:
@@ -175,6 +204,12 @@ class Run:
         z = self.old.coordinates[self.focus]
         return crank(z if z == z else self.coordinate(address, dist, value), self.reach, noise)
 
+    def mark(self, address: int) -> None:
+        """Note how the run stands, if a move has listed this choice, which is held by coordinate."""
+        slot = self.marks.get(address, -1)
+        if slot >= 0:
+            self.marked[2 * slot], self.marked[2 * slot + 1] = self.new.logw, self.log_prior_ratio
+
     def cancel(self, log_density: float) -> None:
         """Make the choice in progress improper."""
         if not self.weighing:
@@ -192,6 +227,8 @@ class Run:
         logw = dist.log_likelihood(value)
         if not logw < math.inf:
             refuse_observation(dist, value, logw)
+        if isinstance(value, np.ndarray):
+            self.work += value.size >> 3
         self.weigh(logw, "`observe`")
 
     def weigh(self, logw: float, what: str) -> None:
@@ -233,9 +270,18 @@ def kind_of(dist: Distribution, value: Any) -> int:
     """Whether a value is continuous, discrete or at an edge."""
     if dist.discrete:
         return DISCRETE
-    if isinstance(value, bool):
+    if not compiled() and isinstance(value, bool):
         fail(f"{dist.describe()} gave {value}", "set `discrete = True` in its class.")
     return CONTINUOUS if dist.resolves(value) else EDGE
+
+
+def is_near(log_prior: float, other: float, steepest: float) -> bool:
+    """Whether a move may go between values with these log priors, in either direction.
+
+    A bound keeps absurd values, on which it might overflow or never end, from reaching a model.
+    It is looser where both are far out, so that a chain can still travel there.
+    """
+    return abs(log_prior - other) < steepest + min(abs(log_prior), abs(other)) / 2
 
 
 def check_length(count: int) -> None:

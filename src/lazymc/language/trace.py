@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from lazymc.compiler.primitives import text_code
+
 # The kinds of choice. An `EDGE` is a continuous choice whose value has rounded to the edge of its
 # support, so that only its coordinate says where it is.
 CONTINUOUS, DISCRETE, EDGE = 0, 1, 2
@@ -39,3 +41,12 @@ class Trace:
         self.improper = self.passed = 0
         self.located = True
         self.recorded = False
+
+
+def label(name: str, discrete: bool) -> int:
+    """What a choice has in common with others of its sort. It is odd for a discrete one."""
+    return 2 * text_code(name) + int(discrete)
+
+
+def label_of(trace: Trace, position: int) -> int:
+    return label(trace.names[position], trace.kinds[position] == DISCRETE)

@@ -13,8 +13,9 @@ from lazymc.kernels.adaptive.bell import Bells, reading, squared_length
 from lazymc.kernels.adaptive.fitting import best_fit, clusters
 from lazymc.kernels.adaptive.history import History, path_of
 from lazymc.kernels.adaptive.move import Move
-from lazymc.kernels.walker import Walker
+from lazymc.kernels.walker import STEEPEST, Walker
 from lazymc.language.rng import Rng
+from lazymc.language.run import is_near
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
 HEAVY_SHARE = 0.06  # of the proposals, whose noise is Student's t with 2 degrees of freedom
@@ -36,6 +37,7 @@ class Charts:
     addresses: list[int] = field(default_factory=list)  # by entry
     kinds: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
+    log_priors: list[float] = field(default_factory=list)  # proposed values stay near these
     owners: list[int] = field(default_factory=list)  # by chart: its path
     starts: list[int] = field(default_factory=list)  # of its bell
     log_shares: list[float] = field(default_factory=list)
@@ -85,15 +87,14 @@ class Atlas(Move):
         self.lay_out(charts.owners[chart])
         draw_noise(bells.noise, template.kinds.count(CONTINUOUS), walker.rng)
         log_density = log_noise_density(bells.noise) - bells.colour(bell)
-        template.logw, template.log_reference = current.logw, current.log_reference
-        template.improper = current.improper
+        template.logw, template.improper = current.logw, current.improper
         run.follow(template)
         held, axis = walker.hold_values(), 0
         for i in range(len(held)):
             if template.kinds[i] == CONTINUOUS:
                 held[i], run.by_value[i] = bells.point[axis], bells.by_value(bell)
                 axis += 1
-        log_ratio = walker.propose()
+        log_ratio = walker.propose_near()
         run.follow(current)
         return (
             log_ratio - run.log_prior_ratio if log_ratio > -math.inf else log_ratio
@@ -109,7 +110,7 @@ class Atlas(Move):
                 template.kinds.append(charts.kinds[entry])
                 template.values.append(charts.values[entry])
                 template.coordinates.append(0.0)
-                template.log_priors.append(0.0)
+                template.log_priors.append(charts.log_priors[entry])
 
     def covers(self, trace: Trace) -> bool:
         return len(self.charts.paths) > 0 and path_of(trace) in self.charts.paths
@@ -136,6 +137,9 @@ class Atlas(Move):
                 bells.point.append(reading(trace, i, by_value))
             if by_value or trace.kinds[i] == DISCRETE:
                 log_prior += trace.log_priors[i]
+                usual = charts.log_priors[charts.first_entries[path] + i]
+                if not is_near(trace.log_priors[i], usual, STEEPEST):
+                    return -math.inf
             else:
                 log_prior -= 0.5 * trace.coordinates[i] ** 2 + LOG_SQRT_2PI
         total = charts.log_shares[source] + log_density
@@ -210,6 +214,7 @@ def survey(history: History) -> Charts:
             charts.addresses += history.addresses[entries].tolist()
             charts.kinds += kinds
             charts.values += history.values[entries].tolist()
+            charts.log_priors += history.log_priors[entries].tolist()
             charts.starts += [start for start, _ in found]
             weights += [weight for _, weight in found]
             charts.first_entries.append(len(charts.kinds))

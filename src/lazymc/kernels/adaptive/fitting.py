@@ -10,6 +10,7 @@ from lazymc.kernels.adaptive.bell import KNOTS
 from lazymc.kernels.adaptive.history import Floats, History, Integers
 
 LEAST_TO_BEND = 60  # effective points
+TAIL_WIDTH = 1.3
 LEAST_TO_SPLIT = 12  # points on each side
 SEPARATE = 0.8  # the share of the variance between two clusters; halves of a uniform have 0.75
 MOST_SPLITS = 3  # one within another
@@ -79,6 +80,8 @@ def bent(plain: Fit) -> Fit:
     count = min(KNOTS, 3 + 2 * int(math.log2(effective / LEAST_TO_BEND) + 1))
     grid = np.linspace(-1, 1, count) * -ndtri(max(6 / effective, 0.002))
     knots = np.sort(points, axis=0)[(ndtr(grid) * len(points)).astype(int)].T
+    grid = np.linspace(-1, 1, count + 2) * (2 * grid[-1] - grid[-2])
+    knots = np.column_stack([beyond(knots[:, :3]), knots, beyond(knots[:, :-4:-1])])
     widths = np.diff(knots, axis=1)
     ratios = widths / widths.mean(axis=1, keepdims=True).clip(min=1e-300)
     if not (ratios > 1e-6).all() or np.log(ratios.min(axis=1)).sum() < -500:
@@ -89,6 +92,14 @@ def bent(plain: Fit) -> Fit:
     bend = np.log(ratios)[axes, below].sum(axis=1).mean()
     fit = correlate(plain.cloud, knots, spacing, scores, bend, effective)
     return fit if fit.merit > plain.merit else plain
+
+
+def beyond(ends: Floats) -> Floats:
+    """One more knot past the three at an end of each axis, where the tail may be growing."""
+    last, previous = ends[:, 0] - ends[:, 1], ends[:, 1] - ends[:, 2]
+    growth = np.clip(np.abs(last) / (np.abs(previous) + 1e-300), 1.0, 1.5)
+    further: Floats = ends[:, 0] + TAIL_WIDTH * growth * last
+    return further
 
 
 def correlate(

@@ -1,5 +1,6 @@
 """Measures how far each move carries a chain, and shares out the work accordingly."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from lazymc.language.trace import DISCRETE, Trace
 LOG_WEIGHT, LENGTH, CHARTED, OWN = range(4)  # the first features; those of addresses follow
 MOST_WATCHED = 64
 COMMON_SHARE = 0.05
+BATCHES = 8
+CROWD_POWER = 0.75  # n choices of a sort are worth this power of n of one alone
 
 
 @dataclass
@@ -26,15 +29,15 @@ class Gauge:
     scales: list[float] = field(default_factory=lambda: [1.0] * OWN)
     now: list[float] = field(default_factory=list)
     before: list[float] = field(default_factory=list)
-    sums: list[float] = field(default_factory=list)  # of each feature, and then of its square
-    readings: int = 0
+    readings: "array[float]" = field(default_factory=lambda: array("d"))  # by state and feature
+    crowds: list[float] = field(default_factory=lambda: [1.0] * OWN)  # what each one stands for
     jumps: list[float] = field(default_factory=list)  # by arm and feature
     work: list[int] = field(default_factory=list)  # by arm
 
     def reset(self, arms: int) -> None:
         count = len(self.centres)
-        self.now, self.before, self.sums = [0.0] * count, [0.0] * count, [0.0] * 2 * count
-        self.jumps, self.work, self.readings = [0.0] * arms * count, [0] * arms, 0
+        self.now, self.before, self.readings = [0.0] * count, [0.0] * count, array("d")
+        self.jumps, self.work = [0.0] * arms * count, [0] * arms
 
     def read(self, trace: Trace, charted: bool) -> None:
         """Find the features of a trace, keeping those of the one before."""
@@ -53,32 +56,33 @@ class Gauge:
         score = min(max((value - self.centres[feature]) / self.scales[feature], -1e9), 1e9)
         self.now[feature] = score / (1 + abs(score) / 4)  # or heavy tails would decide
 
-    def add_reading(self) -> None:
-        count = len(self.now)
-        self.readings += 1
-        for feature in range(count):
-            self.sums[feature] += self.now[feature]
-            self.sums[count + feature] += self.now[feature] ** 2
-
     def add_jump(self, arm: int) -> None:
         count = len(self.now)
         for feature in range(count):
             self.jumps[arm * count + feature] += (self.now[feature] - self.before[feature]) ** 2
 
     @staticmethod
-    def speeds(copies: Sequence["Gauge"]) -> tuple[Floats, Floats]:
-        """Arms by varying features, the effective draws per unit of work; and what each is worth.
+    def progress(copies: Sequence["Gauge"], renewing: int) -> "Progress":
+        """What the chains' gauges show. A jump of the `renewing` arm forgets the past.
 
-        A feature that seldom differs from its usual value is worth little.
+        Jumps of other arms may undo each other, so they are scaled to the progress actually made.
         """
-        readings = sum(each.readings for each in copies)
-        means, squares = np.sum([each.sums for each in copies], axis=0).reshape(2, -1) / readings
-        variances = squares - means**2
+        count = len(copies[0].centres)
+        length = min(len(each.readings) for each in copies)
+        table = np.array([each.readings[:length] for each in copies])
+        table = table.reshape(len(copies), length // count, count).transpose(2, 0, 1)
         work = np.sum([each.work for each in copies], axis=0)
         jumps = np.sum([each.jumps for each in copies], axis=0).reshape(len(work), -1)
+        variances = table.var(axis=(1, 2)) if length else np.zeros(count)
         varies = (variances > 1e-9) & jumps.any(axis=0)
-        speeds = jumps[:, varies] / (4 * variances[varies]) / np.maximum(work, 1)[:, None]
-        return speeds, np.minimum(8 * variances[varies], 1.0)
+        draws = jumps[:, varies] / (4 * variances[varies])
+        if varies.any():
+            hoped = np.minimum(draws.sum(axis=0), table[0].size)
+            discount = np.minimum((1.5 * rough_ess(table[varies]) + len(copies)) / hoped, 1.0)
+            draws[np.arange(len(work)) != renewing] *= discount
+        worths = np.minimum(8 * variances[varies], 1.0)  # little, if it seldom varies
+        crowds = np.array(copies[0].crowds)[varies]
+        return Progress(draws / np.maximum(work, 1)[:, None], worths, crowds)
 
     @staticmethod
     def watch(copies: Sequence["Gauge"], history: History, arms: int) -> None:
@@ -90,23 +94,50 @@ class Gauge:
         low, centres, high = (ordered[starts + (q * counts).astype(int)] for q in (0.16, 0.5, 0.84))
         least = np.where(history.kinds[history.firsts[sites]] == DISCRETE, 0.5, 1e-300)
         scales = np.maximum(high / 2 - low / 2, least)
+        _, label, watched = np.unique(
+            history.labels[history.firsts[sites]], return_inverse=True, return_counts=True
+        )
+        crowds = history.crowds[sites] ** CROWD_POWER / watched[label]
         own = (history.logw, history.lengths)
         for each in copies:
             each.watched = {x: OWN + i for i, x in enumerate(history.sites[sites].tolist())}
             each.centres = [*(float(x.mean()) for x in own), 0.0, *centres.tolist()]
             each.scales = [*(max(float(x.std()), 0.5) for x in own), 1.0, *scales.tolist()]
+            each.crowds = [1.0] * OWN + crowds.tolist()
             each.reset(arms)
 
 
-def best_shares(speeds: Floats, worths: Floats, start: Floats) -> Floats:
-    """Each arm's share of the work, such that the slowest features are as fast as they can be.
+@dataclass(frozen=True)
+class Progress:
+    """For each feature that varied."""
 
-    It minimises the sum of the squares of their autocorrelation times.
-    """
-    shares = start
-    for _ in range(24 if len(worths) else 0):
-        rates = shares @ speeds + 1e-30
-        gains = speeds @ (worths * (rates.min() / rates) ** 3)
-        shares = shares * np.sqrt(gains + 1e-30)
-        shares /= shares.sum()
-    return shares
+    speeds: Floats  # by arm and feature: effective draws for a unit of work
+    worths: Floats  # up to 1
+    crowds: Floats
+
+    def best_shares(self, start: Floats, power: float) -> Floats:
+        """The arms' shares of the work that minimise a power mean of the autocorrelation times."""
+        shares, weights = start, self.worths * (self.crowds if power == 0 else 1.0)
+        for _ in range(20 if len(weights) else 0):
+            rates = shares @ self.speeds + 1e-30
+            gains = self.speeds @ (weights * (rates.min() / rates) ** (1 + power))
+            shares = shares * (gains + 1e-30) ** (0.5 if power else 1.0)
+            shares /= shares.sum()
+        return shares
+
+    def slowest(self, shares: Floats) -> float:
+        """The work that an effective draw takes."""
+        times = np.sqrt(self.worths) / (shares @ self.speeds + 1e-30)
+        return float(times.max()) if len(times) else np.inf
+
+
+def rough_ess(table: Floats) -> Floats:
+    """A quick figure for the ESS of series that vary, as series by chains by draws."""
+    count, _, length = table.shape
+    size = max(length // BATCHES, 1)
+    means = table[:, :, length % size :].reshape(count, -1, size).mean(axis=2)
+    batches = means.shape[1]
+    effective = (batches - 1) / (means.var(axis=1) / table.var(axis=(1, 2)) + 1e-12)
+    # Batches that are too short to be independent give about one each, whatever the truth.
+    clipped: Floats = np.clip(effective - batches, 1.0, table[0].size)
+    return clipped

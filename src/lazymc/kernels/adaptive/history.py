@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import text_code
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
+from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace, label_of
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -20,17 +19,14 @@ MOST_STATES, MOST_ENTRIES = 2048, 60_000  # of one chain in one round
 ENDS = 500  # of a longer trace, only so many choices from each end are noted
 
 
-def label_of(trace: Trace, position: int) -> int:
-    """What a choice has in common with others of its sort: its name, and whether it is discrete."""
-    return 2 * text_code(trace.names[position]) + int(trace.kinds[position] == DISCRETE)
-
-
 def path_of(trace: Trace) -> int:
     """A hash of all that a trace holds but its continuous values."""
     path = 0
     for i in range(len(trace.addresses)):
         kind = trace.kinds[i]
-        path = mix(path, trace.addresses[i] ^ (int(trace.values[i]) if kind == DISCRETE else kind))
+        path = mix(
+            mix(path, trace.addresses[i]), int(trace.values[i]) if kind == DISCRETE else kind
+        )
     return path
 
 
@@ -47,10 +43,11 @@ class Diary:
     floats: "array[float]" = field(default_factory=lambda: array("d"))
     logw: "array[float]" = field(default_factory=lambda: array("d"))  # for each state
 
-    def note(self, walker: Walker) -> None:
+    def note(self, walker: Walker) -> bool:
+        """Count a step, and say whether its state was noted."""
         self.steps += 1
         if self.steps % self.gap or len(self.floats) > 3 * 4 * MOST_ENTRIES:
-            return
+            return False
         walker.locate_continuous()
         trace = walker.current
         length = len(trace.addresses)
@@ -61,6 +58,7 @@ class Diary:
             i = entry if entry < ENDS else length - entries + entry
             self.integers.extend((trace.addresses[i], label_of(trace, i), trace.kinds[i]))
             self.floats.extend((trace.values[i], trace.coordinates[i], trace.log_priors[i]))
+        return True
 
     def next_round(self, length: float) -> "Diary":
         """An empty diary for twice as many steps, of traces about so long."""

@@ -35,6 +35,8 @@ class Joint:
     bells: Bells = field(default_factory=Bells)
     starts: list[int] = field(default_factory=list)  # of the bell for each way
     sizes: Sizes = field(default_factory=lambda: Sizes([-1.0] * 3, [0] * 3))
+    log_scale: float = 0.0  # of a typical axis, against its prior
+    settled: bool = True  # whether the last fit was much like the one before
 
     def move(self, walker: Walker, way: int) -> bool:
         if not self.find(walker):
@@ -57,7 +59,7 @@ class Joint:
         held = walker.hold_values()
         for i, position in enumerate(self.positions):
             held[position], walker.run.by_value[position] = bells.point[i], by_value
-        log_ratio += walker.propose()
+        log_ratio += walker.propose_near()
         accepted = log_ratio > -math.inf and self.keeps_form(walker) and walker.decide(log_ratio)
         self.sizes.tune(way, accepted, ACCEPTANCE, 0.0 if way == ABOUT_CENTRE else 3.0)
         return accepted
@@ -96,7 +98,13 @@ class Joint:
             return
         first, second = plain.packed(), within(plain, history).packed()
         numbers = [*first, *second, *bent(plain).packed()]
+        axes = entries.shape[1]
+        log_scale = -plain.merit / axes
+        settled = copies[0].ready() and abs(log_scale - copies[0].log_scale) < 0.3
         for each in copies:
+            each.log_scale, each.settled = log_scale, settled
+            if not settled:  # the best size for a normal (Roberts, Gelman and Gilks 1997)
+                each.sizes.logs = [math.log(2.4 / math.sqrt(axes))] * 2 + [-0.5]
             each.addresses = history.addresses[entries[0]].tolist()
             each.positions = [0] * len(each.addresses)
             each.bells, each.starts = Bells(numbers[:]), [0, len(first), len(first) + len(second)]

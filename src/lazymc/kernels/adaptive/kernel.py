@@ -7,25 +7,29 @@ from typing import Self
 
 import numpy as np
 
-from lazymc.kernels.adaptive import joint, sites
+from lazymc.kernels.adaptive import flock, joint, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.blind import Drift, Restart, Scatter
-from lazymc.kernels.adaptive.gauge import Gauge, best_shares
+from lazymc.kernels.adaptive.flock import Flock
+from lazymc.kernels.adaptive.gauge import CROWD_POWER, Gauge
 from lazymc.kernels.adaptive.history import Diary, Floats, History
 from lazymc.kernels.adaptive.joint import Joint
-from lazymc.kernels.adaptive.sites import WAYS, Sites
+from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.walker import Walker
 
-TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES)
+TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES, *flock.TITLES)
 ATLAS, RESTART, SCATTER, DRIFT, JOINT = range(5)
+FLOCK = JOINT + len(joint.TITLES)
 WHOLE = len(TITLES)  # arms that move the whole trace; those of the groups of choices follow
+EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 
 # The share of the work that is spread over all arms, whatever they seem to be worth.
-TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.2, 0.04
+TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
-LEAST_TRIES = 6  # to judge an arm by
+MOST_EXCHANGE = 0.08  # of the work
+FAIR = 0.6  # in a slow chain, the share that serves all features alike, not just the slowest
 
 
 @dataclass
@@ -49,10 +53,12 @@ class Adaptive(Kernel):
     scatter: Scatter = field(default_factory=Scatter)
     drift: Drift = field(default_factory=Drift)
     joint: Joint = field(default_factory=Joint)
+    flock: Flock = field(default_factory=Flock)
     sites: Sites = field(default_factory=Sites)
     plan: Plan = field(default_factory=Plan)
     final_plan: Plan = field(default_factory=Plan)  # for when warm-up is over
     tuning: bool = True
+    atlas_tried: bool = False  # in the last round
     diary: Diary = field(default_factory=Diary)
     gauge: Gauge = field(default_factory=Gauge)
     proposed: list[int] = field(default_factory=list)  # by arm
@@ -63,9 +69,10 @@ class Adaptive(Kernel):
 
     def step(self, walker: Walker) -> bool:
         if self.tuning:
-            self.diary.note(walker)
+            noted = self.diary.note(walker)
             self.gauge.read(walker.current, self.atlas.covers(walker.current))
-            self.gauge.add_reading()
+            if noted:
+                self.gauge.readings.extend(self.gauge.now)
         moved = False
         for _ in range(self.plan.turns):
             moved = self.take_turn(walker) or moved
@@ -103,9 +110,13 @@ class Adaptive(Kernel):
             return self.scatter.step(walker)
         if arm == DRIFT:
             return self.drift.step(walker)
-        return self.joint.move(walker, arm - JOINT)
+        if arm < FLOCK:
+            return self.joint.move(walker, arm - JOINT)
+        return self.flock.move(walker, self.sites, arm - FLOCK)
 
     def begin(self, walker: Walker) -> None:
+        if self.plan.odds:
+            return
         trace = walker.current
         self.sites.span = len(trace.values)
         runs = min(4 + 2 * len(trace.values), MOST_WORK // (1 + len(trace.values) + trace.passed))
@@ -129,17 +140,23 @@ class Adaptive(Kernel):
         Scatter.learn([each.scatter for each in copies], history)
         Drift.learn([each.drift for each in copies], history)
         Joint.learn([each.joint for each in copies], history)
+        Flock.learn([each.flock for each in copies], history)
         parents = Sites.learn([each.sites for each in copies], history)
         ready = [first.atlas.ready(), True, True, True, *[first.joint.ready()] * len(joint.TITLES)]
-        plans = budget.plans(np.array(ready), parents, first.sites.span)
+        plans = budget.plans(np.array(ready + first.flock.ready()), parents, first.sites.span)
         for each in copies:
             each.plan, each.final_plan = (Plan(x.turns, x.bounds[:], x.odds[:]) for x in plans)
             each.diary = each.diary.next_round(history.lengths.mean())
+            each.atlas_tried = bool(budget.tries[ATLAS] > 0)
             each.forget_counts()
         Gauge.watch([each.gauge for each in copies], history, len(first.proposed))
 
+    def settled(self) -> bool:
+        return self.joint.settled and (self.atlas_tried or not self.atlas.ready())
+
     def freeze(self) -> None:
         self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False
+        self.flock.shares.tuning = False
         self.scatter.freeze()
         self.drift.freeze()
         self.plan, self.final_plan = self.final_plan, Plan()
@@ -162,7 +179,7 @@ class Budget:
     """What a round of warm-up showed about the arms."""
 
     def __init__(self, copies: Sequence[Adaptive]) -> None:
-        self.speeds, self.worths = Gauge.speeds([each.gauge for each in copies])
+        self.progress = Gauge.progress([each.gauge for each in copies], RESTART)
         self.tries = np.sum([each.proposed for each in copies], axis=0)
         self.accepted = np.sum([each.accepted for each in copies], axis=0)
         work = np.sum([each.gauge.work for each in copies], axis=0)
@@ -174,14 +191,20 @@ class Budget:
 
     def plans(self, ready: Floats, parents: list[int], span: int) -> tuple[Plan, Plan]:
         """The plans for another round and for sampling. A new group is treated as its parent."""
-        crowds = np.sqrt(self.crowds)
+        crowds = self.crowds**CROWD_POWER
         even = np.concatenate([ready / ready.sum(), crowds / max(crowds.sum(), 1e-9)])
         even *= np.where((self.accepted == 0) & (self.tries > 50), 0.25, 1.0)
         even /= even.sum()
-        speeds = self.speeds * (self.tries / (self.tries + LEAST_TRIES))[:, None]
-        best = best_shares(speeds, self.worths, even)
-        slowest = (np.sqrt(self.worths) / (best @ speeds + 1e-30)).max(initial=0.0)
-        runs = (slowest / self.run - 1) if len(self.worths) else np.inf
+        self.progress.speeds[EXCHANGES] = 0.0
+        best = self.progress.best_shares(even, 2)
+        runs = self.progress.slowest(best) / self.run - 1
+        if runs > FAST_RUNS:
+            best = (1 - FAIR) * best + FAIR * self.progress.best_shares(even, 0)
+        # The jumps of an exchange are no progress, though they make progress possible.
+        success = np.minimum(10 * self.accepted / (self.tries + 10), 1.0)[EXCHANGES]
+        claims, share = success * crowds[::WAYS], MOST_EXCHANGE / (4 if runs < FAST_RUNS else 1)
+        best[EXCHANGES] = share * success.max() * claims / max(claims.sum(), 1e-9)
+        best = best / best.sum()
         steps = max(min(runs / 2, 4 + 2 * span, MOST_WORK / self.run), 1.0) * self.run
         spread = FAST_SHARE if runs < FAST_RUNS else SLOW_SHARE
         trial, final = (

@@ -23,7 +23,7 @@ def shift_value(walker: Walker, position: int, size: float) -> float:
     if kind == DISCRETE:
         stride = 1.0 + math.floor(min(abs(stride), LONGEST_STRIDE))
     walker.hold_values()[position] += stride if rng.uniform() < 0.5 else -stride
-    return walker.propose()
+    return walker.propose_near()
 
 
 def shift_coordinate(walker: Walker, position: int, size: float, by_value: bool) -> float:

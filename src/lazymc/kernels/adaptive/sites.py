@@ -1,24 +1,32 @@
 """A scan over the positions of the trace, with what has been learned of the choices there."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from lazymc.kernels.adaptive.history import History, label_of
+from lazymc.kernels.adaptive.exchange import exchange
+from lazymc.kernels.adaptive.history import History
 from lazymc.kernels.adaptive.one_site import regrow, shift_coordinate, shift_value
 from lazymc.kernels.adaptive.sizes import LARGEST_LOG, Sizes
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
-from lazymc.language.trace import DISCRETE, Trace
+from lazymc.language.trace import DISCRETE, Trace, label_of
 
-TITLES = ("one value", "one choice, holding values", "one choice, holding coordinates", "regrow")
-VALUE, AMONG_VALUES, AMONG_COORDINATES, REGROW = range(4)
+TITLES = (
+    "one value",
+    "one choice, holding values",
+    "one choice, holding coordinates",
+    "regrow",
+    "exchange",
+)
+VALUE, AMONG_VALUES, AMONG_COORDINATES, REGROW, EXCHANGE = range(5)
 WAYS = len(TITLES)
 ACCEPTANCE = 0.36
 COMMON_SHARE = 0.1  # an address in fewer of the states goes by its label
 MOST_ROWS, MOST_GROUPS = 1200, 64
-SMALL_CROWD, MOST_OWN_GROUPS = 16, 32
+SMALL_CROWD, MOST_OWN_GROUPS = 5, 24
 
 
 def first_sizes() -> Sizes:
@@ -59,6 +67,10 @@ class Sites:
             row = self.rows.get(~label_of(trace, position), int(trace.kinds[position] == DISCRETE))
         return row
 
+    def reach(self, trace: Trace, position: int) -> float:
+        """The size of step that suits the coordinate of a continuous choice."""
+        return math.exp(self.sizes.logs[self.row_of(trace, position) * WAYS + AMONG_VALUES])
+
     def pick(self, row: int, odds: list[float], rng: Rng) -> int:
         """A way to move a choice, numbered among those of all groups; or -1 to pass it by."""
         group, left = self.groups[row], rng.uniform()
@@ -72,6 +84,8 @@ class Sites:
     def move(self, walker: Walker, position: int, row: int, way: int) -> bool:
         if way == REGROW:
             return walker.decide(regrow(walker, position))
+        if way == EXCHANGE:
+            return walker.decide(exchange(walker, position))
         index = row * WAYS + way
         size = self.sizes.draw(index, walker.rng)
         if way == VALUE:

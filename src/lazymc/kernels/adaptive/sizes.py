@@ -8,7 +8,7 @@ import numpy as np
 
 from lazymc.language.rng import Rng
 
-WILD_SHARE, WILD_SPREAD = 0.08, 2.5  # of the steps, and of their log sizes
+WILD_SHARE, WILD_SPREAD = 0.08, 2.0  # of the steps, and of their log sizes
 SMALLEST_LOG, LARGEST_LOG = -300.0, 300.0
 
 
