@@ -23,7 +23,7 @@ MOST_SECONDS = 15
 
 def primer() -> float:
     """Fills the cache with the kernels."""
-    x = lm.sample(lm.Uniform(0, 1))
+    x: float = lm.sample(lm.Uniform(0, 1))
     lm.observe(lm.Normal(x, 1 + lm.sample(lm.Bernoulli(0.5))), 0.5)
     return x
 
