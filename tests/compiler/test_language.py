@@ -8,6 +8,8 @@ import math
 import pytest
 from both_speeds import check
 
+from lazymc import Normal
+
 CASES = []
 TABLE = {"a": [1.0, 2.0], "b": [3.0]}
 SCALE = 2.5
@@ -311,3 +313,7 @@ def test_strings():
         return counts, tidy, texts, int("12") + float("0.5")
 
     check(spell, "hello", 7, calls=None)
+
+
+def test_data_that_mix_ints_and_floats_reach_distributions():
+    check(lambda ys: [Normal(y, 2).log_likelihood(y) for y in ys], [1, 2, 3.0, 0.5])

@@ -128,6 +128,12 @@ class Array:
         return shapes.transpose(self, axes if len(axes) > 1 else axes[0] if len(axes) else None)
 
     astype, copy, tolist = conversion.astype, conversion.copy, conversion.tolist
+
+    # A column of pandas or Polars is held as an array, so arrays have its ways to its items.
+    def to_numpy(self) -> Any:
+        return self
+
+    to_list, values, iloc = tolist, property(to_numpy), property(to_numpy)
     ravel, squeeze, swapaxes = raveled, shapes.squeeze, shapes.swapaxes
     nonzero, diagonal, trace = indexing.nonzero, constructors.diagonal, constructors.trace
     clip, round = ufuncs.clip, ufuncs.rounded

@@ -83,6 +83,7 @@ def heapify(heap: Any) -> None:
 @replaces(statistics.mean, statistics.fmean)
 def mean(data: Any) -> float:
     values = list(data)
+    require(isinstance(values[0], (int, float)))  # fractions and decimals keep their class
     return math.fsum(values) / len(values)
 
 
