@@ -13,6 +13,7 @@ from lazymc.distributions.shapes import (
     as_numbers,
     common_shape,
     has_nan,
+    is_sequence,
     pick,
     plain,
     rows,
@@ -140,7 +141,7 @@ class Distribution:
             return self.log_density_or_nan(value)
         if not self.batched():
             if isinstance(value, NUMBER):
-                number = value if isinstance(value, float) else plain(value)
+                number = value if compiled() or isinstance(value, float) else plain(value)
                 return self.log_density(number) if number == number else math.nan
             if isinstance(value, list):
                 return self.log_likelihood_of_each(value)
@@ -159,8 +160,12 @@ class Distribution:
         for value in rows(values):
             if not compiled() and type(value) is float and value == value and not self.whole_values:
                 total += self.log_density(value)  # the commonest case, in a third of the time
-            else:
-                total = add_in_any_order(total, self.log_likelihood(value))
+                continue
+            if not (
+                compiled() or self.whole_values or isinstance(value, NUMBER) or is_sequence(value)
+            ):
+                as_numbers(values)  # which says where the stranger is
+            total = add_in_any_order(total, self.log_likelihood(value))
         return total
 
     def log_densities(self, x: Any, shape: Any) -> Any:

@@ -317,7 +317,7 @@ def normal_between(low: float, high: float, share: float) -> float:
 
 def refuse_observation(dist: Distribution, value: Any, logw: float) -> NoReturn:
     """Say why an observation has no usable density."""
-    flat = np.asarray(value, dtype=object).ravel()
+    flat = np.asarray(value, dtype=object if dist.whole_values else None).ravel()
     for position, item in enumerate(flat):
         if item != item:
             where = f" at position {position}" if np.ndim(value) else ""
