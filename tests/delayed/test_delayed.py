@@ -209,3 +209,19 @@ def test_endless_recursion_through_mem_is_an_error():
 def test_a_mem_outside_a_run_is_an_error():
     with pytest.raises(lm.ModelError, match="only inside a model"):
         lm.mem(noise)
+
+
+@pytest.mark.parametrize("native", [None, False])
+def test_a_stream_kept_from_an_earlier_run_is_an_error(native):
+    kept = functools.cache(lambda: lm.stream(noise))
+
+    def model():
+        return noise() + kept()[0]
+
+    with pytest.raises(lm.ModelError, match=position(model, "kept()") + ".*earlier run"):
+        lm.infer(model, seed=1, native=native, workers=1)
+
+
+def test_a_returned_function_may_be_data_for_another_model():
+    f = lm.prior(lambda: lm.mem(noise), draws=1, seed=1, native=False).values[0, 0]
+    assert np.all(lm.prior(lambda: f(1), draws=3, seed=2).values == f(1))

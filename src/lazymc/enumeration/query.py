@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import attempt
@@ -39,6 +39,7 @@ class Query(Run):
     forks: int = 0  # and of those that had several options
     log_prior: float = 0.0
     dive: int = 0  # if not 0, the seed with which to go on at random instead, all options alike
+    nested: ClassVar[bool] = True
 
     def choose(self, part: int, dist: Distribution) -> Any:
         index, address = self.made, self.address_of(part, dist)

@@ -10,7 +10,7 @@ from lazymc.compiler.primitives import compiled
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import here
 from lazymc.language.keys import binder, call_key
-from lazymc.language.ownership import force, owned
+from lazymc.language.ownership import check_current, force, owned
 from lazymc.language.run import RUN, check_length
 
 THREADED = True
@@ -32,6 +32,7 @@ def numbered(function: Callable[[int], T]) -> Callable[[int], T]:
     values: dict[int, T] = {}
 
     def memoised(number: int) -> T:
+        check_current(owner)
         if number not in values:
             values[number] = force(owner, number, function, number)
         return values[number]
@@ -49,6 +50,7 @@ def mem(function: Callable[..., T]) -> Callable[..., T]:
     values: dict[int, T] = {}
 
     def memoised(*args: Any, **named: Any) -> T:
+        check_current(owner)
         key = call_key(bind, args, named)
         if key not in values:
             values[key] = force(owner, key, function, *args, **named)
@@ -78,6 +80,7 @@ def lazy(function: Callable[[], T]) -> Callable[[], T]:
     value: list[T] = []
 
     def forced() -> T:
+        check_current(owner)
         if not value:
             value.append(force(owner, 0, function))
         return value[0]
@@ -137,6 +140,7 @@ def unfold(function: Callable[[T], T], start: T) -> Stream[T]:
     items = [start]
 
     def item(index: int) -> T:
+        check_current(owner)
         check_length(index)
         while len(items) <= index:
             items.append(force(owner, len(items), function, items[-1]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled
+from lazymc.errors import fail
 from lazymc.language.addresses import at
 from lazymc.language.run import RUN, Run, current_run
 
@@ -39,6 +40,23 @@ def force(owner: Owner, part: int, function: Any, /, *args: Any, **named: Any) -
 def owned(address: int) -> Owner:
     """The owner of a delayed value that is being made now."""
     return Owner(current_run(), address)
+
+
+def check_current(owner: Owner) -> None:
+    """Refuse a value that was kept from an earlier run, and so would be frozen in this one.
+
+    A query may read the values of the runs around it, and any run those of a finished draw.
+    """
+    if compiled():
+        return  # some runs of every model are repeated in CPython
+    run = RUN.get()
+    if run is owner.run or run is None:
+        return
+    if not (getattr(run, "nested", False) or getattr(owner.run, "finished", False)):
+        fail(
+            "this delayed value (a `mem`, `lazy`, stream or process) was made by an earlier run",
+            "make it afresh in each run, and do not keep it in a global or a cache.",
+        )
 
 
 def in_order(address: int, function: Any) -> Any:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from lazymc.distributions import Poisson, Uniform
 from lazymc.errors import fail
-from lazymc.language.addresses import sample
+from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import Stream, numbered
+from lazymc.language.ownership import check_current, owned
 from lazymc.language.run import check_length
 from lazymc.processes.arguments import finite, non_negative
 
@@ -59,9 +60,10 @@ def poisson_process(rate: float, start: float = 0.0) -> Stream[float]:
 
     cell = numbered(scatter)
     points: list[float] = []
-    cells_read = [0]
+    cells_read, owner = [0], owned(here())
 
     def item(index: int) -> float:
+        check_current(owner)
         check_length(index)
         while len(points) <= index:
             for point, _ in cell(cells_read[0]):
