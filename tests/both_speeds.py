@@ -65,11 +65,11 @@ def natively(function, *args):
         while True:
             RESULTS.clear()
             stepper.try_batch(holder, 1)
-            for routine, error in native.loaded.unit.program.left_out.items():
+            for routine, error in native.loaded.unit.blueprint.program.left_out.items():
                 if routine.code is getattr(function, "__code__", None):
                     raise error  # the function under test must itself compile
             if RESULTS:
-                sites = native.loaded.unit.module.sites
+                sites = native.loaded.unit.blueprint.sites
                 return RESULTS[0], [site.name for site in sites if site.position[0] != __file__]
             if not stepper.outdated:
                 raise Abandoned

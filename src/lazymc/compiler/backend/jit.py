@@ -31,15 +31,18 @@ def host() -> tuple[str, str, str]:
     )
 
 
-def target_machine() -> Any:
+def new_machine() -> Any:
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, 2, "default", CODE_MODEL, jit=True)
 
 
+target_machine = functools.cache(new_machine)  # used under the lock; the engine owns another
+
+
 @functools.cache
 def engine() -> Any:
-    return llvm.create_lljit_compiler(target_machine())
+    return llvm.create_lljit_compiler(new_machine())
 
 
 def optimised(text: str) -> Any:

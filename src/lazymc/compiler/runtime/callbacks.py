@@ -51,7 +51,7 @@ class Callbacks:
                 handler = self.handlers[data, number] = self.handler(self.units[data], number)
             handler(buffer)
         except BaseException as error:
-            self.failed_at = self.units[data].unit.module.sites[number]
+            self.failed_at = self.units[data].unit.blueprint.sites[number]
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 self.interrupt = error
             return 0
@@ -59,18 +59,18 @@ class Callbacks:
 
     def handler(self, loaded: Loaded, number: int) -> Callable[[int], None]:
         """Makes one call, given the address of its arguments, where it then puts the result."""
-        site = loaded.unit.module.sites[number]
+        site = loaded.unit.blueprint.sites[number]
         whole = struct(tuple, positions(len(site.args)), site.args)
         unpack, finish = packing(words(whole)).unpack_from, self.finisher(loaded, site)
         callee, *args = site.args
-        simple = not (site.keywords or loaded.unit.program.quiet) and {*args} <= {INT, FLOAT, NUM}
+        simple = not (site.keywords or loaded.unit.blueprint.quiet) and {*args} <= {INT, FLOAT, NUM}
         if simple and isinstance(callee, Const):
             function = callee.value
             return lambda buffer: finish(function(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
 
         memory, heap, readers = self.memory, loaded.heap, loaded.unit.readers
         parts = [(readers.of(of), field_range(whole, i)) for i, of in enumerate(site.args)]
-        call = caller(site.keywords, loaded.unit.program.quiet)
+        call = caller(site.keywords, loaded.unit.blueprint.quiet)
         reading = Reading(memory.handles, heap.handles, memory.owns, {}, heap.arrays)
         copies, done = reading.copies, reading.done
 
