@@ -52,15 +52,16 @@ def explain(model: Callable[..., Any], *args: Any) -> Explanation:
                 check_rows(engine, args, take_survey(engine, survey, TRIAL_RUNS, TRIAL_SECONDS))
         if engine.compiled is None:
             return Explanation(name, False, engine.reason)
-        unit = engine.compiled.current().unit
-        routines = (function.routine for function in reversed(unit.program.functions))
+        blueprint = engine.compiled.current().unit.blueprint
+        assert blueprint.program
+        routines = (function.routine for function in reversed(blueprint.program.functions))
         names = (r.__name__ for r in routines if not (r.ours or r.comprehension))
         calls = (
             quote(*site.position, f"`{site.name}`" if site.name else "a call")
-            for site in unit.module.sites
+            for site in blueprint.sites
             if not site.remembered
         )
         compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
-        return Explanation(name, True, "", compiled, called, str(unit.program), unit.module.text)
+        return Explanation(name, True, "", compiled, called, str(blueprint.program), blueprint.text)
 
     return on_deep_stack(work)

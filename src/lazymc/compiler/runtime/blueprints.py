@@ -40,6 +40,7 @@ class Blueprint:
     linked_layouts: set[Any]  # of what it passes to separately compiled code
     sites: list[Site]
     positions: list[tuple[str, int]]  # the user's lines that can fail
+    quiet: bool  # whether its calls into CPython must give no warnings
     program: Program | None  # None if it came from disk
     constants: tuple[Any, ...] = ()  # in that case, the values of its globals
 
@@ -54,9 +55,15 @@ def draw_up(function: FunctionType, data: Signature, state: Signature) -> Bluepr
     module = Module(program)
     instrs = (instr for function in program.functions for instr in function.instrs())
     linked = {deep_layout(instr.args[1].type) for instr in instrs if instr.op == "linked"}
-    positions = list(module.positions)
     return Blueprint(
-        module.text, program.state, module.data_types, linked, module.sites, positions, program
+        module.text,
+        program.state,
+        module.data_types,
+        linked,
+        module.sites,
+        list(module.positions),
+        program.quiet,
+        program,
     )
 
 

@@ -111,12 +111,12 @@ class Stepper(Generic[State]):
         heap = memory.reset(callbacks.address)
         callbacks.failed_at = None
         try:
-            (address,) = unit.writers.of(unit.program.state)(batch, heap)
+            (address,) = unit.writers.of(unit.blueprint.state)(batch, heap)
         except (Mismatch, Full):
             return 0, None
         for each in (loaded, *(x for x in heap.kept if isinstance(x, Loaded))):
             callbacks.units[each.address] = each
-            if each is not loaded and unit.linked_layouts - {each.unit.state_layout}:
+            if each is not loaded and unit.blueprint.linked_layouts - {each.unit.state_layout}:
                 raise CompileError("the kernel and the model disagree about the types in a trace")
         entered = time.perf_counter()
         failed = unit.code.entry(memory.address, loaded.address, address)
@@ -127,10 +127,10 @@ class Stepper(Generic[State]):
         if failed:
             number, data = divmod(memory.context[Context.STATUS], 1 << POSITION_SHIFT)
             culprit = callbacks.units.get(data)
-            self.position = list(culprit.unit.module.positions)[number - 1] if culprit else None
+            self.position = culprit.unit.blueprint.positions[number - 1] if culprit else None
             return done, None
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
-        unit.readers.of(unit.program.state)((address,), reading)
+        unit.readers.of(unit.blueprint.state)((address,), reading)
         self.copying_seconds, self.pace = (
             time.perf_counter() - start - inside,
             done / (inside + 1e-7),

@@ -7,10 +7,9 @@ from types import FunctionType
 from typing import Any
 
 from lazymc.compiler.backend.jit import MachineCode
-from lazymc.compiler.backend.module import Module
-from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import deep_layout, words
+from lazymc.compiler.runtime.blueprints import blueprint_of
 from lazymc.compiler.runtime.memory import Heap
 from lazymc.compiler.runtime.reading import Readers
 from lazymc.compiler.runtime.writing import Mismatch, Writers, put
@@ -26,18 +25,20 @@ class Unit:
     """The machine code of `function(data, state)`, for data and state with given signatures."""
 
     def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
-        self.program = Program(function, data, state)
-        self.module = Module(self.program)
-        self.code = MachineCode(self.module.text)
-        self.state_layout = deep_layout(self.program.state)
-        instrs = (instr for function in self.program.functions for instr in function.instrs())
-        self.linked_layouts = {deep_layout(i.args[1].type) for i in instrs if i.op == "linked"}
+        self.blueprint = blueprint_of(function, data, state)
+        self.code = MachineCode(self.blueprint.text)
+        self.state_layout = deep_layout(self.blueprint.state)
         self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
 
     @property
     def outdated(self) -> bool:
         """Whether a call into CPython has since returned something of another type."""
-        return any(len(site.seen) > site.compiled_for for site in self.module.sites)
+        return any(len(site.seen) > site.compiled_for for site in self.blueprint.sites)
+
+    def still_fits(self) -> bool:
+        """Whether the globals that it was compiled for are as they were."""
+        program = self.blueprint.program
+        return not self.outdated and (program is None or program.environment.unchanged())
 
 
 def unit_for(function: FunctionType, data: Any, state: Signature) -> Unit:
@@ -45,7 +46,7 @@ def unit_for(function: FunctionType, data: Any, state: Signature) -> Unit:
     key = (function, signature(data), state)
     with _lock:
         unit = _units.pop(key, None)
-        if unit is None or unit.outdated or not unit.program.environment.unchanged():
+        if unit is None or not unit.still_fits():
             unit = Unit(*key)
         _units[key] = unit
         if len(_units) > MOST_UNITS:
@@ -58,8 +59,8 @@ class Loaded:
 
     def __init__(self, unit: Unit, data: Any) -> None:
         self.unit, self.heap = unit, Heap()
-        values = [data, *(datum.get() for datum in unit.program.environment.data.values())]
-        types = unit.module.data_types
+        values = [data, *unit.blueprint.globals()]
+        types = unit.blueprint.data_types
         kinds = "".join(map(words, types))
         self.address = self.heap.allocate(len(kinds) + 1)
         try:
