@@ -14,6 +14,7 @@ from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
 from lazymc.language.rng import GAMMA, crank, normal_at, unit
+from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
 MOST_CHOICES = 2_000_000
@@ -49,6 +50,7 @@ class Run:
     locating: bool = False  # whether to find the coordinates of held values
     recording: bool = False  # whether to describe the returned value in the trace
     describing: bool = False  # the same, in a run that is for a kept draw and is no proposal
+    sweep: Sweep = field(default_factory=Sweep)
     weighing: bool = True  # whether anything but a condition can reject the run
     log_prior_ratio: float = 0.0  # of the held values, under their new and old distributions
     errors: dict[str, int] = field(default_factory=dict)  # the runs that each has rejected
@@ -205,7 +207,7 @@ class Run:
         return crank(z if z == z else self.coordinate(address, dist, value), self.reach, noise)
 
     def mark(self, address: int) -> None:
-        """Note how the run stands, if a move has listed this choice, which is held by coordinate."""
+        """Note how the run stands at a choice held by coordinate, if a move has asked for that."""
         slot = self.marks.get(address, -1)
         if slot >= 0:
             self.marked[2 * slot], self.marked[2 * slot + 1] = self.new.logw, self.log_prior_ratio

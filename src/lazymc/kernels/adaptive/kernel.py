@@ -40,6 +40,9 @@ class Plan:
     bounds: list[float] = field(default_factory=list)  # the running sum of the arms' chances
     odds: list[float] = field(default_factory=list)  # for `Sites`
 
+    def copy(self) -> "Plan":
+        return Plan(self.turns, self.bounds[:], self.odds[:])
+
 
 @dataclass(repr=False)
 class Adaptive(Kernel):
@@ -122,7 +125,7 @@ class Adaptive(Kernel):
         runs = min(4 + 2 * len(trace.values), MOST_WORK // (1 + len(trace.values) + trace.passed))
         chances = [0.1 if arm in (RESTART, SCATTER, DRIFT) else 0.0 for arm in range(WHOLE)]
         self.plan = Plan(max(runs, 1), np.cumsum(chances).tolist(), [1 / WAYS] * 2 * WAYS)
-        self.final_plan = Plan(self.plan.turns, self.plan.bounds[:], self.plan.odds[:])
+        self.final_plan = self.plan.copy()
         self.forget_counts()
         self.gauge.reset(len(self.proposed))
 
@@ -145,7 +148,7 @@ class Adaptive(Kernel):
         ready = [first.atlas.ready(), True, True, True, *[first.joint.ready()] * len(joint.TITLES)]
         plans = budget.plans(np.array(ready + first.flock.ready()), parents, first.sites.span)
         for each in copies:
-            each.plan, each.final_plan = (Plan(x.turns, x.bounds[:], x.odds[:]) for x in plans)
+            each.plan, each.final_plan = (x.copy() for x in plans)
             each.diary = each.diary.next_round(history.lengths.mean())
             each.atlas_tried = bool(budget.tries[ATLAS] > 0)
             each.forget_counts()
@@ -159,7 +162,7 @@ class Adaptive(Kernel):
         self.flock.shares.tuning = False
         self.scatter.freeze()
         self.drift.freeze()
-        self.plan, self.final_plan = self.final_plan, Plan()
+        self.plan = self.final_plan.copy()
         self.diary, self.gauge = Diary(), Gauge()
         self.forget_counts()
 
@@ -201,7 +204,7 @@ class Budget:
         if runs > FAST_RUNS:
             best = (1 - FAIR) * best + FAIR * self.progress.best_shares(even, 0)
         # The jumps of an exchange are no progress, though they make progress possible.
-        success = np.minimum(10 * self.accepted / (self.tries + 10), 1.0)[EXCHANGES]
+        success = np.minimum(5 * self.accepted / (self.tries + 10), 1.0)[EXCHANGES]
         claims, share = success * crowds[::WAYS], MOST_EXCHANGE / (4 if runs < FAST_RUNS else 1)
         best[EXCHANGES] = share * success.max() * claims / max(claims.sum(), 1e-9)
         best = best / best.sum()
