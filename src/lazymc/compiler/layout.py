@@ -7,6 +7,7 @@ import enum
 from collections.abc import Hashable
 from weakref import WeakKeyDictionary
 
+from lazymc.compiler.primitives import NOTEPAD_WORDS
 from lazymc.compiler.types import (
     ADDRESS,
     BOOL,
@@ -55,7 +56,8 @@ class Context(enum.IntEnum):
     HANDLES = 11  # the number of live handles on objects in CPython
     VARIABLES = 12
     MEMO = VARIABLES + VARIABLE_WORDS  # pairs of a hash and a result
-    SIZE = MEMO + 2 * REMEMBERED
+    NOTEPAD = MEMO + 2 * REMEMBERED
+    SIZE = NOTEPAD + NOTEPAD_WORDS
 
 
 # A status may also be the address of a unit's data, with the number of a user's line above it.

@@ -16,6 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
 ATTRIBUTES: dict[CodeType, str] = {}
+NOTEPAD_WORDS = 1 << 14
 TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
 
@@ -64,6 +65,14 @@ def transient(function: Callable[..., T], *args: Any) -> T:
     Only numbers and strings may outlive the call, as its result or stored in older objects.
     """
     return function(*args)
+
+
+def notepad(cls: type) -> Any:
+    """In compiled code only: `NOTEPAD_WORDS` ints or floats, for a cache. They start as zero.
+
+    They are the thread's own, and last from step to step without being copied. A word is to be
+    used as one kind only.
+    """
 
 
 def add_in_any_order(total: float, term: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn, Protocol
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import add_in_any_order, compiled, text_code
+from lazymc.compiler.primitives import add_in_any_order, compiled, fields_of, text_code
 from lazymc.distributions.parameters import Rule, declared_rules, parameter_methods, predicate
 from lazymc.distributions.shapes import (
     as_numbers,
@@ -189,6 +189,10 @@ class Distribution:
     def log_density_or_nan(self, x: Any) -> float:
         """The log density at one value, or NaN if the value holds a NaN."""
         return math.nan if has_nan(x) else self.log_density(plain(x))
+
+    def remembered(self) -> bool:
+        """Whether `from_normal` is worth caching by the fields, which must then all be numbers."""
+        return dataclasses.is_dataclass(self) and 0 < len(self.parameters()) == len(fields_of(self))
 
     def spread_parameters(self, shape: Any) -> Any:
         """Each parameter as one number, or as one for each element of `shape`."""

@@ -93,6 +93,9 @@ class Categorical(Distribution):
                 above += weight
         return coordinate(below, above)
 
+    def remembered(self) -> bool:
+        return self.values is None
+
     def compose(self, site: Site) -> Any:
         if self.values is None:
             return site.choose(0, self)

@@ -46,6 +46,9 @@ class Normal(Distribution):
         z: float = (x - self.mean) / self.sd
         return -0.5 * z * z - (math.log(self.sd) + LOG_SQRT_2PI)
 
+    def remembered(self) -> bool:
+        return False
+
     def from_normal(self, z: float) -> float:
         return float(self.mean + self.sd * z)
 

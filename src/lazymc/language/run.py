@@ -13,6 +13,7 @@ from lazymc.compiler.primitives import Signal, compiled, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail
+from lazymc.language.inverting import inverted
 from lazymc.language.rng import GAMMA, crank, normal_at, unit
 from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
@@ -131,8 +132,7 @@ class Run:
                     z = self.moved(address, dist, z)
                 if not -FARTHEST < z < FARTHEST and not abs(old.coordinates[i]) >= FARTHEST:
                     self.reject()  # only a value can get that far out, in a family that allows it
-            value = dist.from_normal(z)
-            log_prior = dist.log_density(value)
+            value, log_prior = inverted(address, dist, z)
             kind = kind_of(dist, value)
             if i >= 0 and self.by_value[i] and kind != EDGE:
                 self.reject()  # the move back, which would hold its value, could not reach the edge

@@ -255,6 +255,7 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "store": store,
     "get": get,
     "set": set_item,
+    "notepad": lambda e, instr: [e.address("%ctx", Context.NOTEPAD.value)],
     "writable": lambda e, i: [e.within(e.operand(i.args[0])[0], Context.BASE, Context.END)],
     "global": global_datum,
     "variable": variable,

@@ -81,6 +81,7 @@ define(native.fixed_range)(lambda b, n: b.tuple([literal(i) for i in range(known
 define(native.index, split=True)(lambda b, x: x if type(known(x)) is int else numbers.as_int(b, x))
 define(native.iterable)(lambda b, value: operators.iterable(b, value))
 define(native.progress)(lambda b: b.emit("progress", []))
+define(primitives.notepad)(lambda b, cls: b.emit("notepad", [], POINTERS[known(cls)]))
 define(native.writable)(lambda b, items: b.emit("writable", [items], BOOL))
 define(native.new)(lambda b, cls: b.emit("new", [], b.object_type(known(cls))))
 define(MethodType)(lambda b, function, owner: calls.bind_method(b, function, owner))

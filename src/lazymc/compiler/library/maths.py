@@ -12,7 +12,7 @@ from lazymc.compiler.library.registry import replaces
 from lazymc.compiler.special import real_functions
 
 OF_ONE = (
-    *("exp", "expm1", "exp2", "log1p", "log2", "log10", "cbrt", "erf", "erfc", "lgamma"),
+    *("exp", "expm1", "exp2", "log1p", "log2", "log10", "cbrt", "erf", "erfc"),
     *("sin", "cos", "tan", "asin", "acos", "atan"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 )
@@ -54,6 +54,18 @@ for _name, _function in SPECIAL.items():
     if hasattr(cython_special, _name):
         replaces(getattr(cython_special, _name))(_function)
 replaces(math.gamma)(of_one("tgamma"))
+
+
+log_gamma = of_one("lgamma")
+LOG_FACTORIALS = [math.lgamma(k + 1) for k in range(1024)]
+
+
+@replaces(math.lgamma)
+def lgamma(x: Any) -> Any:
+    """Counts are looked up."""
+    if 1 <= x <= 1024 and x % 1 == 0:
+        return LOG_FACTORIALS.__at__(machine("fptosi", int, float(x)) - 1)  # type: ignore[attr-defined]
+    return log_gamma(x)
 
 
 @replaces(math.sqrt)
