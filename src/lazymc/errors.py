@@ -16,6 +16,10 @@ class ModelError(Exception):
     """A fault in a model or its data. The message starts with `file.py:line`."""
 
 
+class Disagreement(Exception):
+    """Two runs disagree. Start again: untransformed, or with the engine now in CPython."""
+
+
 class ConvergenceWarning(UserWarning):
     """The draws cannot be trusted yet."""
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.source import is_library
-from lazymc.errors import ModelError, is_ours, quote
+from lazymc.errors import Disagreement, ModelError, is_ours, quote
 from lazymc.inference.data import copy_of, is_intact
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Rows
@@ -30,10 +30,6 @@ REPLAYED_DRAWS, REPLAYED_WORK = 12, 5_000  # for each chain: at most this many, 
 WATCHED_LINES = 20_000
 
 Position = tuple[str, int]
-
-
-class Disagreement(Exception):
-    """Two runs disagree. Start again: untransformed, or with the engine now in CPython."""
 
 
 def close(first: Any, second: Any) -> bool:

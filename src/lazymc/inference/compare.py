@@ -13,8 +13,9 @@ from lazymc.draws.diagnostics import summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.scores import Estimate, Score, score, score_table
+from lazymc.errors import Disagreement
 from lazymc.inference import options
-from lazymc.inference.checks import Disagreement, check_rows
+from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
 from lazymc.inference.infer import infer
 from lazymc.inference.record import Rows

@@ -5,18 +5,19 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import ConvergenceWarning, user_frame_depth
+from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
 from lazymc.inference import options
-from lazymc.inference.checks import Disagreement
 from lazymc.inference.engine import Engine
 from lazymc.inference.modes import map_modes, with_leaps
+from lazymc.inference.particles import filter_evidence
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.stones import Stones, cross_ladder
+from lazymc.inference.stones import Ladder, Stones
 from lazymc.inference.weighing import (
     Estimate,
     Proper,
@@ -30,6 +31,8 @@ from lazymc.kernels.tempered import Tempered
 STANDARD_ERRORS = 4.0  # in an `error`
 CHAINS = 4
 CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
+SLOW_LADDER = 6  # a filter is tried if the ladder shows no error in so many times `prior_work`
+ROUGHNESS = 2.0  # by which an untuned ladder may overshoot
 
 
 @dataclass(frozen=True)
@@ -97,17 +100,34 @@ def estimate(
     starts = [chain.walker.current for chain in sampler.chains]
     for start in starts:
         Proper(start.values).play(engine.model)
-    deadline = time.monotonic() + seconds
-    plain = mean_prior_weight(engine, mix(key, 1), precision, deadline - 0.8 * seconds)
-    if plain:
+    began, weights = time.monotonic(), max(start.passed for start in starts)
+
+    def after(share: float) -> float:
+        return began + share * seconds
+
+    def filtered(beta: float, aim: float, deadline: float) -> Estimate | None:
+        progress.stage("filtering")
+        return filter_evidence(engine, mix(key, 4), beta, weights, aim, sampler.workers, deadline)
+
+    if plain := mean_prior_weight(engine, mix(key, 1), precision, after(0.2)):
         return plain, "importance sampling"
-    early = deadline - 0.6 * seconds
-    chance = chance_of_weight(engine, mix(key, 2), starts, CHANCE_SHARE * precision, early)
+    aim, early = CHANCE_SHARE * precision, after(0.4)
+    shortcut = partial(filtered, 0.0, aim, early)
+    chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, shortcut)
+
     patches = map_modes(engine, mix(key, 3), [], prior_work(engine) // 20)
     for chain in sampler.chains:
         chain.kernel = with_leaps(Stones(Tempered(default_kernel())), patches)
         chain.kernel.begin(chain.walker)
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
-    ratio = cross_ladder(sampler, rest, deadline, progress)
+    ladder, tuning_deadline = Ladder(sampler, rest, progress), time.monotonic() + 0.3 * seconds
+    ladder.tune(tuning_deadline, SLOW_LADDER * prior_work(engine))
+    if ladder.best.standard_error == math.inf:
+        found = filtered(1.0, precision, after(1))
+        # A filter can lose runs that only the late weights favour. The ladder sees all at once.
+        if found and not chance.log + ladder.best.log > found.log + ROUGHNESS:
+            return found, "particle filter"
+    ladder.tune(tuning_deadline)
+    ratio = ladder.cross(after(1))
     sampler.check_traces()
     return chance.times(ratio), "stepping stones"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import quote
+from lazymc.errors import Disagreement, quote
 from lazymc.inference import options
-from lazymc.inference.checks import Disagreement, check_rows
+from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
 from lazymc.inference.survey import Survey, take_survey
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import softmax
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import ModelError
+from lazymc.errors import Disagreement, ModelError
 from lazymc.inference import options
-from lazymc.inference.checks import Disagreement, check_rows
+from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
 from lazymc.inference.origin import Origin
 from lazymc.inference.posterior import Posterior

@@ -6,9 +6,9 @@ from concurrent.futures import Executor
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.errors import Disagreement
 from lazymc.inference import options
 from lazymc.inference.checkpoint import Checkpoint
-from lazymc.inference.checks import Disagreement
 from lazymc.inference.engine import Engine
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.pilot import with_probes

@@ -4,8 +4,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from lazymc.errors import ModelError
-from lazymc.inference.checks import Disagreement
+from lazymc.errors import Disagreement, ModelError
 from lazymc.inference.engine import Clock
 from lazymc.inference.origin import Origin
 from lazymc.inference.posterior import Posterior

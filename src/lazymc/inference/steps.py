@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.errors import Disagreement
 from lazymc.inference import options
-from lazymc.inference.checks import Disagreement, check_rows
+from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows, floats, integers

@@ -68,6 +68,7 @@ class Loaded:
             put(self.address, kinds, [word for part in parts for word in part])
         except (Mismatch, TypeError, OverflowError) as error:
             raise CompileError("the data hold something that compiled code cannot") from error
+        self.linked = [each for each in self.heap.kept if isinstance(each, Loaded)]
 
 
 class Native(Linked):
@@ -90,7 +91,7 @@ class Native(Linked):
     def current(self) -> Loaded:
         """The loaded code, compiled again first if it is outdated."""
         with _lock:
-            if self.loaded.unit.outdated:
+            if any(each.unit.outdated for each in (self.loaded, *self.loaded.linked)):
                 self.loaded = Loaded(unit_for(self.function, self.data, self.state), self.data)
             return self.loaded
 
@@ -98,5 +99,5 @@ class Native(Linked):
         """The words by which compiled code calls this."""
         loaded = self.current()
         heap.originals[loaded.address] = self
-        heap.kept.append(loaded)
+        heap.kept += [loaded, *loaded.linked]
         return loaded.unit.code.address, loaded.address
