@@ -11,7 +11,7 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled, is_opaque
-from lazymc.compiler.source import compile_rewritten, definition, is_library, rewritten
+from lazymc.compiler.source import Definition, compile_rewritten, definition, is_library, rewritten
 from lazymc.errors import is_ours
 from lazymc.language.run import RUN, current_run
 from lazymc.language.source_pass import Helpers, thread_addresses
@@ -127,7 +127,13 @@ def twin_code(code: CodeType, scope: dict[str, Any]) -> CodeType | None:
         if node is None:
             _opaque.add(id(code))
         elif threaded := thread_addresses(node, code, scope, HELPERS):
-            twin = compile_rewritten(threaded, code)
-            _twins[id(twin)] = (twin, None)
+            twin = compile_threaded(threaded, code)
     _twins[id(code)] = (code, twin)
     return twin
+
+
+def compile_threaded(node: Definition, original: CodeType) -> CodeType:
+    """Compile a definition whose calls have their addresses already, so that it gets no twin."""
+    code = compile_rewritten(node, original)
+    _twins[id(code)] = (code, None)
+    return code

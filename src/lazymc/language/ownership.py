@@ -67,3 +67,13 @@ def in_order(address: int, function: Any) -> Any:
     if compiled() or not hasattr(current_run(), "in_order"):
         return function
     return RUN.get().in_order(address, function)
+
+
+def in_turn() -> None:
+    """Call this first in a function that changes what its later calls give.
+
+    A sweep runs iterations out of turn, so it leaves alone any path that gets here.
+    """
+    run = current_run()
+    if run.sweep.active:
+        run.reject()

@@ -19,6 +19,7 @@ from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
 MOST_CHOICES = 2_000_000
+SHORT = 48  # a trace this short is searched faster than it is indexed
 ANCHORED = ("point_count", "point")  # the names of the choices of a Poisson process
 END = 8.5  # the coordinate of a value on the very end of its support
 
@@ -159,14 +160,20 @@ class Run:
         """The position of an address in the old trace, or -1."""
         check_length(len(self.new.addresses))
         addresses = self.old.addresses
-        if len(self.positions) < len(addresses):
-            for i in range(len(addresses)):
-                self.positions[addresses[i]] = i
-        position = self.positions.get(address, -1)
+        position = -1
+        if compiled() and len(addresses) <= SHORT:
+            for i, other in enumerate(addresses):
+                position = i if other == address else position
+        else:
+            if len(self.positions) < len(addresses):
+                for i in range(len(addresses)):
+                    self.positions[addresses[i]] = i
+            position = self.positions.get(address, -1)
         if position >= 0:
             self.expected = position + 1
         return position
 
+    @outlined
     def find_in_order(self, address: int, dist: Distribution) -> int:
         """Like `find`, but match the nth choices with a label, unless they place a point.
 

@@ -8,6 +8,7 @@ from lazymc.distributions import Beta, Categorical, Exponential, Uniform
 from lazymc.errors import fail
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lasting, numbered
+from lazymc.language.ownership import in_turn
 from lazymc.processes.arguments import finite, sampler
 
 THREADED = True
@@ -66,6 +67,7 @@ def seating(alpha: float, discount: float) -> Callable[[], int]:
     weights: list[float] = []
 
     def next_table() -> int:
+        in_turn()
         seat = sample(Uniform(0, 1))
         remaining = seat * (sum(weights) + alpha + len(weights) * discount)
         for table in range(len(weights)):

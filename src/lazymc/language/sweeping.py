@@ -1,0 +1,17 @@
+"""What a kernel asks of a model that can sweep its loops, and what it is told."""
+
+from dataclasses import dataclass
+
+NO_SWEEP, BY_ENUMERATION, BY_STEPS = range(3)
+
+
+@dataclass
+class Sweep:
+    """A run that is asked for a sweep first moves the choices of each iteration by itself."""
+
+    way: int = NO_SWEEP
+    beta: float = 1.0  # the power of the weights
+    reach: float = 1.0  # the usual step of a continuous choice's coordinate
+    active: bool = False  # whether iterations are being run out of turn
+    proposed: int = 0  # steps of continuous choices
+    accepted: int = 0

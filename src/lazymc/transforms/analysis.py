@@ -1,0 +1,123 @@
+"""A model's function after the source pass, with what is known of each statement."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from lazymc.compiler.frontend.program import Instance, Program
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.signatures import signature
+from lazymc.compiler.source import copy_tree, definition, rewritten
+from lazymc.language.addresses import ROOT, compile_threaded, twin_code
+from lazymc.language.model import Model
+from lazymc.language.run import Run
+from lazymc.language.source_pass import HERE
+from lazymc.transforms.effects import Effects, Unknown, effects_by_line, lines_of
+
+MOST_REMEMBERED = 64
+
+# Compiled code is kept by the identity of a function, so the same rewrite must give the same one.
+_made: dict[tuple[FunctionType, CodeType, str], FunctionType] = {}
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The twin of a model's function: its syntax, its IR and the effects of its lines."""
+
+    function: FunctionType
+    twin: ast.FunctionDef
+    instance: Instance
+    lines: dict[int, Effects]
+
+    def effects(self, node: ast.stmt, without: Iterable[ast.stmt] = ()) -> Effects:
+        """What a statement may do, apart from some of those within it."""
+        inner = {line for part in without for line in lines_of(part)}
+        header = getattr(node, "iter", getattr(node, "test", None))
+        inner -= set(range(node.lineno, (header and header.end_lineno or 0) + 1))
+        total = Effects()
+        for line in set(lines_of(node)) - inner:
+            total.add(self.lines.get(line, Effects()))
+        return total
+
+    def function_of(self, body: list[ast.stmt], parameters: str = "") -> FunctionType:
+        """A function that runs some of the twin's statements, by default of the model's arguments."""
+        code = self.function.__code__
+        key = (self.function, code, ast.dump(ast.Module(body, []), include_attributes=True))
+        if key not in _made:
+            node = copy_tree(self.twin)
+            del node.args.posonlyargs[0]
+            if parameters:
+                node.args = parsed(f"lambda {parameters}: 0")[0].value.args
+            start = ast.Assign([ast.Name(HERE, ast.Store())], ast.Constant(ROOT))
+            closure = [ast.Expr(ast.Name(name, ast.Load())) for name in code.co_freevars]
+            node.body = [start, *copy_tree(body), ast.Return(None), *closure]  # it must name all
+            fresh = compile_threaded(ast.fix_missing_locations(node), code)
+            made = rewritten(self.function, lambda code, scope: fresh)
+            assert made
+            if parameters:
+                made.__defaults__ = made.__kwdefaults__ = None
+            if len(_made) >= MOST_REMEMBERED:
+                del _made[next(iter(_made))]
+            _made[key] = made
+        return _made[key]
+
+
+def analyse(model: Model) -> Analysis | None:
+    """What a model's statements may do; None if that cannot be known for all paths."""
+    function = model.function
+    if model.reject_on or not isinstance(function, FunctionType):
+        return None
+    code = twin_code(function.__code__, function.__globals__)
+    twin = definition(code) if code else None
+    if not isinstance(twin, ast.FunctionDef):
+        return None
+    assert isinstance(Model.value, FunctionType)
+    try:
+        program = Program(Model.value, signature(Model(function, model.args)), signature(Run()))
+        found = [each for each in program.main.callees if each.routine.code is code]
+        if len(found) != 1 or found[0].generator:
+            return None
+        return Analysis(function, twin, found[0], effects_by_line(program, found[0]))
+    except (CompileError, Unknown):
+        return None
+
+
+def loaded(node: ast.AST) -> set[str]:
+    """The variables that some code, or a function within it, may read."""
+    names: set[str] = set()
+    for part in ast.walk(node):
+        if isinstance(part, ast.Name) and not isinstance(part.ctx, ast.Store):
+            names.add(part.id)
+        elif isinstance(part, ast.AugAssign) and isinstance(part.target, ast.Name):
+            names.add(part.target.id)
+        elif isinstance(part, ast.Nonlocal):
+            names.update(part.names)
+    return names
+
+
+def stored(node: ast.AST) -> set[str]:
+    """The variables of its own function that some code may set or delete."""
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()):
+            return {name}
+        case ast.alias(name, other):
+            return {other or name.partition(".")[0]}
+        case ast.comprehension(_, items, tests):
+            parts: Iterable[ast.AST] = [items, *tests]
+        case ast.FunctionDef():
+            parts = [node.args, *node.decorator_list]
+        case _:
+            parts = ast.iter_child_nodes(node)
+    bound = (getattr(node, label, None) for label in ("name", "rest"))  # by `def`, or a pattern
+    return {name for name in bound if name}.union(*map(stored, parts))
+
+
+def parsed(text: str) -> list[Any]:
+    """Statements with no position of their own."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        for name in node._attributes:
+            delattr(node, name)
+    return tree.body

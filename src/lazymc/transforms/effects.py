@@ -1,0 +1,225 @@
+"""What each line of a model may do on any path: weigh, choose, and read or change memory.
+
+The facts come from the compiler's typed IR. A place in memory is known by its type and by its
+source, which says where the object came from. Within one function a source is a line (above 0) that
+made the object, a parameter (below 0), or `ANYWHERE`.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lazymc.compiler.frontend.callouts import Site
+from lazymc.compiler.frontend.program import Instance, Program
+from lazymc.compiler.ir import Instr, Value
+from lazymc.compiler.source import as_written
+from lazymc.compiler.types import NONE, Box, Const, Object, Scalar, members_of
+from lazymc.language import delayed
+from lazymc.language.addresses import here
+from lazymc.language.ownership import force, in_turn
+from lazymc.language.run import Run
+
+ANYWHERE = 0
+CONTAINERS = (list, tuple, dict, set, frozenset, Box)  # they own what their fields point to
+CACHES = ("memoised", "forced", "item")  # in `delayed`: the order of forcing changes no value
+
+Place = tuple[Hashable, int]
+CURSOR: Place = ("cursor", ANYWHERE)  # it numbers the addresses of code that has no twin
+
+
+@dataclass
+class Effects:
+    """What some code may do."""
+
+    weighs: bool = False
+    chooses: bool = False
+    forces: bool = False  # whether it makes choices that belong to a delayed value
+    reads: set[Place] = field(default_factory=set)
+    writes: set[Place] = field(default_factory=set)
+    guarded: set[Place] = field(default_factory=set)  # writes that come after `in_turn`
+
+    def add(self, other: "Effects") -> None:
+        self.weighs |= other.weighs
+        self.chooses |= other.chooses
+        self.forces |= other.forces
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.guarded |= other.guarded
+
+    def changes(self, places: set[Place]) -> bool:
+        """Whether it may write to one of some places."""
+        return any(
+            kind == other and (source == origin or ANYWHERE in (source, origin))
+            for kind, source in self.writes | self.guarded
+            for other, origin in places
+        )
+
+
+class Unknown(Exception):
+    """The IR does not show all that the model may do."""
+
+
+@dataclass
+class Summary:
+    """What a call does to older memory, and the sources of its result (above 0 if it is new)."""
+
+    effects: Effects = field(default_factory=Effects)
+    results: set[int] = field(default_factory=set)
+
+
+def effects_by_line(program: Program, top: Instance) -> dict[int, Effects]:
+    """The effects of each line of one function. Raises `Unknown` if they cannot be listed."""
+    summaries: dict[Instance, Summary] = {}
+    while True:  # callees come first, so only recursion takes a further pass
+        before, recursive = dict(summaries), False
+        for function in program.functions:
+            recursive |= any(callee not in summaries for callee in function.callees)
+            summaries[function] = Reading(function, summaries).summary()
+        if summaries == before or not (before or recursive):
+            return Reading(top, summaries).by_line()
+
+
+class Reading:
+    """One pass over one function, given what is known so far of those that it calls."""
+
+    def __init__(self, function: Instance, summaries: dict[Instance, Summary]) -> None:
+        self.function, self.summaries = function, summaries
+        self.sources: dict[Value, set[int]] = defaultdict(set)
+        for number, param in enumerate(function.blocks[0].params):
+            self.sources[param].add(~number)
+        while self.spread():
+            pass
+
+    def spread(self) -> bool:
+        """Pass sources on from value to value, and say whether a loop must be gone round again."""
+        again = False
+        for instr in self.function.instrs():
+            if instr.op == "jump":
+                for param, arg in zip(instr.detail[0].params, instr.args):
+                    again |= not self.sources[arg] <= self.sources[param]
+                    self.sources[param] |= self.sources[arg]
+            elif has_memory(instr.result):
+                self.sources[instr.result] |= self.sources_of(instr)
+        return again
+
+    def sources_of(self, instr: Instr) -> set[int]:
+        if instr.op in ("new", "allocate", "start"):
+            return {instr.line}
+        if instr.op == "call":
+            return self.outside(self.called(instr).results, instr)
+        if instr.op == "global":
+            return {~len(self.function.params)}  # data, like a parameter
+        owned = instr.op == "load" and getattr(instr.args[0].type, "cls", None) in CONTAINERS
+        if owned or instr.op in ("convert", "struct", "field", "machine", "zero"):
+            return {source for arg in instr.args for source in self.sources[arg]}
+        return {ANYWHERE}
+
+    def called(self, instr: Instr) -> Summary:
+        return self.summaries.get(instr.detail) or Summary()
+
+    def outside(self, sources: Iterable[int], call: Instr) -> set[int]:
+        """Some sources within a callee, as its caller knows them."""
+        found: set[int] = set()
+        for source in sources:
+            if source > 0:
+                found.add(call.line)
+            elif source == ANYWHERE or call.op == "resume" or ~source == len(call.args):
+                found.add(ANYWHERE)
+            else:
+                found |= self.sources[call.args[~source]]
+        return found
+
+    def places(self, instr: Instr) -> set[Place]:
+        """Where an instruction reads or writes. The run's own bookkeeping does not count."""
+        of: Any = instr.args[0].type
+        if isinstance(of, Object):
+            if "state" in of.root.origins:
+                return set()
+            of = (of.root, instr.detail)
+        return {(of, source) for source in self.sources[instr.args[0]]}
+
+    def effects_of(self, instr: Instr) -> Effects:
+        if instr.op in ("load", "get", "yielded"):
+            return Effects(reads=self.places(instr))
+        if instr.op in ("store", "set"):
+            return Effects(writes=self.places(instr))
+        inner = self.called(instr).effects
+        frame = self.places(instr) if instr.op == "resume" else set()
+        reads, writes, guarded = (
+            {(kind, source) for kind, within in part for source in self.outside([within], instr)}
+            for part in (inner.reads, inner.writes, inner.guarded)
+        )
+        return replace(inner, reads=reads | frame, writes=writes | frame, guarded=guarded)
+
+    def acting(self) -> Iterator[Instr]:
+        acts = ("load", "get", "yielded", "store", "set", "call", "attempt", "resume")
+        return (instr for instr in self.function.instrs() if instr.op in acts)
+
+    def by_line(self) -> dict[int, Effects]:
+        lines: dict[int, Effects] = defaultdict(Effects)
+        for instr in self.acting():
+            lines[instr.line].add(self.effects_of(instr))
+        return dict(lines)
+
+    def summary(self) -> Summary:
+        function, code = self.function, self.function.routine.code
+        check_complete(function)
+        total = Effects(code is Run.weigh.__code__, code is Run.choose.__code__)
+        cache = code.co_filename == delayed.__file__ and as_written(code).co_name in CACHES
+        for instr in self.acting():
+            effects = self.effects_of(instr)
+            if cache and not calls(instr, force):
+                effects.writes.clear()
+            total.add(effects)
+        if code is force.__code__:
+            total.chooses, total.forces = False, total.chooses or total.forces
+        if code is here.__code__:
+            total.add(Effects(reads={CURSOR}, writes={CURSOR}))
+        if any(calls(instr, in_turn) for instr in function.instrs()):
+            total.guarded, total.writes = total.guarded | total.writes, set()
+        # What a generator makes may have been yielded, so it is not its own to change.
+        total.reads, total.writes, total.guarded = (
+            {(kind, min(source, 0)) for kind, source in part if source <= 0 or function.generator}
+            for part in (total.reads, total.writes, total.guarded)
+        )
+        returned = (instr.args[0] for instr in function.instrs() if instr.op == "return")
+        return Summary(total, {min(x, 1) for value in returned for x in self.sources[value]})
+
+
+def has_memory(value: Value) -> bool:
+    return not all(isinstance(of, (Scalar, Const)) for of in members_of(value.type))
+
+
+def calls(instr: Instr, function: Any) -> bool:
+    return instr.op == "call" and instr.detail.routine.code is function.__code__
+
+
+def check_complete(function: Instance) -> None:
+    """Refuse a function in which CPython could run code that the IR lacks."""
+    for instr in function.instrs():
+        if instr.op == "linked" or (instr.op == "python" and not is_builtin(instr.detail)):
+            raise Unknown
+    if function.routine.ours:
+        return
+    nodes = [node for part in function.routine.body for node in ast.walk(part)]
+    if any(isinstance(node, ast.With) or getattr(node, "handlers", None) for node in nodes):
+        raise Unknown
+    # Compiled code also gives up where CPython goes on, as at an integer of over 64 bits.
+    raising = {n for x in nodes if isinstance(x, (ast.Raise, ast.Assert)) for n in lines_of(x)}
+    if any(instr.op == "abandon" and instr.line not in raising for instr in function.instrs()):
+        seen = raising | {instr.line for instr in function.instrs()}
+        if any(isinstance(node, ast.Call) and seen.isdisjoint(lines_of(node)) for node in nodes):
+            raise Unknown
+
+
+def is_builtin(site: Site) -> bool:
+    """Whether a call into CPython has no effect, and a result whose type was never in doubt."""
+    return site.args[0] is NONE or (site.remembered and not site.seen)  # calling None only raises
+
+
+def lines_of(node: Any) -> range:
+    """The lines that a statement spans."""
+    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return range(first, node.end_lineno + 1)
