@@ -34,6 +34,11 @@ def log_poisson(k: float, mean: float, log_mean: float) -> float:
     """log(mean**k exp(-mean) / k!) for any real k >= 0. `mean` may have under- or overflowed."""
     if k < STIRLING_FROM:
         return (k * log_mean if k > 0 else 0.0) - mean - math.lgamma(k + 1.0)
+    return log_poisson_by_stirling(k, mean, log_mean)
+
+
+@outlined
+def log_poisson_by_stirling(k: float, mean: float, log_mean: float) -> float:
     stirling = 0.5 * math.log(k) + LOG_SQRT_2PI + (1.0 - 1.0 / 30.0 / k / k) / 12.0 / k
     return -k * divergence(k, mean, log_mean) - stirling
 

@@ -63,7 +63,7 @@ LOG_FACTORIALS = [math.lgamma(k + 1) for k in range(1024)]
 @replaces(math.lgamma)
 def lgamma(x: Any) -> Any:
     """Counts are looked up."""
-    if 1 <= x <= 1024 and x % 1 == 0:
+    if 1 <= x <= 1024 and machine("trunc", float, float(x)) == x:
         return LOG_FACTORIALS.__at__(machine("fptosi", int, float(x)) - 1)  # type: ignore[attr-defined]
     return log_gamma(x)
 
