@@ -53,7 +53,7 @@ class Replay(Run):
             self.ask_again(*process)
         return value
 
-    def in_order(self, address: int, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def noting_order(self, address: int, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """A process that notes its later queries, so that another replay can repeat them."""
 
         def noting(point: Any) -> Any:

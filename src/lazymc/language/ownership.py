@@ -64,9 +64,9 @@ def in_order(address: int, function: Any) -> Any:
 
     A run that outlives its model notes that order, so that it can be saved with the draw.
     """
-    if compiled() or not hasattr(current_run(), "in_order"):
+    if compiled() or not hasattr(current_run(), "noting_order"):
         return function
-    return RUN.get().in_order(address, function)
+    return RUN.get().noting_order(address, function)
 
 
 def in_turn() -> None:

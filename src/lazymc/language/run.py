@@ -39,6 +39,7 @@ class Run:
     old: Trace = field(default_factory=Trace)
     new: Trace = field(default_factory=Trace)
     aside: Trace = field(default_factory=Trace)
+    whole: Trace = field(default_factory=Trace)  # `old`, with the choices that were integrated out
     held: list[float] = field(default_factory=list)
     by_value: list[bool] = field(default_factory=list)
     key: int = 0  # decides the coordinates of new addresses
