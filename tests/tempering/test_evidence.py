@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import reference
 from checking import position, problem
-from multimodal import two_bells
+from tempering.multimodal import two_bells
 
 import lazymc as lm
 from lazymc import Bernoulli, Flat, Normal, Poisson, Uniform, condition, factor, observe, sample

@@ -3,7 +3,7 @@
 import pytest
 import reference
 from checking import TOLERANCE, assert_means, problem
-from multimodal import MULTIMODAL
+from tempering.multimodal import MULTIMODAL
 
 import lazymc as lm
 from lazymc import Normal, factor, sample
@@ -30,7 +30,7 @@ def test_chains_that_all_start_in_one_mode_do_not_pass_by_luck(monkeypatch):
     post = lm.infer(model, *args, init=ONE_MODE, seed=2)
     assert is_tempered(post)
     assert_means(post, **means)
-    monkeypatch.setattr(modes, "has_missed_a_mode", lambda *_: False)
+    monkeypatch.setattr(modes, "missed_mode", lambda *_: None)
     assert lm.infer(model, *args, init=ONE_MODE, seed=2).mean("right") == 1
 
 

@@ -1,6 +1,7 @@
 """Notices in warm-up that the posterior has modes which the chains do not cross, and acts on it."""
 
 import copy
+import itertools
 import math
 from typing import Any
 
@@ -14,6 +15,7 @@ from lazymc.inference.climbs import climb_from, patch_around, place, search_wide
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
+from lazymc.inference.schedule import LEAST_ROUND, pilot_ess
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel
@@ -25,6 +27,7 @@ SEARCH_SHARE = 0.3  # of the work of warm-up
 LEAST_WORK, LEAST_PYTHON_WORK = 120_000, 3_000
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
+MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
 MOST_PATCHES, PATCH_SWEEPS, LARGEST_PATCH = 32, 600, 100
 NEIGHBOURS = 0.05  # the share of the draws that set the scale of a gap beside them
@@ -37,25 +40,27 @@ class ModeWatch:
     """Looks at each round of warm-up. The chains' own random numbers are left untouched."""
 
     def __init__(self) -> None:
-        self.apart: set[str] = set()  # the quantities in which the chains were apart last round
+        self.apart: list[str] = []  # the quantities in which the chains were apart last round
         self.acted = False
 
     def __call__(self, sampler: Sampler, settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
-        if self.acted or not (settled or sampler.steps >= TELLING_ROUND):
+        if self.acted or sampler.steps < (LEAST_ROUND if settled else TELLING_ROUND):
             return False
         draws = sampler.results.draws(sampler.rows())
-        before, self.apart = self.apart, set() if settled else kept_apart(draws)
-        if settled:
-            self.acted = has_missed_a_mode(sampler, draws)
-        elif before & self.apart:
+        before, self.apart = set(self.apart), kept_apart(draws)
+        if before.intersection(self.apart):
             if rescue_stragglers(sampler):
                 self.apart.clear()
                 return True
-            self.acted = True
-        if self.acted:
-            temper(sampler)
-        return self.acted
+        elif settled and pilot_ess(draws) > MIXING_ESS and (missed := missed_mode(sampler, draws)):
+            # If nothing then crosses to it, the chains will disagree, and the verdict will say so.
+            place(sampler.chains[-1].walker, missed)
+        else:
+            return False
+        temper(sampler)
+        self.acted = True
+        return True
 
 
 def columns(draws: Draws) -> dict[str, NDArray[Any]]:
@@ -63,9 +68,9 @@ def columns(draws: Draws) -> dict[str, NDArray[Any]]:
     return {"the log weight": draws.logw, "the size": draws.size, **draws.quantities}
 
 
-def kept_apart(draws: Draws) -> set[str]:
+def kept_apart(draws: Draws) -> list[str]:
     """The quantities in which two chains, neither of them drifting, have no values in common."""
-    apart = set()
+    apart = []
     for name, column in columns(draws).items():
         if column.dtype == object:
             column = np.unique(column.astype(str), return_inverse=True)[1].reshape(column.shape)
@@ -78,7 +83,7 @@ def kept_apart(draws: Draws) -> set[str]:
         if len(steady) > 1:
             lows, highs = np.quantile(steady, [0.02, 0.98], axis=1)
             if lows.max() - highs.min() > 1e-9 * abs(lows.max()):
-                apart.add(name)
+                apart.append(name)
     return apart
 
 
@@ -130,27 +135,27 @@ def search_work(sampler: Sampler) -> int:
     return max(least, int(SEARCH_SHARE * sum(chain.walker.run.work for chain in sampler.chains)))
 
 
-def has_missed_a_mode(sampler: Sampler, draws: Draws) -> bool:
-    """Whether a climb ends somewhere new, of some mass, which the chains' kernel does not leave."""
+def missed_mode(sampler: Sampler, draws: Draws) -> Trace | None:
+    """The top of a climb that is new, has some mass, and holds a chain that is put there."""
     if not any(chain.walker.current.passed for chain in sampler.chains):
-        return False  # the posterior is the prior
+        return None  # the posterior is the prior
     climber = search_widely(
         sampler.engine, mix(sampler.key, -1), search_work(sampler), FIRST_CLIMBS
     )
     if not climber.scores:
-        return False
+        return None
     scores = np.array(climber.scores)
     strange = are_strange(sampler.results.draws([climber.record.rows]), draws)[0]
     if not strange.any():
-        return False
+        return None
     own = scores[~strange].tolist() or [score for score, _ in own_peaks(sampler)]
     order = [i for i in np.argsort(-scores) if strange[i]][: len(sampler.chains)]
     starts = [climber.kept(i) for i in order if scores[i] > np.median(own) - doubt(climber.kept(i))]
-    return bool(starts) and stays_away(sampler, starts, draws)
+    return first_to_hold(sampler, starts, draws) if starts else None
 
 
-def stays_away(sampler: Sampler, starts: list[Trace], known: Draws) -> bool:
-    """Whether a copy of a chain, put at one of some starts, keeps away from the known draws."""
+def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
+    """The first of some starts from which a copy of a chain keeps away from the known draws."""
     trial = sampler.fork()
     del trial.chains[len(starts) :]
     for chain, start in zip(trial.chains, starts):
@@ -158,7 +163,8 @@ def stays_away(sampler: Sampler, starts: list[Trace], known: Draws) -> bool:
     trial.begin(sampler.thin)
     trial.run_to(max(sampler.steps // 2, sampler.thin), math.inf, Progress(False))
     strange = are_strange(trial.results.draws(trial.rows()), known)
-    return bool((strange[:, strange.shape[1] // 2 :].mean(axis=1) > 0.5).any())
+    away = strange[:, strange.shape[1] // 2 :].mean(axis=1) > 0.5
+    return next(itertools.compress(starts, away), None)
 
 
 def rescue_stragglers(sampler: Sampler) -> bool:

@@ -153,7 +153,7 @@ class Initial(Run):
     def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
         if name:
             self.uses[name] = self.uses.get(name, 0) + 1
-        if name in self.init and isinstance(dist, Distribution):
+        if name and name in self.init and isinstance(dist, Distribution):
             self.forced = self.numbers_for(name, dist, size)[::-1]
         return super().sample(address, dist, size, name)
 

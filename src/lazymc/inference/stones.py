@@ -1,7 +1,6 @@
 """The evidence by stepping stones along a tuned ladder of temperatures (Xie et al. 2011)."""
 
 import math
-import time
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +22,6 @@ BATCHES = 8  # for each chain
 FIRST_STRETCH, LEAST_STRETCH, LONGEST_STRETCH = 4, 16, 4096  # steps
 LEAST_ARRIVALS = 32  # states that have come all the way from the prior: one for each batch
 TUNED = 2.5  # tuning ends with a round whose error is within this factor of the aim
-TUNING_SHARE = 0.3  # of the time allowed
 
 
 @dataclass
@@ -114,35 +112,41 @@ class Bridges:
         return Estimate(log_ratio, float(max(errors)))
 
 
-def cross_ladder(
-    sampler: Sampler, precision: float, deadline: float, progress: Progress
-) -> Estimate:
-    """Tune the ladder in rounds of doubling length, then run it until the error is small enough."""
-    now = time.monotonic()
-    tuning_deadline, stretch = now + TUNING_SHARE * (deadline - now), FIRST_STRETCH
-    best = Estimate(math.nan, math.inf)
-    while True:
-        progress.stage(f"tuning {len(stones_of(sampler)[0].ladder.rungs)} temperatures")
-        bridges = Bridges(sampler, stretch)
-        if not bridges.extend(BATCHES, tuning_deadline, progress):
-            break
-        best = bridges.estimate()
-        sampler.adapt()
-        tuned = best.standard_error < TUNED * precision and stretch >= LEAST_STRETCH
-        if tuned or stretch == LONGEST_STRETCH:
-            break
-        stretch *= 2
-    sampler.freeze()
-    # A ladder that has just moved takes a while to settle.
-    Bridges(sampler, stretch).extend(1, deadline, progress)
-    bridges, stretches = Bridges(sampler, stretch), 2 * BATCHES
-    while True:
-        progress.stage("stepping from the prior to the posterior")
-        in_time = bridges.extend(stretches, deadline, progress)
-        if len(bridges.means) < BATCHES:
-            return Estimate(best.log, math.inf)
-        best = bridges.estimate()
-        if best.standard_error < precision or not in_time:
-            return best
-        growth = min(1.2 * (best.standard_error / precision) ** 2, 2.0)
-        stretches = BATCHES * math.ceil(growth * stretches / BATCHES)
+class Ladder:
+    """The chains of a sampler whose kernels have `Stones`, and the best estimate so far."""
+
+    def __init__(self, sampler: Sampler, precision: float, progress: Progress) -> None:
+        self.sampler, self.precision, self.progress = sampler, precision, progress
+        self.stretch, self.tuned = FIRST_STRETCH, False
+        self.best = Estimate(math.nan, math.inf)
+
+    def tune(self, deadline: float, work: float = math.inf) -> None:
+        """Adapt in rounds of doubling length, until it is tuned or the time or work is spent."""
+        sampler = self.sampler
+        while not self.tuned and sum(chain.walker.run.work for chain in sampler.chains) < work:
+            self.progress.stage(f"tuning {len(stones_of(sampler)[0].ladder.rungs)} temperatures")
+            bridges = Bridges(sampler, self.stretch)
+            if not bridges.extend(BATCHES, deadline, self.progress):
+                return
+            self.best = bridges.estimate()
+            sampler.adapt()
+            near = self.best.standard_error < TUNED * self.precision
+            self.tuned = self.stretch >= (LEAST_STRETCH if near else LONGEST_STRETCH)
+            self.stretch *= 1 if self.tuned else 2
+
+    def cross(self, deadline: float) -> Estimate:
+        """Stop adapting, and run until the error is small enough."""
+        self.sampler.freeze()
+        self.progress.stage("stepping from the prior to the posterior")
+        # Rungs that have just moved take a while to settle.
+        Bridges(self.sampler, self.stretch).extend(1, deadline, self.progress)
+        bridges, stretches = Bridges(self.sampler, self.stretch), 2 * BATCHES
+        while True:
+            in_time = bridges.extend(stretches, deadline, self.progress)
+            if len(bridges.means) < BATCHES:
+                return Estimate(self.best.log, math.inf)
+            self.best = bridges.estimate()
+            if self.best.standard_error < self.precision or not in_time:
+                return self.best
+            growth = min(1.2 * (self.best.standard_error / self.precision) ** 2, 2.0)
+            stretches = BATCHES * math.ceil(growth * stretches / BATCHES)

@@ -3,7 +3,7 @@
 import math
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,7 +110,7 @@ def scale_for(engine: Engine, key: int, beta: float, patch: Patch | None = None)
 
 def fill(engine: Engine, scale: Scale, precision: float, work: float, deadline: float) -> bool:
     """Sample until the standard error is small enough; or say that it would take too much work."""
-    needed, tries = max(LEAST_ESS, precision**-2), FIRST_TRIES
+    needed, tries = max(LEAST_ESS, precision**-2), max(FIRST_TRIES, scale.tries)
     least_work = 0 if engine.calls_python else PRIOR_WORK / 50
     while True:
         scale.take(engine, tries, deadline)
@@ -141,9 +141,18 @@ def mean_prior_weight(
 
 
 def chance_of_weight(
-    engine: Engine, key: int, starts: Sequence[Trace], precision: float, deadline: float
+    engine: Engine,
+    key: int,
+    starts: Sequence[Trace],
+    precision: float,
+    deadline: float,
+    shortcut: Callable[[], Estimate | None],
 ) -> Estimate:
-    """The prior chance of a positive weight, given some states that have one."""
+    """The prior chance of a positive weight, given some states that have one.
+
+    It is counted in prior runs if it can be, or else weighed in runs from a patch that is fitted
+    to where the weight is positive. If that too is slow, the `shortcut` is tried.
+    """
     scale = scale_for(engine, key, beta=0.0)
     if fill(engine, scale, precision, prior_work(engine), deadline):
         return scale.estimate(scale.ess())
@@ -156,7 +165,10 @@ def chance_of_weight(
     shared = [address for address in states[0] if all(address in state for state in states)]
     draws = np.array([[state[address] for address in shared] for state in states])
     scale = scale_for(engine, mix(key, -1), 0.0, Patch.fit(shared, draws))
-    fill(engine, scale, precision, math.inf, deadline)
+    if not fill(engine, scale, precision, 2 * prior_work(engine), deadline):
+        if found := shortcut():
+            return found
+        fill(engine, scale, precision, math.inf, deadline)
     # Sampling cannot see weights that are large but rare. The states of the roaming chains can.
     checked = draws[:: len(draws) // CHECKED_STATES].tolist()
     log_typical = np.logaddexp.reduce([scale.log_correction(x) for x in checked])

@@ -139,6 +139,9 @@ class Tempered(Kernel):
             rung.beta = beta
         self.forget_counts()
 
+    def settled(self) -> bool:
+        return self.rungs[-1].kernel.settled()
+
     def freeze(self) -> None:
         for rung in self.rungs:
             rung.kernel.freeze()
