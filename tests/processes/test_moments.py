@@ -185,7 +185,6 @@ def test_the_rate_of_a_poisson_process_can_be_inferred():
     assert_means(lm.infer(model, seed=5), rate=5 / 3, first=2 / 5)
 
 
-@pytest.mark.xfail(reason="no move yet hands a piece from one point to another", strict=False)
 def test_a_piece_that_the_data_pin_does_not_pin_its_point():
     def model():
         points = lm.poisson_process(1.0)
