@@ -227,3 +227,11 @@ def test_a_model_in_a_notebook_cell_is_compiled():
     exec(compile(text, name, "exec"), scope)
     assert scope["post"].native
     assert scope["post"].converged
+
+
+def test_the_parts_of_neighbouring_choices_do_not_collide():
+    def model():
+        for _ in range(20):
+            sample(lm.Dirichlet([1.0] * 4)), sample(lm.Dirichlet([1.0] * 4), size=3)
+
+    assert len(set(addresses(model))) == 20 * 4 * 4

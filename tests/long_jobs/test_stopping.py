@@ -61,6 +61,7 @@ def test_a_run_that_is_killed_and_resumed_ends_with_the_same_draws(kills, tmp_pa
             process.kill()
         assert process.returncode != 0, "it had finished, so nothing was tested"
     assert last_line(study(tmp_path, "killed", settings)) == expected
+    assert sorted(os.listdir(tmp_path)) == ["killed", "study.py", "whole"]
     assert np.array_equal(lm.load(tmp_path / "killed")["mu"], lm.load(tmp_path / "whole")["mu"])
 
 

@@ -24,7 +24,7 @@ PathLike = str | os.PathLike[str]
 def write(path: PathLike, manifest: Mapping[str, Any], arrays: Arrays) -> None:
     """Write a file whole, or leave what was there."""
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = target.with_name(f"{partial_prefix(target)}{secrets.token_hex(8)}.partial")
     text = json.dumps({"format": FORMAT, "version": VERSION, **manifest})
     contents: dict[str, Any] = {"manifest": np.frombuffer(text.encode(), np.uint8), **arrays}
     try:
@@ -36,6 +36,17 @@ def write(path: PathLike, manifest: Mapping[str, Any], arrays: Arrays) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def partial_prefix(target: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(target.name)):08x}-"
+
+
+def tidy(path: PathLike) -> None:
+    """Remove what processes that died while writing to a path have left beside it."""
+    target = Path(os.path.realpath(path))
+    for partial in target.parent.glob(f"{partial_prefix(target)}*.partial"):
         partial.unlink(missing_ok=True)
 
 

@@ -38,6 +38,7 @@ class Checkpoint:
         self.found = storage.read(path) if os.path.exists(path) else None
         if self.found:
             self.check(self.found[0], model)
+        storage.tidy(path)
 
     def check(self, manifest: dict[str, Any], model: Model) -> None:
         """Refuse a file that another call left, rather than write over it."""
@@ -69,7 +70,7 @@ class Checkpoint:
             return
         manifest = {"settings": self.settings, "fingerprints": self.fingerprints}
         if sampler.rows():
-            unfinished = not (now and sampler.steps >= sampler.plan.steps)
+            unfinished = not (now and sampler.steps >= sampler.plan.aim)
             origin = Origin.of_chains(sampler, self.goal, unfinished)
             origin = replace(origin, fingerprints=self.fingerprints, revive=None)
             manifest |= pack(sampler.draws(search=False), self.goal.ess, origin, arrays)

@@ -56,7 +56,7 @@ def go_on(
     """A longer run, which leaves the earlier one as it is."""
     goal = Goal.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
     sampler = earlier.fork()
-    sampler.engine.clock, sampler.plan.steps = Clock(seconds), 0
+    sampler.engine.clock, sampler.plan.aim = Clock(seconds), 0.0
     sampler.cut_short = False
     try:
         sampler.check_traces()
