@@ -190,7 +190,11 @@ class Run:
                 position += 1
             self.cursors[own] = position + 1
         self.expected = MOST_CHOICES  # so that all later choices come here too
-        return position if position < len(old.names) else -1
+        if not 0 <= position < len(old.names):
+            return -1
+        if dist.discrete and dist.from_number(self.held[position]) != self.held[position]:
+            self.reject()  # it came from another family
+        return position
 
     def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
         """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""

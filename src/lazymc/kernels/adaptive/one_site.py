@@ -22,8 +22,12 @@ def shift_value(walker: Walker, position: int, size: float) -> float:
     stride = size * (0.95 + 0.31 * rng.normal())
     if kind == DISCRETE:
         stride = 1.0 + math.floor(min(abs(stride), LONGEST_STRIDE))
-    walker.hold_values()[position] += stride if rng.uniform() < 0.5 else -stride
-    return walker.propose_near()
+    held = walker.hold_values()
+    held[position] += stride if rng.uniform() < 0.5 else -stride
+    log_ratio = walker.propose_near()
+    if log_ratio > -math.inf and walker.proposed.values[position] != held[position]:
+        return -math.inf  # a distribution may round, as `Bernoulli` takes -1 and 2 for `True`
+    return log_ratio
 
 
 def shift_coordinate(walker: Walker, position: int, size: float, by_value: bool) -> float:
