@@ -26,6 +26,7 @@ class Explanation:
     calls: tuple[str, ...] = ()  # each call into CPython, with its position
     ir: str = ""  # the typed intermediate form
     llvm: str = ""
+    transformations: tuple[str, ...] = ()  # those of the default kernel, and what stops others
 
     def __repr__(self) -> str:
         if not self.native:
@@ -33,11 +34,12 @@ class Explanation:
         lines = [f"`{self.name}` is compiled to native machine code."]
         lines.append(f"Compiled functions: {', '.join(self.compiled)}.")
         lines.append("Calls into CPython:" + ("" if self.calls else " none."))
-        return "\n".join([*lines, *self.calls])
+        heading = "Transformations:" + ("" if self.transformations else " none.")
+        return "\n".join([*lines, *self.calls, heading, *self.transformations])
 
 
 def explain(model: Callable[..., Any], *args: Any) -> Explanation:
-    """Say what is compiled, what calls into CPython, and why.
+    """Say what is compiled, what calls into CPython, which transformations apply, and why.
 
     The model is run a few times from its prior, to learn what those calls return.
     """
@@ -62,6 +64,8 @@ def explain(model: Callable[..., Any], *args: Any) -> Explanation:
             if not site.remembered
         )
         compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
-        return Explanation(name, True, "", compiled, called, str(blueprint.program), blueprint.text)
+        notes = tuple(Engine(bound, None, transforms=True).notes)
+        ir = str(blueprint.program)
+        return Explanation(name, True, "", compiled, called, ir, blueprint.text, notes)
 
     return on_deep_stack(work)

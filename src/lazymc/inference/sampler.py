@@ -25,6 +25,7 @@ from lazymc.inference.start import find_start
 from lazymc.inference.survey import suspects
 from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.exact import Exact
 from lazymc.language.trace import DISCRETE
 
 THREAD_SECONDS = 0.005  # less work than this is not worth a thread
@@ -84,6 +85,8 @@ class Sampler:
             if init and self.engine.model.partial:  # `init` is for the model as written
                 chain.walker.repeat()
                 chain.walker.accept()
+            if self.exact:
+                chain.kernel = Exact()
             chain.kernel.begin(chain.walker)
         self.check_traces()
 
@@ -94,6 +97,11 @@ class Sampler:
             walker = self.chains[0].walker
             record.keep(copy.deepcopy(walker, {id(walker.model): walker.model}))
             check_size(len(record.rows.numbers), draws * len(self.chains))
+
+    @property
+    def exact(self) -> bool:
+        """Whether a transformation has left no choices, so that draws are independent."""
+        return self.engine.model.partial and not self.chains[0].walker.current.addresses
 
     @property
     def thin(self) -> int:

@@ -107,7 +107,7 @@ def warm_up(
     """
     deadline, count = time.monotonic() + WARMUP_SHARE * seconds, len(sampler.chains)
     if sampler.plan is None:
-        sampler.plan = Plan(left=most if steps is None else steps)
+        sampler.plan = Plan(left=0 if sampler.exact else most if steps is None else steps)
     plan: Plan = sampler.plan
     while plan.left > 0:
         if not plan.begun:

@@ -154,6 +154,8 @@ def call_constant(
     b: Builder, callee: Value, target: Any, args: Sequence[Value], kwargs: Keywords
 ) -> Value:
     """Call an object that is known while compiling."""
+    if not callable(target):
+        b.abandon()
     if target is float and not args:
         return literal(0.0)
     intrinsic = intrinsics.TABLE.get(id(target))

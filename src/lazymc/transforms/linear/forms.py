@@ -1,0 +1,240 @@
+"""Numbers and vectors that are affine in choices whose values are not known yet.
+
+They have affine arithmetic and nothing else. Every other use calls `not_affine`, so a program in
+which no path reaches that function depends on those choices in no other way.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.library.intrinsics import is_known
+from lazymc.compiler.library.registry import per_site
+from lazymc.compiler.primitives import compiled, outlined
+from lazymc.distributions.real import Unknown
+
+SINGLE = -1  # the length of what is one number
+
+
+class NotAffine(Exception):
+    """A run used an unknown in a way that needs its value."""
+
+
+def not_affine(*args: Any, **named: Any) -> Any:
+    """Marks such a use. It is not declared `NoReturn`, so that the compiler keeps its calls."""
+    raise NotAffine
+
+
+@dataclass
+class Terms:
+    """The terms of all the forms of one run, end to end. Those of one form increase in variable."""
+
+    variables: list[int] = field(default_factory=list)
+    slopes: list[float] = field(default_factory=list)
+
+    def add(self, variable: int, slope: float) -> None:
+        self.variables.append(variable)
+        self.slopes.append(slope)
+
+
+class Form(Unknown):
+    """What numbers and vectors share. A subclass defines `+`, `*` and `/`."""
+
+    __array_ufunc__ = None  # these two make NumPy and pandas leave arithmetic to a form
+    __pandas_priority__ = 5000
+    __bool__ = __float__ = __int__ = __index__ = __abs__ = __round__ = __array__ = not_affine
+    __eq__ = __ne__ = __le__ = __ge__ = __hash__ = __str__ = __format__ = not_affine
+    __pow__ = __rpow__ = __rtruediv__ = __mod__ = __rmod__ = not_affine
+    __floordiv__ = __rfloordiv__ = not_affine
+
+    # A distribution checks that its parameters are finite. No other comparison has an answer.
+    @per_site
+    def __lt__(self, other: Any) -> Any:
+        return (is_constant(other) and other == math.inf) or not_affine()
+
+    @per_site
+    def __gt__(self, other: Any) -> Any:
+        return (is_constant(other) and other == -math.inf) or not_affine()
+
+    def __radd__(self: Any, other: Any) -> Any:
+        return self + other
+
+    def __rmul__(self: Any, other: Any) -> Any:
+        return self * other
+
+    def __pos__(self) -> Any:
+        return self * 1.0  # type: ignore[operator]
+
+    def __neg__(self) -> Any:
+        return self * -1.0  # type: ignore[operator]
+
+    def __sub__(self: Any, other: Any) -> Any:
+        return self + other * -1.0
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+
+@per_site
+def is_constant(value: Any) -> bool:
+    """Whether a value is a float that does not depend on the run."""
+    return (not compiled() or is_known(value)) and isinstance(value, float)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Form):
+    """`constant` plus `scale` times the sum of a stretch of terms."""
+
+    terms: Terms
+    start: int
+    stop: int
+    scale: float
+    constant: float
+
+    def placed(self, scale: float, constant: float) -> "Affine":
+        return Affine(self.terms, self.start, self.stop, scale, constant)
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Affine):
+            return merged(self, other)
+        if isinstance(other, NUMBER):
+            return self.placed(self.scale, self.constant + float(other))
+        return each(lambda x, y: x + y, self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, Form):
+            return not_affine()
+        if isinstance(other, NUMBER):
+            return self.placed(self.scale * float(other), self.constant * float(other))
+        return each(lambda x, y: x * y, self, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        if isinstance(other, Form):
+            return not_affine()
+        if isinstance(other, NUMBER):
+            return self.placed(self.scale / float(other), self.constant / float(other))
+        return each(lambda x, y: x / y, self, other)
+
+
+@outlined
+def merged(a: Affine, b: Affine) -> Affine:
+    """The sum of two forms. A running total grows in place, so a long sum takes linear time."""
+    terms = a.terms
+    variables, slopes = terms.variables, terms.slopes
+    start, i, j = len(variables), a.start, b.start
+    if a.stop == start and a.scale == 1 and variables[start - 1] < variables[j]:
+        start, i = i, a.stop
+    while i < a.stop or j < b.stop:
+        from_a = j == b.stop or (i < a.stop and variables[i] <= variables[j])
+        variable, slope = variables[i if from_a else j], 0.0
+        if from_a:
+            slope = a.scale * slopes[i]
+            i += 1
+        if j < b.stop and variables[j] == variable:
+            slope += b.scale * slopes[j]
+            j += 1
+        terms.add(variable, slope)
+    return Affine(terms, start, len(variables), 1.0, a.constant + b.constant)
+
+
+@dataclass(frozen=True, eq=False)
+class Vector(Form):
+    """Stands for an array with one axis, which is never changed in place."""
+
+    items: list[Any]
+
+    ndim = 1
+    __setitem__ = __contains__ = not_affine
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.items),)
+
+    @property
+    def size(self) -> int:
+        return len(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Vector(self.items[index])
+        if isinstance(index, NUMBER):
+            return self.items[index]  # type: ignore[index]
+        positions = np.arange(len(self.items))[index]
+        return Vector([self.items[i] for i in positions]) if positions.ndim == 1 else not_affine()
+
+    def __add__(self, other: Any) -> Any:
+        return each(lambda x, y: x + y, self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return each(lambda x, y: x * y, self, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return each(lambda x, y: x / y, self, other)
+
+    def __matmul__(self, other: Any) -> Any:
+        return not_affine() if isinstance(other, Form) else self.__rmatmul__(np.asarray(other).T)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        matrix = np.asarray(other)
+        if matrix.ndim == 1:
+            return self.weighted(matrix)
+        return Vector([self.weighted(row) for row in matrix]) if matrix.ndim == 2 else not_affine()
+
+    def weighted(self, weights: Any) -> Any:
+        if len(weights) != len(self.items):
+            raise ValueError("the shapes do not match")
+        total = self.items[0] * weights[0]
+        for i in range(1, len(weights)):
+            if weights[i] != 0:
+                total = total + self.items[i] * weights[i]
+        return total
+
+    def dot(self, other: Any) -> Any:
+        return self @ other
+
+    def sum(self) -> Any:
+        return self.weighted(np.ones(len(self.items)))
+
+    def mean(self) -> Any:
+        return self.sum() / len(self.items)
+
+
+def operand(value: Any) -> Any:
+    """A form or a number as it is, and anything else as an array with one axis."""
+    if isinstance(value, (Form, *NUMBER)):
+        return value
+    array = np.asarray(value)
+    return array if array.ndim == 1 else not_affine()
+
+
+def length_of(value: Any) -> int:
+    """The length of an operand."""
+    return len(value) if isinstance(value, (Vector, np.ndarray)) else SINGLE
+
+
+def element(value: Any, index: int, count: int) -> Any:
+    """An element of an operand, as it broadcasts to a length."""
+    if not isinstance(value, (Vector, np.ndarray)):
+        return value
+    if len(value) != count and len(value) != 1:
+        raise ValueError("the shapes do not match")
+    return value[index if len(value) == count else 0]
+
+
+def each(operation: Callable[[Any, Any], Any], form: Form, other: Any) -> Vector:
+    """An operation on each pair of elements."""
+    values = operand(other)
+    count = max(length_of(form), length_of(values))
+    return Vector(
+        [operation(element(form, i, count), element(values, i, count)) for i in range(count)]
+    )

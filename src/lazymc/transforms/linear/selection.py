@@ -1,0 +1,92 @@
+"""Decides which normal choices to integrate out. It goes by label, once for all runs."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.runtime.unit import Native
+from lazymc.language.model import Model
+from lazymc.language.run import Run
+from lazymc.transforms.linear import proof
+from lazymc.transforms.linear.marginal import Marginal, chooser
+from lazymc.transforms.linear.trials import Trials
+
+MOST_LABELS = 12  # that are tried one by one
+
+Labels = frozenset[str]
+
+
+def integrated(
+    model: Model, weights: Callable[..., object], always: bool = False
+) -> tuple[Marginal | None, list[str]]:
+    """The model with all integrated out that can be, if that pays or `always`; and what was found.
+
+    `weights` is the model's function, or one that leaves out what only the result needs.
+    """
+    if model.reject_on:
+        return None, []  # what a form raises would count as weight zero
+    trials = Trials(Model(weights, model.args))
+    candidates = trials.candidates()
+    labels, obstacles = most_of(candidates, functools.cache(trials.obstacle))
+    if labels and not (always or trials.pays(labels)):
+        return None, [f"Not integrated out, as it would not pay: {listed(labels)}."]
+    if not labels:
+        return None, notes(labels, obstacles)
+    marginal = Marginal(
+        *(model.function, model.args, model.reject_on, model.probes),
+        weights=weights,
+        as_written=Native(Model.__call__, model, Run()),
+    )
+
+    @functools.cache
+    def obstacle(some: Labels) -> str | None:
+        return trials.obstacle(some) or on_any_path(replace(marginal, chooses=chooser(some)))
+
+    proved, more = most_of([label for label in candidates if label in labels], obstacle)
+    worth = proved == labels or (proved and (always or trials.pays(proved)))
+    if not worth:
+        return None, notes(frozenset(), obstacles | more)
+    return replace(marginal, chooses=chooser(proved)), notes(proved, obstacles | more)
+
+
+def on_any_path(marginal: Marginal) -> str | None:
+    """What stands in the way on some path. If nothing does, the engine finds this code compiled."""
+    try:
+        program = Native(Marginal.__call__, marginal, Run()).loaded.unit.blueprint.program
+    except CompileError as error:
+        return str(error)
+    assert program
+    return proof.obstacle(program)
+
+
+def most_of(
+    candidates: list[str], obstacle: Callable[[Labels], str | None]
+) -> tuple[Labels, dict[str, str]]:
+    """All the candidates, or else as many as go together; and what stops each of the rest."""
+    if not candidates or (found := obstacle(frozenset(candidates))) is None:
+        return frozenset(candidates), {}
+    chosen, obstacles = Labels(), dict.fromkeys(candidates, found)
+    growing = 1 < len(candidates) <= MOST_LABELS
+    while growing:  # a parent can go only once its children have
+        growing = False
+        for label in list(obstacles):
+            if reason := obstacle(chosen | {label}):
+                obstacles[label] = reason
+            else:
+                chosen, growing = chosen | {label}, True
+                del obstacles[label]
+    return chosen, obstacles
+
+
+def notes(labels: Labels, obstacles: dict[str, str]) -> list[str]:
+    """A sentence on what was integrated out, and one on each thing that stopped more."""
+    lines = [f"Integrated out: {listed(labels)}."] if labels else []
+    for reason in dict.fromkeys(obstacles.values()):
+        stopped = frozenset(label for label in obstacles if obstacles[label] == reason)
+        lines.append(f"Not integrated out: {listed(stopped)}.\n{reason}")
+    return lines
+
+
+def listed(labels: Labels) -> str:
+    return ", ".join(f"`{x}`" if x else "the unnamed normal choices" for x in sorted(labels))

@@ -1,0 +1,116 @@
+"""A few runs from the prior in CPython, which find the candidates and count what they would cost.
+
+They can only rule choices out. It takes `proof` to rule any in.
+"""
+
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazymc.distributions import Normal
+from lazymc.distributions.base import Distribution
+from lazymc.errors import is_ours, quote
+from lazymc.language.model import Model
+from lazymc.language.run import Rejected, Run
+from lazymc.language.trace import DISCRETE
+from lazymc.transforms.linear.marginal import Integrating, chooser
+from lazymc.transforms.linear.proof import NOT_LINEAR
+
+MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
+FRUITLESS = 3  # runs that sample or observe no normal, after which the search ends
+
+# Costs, in units of a plain choice or weight.
+SOLVER_COST, ROW_COST = 20, 2
+# How many times as many runs an effective draw takes for each choice that is left in.
+GAIN_PER_UNKNOWN, GAIN_IF_SHIFTING = 0.4, 30.0
+GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
+LEAST_SHARE = 0.2  # of all choices
+
+
+@dataclass
+class Census(Run):
+    """A run that counts the normal choices by label, and notes what else the model does."""
+
+    normals: Counter[str] = field(default_factory=Counter)
+    observed: int = 0  # elements, under normals
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        if type(dist) is Normal:
+            self.normals[self.name] += 1
+        return super().choose(part, dist)
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        self.observed += type(dist) is Normal
+        super().observe(dist, value, name)
+
+
+class Trials:
+    """Some runs of a model that have positive weight."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.runs: list[Census] = []
+        self.normals: Counter[str] = Counter()
+        work = 0
+        for key in range(MOST_TRIES):
+            run = Census(key=key)
+            try:
+                model.value(run)
+            except Rejected:
+                pass
+            except Exception:  # inference will meet it too
+                self.runs.clear()
+                return
+            else:
+                self.runs.append(run)
+                self.normals.update(run.normals)
+            work += run.work
+            fruitless = len(self.runs) >= FRUITLESS and not self.candidates()
+            if fruitless or len(self.runs) == MOST_RUNS or work > MOST_WORK:
+                return
+
+    def candidates(self) -> list[str]:
+        """The labels of normal choices: the commonest first, and children before their parents."""
+        if not any(run.observed for run in self.runs):
+            return []
+        return sorted(self.normals, key=self.normals.__getitem__)[::-1]
+
+    def obstacle(self, labels: frozenset[str]) -> str | None:
+        """What goes wrong in these runs if the choices with some labels are unknown."""
+        try:
+            self.repeat(labels)
+        except (Exception, Rejected) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
+            return quote(last.filename, last.lineno or 0, NOT_LINEAR)
+        return None
+
+    def repeat(self, labels: frozenset[str]) -> list[Integrating]:
+        again = [Integrating(key=run.key, chooses=chooser(labels)) for run in self.runs]
+        for run in again:
+            self.model.value(run)
+        return again
+
+    def pays(self, labels: frozenset[str]) -> bool:
+        """Whether a run that integrates is dearer by less than the runs that it would spare.
+
+        The default kernel soon learns the shape of a few normals that are always the same ones.
+        It cannot do that where they come and go, or where discrete choices decide what they do.
+        """
+        again = self.repeat(labels)
+        counts = [len(run.system.degrees) for run in again]
+        rows = sum(len(run.system.rows.constants) for run in again)
+        left = [kind for run in again for kind in run.new.kinds]
+        if rows == sum(counts) or sum(counts) < LEAST_SHARE * (sum(counts) + len(left)):
+            return False  # no observation bears on them, or other choices set the pace
+        gain = 1 + GAIN_PER_UNKNOWN * sum(counts) / len(again)
+        if not left:
+            gain *= GAIN_IF_EXACT
+        elif DISCRETE in left or len(set(counts)) > 1:
+            gain *= GAIN_IF_SHIFTING
+        cost = SOLVER_COST * len(again) + ROW_COST * rows
+        for run in again:
+            run.integrate()
+            cost += run.work
+        return cost < gain * sum(run.work for run in self.runs)
