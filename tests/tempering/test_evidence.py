@@ -7,18 +7,23 @@ import numpy as np
 import pytest
 import reference
 from checking import position, problem
+from scipy import stats
 from tempering.multimodal import two_bells
 
 import lazymc as lm
 from lazymc import Bernoulli, Flat, Normal, Poisson, Uniform, condition, factor, observe, sample
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.inference import options
+from lazymc.inference.engine import Engine
+from lazymc.inference.particles import filter_evidence
 
 QUICK = ["rectangle", "booleans_hard", "funnel", "narrow", "rare_constraint"]
 KNOWN = [name for name, answer in reference.ANSWERS.items() if "log_evidence" in answer]
 
 
-def assert_evidence(truth, model, *args, seed=1, **options):
-    found = lm.evidence(model, *args, seed=seed, **options)
-    assert found.converged and found.error < options.get("error", 0.2)
+def assert_evidence(truth, model, *args, seed=1, native=None):
+    found = lm.evidence(model, *args, seed=seed, native=native)
+    assert found.converged and found.error < 0.2
     assert abs(found.log_evidence - truth) <= found.error, f"{found}, not {truth}"
     return found
 
@@ -77,12 +82,41 @@ def test_narrow_modes_are_counted(model, args, truth):
     assert_evidence(truth, model, *args)
 
 
+def random_walk(ys):
+    x = 0.0
+    for y in ys:
+        x = sample(Normal(x, 1))
+        observe(Normal(x, 1), y)
+
+
+def filtered(model, *args):
+    engine = Engine(options.model_from(model, args), True)
+    return on_deep_stack(lambda: filter_evidence(engine, 1, 1.0, len(args[0]), 0.02, 1, math.inf))
+
+
+def test_the_filter_agrees_with_the_exact_answer():
+    ys, times = [0.5, 2.0, 1.0, 3.5, 2.5, 4.0, 3.0, 1.0], np.arange(1, 9)
+    truth = stats.multivariate_normal(cov=np.minimum.outer(times, times) + np.eye(8)).logpdf(ys)
+    found = filtered(random_walk, ys)
+    assert abs(found.log - truth) < 4 * found.standard_error < 0.08
+
+
+def test_the_filter_declines_when_late_weights_undo_early_choices():
+    def model(ys):
+        mean = sample(Normal(0, 10))
+        for y in ys:
+            observe(Normal(mean, 0.5), y)
+
+    assert filtered(model, [float(y) for y in range(12)]) is None
+
+
 def test_cpython_gives_it_too():
     model, args = problem("branch_support")
     truth = reference.ANSWERS["branch_support"]["log_evidence"]
     assert_evidence(truth, model, *args, native=False)
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_answer_on_any_number_of_workers():
     first, second = (lm.evidence(many_conditions, seed=2, workers=n) for n in (1, 4))
     assert first == second
@@ -99,9 +133,9 @@ def test_the_error_is_four_standard_errors(name):
 
 
 def test_a_run_that_is_cut_short_warns_and_claims_nothing():
-    model, args = problem("hmm")
+    model, args = problem("narrow")
     with pytest.warns(lm.ConvergenceWarning, match="max_seconds"):
-        found = lm.evidence(model, *args, seed=3, max_seconds=0.01)
+        found = lm.evidence(model, *args, seed=3, max_seconds=0.01, native=False)
     assert not found.converged and found.error == math.inf
 
 

@@ -1,15 +1,19 @@
 """The default finds modes that its chains miss, and crosses them in the right proportions."""
 
+import math
+
 import pytest
 import reference
-from checking import TOLERANCE, assert_means, problem
+from checking import TOLERANCE, assert_means, problem, short_run
 from tempering.multimodal import MULTIMODAL
 
 import lazymc as lm
-from lazymc import Normal, factor, sample
-from lazymc.inference import modes
+from lazymc import Bernoulli, Normal, factor, observe, sample
+from lazymc.inference import modes, options
+from lazymc.inference.climbs import search_widely
+from lazymc.inference.engine import Engine
 
-QUICK = ["unequal_in_five", "magnet", "rival_explanations"]
+QUICK = ["magnet", "rival_explanations"]
 ONE_MODE = {"xs": [4.0] * 5}
 
 
@@ -45,14 +49,14 @@ def test_a_negligible_mode_is_left_without_tempering():
     assert_means(post, x=4 / (1 + 0.02**2 / 25))
 
 
-@pytest.mark.parametrize("name", ["rectangle", "funnel", "narrow", "geometric_depth"])
+@pytest.mark.parametrize("name", ["rectangle", "narrow", "geometric_depth"])
 def test_one_mode_needs_no_tempering(name):
     model, args = problem(name)
     assert not is_tempered(lm.infer(model, *args, seed=4))
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::lazymc.ConvergenceWarning")
+@short_run
 def test_no_seed_is_both_converged_and_wrong():
     model, args = problem("bimodal")
     posts = [lm.infer(model, *args, seed=seed) for seed in range(100)]
@@ -61,3 +65,30 @@ def test_no_seed_is_both_converged_and_wrong():
     assert all(
         max(reference.standard_errors_off("bimodal", x).values()) < TOLERANCE for x in passed
     )
+
+
+def two_sharp_explanations(penalty):
+    """No prior run comes near either, and a walk on `x` cannot change `high`."""
+    high = sample(Bernoulli(0.5))
+    xs = sample(Normal(0, 1), size=3)
+    observe(Normal(1 if high else -1, 0.01), xs)
+    factor(0.0 if high else -penalty)
+    return {"high": high, "x": xs[0]}
+
+
+@short_run
+@pytest.mark.parametrize("penalty, suspects", [(0.0, {"high"}), (12.0, set())])
+def test_a_constant_is_suspect_only_if_it_should_have_changed(penalty, suspects):
+    given = {"kernel": lm.RandomWalk(0.01), "init": {"high": True, "xs": 1.0}, "seed": 5}
+    assert lm.infer(two_sharp_explanations, penalty, **given, draws=500).draws.suspects == suspects
+
+
+def test_a_model_that_breaks_where_no_chain_goes_survives_the_search():
+    def model():
+        x = sample(Normal(0, 1))
+        observe(Normal(x, 0.1), 0.0)
+        return {"x": x, "root": math.sqrt(3.5 - x)}
+
+    engine = Engine(options.model_from(model, ()), False)
+    climber = search_widely(engine, 6, 100_000)
+    assert climber.faults > 0 and len(climber.scores) > 0

@@ -16,7 +16,10 @@ from lazymc.language.trace import Trace
 
 ACCEPTED_SHARE = 0.3  # of steps. It is under a half, so that they grow on a slope
 WIDEST_STEP = 3.8  # the one that gives this share on a standard normal
-MANY_CLIMBS = 3000
+MANY_CLIMBS, MOST_FAULTS, ENDLESS = 3000, 20, 2**62
+NEAR = 5.0  # beyond this, a coordinate goes outwards by at most 1 at a time
+# After this share of the work, a climb is dropped if its first sweeps lead to the best top so far.
+THOROUGH_SHARE, EARLY_SWEEPS = 0.3, 3
 PATIENCE, LONGEST_CLIMB = 10, 200  # in sweeps
 CLIMBING_GAIN, ROAMING_GAIN = 1.2, 0.2  # by which the logarithm of a step size changes
 
@@ -30,10 +33,11 @@ class Climber:
     """
 
     search: Search
-    wanted: int = 2**62  # it stops when it has kept this many
-    most_work: int = 2**62
+    wanted: int  # it stops when it has kept this many
+    most_work: int = ENDLESS
     roaming: bool = False
     lost: bool = True  # whether it has yet to find a state of positive weight
+    faults: int = 0  # exceptions that the model raised
     sweeps: int = 0
     risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
     height: float = -math.inf  # the highest and shortest, at such times
@@ -41,6 +45,8 @@ class Climber:
     score: float = 0.0  # a rough log of the posterior mass of the place, times the evidence
     log_steps: list[float] = field(default_factory=list)
     signs: list[float] = field(default_factory=list)  # on the way up, a step that fails turns back
+    best: Trace = field(default_factory=Trace)  # the addresses and coordinates of the best top
+    best_score: float = -math.inf
     record: Record = field(default_factory=Record)
     scores: "array[float]" = floats()  # this and the next have an item for each state kept
     ends: "array[int]" = integers()  # of its part of the next two
@@ -50,6 +56,13 @@ class Climber:
     def arrived(self) -> bool:
         return self.sweeps > min(self.risen + PATIENCE, LONGEST_CLIMB)
 
+    def restart(self) -> None:
+        self.lost, self.height, self.log_volume = True, -math.inf, 0.0
+        self.sweeps = self.risen = 0
+        self.log_steps.clear()
+        self.signs.clear()
+        self.search.restart()
+
     def kept(self, index: int) -> Trace:
         """The outline of a state that was kept."""
         part = slice(self.ends[index - 1] if index else 0, self.ends[index])
@@ -57,22 +70,58 @@ class Climber:
 
 
 def climb(climber: Climber) -> bool:
-    """One try for a start, or one sweep."""
+    """Take a step, and say whether the climber has finished."""
     walker = climber.search.walker
+    try:
+        go_on(climber, walker)
+    except Exception:
+        # A model may break where no chain would go, and a mere search should not stop it for that.
+        climber.faults += 1
+        if climber.most_work < ENDLESS:
+            climber.restart()
+        elif climber.faults > MOST_FAULTS:
+            raise
+    spent = walker.run.work > climber.most_work or climber.faults > MOST_FAULTS
+    return spent or len(climber.scores) >= climber.wanted
+
+
+def go_on(climber: Climber, walker: Walker) -> None:
+    """One try for a start, or one sweep."""
     if climber.lost:
         climber.lost = not try_start(climber.search)
-    else:
-        sweep(climber, walker)
-        take_stock(climber, walker.current)
-        if climber.arrived():
-            keep(climber, walker)
-        if climber.arrived() and not climber.roaming:
-            climber.lost, climber.height, climber.log_volume = True, -math.inf, 0.0
-            climber.sweeps = climber.risen = 0
-            climber.log_steps.clear()
-            climber.signs.clear()
-            climber.search.restart()
-    return len(climber.scores) >= climber.wanted or walker.run.work > climber.most_work
+        return
+    sweep(climber, walker)
+    take_stock(climber, walker.current)
+    hurried = walker.run.work > THOROUGH_SHARE * climber.most_work
+    if climber.arrived():
+        keep(climber, walker)
+        if not climber.roaming:
+            climber.restart()
+    elif hurried and climber.sweeps == EARLY_SWEEPS and leads_to_best(climber, walker):
+        climber.restart()
+
+
+def leads_to_best(climber: Climber, walker: Walker) -> bool:
+    """Whether the density rises all along the line from here to the best top so far."""
+    here, height = walker.current, height_of(walker.current, walker.beta)
+    if here.addresses != climber.best.addresses:
+        return False
+    for share in (0.2, 0.45, 0.7):
+        held = walker.hold_coordinates()
+        for i in range(len(held)):
+            held[i] += share * (climber.best.coordinates[i] - held[i])
+        if not walker.evaluate() or height_of(walker.proposed, walker.beta) < height:
+            return False
+        height = height_of(walker.proposed, walker.beta)
+    return True
+
+
+def height_of(trace: Trace, beta: float) -> float:
+    """The log density of the coordinates, over that of typical ones under the prior."""
+    height = beta * trace.logw
+    for z in trace.coordinates:
+        height += 0.5 - 0.5 * z * z
+    return height
 
 
 def sweep(climber: Climber, walker: Walker) -> None:
@@ -87,7 +136,8 @@ def sweep(climber: Climber, walker: Walker) -> None:
         if not climber.arrived():
             noise = math.copysign(noise, signs[i])
         held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
-        accepted = walker.decide(walker.propose() + 0.5 * (z * z - moved * moved))
+        near = abs(moved) < max(NEAR, abs(z) + 1)
+        accepted = near and walker.decide(walker.propose() + 0.5 * (z * z - moved * moved))
         log_steps[i] = min(log_steps[i] + gain * (int(accepted) - ACCEPTED_SHARE), 0.0)
         signs[i] = noise if accepted else -noise
         i += 1
@@ -96,9 +146,8 @@ def sweep(climber: Climber, walker: Walker) -> None:
 
 def take_stock(climber: Climber, trace: Trace) -> None:
     """Note any rise in density. The steps measure the widths of the place, and so give its mass."""
-    height, log_volume = climber.search.walker.beta * trace.logw, 0.0
+    height, log_volume = height_of(trace, climber.search.walker.beta), 0.0
     for i in range(len(trace.coordinates)):
-        height += 0.5 - 0.5 * trace.coordinates[i] ** 2
         log_volume += climber.log_steps[i]
     progress = height > climber.height + 1 or log_volume < climber.log_volume - 2
     if progress and not climber.arrived():
@@ -109,6 +158,10 @@ def take_stock(climber: Climber, trace: Trace) -> None:
 
 
 def keep(climber: Climber, walker: Walker) -> None:
+    if climber.score > climber.best_score:
+        climber.best_score = climber.score
+        climber.best.addresses[:] = walker.current.addresses
+        climber.best.coordinates[:] = walker.current.coordinates
     climber.record.keep(walker)
     climber.scores.append(climber.score)
     climber.addresses.extend(walker.current.addresses)
@@ -117,7 +170,7 @@ def keep(climber: Climber, walker: Walker) -> None:
 
 
 def run_climber(engine: Engine, climber: Climber) -> Climber:
-    while not engine.batch(climb, climber, 2**62):
+    while not engine.batch(climb, climber, ENDLESS):
         engine.review()
     return climber
 

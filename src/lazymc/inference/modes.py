@@ -24,7 +24,7 @@ from lazymc.kernels.tempered import Tempered
 from lazymc.language.trace import Trace
 
 SEARCH_SHARE = 0.3  # of the work of warm-up
-LEAST_WORK, LEAST_PYTHON_WORK = 120_000, 3_000
+LEAST_WORK, LEAST_PYTHON_WORK = 400_000, 3_000
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go

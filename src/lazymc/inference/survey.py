@@ -3,12 +3,15 @@
 import math
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from lazymc.draws.draws import Draws
 from lazymc.errors import fail
+from lazymc.inference.climbs import search_widely
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.values import Results
@@ -16,6 +19,8 @@ from lazymc.kernels.walker import Walker
 
 WITNESS_RUNS, WITNESS_WORK = 2_000, 200_000
 NOTICEABLE = 0.01  # a chain that has converged has met any event this probable
+WITNESS_CLIMBS, LEAST_CLIMBS = 100, 4
+CLOSE, COMMON = 3.0, 0.15  # a rough log mass near the best; a share of such tops that is no fluke
 
 
 @dataclass
@@ -66,23 +71,58 @@ def take_survey(engine: Engine, survey: Survey, most_tries: int, seconds: float 
 
 
 def suspects(engine: Engine, results: Results, draws: Draws, key: int) -> frozenset[str]:
-    """The quantities that never changed in the draws, though they should have.
+    """The quantities that never changed in the draws, though they should have."""
+    fixed = {n: x.flat[0] for n, x in draws.quantities.items() if np.all(x == x.flat[0])}
+    if not fixed:
+        return frozenset()
+    return frozenset(
+        differ_in_prior_runs(engine, results, fixed, draws.logw.mean(), key)
+        + differ_in_climbs(engine, results, fixed, key)
+    )
+
+
+def differences(witnesses: Draws, fixed: dict[str, Any]) -> dict[str, NDArray[np.bool_]]:
+    """For each quantity, which of one chain of runs lack it or give it another value."""
+    lacking = np.full(witnesses.logw.shape, math.nan)
+    return {name: witnesses.quantities.get(name, lacking)[0] != x for name, x in fixed.items()}
+
+
+def differ_in_prior_runs(
+    engine: Engine, results: Results, fixed: dict[str, Any], mean_logw: float, key: int
+) -> list[str]:
+    """The quantities that have other values with noticeable probability, by importance sampling.
 
     The chance that one differs is the prior mean of the weight where it does, over the evidence.
     The log evidence is at most the posterior mean of the log weight, so this errs on the low side.
     """
-    fixed = {n: x.flat[0] for n, x in draws.quantities.items() if np.all(x == x.flat[0])}
-    if not fixed:
-        return frozenset()
     survey = Survey(engine.walker(key), wanted=WITNESS_RUNS, most_work=WITNESS_WORK)
     rows = take_survey(engine, survey, WITNESS_RUNS)
     if not survey.kept:
-        return frozenset()
+        return []
     witnesses = results.draws([rows])
-    log_shares = witnesses.logw - draws.logw.mean() - math.log(survey.tries)
-    differing = {n: log_shares[witnesses.quantities.get(n) != x] for n, x in fixed.items()}
-    return frozenset(
+    log_shares = witnesses.logw[0] - mean_logw - math.log(survey.tries)
+    return [
         name
-        for name, terms in differing.items()
-        if terms.size and logsumexp(terms) > math.log(NOTICEABLE)
-    )
+        for name, differs in differences(witnesses, fixed).items()
+        if differs.any() and logsumexp(log_shares[differs]) > math.log(NOTICEABLE)
+    ]
+
+
+def differ_in_climbs(
+    engine: Engine, results: Results, fixed: dict[str, Any], key: int
+) -> list[str]:
+    """The quantities that many climbs give other values, at tops as good as the rest.
+
+    This sees what prior runs cannot when the data are strong or the conditions rare.
+    """
+    work = WITNESS_WORK // 10 if engine.calls_python else WITNESS_WORK
+    climber = search_widely(engine, key, work, WITNESS_CLIMBS)
+    scores = np.array(climber.scores)
+    if len(scores) < LEAST_CLIMBS:
+        return []
+    good = scores > np.quantile(scores, 0.9) - CLOSE
+    return [
+        name
+        for name, differs in differences(results.draws([climber.record.rows]), fixed).items()
+        if np.sum(differs & good) >= max(LEAST_CLIMBS, COMMON * good.sum())
+    ]
