@@ -35,14 +35,15 @@ class Analysis:
         """What a statement may do, apart from some of those within it."""
         inner = {line for part in without for line in lines_of(part)}
         header = getattr(node, "iter", getattr(node, "test", None))
-        inner -= set(range(node.lineno, (header and header.end_lineno or 0) + 1))
+        if header:
+            inner -= set(range(node.lineno, header.end_lineno + 1))
         total = Effects()
         for line in set(lines_of(node)) - inner:
             total.add(self.lines.get(line, Effects()))
         return total
 
     def function_of(self, body: list[ast.stmt], parameters: str = "") -> FunctionType:
-        """A function that runs some of the twin's statements, by default of the model's arguments."""
+        """Some of the twin's statements as a function, by default of the model's arguments."""
         code = self.function.__code__
         key = (self.function, code, ast.dump(ast.Module(body, []), include_attributes=True))
         if key not in _made:

@@ -3,7 +3,8 @@
 from lazymc.language.model import Model
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.linear.selection import integrated
-from lazymc.transforms.slicing import Slice
+from lazymc.transforms.local.swept import swept
+from lazymc.transforms.slicing import Slice, sliced
 
 
 def transformed(model: Model) -> tuple[Model, list[str]]:
@@ -12,6 +13,9 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
     The result depends on the model's code and data alone, so that another process finds the same.
     """
     analysis = analyse(model)
-    weights = analysis.function_of(Slice(analysis).body) if analysis else model.function
-    marginal, notes = integrated(model, weights)
-    return marginal or model, notes
+    cut = Slice(analysis) if analysis else None
+    marginal, notes = integrated(model, cut.function() if cut else model.function)
+    if marginal or not cut:
+        return marginal or model, notes
+    (local, on_loops), (lean, on_slicing) = swept(model, cut), sliced(model, cut)
+    return local or lean or model, on_slicing + notes + on_loops

@@ -111,6 +111,8 @@ class Reading:
             return self.outside(self.called(instr).results, instr)
         if instr.op == "global":
             return {~len(self.function.params)}  # data, like a parameter
+        if instr.op == "notepad":  # a cache that changes no answer
+            return set()
         owned = instr.op == "load" and getattr(instr.args[0].type, "cls", None) in CONTAINERS
         if owned or instr.op in ("convert", "struct", "field", "machine", "zero"):
             return {source for arg in instr.args for source in self.sources[arg]}

@@ -8,11 +8,13 @@ import ast
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any, ClassVar
 
+from lazymc.errors import quote
 from lazymc.language.model import Model
 from lazymc.language.run import Run
-from lazymc.transforms.analysis import Analysis, analyse, loaded, parsed, stored
+from lazymc.transforms.analysis import Analysis, loaded, parsed, stored
 from lazymc.transforms.effects import Effects, Place
 
 NESTING = (ast.If, ast.For, ast.While)  # other compound statements are kept or dropped whole
@@ -34,16 +36,15 @@ class Sliced(Model):
             Model(self.weights, self.args).value(run)
 
 
-def sliced(model: Model, analysis: Analysis | None = None) -> Sliced | None:
-    """The model with a quicker way to its weight, if there is one that saves enough."""
-    analysis = analysis or analyse(model)
-    if analysis is None:
-        return None
-    cut = Slice(analysis)
-    if not cut.pays():
-        return None
-    weights = analysis.function_of(cut.body)
-    return Sliced(model.function, model.args, model.reject_on, model.probes, weights=weights)
+def sliced(model: Model, cut: "Slice") -> tuple[Sliced | None, list[str]]:
+    """The model with a quicker way to its weight, if that saves enough; and a sentence on it."""
+    lines = cut.savings()
+    if not lines:
+        return None, []
+    parts = (model.function, model.args, model.reject_on, model.probes)
+    note = "this feeds only the result, so it runs only for kept draws"
+    notes = [quote(cut.analysis.instance.filename, line, note) for line in lines]
+    return Sliced(*parts, weights=cut.function()), notes
 
 
 class Slice:
@@ -56,28 +57,32 @@ class Slice:
         self.kept: set[ast.stmt] = set()
         self.names: set[str] = set()  # that the kept statements read
         self.places: set[Place] = set()
-        while self.mark(whole[:end]):
-            pass
-        self.body = self.pruned(whole[:end])
-        # A closure that is made before the end may declare a variable that is set only after it.
-        late = {name for node in whole[end:] for name in stored(node)} & self.names
-        self.body += [ast.Return(None), *parsed("\n".join(f"{x} = 0" for x in sorted(late)))]
+        count = -1
+        while count < len(self.kept):
+            count = len(self.kept)
+            self.places.clear()  # a write cannot matter to what has run before it
+            for node in reversed(whole[:end]):
+                while self.mark([node]):
+                    pass
+        # A closure may name a variable that is set only later. This keeps all of them local.
+        local = sorted({name for node in whole for name in stored(node)} & self.names)
+        self.ending = parsed("return" + "".join(f"; {name} = 0" for name in local))
+        self.body = self.pruned(whole[:end]) + self.ending
 
     def own_effects(self, node: ast.stmt) -> Effects:
         return self.analysis.effects(node, children(node))
 
     def mark(self, body: list[ast.stmt]) -> bool:
-        """Keep the statements that those kept so far need, and say whether there were any."""
-        grew = False
+        """Keep the statements that those kept so far need, and say whether anything was learned."""
+        before = len(self.kept), len(self.places)
         for node in reversed(body):
-            grew |= self.mark(children(node))
-            if node not in self.kept and self.is_needed(node):
-                grew = True
+            self.mark(children(node))
+            if node in self.kept or self.is_needed(node):
                 self.kept.add(node)
                 if not self.only_ends(node):
                     self.names.update(*map(loaded, own_parts(node)))
                     self.places |= self.own_effects(node).reads
-        return grew
+        return before != (len(self.kept), len(self.places))
 
     def is_needed(self, node: ast.stmt) -> bool:
         effects = self.own_effects(node)
@@ -107,19 +112,21 @@ class Slice:
         for node in body:
             yield from self.dropped(children(node)) if node in self.kept else [node]
 
-    def pays(self) -> bool:
-        """Whether the dropped statements make choices, or fill containers in a loop.
+    def savings(self) -> list[int]:
+        """The lines of the dropped statements that make choices, or fill containers in a loop.
 
         Less is not worth a further run for each draw.
         """
-        whole = self.analysis.twin.body
-        return any(
-            effects.chooses
-            or effects.forces
-            or (effects.writes and (node not in whole or children(node)))
-            for node in self.dropped(whole)
-            for effects in [self.analysis.effects(node)]
-        )
+        whole, lines = self.analysis.twin.body, []
+        for node in self.dropped(whole):
+            effects, repeated = self.analysis.effects(node), node not in whole or children(node)
+            if effects.chooses or effects.forces or (effects.writes and repeated):
+                lines.append(node.lineno)
+        return lines
+
+    def function(self) -> FunctionType:
+        """The slice as a function of the model's arguments."""
+        return self.analysis.function_of(self.body)
 
 
 def children(node: ast.stmt) -> list[ast.stmt]:

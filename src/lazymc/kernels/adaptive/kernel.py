@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from lazymc.kernels import sweep
 from lazymc.kernels.adaptive import flock, joint, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.blind import Drift, Restart, Scatter
@@ -16,9 +17,11 @@ from lazymc.kernels.adaptive.history import Diary, Floats, History
 from lazymc.kernels.adaptive.joint import Joint
 from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
+from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
 
 TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES, *flock.TITLES)
+SWEEP, TITLES = len(TITLES), (*TITLES, *sweep.TITLES)
 ATLAS, RESTART, SCATTER, DRIFT, JOINT = range(5)
 FLOCK = JOINT + len(joint.TITLES)
 WHOLE = len(TITLES)  # arms that move the whole trace; those of the groups of choices follow
@@ -57,6 +60,7 @@ class Adaptive(Kernel):
     drift: Drift = field(default_factory=Drift)
     joint: Joint = field(default_factory=Joint)
     flock: Flock = field(default_factory=Flock)
+    sweeps: Sweeps = field(default_factory=Sweeps)
     sites: Sites = field(default_factory=Sites)
     plan: Plan = field(default_factory=Plan)
     final_plan: Plan = field(default_factory=Plan)  # for when warm-up is over
@@ -115,6 +119,8 @@ class Adaptive(Kernel):
             return self.drift.step(walker)
         if arm < FLOCK:
             return self.joint.move(walker, arm - JOINT)
+        if arm >= SWEEP:
+            return self.sweeps.move(walker, arm - SWEEP)
         return self.flock.move(walker, self.sites, arm - FLOCK)
 
     def begin(self, walker: Walker) -> None:
@@ -124,6 +130,7 @@ class Adaptive(Kernel):
         self.sites.span = len(trace.values)
         runs = min(4 + 2 * len(trace.values), MOST_WORK // (1 + len(trace.values) + trace.passed))
         chances = [0.1 if arm in (RESTART, SCATTER, DRIFT) else 0.0 for arm in range(WHOLE)]
+        chances[SWEEP:] = self.sweeps.begin(walker)
         self.plan = Plan(max(runs, 1), np.cumsum(chances).tolist(), [1 / WAYS] * 2 * WAYS)
         self.final_plan = self.plan.copy()
         self.forget_counts()
@@ -146,7 +153,8 @@ class Adaptive(Kernel):
         Flock.learn([each.flock for each in copies], history)
         parents = Sites.learn([each.sites for each in copies], history)
         ready = [first.atlas.ready(), True, True, True, *[first.joint.ready()] * len(joint.TITLES)]
-        plans = budget.plans(np.array(ready + first.flock.ready()), parents, first.sites.span)
+        ready += first.flock.ready() + first.sweeps.ready()
+        plans = budget.plans(np.array(ready), parents, first.sites.span)
         for each in copies:
             each.plan, each.final_plan = (x.copy() for x in plans)
             each.diary = each.diary.next_round(history.lengths.mean())
@@ -159,7 +167,7 @@ class Adaptive(Kernel):
 
     def freeze(self) -> None:
         self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False
-        self.flock.shares.tuning = False
+        self.flock.shares.tuning = self.sweeps.tuning = False
         self.scatter.freeze()
         self.drift.freeze()
         self.plan = self.final_plan.copy()

@@ -1,0 +1,39 @@
+"""A model that can sweep its loops."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazymc.compiler.primitives import attempt
+from lazymc.language.model import Model
+from lazymc.language.run import RUN, Run
+from lazymc.language.sweeping import NO_SWEEP
+from lazymc.transforms.local.eligibility import local_loops
+from lazymc.transforms.local.rewriting import sweeping_function
+from lazymc.transforms.slicing import Slice, Sliced
+
+
+@dataclass(frozen=True)
+class Swept(Sliced):
+    """If the run asks, `sweep` first changes the values that it holds, keeping the posterior.
+
+    The run that follows must be accepted. It drops the choices that are no longer read.
+    """
+
+    sweep: Callable[..., Any] = field(kw_only=True)
+
+    def __call__(self, run: Run) -> None:
+        if run.sweep.way != NO_SWEEP:
+            outer = RUN.get()
+            attempt(Model(self.sweep, self.args).value, run)
+            RUN.set(outer)
+        Sliced.__call__(self, run)
+
+
+def swept(model: Model, cut: Slice) -> tuple[Swept | None, list[str]]:
+    """The model, sliced and able to sweep, if some loop allows that; and a sentence on each."""
+    loops, notes = local_loops(cut)
+    if not loops:
+        return None, notes
+    parts = (model.function, model.args, model.reject_on, model.probes)
+    return Swept(*parts, weights=cut.function(), sweep=sweeping_function(cut, loops)), notes
