@@ -37,10 +37,12 @@ from lazymc.compiler.types import (
     UNBOUND,
     Box,
     Buffer,
+    Const,
     Object,
     Struct,
     Type,
     const,
+    is_struct,
     join,
     needs_box,
     positions,
@@ -55,6 +57,7 @@ PARTIAL = ("func", "args", "keywords")
 DICTS = (dict, Counter, defaultdict, OrderedDict)
 KEYED = (*DICTS, set, frozenset)  # the classes that `library.dicts` lays out
 DEEPEST_DATA = 60
+WHOLE, GAPS = "whole", "gaps"
 
 
 class Linked:
@@ -111,6 +114,11 @@ def as_array(value: Any) -> Any:
     return value if value.dtype.kind in DTYPES and value.dtype != np.uint64 else None
 
 
+def column_kind(value: Any, numbers: Any) -> str:
+    """What `numbers` stand for: "" for an array, or else a column that is `WHOLE` or has `GAPS`."""
+    return "" if type(value) is np.ndarray else GAPS if np.isnan(numbers).any() else WHOLE
+
+
 def signature(value: Any, constants: bool = True) -> Signature:
     """The signature of a value. Functions and classes are `constants`, or else handles."""
     return Survey(constants).of(value)
@@ -158,7 +166,12 @@ class Survey:
     def container(self, value: Any, cls: type) -> Signature:
         """The signature of an array or a builtin collection; None for other values."""
         if (numbers := as_array(value)) is not None:
-            return (np.ndarray, DTYPES[numbers.dtype.kind], numbers.ndim)
+            return (
+                np.ndarray,
+                DTYPES[numbers.dtype.kind],
+                numbers.ndim,
+                column_kind(value, numbers),
+            )
         if is_labels(value):
             return (Struct, Labels, ("texts",), ((tuple, (STR,)),))
         if cls is array.array:
@@ -222,10 +235,18 @@ def list_type(cls: type, item: Type, origin: str) -> Object:
     return made
 
 
-def array_type(dtype: type, ndim: int) -> Type:
-    """The type of a contiguous array, as `library.arrays` lays it out."""
+def array_type(dtype: type, ndim: int, column: str = "") -> Type:
+    """The type of a contiguous array, as `library.arrays` lays it out. A column's has a mark."""
     shape = struct(tuple, positions(ndim), (INT,) * ndim)
-    return struct(np.ndarray, ("_items", "shape", "_strides"), (POINTERS[dtype], shape, NONE))
+    fields = {"_items": POINTERS[dtype], "shape": shape, "_strides": NONE}
+    fields |= {"_column": const(column)} if column else {}
+    return struct(np.ndarray, tuple(fields), tuple(fields.values()))
+
+
+def column_mark(of: Type) -> str:
+    """The `column_kind` of the values of a type."""
+    mark = of.fields[-1] if is_struct(of, np.ndarray) and "_column" in of.names else None
+    return str(mark.value) if isinstance(mark, Const) else ""
 
 
 def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:

@@ -5,16 +5,19 @@ import ctypes
 import sys
 import threading
 import time
+import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from lazymc.errors import without_our_frames
+from lazymc.errors import is_ours, quote, without_our_frames
 
 T = TypeVar("T")
 
 STACK_BYTES = 512 << 20  # address space; only what is used takes memory
 MOST_FRAMES = 120_000  # a level of recursion through `mem` takes three
+SHOWN_FRAMES = 12  # of an endless recursion
 GRACE_SECONDS = 0.4  # for work to notice Ctrl-C, before it is interrupted wherever it is
 
 
@@ -43,9 +46,24 @@ def on_deep_stack(work: Callable[[], T]) -> T:
     try:
         return context.run(in_parallel, [work])[0]
     except BaseException as error:
-        raise without_our_frames(error)  # noqa: B904
+        raise shortened(without_our_frames(error))  # noqa: B904
     finally:
         count_user(-1)
+
+
+def shortened(error: BaseException) -> BaseException:
+    """An error; if it is from endless recursion, with few frames and a note of the user's line."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    if isinstance(error, RecursionError) and len(frames) > MOST_FRAMES // 4:
+        places = [(frame.f_code.co_filename, line) for frame, line in frames]
+        counts = Counter(places)
+        place = max(counts, key=lambda x: (not is_ours(x[0]), counts[x]))
+        entry: Any = error.__traceback__
+        for _ in range(SHOWN_FRAMES):
+            entry = entry.tb_next
+        entry.tb_next = None
+        error.add_note(quote(*place, f"this recursion had not ended after {len(frames):,} calls"))
+    return error
 
 
 def notice_interrupt() -> None:

@@ -268,7 +268,7 @@ def widened(of: Type) -> Type:
     """A type without the numbers and strings that it knows by value."""
     if isinstance(of, Const):
         return of.scalar or of
-    if isinstance(of, Struct):
+    if isinstance(of, Struct) and of.kind is not np.ndarray:
         if of.wide is None:
             of.wide = struct(of.kind, of.names, tuple(map(widened, of.fields)))
         return of.wide

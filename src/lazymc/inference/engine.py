@@ -115,7 +115,7 @@ class Engine:
         """Whether every run of the model needs the GIL."""
         if self.compiled is None:
             return True
-        return not all(site.remembered for site in self.compiled.loaded.unit.blueprint.sites)
+        return any(site.repeated for site in self.compiled.loaded.unit.blueprint.sites)
 
     def walker(self, key: int) -> Walker:
         """A walker that has no state yet."""

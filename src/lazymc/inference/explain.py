@@ -27,6 +27,7 @@ class Explanation:
     ir: str = ""  # the typed intermediate form
     llvm: str = ""
     transformations: tuple[str, ...] = ()  # those of the default kernel, and what stops others
+    left_out: tuple[str, ...] = ()  # each helper that CPython runs, and why
 
     def __repr__(self) -> str:
         if not self.native:
@@ -35,7 +36,7 @@ class Explanation:
         lines.append(f"Compiled functions: {', '.join(self.compiled)}.")
         lines.append("Calls into CPython:" + ("" if self.calls else " none."))
         heading = "Transformations:" + ("" if self.transformations else " none.")
-        return "\n".join([*lines, *self.calls, heading, *self.transformations])
+        return "\n".join([*lines, *self.calls, *self.left_out, heading, *self.transformations])
 
 
 def explain(model: Callable[..., Any], *args: Any) -> Explanation:
@@ -44,7 +45,8 @@ def explain(model: Callable[..., Any], *args: Any) -> Explanation:
     The model is run a few times from its prior, to learn what those calls return.
     """
     bound = options.model_from(model, args)
-    name = getattr(model, "__name__", "the model")
+    inner = getattr(model, "func", model)  # of a partial
+    name = getattr(inner, "__name__", type(inner).__name__)
 
     def work() -> Explanation:
         engine = Engine(bound, None)
@@ -61,11 +63,15 @@ def explain(model: Callable[..., Any], *args: Any) -> Explanation:
         calls = (
             quote(*site.position, f"`{site.name}`" if site.name else "a call")
             for site in blueprint.sites
-            if not site.remembered
+            if not (site.remembered or site.kept)
         )
         compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
         notes = tuple(Engine(bound, None, transforms=True).notes)
         ir = str(blueprint.program)
-        return Explanation(name, True, "", compiled, called, ir, blueprint.text, notes)
+        left_out = tuple(
+            f"`{routine.__name__}` runs in CPython because of {error}"
+            for routine, error in blueprint.program.left_out.items()
+        )
+        return Explanation(name, True, "", compiled, called, ir, blueprint.text, notes, left_out)
 
     return on_deep_stack(work)

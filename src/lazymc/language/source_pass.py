@@ -13,15 +13,17 @@ import builtins
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.source import Definition, body_of, copy_tree
+from lazymc.errors import fail
 
 HERE = "__here"
 UNKNOWN = object()
+MOST_TURNS = 50_000_000  # of one `while` loop
 # A call of one of these methods gets no address. If it does make choices, they are counted.
 CONTAINER_METHODS = frozenset(
     name for kind in (list, dict, set, str) for name in dir(kind) if not name.startswith("_")
@@ -50,12 +52,19 @@ def thread_addresses(
     first = [*arguments.posonlyargs, *arguments.args][:1]
     threader = Threader(scope, local, helpers, first[0].arg if first else "")
     body = threader.statements(copy_tree(body_of(node)))
-    if not threader.sites:
+    if not (threader.sites or threader.limited):
         return None
     arguments.posonlyargs.insert(0, ast.arg(HERE))
     twin: Any = ast.parse("def twin(): pass").body[0]
     twin.name, twin.args, twin.body = code.co_name, arguments, body
     return ast.fix_missing_locations(ast.copy_location(twin, node))  # type: ignore[no-any-return]
+
+
+def refuse_endless_loop() -> NoReturn:
+    fail(
+        f"this loop has gone round {MOST_TURNS:,} times, which is the limit",
+        "see that it ends for every value of the random choices.",
+    )
 
 
 def constant(value: Any) -> ast.Constant:
@@ -86,6 +95,7 @@ class Threader(ast.NodeTransformer):
     def __init__(self, scope: dict[str, Any], local: set[str], helpers: Helpers, first: str):
         self.scope, self.local, self.helpers, self.first = scope, local, helpers, first
         self.sites = 0
+        self.limited = False  # whether a loop has been given a limit
         self.indices: list[str] = []  # of the loops around the current node
         self.labels: dict[ast.AST, str] = {}
 
@@ -221,7 +231,11 @@ class Threader(ast.NodeTransformer):
         self.indices.pop()
         counted = self.sites > sites
         node.orelse = self.statements(node.orelse)
-        if not counted:
+        if "THREADED" not in self.scope:  # the library's own loops have limits of their own
+            over = ast.Compare(ast.Name(index, ast.Load()), [ast.Gt()], [ast.Constant(MOST_TURNS)])
+            node.body.insert(0, ast.If(over, [ast.Expr(call(refuse_endless_loop))], []))
+            self.limited = True
+        elif not counted:
             return [node]
         count = ast.AugAssign(ast.Name(index, ast.Store()), ast.Add(), ast.Constant(1))
         node.body.insert(0, count)

@@ -205,20 +205,22 @@ def python(e: "Emitter", instr: Instr) -> Words:
     kinds = "".join(words(arg.type) for arg in instr.args)
     operands = [word for arg in instr.args for word in e.operand(arg)]
     data = e.get(Context.DATA, "p")
+    buffer = e.reserve(max(len(kinds), len(result), 1))
 
-    def call() -> Words:
-        buffer = e.reserve(max(len(kinds), len(result), 1))
+    def call() -> str:
+        """Leaves the result in the buffer. Gives 1, or the address of a copy that will last."""
         e.store(buffer, 0, kinds, operands, "callout")
         callback = e.get(Context.CALLBACK, "p")
-        done = e.let(f"call i64 {callback}(ptr {data}, i64 {number}, ptr {buffer})")
-        e.require(e.let(f"icmp eq i64 {done}, 1"))
-        return e.load(buffer, 0, result, "callout")
+        answer = e.let(f"call i64 {callback}(ptr {data}, i64 {number}, ptr {buffer})")
+        e.require(e.let(f"icmp sgt i64 {answer}, 0"))
+        return answer
 
-    if not site.remembered:
-        return call()
+    if not (site.remembered or (site.lasting and site.keyed)):
+        call()
+        return e.load(buffer, 0, result, "callout")
     key = e.let(f"add i64 {e.let(f'ptrtoint ptr {data} to i64')}, {number + 1 << 48}")
     for kind, word in zip(kinds + "q", [*operands, "0"]):
-        cast = "zext" if kind == "b" else "bitcast"
+        cast = {"b": "zext", "p": "ptrtoint"}.get(kind, "bitcast")
         key = e.let(f"mul i64 {key}, {0x5851F42D4C957F2D}")
         key = e.let(f"xor i64 {key}, {e.let(f'lshr i64 {key}, 32')}")
         key = e.let(f"mul i64 {key}, {0x14D049BB133111EB}")
@@ -227,12 +229,23 @@ def python(e: "Emitter", instr: Instr) -> Words:
     entry = e.address(e.address("%ctx", Context.MEMO.value), place)
 
     def recall() -> Words:
-        return e.load(entry, 1, result, "memo")
+        if site.remembered:
+            return e.load(entry, 1, result, "memo")
+        address = e.let(f"inttoptr i64 {e.load(entry, 1, 'q', 'memo')[0]} to ptr")
+        return e.load(address, 0, result, "callout")
 
     def remember() -> Words:
-        found = call()
-        e.store(entry, 0, "q" + result, [key, *found], "memo")
+        answer = call()
+        found = e.load(buffer, 0, result, "callout")
+        if site.remembered:
+            e.store(entry, 0, "q" + result, [key, *found], "memo")
+        else:
+            e.cases(answer, "", {1: list, 0: lambda: note(answer)})
         return found
+
+    def note(address: str) -> Words:
+        e.store(entry, 0, "qq", [key, address], "memo")
+        return []
 
     differs = e.let(f"xor i64 {key}, {e.load(entry, 0, 'q', 'memo')[0]}")
     return e.cases(differs, result, {0: recall, 1: remember})

@@ -9,21 +9,28 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
 
-from lazymc.compiler.frontend.builder import Builder, literal
+import numpy as np
+
+from lazymc.compiler.frontend import calls
+from lazymc.compiler.frontend.builder import Builder, known_type, literal
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.ir import Function, Value
 from lazymc.compiler.library.registry import LIBRARY
-from lazymc.compiler.signatures import Signature, type_from
+from lazymc.compiler.signatures import Signature, column_mark, type_from
 from lazymc.compiler.types import (
     NEVER,
     NUM,
+    OPAQUE,
     SCALARS,
     Const,
     Object,
+    Pointer,
     Struct,
     Type,
     Union,
+    const,
     is_struct,
+    item_type,
     join,
     reachable,
 )
@@ -53,6 +60,19 @@ class Site:
     compiled_for: int  # how many of those `result` allows for
     remembered: bool  # whether compiled code keeps its results, by their arguments
     borrowed: bool  # whether its results belong to CPython, so compiled code may not change them
+    lasting: bool  # whether CPython may keep a result with the data, for compiled code to reuse
+    pure: bool  # whether its result depends on nothing but the words of its arguments
+    kept: bool | None = None  # whether all of its results have been kept; None before the first
+
+    @property
+    def keyed(self) -> bool:
+        """Whether the words of its arguments can stand for them: a list's address cannot."""
+        return not any(isinstance(of, Object) for of in self.args)
+
+    @property
+    def repeated(self) -> bool:
+        """Whether runs go on making this call, as far as is known."""
+        return self.result is not NEVER and not self.remembered and self.kept is not True
 
 
 def call(
@@ -85,12 +105,43 @@ def call(
         origin = "data" if borrowed else ""
         found = (type_from(signature, origin, b.program.mutated_keys) for signature in seen)
         result = reduce(join, found, returns)
-        flat = result in PLAIN and all(map(is_flat, types))
-        site = Site(
-            name, position, types, tuple(keywords), result, seen, len(seen), pure and flat, borrowed
-        )
-        b.instance.callouts[key, types] = site
-    return b.emit("python", values, site.result, site)
+        pure = pure and all(map(is_flat, types))
+        remembered = pure and result in PLAIN
+        lasting = (pure and borrowed and result is not OPAQUE) or may_read_table(types, borrowed)
+        lasting = lasting and not remembered and (borrowed or is_shallow(result))
+        site = b.instance.callouts[key, types] = Site(
+            name, position, types, tuple(keywords), result, seen, len(seen),
+            remembered, borrowed, lasting, pure,
+        )  # fmt: skip
+    made = b.emit("python", values, site.result, site)
+    shared = site.lasting and not borrowed and not is_inert(site.result)
+    return calls.call_method(b, made, "copy") if shared and not column_mark(site.result) else made
+
+
+def may_read_table(types: tuple[Type, ...], borrowed: bool) -> bool:
+    """Whether a call may be that of a table's method, or a look into one, with plain arguments."""
+    callee, *args = types
+    if callee is not OPAQUE:
+        looks = borrowed or callee is const(len) or isinstance(known_type(callee), MethodCaller)
+        if not (looks and args and (args[0] is OPAQUE or column_mark(args[0]))):
+            return False
+        del args[0]
+    return all(is_flat(items_of(of)) for of in args)
+
+
+def items_of(of: Type) -> Type:
+    """The type of the items, if a type is that of a list; otherwise the type itself."""
+    return item_type(of.slot("_items").type) if isinstance(of, Object) and of.cls is list else of
+
+
+def is_inert(of: Type) -> bool:
+    """Whether compiled code has no way to change a value."""
+    return not any(isinstance(part, (Object, Pointer)) for part in reachable(of))
+
+
+def is_shallow(of: Type) -> bool:
+    """Whether a value shares nothing that compiled code could change with its `copy()`."""
+    return is_inert(items_of(of)) or is_struct(of, np.ndarray)
 
 
 def can_leave(of: Type) -> bool:

@@ -36,6 +36,8 @@ from lazymc.compiler.types import (
 Keywords = Mapping[str, Value]
 NO_KEYWORDS: Keywords = {}
 MOST_WRAPPERS = 4
+# These look at their caller's frame, unless they are given so many arguments.
+FRAME_READERS = {id(locals): 1, id(globals): 1, id(vars): 1, id(dir): 1, id(eval): 2, id(exec): 2}
 
 
 # --- Python objects as values ------------------------------------------------------------------
@@ -158,6 +160,8 @@ def call_constant(
         b.abandon()
     if target is float and not args:
         return literal(0.0)
+    if len(args) < FRAME_READERS.get(id(target), 0):
+        b.unsupported(f"`{target.__name__}`, which looks at the caller's variables")
     intrinsic = intrinsics.TABLE.get(id(target))
     if intrinsic and not callouts.has_rest(args):
         return intrinsic(b, *args, **kwargs)

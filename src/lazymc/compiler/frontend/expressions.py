@@ -162,7 +162,7 @@ def call(b: Builder, node: ast.Call) -> Value:
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(b, keyword.value)
-        kwargs |= {keyword.arg: value} if keyword.arg else calls.entries_of(b, value)
+        kwargs |= {keyword.arg: value} if keyword.arg else keywords_in(b, value)
     if known(callee) is super and not values:
         values = [outer_variable(b, "__class__"), b.variables[b.routine.positional[0]]]
         return calls.call(b, callee, values)
@@ -184,6 +184,17 @@ def call(b: Builder, node: ast.Call) -> Value:
         return [b.struct(callouts.Rest, ("items",), [calls.call(b, literal(list), [items])])]
 
     return finish(leading, 0)
+
+
+def keywords_in(b: Builder, value: Value) -> dict[str, Value]:
+    """The entries of a dict that is spread with `**`. Its keys are learned by running the code."""
+    if is_struct(value.type, dict):
+        return calls.entries_of(b, value)
+    node, keys = b.node, calls.call(b, literal(strings.keys_as_type), [value]).type
+    if not is_struct(keys, dict):
+        b.unsupported(f"`**` on a dict whose keys vary, or number over {LONGEST_STRUCT - 1}")
+    b.node = node
+    return {name[1:]: operators.get_item(b, value, literal(name[1:])) for name in keys.names[1:]}
 
 
 def callee_of(b: Builder, node: ast.expr) -> list[Value]:

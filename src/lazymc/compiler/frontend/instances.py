@@ -17,8 +17,9 @@ from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import records
 from lazymc.compiler.library.registry import CLASS_METHODS, LIBRARY
 from lazymc.compiler.reflection import has_generated_init, struct_fields
-from lazymc.compiler.signatures import first_type
+from lazymc.compiler.signatures import GAPS, column_mark, first_type
 from lazymc.compiler.source import definition
+from lazymc.compiler.tables import SKIPPING
 from lazymc.compiler.types import (
     BOOL,
     NEVER,
@@ -107,7 +108,7 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
     of = owner.type
     if isinstance(of, Union):
         return b.split(owner, lambda one: get_attribute(b, one, name))
-    if of is OPAQUE:
+    if of is OPAQUE or is_left_to_column(of, name):
         return callouts.call(b, literal(getattr), [owner, literal(name)], borrowed=True)
     if isinstance(of, Const) and not of.scalar:
         return constant_attribute(b, owner, of.value, name)
@@ -122,6 +123,9 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
     if name == "__class__":
         return literal(class_of(of))
     found = calls.class_attribute(b, of, name)
+    if column_mark(of) and name in ("std", "var"):  # a column's are those of a sample
+        method = bound_attribute(b, owner, name, found)
+        return calls.call(b, literal(functools.partial), [method], {"ddof": literal(1)})
     if not isinstance(of, Object) or isinstance(found, UNSHADOWED):
         return bound_attribute(b, owner, name, found)
     if found is MISSING or isinstance(found, MemberDescriptorType):
@@ -132,6 +136,14 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
     value = b.load(owner, name)
     unset = b.holds(value, [member for member in members_of(held) if member is UNBOUND])
     return b.choose(unset, lambda: bound_attribute(b, owner, name, found), lambda: b.bound(value))
+
+
+def is_left_to_column(of: Type, name: str) -> bool:
+    """Whether a value is a column, and an array would not do for this attribute."""
+    mark = column_mark(of)
+    if not (mark and isinstance(of, Struct)) or name in of.names:
+        return False
+    return find_attribute(of, name) is MISSING or (mark == GAPS and name in SKIPPING)
 
 
 def constant_attribute(b: Builder, owner: Value, target: Any, name: str) -> Value:

@@ -18,7 +18,7 @@ from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import intrinsics as native
 from lazymc.compiler.library import iteration
-from lazymc.compiler.signatures import PARTIAL
+from lazymc.compiler.signatures import PARTIAL, list_type
 from lazymc.compiler.types import (
     ADDRESS,
     BOOL,
@@ -384,3 +384,9 @@ def in_python(b: Builder, result: Value, function: Value, *args: Value) -> Value
     if returns is not NEVER and not any(value is UNKNOWN for value in constants):
         return operators.fold(b, *constants)
     return callouts.call(b, function, args, returns=returns, pure=True)
+
+
+@define(native.borrowed)
+def borrowed(b: Builder, item: Value, function: Value, *args: Value) -> Value:
+    returns = list_type(list, SCALARS[known(item)], "data") if known(item) else NEVER
+    return callouts.call(b, function, args, returns=returns, pure=True, borrowed=True)

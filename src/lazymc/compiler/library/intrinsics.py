@@ -103,5 +103,9 @@ def in_python(result: type | None, function: Any, *args: Any) -> Any:
     """
 
 
+def borrowed(item: type | None, function: Any, *args: Any) -> Any:
+    """Like `in_python`, for a result that is only read; a list of `item`, if that is known."""
+
+
 def progress() -> None:
     """Note that one more step is complete."""

@@ -4,6 +4,7 @@ A loop asks its iterable `__has__(i)` once for each `i` in turn, and then `__at_
 over a list, a range or a `zip` of those has a counter for its only state.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from types import GeneratorType
 from typing import Any, ClassVar
 
 from lazymc.compiler.library.intrinsics import (
+    borrowed,
     fixed_range,
     in_python,
     index,
@@ -42,15 +44,19 @@ def unpacked(items: Any, count: int, exactly: bool) -> Any:
 
 def from_python(items: Any) -> Iterator[Any]:
     """The items of an iterable that stays in CPython."""
-    source = in_python(None, batches, items)
-    while batch := in_python(None, next, source):
-        yield from batch
+    source = borrowed(None, contents, items)
+    if is_opaque(source):
+        while batch := in_python(None, next, source):
+            yield from batch
+    else:
+        yield from source
 
 
-def batches(items: Any) -> Iterator[list[Any]]:
+def contents(items: Any) -> Any:
     """Runs in CPython. A collection comes at once; an iterator, which may never end, singly."""
-    yield from [list(items)] if hasattr(items, "__len__") else ([item] for item in items)
-    yield []
+    if hasattr(items, "__len__"):
+        return list(items)
+    return itertools.chain(([item] for item in items), [[]])
 
 
 def position(key: Any, size: int) -> Any:

@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from lazymc.compiler.library.intrinsics import in_python, index, may_be_int, require
+from lazymc.compiler.library.intrinsics import borrowed, in_python, index, may_be_int, require
 from lazymc.compiler.library.registry import implements, per_site, replaces
 
 
@@ -63,6 +63,10 @@ class Text:
             check_spelling(value)
         return in_python(str, str.format, self, *values)
 
+    @per_site
+    def split(self, sep: Any = None, maxsplit: int = -1) -> Any:
+        return list(borrowed(str, str.split, self, sep, index(maxsplit)))
+
     def join(self: Any, parts: Any) -> Any:
         text, gap = "", ""
         for part in parts:
@@ -72,6 +76,19 @@ class Text:
 
 def joined(text: str, gap: str, part: str) -> str:
     return text + gap + part
+
+
+@per_site
+def keys_as_type(entries: Any) -> Any:
+    """A value whose type tells the keys of a dict: each follows a star, after a lone star."""
+    text = "*"
+    for key in entries:
+        text = in_python(str, joined, text, "\0*", key)
+    return borrowed(None, blank_entries, text)
+
+
+def blank_entries(text: str) -> dict[str, None]:
+    return dict.fromkeys(text.split("\0"))
 
 
 def remembered(method: Any, result: type) -> Any:

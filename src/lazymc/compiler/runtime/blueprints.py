@@ -111,10 +111,8 @@ class Pickler(pickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, (type, FunctionType)):
-            if (
-                str(obj.__module__).partition(".")[0] not in SHARED_MODULES
-                or "<" in obj.__qualname__
-            ):
+            package = str(obj.__module__).partition(".")[0]
+            if package not in SHARED_MODULES or "<" in obj.__qualname__:
                 raise pickle.PicklingError
         match obj:
             case Scalar():

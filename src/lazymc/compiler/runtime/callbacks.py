@@ -11,17 +11,31 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend.callouts import Site, is_flat
+from lazymc.compiler.frontend.callouts import MethodCaller, Site, is_flat
 from lazymc.compiler.layout import Context, field_range, words
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Loan, Memory, Region
-from lazymc.compiler.runtime.reading import Reading
+from lazymc.compiler.runtime.reading import Reading, take
 from lazymc.compiler.runtime.unit import Loaded
 from lazymc.compiler.runtime.writing import Mismatch, array_kind, packing, put
-from lazymc.compiler.signatures import signature
-from lazymc.compiler.types import FLOAT, INT, NUM, Const, is_struct, item_type, positions, struct
+from lazymc.compiler.signatures import column_mark, signature
+from lazymc.compiler.tables import READERS, ROWS, is_reader, is_table
+from lazymc.compiler.types import (
+    FLOAT,
+    INT,
+    NUM,
+    OPAQUE,
+    Const,
+    const,
+    is_struct,
+    item_type,
+    positions,
+    struct,
+)
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+Handler = Callable[[int], int | None]
+MUTATORS = (setattr, delattr, operator.setitem, operator.delitem)
 MOST_TYPES = 8  # of the results of one call
 
 _filters = threading.RLock()  # the filters of warnings are shared by all threads
@@ -38,7 +52,7 @@ class Callbacks:
         self.memory = memory
         self.arena = Region(memory, Context.TOP, Context.END)
         self.units: dict[int, Loaded] = {}  # by the address of their data
-        self.handlers: dict[tuple[int, int], Callable[[int], None]] = {}
+        self.handlers: dict[tuple[int, int], Handler] = {}
         self.failed_at: Site | None = None
         self.interrupt: BaseException | None = None
         self.function = CALLBACK(self.answer)
@@ -49,43 +63,90 @@ class Callbacks:
             handler = self.handlers.get((data, number))
             if handler is None:
                 handler = self.handlers[data, number] = self.handler(self.units[data], number)
-            handler(buffer)
+            return handler(buffer) or 1
         except BaseException as error:
             self.failed_at = self.units[data].unit.blueprint.sites[number]
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 self.interrupt = error
             return 0
-        return 1
 
-    def handler(self, loaded: Loaded, number: int) -> Callable[[int], None]:
-        """Makes one call, given the address of its arguments, where it then puts the result."""
+    def handler(self, loaded: Loaded, number: int) -> Handler:
+        """Makes one call, given the address of its arguments, where it then puts the result.
+
+        If it keeps the result with the data too, it returns that address.
+        """
         site = loaded.unit.blueprint.sites[number]
         whole = struct(tuple, positions(len(site.args)), site.args)
         unpack, finish = packing(words(whole)).unpack_from, self.finisher(loaded, site)
         callee, *args = site.args
         simple = not (site.keywords or loaded.unit.blueprint.quiet) and {*args} <= {INT, FLOAT, NUM}
-        if simple and isinstance(callee, Const):
+        if simple and isinstance(callee, Const) and not site.lasting:
             function = callee.value
             return lambda buffer: finish(function(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
 
         memory, heap, readers = self.memory, loaded.heap, loaded.unit.readers
         parts = [(readers.of(of), field_range(whole, i)) for i, of in enumerate(site.args)]
         call = caller(site.keywords, loaded.unit.blueprint.quiet)
-        reading = Reading(memory.handles, heap.handles, memory.owns, {}, heap.arrays)
+        reading = Reading(memory.handles, heap.handles, memory.owns, {}, heap.arrays, heap.columns)
         copies, done = reading.copies, reading.done
 
-        def general(buffer: int) -> None:
+        keep = self.keeper(loaded, number, call) if site.lasting else None
+        changes = "inplace" in site.keywords or any(callee is const(x) for x in MUTATORS)
+
+        def general(buffer: int) -> int | None:
             found = unpack(EVERYTHING, buffer - ORIGIN)
             copies.clear()
             done.clear()
             values = [read(found[span], reading) for read, span in parts]
+            if (
+                changes
+                and found
+                and found[0] < 0
+                and any(is_table(x) or is_reader(x) for x in values[:2])
+            ):
+                raise Changed  # what has been kept of it would be out of date
+            if keep and (address := keep(found, values, buffer)):
+                return address
             result = self.watched(loaded, call, values, reading) if done else call(*values)
             for copy, original in copies:
                 if copy != original:
                     original[:] = copy
             finish(result, buffer)
+            return None
 
         return general
+
+    def keeper(self, loaded: Loaded, number: int, call: Any) -> Callable[..., int]:
+        """Makes a call just once, if it is pure or only reads a table in the data. Else gives 0."""
+        site = loaded.unit.blueprint.sites[number]
+        kinds, write = words(site.result), loaded.unit.strict.of(site.result)
+        first = int(site.args[0] is not OPAQUE)  # the argument that may be a table, or its method
+        columns = loaded.heap.columns
+
+        def keep(found: tuple[Any, ...], values: list[Any], buffer: int) -> int:
+            in_data = site.pure or found[0] < 0 or found[0] in columns
+            name = reading_name(values, first) if in_data and not site.pure else None
+            if not (site.pure or name):
+                site.kept = False
+                return 0
+            made = []
+
+            def make() -> Any:
+                made.append(list(call(*values)) if name in ROWS else call(*values))
+                return made[0]
+
+            key = (number, found if site.keyed else (found[0], repr(values[first + 1 :])))
+            try:
+                address = loaded.keeper.address(key, make, write, kinds)
+            except Mismatch:
+                note_type(site, made[0])
+                raise
+            site.kept = bool(address) and site.kept is not False
+            if address:
+                put(buffer, kinds, take(address, kinds))
+            return address
+
+        return keep
 
     def watched(self, loaded: Loaded, call: Any, values: list[Any], reading: Reading) -> Any:
         """Make a call on copies of mutable objects. Changes to flat lists are written back."""
@@ -115,16 +176,14 @@ class Callbacks:
             try:
                 put(buffer, kinds, write(result, Loan(arena) if lent else arena))
             except Mismatch:
-                found = signature(result, constants=False)
-                if found not in site.seen and len(site.seen) < MOST_TYPES:
-                    site.seen.append(found)
+                note_type(site, result)
                 raise
             finally:
                 if arena.originals:
                     arena.originals.clear()
                     arena.written.clear()
 
-        if lent or not is_struct(site.result, np.ndarray):
+        if lent or column_mark(site.result) or not is_struct(site.result, np.ndarray):
             return finish
         cls, ndim = array_kind(site.result)
         usual = np.dtype(cls) if cls is not bool else None  # which must be widened to words
@@ -135,6 +194,22 @@ class Callbacks:
             return finish(result, buffer)
 
         return finish_array
+
+
+def note_type(site: Site, result: Any) -> None:
+    """Have the next compilation allow for a result."""
+    found = signature(result, constants=False)
+    if found not in site.seen and len(site.seen) < MOST_TYPES:
+        site.seen.append(found)
+
+
+def reading_name(values: list[Any], first: int) -> str | None:
+    """The name of what is called, if it only reads a table."""
+    callee = values[0]
+    if not first:
+        return callee.__name__ if is_reader(callee) else None
+    looks = not isinstance(callee, MethodCaller) or callee.__name__ in READERS
+    return callee.__name__ if looks and is_table(values[1]) else None
 
 
 def caller(keywords: tuple[str, ...], quiet: bool) -> Callable[..., Any]:

@@ -36,6 +36,7 @@ class Heap:
         self.written: dict[tuple[int, Any], int] = {}  # addresses, by object and type
         self.originals: dict[int, Any] = {}  # objects, by address
         self.arrays: dict[int, Any] = {}  # what CPython is given for a whole array, by address
+        self.columns: dict[int, Any] = {}  # and for a column
         self.free = self.end = 0
 
     def allocate(self, size: int) -> int:
@@ -54,11 +55,13 @@ class Heap:
 
     def hold_array(self, numbers: Any, original: Any) -> int:
         """Like `hold`, for numbers that stand for an array or a column."""
-        address = self.hold(numbers)
-        self.arrays[address] = original
         if type(original) is np.ndarray:
-            self.arrays[address] = original.view()
-            self.arrays[address].flags.writeable = False
+            address, whole = self.hold(numbers), original.view()
+        else:  # a column gets an address of its own, by which it is known
+            address, whole = self.hold(numbers.copy()), np.asarray(original).view()
+            self.columns[address] = original
+        whole.flags.writeable = False
+        self.arrays[address] = whole
         return address
 
     def handle(self, value: Any) -> int:

@@ -16,7 +16,7 @@ from lazymc.compiler.layout import WORD, field_range, object_fields, places, wor
 from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, view
 from lazymc.compiler.runtime.writing import WORD_DTYPES, array_kind, packing
-from lazymc.compiler.signatures import KEYED, LINKED
+from lazymc.compiler.signatures import KEYED, LINKED, column_mark
 from lazymc.compiler.types import (
     BOOL,
     FLOAT,
@@ -43,7 +43,7 @@ class Reading:
     """One reading of some values.
 
     An object that was written from an original is read back into it. Arrays are copied, unless
-    they are among `arrays`; each copy is noted in `copies`, with the memory that it came from.
+    they are among `arrays` or `columns`; each copy is noted in `copies`, with its source.
     """
 
     handles: list[Any]
@@ -51,6 +51,7 @@ class Reading:
     owned: Callable[[int], bool]
     originals: dict[int, Any]
     arrays: dict[int, Any] = field(default_factory=dict)
+    columns: dict[int, Any] = field(default_factory=dict)
     done: dict[int, Any] = field(default_factory=dict)  # all that can be changed, by address
     lists: dict[int, Object] = field(default_factory=dict)  # the types of those that are lists
     copies: list[tuple[bytearray, memoryview]] = field(default_factory=list)
@@ -228,11 +229,11 @@ def function_from(of: Struct, values: list[Any]) -> FunctionType:
 
 def array_reader(of: Struct) -> Reader:
     cls, ndim = array_kind(of)
-    dtype = np.dtype(WORD_DTYPES[cls])
+    dtype, column = np.dtype(WORD_DTYPES[cls]), column_mark(of)
 
     def read(found: Sequence[Any], reading: Reading) -> Any:
         address, shape, steps = found[0], tuple(found[1 : ndim + 1]), found[ndim + 1 :]
-        whole = reading.arrays.get(address)
+        whole = (reading.columns if column else reading.arrays).get(address)
         if whole is not None and whole.shape == shape and not steps:
             return whole
         if 0 in shape:
@@ -253,4 +254,14 @@ def array_reader(of: Struct) -> Reader:
         numbers.flags.writeable = False  # a change would be lost
         return numbers
 
-    return read
+    def read_vector(found: Sequence[Any], reading: Reading) -> Any:
+        """The same, but quicker, for the contiguous numbers that the step has made."""
+        address, size = found
+        if not reading.owned(address):
+            return read(found, reading)
+        memory = EVERYTHING[address - ORIGIN : address - ORIGIN + size * WORD]
+        copy = bytearray(memory)
+        reading.copies.append((copy, memory))
+        return np.frombuffer(copy, dtype)
+
+    return read_vector if len(words(of)) == 2 and ndim == 1 and cls is not bool else read

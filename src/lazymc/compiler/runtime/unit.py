@@ -10,6 +10,7 @@ from lazymc.compiler.backend.jit import MachineCode
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import deep_layout, words
 from lazymc.compiler.runtime.blueprints import blueprint_of
+from lazymc.compiler.runtime.keeping import Keeper
 from lazymc.compiler.runtime.memory import Heap
 from lazymc.compiler.runtime.reading import Readers
 from lazymc.compiler.runtime.writing import Mismatch, Writers, put
@@ -59,6 +60,7 @@ class Loaded:
 
     def __init__(self, unit: Unit, data: Any) -> None:
         self.unit, self.heap = unit, Heap()
+        self.keeper = Keeper(self.heap)
         values = [data, *unit.blueprint.globals()]
         types = unit.blueprint.data_types
         kinds = "".join(map(words, types))

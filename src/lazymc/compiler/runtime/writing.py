@@ -20,6 +20,8 @@ from lazymc.compiler.signatures import (
     LINKED,
     Labels,
     as_array,
+    column_kind,
+    column_mark,
     is_always_opaque,
     is_labels,
     signature,
@@ -82,7 +84,7 @@ def write_handle(value: Any, heap: Heap) -> Sequence[Any]:
 
 def array_kind(of: Struct) -> tuple[type, int]:
     """The class of an array's elements, and its number of axes."""
-    items, shape, _ = of.fields
+    items, shape = of.fields[:2]
     assert isinstance(items, Pointer) and items.item.cls
     return items.item.cls, len(words(shape))
 
@@ -167,13 +169,14 @@ class Writers:
         dtype, ndim = array_kind(of)
         kinds = {bool: "b", int: "iu", float: "f"}[dtype]
         usual, held = np.dtype(dtype), np.dtype(WORD_DTYPES[dtype])
+        mark = column_mark(of)
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
             numbers = value
             if type(value) is not np.ndarray or value.dtype is not usual:
                 numbers = as_array(value)
                 expect(numbers is not None and numbers.dtype.kind in kinds)
-            if numbers.ndim != ndim:
+            if numbers.ndim != ndim or column_kind(value, numbers) != mark:
                 raise Mismatch
             return (heap.hold_array(np.asarray(numbers, held, "C"), value), *numbers.shape)
 

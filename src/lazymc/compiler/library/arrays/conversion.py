@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.library.arrays.layout import blank, copied, item_at, same_shape, transfer
+from lazymc.compiler.library.arrays.layout import (
+    blank,
+    copied,
+    item_at,
+    same_shape,
+    transfer,
+    unmarked,
+)
 from lazymc.compiler.library.intrinsics import (
     dtype_of,
     index,
@@ -130,7 +137,7 @@ def on_arrays(*originals: object, count: int = 1) -> Callable[[F], F]:
 @per_site
 def asarray(a: Any, dtype: Any = None) -> Any:
     cls = chosen(dtype, dtype_of(a))
-    return NotImplemented if cls is None or dtype_of(a) is None else cast(a, cls)
+    return NotImplemented if cls is None or dtype_of(a) is None else unmarked(cast(a, cls))
 
 
 @replaces(np.array)

@@ -86,6 +86,11 @@ def place_of(shape: Any, strides: Any, count: int) -> Any:
     return plus(place, times(count, strides[0])) if len(shape) else 0
 
 
+def unmarked(a: Any) -> Any:
+    """An array, or the numbers of a column, as just an array."""
+    return new_array(a._items, a.shape, a._strides)
+
+
 def item_at(a: Any, i: int) -> Any:
     """`a[i]`, unchecked."""
     if ndim_of(a) == 1:

@@ -16,7 +16,7 @@ from lazymc.compiler.library.arrays import (
     ufuncs,
 )
 from lazymc.compiler.library.arrays.assignment import assign, update
-from lazymc.compiler.library.arrays.layout import copied, item_at, raveled, size_of
+from lazymc.compiler.library.arrays.layout import copied, item_at, raveled, size_of, unmarked
 from lazymc.compiler.library.intrinsics import dtype_of, ndim_of, require
 from lazymc.compiler.library.registry import implements
 from lazymc.compiler.primitives import folded, transient
@@ -131,7 +131,7 @@ class Array:
 
     # A column of pandas or Polars is held as an array, so arrays have its ways to its items.
     def to_numpy(self) -> Any:
-        return self
+        return unmarked(self)
 
     to_list, values, iloc = tolist, property(to_numpy), property(to_numpy)
     ravel, squeeze, swapaxes = raveled, shapes.squeeze, shapes.swapaxes

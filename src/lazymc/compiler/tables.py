@@ -1,0 +1,27 @@
+"""What the compiler knows of pandas and Polars, neither of which it imports."""
+
+from types import BuiltinMethodType, MethodType
+from typing import Any
+
+PACKAGES = ("pandas", "polars")
+# Unlike an array's, these methods of a column pass over missing values.
+SKIPPING = frozenset("sum prod mean std var min max argmin argmax cumsum cumprod".split())  # noqa: SIM905
+ROWS = frozenset(("itertuples", "iterrows", "iter_rows", "items"))
+# Methods that change nothing, and give the same whenever their arguments are the same.
+READERS = (SKIPPING | ROWS).union(
+    ("to_numpy", "to_list", "tolist", "astype", "cast", "get_column", "select", "rows", "keys"),
+    ("unique", "nunique", "n_unique", "count", "value_counts", "median", "quantile", "factorize"),
+    ("isna", "notna", "isnull", "notnull", "is_null", "dropna", "drop_nulls", "fillna", "isin"),
+    ("head", "tail", "drop", "shift", "diff", "sort_values", "reset_index", "groupby", "size"),
+)
+
+
+def is_table(value: Any) -> bool:
+    """Whether an object is a data frame, a column, or some part or view of one."""
+    return type(value).__module__.partition(".")[0] in PACKAGES
+
+
+def is_reader(value: Any) -> bool:
+    """Whether an object is one of the `READERS` of a table."""
+    bound = isinstance(value, (MethodType, BuiltinMethodType))
+    return bound and value.__name__ in READERS and is_table(value.__self__)
