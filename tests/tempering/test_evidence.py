@@ -17,12 +17,12 @@ from lazymc.inference import options
 from lazymc.inference.engine import Engine
 from lazymc.inference.particles import filter_evidence
 
-QUICK = ["rectangle", "booleans_hard", "funnel", "narrow", "rare_constraint"]
+QUICK = ["rectangle", "booleans_hard", "funnel", "linreg", "rare_constraint"]
 KNOWN = [name for name, answer in reference.ANSWERS.items() if "log_evidence" in answer]
 
 
-def assert_evidence(truth, model, *args, seed=1, native=None):
-    found = lm.evidence(model, *args, seed=seed, native=native)
+def assert_evidence(truth, model, *args, seed=1, **given):
+    found = lm.evidence(model, *args, seed=seed, **given)
     assert found.converged and found.error < 0.2
     assert abs(found.log_evidence - truth) <= found.error, f"{found}, not {truth}"
     return found
@@ -35,6 +35,14 @@ def assert_evidence(truth, model, *args, seed=1, native=None):
 def test_reference_problems(name):
     model, args = problem(name)
     assert_evidence(reference.ANSWERS[name]["log_evidence"], model, *args)
+
+
+def test_the_ladder_reaches_a_needle_far_in_the_tail():
+    model, args = problem("narrow")
+    found = assert_evidence(
+        reference.ANSWERS["narrow"]["log_evidence"], model, *args, transform=False
+    )
+    assert found.method == "stepping stones"
 
 
 def ordered(size):
@@ -127,7 +135,7 @@ def test_one_seed_gives_one_answer_on_any_number_of_workers():
 def test_the_error_is_four_standard_errors(name):
     model, args = problem(name)
     truth = reference.ANSWERS[name]["log_evidence"]
-    found = [assert_evidence(truth, model, *args, seed=seed) for seed in range(40)]
+    found = [assert_evidence(truth, model, *args, seed=seed, transform=False) for seed in range(40)]
     misses = [4 * (each.log_evidence - truth) / each.error for each in found]
     assert 0.5 < np.sqrt(np.mean(np.square(misses))) < 1.4
 
@@ -135,7 +143,7 @@ def test_the_error_is_four_standard_errors(name):
 def test_a_run_that_is_cut_short_warns_and_claims_nothing():
     model, args = problem("narrow")
     with pytest.warns(lm.ConvergenceWarning, match="max_seconds"):
-        found = lm.evidence(model, *args, seed=3, max_seconds=0.01, native=False)
+        found = lm.evidence(model, *args, seed=3, max_seconds=0.01, transform=False)
     assert not found.converged and found.error == math.inf
 
 
@@ -144,7 +152,7 @@ def test_an_unbounded_flat_is_refused():
         observe(Normal(sample(Flat()), 1), 0.0)
 
     with pytest.raises(lm.ModelError, match=f"{position(model, 'Flat')}.*no evidence"):
-        lm.evidence(model, seed=4, native=False)
+        lm.evidence(model, seed=4)
 
 
 def test_a_flat_that_few_runs_read_is_refused_too():

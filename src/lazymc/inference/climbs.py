@@ -48,7 +48,8 @@ class Climber:
     best: Trace = field(default_factory=Trace)  # the addresses and coordinates of the best top
     best_score: float = -math.inf
     record: Record = field(default_factory=Record)
-    scores: "array[float]" = floats()  # this and the next have an item for each state kept
+    scores: "array[float]" = floats()  # this and the next two have an item for each state kept
+    logws: "array[float]" = floats()
     ends: "array[int]" = integers()  # of its part of the next two
     addresses: "array[int]" = integers()
     coordinates: "array[float]" = floats()
@@ -164,6 +165,7 @@ def keep(climber: Climber, walker: Walker) -> None:
         climber.best.coordinates[:] = walker.current.coordinates
     climber.record.keep(walker)
     climber.scores.append(climber.score)
+    climber.logws.append(walker.current.logw)
     climber.addresses.extend(walker.current.addresses)
     climber.coordinates.extend(walker.current.coordinates)
     climber.ends.append(len(climber.addresses))

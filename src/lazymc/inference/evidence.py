@@ -20,10 +20,10 @@ from lazymc.inference.sampler import Sampler
 from lazymc.inference.stones import Ladder, Stones
 from lazymc.inference.weighing import (
     Estimate,
-    Proper,
     chance_of_weight,
     mean_prior_weight,
     prior_work,
+    refuse_flat,
 )
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.tempered import Tempered
@@ -55,6 +55,7 @@ def evidence(
     seed: int | None = None,
     error: float = 0.2,
     native: bool | None = None,
+    transform: bool = True,
     workers: int | None = None,
     max_seconds: float = 120.0,
     reject_on: Any = (),
@@ -69,18 +70,21 @@ def evidence(
     precision = options.positive("error", error) / STANDARD_ERRORS
     seconds = options.positive("max_seconds", max_seconds)
     threads, speed = options.optional_count("workers", workers), options.switch("native", native)
+    transforms = bool(options.switch("transform", transform))
 
     def run(engine: Engine, bar: Progress) -> tuple[Estimate, str]:
         sampler = Sampler(engine, args, default_kernel(), keys, threads)
         return estimate(sampler, precision, seconds, bar)
 
     def work() -> tuple[Estimate, str]:
-        engine = Engine(bound, speed)
+        engine = Engine(bound, speed, transforms)
         with Progress(options.switch("progress", progress)) as bar:
-            try:
-                return run(engine, bar)
-            except Disagreement:
-                return run(engine, bar)
+            while True:
+                try:
+                    return run(engine, bar)
+                except Disagreement:
+                    if engine.model is not bound:
+                        engine = Engine(bound, speed)
 
     found, method = on_deep_stack(work)
     converged = found.standard_error < precision
@@ -99,7 +103,8 @@ def estimate(
     sampler.start([None] * CHAINS)
     starts = [chain.walker.current for chain in sampler.chains]
     for start in starts:
-        Proper(start.values).play(engine.model)
+        if start.improper:
+            refuse_flat(engine, start)
     began, weights = time.monotonic(), max(start.passed for start in starts)
 
     def after(share: float) -> float:
@@ -115,7 +120,8 @@ def estimate(
     shortcut = partial(filtered, 0.0, aim, early)
     chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, shortcut)
 
-    patches = map_modes(engine, mix(key, 3), [], prior_work(engine) // 20)
+    work = prior_work(engine) // 20 if time.monotonic() < after(1) else 0
+    patches = map_modes(engine, mix(key, 3), [], work)
     for chain in sampler.chains:
         chain.kernel = with_leaps(Stones(Tempered(default_kernel())), patches)
         chain.kernel.begin(chain.walker)

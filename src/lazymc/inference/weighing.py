@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lazymc.compiler.hashing import mix
-from lazymc.errors import fail
+from lazymc.errors import Disagreement, fail
 from lazymc.inference.climbs import climb_from, search_widely
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import floats
@@ -60,7 +60,7 @@ class Scale:
         """Go on to some number of tries, unless time runs out."""
         while self.tries < tries and (self.tries == 0 or time.monotonic() < deadline):
             if engine.batch(weigh_run, self, min(tries - self.tries, LONGEST_BATCH)):
-                Proper(self.walker.proposed.values).play_part(engine.model)
+                refuse_flat(engine, self.walker.proposed)
             engine.review()
         logs, self.logs = np.array(self.logs), array("d")
         self.log_sum = np.logaddexp.reduce(logs, initial=self.log_sum).item()
@@ -88,6 +88,13 @@ class Proper(Replay):
         )
 
 
+def refuse_flat(engine: Engine, trace: Trace) -> None:
+    """Raise an error at the line of a trace's improper choice."""
+    if engine.model is not engine.original:
+        raise Disagreement  # only the model as written can replay it
+    Proper(trace.values).play_part(engine.model)
+
+
 def weigh_run(scale: Scale) -> bool:
     """Weigh one more run, and say whether it was improper."""
     walker, coordinates = scale.walker, scale.patch.trace.coordinates
@@ -110,12 +117,13 @@ def scale_for(engine: Engine, key: int, beta: float, patch: Patch | None = None)
 
 def fill(engine: Engine, scale: Scale, precision: float, work: float, deadline: float) -> bool:
     """Sample until the standard error is small enough; or say that it would take too much work."""
-    needed, tries = max(LEAST_ESS, precision**-2), max(FIRST_TRIES, scale.tries)
+    tries = max(FIRST_TRIES, scale.tries)
     least_work = 0 if engine.calls_python else PRIOR_WORK / 50
     while True:
         scale.take(engine, tries, deadline)
         ess, spent, late = scale.ess(), scale.walker.run.work, time.monotonic() > deadline
-        enough = ess >= needed * (1 - 1e-9)
+        needed = max(LEAST_ESS, (1 - ess / scale.tries) / precision**2)
+        enough = ess > needed - 1 and scale.estimate(ess).standard_error < precision
         if late or (spent >= least_work if enough else spent * needed > work * (ess + 2)):
             return enough
         tries += min(tries, 8 * LONGEST_BATCH)
@@ -134,8 +142,7 @@ def mean_prior_weight(
         return None
     estimate = scale.estimate(scale.ess())
     climber = search_widely(engine, mix(key, 1), scale.walker.run.work)
-    rows = climber.record.rows
-    higher = rows.column("logw")[rows.column("states")] > scale.log_most + 1
+    higher = np.array(climber.logws) > scale.log_most + 1
     heavy = np.array(climber.scores) > estimate.log + math.log(NOTICEABLE * precision)
     return None if np.any(higher & heavy) else estimate
 
@@ -154,7 +161,7 @@ def chance_of_weight(
     to where the weight is positive. If that too is slow, the `shortcut` is tried.
     """
     scale = scale_for(engine, key, beta=0.0)
-    if fill(engine, scale, precision, prior_work(engine), deadline):
+    if fill(engine, scale, precision, prior_work(engine), deadline) or time.monotonic() > deadline:
         return scale.estimate(scale.ess())
     climbers = (
         climb_from(engine, mix(key, i), start, ROAMING_SWEEPS, beta=0.0)
