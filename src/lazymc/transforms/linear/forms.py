@@ -31,7 +31,7 @@ def not_affine(*args: Any, **named: Any) -> Any:
 
 @dataclass
 class Terms:
-    """The terms of all the forms of one run, end to end. Those of one form increase in variable."""
+    """The terms of many forms, end to end. Those of one form increase in variable."""
 
     variables: list[int] = field(default_factory=list)
     slopes: list[float] = field(default_factory=list)
@@ -89,6 +89,7 @@ def is_constant(value: Any) -> bool:
 class Affine(Form):
     """`constant` plus `scale` times the sum of a stretch of terms."""
 
+    sums: Terms  # where sums of forms go, apart from the single terms of the variables themselves
     terms: Terms
     start: int
     stop: int
@@ -96,7 +97,7 @@ class Affine(Form):
     constant: float
 
     def placed(self, scale: float, constant: float) -> "Affine":
-        return Affine(self.terms, self.start, self.stop, scale, constant)
+        return Affine(self.sums, self.terms, self.start, self.stop, scale, constant)
 
     def __add__(self, other: Any) -> Any:
         if isinstance(other, Affine):
@@ -123,22 +124,21 @@ class Affine(Form):
 @outlined
 def merged(a: Affine, b: Affine) -> Affine:
     """The sum of two forms. A running total grows in place, so a long sum takes linear time."""
-    terms = a.terms
-    variables, slopes = terms.variables, terms.slopes
-    start, i, j = len(variables), a.start, b.start
-    if a.stop == start and a.scale == 1 and variables[start - 1] < variables[j]:
+    sums, left, right = a.sums, a.terms.variables, b.terms.variables
+    start, i, j = len(sums.variables), a.start, b.start
+    if a.terms is sums and a.stop == start and a.scale == 1 and left[start - 1] < right[j]:
         start, i = i, a.stop
     while i < a.stop or j < b.stop:
-        from_a = j == b.stop or (i < a.stop and variables[i] <= variables[j])
-        variable, slope = variables[i if from_a else j], 0.0
+        from_a = j == b.stop or (i < a.stop and left[i] <= right[j])
+        variable, slope = left[i] if from_a else right[j], 0.0
         if from_a:
-            slope = a.scale * slopes[i]
+            slope = a.scale * a.terms.slopes[i]
             i += 1
-        if j < b.stop and variables[j] == variable:
-            slope += b.scale * slopes[j]
+        if j < b.stop and right[j] == variable:
+            slope += b.scale * b.terms.slopes[j]
             j += 1
-        terms.add(variable, slope)
-    return Affine(terms, start, len(variables), 1.0, a.constant + b.constant)
+        sums.add(variable, slope)
+    return Affine(sums, sums, start, len(sums.variables), 1.0, a.constant + b.constant)
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,7 +112,7 @@ class Integrating(Run):
     def integrate(self) -> Factors:
         """Complete the weight, once the model has run."""
         factors = factorise(self.system)
-        self.work += (factors.operations + len(self.system.terms.slopes)) // OPERATIONS_PER_WORK
+        self.work += (factors.operations + self.system.size()) // OPERATIONS_PER_WORK
         if math.isnan(factors.log_integral):
             raise NotAffine
         self.weigh(factors.log_integral, "`observe`")

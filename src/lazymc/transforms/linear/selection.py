@@ -28,7 +28,7 @@ def integrated(
         return None, []  # what a form raises would count as weight zero
     trials = Trials(Model(weights, model.args))
     candidates = trials.candidates()
-    labels, obstacles = most_of(candidates, functools.cache(trials.obstacle))
+    labels, obstacles = most_of(candidates, trials.obstacle)
     if labels and not (always or trials.pays(labels)):
         return None, [f"Not integrated out, as it would not pay: {listed(labels)}."]
     if not labels:

@@ -18,6 +18,10 @@ LEAST_SD = 1e-150  # keeps the entries finite
 NONE = -1
 
 
+class TooLarge(Exception):
+    """A system has gone past its limit."""
+
+
 @dataclass
 class Rows:
     """Sparse rows, each a constant and some terms, whose squares are to be summed."""
@@ -40,19 +44,26 @@ class Rows:
 class System:
     """The unknowns of one run, and the densities that bear on them."""
 
-    terms: Terms = field(default_factory=Terms)
+    singles: Terms = field(default_factory=Terms)
+    sums: Terms = field(default_factory=Terms)
     rows: Rows = field(default_factory=Rows)
     degrees: list[int] = field(default_factory=list)  # the number of rows that each variable is in
-    log_scale: float = 0.0  # of the densities' constant factors
+    densities: int = 0
+    log_scale: float = 0.0  # of their constant factors
+    limit: float = math.inf  # on its terms, and on the operations that factorise it
     last_sd: float = 1.0
     last_log_sd: float = 0.0
 
     def unknown(self) -> Affine:
         """A new variable."""
-        start = len(self.terms.variables)
-        self.terms.add(len(self.degrees), 1.0)
+        variable = len(self.degrees)
+        self.singles.add(variable, 1.0)
         self.degrees.append(0)
-        return Affine(self.terms, start, start + 1, 1.0, 0.0)
+        return Affine(self.sums, self.singles, variable, variable + 1, 1.0, 0.0)
+
+    def size(self) -> int:
+        """The number of terms that have been written down."""
+        return len(self.sums.slopes) + len(self.rows.terms.slopes)
 
     @outlined
     def add_density(self, residual: Affine, sd: float) -> None:
@@ -63,12 +74,15 @@ class System:
         if sd != self.last_sd:
             self.last_sd, self.last_log_sd = sd, math.log(sd)
         self.log_scale -= self.last_log_sd + LOG_SQRT_2PI
+        self.densities += 1
         scale = residual.scale / sd
         for i in range(residual.start, residual.stop):
-            variable = self.terms.variables[i]
-            self.rows.terms.add(variable, scale * self.terms.slopes[i])
+            variable = residual.terms.variables[i]
+            self.rows.terms.add(variable, scale * residual.terms.slopes[i])
             self.degrees[variable] += 1
         self.rows.end_row(residual.constant / sd)
+        if self.size() > self.limit:
+            raise TooLarge
 
     def ranks(self) -> list[int]:
         """The turn on which each variable is eliminated: children before parents, and hubs last."""
@@ -94,6 +108,7 @@ class Factors:
     ranks: list[int]
     waiting: list[int]  # for each variable, the first row that waits there
     slots: list[int]  # for each variable, its column in the front
+    limit: float
     following: list[int] = field(default_factory=list)  # for each row, the next in its queue
     pivots: list[int] = field(default_factory=list)  # for each variable so far, its row
     columns: list[int] = field(default_factory=list)  # the variables of the front, in order
@@ -143,6 +158,8 @@ class Factors:
         """Rotate a row, with nothing before column `first`, into the triangle."""
         terms, incoming, cells = self.rows.terms, self.incoming, self.cells
         width = len(self.columns)
+        if self.operations > self.limit:
+            raise TooLarge
         for i in self.rows.span(row):
             incoming[self.slots[terms.variables[i]]] = terms.slopes[i]
         incoming[width] = self.rows.constants[row]
@@ -204,7 +221,7 @@ class Factors:
 def factorise(system: System) -> Factors:
     """Integrate over all of a system's variables. This uses up its rows."""
     rows, count = system.rows, len(system.degrees)
-    factors = Factors(rows, system.ranks(), [NONE] * count, [NONE] * count)
+    factors = Factors(rows, system.ranks(), [NONE] * count, [NONE] * count, system.limit)
     factors.log_integral = system.log_scale
     variables = rows.terms.variables
     for row in range(len(rows.constants)):

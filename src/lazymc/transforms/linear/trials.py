@@ -8,6 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from lazymc.distributions import Normal
 from lazymc.distributions.base import Distribution
 from lazymc.errors import is_ours, quote
@@ -16,9 +18,14 @@ from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE
 from lazymc.transforms.linear.marginal import Integrating, chooser
 from lazymc.transforms.linear.proof import NOT_LINEAR
+from lazymc.transforms.linear.system import TooLarge
 
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
 FRUITLESS = 3  # runs that sample or observe no normal, after which the search ends
+
+# CPython repeats some runs of any model, so they must not take it much longer than plain ones.
+MOST_OPERATIONS, OPERATIONS_PER_UNKNOWN, OPERATIONS_PER_ROW = 2_000_000, 300, 100
+TOO_LARGE = "The linear algebra would take too long."
 
 # Costs, in units of a plain choice or weight.
 SOLVER_COST, ROW_COST = 20, 2
@@ -41,8 +48,9 @@ class Census(Run):
         return super().choose(part, dist)
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.observed += type(dist) is Normal
         super().observe(dist, value, name)
+        if type(dist) is Normal:
+            self.observed += np.size(value)
 
 
 class Trials:
@@ -52,6 +60,7 @@ class Trials:
         self.model = model
         self.runs: list[Census] = []
         self.normals: Counter[str] = Counter()
+        self.outcomes: dict[frozenset[str], list[Integrating] | str] = {}
         work = 0
         for key in range(MOST_TRIES):
             run = Census(key=key)
@@ -78,18 +87,29 @@ class Trials:
 
     def obstacle(self, labels: frozenset[str]) -> str | None:
         """What goes wrong in these runs if the choices with some labels are unknown."""
-        try:
-            self.repeat(labels)
-        except (Exception, Rejected) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
-            return quote(last.filename, last.lineno or 0, NOT_LINEAR)
-        return None
+        if labels not in self.outcomes:
+            self.outcomes[labels] = self.repeat(labels)
+        outcome = self.outcomes[labels]
+        return outcome if isinstance(outcome, str) else None
 
-    def repeat(self, labels: frozenset[str]) -> list[Integrating]:
-        again = [Integrating(key=run.key, chooses=chooser(labels)) for run in self.runs]
-        for run in again:
-            self.model.value(run)
+    def repeat(self, labels: frozenset[str]) -> list[Integrating] | str:
+        again = []
+        for plain in self.runs:
+            unknowns = sum(plain.normals[label] for label in labels)
+            limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_UNKNOWN * unknowns
+            if plain.observed > limit / OPERATIONS_PER_ROW:
+                return TOO_LARGE
+            again.append(Integrating(key=plain.key, chooses=chooser(labels)))
+            again[-1].system.limit = limit
+            try:
+                self.model.value(again[-1])
+                again[-1].integrate()
+            except TooLarge:
+                return TOO_LARGE
+            except (Exception, Rejected) as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
+                return quote(last.filename, last.lineno or 0, NOT_LINEAR)
         return again
 
     def pays(self, labels: frozenset[str]) -> bool:
@@ -98,9 +118,10 @@ class Trials:
         The default kernel soon learns the shape of a few normals that are always the same ones.
         It cannot do that where they come and go, or where discrete choices decide what they do.
         """
-        again = self.repeat(labels)
+        again = self.outcomes[labels]
+        assert not isinstance(again, str)
         counts = [len(run.system.degrees) for run in again]
-        rows = sum(len(run.system.rows.constants) for run in again)
+        rows = sum(run.system.densities for run in again)
         left = [kind for run in again for kind in run.new.kinds]
         if rows == sum(counts) or sum(counts) < LEAST_SHARE * (sum(counts) + len(left)):
             return False  # no observation bears on them, or other choices set the pace
@@ -109,8 +130,5 @@ class Trials:
             gain *= GAIN_IF_EXACT
         elif DISCRETE in left or len(set(counts)) > 1:
             gain *= GAIN_IF_SHIFTING
-        cost = SOLVER_COST * len(again) + ROW_COST * rows
-        for run in again:
-            run.integrate()
-            cost += run.work
+        cost = ROW_COST * rows + sum(SOLVER_COST + run.work for run in again)
         return cost < gain * sum(run.work for run in self.runs)
