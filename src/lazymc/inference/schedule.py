@@ -149,7 +149,7 @@ def sample(
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
-        plan.aim = max(MARGIN * goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin)
+        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin)
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:

@@ -77,8 +77,9 @@ class Gauge:
         varies = (variances > 1e-9) & jumps.any(axis=0)
         draws = jumps[:, varies] / (4 * variances[varies])
         if varies.any():
-            hoped = np.minimum(draws.sum(axis=0), table[0].size)
-            discount = np.minimum((1.5 * rough_ess(table[varies]) + len(copies)) / hoped, 1.0)
+            made, hoped = rough_ess(table[varies]) + len(copies), draws.sum(axis=0)
+            # Readings that are nearly independent show only that progress was at least so much.
+            discount = np.where(made < 0.4 * table[0].size, np.minimum(1.2 * made / hoped, 1), 1)
             draws[np.arange(len(work)) != renewing] *= discount
         worths = np.minimum(8 * variances[varies], 1.0)  # little, if it seldom varies
         crowds = np.array(copies[0].crowds)[varies]

@@ -1,0 +1,162 @@
+"""Every kernel and every move of the default keeps exact draws exact, and a bug in it does not."""
+
+import functools
+import math
+
+import pytest
+from checking import TOLERANCE, short_run
+from invariance import (
+    drift,
+    exact_draws,
+    hidden,
+    leaves,
+    markov,
+    only,
+    pieces,
+    plant,
+    shifting,
+    tuned,
+)
+
+import lazymc as lm
+from lazymc import Cycle, Mixture, RandomWalk, Resample, SingleSite
+from lazymc.kernels import resample
+from lazymc.kernels.adaptive import exchange, flock, one_site, sites
+from lazymc.kernels.adaptive.atlas import Atlas
+from lazymc.kernels.adaptive.bell import Bells
+from lazymc.kernels.adaptive.blind import Drift
+from lazymc.kernels.adaptive.joint import ABOUT_CENTRE, ACROSS, WITHIN, Joint
+from lazymc.kernels.adaptive.kernel import ATLAS, DRIFT, FLOCK, JOINT, RESTART, SCATTER, WHOLE
+from lazymc.kernels.walker import Walker
+from lazymc.language.run import Run
+from lazymc.language.trace import label
+
+KERNELS = {
+    "RandomWalk": RandomWalk(0.3),
+    "Resample": Resample(0.4, restart=0.1),
+    "SingleSite": SingleSite(),
+    "Mixture": Mixture(RandomWalk(0.3), SingleSite(), weights=[1, 2]),
+    "Cycle": Cycle(RandomWalk(0.2), SingleSite()),
+}
+ARMS = {
+    "atlas": ATLAS,
+    "restart": RESTART,
+    "scatter": SCATTER,
+    "drift": DRIFT,
+    "joint": JOINT + ACROSS,
+    "within": JOINT + WITHIN,
+    "centre": JOINT + ABOUT_CENTRE,
+    "flock_values": FLOCK,
+    "flock_coordinates": FLOCK + 1,
+    "continuous_flock_values": FLOCK + 2,
+    "continuous_flock_coordinates": FLOCK + 3,
+    "value": WHOLE + sites.VALUE,
+    "among_values": WHOLE + sites.AMONG_VALUES,
+    "among_coordinates": WHOLE + sites.AMONG_COORDINATES,
+    "regrow": WHOLE + sites.REGROW,
+    "exchange": WHOLE + sites.EXCHANGE,
+}
+CROWDS = {
+    shifting: ("n", "y"),
+    hidden: ("state", ""),
+    pieces: ("table", "point"),
+    leaves: ("", ""),
+    markov: ("state", ""),
+}
+
+
+def kernel_for(name, model, restarts=0.0):
+    if name in KERNELS:
+        return KERNELS[name]
+    kernel = only(
+        model,
+        ARMS[name],
+        restarts,
+        turns=(3 if model is pieces else 2) if ARMS[name] >= WHOLE else 1,
+    )
+    kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
+    kernel.flock.shares.logs = [0.0] * len(flock.TITLES)
+    return kernel
+
+
+# What is tested, on which model; and where to plant which bug.
+BUGS = [
+    ("RandomWalk", shifting, Walker.propose, " + run.log_prior_ratio", ""),
+    ("Resample", shifting, resample.redraw, "= rng.normal()", "+= rng.normal()"),
+    ("SingleSite", leaves, SingleSite.step, "math.log(count / after)", "0.0"),
+    ("Mixture", shifting, Mixture.step, "walker.rng.uniform()", "walker.current.values[2] / 3"),
+    ("Cycle", shifting, Walker.hold_coordinates, "self.locate()", "self.run.old.coordinates[:] = [0.0] * len(self.run.old.values)"),
+    ("atlas", leaves, Atlas.step, " + before - after", ""),
+    ("atlas", leaves, Atlas.propose, " - run.log_prior_ratio", ""),
+    ("restart", shifting, Walker.propose, "run.new.logw - run.old.logw", "run.new.logw / 4"),
+    ("scatter", shifting, resample.redraw, "= rng.normal()", "+= rng.normal()"),
+    ("drift", hidden, Drift.change, "crank(coordinates[i], size, ", "(coordinates[i] + size * "),
+    ("joint", shifting, Joint.move, "+= bells.colour(bell) + self.log_shape(by_value, way)", "+= bells.colour(bell)"),
+    ("within", shifting, Joint.move, "size * rng.normal()", "size * (rng.normal() + 0.3)"),
+    ("centre", shifting, Joint.log_shape, "0.5 * squared_length(self.bells.noise)", "0.0"),
+    ("centre", shifting, Bells.colour, "(place - knot) * width", "(place - knot + 0.5) * width"),
+    ("flock_values", markov, flock.trade, "log_ratio + log_odds", "log_ratio"),
+    ("flock_coordinates", markov, flock.trade, "log_odds += bias", "pass"),
+    ("continuous_flock_values", hidden, flock.trade, "log_ratio + log_odds", "log_ratio"),
+    ("continuous_flock_coordinates", hidden, flock.trade, "log_ratio + log_odds", "log_ratio"),
+    ("value", shifting, one_site.shift_value, "uniform() < 0.5", "uniform() < 0.7"),
+    ("among_values", markov, one_site.shift_coordinate, "math.log(others / others_after)", "0"),
+    ("among_coordinates", shifting, Run.moved, "-ndtri(mass - below)", "ndtri(mass - below)"),
+    ("regrow", leaves, one_site.regrow, "rng.normal(), False", "rng.normal() + 0.5, False"),
+    ("exchange", hidden, exchange.swap, "log_ratio if same", "0.0 if same"),
+    ("exchange", pieces, exchange.reorder_sticks, "return first - one", "return 9 * (one - first)"),
+    ("exchange", leaves, exchange.exchange, "return log_ratio", "return log_ratio / 9"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    dict.fromkeys(bug[:2] for bug in BUGS),
+    ids=lambda x: getattr(x, "__name__", x),
+)
+def test_exact_draws_stay_exact(name, model):
+    assert drift(model, kernel_for(name, model)) < TOLERANCE
+
+
+@pytest.mark.parametrize("bug", BUGS, ids=[f"{x[0]}-{x[2].__name__}" for x in BUGS])
+def test_a_planted_bug_is_caught(bug, monkeypatch):
+    name, model, *change = bug
+    kernel = kernel_for(name, model)
+    exact_draws(model, 1500)
+    plant(monkeypatch, *change)
+    assert drift(model, kernel) > TOLERANCE
+
+
+@functools.cache
+def truth(model):
+    post = lm.rejection(model, draws=40_000, seed=1)
+    return {name: (post.mean(name), post[name].std() / post[name].size ** 0.5) for name in post}
+
+
+def assert_long_run_is_right(model, kernel, draws, thin=20):
+    post = lm.infer(model, kernel=kernel, draws=draws, thin=thin, warmup=0, native=True, seed=3)
+    for name, (mean, error) in truth(model).items():
+        assert post.mcse(name) < 0.05 * post[name].std()
+        assert abs(post.mean(name) - mean) < TOLERANCE * math.hypot(error, post.mcse(name)), name
+
+
+@short_run
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ARMS)
+@pytest.mark.parametrize("model", [shifting, hidden, pieces, leaves])
+def test_a_long_compiled_run_of_each_move_is_right(model, name):
+    """A few restarts make it irreducible, and leave its own bias to show."""
+    if JOINT <= ARMS[name] < FLOCK and not tuned(model).joint.ready():
+        return  # no continuous choice is in every run
+    assert_long_run_is_right(model, kernel_for(name, model, restarts=0.08), 1500)
+
+
+@short_run
+def test_a_long_compiled_run_of_the_basic_kernels_is_right():
+    assert_long_run_is_right(shifting, Mixture(*KERNELS.values()), 3000)
+
+
+@short_run
+@pytest.mark.parametrize("model", [shifting, pieces])
+def test_a_long_compiled_run_of_the_default_is_right(model):
+    assert_long_run_is_right(model, tuned(model), 1500, thin=3)
