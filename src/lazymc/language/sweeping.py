@@ -1,6 +1,6 @@
 """What a kernel asks of a model that can sweep its loops, and what it is told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 NO_SWEEP, BY_ENUMERATION, BY_STEPS = range(3)
 
@@ -13,5 +13,7 @@ class Sweep:
     beta: float = 1.0  # the power of the weights
     reach: float = 1.0  # the usual step of a continuous choice's coordinate
     active: bool = False  # whether iterations are being run out of turn
+    failed: bool = False  # whether some loop was left as it was
     proposed: int = 0  # steps of continuous choices
     accepted: int = 0
+    labels: dict[int, int] = field(default_factory=dict)  # a set: those of iterations' choices

@@ -29,6 +29,8 @@ EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 
 # The share of the work that is spread over all arms, whatever they seem to be worth.
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
+SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
+SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
 MOST_EXCHANGE = 0.08  # of the work
@@ -42,9 +44,10 @@ class Plan:
     turns: int = 1
     bounds: list[float] = field(default_factory=list)  # the running sum of the arms' chances
     odds: list[float] = field(default_factory=list)  # for `Sites`
+    runs: float = 0.0  # of the model, in a step
 
     def copy(self) -> "Plan":
-        return Plan(self.turns, self.bounds[:], self.odds[:])
+        return Plan(self.turns, self.bounds[:], self.odds[:], self.runs)
 
 
 @dataclass(repr=False)
@@ -65,6 +68,7 @@ class Adaptive(Kernel):
     plan: Plan = field(default_factory=Plan)
     final_plan: Plan = field(default_factory=Plan)  # for when warm-up is over
     tuning: bool = True
+    rounds: int = 0
     atlas_tried: bool = False  # in the last round
     diary: Diary = field(default_factory=Diary)
     gauge: Gauge = field(default_factory=Gauge)
@@ -80,13 +84,17 @@ class Adaptive(Kernel):
             self.gauge.read(walker.current, self.atlas.covers(walker.current))
             if noted:
                 self.gauge.readings.extend(self.gauge.now)
+        # In warm-up a short step finds coordinates as it goes, which spares the diary a run.
+        locating = walker.run.locating
+        walker.run.locating = locating or (self.tuning and self.plan.runs < FAST_RUNS)
         moved = False
         for _ in range(self.plan.turns):
             moved = self.take_turn(walker) or moved
+        walker.run.locating = locating
         return moved
 
     def take_turn(self, walker: Walker) -> bool:
-        work, arm = walker.run.work, bisect_right(self.plan.bounds, walker.rng.uniform())
+        work, arm = walker.run.work, bisect_right(self.plan.bounds, self.sweeps.spin(walker.rng))
         if arm < WHOLE:
             accepted = self.move_whole(walker, arm)
         else:
@@ -128,10 +136,13 @@ class Adaptive(Kernel):
             return
         trace = walker.current
         self.sites.span = len(trace.values)
-        runs = min(4 + 2 * len(trace.values), MOST_WORK // (1 + len(trace.values) + trace.passed))
+        work = 1 + len(trace.values) + trace.passed
+        runs = int(min(most_runs(len(trace.values), 0), MOST_WORK / work))
         chances = [0.1 if arm in (RESTART, SCATTER, DRIFT) else 0.0 for arm in range(WHOLE)]
         chances[SWEEP:] = self.sweeps.begin(walker)
-        self.plan = Plan(max(runs, 1), np.cumsum(chances).tolist(), [1 / WAYS] * 2 * WAYS)
+        runs = min(runs, sweep.FIRST_TURNS) if self.sweeps.able else runs
+        odds = [1 / WAYS] * 2 * WAYS
+        self.plan = Plan(max(runs, 1), np.cumsum(chances).tolist(), odds, float(runs))
         self.final_plan = self.plan.copy()
         self.forget_counts()
         self.gauge.reset(len(self.proposed))
@@ -158,6 +169,7 @@ class Adaptive(Kernel):
         for each in copies:
             each.plan, each.final_plan = (x.copy() for x in plans)
             each.diary = each.diary.next_round(history.lengths.mean())
+            each.rounds += 1
             each.atlas_tried = bool(budget.tries[ATLAS] > 0)
             each.forget_counts()
         Gauge.watch([each.gauge for each in copies], history, len(first.proposed))
@@ -181,6 +193,11 @@ class Adaptive(Kernel):
         return list(zip(TITLES + sites.TITLES, by_title(self.proposed), by_title(self.accepted)))
 
 
+def most_runs(span: int, rounds: int) -> float:
+    """Of a step. The first rounds are kept short, since frequent tuning saves the most runs."""
+    return (1 + span / 2) * min(max(rounds - 2, 1), 4)
+
+
 def overhead(walker: Walker) -> int:
     """The work of making a proposal, beside that of its run."""
     return 2 + len(walker.current.values) // 8
@@ -191,6 +208,7 @@ class Budget:
 
     def __init__(self, copies: Sequence[Adaptive]) -> None:
         self.progress = Gauge.progress([each.gauge for each in copies], RESTART)
+        self.rounds = copies[0].rounds
         self.tries = np.sum([each.proposed for each in copies], axis=0)
         self.accepted = np.sum([each.accepted for each in copies], axis=0)
         work = np.sum([each.gauge.work for each in copies], axis=0)
@@ -199,11 +217,19 @@ class Budget:
         visits = np.sum([each.sites.visits for each in copies], axis=0)
         scans = sum(each.sites.turns / (each.sites.span + 1) for each in copies)
         self.crowds = np.repeat(visits / max(scans, 1e-9), WAYS)  # choices of a group in a trace
+        first, swept = copies[0].sites, np.zeros(len(visits), bool)
+        for label in copies[0].sweeps.labels:
+            swept[first.groups[first.rows.get(~label, label % 2)]] = True
+        self.swept = np.repeat(swept, WAYS)  # whether sweeps move the choices of a group
 
     def plans(self, ready: Floats, parents: list[int], span: int) -> tuple[Plan, Plan]:
         """The plans for another round and for sampling. A new group is treated as its parent."""
-        crowds = self.crowds**CROWD_POWER
-        even = np.concatenate([ready / ready.sum(), crowds / max(crowds.sum(), 1e-9)])
+        crowds = np.where(self.swept, SWEPT_CROWD, self.crowds**CROWD_POWER)
+        sweeping = self.swept.any()
+        even = np.concatenate([ready / ready.sum(), crowds / max(crowds.sum(), sweeping, 1e-9)])
+        if sweeping:
+            even[:SWEEP] *= BESIDE_SWEEPS
+            even[SWEEP:WHOLE] = ready[SWEEP:] / ready[SWEEP:].sum() / 2
         even *= np.where((self.accepted == 0) & (self.tries > 50), 0.25, 1.0)
         even /= even.sum()
         self.progress.speeds[EXCHANGES] = 0.0
@@ -216,21 +242,25 @@ class Budget:
         claims, share = success * crowds[::WAYS], MOST_EXCHANGE / (4 if runs < FAST_RUNS else 1)
         best[EXCHANGES] = share * success.max() * claims / max(claims.sum(), 1e-9)
         best = best / best.sum()
-        steps = max(min(runs / 2, 4 + 2 * span, MOST_WORK / self.run), 1.0) * self.run
-        spread = FAST_SHARE if runs < FAST_RUNS else SLOW_SHARE
-        trial, final = (
-            self.plan((1 - share) * best + share * even, steps, parents, span)
-            for share in (TRIAL_SHARE, spread)
-        )
-        return trial, final
+        slow_share = SWEPT_SHARE if sweeping else SLOW_SHARE
+        spread = FAST_SHARE if runs < FAST_RUNS else slow_share
+
+        def plan(share: float, rounds: int) -> Plan:
+            moves = max(min(runs / 2, most_runs(span, rounds), MOST_WORK / self.run), 1.0)
+            return self.plan((1 - share) * best + share * even, moves * self.run, parents, span)
+
+        return plan(max(TRIAL_SHARE, spread), self.rounds + 1), plan(spread, self.rounds)
 
     def plan(self, shares: Floats, work: float, parents: list[int], span: int) -> Plan:
         """A step of about so much work, shared out so."""
         moves = work * shares / self.costs
+        if self.swept.any():  # a step should hold a sweep, if that is not far more
+            moves *= np.clip(1 / max(moves[SWEEP:WHOLE].sum(), 1e-9), 1.0, 4.0)
         visits = (moves[WHOLE:] / np.maximum(self.crowds, 0.05)).reshape(-1, WAYS)
         scans = max(visits.sum(axis=1).max(), 1e-9)
         odds = visits / scans
         odds[self.crowds[::WAYS] == 0] = odds.sum(axis=0).mean() / len(odds) + 1e-3
         turns = np.append(moves[:WHOLE], scans * (span + 1))
         bounds = np.cumsum(turns)[:-1] / turns.sum()
-        return Plan(max(round(turns.sum()), 1), bounds.tolist(), odds[parents].ravel().tolist())
+        count, runs = max(round(turns.sum()), 1), float(moves.sum())
+        return Plan(count, bounds.tolist(), odds[parents].ravel().tolist(), runs)

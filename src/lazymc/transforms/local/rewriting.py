@@ -35,6 +35,8 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
     loaded = loop.load()
     if loaded and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
         loop.store()
+    else:
+        run.sweep.failed = True
     run.sweep.active = False
     run.work += loop.turn.work
     RUN.set(run)

@@ -12,7 +12,7 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.language.rng import Rng, crank
 from lazymc.language.run import Run, is_near
-from lazymc.language.trace import EDGE
+from lazymc.language.trace import EDGE, label
 
 LOADING, LISTING, STEPPING = range(3)
 MOST_CHOICES = 32  # of one iteration
@@ -62,6 +62,7 @@ class Turn(Run):
             number = self.listed(dist)
         elif self.mode == LOADING:
             number = self.loaded(address)
+            self.sweep.labels[label(self.name, dist.discrete)] = 1
         else:
             before = self.held_at(address)
             if before < 0:
