@@ -132,8 +132,8 @@ class Run:
                     self.mark(address)
                 if i == self.focus:
                     z = self.moved(address, dist, z)
-                if not -FARTHEST < z < FARTHEST and not abs(old.coordinates[i]) >= FARTHEST:
-                    self.reject()  # only a value can get that far out, in a family that allows it
+                if (abs(z) >= FARTHEST) != (abs(old.coordinates[i]) >= FARTHEST) and abs(z) > END:
+                    self.reject()  # only a value can cross that line, in a family that allows it
             value, log_prior = inverted(address, dist, z)
             kind = kind_of(dist, value)
             if i >= 0 and self.by_value[i] and kind != EDGE:
@@ -174,14 +174,21 @@ class Run:
             self.expected = position + 1
         return position
 
-    @outlined
     def find_in_order(self, address: int, dist: Distribution) -> int:
-        """Like `find`, but match the nth choices with a label, unless they place a point.
+        """Like `find`, but match the nth choices with a label, unless they place a point."""
+        i = self.next_labelled(address, label(self.name, dist.discrete))
+        if i >= 0 and dist.discrete and dist.from_number(self.held[i]) != self.held[i]:
+            self.reject()  # it came from another family
+        return i
+
+    @outlined
+    def next_labelled(self, address: int, own: int) -> int:
+        """The position of the next choice in the old trace that has a label, or -1.
 
         Up to the first address that differs, both ways of matching agree. `cursors[-1]` is there.
         """
         check_length(len(self.new.addresses))
-        old, own = self.old, label(self.name, dist.discrete)
+        old = self.old
         position = self.cursors.get(own, self.cursors.setdefault(-1, self.expected))
         if self.name in ANCHORED:
             position = self.find(address)
@@ -190,11 +197,7 @@ class Run:
                 position += 1
             self.cursors[own] = position + 1
         self.expected = MOST_CHOICES  # so that all later choices come here too
-        if not 0 <= position < len(old.names):
-            return -1
-        if dist.discrete and dist.from_number(self.held[position]) != self.held[position]:
-            self.reject()  # it came from another family
-        return position
+        return position if position < len(old.names) else -1
 
     def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
         """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""
@@ -202,7 +205,7 @@ class Run:
             z = dist.to_normal(value)
             return z if abs(z) < math.inf else math.copysign(END, z)
         share = unit(scramble(mix(self.key, address)))
-        return normal_between(dist.to_normal(value - 1), dist.to_normal(value), share)
+        return normal_between(*cell_of(dist, value), share)
 
     def moved(self, address: int, dist: Distribution, noise: float) -> float:
         """A new coordinate for the choice in focus, whose distribution only the run knows.
@@ -212,12 +215,12 @@ class Run:
         """
         value = dist.from_number(self.old.values[self.focus])
         if dist.discrete:
-            below, above = ndtr(dist.to_normal(value - 1)), ndtr(-dist.to_normal(value))
-            mass = noise * (below + above)
-            return float(ndtri(mass) if mass < below else -ndtri(mass - below))
-        z = self.old.coordinates[self.focus]
-        return crank(z if z == z else self.coordinate(address, dist, value), self.reach, noise)
+            return normal_outside(*cell_of(dist, value), noise)
+        if math.isnan(self.old.coordinates[self.focus]):
+            self.old.coordinates[self.focus] = self.coordinate(address, dist, value)
+        return crank(self.old.coordinates[self.focus], self.reach, noise)
 
+    @outlined
     def mark(self, address: int) -> None:
         """Note how the run stands at a choice held by coordinate, if a move has asked for that."""
         slot = self.marks.get(address, -1)
@@ -314,6 +317,19 @@ def as_shape(size: Any) -> Any:
         if not (isinstance(length, (int, np.integer)) and length >= 0):
             fail(f"`size` must be a whole number, or a tuple of them, not {brief(size)}")
     return shape
+
+
+def cell_of(dist: Distribution, value: Any) -> tuple[float, float]:
+    """The least and greatest coordinates that give a discrete value."""
+    return dist.to_normal(value - 1), dist.to_normal(value)
+
+
+@outlined
+def normal_outside(low: float, high: float, share: float) -> float:
+    """The point that has `share` of the normal mass outside two bounds below it."""
+    below, above = ndtr(low), ndtr(-high)
+    mass = share * (below + above)
+    return float(ndtri(mass) if mass < below else -ndtri(mass - below))
 
 
 @outlined

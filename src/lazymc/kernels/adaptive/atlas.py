@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from lazymc.distributions.base import FARTHEST
 from lazymc.distributions.tails import LOG_SQRT_2PI, log_add
 from lazymc.kernels.adaptive.bell import Bells, reading, squared_length
 from lazymc.kernels.adaptive.fitting import best_fit, clusters
@@ -140,6 +141,8 @@ class Atlas(Move):
                 usual = charts.log_priors[charts.first_entries[path] + i]
                 if not is_near(trace.log_priors[i], usual, STEEPEST):
                     return -math.inf
+            elif abs(trace.coordinates[i]) >= FARTHEST:
+                return -math.inf  # the run would refuse to propose it
             else:
                 log_prior -= 0.5 * trace.coordinates[i] ** 2 + LOG_SQRT_2PI
         total = charts.log_shares[source] + log_density

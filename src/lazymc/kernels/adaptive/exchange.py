@@ -51,7 +51,8 @@ def swap(walker: Walker, position: int) -> float:
         return -math.inf
     log_ratio, new = walker.propose_near() + log_jacobian, walker.proposed
     same = new.names == trace.names and new.kinds == trace.kinds and new.values == held
-    return log_ratio if same else -math.inf
+    # The odds of picking this move go by the address at `position`, so it must stay as it is.
+    return log_ratio if same and new.addresses[position] == trace.addresses[position] else -math.inf
 
 
 def renumber(walker: Walker, position: int) -> None:
