@@ -171,8 +171,8 @@ def set_item(e: "Emitter", instr: Instr) -> None:
 
 
 def global_datum(e: "Emitter", instr: Instr) -> Words:
-    first = e.module.data_offsets[instr.detail + 1]
-    return e.load(e.get(Context.DATA, "p"), first, words(instr.result.type), "data")
+    first = e.let(f"load i64, ptr {e.part.offset(instr.detail)}")
+    return e.load(e.address(e.get(Context.DATA, "p"), first), 0, words(instr.result.type), "data")
 
 
 def variable(e: "Emitter", instr: Instr) -> Words | None:

@@ -22,7 +22,7 @@ class Module:
 
     def __init__(self, program: Program) -> None:
         self.data_types = [program.data, *(x.type for x in program.environment.data.values())]
-        self.data_offsets = [0, *itertools.accumulate(len(words(of)) for of in self.data_types)]
+        self.offset_names = [f"@offset.{x.name}" for x in program.environment.data.values()]
         slots = list(program.variables.values())
         sizes = [len(words(slot.type)) for slot in slots]
         if sum(sizes) > VARIABLE_WORDS:
@@ -35,6 +35,9 @@ class Module:
         self.parts: dict[str, str] = {}  # the text of each outlined function, by its name
         self.outlined: dict[Function, tuple[str, str, bool] | None] = {}  # None while in progress
         main = Part(self)
+        offsets = itertools.accumulate(len(words(of)) for of in self.data_types)
+        for name, offset in zip(self.offset_names, offsets):  # so other parts suit any program
+            main.externals[name] = f"{name} = constant i64 {offset}"
         self.text = SEPARATOR.join([main.text(self.entry(program, main)), *self.parts.values()])
 
     def fields(self, of: Object) -> dict[str, tuple[int, Type]]:

@@ -61,6 +61,12 @@ class Part:
         self.externals[name] = f"declare {result} @{name}({params}){pure}"
         return f"@{name}"
 
+    def offset(self, index: int) -> str:
+        """The constant that says where in the data a global is. The main part defines it."""
+        name = self.module.offset_names[index]
+        self.externals.setdefault(name, f"{name} = external constant i64")
+        return name
+
     def symbol(self, function: Function) -> tuple[str, bool]:
         """The name of a function, written if need be, and whether it can fail."""
         if function in self.unfinished:

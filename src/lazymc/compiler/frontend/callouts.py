@@ -65,6 +65,11 @@ class Site:
     kept: bool | None = None  # whether all of its results have been kept; None before the first
 
     @property
+    def outdated(self) -> bool:
+        """Whether it has since returned something of another type."""
+        return len(self.seen) > self.compiled_for
+
+    @property
     def keyed(self) -> bool:
         """Whether the words of its arguments can stand for them: a list's address cannot."""
         return not any(isinstance(of, Object) for of in self.args)

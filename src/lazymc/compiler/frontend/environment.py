@@ -1,5 +1,6 @@
 """What compiled code takes from the Python objects around it: globals, closures, attributes."""
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from types import FunctionType
@@ -35,6 +36,7 @@ class Datum:
     signature: Signature
     type: Type
     index: int
+    name: str  # unique, and as a rule the same in every program
 
 
 class Environment:
@@ -50,7 +52,9 @@ class Environment:
         if key not in self.data:
             found = signature(get())
             of = type_from(found, "data", self.mutated_keys)
-            self.data[key] = Datum(get, found, of, len(self.data))
+            name = re.sub(r"[^A-Za-z0-9_]", "", str(key[-1])) if isinstance(key, tuple) else ""
+            namesakes = sum(x.name.partition(".")[0] == name for x in self.data.values())
+            self.data[key] = Datum(get, found, of, len(self.data), f"{name}.{namesakes}")
         return self.data[key]
 
     def unchanged(self) -> bool:

@@ -17,7 +17,7 @@ from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import records
 from lazymc.compiler.library.registry import CLASS_METHODS, LIBRARY
 from lazymc.compiler.reflection import has_generated_init, struct_fields
-from lazymc.compiler.signatures import GAPS, column_mark, first_type
+from lazymc.compiler.signatures import GAPS, annotated_fields, column_mark, first_type
 from lazymc.compiler.source import definition
 from lazymc.compiler.tables import SKIPPING
 from lazymc.compiler.types import (
@@ -90,12 +90,21 @@ def field_values(
         for field in fields:
             if field.name not in given and field.default_factory is not dataclasses.MISSING:
                 b.node = (node, field.name)
-                given[field.name] = calls.call(b, literal(field.default_factory), [])
+                given[field.name] = default_of(b, cls, field)
     for name in defaults:
         if name not in given:
             get = functools.partial(defaults.get, name)
             given[name] = calls.from_python(b, (cls, name), get, ours)
     return given
+
+
+def default_of(b: Builder, cls: Any, field: Any) -> Value:
+    """What a field's factory makes. Where that has but one type, all sites share the code."""
+    factory = literal(field.default_factory)
+    record = dataclasses.is_dataclass(field.default_factory) and annotated_fields(cls)
+    if record or annotated_fields(cls).get(field.name):
+        return calls.call(b, literal(records.made_by), [factory, literal(field)])
+    return calls.call(b, factory, [])
 
 
 def new_instance(b: Builder, cls: type) -> Value:

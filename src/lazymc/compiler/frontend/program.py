@@ -126,6 +126,8 @@ class Program:
     ) -> Instance:
         """The specialisation of a routine that takes these types, as far as it is known."""
         parent = caller.instance if caller else None
+        if (routine, params, site) not in self.instances:
+            params = tuple(of.root if isinstance(of, Object) else of for of in params)
         if (routine, params, site) not in self.instances and parent:
             # A recursive call may bring new types for ever, so soon they must share one instance.
             alike = [above for above in parent.lineage() if above.routine is routine]
@@ -192,5 +194,24 @@ class Program:
         if len(self.left_out) > count:
             raise Restart
 
+    def still_fits(self) -> bool:
+        """Whether its globals, and what its calls into CPython have returned, are as they were."""
+        sites = (site for function in self.functions for site in function.callouts.values())
+        return self.environment.unchanged() and not any(site.outdated for site in sites)
+
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.functions))
+
+
+_latest: dict[Hashable, Program] = {}
+
+
+def program_of(function: FunctionType, data: Signature, state: Signature) -> Program:
+    """A program; the latest one again if that still fits, as when it is analysed and then run."""
+    key = (function, data, state)
+    program = _latest.get(key)
+    if program is None or not program.still_fits():
+        program = Program(*key)
+        _latest.clear()
+        _latest[key] = program
+    return program

@@ -62,8 +62,7 @@ def contents(items: Any) -> Any:
 def position(key: Any, size: int) -> Any:
     """An index from the start, for one that may count from the end."""
     i = index(key)
-    if i < 0:
-        i = machine("add nsw", int, i, size)
+    i = machine("select", int, i < 0, machine("add", int, i, size), i)  # so that it is one block
     require(machine("icmp ult", bool, i, size))
     return i
 

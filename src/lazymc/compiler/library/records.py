@@ -4,11 +4,17 @@ import dataclasses
 from typing import Any
 
 from lazymc.compiler.library.intrinsics import is_fixed, require
-from lazymc.compiler.primitives import fields_of
+from lazymc.compiler.primitives import fields_of, outlined
 
 
 def as_dict(record: Any) -> Any:
     """The fields of a dataclass or named tuple, by name. `frontend.records` gives its meaning."""
+
+
+@outlined
+def made_by(factory: Any, field: Any) -> Any:
+    """The default of a field. It is specialised for each field, whoever makes the instance."""
+    return factory()
 
 
 def make(cls: Any, items: Any) -> Any:

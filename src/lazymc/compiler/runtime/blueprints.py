@@ -20,7 +20,7 @@ from lazymc.compiler import types
 from lazymc.compiler.backend.cache import cached
 from lazymc.compiler.backend.module import Module
 from lazymc.compiler.frontend.callouts import Site
-from lazymc.compiler.frontend.program import Program
+from lazymc.compiler.frontend.program import Program, program_of
 from lazymc.compiler.layout import deep_layout
 from lazymc.compiler.primitives import TEXTS, text_code
 from lazymc.compiler.signatures import Signature
@@ -51,7 +51,7 @@ class Blueprint:
 
 
 def draw_up(function: FunctionType, data: Signature, state: Signature) -> Blueprint:
-    program = Program(function, data, state)
+    program = program_of(function, data, state)
     module = Module(program)
     instrs = (instr for function in program.functions for instr in function.instrs())
     linked = {deep_layout(instr.args[1].type) for instr in instrs if instr.op == "linked"}

@@ -101,7 +101,7 @@ class Stepper(Generic[State]):
     @property
     def outdated(self) -> bool:
         site = self.callbacks.failed_at
-        return site is not None and len(site.seen) > site.compiled_for
+        return site is not None and site.outdated
 
     def try_batch(self, state: State, steps: int) -> tuple[int, bool | None]:
         """The number of steps completed, and whether one returned True; None if abandoned."""

@@ -34,7 +34,7 @@ class Unit:
     @property
     def outdated(self) -> bool:
         """Whether a call into CPython has since returned something of another type."""
-        return any(len(site.seen) > site.compiled_for for site in self.blueprint.sites)
+        return any(site.outdated for site in self.blueprint.sites)
 
     def still_fits(self) -> bool:
         """Whether the globals that it was compiled for are as they were."""

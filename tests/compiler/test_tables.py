@@ -1,0 +1,80 @@
+"""Data frames and columns behave as they do in CPython, and are read only once."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from both_speeds import Abandoned, check, natively
+
+COLUMNS = {"name": ["a", "b", "a"], "n": [3, 1, 3], "x": [0.5, 2.0, 4.0]}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_column_is_not_quite_an_array(frame):
+    def spreads(table):
+        x = table["x"]
+        return x.std(), x.var(), x.to_numpy().std(), np.asarray(x).var(), x.median()
+
+    check(spreads, frame(COLUMNS), calls=None)
+
+
+def test_a_column_passes_over_missing_values():
+    check(lambda x: (x.mean(), x.values.mean()), pd.Series([1.0, None, 4.0]), calls=None)
+
+
+def test_each_use_gets_its_own_copy():
+    def centred(table):
+        totals = []
+        for _ in range(3):
+            numbers, names = table[["x", "n"]].to_numpy(copy=True), table["name"].tolist()
+            numbers -= 1
+            names.append("c")
+            totals.append((numbers.sum(), len(names)))
+        return totals
+
+    check(centred, pd.DataFrame(COLUMNS), calls=None)
+
+
+def test_reads_are_told_apart_by_their_arguments_and_made_once(monkeypatch):
+    def total(table):
+        return [table[name][i] for i in (0, 1, 2, 1, 0) for name in ["n", "x"]]
+
+    table = pd.DataFrame(COLUMNS)
+    check(total, table, calls=None)
+    keys, get = [], pd.DataFrame.__getitem__
+    monkeypatch.setattr(pd.DataFrame, "__getitem__", lambda df, k: keys.append(k) or get(df, k))
+    natively(total, table)
+    assert keys == ["n", "x"]
+
+
+def test_rows_can_be_gone_through_again():
+    def rows(table):
+        return [(row.name, row.n) for _ in range(3) for row in table.itertuples()]
+
+    check(rows, pd.DataFrame(COLUMNS), calls=None)
+
+
+def test_a_table_in_the_data_is_never_changed():
+    def spoil(table):
+        table["x"] = 0.0
+
+    table = pd.DataFrame(COLUMNS)
+    with pytest.raises(Abandoned):
+        natively(spoil, table)
+    assert table["x"].tolist() == COLUMNS["x"]
+
+
+def test_split_gives_a_new_list_each_time():
+    def words(text):
+        found = [text.split() for _ in range(3)]
+        found[0].append("d")
+        return found, text.split("b", 1)
+
+    check(words, "a b c", calls=["split"])
+
+
+def test_any_dict_can_be_spread():
+    def spread(names):
+        return (lambda a, b=0, c=7: (a, b, c))(**{name: i for i, name in enumerate(names)})
+
+    check(spread, ["b", "a"], calls=None)
