@@ -26,6 +26,15 @@ from lazymc.errors import brief, fail
 FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
 
 
+class Unknown:
+    """Stands for a parameter while the choices that it depends on are integrated out."""
+
+
+def stand_in(parameter: Any) -> Any:
+    """A parameter; or, for an unknown one, a number that passes its checks."""
+    return 0.5 if isinstance(parameter, Unknown) else parameter
+
+
 class Site(Protocol):
     """The place where a distribution is being sampled."""
 
@@ -228,12 +237,13 @@ class Distribution:
 
     def check_elements(self) -> None:
         """Check the parameters of each element."""
-        shape = common_shape(self.parameters())
-        if not compiled() and self.clearly_valid():
+        known = self.with_parameters(tuple(stand_in(value) for value in self.parameters()))
+        shape = common_shape(known.parameters())
+        if not compiled() and known.clearly_valid():
             return
-        flat = self.spread_parameters(shape)
+        flat = known.spread_parameters(shape)
         for i in range(size_of(shape)):
-            element = self.element(flat, i)
+            element = known.element(flat, i)
             if not compiled() and element.batched():
                 fail(f"{self.describe()} needs numbers for its parameters")
             element.__post_init__()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.special.cython_special import betaln, stdtr, stdtrit
 
-from lazymc.compiler.primitives import with_fields
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real
@@ -36,10 +35,6 @@ def place(distance: float, z: float, loc: float, scale: float) -> float:
     return clamp(loc + scale * math.copysign(min(distance, NEAR_HUGE), z), -HUGE, HUGE)
 
 
-class Unknown:
-    """Stands for the mean of a normal while the choices that it depends on are integrated out."""
-
-
 @dataclass(frozen=True)
 class Normal(Distribution):
     """The normal distribution, by its mean and standard deviation."""
@@ -59,11 +54,6 @@ class Normal(Distribution):
 
     def to_normal(self, x: float) -> float:
         return float((x - self.mean) / self.sd)
-
-    def check_elements(self) -> None:
-        mean = self.mean
-        known = 0.0 if isinstance(mean, Unknown) else mean
-        Distribution.check_elements(with_fields(self, mean=known))
 
     def log_densities(self, x: Any, shape: Any) -> Any:
         """Scale a standard normal, whose density NumPy can take whole."""

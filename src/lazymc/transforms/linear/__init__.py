@@ -1,1 +1,1 @@
-"""Integrates out the normal choices that reach the weight only through the means of normals."""
+"""Integrates out the choices that reach the weight only as linear parameters of conjugates."""

@@ -15,7 +15,7 @@ from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.library.intrinsics import is_known
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import compiled, outlined
-from lazymc.distributions.real import Unknown
+from lazymc.distributions.base import Unknown
 
 SINGLE = -1  # the length of what is one number
 
@@ -42,23 +42,23 @@ class Terms:
 
 
 class Form(Unknown):
-    """What numbers and vectors share. A subclass defines `+`, `*` and `/`."""
+    """What numbers and vectors share. A subclass defines those of `+`, `*` and `/` that it has."""
 
     __array_ufunc__ = None  # these two make NumPy and pandas leave arithmetic to a form
     __pandas_priority__ = 5000
     __bool__ = __float__ = __int__ = __index__ = __abs__ = __round__ = __array__ = not_affine
     __eq__ = __ne__ = __le__ = __ge__ = __hash__ = __str__ = __format__ = not_affine
     __pow__ = __rpow__ = __rtruediv__ = __mod__ = __rmod__ = not_affine
-    __floordiv__ = __rfloordiv__ = not_affine
+    __add__ = __mul__ = __truediv__ = __floordiv__ = __rfloordiv__ = not_affine
 
     # A distribution checks that its parameters are finite. No other comparison has an answer.
     @per_site
     def __lt__(self, other: Any) -> Any:
-        return (is_constant(other) and other == math.inf) or not_affine()
+        return equals(other, math.inf) or not_affine()
 
     @per_site
     def __gt__(self, other: Any) -> Any:
-        return (is_constant(other) and other == -math.inf) or not_affine()
+        return equals(other, -math.inf) or not_affine()
 
     def __radd__(self: Any, other: Any) -> Any:
         return self + other
@@ -67,10 +67,10 @@ class Form(Unknown):
         return self * other
 
     def __pos__(self) -> Any:
-        return self * 1.0  # type: ignore[operator]
+        return self * 1.0
 
     def __neg__(self) -> Any:
-        return self * -1.0  # type: ignore[operator]
+        return self * -1.0
 
     def __sub__(self: Any, other: Any) -> Any:
         return self + other * -1.0
@@ -80,9 +80,9 @@ class Form(Unknown):
 
 
 @per_site
-def is_constant(value: Any) -> bool:
-    """Whether a value is a float that does not depend on the run."""
-    return (not compiled() or is_known(value)) and isinstance(value, float)
+def equals(value: Any, bound: float) -> bool:
+    """Whether a value is a certain number, and does not depend on the run."""
+    return (not compiled() or is_known(value)) and isinstance(value, NUMBER) and value == bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +102,8 @@ class Affine(Form):
     def __add__(self, other: Any) -> Any:
         if isinstance(other, Affine):
             return merged(self, other)
+        if isinstance(other, Form) and not isinstance(other, Vector):
+            return not_affine()
         if isinstance(other, NUMBER):
             return self.placed(self.scale, self.constant + float(other))
         return each(lambda x, y: x + y, self, other)
@@ -211,10 +213,15 @@ class Vector(Form):
 
 def operand(value: Any) -> Any:
     """A form or a number as it is, and anything else as an array with one axis."""
-    if isinstance(value, (Form, *NUMBER)):
+    if value is None or isinstance(value, (Form, *NUMBER)):
         return value
     array = np.asarray(value)
     return array if array.ndim == 1 else not_affine()
+
+
+def is_many(value: Any) -> bool:
+    """Whether an operand has an axis."""
+    return isinstance(value, (Vector, np.ndarray))
 
 
 def length_of(value: Any) -> int:
@@ -231,9 +238,11 @@ def element(value: Any, index: int, count: int) -> Any:
     return value[index if len(value) == count else 0]
 
 
-def each(operation: Callable[[Any, Any], Any], form: Form, other: Any) -> Vector:
+def each(operation: Callable[[Any, Any], Any], form: Form, other: Any) -> Any:
     """An operation on each pair of elements."""
     values = operand(other)
+    if not (is_many(form) or is_many(values)):
+        return not_affine()
     count = max(length_of(form), length_of(values))
     return Vector(
         [operation(element(form, i, count), element(values, i, count)) for i in range(count)]

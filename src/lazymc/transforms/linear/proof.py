@@ -7,13 +7,15 @@ program, with types. What the program leaves out (CPython's code, and handlers) 
 import ast
 from collections.abc import Iterator
 
+from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.program import Instance, Program
 from lazymc.compiler.library.registry import LIBRARY
-from lazymc.compiler.types import Struct, Type, members_of, reachable
+from lazymc.compiler.types import Type, members_of, reachable
+from lazymc.distributions.base import stand_in
 from lazymc.errors import quote
-from lazymc.transforms.linear.forms import Affine, Vector, not_affine
+from lazymc.transforms.linear.forms import Form, Vector, not_affine
 
-NOT_LINEAR = "it is used here in a way that is not linear"
+NEEDED = "it is used here in a way that needs its value"
 # These tell a form from a number without its knowing.
 INSPECTORS = frozenset({"isinstance", "type", "hasattr", "getattr", "callable", "id", "__class__"})
 OWN = __name__.rpartition(".")[0]
@@ -31,11 +33,11 @@ def faults(function: Instance) -> Iterator[tuple[int, str]]:
     """The lines of one function that stand in the way, and why."""
     routine = function.routine
     if routine.code is not_affine.__code__:
-        yield routine.code.co_firstlineno, NOT_LINEAR
+        yield routine.code.co_firstlineno, NEEDED
     for instr in function.instrs():
         if instr.op == "python":
             if any(is_form(part) for of in instr.detail.args for part in reachable(of)):
-                yield instr.line, NOT_LINEAR
+                yield instr.line, NEEDED
             elif instr.detail.borrowed or not instr.detail.remembered:
                 call = f"`{instr.detail.name}`" if instr.detail.name else "this call"
                 yield instr.line, f"{call} runs in CPython, so what follows is not known beforehand"
@@ -43,8 +45,8 @@ def faults(function: Instance) -> Iterator[tuple[int, str]]:
         yield from faults_of_user(function)
     elif any(map(is_form, function.params)) and INSPECTORS & routine.loads:
         ready = function.filename.startswith(LIBRARY) or routine.scope["__name__"].startswith(OWN)
-        if not ready:  # it would find no number, and refuse
-            yield routine.code.co_firstlineno, NOT_LINEAR
+        if not (ready or routine.code is stand_in.__code__):  # it would find no number, and refuse
+            yield routine.code.co_firstlineno, NEEDED
 
 
 def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
@@ -55,7 +57,7 @@ def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
     making_vectors = {
         instr.line
         for instr in function.instrs()
-        if instr.op == "call" and is_form(instr.result.type, (Vector,))
+        if instr.op == "call" and is_form(instr.result.type, Vector)
     }
     for node in (node for statement in function.routine.body for node in ast.walk(statement)):
         match node:
@@ -69,6 +71,6 @@ def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
                 yield node.lineno, "this may change an array in place; write `x = x + y`"
 
 
-def is_form(of: Type, kinds: tuple[type, ...] = (Affine, Vector)) -> bool:
+def is_form(of: Type, kind: type = Form) -> bool:
     """Whether a value of some type may itself be a form."""
-    return any(isinstance(member, Struct) and member.kind in kinds for member in members_of(of))
+    return any(issubclass(class_of(member), kind) for member in members_of(of))

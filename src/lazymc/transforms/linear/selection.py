@@ -1,4 +1,4 @@
-"""Decides which normal choices to integrate out. It goes by label, once for all runs."""
+"""Decides which choices to integrate out. It goes by label, once for all runs."""
 
 import functools
 from collections.abc import Callable
@@ -9,12 +9,11 @@ from lazymc.compiler.runtime.unit import Native
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.transforms.linear import proof
-from lazymc.transforms.linear.marginal import Marginal, chooser
+from lazymc.transforms.linear.integrating import Label, Labels, chooser
+from lazymc.transforms.linear.marginal import Marginal
 from lazymc.transforms.linear.trials import Trials
 
 MOST_LABELS = 12  # that are tried one by one
-
-Labels = frozenset[str]
 
 
 def integrated(
@@ -61,8 +60,8 @@ def on_any_path(marginal: Marginal) -> str | None:
 
 
 def most_of(
-    candidates: list[str], obstacle: Callable[[Labels], str | None]
-) -> tuple[Labels, dict[str, str]]:
+    candidates: list[Label], obstacle: Callable[[Labels], str | None]
+) -> tuple[Labels, dict[Label, str]]:
     """All the candidates, or else as many as go together; and what stops each of the rest."""
     if not candidates or (found := obstacle(frozenset(candidates))) is None:
         return frozenset(candidates), {}
@@ -79,7 +78,7 @@ def most_of(
     return chosen, obstacles
 
 
-def notes(labels: Labels, obstacles: dict[str, str]) -> list[str]:
+def notes(labels: Labels, obstacles: dict[Label, str]) -> list[str]:
     """A sentence on what was integrated out, and one on each thing that stopped more."""
     lines = [f"Integrated out: {listed(labels)}."] if labels else []
     for reason in dict.fromkeys(obstacles.values()):
@@ -89,4 +88,5 @@ def notes(labels: Labels, obstacles: dict[str, str]) -> list[str]:
 
 
 def listed(labels: Labels) -> str:
-    return ", ".join(f"`{x}`" if x else "the unnamed normal choices" for x in sorted(labels))
+    names = (f"`{name}`" if name else f"each unnamed `{cls.__name__}`" for name, cls in labels)
+    return ", ".join(sorted(names))

@@ -48,8 +48,7 @@ class System:
     sums: Terms = field(default_factory=Terms)
     rows: Rows = field(default_factory=Rows)
     degrees: list[int] = field(default_factory=list)  # the number of rows that each variable is in
-    densities: int = 0
-    log_scale: float = 0.0  # of their constant factors
+    log_scale: float = 0.0  # of the densities' constant factors
     limit: float = math.inf  # on its terms, and on the operations that factorise it
     last_sd: float = 1.0
     last_log_sd: float = 0.0
@@ -74,7 +73,6 @@ class System:
         if sd != self.last_sd:
             self.last_sd, self.last_log_sd = sd, math.log(sd)
         self.log_scale -= self.last_log_sd + LOG_SQRT_2PI
-        self.densities += 1
         scale = residual.scale / sd
         for i in range(residual.start, residual.stop):
             variable = residual.terms.variables[i]

@@ -16,12 +16,12 @@ from lazymc.errors import is_ours, quote
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE
-from lazymc.transforms.linear.marginal import Integrating, chooser
-from lazymc.transforms.linear.proof import NOT_LINEAR
+from lazymc.transforms.linear.integrating import PRIORS, Integrating, Label, Labels, chooser
+from lazymc.transforms.linear.proof import NEEDED
 from lazymc.transforms.linear.system import TooLarge
 
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
-FRUITLESS = 3  # runs that sample or observe no normal, after which the search ends
+FRUITLESS = 3  # runs without a candidate, after which the search ends
 
 # CPython repeats some runs of any model, so they must not take it much longer than plain ones.
 MOST_OPERATIONS, OPERATIONS_PER_UNKNOWN, OPERATIONS_PER_ROW = 2_000_000, 300, 100
@@ -32,25 +32,28 @@ SOLVER_COST, ROW_COST = 20, 2
 # How many times as many runs an effective draw takes for each choice that is left in.
 GAIN_PER_UNKNOWN, GAIN_IF_SHIFTING = 0.4, 30.0
 GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
+FEW = 10
 LEAST_SHARE = 0.2  # of all choices
 
 
 @dataclass
 class Census(Run):
-    """A run that counts the normal choices by label, and notes what else the model does."""
+    """A run that counts the choices by label, and the observations that could bear on them."""
 
-    normals: Counter[str] = field(default_factory=Counter)
-    observed: int = 0  # elements, under normals
+    counts: Counter[Label] = field(default_factory=Counter)
+    sds: dict[Label, float] = field(default_factory=dict)  # of the last normal with each label
+    observed: Counter[type] = field(default_factory=Counter)  # elements, by the prior that suits
 
     def choose(self, part: int, dist: Distribution) -> Any:
-        if type(dist) is Normal:
-            self.normals[self.name] += 1
+        self.counts[self.name, type(dist)] += 1
+        if isinstance(dist, Normal):
+            self.sds[self.name, Normal] = dist.sd
         return super().choose(part, dist)
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         super().observe(dist, value, name)
-        if type(dist) is Normal:
-            self.observed += np.size(value)
+        if type(dist) in PRIORS:
+            self.observed[PRIORS[type(dist)]] += np.size(value)
 
 
 class Trials:
@@ -59,8 +62,8 @@ class Trials:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.runs: list[Census] = []
-        self.normals: Counter[str] = Counter()
-        self.outcomes: dict[frozenset[str], list[Integrating] | str] = {}
+        self.counts: Counter[Label] = Counter()
+        self.outcomes: dict[Labels, list[Integrating] | str] = {}
         work = 0
         for key in range(MOST_TRIES):
             run = Census(key=key)
@@ -73,31 +76,31 @@ class Trials:
                 return
             else:
                 self.runs.append(run)
-                self.normals.update(run.normals)
+                self.counts.update(run.counts)
             work += run.work
             fruitless = len(self.runs) >= FRUITLESS and not self.candidates()
-            if fruitless or len(self.runs) == MOST_RUNS or work > MOST_WORK:
+            if fruitless or len(self.runs) == MOST_RUNS or (key and work > MOST_WORK):
                 return
 
-    def candidates(self) -> list[str]:
-        """The labels of normal choices: the commonest first, and children before their parents."""
-        if not any(run.observed for run in self.runs):
-            return []
-        return sorted(self.normals, key=self.normals.__getitem__)[::-1]
+    def candidates(self) -> list[Label]:
+        """The labels that suit some observation: the commonest first, then children first."""
+        families = {family for run in self.runs for family in run.observed}
+        labels = [label for label in self.counts if label[1] in families]
+        return sorted(labels, key=self.counts.__getitem__)[::-1]
 
-    def obstacle(self, labels: frozenset[str]) -> str | None:
+    def obstacle(self, labels: Labels) -> str | None:
         """What goes wrong in these runs if the choices with some labels are unknown."""
         if labels not in self.outcomes:
             self.outcomes[labels] = self.repeat(labels)
         outcome = self.outcomes[labels]
         return outcome if isinstance(outcome, str) else None
 
-    def repeat(self, labels: frozenset[str]) -> list[Integrating] | str:
+    def repeat(self, labels: Labels) -> list[Integrating] | str:
         again = []
         for plain in self.runs:
-            unknowns = sum(plain.normals[label] for label in labels)
+            unknowns = sum(plain.counts[label] for label in labels)
             limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_UNKNOWN * unknowns
-            if plain.observed > limit / OPERATIONS_PER_ROW:
+            if plain.observed.total() > limit / OPERATIONS_PER_ROW:
                 return TOO_LARGE
             again.append(Integrating(key=plain.key, chooses=chooser(labels)))
             again[-1].system.limit = limit
@@ -109,10 +112,10 @@ class Trials:
             except (Exception, Rejected) as error:
                 frames = traceback.extract_tb(error.__traceback__)
                 last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
-                return quote(last.filename, last.lineno or 0, NOT_LINEAR)
+                return quote(last.filename, last.lineno or 0, NEEDED)
         return again
 
-    def pays(self, labels: frozenset[str]) -> bool:
+    def pays(self, labels: Labels) -> bool:
         """Whether a run that integrates is dearer by less than the runs that it would spare.
 
         The default kernel soon learns the shape of a few normals that are always the same ones.
@@ -120,15 +123,21 @@ class Trials:
         """
         again = self.outcomes[labels]
         assert not isinstance(again, str)
-        counts = [len(run.system.degrees) for run in again]
-        rows = sum(run.system.densities for run in again)
+        counts = [run.count() for run in again]
+        observations = sum(run.observations for run in again)
         left = [kind for run in again for kind in run.new.kinds]
-        if rows == sum(counts) or sum(counts) < LEAST_SHARE * (sum(counts) + len(left)):
+        if not observations or sum(counts) < LEAST_SHARE * (sum(counts) + len(left)):
             return False  # no observation bears on them, or other choices set the pace
-        gain = 1 + GAIN_PER_UNKNOWN * sum(counts) / len(again)
+        usual = sum(counts) / len(again)
+        gain = 1 + GAIN_PER_UNKNOWN * usual
+        sds = {tuple(map(run.sds.get, labels)) for run in self.runs}
+        if len(sds) > 1 or any(run.system.sums != again[0].system.sums for run in again):
+            gain *= max(usual / FEW, 1)  # other choices set their scale, which makes a funnel
         if not left:
             gain *= GAIN_IF_EXACT
         elif DISCRETE in left or len(set(counts)) > 1:
             gain *= GAIN_IF_SHIFTING
-        cost = ROW_COST * rows + sum(SOLVER_COST + run.work for run in again)
+        cost = ROW_COST * (observations + sum(counts)) + sum(
+            SOLVER_COST + run.work for run in again
+        )
         return cost < gain * sum(run.work for run in self.runs)

@@ -1,0 +1,197 @@
+"""A run that answers some choices by unknowns, and integrates over them at its end."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.library.registry import per_site
+from lazymc.compiler.primitives import folded
+from lazymc.distributions import Bernoulli, Beta, Binomial, Gamma, Normal, Poisson
+from lazymc.distributions.base import Distribution
+from lazymc.language.addresses import sample_at
+from lazymc.language.rng import normal_at
+from lazymc.language.run import Run, as_shape, check_length
+from lazymc.language.trace import CONTINUOUS, EDGE
+from lazymc.transforms.linear.forms import (
+    SINGLE,
+    Affine,
+    Form,
+    NotAffine,
+    Vector,
+    element,
+    is_many,
+    length_of,
+    not_affine,
+    operand,
+)
+from lazymc.transforms.linear.pairs import Chance, Events, Outcomes, Rate
+from lazymc.transforms.linear.system import Factors, System, draw, factorise
+
+OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
+# The family that can be integrated out of each family of observations.
+PRIORS: dict[type, type] = {Normal: Normal, Poisson: Gamma, Bernoulli: Beta, Binomial: Beta}
+
+Label = tuple[str, type]  # the name of some choices, and their family
+Labels = frozenset[Label]
+
+per_site(sample_at)  # so that the compiler knows each name, and with it the type of each choice
+
+
+@functools.cache
+def chooser(labels: Labels) -> Callable[[tuple[str | None, type]], bool]:
+    """The test for some labels. There is one for each set, as compiled code goes by identity."""
+    return lambda label: (label[0] or "", label[1]) in labels
+
+
+@dataclass
+class Integrating(Run):
+    """Which choices are unknown is decided by `chooses`, from their labels."""
+
+    chooses: Any = None
+    system: System = field(default_factory=System)
+    holes: list[int] = field(default_factory=list)  # of its variables, in a trace that describes
+    tallies: list[Any] = field(default_factory=list)  # one for each gamma or beta
+    observations: int = 0  # of elements that depend on unknowns
+
+    # --- Choices -------------------------------------------------------------------------------
+
+    @per_site
+    def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
+        if isinstance(dist, Normal):
+            return self.sample_of(Normal, address, dist, size, name)
+        if isinstance(dist, Gamma):
+            return self.sample_of(Gamma, address, dist, size, name)
+        if isinstance(dist, Beta):
+            return self.sample_of(Beta, address, dist, size, name)
+        return Run.sample(self, address, dist, size, name)
+
+    @per_site
+    def sample_of(self, family: type, address: int, dist: Any, size: Any, name: str | None) -> Any:
+        chosen = type(dist) is family and folded(self.chooses, (name, family))
+        if chosen is None:
+            return not_affine()  # the name depends on the run
+        if not chosen:
+            return Run.sample(self, address, dist, size, name)
+        self.name = name or ""
+        return self.unknowns(address, dist, size)
+
+    def unknowns(self, address: int, dist: Any, size: Any) -> Any:
+        """What stands for the value of a `sample`."""
+        parameters = tuple(operand(value) for value in dist.parameters())
+        if size is not None:
+            shape = as_shape(size)
+            count = shape[0] if len(shape) == 1 else not_affine()
+        elif any(is_many(value) for value in parameters):
+            count = max(length_of(value) for value in parameters)
+        else:
+            return self.unknown(address, dist)
+        each = range(count)
+        return Vector(
+            [self.unknown(mix(address, i), part(dist, parameters, i, count)) for i in each]
+        )
+
+    def unknown(self, site: int, dist: Any) -> Any:
+        check_length(self.count())
+        hole = len(self.new.values)
+        if self.describing:
+            self.site = site
+            self.note(self.address_of(0, dist), 0.0, math.nan, 0.0, CONTINUOUS)
+        else:
+            self.work += 1
+        if isinstance(dist, Normal):
+            value = self.system.unknown()
+            self.system.add_density(value - dist.mean, float(dist.sd))
+            self.holes.append(hole)
+            return value
+        if any(isinstance(value, Form) for value in dist.parameters()):
+            return not_affine()
+        if isinstance(dist, Gamma):
+            self.tallies.append(events := Events(dist, hole))
+            return Rate(events, 1.0)
+        self.tallies.append(outcomes := Outcomes(dist, hole))
+        return Chance(outcomes)
+
+    def count(self) -> int:
+        """The number of unknowns so far."""
+        return len(self.holes) + len(self.tallies)
+
+    # --- Weights -------------------------------------------------------------------------------
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        if isinstance(dist, Normal) and type(dist) is Normal:
+            self.observe_of(dist, dist.mean, lambda mean: (mean, dist.sd), value)
+        elif isinstance(dist, Poisson) and type(dist) is Poisson:
+            self.observe_of(dist, dist.rate, lambda rate: (rate,), value)
+        elif isinstance(dist, Bernoulli) and type(dist) is Bernoulli:
+            self.observe_of(dist, dist.p, lambda p: (p,), value)
+        elif isinstance(dist, Binomial) and type(dist) is Binomial:
+            self.observe_of(dist, dist.p, lambda p: (dist.n, p), value)
+        else:
+            Run.observe(self, dist, value, name)
+
+    def observe_of(self, dist: Any, parameter: Any, parameters_with: Any, value: Any) -> None:
+        """The distribution is made again, so that its type shows whether it holds a form."""
+        if not isinstance(parameter, Form):
+            Run.observe(self, dist.with_parameters(parameters_with(parameter)), value, None)
+            return
+        parameters = tuple(operand(each) for each in parameters_with(parameter))
+        values, logw = operand(value), 0.0
+        count = length_of(values)
+        if count == SINGLE and any(is_many(each) for each in parameters):
+            raise ValueError("the shapes do not match")
+        for i in range(abs(count)):
+            logw += self.take_in(part(dist, parameters, i, count), element(values, i, count))
+            self.observations += 1
+        self.weigh(logw, "`observe`")
+
+    def take_in(self, dist: Any, value: Any) -> Any:
+        """Note an observation of an unknown, and give the known part of its log density."""
+        if isinstance(dist, Normal):
+            mean = dist.mean
+            if isinstance(mean, Affine):
+                self.system.add_density(mean - value, float(dist.sd))
+                return 0.0
+        elif isinstance(dist, Poisson):
+            rate = dist.rate
+            if isinstance(rate, Rate):
+                return rate.observe(float(value))
+        else:
+            p = dist.p
+            if isinstance(p, Chance):
+                return p.observe(float(value), float(dist.n) if isinstance(dist, Binomial) else 1.0)
+        return not_affine()
+
+    # --- The end of the run --------------------------------------------------------------------
+
+    def integrate(self) -> Factors:
+        """Complete the weight, once the model has run."""
+        factors = factorise(self.system)
+        self.work += (factors.operations + self.system.size()) // OPERATIONS_PER_WORK
+        logw = factors.log_integral
+        for tally in self.tallies:
+            logw += tally.log_integral()
+        if not logw < math.inf:
+            raise NotAffine
+        self.weigh(logw, "`observe`")
+        return factors
+
+    def fill_holes(self, factors: Factors) -> None:
+        """Draw the unknowns, given all else."""
+        trace = self.new
+        noise = [normal_at(self.key, trace.addresses[hole]) for hole in self.holes]
+        for hole, value in zip(self.holes, draw(factors, noise)):
+            trace.values[hole] = value
+        for tally in self.tallies:
+            hole = tally.hole
+            value = tally.posterior().from_normal(normal_at(self.key, trace.addresses[hole]))
+            trace.values[hole] = value
+            if not tally.prior.resolves(value):
+                trace.kinds[hole], trace.coordinates[hole] = EDGE, tally.prior.to_normal(value)
+
+
+def part(dist: Any, parameters: Any, index: int, count: int) -> Any:
+    """The distribution of one element, given its parameters as operands."""
+    return dist.with_parameters(tuple(element(value, index, count) for value in parameters))
