@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
+from lazymc.inference.chains import advance
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import floats
 from lazymc.inference.sampler import Sampler
@@ -130,6 +131,7 @@ class Ladder:
                 return
             self.best = bridges.estimate()
             sampler.adapt()
+            sampler.engine.paces.pop(advance, None)  # a step may now take a hundred times as long
             near = self.best.standard_error < TUNED * self.precision
             self.tuned = self.stretch >= (LEAST_STRETCH if near else LONGEST_STRETCH)
             self.stretch *= 1 if self.tuned else 2
