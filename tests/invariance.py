@@ -40,7 +40,7 @@ def shifting():
 
 
 def hidden():
-    """A Markov chain of random length, whose states index means that exist only if they are used."""
+    """A Markov chain of random length, whose states index means that exist only when used."""
     mean = lm.mem(lambda state: sample(Normal(0, 1)))
     state, total, ones, length = 0, 0.0, 0, sample(DiscreteUniform(2, 3))
     for _ in range(length):

@@ -38,7 +38,16 @@ def test_it_finds_a_posterior_far_from_the_prior_and_far_narrower():
         observe(Normal(y, 0.001), 500.0)
         return {"x": x, "y": y}
 
-    assert_means(lm.infer(model, seed=1), x=1e4 / (1 + 1e-6), y=500 - 1e-6)
+    assert_means(lm.infer(model, kernel=lm.Default(), seed=1), x=1e4 / (1 + 1e-6), y=500 - 1e-6)
+
+
+def test_a_posterior_may_straddle_the_farthest_coordinate():
+    def model():
+        x = sample(Normal(0, 1))
+        observe(Normal(x, 0.1), 38.38)
+        return {"x": x, "y": sample(Exponential(1))}
+
+    assert_means(lm.infer(model, kernel=lm.Default(), ess=10_000, seed=1), x=38)
 
 
 def test_absurd_values_never_reach_the_model():
@@ -47,7 +56,7 @@ def test_absurd_values_never_reach_the_model():
         assert count < 100 and abs(x) < 30
         return {"x": x}
 
-    assert_means(lm.infer(model, ess=20_000, seed=1), x=0)
+    assert_means(lm.infer(model, kernel=lm.Default(), ess=20_000, seed=1), x=0)
 
 
 def test_many_labels_take_a_few_runs_for_each_sweep():
@@ -72,7 +81,7 @@ def two_choices():
 
 
 def test_it_works_without_warm_up():
-    assert_means(lm.infer(two_choices, draws=2000, warmup=0, seed=1), x=0)
+    assert_means(lm.infer(two_choices, kernel=lm.Default(), draws=2000, warmup=0, seed=1), x=0)
 
 
 def test_a_model_without_choices():

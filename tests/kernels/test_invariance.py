@@ -75,6 +75,7 @@ def kernel_for(name, model, restarts=0.0):
         turns=(3 if model is pieces else 2) if ARMS[name] >= WHOLE else 1,
     )
     kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
+    kernel.scatter.sizes.logs = [-1.0]
     kernel.flock.shares.logs = [0.0] * len(flock.TITLES)
     return kernel
 
@@ -85,14 +86,16 @@ BUGS = [
     ("Resample", shifting, resample.redraw, "= rng.normal()", "+= rng.normal()"),
     ("SingleSite", leaves, SingleSite.step, "math.log(count / after)", "0.0"),
     ("Mixture", shifting, Mixture.step, "walker.rng.uniform()", "walker.current.values[2] / 3"),
-    ("Cycle", shifting, Walker.hold_coordinates, "self.locate()", "self.run.old.coordinates[:] = [0.0] * len(self.run.old.values)"),
+    ("Cycle", shifting, Walker.hold_coordinates, "self.locate()",
+     "self.run.old.coordinates[:] = [0.0] * len(self.run.old.values)"),
     ("atlas", leaves, Atlas.step, " + before - after", ""),
     ("atlas", leaves, Atlas.propose, " - run.log_prior_ratio", ""),
     ("restart", shifting, Walker.propose, "run.new.logw - run.old.logw", "run.new.logw / 4"),
-    ("scatter", shifting, resample.redraw, "= rng.normal()", "+= rng.normal()"),
+    ("scatter", shifting, resample.redraw, "= rng.normal()", "= abs(rng.normal())"),
     ("drift", hidden, Drift.change, "crank(coordinates[i], size, ", "(coordinates[i] + size * "),
-    ("joint", shifting, Joint.move, "+= bells.colour(bell) + self.log_shape(by_value, way)", "+= bells.colour(bell)"),
-    ("within", shifting, Joint.move, "size * rng.normal()", "size * (rng.normal() + 0.3)"),
+    ("joint", shifting, Joint.move, "+= bells.colour(bell) + self.log_shape(by_value, way)",
+     "+= bells.colour(bell)"),
+    ("within", shifting, Joint.move, "size * rng.normal()", "size * abs(rng.normal())"),
     ("centre", shifting, Joint.log_shape, "0.5 * squared_length(self.bells.noise)", "0.0"),
     ("centre", shifting, Bells.colour, "(place - knot) * width", "(place - knot + 0.5) * width"),
     ("flock_values", markov, flock.trade, "log_ratio + log_odds", "log_ratio"),
@@ -101,7 +104,7 @@ BUGS = [
     ("continuous_flock_coordinates", hidden, flock.trade, "log_ratio + log_odds", "log_ratio"),
     ("value", shifting, one_site.shift_value, "uniform() < 0.5", "uniform() < 0.7"),
     ("among_values", markov, one_site.shift_coordinate, "math.log(others / others_after)", "0"),
-    ("among_coordinates", shifting, Run.moved, "-ndtri(mass - below)", "ndtri(mass - below)"),
+    ("among_coordinates", shifting, Run.moved, "value), noise)", "value), noise**3)"),
     ("regrow", leaves, one_site.regrow, "rng.normal(), False", "rng.normal() + 0.5, False"),
     ("exchange", hidden, exchange.swap, "log_ratio if same", "0.0 if same"),
     ("exchange", pieces, exchange.reorder_sticks, "return first - one", "return 9 * (one - first)"),

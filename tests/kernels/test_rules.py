@@ -7,7 +7,7 @@ from invariance import drift, exact_draws, new_walker, only, plant, shifting
 
 import lazymc as lm
 from lazymc import Bernoulli, Cycle, DiscreteUniform, Normal, Resample, SingleSite, factor, sample
-from lazymc.kernels.adaptive import flock, one_site, sites
+from lazymc.kernels.adaptive import exchange, flock, one_site, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.kernel import ATLAS, DRIFT, FLOCK, JOINT, WHOLE, Adaptive
 from lazymc.language.run import Run
@@ -128,6 +128,22 @@ def test_an_independent_proposal_that_leaves_its_path_is_rejected(monkeypatch):
     leaves = "new.addresses != self.template.addresses or new.kinds != self.template.kinds"
     mistake = Atlas.step, leaves, "len(new.addresses) > len(self.template.addresses)"
     assert_only_the_mistake_is_biased(monkeypatch, sometimes_two, kernel, *mistake)
+
+
+def signs():
+    first = sample(Normal(0, 1), name="x")
+    x = sample(Normal(0, 1), name="x") if first > 0 else sample(Normal(0, 2), name="x")
+    return {"first": first, "x": x}
+
+
+def test_a_swap_never_changes_the_address_that_set_its_odds(monkeypatch):
+    kernel = only(signs, WHOLE + sites.EXCHANGE, turns=3)
+    addresses = sorted({trace.addresses[1] for trace in exact_draws(signs, 1500)[0]})
+    group = kernel.sites.groups[kernel.sites.rows[addresses[0]]]
+    kernel.plan.odds[group * sites.WAYS + sites.EXCHANGE] = 0.0
+    kernel = Cycle(kernel, only(signs, WHOLE + sites.AMONG_VALUES))
+    mistake = exchange.swap, "new.addresses[position] == trace.addresses[position]", "True"
+    assert_only_the_mistake_is_biased(monkeypatch, signs, kernel, *mistake, steps=4)
 
 
 def booleans(prior, hard):
