@@ -51,7 +51,7 @@ def define(*functions: object, split: bool = False) -> Callable[[Intrinsic], Int
     """Give functions a meaning. With `split`, its first argument is never a union."""
 
     def register(meaning: Intrinsic) -> Intrinsic:
-        def each(b: Builder, first: Value, *args: Value, **kwargs: Value) -> Value:
+        def each(b: Builder, first: Value, /, *args: Value, **kwargs: Value) -> Value:
             return b.split(first, lambda one: meaning(b, one, *args, **kwargs))
 
         TABLE.update(dict.fromkeys(map(id, functions), each if split else meaning))
