@@ -11,7 +11,7 @@ from lazymc.language.sweeping import BY_ENUMERATION, NO_SWEEP
 TITLES = ("sweep by enumeration", "sweep by steps")  # in the order of their ways
 ACCEPTANCE = 0.4
 FIRST_CHANCE, FIRST_TURNS = 0.1, 8  # of each way, and of a step, in the first round of warm-up
-GOLDEN, JITTER = 0.6, 0.036  # on average, the golden section
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Sweeps:
         """
         if not self.able:
             return rng.uniform()
-        self.phase = (self.phase + GOLDEN + JITTER * rng.uniform()) % 1
+        self.phase = (self.phase + GOLDEN) % 1
         return self.phase
 
     def begin(self, walker: Walker) -> list[float]:

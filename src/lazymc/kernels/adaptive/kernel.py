@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lazymc.kernels import sweep
 from lazymc.kernels.adaptive import flock, joint, sites
@@ -31,6 +32,7 @@ EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
+FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
 MOST_EXCHANGE = 0.08  # of the work
@@ -166,6 +168,8 @@ class Adaptive(Kernel):
         ready = [first.atlas.ready(), True, True, True, *[first.joint.ready()] * len(joint.TITLES)]
         ready += first.flock.ready() + first.sweeps.ready()
         plans = budget.plans(np.array(ready), parents, first.sites.span)
+        for plan in plans:
+            visit_shared(plan, first, len(budget.crowds) // WAYS, history)
         for each in copies:
             each.plan, each.final_plan = (x.copy() for x in plans)
             each.diary = each.diary.next_round(history.lengths.mean())
@@ -203,6 +207,28 @@ def overhead(walker: Walker) -> int:
     return 2 + len(walker.current.values) // 8
 
 
+def swept_groups(kernel: Adaptive) -> NDArray[np.bool_]:
+    """For each group, whether sweeps move its choices."""
+    rows, groups = kernel.sites.rows, kernel.sites.groups
+    swept = [groups[rows.get(~label, label % 2)] for label in kernel.sweeps.labels]
+    return np.isin(range(len(kernel.sites.visits)), swept)
+
+
+def visit_shared(plan: Plan, kernel: Adaptive, known: int, history: History) -> None:
+    """Have a step scan the trace for the new groups that no sweep moves, so that they get tuned."""
+    shared = np.count_nonzero(~np.isin(history.labels, list(kernel.sweeps.labels))) / history.count
+    new = [g for g, swept in enumerate(swept_groups(kernel)) if g >= known and not swept]
+    if not (kernel.sweeps.labels and new):
+        return
+    whole, scan = np.array(plan.bounds) * plan.turns, (1 - plan.bounds[-1]) * plan.turns
+    longer = max(scan, kernel.sites.span + 1)
+    odds = np.reshape(plan.odds, (-1, WAYS)) * scan / longer
+    odds[new] = np.maximum(odds[new], min(FIRST_VISITS / max(shared, 1), 1) / WAYS)
+    odds /= np.maximum(odds.sum(axis=1, keepdims=True), 1)
+    plan.turns, plan.odds = round(whole[-1] + longer), odds.ravel().tolist()
+    plan.bounds = (whole / plan.turns).tolist()
+
+
 class Budget:
     """What a round of warm-up showed about the arms."""
 
@@ -217,10 +243,7 @@ class Budget:
         visits = np.sum([each.sites.visits for each in copies], axis=0)
         scans = sum(each.sites.turns / (each.sites.span + 1) for each in copies)
         self.crowds = np.repeat(visits / max(scans, 1e-9), WAYS)  # choices of a group in a trace
-        first, swept = copies[0].sites, np.zeros(len(visits), bool)
-        for label in copies[0].sweeps.labels:
-            swept[first.groups[first.rows.get(~label, label % 2)]] = True
-        self.swept = np.repeat(swept, WAYS)  # whether sweeps move the choices of a group
+        self.swept = np.repeat(swept_groups(copies[0]), WAYS)
 
     def plans(self, ready: Floats, parents: list[int], span: int) -> tuple[Plan, Plan]:
         """The plans for another round and for sampling. A new group is treated as its parent."""
