@@ -359,3 +359,21 @@ def test_endless_recursion_has_a_short_traceback_and_names_its_line(monkeypatch)
     with pytest.raises(RecursionError, match=position(model, "mem(")) as caught:
         lm.prior(model, draws=1, native=False)
     assert len(caught.traceback) < 30
+
+
+def test_a_model_may_not_change_a_data_frame():
+    def model(df):
+        df["y"] = df["y"] + sample(Normal(0, 1))
+
+    frame = FRAME.copy()
+    with pytest.raises(lm.ModelError, match="changes its data"):
+        lm.prior(model, frame, draws=2)
+    assert frame.equals(FRAME)
+
+
+def test_a_generator_is_no_model():
+    def model():
+        yield sample(Normal(0, 1))
+
+    with pytest.raises(lm.ModelError, match=position(model, "def model")):
+        lm.infer(model)

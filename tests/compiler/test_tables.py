@@ -13,7 +13,7 @@ COLUMNS = {"name": ["a", "b", "a"], "n": [3, 1, 3], "x": [0.5, 2.0, 4.0]}
 def test_a_column_is_not_quite_an_array(frame):
     def spreads(table):
         x = table["x"]
-        return x.std(), x.var(), x.to_numpy().std(), np.asarray(x).var(), x.median()
+        return x.std(), x.var(), x.to_numpy().std(), np.asarray(x).var(), x.median(), (1 - x).var()
 
     check(spreads, frame(COLUMNS), calls=None)
 

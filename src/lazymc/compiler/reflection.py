@@ -77,6 +77,12 @@ def struct_fields(cls: Any) -> tuple[str, ...] | None:
 
 def attributes(value: Any) -> dict[str, Any]:
     """What an instance holds, in its dict or its slots."""
-    slots = (name for cls in type(value).__mro__ for name in vars(cls).get("__slots__", ()))
-    held = {name: getattr(value, name) for name in slots if hasattr(value, name)}
-    return getattr(value, "__dict__", {}) | {k: v for k, v in held.items() if k[:2] != "__"}
+    cls: Any = type(value)
+    held = {name: getattr(value, name) for name in slots_of(cls) if hasattr(value, name)}
+    return getattr(value, "__dict__", {}) | held
+
+
+@functools.cache
+def slots_of(cls: Any) -> tuple[str, ...]:
+    names = (name for base in cls.__mro__ for name in vars(base).get("__slots__", ()))
+    return tuple(name for name in names if name[:2] != "__")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.errors import ModelError, quote
 from lazymc.inference.data import copy_of
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
@@ -75,6 +76,10 @@ def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: A
             inspect.signature(function, follow_wrapped=False).bind(*args)
         except TypeError as error:
             raise TypeError(f"the arguments do not fit `{function.__name__}`: {error}") from None
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            code, reason = function.__code__, "calling this model would not run its body"
+            fix = "\nFix: make it a plain function, with no `yield` or `async`."
+            raise ModelError(quote(code.co_filename, code.co_firstlineno, reason) + fix)
     errors = tuple(reject_on) if isinstance(reject_on, (list, tuple)) else (reject_on,)
     if not all(isinstance(error, type) and issubclass(error, Exception) for error in errors):
         raise refuse("reject_on", reject_on, "an exception class, or a tuple of them")

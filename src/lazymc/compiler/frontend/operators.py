@@ -5,6 +5,8 @@ import operator
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.frontend import callouts, calls, numbers
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute, find_method
@@ -12,6 +14,7 @@ from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, tuples
 from lazymc.compiler.library.numbers import SPELT_OUT
 from lazymc.compiler.library.registry import ARRAYS
+from lazymc.compiler.signatures import array_type, column_mark
 from lazymc.compiler.types import (
     BOOL,
     INT,
@@ -118,7 +121,7 @@ def binary(
         or method(b, f"__{REFLECTED.get(op, 'r' + op)}__", right, left)
     )
     if result:
-        return result
+        return result if in_place else like_column(b, result, left, right)
     if op == "ne":
         return negation(b, truth(b, binary(b, "eq", left, right)))
     if op == "eq" and not any(is_compared_in_python(x.type) for x in (left, right)):
@@ -127,6 +130,15 @@ def binary(
         b.abandon()
     function = getattr(operator, f"__i{op}__") if in_place else function
     return callouts.call(b, literal(function), [left, right])
+
+
+def like_column(b: Builder, result: Value, *operands: Value) -> Value:
+    """The result of an operator, which is a column if it is a vector made from one."""
+    mark = min(filter(None, (column_mark(x.type) for x in operands)), default="")  # gaps first
+    if not (mark and any(result.type is array_type(cls, 1) for cls in (bool, int, float))):
+        return result
+    assert isinstance(result.type, Struct)
+    return b.struct(np.ndarray, (*result.type.names, "_column"), [*b.fields(result), literal(mark)])
 
 
 def of_any_length(b: Builder, value: Value) -> Value:

@@ -1,6 +1,7 @@
 """The CPython end of a call from compiled code."""
 
 import ctypes
+import itertools
 import operator
 import threading
 import warnings
@@ -12,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.frontend.callouts import MethodCaller, Site, is_flat
-from lazymc.compiler.layout import Context, field_range, words
+from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.reflection import attributes
-from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Loan, Memory, Region
+from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Heap, Loan, Memory, Region, view
 from lazymc.compiler.runtime.reading import Reading, take
 from lazymc.compiler.runtime.unit import Loaded
 from lazymc.compiler.runtime.writing import Mismatch, array_kind, packing, put
-from lazymc.compiler.signatures import column_mark, signature
+from lazymc.compiler.signatures import array_type, column_mark, signature
 from lazymc.compiler.tables import READERS, ROWS, is_reader, is_table
 from lazymc.compiler.types import (
     FLOAT,
@@ -26,6 +27,7 @@ from lazymc.compiler.types import (
     NUM,
     OPAQUE,
     Const,
+    Type,
     const,
     is_struct,
     item_type,
@@ -34,8 +36,12 @@ from lazymc.compiler.types import (
 )
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+NUMBERS: set[Type] = {INT, FLOAT, NUM}
+VECTORS = {array_type(float, 1): np.float64, array_type(int, 1): np.int64}
+Finisher = Callable[[Any, int], None]
 Handler = Callable[[int], int | None]
 MUTATORS = (setattr, delattr, operator.setitem, operator.delitem)
+TOP = Context.TOP.value
 MOST_TYPES = 8  # of the results of one call
 
 _filters = threading.RLock()  # the filters of warnings are shared by all threads
@@ -79,9 +85,9 @@ class Callbacks:
         whole = struct(tuple, positions(len(site.args)), site.args)
         unpack, finish = packing(words(whole)).unpack_from, self.finisher(loaded, site)
         callee, *args = site.args
-        simple = not (site.keywords or loaded.unit.blueprint.quiet) and {*args} <= {INT, FLOAT, NUM}
-        if simple and isinstance(callee, Const) and not site.lasting:
-            function = callee.value
+        simple = not (site.keywords or site.lasting or loaded.unit.blueprint.quiet)
+        function = callee.value if simple and isinstance(callee, Const) else None
+        if function and {*args} <= NUMBERS:
             return lambda buffer: finish(function(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
 
         memory, heap, readers = self.memory, loaded.heap, loaded.unit.readers
@@ -108,13 +114,50 @@ class Callbacks:
             if keep and (address := keep(found, values, buffer)):
                 return address
             result = self.watched(loaded, call, values, reading) if done else call(*values)
-            for copy, original in copies:
-                if copy != original:
+            for copy, original in [pair for pair in copies if pair[0] != pair[1]]:
+                original[:] = copy  # only now, since two of them may share memory
+            finish(result, buffer)
+            return None
+
+        if function and {*args} <= NUMBERS | VECTORS.keys():
+            return self.with_vectors(site, function, finish, heap, general)
+        return general
+
+    def with_vectors(
+        self, site: Site, function: Any, finish: Finisher, heap: Heap, general: Handler
+    ) -> Handler:
+        """A quick handler for numbers and plain vectors. It falls back on `general`."""
+        args, base = site.args[1:], self.memory.base
+        owned = len(self.memory.block) // WORD - Context.SIZE
+        unpack = packing("".join(map(words, args))).unpack_from
+        starts = itertools.accumulate((len(words(of)) for of in args), initial=0)
+        vectors = [
+            (i, np.frombuffer(view(base, owned * WORD), VECTORS[of]))
+            for i, of in zip(starts, args)
+            if of in VECTORS
+        ][::-1]
+
+        def handle(buffer: int) -> int | None:
+            values: list[Any] = list(unpack(EVERYTHING, buffer - ORIGIN))
+            copies = []
+            for i, numbers in vectors:
+                address, size = values[i], values.pop(i + 1)
+                if 0 <= (start := (address - base) // WORD) < owned:
+                    original = numbers[start : start + size]
+                    values[i] = copy = original.copy()
+                    copies.append((copy, original, copy.tobytes()))
+                elif (whole := heap.arrays.get(address)) is not None and whole.shape == (size,):
+                    values[i] = whole
+                else:
+                    return general(buffer)
+            result = function(*values)
+            for copy, original, before in copies:
+                if copy.tobytes() != before:
                     original[:] = copy
             finish(result, buffer)
             return None
 
-        return general
+        return handle
 
     def keeper(self, loaded: Loaded, number: int, call: Any) -> Callable[..., int]:
         """Makes a call just once, if it is pure or only reads a table in the data. Else gives 0."""
@@ -160,10 +203,10 @@ class Callbacks:
                 of = lists.get(address) if self.memory.owns(address) else None
                 if not (of and is_flat(item_type(of.slot("_items").type))):
                     raise Changed
-                loaded.unit.strict.sequence(copy, of, address, self.arena)
+                loaded.unit.strict.sequence(of)(copy, address, self.arena)
         return result
 
-    def finisher(self, loaded: Loaded, site: Site) -> Callable[[Any, int], None]:
+    def finisher(self, loaded: Loaded, site: Site) -> Finisher:
         """Puts a result at an address, or else notes its type for the next compilation."""
         arena, write = self.arena, loaded.unit.strict.of(site.result)
         kinds = words(site.result)
@@ -187,10 +230,14 @@ class Callbacks:
             return finish
         cls, ndim = array_kind(site.result)
         usual = np.dtype(cls) if cls is not bool else None  # which must be widened to words
+        context, limit = self.memory.context, self.memory.address + len(self.memory.block)
 
         def finish_array(result: Any, buffer: int) -> None:
             if type(result) is np.ndarray and result.dtype is usual and result.ndim == ndim:
-                return pack(EVERYTHING, buffer - ORIGIN, arena.hold(result), *result.shape)
+                start, content = context[TOP], result.tobytes()  # `arena.hold`, but quicker
+                if (end := start + len(content)) <= limit:
+                    context[TOP], EVERYTHING[start - ORIGIN : end - ORIGIN] = end, content
+                    return pack(EVERYTHING, buffer - ORIGIN, start, *result.shape)
             return finish(result, buffer)
 
         return finish_array

@@ -70,6 +70,7 @@ def from_handle(found: Sequence[Any], reading: Reading) -> Any:
 
 
 BLANKS: dict[type, Callable[[], Any]] = {Cell: CellType, frozenset: set}
+FROM_WORD: dict[Type, Callable[[int], Any]] = {BOOL: bool, STR: TEXTS.__getitem__}
 SCALAR_READERS: dict[Type, Reader] = {
     **dict.fromkeys((INT, FLOAT, NUM), lambda found, reading: found[0]),
     BOOL: lambda found, reading: bool(found[0]),
@@ -117,19 +118,24 @@ class Readers:
     def sequence(self, of: Object) -> Reader:
         item = item_type(of.slot("_items").type)
         kinds: Any = words(item)
+        read_item, header, numbers = self.of(item), packing("qpq"), item in (INT, FLOAT, NUM)
 
         def read(found: Sequence[Any], reading: Reading) -> Any:
             if found[0] in reading.done:
                 return reading.done[found[0]]
-            _, address, size = take(found[0], "qpq")
+            _, address, size = header.unpack_from(EVERYTHING, found[0] - ORIGIN)
             original = reading.originals.get(found[0])
             if isinstance(original, array.array):
                 items: Any = array.array(original.typecode, bytes(view(address, size * WORD)))
-            elif item in (INT, FLOAT, NUM):
+            elif not size:
+                items = []
+            elif numbers:
                 items = view(address, size * WORD).cast(kinds).tolist()
+            elif item in FROM_WORD:
+                items = list(map(FROM_WORD[item], view(address, size * WORD).cast("q")))
             else:
                 rows = (take(address + i * len(kinds) * WORD, kinds) for i in range(size))
-                items = [self.of(item)(row, reading) for row in rows]
+                items = [read_item(row, reading) for row in rows]
             if of.cls is tuple:
                 items = tuple(items)
             elif original is not None:
@@ -254,14 +260,4 @@ def array_reader(of: Struct) -> Reader:
         numbers.flags.writeable = False  # a change would be lost
         return numbers
 
-    def read_vector(found: Sequence[Any], reading: Reading) -> Any:
-        """The same, but quicker, for the contiguous numbers that the step has made."""
-        address, size = found
-        if not reading.owned(address):
-            return read(found, reading)
-        memory = EVERYTHING[address - ORIGIN : address - ORIGIN + size * WORD]
-        copy = bytearray(memory)
-        reading.copies.append((copy, memory))
-        return np.frombuffer(copy, dtype)
-
-    return read_vector if len(words(of)) == 2 and ndim == 1 and cls is not bool else read
+    return read

@@ -38,7 +38,6 @@ from lazymc.compiler.types import (
     Const,
     Object,
     Pointer,
-    Scalar,
     Struct,
     Type,
     Unbound,
@@ -50,6 +49,8 @@ Writer = Callable[[Any, Heap], Sequence[Any]]
 BOOLS, INTS, FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
 ACCEPTED: dict[Type, tuple[type, ...]] = {BOOL: BOOLS, INT: INTS, FLOAT: FLOATS}
 ACCEPTED[NUM] = BOOLS + INTS + FLOATS
+PLAIN: dict[Type, type] = {BOOL: bool, INT: int, FLOAT: float}
+STAND_INS = ((array.array, list), (range, tuple))
 WORD_DTYPES = {bool: np.int64, int: np.int64, float: np.float64}
 
 
@@ -184,47 +185,60 @@ class Writers:
 
     def object(self, of: Object) -> Writer:
         fields, size = object_fields(of)
-        kinds = "".join(words(held) for _, held in fields.values())
-        writers = {name: self.of(held) for name, (_, held) in fields.items() if held is not NEVER}
-        sequence = of.cls in (list, tuple)
+        root, kinds = of.root, "".join(words(held) for _, held in fields.values())
+        held = {name: field for name, (_, field) in fields.items() if field is not NEVER}
+        writers = [(name, self.of(field), PLAIN.get(field)) for name, field in held.items()]
+        write_sequence = self.sequence(of) if of.cls in (list, tuple) else None
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
-            key = (id(value), of.root)
-            if key not in heap.written:
-                parts = parts_of(value, of.cls)
-                expect(parts.keys() <= writers.keys())
-                address = heap.written[key] = heap.allocate(max(size, 1))
-                heap.originals[address] = value
-                if sequence:
-                    self.sequence(value, of, address, heap)
-                else:
-                    found = (w(parts.get(name, Unbound), heap) for name, w in writers.items())
-                    put(address, kinds, [word for part in found for word in part])
-            return (heap.written[key],)
+            key = (id(value), root)
+            if key in heap.written:
+                return (heap.written[key],)
+            address = heap.written[key] = heap.allocate(size or 1)
+            heap.originals[address] = value
+            if write_sequence:
+                expect(type(value) is of.cls or (type(value), of.cls) in STAND_INS)
+                write_sequence(value, address, heap)
+                return (address,)
+            parts = parts_of(value, of.cls)
+            found: list[Any] = []
+            expect(parts.keys() <= held.keys())
+            for name, writer, cls in writers:
+                part = parts.get(name, Unbound)
+                found += [part] if type(part) is cls else writer(part, heap)
+            put(address, kinds, found)
+            return (address,)
 
         return write
 
-    def sequence(self, values: Sequence[Any], of: Object, address: int, heap: Heap) -> None:
-        """Write a list or tuple at an address."""
+    def sequence(self, of: Object) -> Callable[[Any, int, Heap], None]:
+        """Writes a list or tuple at an address."""
         item = item_type(of.slot("_items").type)
-        kinds = words(item)
-        cls = item.cls if item in (INT, FLOAT, BOOL) and isinstance(item, Scalar) else None
-        if cls and (not self.strict or set(map(type, values)) <= {float} & {cls}):
-            items = heap.hold(np.array(values, WORD_DTYPES[cls]))
-        else:
-            items, write = heap.allocate(len(kinds) * len(values)), self.of(item)
-            for i, value in enumerate(values):
-                put(items + i * len(kinds) * WORD, kinds, write(value, heap))
-        put(address, "qpq", (len(values), items, len(values)))  # capacity, items and size
+        kinds, write_item, header = words(item), self.of(item), packing("qpq")
+        cls = PLAIN.get(item)
+
+        def write(values: Any, address: int, heap: Heap) -> None:
+            if not values:
+                items = address  # never read, since there is no room
+            elif cls and (not self.strict or set(map(type, values)) <= {float} & {cls}):
+                items = heap.hold(np.array(values, WORD_DTYPES[cls]))
+            elif item is STR and set(map(type, values)) == {str}:
+                items = heap.hold(np.array(list(map(text_code, values)), np.int64))
+            else:
+                items = heap.allocate(len(kinds) * len(values))
+                for i, value in enumerate(values):
+                    put(items + i * len(kinds) * WORD, kinds, write_item(value, heap))
+            # Its capacity, items and size.
+            header.pack_into(EVERYTHING, address - ORIGIN, len(values), items, len(values))
+
+        return write
 
 
 def parts_of(value: Any, cls: type) -> dict[str, Any]:
     """The fields of an object, as compiled code names them."""
     if cls is Box:
         return {"value": value}
-    expect(type(value) is cls or (type(value), cls) in ((array.array, list), (range, tuple)))
-    if cls in (list, tuple):
-        return {}
+    expect(type(value) is cls)
     if cls not in KEYED:
         return attributes(value)
     keys = list(value)
