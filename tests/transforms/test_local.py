@@ -113,6 +113,23 @@ def summing(ys):
     return {"total": total}
 
 
+def zipped(ys):
+    zs = sample(Categorical([0.7, 0.3]), size=len(ys) + 1)
+    means = sample(Normal(1, 1), size=2)
+    for z, y in zip(zs, ys):
+        factor(-0.5 * (means[z] - y) ** 2)
+    return {"first": zs[0], "last": zs[2], "spare": zs[3], "mean": means[0]}
+
+
+def indexed(ys):
+    draw = lm.dirichlet_process(1.0, Normal(1, 1))
+    means = [draw() + 0.1 * y for y in ys]
+    noise = sample(Normal(np.array(ys), 1))
+    for i in range(len(means)):
+        factor(-0.2 * (means[i] - noise[i]) ** 2 - 0.1 * (means[i] - ys[i]) ** 2)
+    return {"first": means[0], "last": means[2], "noise": noise[1]}
+
+
 def rare(ys):
     states = []
     for _ in ys:
@@ -127,6 +144,7 @@ def rare(ys):
     [
         *[(f, way, 1.0) for f in (markov, clusters) for way in (ENUMERATION, STEPS)],
         *[(levels, STEPS, 1.0), (two_loops, STEPS, 1.0), (two_loops, ENUMERATION, 1.0)],
+        *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0)],
         *[(markov, ENUMERATION, 0.3), (levels, STEPS, 0.0)],
     ],
 )
@@ -220,6 +238,34 @@ def carrying_a_list(ys):
         factor(-abs(last[0] - y))
 
 
+def reading_a_neighbour(ys):
+    zs = sample(Bernoulli(0.5), size=len(ys))
+    for i in range(len(ys)):
+        factor(-abs(int(zs[i]) + int(zs[i - 1]) - ys[i]))
+
+
+def moving_the_index(ys):
+    zs = sample(Bernoulli(0.5), size=len(ys))
+    for i, y in enumerate(ys):
+        i //= 2
+        factor(-abs(zs[i] - y))
+
+
+def weighing_the_labels(ys):
+    zs = [sample(Bernoulli(0.5)) for _ in ys]
+    factor(-sum(zs))
+    for z, y in zip(zs, ys):
+        factor(-abs(z - y))
+
+
+def changing_the_odds(ys):
+    odds = [1.0, 1.0]
+    zs = [sample(Categorical(odds)) for _ in ys]
+    odds[0] = 5.0
+    for z, y in zip(zs, ys):
+        factor(-abs(z - y) * odds[0])
+
+
 def capturing(ys):
     x = 0
     noisy = lm.mem(lambda k: sample(Normal(x, 1)))
@@ -233,6 +279,7 @@ def capturing(ys):
     [
         *(reading_a_list, weighing_afterwards, breaking, asking_in_order),
         *(changing_a_cached_list, carrying_a_list, capturing),
+        *(reading_a_neighbour, moving_the_index, weighing_the_labels, changing_the_odds),
     ],
 )
 def test_a_loop_that_is_almost_local_is_refused(function):
@@ -257,7 +304,7 @@ def started(walker):
     return walker
 
 
-@pytest.mark.parametrize("function", [clusters, two_loops])
+@pytest.mark.parametrize("function", [indexed, two_loops])
 def test_compiled_sweeps_match_cpython(function):
     def trace(native):
         engine = Engine(local(function, YS), native)

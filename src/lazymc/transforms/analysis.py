@@ -7,6 +7,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from lazymc.compiler.frontend.program import Instance, Program
+from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.signatures import signature
 from lazymc.compiler.source import copy_tree, definition, rewritten
@@ -113,6 +114,28 @@ def stored(node: ast.AST) -> set[str]:
             parts = ast.iter_child_nodes(node)
     bound = (getattr(node, label, None) for label in ("name", "rest"))  # by `def`, or a pattern
     return {name for name in bound if name}.union(*map(stored, parts))
+
+
+def surely_set(body: list[ast.stmt], names: set[str]) -> set[str]:
+    """The variables that have a value on every path through some statements."""
+    for node in body:
+        match node:
+            case ast.Assign(targets):
+                names = names.union(*map(plain_targets, targets))
+            case ast.AnnAssign(target, _, ast.expr()):
+                names = names.union(plain_targets(target))
+            case ast.FunctionDef() | ast.Import() | ast.ImportFrom():
+                names = names | stored(node)
+            case ast.If(_, yes, no):
+                names = surely_set(yes, names) & surely_set(no, names)
+            case _ if any(isinstance(part, ast.Delete) for part in ast.walk(node)):
+                names = names - stored(node)
+    return names
+
+
+def spelt(names: Iterable[str]) -> str:
+    """The text of a tuple."""
+    return f"({''.join(f'{name}, ' for name in names)})"
 
 
 def parsed(text: str) -> list[Any]:

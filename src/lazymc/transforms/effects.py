@@ -17,7 +17,7 @@ from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import NONE, Box, Const, Object, Scalar, members_of
 from lazymc.language import delayed
-from lazymc.language.addresses import here
+from lazymc.language.addresses import here, sample_at
 from lazymc.language.ownership import force, in_turn
 from lazymc.language.run import Run
 
@@ -186,6 +186,8 @@ class Reading:
             {(kind, min(source, 0)) for kind, source in part if source <= 0 or function.generator}
             for part in (total.reads, total.writes, total.guarded)
         )
+        if code is sample_at.__code__:  # a distribution that changes may be sampled again
+            total.writes = {(kind, ANYWHERE) for kind, _ in total.writes}
         returned = (instr.args[0] for instr in function.instrs() if instr.op == "return")
         return Summary(total, {min(x, 1) for value in returned for x in self.sources[value]})
 

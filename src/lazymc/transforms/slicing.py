@@ -108,6 +108,17 @@ class Slice:
                 node.value = None
         return kept
 
+    def originals(self) -> list[ast.stmt]:
+        """The twin's statements from which those of `body` were cut, in the same order."""
+        return [node for node in self.analysis.twin.body if node in self.kept]
+
+    def kept_within(self, node: ast.stmt) -> Iterator[tuple[ast.stmt, Effects]]:
+        """A statement of the twin and those within it, if they are kept, with their effects."""
+        if node in self.kept:
+            yield node, self.own_effects(node)
+            for part in children(node):
+                yield from self.kept_within(part)
+
     def dropped(self, body: list[ast.stmt]) -> Iterator[ast.stmt]:
         for node in body:
             yield from self.dropped(children(node)) if node in self.kept else [node]

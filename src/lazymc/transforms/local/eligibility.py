@@ -5,15 +5,15 @@ things that stay as they are throughout the loop. Nothing that weighs later depe
 """
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lazymc.compiler.frontend.callouts import is_flat
-from lazymc.compiler.frontend.routine import Routine, plain_targets, routine_of
+from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.errors import quote
-from lazymc.transforms.analysis import loaded, stored
-from lazymc.transforms.effects import Effects, lines_of
-from lazymc.transforms.slicing import Slice, children
+from lazymc.transforms.analysis import loaded, stored, surely_set
+from lazymc.transforms.effects import lines_of
+from lazymc.transforms.local.deferral import Deferred, deferred
+from lazymc.transforms.slicing import Slice
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class LocalLoop:
     carried: list[str]  # the variables that one iteration hands to the next
     unset: set[str]  # those of them that have no value before the loop
     shared: list[str]  # the other variables that it reads
+    sequences: list[Deferred]  # whose items it makes itself in a sweep
 
 
 class NotLocal(Exception):
@@ -36,20 +37,22 @@ def local_loops(cut: Slice) -> tuple[list[LocalLoop], list[str]]:
     routine = routine_of(weights.__code__, weights.__globals__)
     assert routine
     loops, notes = [], []
-    originals = [node for node in cut.analysis.twin.body if node in cut.kept]
-    for position, node in enumerate(originals):
-        if isinstance(node, ast.For) and any(effects.chooses for _, effects in within(cut, node)):
+    for position, node in enumerate(cut.originals()):
+        if not isinstance(node, ast.For):
+            continue
+        sequences = list(deferred(cut, routine, position))
+        if sequences or any(each.chooses for part, each in cut.kept_within(node) if part != node):
             line, note = node.lineno, "each iteration of this loop is updated by itself"
             try:
                 check_writes(cut, node)
-                loops.append(local_loop(cut, routine, position, node))
+                loops.append(local_loop(cut, routine, position, sequences))
             except NotLocal as obstacle:
                 line, note = obstacle.args[0], f"this loop is rerun whole, as {obstacle.args[1]}"
             notes.append(quote(weights.__code__.co_filename, line, note))
     return loops, notes
 
 
-def local_loop(cut: Slice, routine: Routine, position: int, original: ast.For) -> LocalLoop:
+def local_loop(cut: Slice, routine: Routine, position: int, sequences: list[Deferred]) -> LocalLoop:
     """Describe the loop at a position of the slice, whose variables `routine` knows."""
     root, *body = routine.body
     node, before, sliced = body[position], body[:position], cut.body[position]
@@ -61,7 +64,7 @@ def local_loop(cut: Slice, routine: Routine, position: int, original: ast.For) -
         raise NotLocal(node.lineno, f"later weights or a closure may read `{min(escaping)}`")
     carried = sorted(assigned & live)
     for name in carried:
-        of = cut.analysis.instance.carried.get((original, name))
+        of = cut.analysis.instance.carried.get((cut.originals()[position], name))
         if not (of and is_flat(of)):
             raise NotLocal(node.lineno, f"it carries `{name}`, which may be more than numbers")
     read = set[str]().union(*map(loaded, node.body))
@@ -69,7 +72,7 @@ def local_loop(cut: Slice, routine: Routine, position: int, original: ast.For) -
     unset = set(carried).difference(routine.params, *map(stored, before))
     if doubtful := {*carried, *shared} - unset - surely_set(before, set(routine.params)):
         raise NotLocal(node.lineno, f"`{min(doubtful)}` may or may not be set before it")
-    return LocalLoop(sliced, carried, unset, shared)
+    return LocalLoop(sliced, carried, unset, shared, sequences)
 
 
 def leaves(node: ast.AST, nested: bool = False) -> bool:
@@ -86,31 +89,6 @@ def check_writes(cut: Slice, node: ast.For) -> None:
     """Refuse a loop unless each iteration changes only what it has made."""
     header = set(range(node.lineno, (node.iter.end_lineno or node.lineno) + 1))
     own = set(lines_of(node)) - header
-    for part, effects in [(node, cut.own_effects(node)), *within(cut, node)]:
+    for part, effects in cut.kept_within(node):
         if not all(source in (header if part is node else own) for _, source in effects.writes):
             raise NotLocal(part.lineno, "this line changes something that the weight may read")
-
-
-def within(cut: Slice, node: ast.stmt) -> Iterator[tuple[ast.stmt, Effects]]:
-    """The statements that the slice keeps within another, with their effects."""
-    for part in children(node):
-        if part in cut.kept:
-            yield part, cut.own_effects(part)
-            yield from within(cut, part)
-
-
-def surely_set(body: list[ast.stmt], names: set[str]) -> set[str]:
-    """The variables that have a value on every path through some statements."""
-    for node in body:
-        match node:
-            case ast.Assign(targets):
-                names = names.union(*map(plain_targets, targets))
-            case ast.AnnAssign(target, _, ast.expr()):
-                names = names.union(plain_targets(target))
-            case ast.FunctionDef() | ast.Import() | ast.ImportFrom():
-                names = names | stored(node)
-            case ast.If(_, yes, no):
-                names = surely_set(yes, names) & surely_set(no, names)
-            case _ if any(isinstance(part, ast.Delete) for part in ast.walk(node)):
-                names = names - stored(node)
-    return names

@@ -17,7 +17,8 @@ from lazymc.compiler.source import copy_tree
 from lazymc.language.run import RUN, current_run
 from lazymc.language.source_pass import call, constant
 from lazymc.language.sweeping import BY_ENUMERATION
-from lazymc.transforms.analysis import parsed
+from lazymc.transforms.analysis import parsed, spelt
+from lazymc.transforms.local.deferral import Deferred, is_item, made_at
 from lazymc.transforms.local.eligibility import LocalLoop
 from lazymc.transforms.local.enumeration import redraw
 from lazymc.transforms.local.loop import Loop
@@ -46,17 +47,24 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
 
 def sweeping_function(cut: Slice, loops: list[LocalLoop]) -> FunctionType:
     """The slice as far as its last local loop, with a sweep in place of each."""
-    sweeps = {id(loop.node): sweep_of(cut, loop) for loop in loops}
     body = cut.body[: cut.body.index(loops[-1].node) + 1]
-    return cut.analysis.function_of([sweeps.get(id(node), node) for node in body] + cut.ending)
+    for loop in loops:
+        body[body.index(loop.node)] = sweep_of(cut, loop)
+        for each in loop.sequences:
+            making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
+            body[each.position] = ast.copy_location(making, body[each.position])
+    return cut.analysis.function_of(body + cut.ending)
 
 
 def sweep_of(cut: Slice, loop: LocalLoop) -> ast.stmt:
     node, carried, shared = loop.node, spelt(loop.carried), spelt(loop.shared)
+    inner = continuing(node.body, f"return {carried}")
+    for each in loop.sequences:
+        inner = making_item(each, inner)
     body = [
         *parsed(f"{carried} = __carried; {shared} = __shared"),
         ast.Assign([node.target], ast.Name("__item", ast.Load())),
-        *continuing(node.body, f"return {carried}"),
+        *inner,
         *parsed(f"return {carried}"),
     ]
     iteration = cut.analysis.function_of(body, "__item, __carried, __shared")
@@ -66,8 +74,14 @@ def sweep_of(cut: Slice, loop: LocalLoop) -> ast.stmt:
     return ast.copy_location(ast.Expr(sweeping), node)
 
 
-def spelt(names: Iterable[str]) -> str:
-    return f"({''.join(f'{name}, ' for name in names)})"
+def making_item(sequence: Deferred, body: list[ast.stmt]) -> list[ast.stmt]:
+    """The body of a loop, which first makes its item of a sequence."""
+    name, variable = sequence.name, sequence.variable
+    if not sequence.indexed:
+        return [*parsed(f"{variable} = {variable}()"), *body]
+    start = parsed(f"__{name} = made_at({name}, {variable})")[0]
+    start.value.func, item = constant(made_at), ast.Name(f"__{name}", ast.Load())
+    return [start, *copy_tree(body, lambda node: item if is_item(node, name, variable) else None)]
 
 
 def continuing(body: list[ast.stmt], ending: str) -> Any:
