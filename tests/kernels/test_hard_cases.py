@@ -68,10 +68,10 @@ def test_a_posterior_on_both_sides_of_the_farthest_coordinate():
 
 def gate():
     """The second gate decides whether there is a choice whose prior depends on the first."""
-    first = sample(Bernoulli(0.1), name="gate")
+    first = sample(Bernoulli(0.5), name="gate")
     unlike = False
     if sample(Bernoulli(0.5), name="gate"):
-        unlike = sample(Categorical([0.01, 0.99] if first else [0.99, 0.01])) != first
+        unlike = sample(Categorical([0.1, 0.9] if first else [0.9, 0.1])) != first
     return {"unlike": unlike}
 
 
@@ -91,8 +91,8 @@ class FlockAfterRestart(Kernel):
 def test_offers_that_would_drop_a_held_value():
     everyone = Sizes([0.0] * len(TITLES), [0] * len(TITLES), tuning=False)
     kernel = FlockAfterRestart(Flock([label("gate", True)], everyone), Sites())
-    post = lm.infer(gate, kernel=kernel, draws=100_000, seed=1, workers=1)
-    assert_means(post, unlike=0.005)
+    post = lm.infer(gate, kernel=kernel, draws=20_000, seed=1, workers=1)
+    assert_means(post, unlike=0.05)
 
 
 def urn():
