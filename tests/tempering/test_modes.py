@@ -29,6 +29,13 @@ def test_modes_get_their_due(name):
     assert_means(lm.infer(model, *args, seed=1), **means)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_a_missed_order_of_labels_is_noticed_though_each_value_has_been_seen(seed):
+    model, args, means = MULTIMODAL["switching_labels"]
+    assert_means(lm.infer(model, *args, seed=seed), **means)
+
+
 def test_chains_that_all_start_in_one_mode_do_not_pass_by_luck(monkeypatch):
     model, args, means = MULTIMODAL["unequal_in_five"]
     post = lm.infer(model, *args, init=ONE_MODE, seed=2)

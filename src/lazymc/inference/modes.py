@@ -32,6 +32,7 @@ FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 t
 MOST_PATCHES, PATCH_SWEEPS, LARGEST_PATCH = 32, 600, 100
 NEIGHBOURS = 0.05  # the share of the draws that set the scale of a gap beside them
 FAR = 2.0  # on that scale
+WIDE_GAP = 0.1  # of a quantity's range: it parts two clusters of values
 
 Peak = tuple[float, Trace]  # a rough log mass, and an outline of the top of a climb
 
@@ -105,7 +106,26 @@ def are_strange(found: Draws, known: Draws) -> NDArray[np.bool_]:
         if column is found.logw:  # a climb that stopped short is nothing new
             near |= xs < seen.max()
         strange |= ~near
-    return strange
+    return strange | are_new_combinations(found, known)
+
+
+def are_new_combinations(found: Draws, known: Draws) -> NDArray[np.bool_]:
+    """For each draw found, whether its quantities fall in clusters that were never seen together.
+
+    That means nothing where the known draws themselves keep making new combinations.
+    """
+    codes = [np.zeros(draws.logw.shape, np.int64) for draws in (found, known)]
+    for name, seen in known.quantities.items():
+        own = found.quantities.get(name)
+        if own is None or object in (own.dtype, seen.dtype) or not np.isfinite(seen).all():
+            continue
+        ordered = np.unique(seen).astype(float)
+        gaps = np.diff(ordered)
+        cuts = (ordered[:-1] + gaps / 2)[gaps > WIDE_GAP * np.ptp(ordered)]
+        if len(cuts):  # the codes may wrap around
+            codes = [31 * code + np.searchsorted(cuts, x) for code, x in zip(codes, (own, seen))]
+    combinations, counts = np.unique(codes[1], return_counts=True)
+    return ~np.isin(codes[0], combinations) & (np.sum(counts == 1) < 0.01 * counts.sum())
 
 
 def doubt(trace: Trace) -> float:
