@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from checking import TOLERANCE
+from checking import TOLERANCE, assert_means
 from integrating import marginal_traces
 from scipy import integrate, stats
 
 import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
 from lazymc.language.model import Model
+from lazymc.transforms.linear.elimination import draw
 from lazymc.transforms.linear.integrating import Integrating, chooser
-from lazymc.transforms.linear.system import draw
 
 
 def integrating(function, *args, labels):
@@ -49,11 +49,11 @@ def network(nodes):
 def random_network(seed):
     """Sparse or dense, with repeated parents, separate blocks and observations of nothing."""
     rng = np.random.default_rng(seed)
-    nodes, count, most = [Node([0], [1.0], 0.0, 1.0, 0.5)], 1, rng.choice([2, 3, 8])
+    nodes, count, most = [Node([0], [1.0], 0.0, 1.0, 0.5)], 1, rng.choice([2, 3, 8, 20])
     for _ in range(rng.integers(1, 60)):
         parents = rng.integers(count, size=rng.integers(most)).tolist()
         y = rng.normal() if rng.random() < 0.5 else math.nan
-        slopes = rng.normal(0, 0.7, len(parents)).tolist()
+        slopes = rng.normal(0, 0.7 if most < 9 else 0.3, len(parents)).tolist()
         nodes.append(Node(parents, slopes, rng.normal(), rng.uniform(0.2, 2), y))
         count += math.isnan(y)
     return nodes
@@ -92,9 +92,10 @@ def test_a_generated_network_has_the_weight_of_its_joint_normal(seed):
 def test_a_draw_is_the_right_linear_function_of_its_noise(seed):
     nodes = random_network(seed)
     _, mean, cov = solve_densely(nodes)
-    _, factors = integrating(network, nodes, labels={"x"})
-    centre = np.array(draw(factors, [0.0] * len(mean)))
-    root = np.array([draw(factors, noise) for noise in np.eye(len(mean)).tolist()]) - centre
+    run, factors = integrating(network, nodes, labels={"x"})
+    own, count = [variable for _, variable in run.holes], len(factors.ranks)
+    centre = np.array(draw(factors, [0.0] * count))[own]
+    root = np.array([draw(factors, noise) for noise in np.eye(count).tolist()])[:, own] - centre
     assert centre == pytest.approx(mean, abs=1e-8)
     assert root.T @ root == pytest.approx(cov, abs=1e-8)
 
@@ -155,14 +156,16 @@ def test_processes_have_the_weight_of_their_covariance():
     def model(ts, ys):
         w, g = lm.wiener(), lm.gaussian_process(lambda s, t: math.exp(-((s - t) ** 2)))
         parity = lm.mem(lambda odd: sample(Normal(0, 2)))
-        for i, t in enumerate(ts):
-            observe(Normal(w(t) + g(t) + parity(i % 2), 0.2), ys[i])
+        observe(Normal(w(ts[:9]) + g(ts[:9]), 0.2), ys[:9])
+        for i in range(9, len(ts)):
+            observe(Normal(w(ts[i]) + g(ts[i]) + parity(i % 2), 0.2), ys[i])
 
     rng = np.random.default_rng(2)
     ts, ys, odd = rng.uniform(0, 3, 25), rng.normal(size=25), np.arange(25) % 2
     cov = np.minimum.outer(ts, ts) + np.exp(-(np.subtract.outer(ts, ts) ** 2))
-    cov += 4 * np.equal.outer(odd, odd) + 0.04 * np.eye(25)
-    for trace in marginal_traces(model, ts.tolist(), ys.tolist()):
+    cov[9:, 9:] += 4 * np.equal.outer(odd, odd)[9:, 9:]
+    cov += 0.04 * np.eye(25)
+    for trace in marginal_traces(model, ts, ys):
         assert not trace.values
         assert trace.logw == pytest.approx(stats.multivariate_normal(cov=cov).logpdf(ys), rel=1e-6)
 
@@ -187,6 +190,27 @@ def local_level(count):
         observe(Normal(level, 1), 0.5)
 
 
+def increments(count):
+    level = sample(Normal(0, 1))
+    for _ in range(count):
+        level = sample(Normal(0.1, 0.3), name="drift") + 0.9 * level
+        observe(Normal(level, 1), 0.5)
+    return {"level": level}
+
+
+def test_a_walk_of_increments_agrees_with_a_kalman_filter():
+    mean, variance, logw = 0.0, 1.0, 0.0
+    for _ in range(100):
+        mean, variance = 0.1 + 0.9 * mean, 0.09 + 0.81 * variance
+        logw += stats.norm.logpdf(0.5, mean, math.sqrt(variance + 1))
+        mean, variance = (mean + 0.5 * variance) / (variance + 1), variance / (variance + 1)
+    for trace in marginal_traces(increments, 100):
+        assert trace.logw == pytest.approx(logw, rel=1e-9)
+    post = lm.infer(increments, 100, draws=1000, seed=1, native=True)
+    squares = post.map(lambda value: value | {"square": (value["level"] - mean) ** 2})
+    assert_means(squares, level=mean, square=variance)
+
+
 def late_hub(count):
     effects = sample(Normal(0, 1), size=count)
     level = sample(Normal(0, 1))
@@ -197,15 +221,10 @@ def long_sum(count):
     observe(Normal(sum(sample(Normal(0, 1), name="level") for _ in range(count)), 1), 0.0)
 
 
-@pytest.mark.parametrize("model", [local_level, late_hub])
+@pytest.mark.parametrize("model", [local_level, increments, late_hub, long_sum])
 def test_sparse_models_take_linear_time_and_memory(model):
     def cost(count):
         run, factors = integrating(model, count, labels={"level", "drift", "effects"})
-        return np.array([factors.operations, len(run.system.rows.terms.slopes), run.work])
+        return np.array([factors.operations, run.system.size(), run.work])
 
-    assert (cost(1000) < 11 * cost(100)).all()
-
-
-def test_a_long_sum_takes_linear_memory():
-    run, _ = integrating(long_sum, 200, labels={"level"})
-    assert run.system.size() < 2000
+    assert (cost(4000) < 11 * cost(400)).all()

@@ -29,6 +29,10 @@ FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float
 class Unknown:
     """Stands for a parameter while the choices that it depends on are integrated out."""
 
+    def gather(self, items: list[Any]) -> Any:
+        """What stands for an array of some numbers and unknowns, such as this one."""
+        raise NotImplementedError
+
 
 def stand_in(parameter: Any) -> Any:
     """A parameter; or, for an unknown one, a number that passes its checks."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.distributions.base import Distribution
+from lazymc.distributions.base import Distribution, Unknown
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import sample
 
@@ -40,7 +40,17 @@ def sampler(base: Any) -> Callable[[], Any]:
 def at_each(function: Callable[[Any], Any], x: Any) -> Any:
     """A function's value at one point, or an array of its values at a list or array of them."""
     if isinstance(x, np.ndarray):
-        return np.array([function(item) for item in x.ravel()]).reshape(x.shape)
+        return as_array([function(item) for item in x.ravel()]).reshape(x.shape)
     if isinstance(x, (list, range)):
-        return np.array([function(item) for item in x])
+        return as_array([function(item) for item in x])
     return function(x)
+
+
+def as_array(values: list[Any]) -> Any:
+    """An array, unless some of the values are being integrated out."""
+    known = []
+    for value in values:
+        if isinstance(value, Unknown):
+            return value.gather(values)
+        known.append(value)
+    return np.array(known)

@@ -14,7 +14,7 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.library.intrinsics import is_known
 from lazymc.compiler.library.registry import per_site
-from lazymc.compiler.primitives import compiled, outlined
+from lazymc.compiler.primitives import compiled
 from lazymc.distributions.base import Unknown
 
 SINGLE = -1  # the length of what is one number
@@ -60,6 +60,9 @@ class Form(Unknown):
     def __gt__(self, other: Any) -> Any:
         return equals(other, -math.inf) or not_affine()
 
+    def gather(self, items: list[Any]) -> Any:
+        return Vector(items)
+
     def __radd__(self: Any, other: Any) -> Any:
         return self + other
 
@@ -89,7 +92,7 @@ def equals(value: Any, bound: float) -> bool:
 class Affine(Form):
     """`constant` plus `scale` times the sum of a stretch of terms."""
 
-    sums: Terms  # where sums of forms go, apart from the single terms of the variables themselves
+    system: Any  # that has its variables
     terms: Terms
     start: int
     stop: int
@@ -97,11 +100,11 @@ class Affine(Form):
     constant: float
 
     def placed(self, scale: float, constant: float) -> "Affine":
-        return Affine(self.sums, self.terms, self.start, self.stop, scale, constant)
+        return Affine(self.system, self.terms, self.start, self.stop, scale, constant)
 
     def __add__(self, other: Any) -> Any:
         if isinstance(other, Affine):
-            return merged(self, other)
+            return self.system.add(self, other)
         if isinstance(other, Form) and not isinstance(other, Vector):
             return not_affine()
         if isinstance(other, NUMBER):
@@ -121,26 +124,6 @@ class Affine(Form):
         if isinstance(other, NUMBER):
             return self.placed(self.scale / float(other), self.constant / float(other))
         return each(lambda x, y: x / y, self, other)
-
-
-@outlined
-def merged(a: Affine, b: Affine) -> Affine:
-    """The sum of two forms. A running total grows in place, so a long sum takes linear time."""
-    sums, left, right = a.sums, a.terms.variables, b.terms.variables
-    start, i, j = len(sums.variables), a.start, b.start
-    if a.terms is sums and a.stop == start and a.scale == 1 and left[start - 1] < right[j]:
-        start, i = i, a.stop
-    while i < a.stop or j < b.stop:
-        from_a = j == b.stop or (i < a.stop and left[i] <= right[j])
-        variable, slope = left[i] if from_a else right[j], 0.0
-        if from_a:
-            slope = a.scale * a.terms.slopes[i]
-            i += 1
-        if j < b.stop and right[j] == variable:
-            slope += b.scale * b.terms.slopes[j]
-            j += 1
-        sums.add(variable, slope)
-    return Affine(sums, sums, start, len(sums.variables), 1.0, a.constant + b.constant)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +183,11 @@ class Vector(Form):
             if weights[i] != 0:
                 total = total + self.items[i] * weights[i]
         return total
+
+    def reshape(self, shape: Any) -> Any:
+        if shape != self.shape:
+            raise NotAffine
+        return self
 
     def dot(self, other: Any) -> Any:
         return self @ other

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazymc.compiler.hashing import mix
+from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import folded
 from lazymc.distributions import Bernoulli, Beta, Binomial, Gamma, Normal, Poisson
@@ -15,6 +15,7 @@ from lazymc.language.addresses import sample_at
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Run, as_shape, check_length
 from lazymc.language.trace import CONTINUOUS, EDGE
+from lazymc.transforms.linear.elimination import Factors, draw, factorise
 from lazymc.transforms.linear.forms import (
     SINGLE,
     Affine,
@@ -28,7 +29,7 @@ from lazymc.transforms.linear.forms import (
     operand,
 )
 from lazymc.transforms.linear.pairs import Chance, Events, Outcomes, Rate
-from lazymc.transforms.linear.system import Factors, System, draw, factorise
+from lazymc.transforms.linear.system import System
 
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
 # The family that can be integrated out of each family of observations.
@@ -52,7 +53,8 @@ class Integrating(Run):
 
     chooses: Any = None
     system: System = field(default_factory=System)
-    holes: list[int] = field(default_factory=list)  # of its variables, in a trace that describes
+    # For each normal, its position in a trace that describes, and its variable.
+    holes: list[tuple[int, int]] = field(default_factory=list)
     tallies: list[Any] = field(default_factory=list)  # one for each gamma or beta
     observations: int = 0  # of elements that depend on unknowns
 
@@ -104,7 +106,7 @@ class Integrating(Run):
         if isinstance(dist, Normal):
             value = self.system.unknown()
             self.system.add_density(value - dist.mean, float(dist.sd))
-            self.holes.append(hole)
+            self.holes.append((hole, value.start))
             return value
         if any(isinstance(value, Form) for value in dist.parameters()):
             return not_affine()
@@ -145,7 +147,7 @@ class Integrating(Run):
         for i in range(abs(count)):
             logw += self.take_in(part(dist, parameters, i, count), element(values, i, count))
             self.observations += 1
-        self.weigh(logw, "`observe`")
+        self.add_weight(logw)
 
     def take_in(self, dist: Any, value: Any) -> Any:
         """Note an observation of an unknown, and give the known part of its log density."""
@@ -154,6 +156,8 @@ class Integrating(Run):
             if isinstance(mean, Affine):
                 self.system.add_density(mean - value, float(dist.sd))
                 return 0.0
+            if not isinstance(mean, Form):  # a process may know some of its values
+                return Normal(mean, float(dist.sd)).log_likelihood(float(value))
         elif isinstance(dist, Poisson):
             rate = dist.rate
             if isinstance(rate, Rate):
@@ -164,6 +168,11 @@ class Integrating(Run):
                 return p.observe(float(value), float(dist.n) if isinstance(dist, Binomial) else 1.0)
         return not_affine()
 
+    def add_weight(self, logw: float) -> None:
+        if not logw < math.inf:
+            raise NotAffine  # the model as written will report it
+        self.weigh(logw, "`observe`")
+
     # --- The end of the run --------------------------------------------------------------------
 
     def integrate(self) -> Factors:
@@ -173,17 +182,16 @@ class Integrating(Run):
         logw = factors.log_integral
         for tally in self.tallies:
             logw += tally.log_integral()
-        if not logw < math.inf:
-            raise NotAffine
-        self.weigh(logw, "`observe`")
+        self.add_weight(logw)
         return factors
 
     def fill_holes(self, factors: Factors) -> None:
         """Draw the unknowns, given all else."""
         trace = self.new
-        noise = [normal_at(self.key, trace.addresses[hole]) for hole in self.holes]
-        for hole, value in zip(self.holes, draw(factors, noise)):
-            trace.values[hole] = value
+        key = scramble(self.key)  # so that the noise is not that of any address
+        values = draw(factors, [normal_at(key, rank) for rank in range(len(factors.ranks))])
+        for hole, variable in self.holes:
+            trace.values[hole] = values[variable]
         for tally in self.tallies:
             hole = tally.hole
             value = tally.posterior().from_normal(normal_at(self.key, trace.addresses[hole]))

@@ -73,10 +73,10 @@ class Rate(Form):
     __neg__ = not_affine
 
     @per_site
-    def __ge__(self, other: Any) -> Any:  # type: ignore[override]
+    def __ge__(self, other: Any) -> Any:
         return equals(other, 0) or not_affine()
 
-    def __mul__(self, other: Any) -> Any:  # type: ignore[override]
+    def __mul__(self, other: Any) -> Any:
         if not isinstance(other, NUMBER):
             return each(lambda x, y: x * y, self, other)
         scale = self.scale * float(other)
@@ -84,7 +84,7 @@ class Rate(Form):
             raise NotAffine
         return Rate(self.events, scale)
 
-    def __truediv__(self, other: Any) -> Any:  # type: ignore[override]
+    def __truediv__(self, other: Any) -> Any:
         return self * (1 / other)
 
     def observe(self, count: float) -> float:
@@ -104,11 +104,11 @@ class Chance(Form):
     outcomes: Outcomes
 
     @per_site
-    def __ge__(self, other: Any) -> Any:  # type: ignore[override]
+    def __ge__(self, other: Any) -> Any:
         return equals(other, 0) or not_affine()
 
     @per_site
-    def __le__(self, other: Any) -> Any:  # type: ignore[override]
+    def __le__(self, other: Any) -> Any:
         return equals(other, 1) or not_affine()
 
     def observe(self, count: float, tries: float) -> float:
@@ -123,6 +123,4 @@ class Chance(Form):
 
 def impossible(count: float) -> float:
     """The log mass of what is no count."""
-    if math.isnan(count):
-        raise NotAffine  # the model as written will report it
-    return -math.inf
+    return math.nan if math.isnan(count) else -math.inf
