@@ -137,10 +137,11 @@ def signs():
 
 
 def test_a_swap_never_changes_the_address_that_set_its_odds(monkeypatch):
-    kernel = only(signs, WHOLE + sites.EXCHANGE, turns=3)
+    kernel = only(signs, WHOLE + sites.EXCHANGE, turns=9)
     addresses = sorted({trace.addresses[1] for trace in exact_draws(signs, 1500)[0]})
     group = kernel.sites.groups[kernel.sites.rows[addresses[0]]]
-    kernel.plan.odds[group * sites.WAYS + sites.EXCHANGE] = 0.0
+    favoured = group * sites.WAYS + sites.EXCHANGE
+    kernel.plan.odds = [float(way == favoured) for way in range(len(kernel.plan.odds))]
     kernel = Cycle(kernel, only(signs, WHOLE + sites.AMONG_VALUES))
     mistake = exchange.swap, "new.addresses[position] == trace.addresses[position]", "True"
     assert_only_the_mistake_is_biased(monkeypatch, signs, kernel, *mistake, steps=4)
