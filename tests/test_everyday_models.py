@@ -197,7 +197,7 @@ def radon(df):
     a = sample(Normal(mu, tau), size=df["county"].nunique())
     b = sample(Normal(0, 1))
     observe(Normal(a[df.county.values] + b * df["floor"], 0.5), df["y"])
-    return {"a": a, "b": b}
+    return {"a": a, "b": b, "effects": b * df["floor"]}
 
 
 def by_rows(df):

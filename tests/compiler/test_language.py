@@ -317,3 +317,10 @@ def test_strings():
 
 def test_data_that_mix_ints_and_floats_reach_distributions():
     check(lambda ys: [Normal(y, 2).log_likelihood(y) for y in ys], [1, 2, 3.0, 0.5])
+
+
+def test_a_list_can_be_spread_before_other_arguments():
+    def line(a, b, x, count=1):
+        return [a * x + b for _ in range(count)]
+
+    check(lambda ab, x: (line(*ab, x), line(*ab, x, 2), line(*ab[:1], *ab)), [2.0, 3.0], 0.5)

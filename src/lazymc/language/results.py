@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import MASK, NUMBER, mix, stable_hash
-from lazymc.compiler.primitives import TEXTS, fields_of, text_code, with_fields
+from lazymc.compiler.primitives import TEXTS, compiled, fields_of, text_code, with_fields
+from lazymc.compiler.signatures import as_array
 
 OPAQUE = 1  # this bit of a shape is set if some part of the value is not described
 
@@ -21,6 +22,14 @@ def is_flat_record(value: Any) -> bool:
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
         return False
     return not any(dataclasses.is_dataclass(item) for item in fields_of(value))
+
+
+def plain(value: Any) -> Any:
+    """A value; or an array, if it is a column that compiled code holds as one."""
+    if compiled() or type(value).__name__ != "Series":
+        return value
+    numbers = as_array(value)
+    return value if numbers is None else numbers
 
 
 def extend(shape: int, part: int) -> int:
@@ -43,6 +52,7 @@ def flatten(value: Any, numbers: list[float]) -> int:
         for key, item in value.items():
             shape = extend(extend(shape, stable_hash(key) & -2), flatten(item, numbers))
         return shape
+    value = plain(value)
     if isinstance(value, np.ndarray):
         shape = extend(10, stable_hash(value.shape) & -2)
         for item in value.ravel():
@@ -60,6 +70,7 @@ def flatten(value: Any, numbers: list[float]) -> int:
 
 def parts(value: Any) -> list[tuple[Any, Any]]:
     """The parts that `flatten` visits, each with its key, index or field name."""
+    value = plain(value)
     if isinstance(value, dict):
         return list(value.items())
     if isinstance(value, np.ndarray):
@@ -95,7 +106,7 @@ def rebuild(template: Any, numbers: Iterator[float]) -> Any:
     if isinstance(template, dict):
         return {key: rebuild(item, numbers) for key, item in template.items()}
     items = [rebuild(item, numbers) for _, item in parts(template)]
-    if isinstance(template, np.ndarray):
+    if isinstance(plain(template), np.ndarray):
         return np.array(items).reshape(template.shape)
     if isinstance(template, (list, tuple)):
         return getattr(template, "_make", list if isinstance(template, list) else tuple)(items)

@@ -241,7 +241,9 @@ def bind(
     elif builtin and callouts.has_rest(args):
         return None  # the builtin may take more arguments than the library's function does
     else:
-        args = without_rest(b, args, len(set(routine.positional) - kwargs.keys()))
+        names = [name for name in routine.positional if name not in kwargs]
+        if callouts.has_rest(args):
+            args = [*args[:-1], *spread_over(b, args[-1], names[len(args) - 1 :], default)]
         surplus = b.tuple(args[count:]) if spec.vararg else NOTHING
     given = dict(zip(routine.positional, args))
     named = routine.params[len(spec.posonlyargs) : count + len(spec.kwonlyargs)]
@@ -259,6 +261,23 @@ def bind(
         given[spec.kwarg.arg] = entries
     values = [given.get(name) or default(name) for name in routine.params]
     return [value for value in values if value] if all(values) else None
+
+
+def spread_over(
+    b: Builder, rest: Value, names: list[str], default: Callable[[str], Value | None]
+) -> list[Value]:
+    """The values of some parameters, from a last `*items` for as far as that goes."""
+    items = b.field(rest, 0)
+    size = b.load(items, "_size")
+    b.require(operators.binary(b, "le", size, literal(len(names))))
+
+    def value_of(i: int, name: str) -> Value:
+        get, usual = functools.partial(operators.get_item, b, items, literal(i)), default(name)
+        if usual is None:
+            return get()
+        return b.choose(operators.binary(b, "gt", size, literal(i)), get, lambda: usual)
+
+    return [value_of(i, name) for i, name in enumerate(names)]
 
 
 def without_rest(b: Builder, args: Sequence[Value], count: int) -> Sequence[Value]:

@@ -18,6 +18,7 @@ from lazymc.compiler.frontend.comprehensions import FUSED
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, lists, strings
 from lazymc.compiler.signatures import LONGEST_STRUCT
+from lazymc.compiler.source import is_library
 from lazymc.compiler.types import (
     OPAQUE,
     Cell,
@@ -174,16 +175,27 @@ def call(b: Builder, node: ast.Call) -> Value:
             return calls.call(b, callee, args, kwargs)
         if not is_starred(node.args[i]):
             return finish([*args, values[i]], i + 1)
-        return b.split(values[i], lambda items: finish([*args, *spread_one(items, i)], i + 1))
+        return b.split(values[i], lambda items: finish_spread(args, items, i))
 
-    def spread_one(items: Value, i: int) -> list[Value]:
+    def finish_spread(args: list[Value], items: Value, i: int) -> Value:
         if operators.is_tuple(items.type):
-            return b.fields(items)
-        if i + 1 < len(values):
+            return finish([*args, *b.fields(items)], i + 1)
+        if i + 1 < len(values) and not is_written_here(callee):  # which could get 2.0 for 2
             b.unsupported("`*` on a sequence of unknown length, other than as the last argument")
-        return [b.struct(callouts.Rest, ("items",), [calls.call(b, literal(list), [items])])]
+        rest = calls.call(b, literal(list), [items])
+        for part, value in zip(node.args[i + 1 :], values[i + 1 :]):
+            calls.call_method(b, rest, "extend" if is_starred(part) else "append", value)
+        return finish([*args, b.struct(callouts.Rest, ("items",), [rest])], len(values))
 
     return finish(leading, 0)
+
+
+def is_written_here(callee: Value) -> bool:
+    """Whether a callee is a function or method that does not come from a package."""
+    function = known(callee)
+    if isinstance(function, FunctionType):
+        return not is_library(function.__code__, function.__globals__)
+    return function is UNKNOWN and callee.type is not OPAQUE
 
 
 def keywords_in(b: Builder, value: Value) -> dict[str, Value]:
