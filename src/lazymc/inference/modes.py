@@ -125,7 +125,8 @@ def are_new_combinations(found: Draws, known: Draws) -> NDArray[np.bool_]:
         if len(cuts):  # the codes may wrap around
             codes = [31 * code + np.searchsorted(cuts, x) for code, x in zip(codes, (own, seen))]
     combinations, counts = np.unique(codes[1], return_counts=True)
-    return ~np.isin(codes[0], combinations) & (np.sum(counts == 1) < 0.01 * counts.sum())
+    exhausted = bool(np.sum(counts == 1) < 0.01 * counts.sum())
+    return ~np.isin(codes[0], combinations) & exhausted
 
 
 def doubt(trace: Trace) -> float:
