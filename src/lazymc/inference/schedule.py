@@ -156,7 +156,7 @@ def sample(
         with clock.phase("sampling"):
             while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
                 # Thinning for a far aim all at once would leave few draws if time ran out.
-                end = min(plan.aim, MOST_GROWTH * max(plan.leg, plan.length, most_draws / 8))
+                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws))
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)
