@@ -11,6 +11,7 @@ import lazymc as lm
 from lazymc import Bernoulli, Categorical, Gamma, Normal, Uniform, condition, factor, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.engine import Engine
+from lazymc.kernels.adaptive import reseating
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
@@ -23,7 +24,7 @@ from lazymc.transforms.local.swept import swept
 from lazymc.transforms.slicing import Slice
 
 YS = [1.0, 0.0, 2.0]
-ENUMERATION, STEPS = range(2)
+ENUMERATION, STEPS, RESEATING = range(3)
 
 
 def local(function, ys):
@@ -37,7 +38,15 @@ def features(walker):
     walker.run.key = 0
     values = np.array(list(walker.model.value(walker.run).values()), float)
     assert walker.proposed.logw == pytest.approx(walker.current.logw)
-    return [*values, *values**2, walker.current.logw, len(walker.current.values)]
+    trace = walker.current
+    return [*values, *values**2, trace.logw, sum(trace.log_priors), len(trace.values)]
+
+
+def move(walker, way):
+    if way == RESEATING:
+        walker.decide(reseating.reseat(walker))
+    else:
+        Sweeps(tuning=False).move(walker, way)
 
 
 def drift(function, way, beta=1.0, count=700, ys=YS):
@@ -49,7 +58,7 @@ def drift(function, way, beta=1.0, count=700, ys=YS):
             walker.accept()
             before = features(walker)
             for _ in range(2):
-                Sweeps(tuning=False).move(walker, way)
+                move(walker, way)
             shifts.append(np.subtract(features(walker), before))
     shifts = np.array(shifts)
     assert shifts.any(axis=1).mean() > 0.05, "the sweep barely moves"
@@ -144,7 +153,7 @@ def rare(ys):
     [
         *[(f, way, 1.0) for f in (markov, clusters) for way in (ENUMERATION, STEPS)],
         *[(levels, STEPS, 1.0), (two_loops, STEPS, 1.0), (two_loops, ENUMERATION, 1.0)],
-        *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0)],
+        *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0), (clusters, RESEATING, 1.0)],
         *[(markov, ENUMERATION, 0.3), (levels, STEPS, 0.0)],
     ],
 )
@@ -178,6 +187,7 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
         (markov, STEPS, steps.step, " + turn.log_prior_ratio", ""),
         (markov, STEPS, steps.step, "index < len(loop.items) and", "False and"),
         (markov, ENUMERATION, enumeration.log_weight, "max(turn.log_prior - LOG_COMMON, 0.0)", "0"),
+        (clusters, RESEATING, reseating.renumbered, "(later + counts[k])", "later"),
         (levels, STEPS, turn.Turn.stepped, "crank(old, self.reach, z)", "old + self.reach * z"),
     ],
 )

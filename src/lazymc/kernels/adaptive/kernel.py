@@ -12,14 +12,17 @@ from lazymc.kernels import sweep
 from lazymc.kernels.adaptive import flock, joint, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.blind import Drift, Restart, Scatter
+from lazymc.kernels.adaptive.exchange import STICK
 from lazymc.kernels.adaptive.flock import Flock
 from lazymc.kernels.adaptive.gauge import CROWD_POWER, Gauge
 from lazymc.kernels.adaptive.history import Diary, Floats, History
 from lazymc.kernels.adaptive.joint import Joint
+from lazymc.kernels.adaptive.reseating import reseat
 from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
+from lazymc.language.trace import label
 
 TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES, *flock.TITLES)
 SWEEP, TITLES = len(TITLES), (*TITLES, *sweep.TITLES)
@@ -130,7 +133,11 @@ class Adaptive(Kernel):
         if arm < FLOCK:
             return self.joint.move(walker, arm - JOINT)
         if arm >= SWEEP:
-            return self.sweeps.move(walker, arm - SWEEP)
+            swept = self.sweeps.move(walker, arm - SWEEP)
+            reseated = walker.decide(reseat(walker))
+            if reseated and self.tuning:
+                self.sweeps.labels[label(STICK, False)] = 1
+            return swept or reseated
         return self.flock.move(walker, self.sites, arm - FLOCK)
 
     def begin(self, walker: Walker) -> None:
@@ -210,7 +217,7 @@ def overhead(walker: Walker) -> int:
 def swept_groups(kernel: Adaptive) -> NDArray[np.bool_]:
     """For each group, whether sweeps move its choices."""
     rows, groups = kernel.sites.rows, kernel.sites.groups
-    swept = [groups[rows.get(~label, label % 2)] for label in kernel.sweeps.labels]
+    swept = [groups[rows.get(~each, each % 2)] for each in kernel.sweeps.labels]
     return np.isin(range(len(kernel.sites.visits)), swept)
 
 
