@@ -38,6 +38,7 @@ class Climber:
     roaming: bool = False
     lost: bool = True  # whether it has yet to find a state of positive weight
     faults: int = 0  # exceptions that the model raised
+    loyal: bool = False  # whether this climb keeps the addresses that it began with
     sweeps: int = 0
     risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
     height: float = -math.inf  # the highest and shortest, at such times
@@ -90,6 +91,8 @@ def go_on(climber: Climber, walker: Walker) -> None:
     """One try for a start, or one sweep."""
     if climber.lost:
         climber.lost = not try_start(climber.search)
+        # Otherwise a branch with more to fit is always left for a simpler one, before it is fitted.
+        climber.loyal = walker.rng.uniform() < 0.5
         return
     sweep(climber, walker)
     take_stock(climber, walker.current)
@@ -138,7 +141,9 @@ def sweep(climber: Climber, walker: Walker) -> None:
             noise = math.copysign(noise, signs[i])
         held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
         near = abs(moved) < max(NEAR, abs(z) + 1)
-        accepted = near and walker.decide(walker.propose() + 0.5 * (z * z - moved * moved))
+        log_ratio = walker.propose() + 0.5 * (z * z - moved * moved) if near else -math.inf
+        strays = climber.loyal and walker.proposed.addresses != walker.current.addresses
+        accepted = not strays and walker.decide(log_ratio)
         log_steps[i] = min(log_steps[i] + gain * (int(accepted) - ACCEPTED_SHARE), 0.0)
         signs[i] = noise if accepted else -noise
         i += 1
