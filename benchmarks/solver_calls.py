@@ -15,10 +15,25 @@ import sys
 import numpy as np
 from scipy import stats
 from scipy.integrate import odeint
-from scipy.linalg import solve_banded
+from scipy.linalg import lapack
 
 CALLS = [0]
 EMCEE_CALLS = 20_000
+
+
+class Solver:
+    """Counts the calls of a function. With `__getattr__`, it is closed to the compiler."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __getattr__(self, name):
+        raise AttributeError(name)
+
+    def __call__(self, argument):
+        CALLS[0] += 1
+        return self.function(argument)
+
 
 # --- Fixed size: the rates and starting populations of a predator and its prey -----------------
 
@@ -26,8 +41,8 @@ TIMES = np.linspace(0, 12, 25)
 LOG_MEDIANS, LOG_SD, LOG_NOISE = np.log([1, 0.05, 1, 0.05, 20, 10]), 0.5, 0.15
 
 
+@Solver
 def log_populations(logs):
-    CALLS[0] += 1
     a, b, c, d, *start = np.exp(logs)
 
     def slopes(state, _):
@@ -66,14 +81,15 @@ def with_emcee(move, walkers, calls):
 CELLS = 40
 MIDDLES = (np.arange(CELLS) + 0.5) / CELLS
 INTERFACES, NOISE, MOST_LEAVES = 2.0, 0.01, 12
+HEAT = np.full(CELLS - 1, CELLS**-2)
 PLACES = np.array([0.2, 0.5, 0.8])
 
 
+@Solver
 def temperatures(log_conductivities):
-    CALLS[0] += 1
     k = np.exp(log_conductivities)
-    bands = np.array([-k[:-1], k[:-1] + k[1:], -k[1:]]) * CELLS**2
-    return solve_banded((1, 1), bands, np.ones(CELLS - 1))[1::2]
+    beside = -k[1:-1]
+    return lapack.dgtsv(beside, k[:-1] + k[1:], beside, HEAT)[3][1::2]
 
 
 TRUE_WALL = np.where(MIDDLES < 0.35, 0.3, -0.8)
