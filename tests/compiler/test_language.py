@@ -324,3 +324,7 @@ def test_a_list_can_be_spread_before_other_arguments():
         return [a * x + b for _ in range(count)]
 
     check(lambda ab, x: (line(*ab, x), line(*ab, x, 2), line(*ab[:1], *ab)), [2.0, 3.0], 0.5)
+
+
+def test_dividing_floats_by_one():
+    check(lambda xs: [(x // 1, x % 1, divmod(x, 1.0)) for x in xs], [0.5, -2.25, 3.0])

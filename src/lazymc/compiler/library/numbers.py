@@ -42,8 +42,6 @@ def floor_divide(x: Any, y: Any) -> Any:
     if is_int(x) and is_int(y):
         return machine("sdiv", int, x - modulo(x, y), int(y))
     require(y != 0 and (not may_be_int(x) or abs(x) <= EXACT))
-    if y == 1:  # the usual test for a whole number, at a tenth of the cost
-        return same_kind(x - machine("floor", float, float(x)), x, y)
     rest = machine("frem", float, float(x), float(y))
     whole = machine("roundeven", float, (x - rest) / y)
     return same_kind(whole - 1 if rest != 0 and (rest < 0) != (y < 0) else whole, x, y)
