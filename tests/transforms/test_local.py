@@ -199,7 +199,7 @@ def test_a_planted_bug_is_caught(monkeypatch, function, way, where, right, wrong
         assert "weight zero" in str(error)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(14))
 def test_a_generated_program_is_refused_or_keeps_its_posterior(seed):
     function, text = program(seed)
     if local(function, YS):

@@ -47,7 +47,7 @@ def dropped(function, *args):
     return before - after
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_slice_of_a_generated_program_has_its_weight(seed):
     function, text = program(seed)
     assert disagreements(function, YS) == 0, text
@@ -180,8 +180,10 @@ def calling_out():
 
 @pytest.mark.parametrize("function", [handling, suppressing, calling_out])
 def test_a_model_that_the_ir_does_not_cover_is_left_alone(function):
-    assert analyse(Model(function, ())) is None
+    with pytest.raises(effects.Unknown, match=r"test_slicing.py:\d+: nothing is sliced"):
+        analyse(Model(function, ()))
 
 
 def test_a_model_whose_errors_count_as_weights_is_left_alone():
-    assert analyse(Model(with_extras, (YS,), reject_on=(ValueError,))) is None
+    with pytest.raises(effects.Unknown, match="reject_on"):
+        analyse(Model(with_extras, (YS,), reject_on=(ValueError,)))

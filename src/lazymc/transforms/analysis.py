@@ -31,6 +31,7 @@ class Analysis:
     twin: ast.FunctionDef
     instance: Instance
     lines: dict[int, Effects]
+    program: Program
 
     def effects(self, node: ast.stmt, without: Iterable[ast.stmt] = ()) -> Effects:
         """What a statement may do, apart from some of those within it."""
@@ -66,24 +67,33 @@ class Analysis:
         return _made[key]
 
 
-def analyse(model: Model) -> Analysis | None:
-    """What a model's statements may do; None if that cannot be known for all paths."""
+def program_of(model: Model) -> Program:
+    """The typed IR of a model's runs."""
+    assert isinstance(Model.value, FunctionType)
+    return Program(Model.value, signature(Model(model.function, model.args)), signature(Run()))
+
+
+def analyse(model: Model) -> Analysis:
+    """What a model's statements may do. Raises `Unknown` if that cannot be known for all paths."""
     function = model.function
-    if model.reject_on or not isinstance(function, FunctionType):
-        return None
+    if model.reject_on:
+        raise Unknown(
+            "Nothing is sliced or swept, as with `reject_on` any line might reject a run."
+        )
+    if not isinstance(function, FunctionType):
+        raise Unknown("Nothing is sliced or swept, as the model is not a plain function.")
     code = twin_code(function.__code__, function.__globals__)
     twin = definition(code) if code else None
     if not isinstance(twin, ast.FunctionDef):
-        return None
-    assert isinstance(Model.value, FunctionType)
+        raise Unknown
     try:
-        program = Program(Model.value, signature(Model(function, model.args)), signature(Run()))
-        found = [each for each in program.main.callees if each.routine.code is code]
-        if len(found) != 1 or found[0].generator:
-            return None
-        return Analysis(function, twin, found[0], effects_by_line(program, found[0]))
-    except (CompileError, Unknown):
-        return None
+        program = program_of(model)
+    except CompileError:
+        raise Unknown from None
+    found = [each for each in program.main.callees if each.routine.code is code]
+    if len(found) != 1 or found[0].generator:
+        raise Unknown
+    return Analysis(function, twin, found[0], effects_by_line(program, found[0]), program)
 
 
 def loaded(node: ast.AST) -> set[str]:

@@ -2,6 +2,7 @@
 
 from lazymc.language.model import Model
 from lazymc.transforms.analysis import analyse
+from lazymc.transforms.effects import Unknown
 from lazymc.transforms.linear.selection import integrated
 from lazymc.transforms.local.swept import swept
 from lazymc.transforms.slicing import Slice, sliced
@@ -12,10 +13,13 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
 
     The result depends on the model's code and data alone, so that another process finds the same.
     """
-    analysis = analyse(model)
-    cut = Slice(analysis) if analysis else None
-    marginal, notes = integrated(model, cut.function() if cut else model.function)
-    if marginal or not cut:
-        return marginal or model, notes
+    try:
+        cut = Slice(analyse(model))
+    except Unknown as reasons:
+        marginal, notes = integrated(model, model.function)
+        return marginal or model, [*reasons.args, *notes]
+    marginal, notes = integrated(model, cut.function())
+    if marginal:
+        return marginal, notes
     (local, on_loops), (lean, on_slicing) = swept(model, cut), sliced(model, cut)
     return local or lean or model, on_slicing + notes + on_loops

@@ -16,6 +16,7 @@ from lazymc.compiler.frontend.program import Instance, Program
 from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import NONE, Box, Const, Object, Scalar, members_of
+from lazymc.errors import quote
 from lazymc.language import delayed
 from lazymc.language.addresses import here, sample_at
 from lazymc.language.ownership import force, in_turn
@@ -58,7 +59,12 @@ class Effects:
 
 
 class Unknown(Exception):
-    """The IR does not show all that the model may do."""
+    """The IR does not show all that the model may do. The arguments are sentences on why."""
+
+
+def unknown(function: Instance, line: int, what: str) -> Unknown:
+    note = f"nothing is sliced or swept, as {what} might weigh the run or change anything"
+    return Unknown(quote(*function.user_position(line), note))
 
 
 @dataclass
@@ -204,18 +210,20 @@ def check_complete(function: Instance) -> None:
     """Refuse a function in which CPython could run code that the IR lacks."""
     for instr in function.instrs():
         if instr.op == "linked" or (instr.op == "python" and not is_builtin(instr.detail)):
-            raise Unknown
+            raise unknown(function, instr.line, "this call into CPython")
     if function.routine.ours:
         return
     nodes = [node for part in function.routine.body for node in ast.walk(part)]
-    if any(isinstance(node, ast.With) or getattr(node, "handlers", None) for node in nodes):
-        raise Unknown
-    # Compiled code also gives up where CPython goes on, as at an integer of over 64 bits.
+    for node in nodes:
+        if isinstance(node, ast.With) or (isinstance(node, ast.Try) and node.handlers):
+            raise unknown(function, node.lineno, "the handling of an exception here")
+    # Compiled code also gives up where CPython goes on, so it may lack the code that follows.
     raising = {n for x in nodes if isinstance(x, (ast.Raise, ast.Assert)) for n in lines_of(x)}
     if any(instr.op == "abandon" and instr.line not in raising for instr in function.instrs()):
         seen = raising | {instr.line for instr in function.instrs()}
-        if any(isinstance(node, ast.Call) and seen.isdisjoint(lines_of(node)) for node in nodes):
-            raise Unknown
+        for node in nodes:
+            if isinstance(node, ast.Call) and seen.isdisjoint(lines_of(node)):
+                raise unknown(function, node.lineno, "this call, which is not compiled,")
 
 
 def is_builtin(site: Site) -> bool:
