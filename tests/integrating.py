@@ -17,7 +17,7 @@ def marginal_traces(function, *args):
     """A run with all integrated out that can be: in CPython, and as machine code."""
 
     def work():
-        marginal, notes = integrated(Model(function, args), function, always=True)
+        marginal, notes = integrated(Model(function, args), None, always=True)
         assert marginal, notes
         traces = []
         for native in (False, True):
@@ -32,5 +32,5 @@ def marginal_traces(function, *args):
 
 
 def notes_on(function, *args):
-    found = on_deep_stack(lambda: integrated(Model(function, args), function, always=True))
+    found = on_deep_stack(lambda: integrated(Model(function, args), None, always=True))
     return "\n".join(found[1])

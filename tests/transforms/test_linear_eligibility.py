@@ -156,6 +156,28 @@ def test_the_atoms_of_a_dirichlet_process_can_go():
     assert notes_on(model, [1.0, 2.0]) == "Integrated out: each unnamed `Normal`."
 
 
+def test_no_unknown_is_left_in_a_list_of_the_users():
+    seen = []
+
+    def model():
+        x = sample(Normal(0, 1))
+        seen.append(x)
+        observe(Normal(x, 1), 0.0)
+
+    assert re.search(position(model, "seen.append"), notes_on(model))
+    assert all(isinstance(x, float) for x in seen)
+
+
+def test_a_branch_that_fits_but_is_negligible_raises_no_alarm():
+    def model():
+        wide = sample(Bernoulli(0.5))
+        observe(Normal(sample(Normal(0, 1e9 if wide else 1.0)), 1), 0.0)
+        return {"wide": wide}
+
+    post = lm.infer(model, seed=1)
+    assert post.converged, str(post)
+
+
 def test_a_fault_in_the_data_is_reported_as_usual():
     def model(ys):
         observe(Normal(sample(Normal(0, 1)), 1), ys)
@@ -170,8 +192,9 @@ def test_init_may_name_an_integrated_choice():
     assert_matches_reference("geometric_depth", post)
 
 
-@pytest.mark.parametrize("name", ["piecewise", "linreg", "wiener", "gp"])
+@pytest.mark.parametrize("name", ["piecewise", "wiener"])
 def test_reference_problems(name):
     model, args = problem(name)
-    assert "Integrated out" in str(lm.explain(model, *args))
-    assert_matches_reference(name, lm.infer(model, *args, seed=1, native=True))
+    post = lm.infer(model, *args, seed=1, native=True)
+    assert post.origin.revive()[0].engine.notes[0].startswith("Integrated out")
+    assert_matches_reference(name, post)

@@ -16,9 +16,9 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
     try:
         cut = Slice(analyse(model))
     except Unknown as reasons:
-        marginal, notes = integrated(model, model.function)
+        marginal, notes = integrated(model, None)
         return marginal or model, [*reasons.args, *notes]
-    marginal, notes = integrated(model, cut.function())
+    marginal, notes = integrated(model, cut)
     if marginal:
         return marginal, notes
     (local, on_loops), (lean, on_slicing) = swept(model, cut), sliced(model, cut)

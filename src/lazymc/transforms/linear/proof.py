@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.program import Instance, Program
 from lazymc.compiler.library.registry import LIBRARY
-from lazymc.compiler.types import Type, members_of, reachable
+from lazymc.compiler.types import Object, Type, members_of, reachable
 from lazymc.distributions.base import stand_in
 from lazymc.errors import quote
 from lazymc.transforms.linear.forms import Form, Vector, not_affine
@@ -41,6 +41,8 @@ def faults(function: Instance) -> Iterator[tuple[int, str]]:
             elif instr.detail.borrowed or not instr.detail.remembered:
                 call = f"`{instr.detail.name}`" if instr.detail.name else "this call"
                 yield instr.line, f"{call} runs in CPython, so what follows is not known beforehand"
+        elif instr.op in ("store", "set") and is_data(instr.args[0].type):
+            yield instr.line, "this changes something that outlives the run"
     if not routine.ours:
         yield from faults_of_user(function)
     elif any(map(is_form, function.params)) and INSPECTORS & routine.loads:
@@ -69,6 +71,10 @@ def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
                 yield node.lineno, "this may ask for its type"
             case ast.AugAssign() if node.lineno in making_vectors:
                 yield node.lineno, "this may change an array in place; write `x = x + y`"
+
+
+def is_data(of: Type) -> bool:
+    return isinstance(of, Object) and "data" in of.root.origins
 
 
 def is_form(of: Type, kind: type = Form) -> bool:

@@ -8,25 +8,32 @@ from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
 from lazymc.language.model import Model
 from lazymc.language.run import Run
+from lazymc.transforms.analysis import program_of
 from lazymc.transforms.linear import proof
 from lazymc.transforms.linear.integrating import Label, Labels, chooser
 from lazymc.transforms.linear.marginal import Marginal
 from lazymc.transforms.linear.trials import Trials
+from lazymc.transforms.slicing import Slice
 
 MOST_LABELS = 12  # that are tried one by one
 
 
 def integrated(
-    model: Model, weights: Callable[..., object], always: bool = False
+    model: Model, cut: Slice | None, always: bool = False
 ) -> tuple[Marginal | None, list[str]]:
     """The model with all integrated out that can be, if that pays or `always`; and what was found.
 
-    `weights` is the model's function, or one that leaves out what only the result needs.
+    With a `cut`, what only the result needs is no obstacle.
     """
     if model.reject_on:
         return None, []  # what a form raises would count as weight zero
+    weights = cut.function() if cut else model.function
     trials = Trials(Model(weights, model.args))
-    candidates = trials.candidates()
+    if not (candidates := trials.candidates()):
+        return None, []
+    # No form is made unless it is sure to stay within its run.
+    if leak := proof.obstacle(cut.analysis.program if cut else program_of(model)):
+        return None, notes(Labels(), dict.fromkeys(candidates, leak))
     labels, obstacles = most_of(candidates, trials.obstacle)
     if labels and not (always or trials.pays(labels)):
         return None, [f"Not integrated out, as it would not pay: {listed(labels)}."]
