@@ -199,10 +199,11 @@ def test_a_planted_bug_is_caught(monkeypatch, function, way, where, right, wrong
         assert "weight zero" in str(error)
 
 
-@pytest.mark.parametrize("seed", range(14))
-def test_a_generated_program_is_refused_or_keeps_its_posterior(seed):
-    function, text = program(seed)
-    if local(function, YS):
+def test_generated_programs_are_refused_or_keep_their_posterior():
+    programs = [(seed, *program(seed)) for seed in range(36)]
+    accepted = [each for each in programs if local(each[1], YS)]
+    assert 5 <= len(accepted) < len(programs)
+    for seed, function, text in accepted:
         assert drift(function, seed % 2, count=300) < TOLERANCE, text
 
 
