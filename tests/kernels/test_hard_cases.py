@@ -184,3 +184,35 @@ def test_a_branch_that_is_poor_until_it_is_fitted_is_not_missed():
     ys = 1 + 0.019 * (years - 2010)
     flat, sloping = (log_evidence_of_regression(np.vander(years, n), ys) for n in (1, 2))
     assert_means(infer(trend, years, ys, ess=400), sloping=1 / (1 + math.exp(flat - sloping)))
+
+
+def ridges():
+    """Both branches have the same evidence, but the mass of one lies in thin, slanting sheets."""
+    thin = sample(Bernoulli(0.5))
+    if thin:
+        for _ in range(3):
+            observe(Laplace(sample(Normal(0, 1), size=4).sum(), 0.001), 0.0)
+    else:
+        observe(Normal(0, 2), [0.0, 0.0, 0.0])
+    return {"thin": thin}
+
+
+def test_a_branch_on_a_ridge_is_given_its_mass():
+    assert_means(infer(ridges, ess=400), thin=0.5)
+
+
+def groups(counts):
+    separate = sample(Bernoulli(0.5))
+    if separate:
+        for count in counts:
+            observe(Poisson(sample(Exponential(0.001))), count)
+    else:
+        observe(Poisson(sample(Exponential(0.001))), counts)
+    return {"separate": separate}
+
+
+def test_a_settled_question_is_not_called_stuck_for_the_many_climbs_that_miss_it():
+    counts = [800, 857, 914, 971, 1029, 1086, 1143, 1200]  # the odds are over 1e15
+    for seed in range(1, 4):
+        post = lm.infer(groups, counts, seed=seed, workers=1, max_seconds=20)
+        assert post.converged and post["separate"].all()

@@ -13,6 +13,7 @@ from lazymc.draws.draws import Draws
 from lazymc.inference.chains import advance
 from lazymc.inference.climbs import climb_from, patch_around, place, search_widely
 from lazymc.inference.engine import Engine
+from lazymc.inference.masses import Peak, reweighed, ridge_patch
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import LEAST_ROUND, pilot_ess
@@ -28,13 +29,12 @@ LEAST_WORK, LEAST_PYTHON_WORK = 400_000, 3_000
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
+ROVING, MOST_BRANCHES = 2, 3  # times the work of a search, to reweigh so many unvisited branches
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
 MOST_PATCHES, PATCH_SWEEPS, LARGEST_PATCH = 32, 600, 100
 NEIGHBOURS = 0.05  # the share of the draws that set the scale of a gap beside them
 FAR = 2.0  # on that scale
 WIDE_GAP = 0.1  # of a quantity's range: it parts two clusters of values
-
-Peak = tuple[float, Trace]  # a rough log mass, and an outline of the top of a climb
 
 
 class ModeWatch:
@@ -170,9 +170,32 @@ def missed_mode(sampler: Sampler, draws: Draws) -> Trace | None:
     if not strange.any():
         return None
     own = scores[~strange].tolist() or [score for score, _ in own_peaks(sampler)]
-    order = [i for i in np.argsort(-scores) if strange[i]][: len(sampler.chains)]
-    starts = [climber.kept(i) for i in order if scores[i] > np.median(own) - doubt(climber.kept(i))]
+    peaks = [(scores[i], climber.kept(i)) for i in np.argsort(-scores) if strange[i]]
+    known = [climber.kept(int(i)) for i in np.flatnonzero(~strange)]
+    level = float(np.median(own))
+    peaks = peaks[: len(sampler.chains)] + unvisited_branches(sampler, peaks, known, level)
+    peaks.sort(key=lambda peak: -peak[0])
+    starts = [top for score, top in peaks if score > level - doubt(top)][: len(sampler.chains)]
     return first_to_hold(sampler, starts, draws) if starts else None
+
+
+def unvisited_branches(
+    sampler: Sampler, peaks: list[Peak], known: list[Trace], level: float
+) -> list[Peak]:
+    """A second look at the best peak of each new list of addresses, if it seems negligible.
+
+    Climbs misjudge a mode by how correlated it is, and branches differ in that. Peaks come best
+    first, and `level` is the log mass of the known modes.
+    """
+    seen = {tuple(x.addresses) for x in (*known, *(c.walker.current for c in sampler.chains))}
+    slighted = []
+    for score, top in peaks:
+        if tuple(top.addresses) not in seen and score <= level - doubt(top):
+            slighted.append((score, top))
+        seen.add(tuple(top.addresses))
+    del slighted[MOST_BRANCHES:]
+    work = ROVING * search_work(sampler) // max(len(slighted), 1)
+    return [reweighed(sampler.engine, mix(sampler.key, -3), peak, work) for peak in slighted]
 
 
 def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
@@ -192,7 +215,12 @@ def rescue_stragglers(sampler: Sampler) -> bool:
     """Move the chains that are caught in negligible modes, and say whether there were any."""
     peaks = own_peaks(sampler)
     best, top = max(peaks, key=lambda peak: peak[0])
-    caught = [c for c, (score, _) in zip(sampler.chains, peaks) if score < best - 2 * doubt(top)]
+    floor, work = best - 2 * doubt(top), ROVING * search_work(sampler)
+    caught = [
+        chain
+        for chain, peak in zip(sampler.chains, peaks)
+        if peak[0] < floor and reweighed(sampler.engine, sampler.key, peak, work)[0] < floor
+    ]
     for chain in caught:
         place(chain.walker, top)
     return bool(caught)
@@ -221,7 +249,9 @@ def with_leaps(kernel: Kernel, patches: list[Patch]) -> Kernel:
 def temper(sampler: Sampler) -> None:
     """Give the chains tempering, and leaps between the modes that a deeper search finds."""
     engine, key = sampler.engine, mix(sampler.key, -2)
-    patches = map_modes(engine, key, own_peaks(sampler), DEEPER * search_work(sampler))
+    peaks, work = own_peaks(sampler), search_work(sampler)
+    ridges = (ridge_patch(engine, mix(key, ~i), x, ROVING * work) for i, x in enumerate(peaks))
+    patches = [*map_modes(engine, key, peaks, DEEPER * work), *filter(None, ridges)]
     for chain in sampler.chains:
         chain.kernel = with_leaps(Tempered(default_kernel()), patches)
         chain.kernel.begin(chain.walker)

@@ -43,6 +43,8 @@ def try_run(survey: Survey) -> bool:
     if walker.evaluate() and (survey.log_bound == math.inf or passes(survey)):
         walker.accept()
         survey.record.keep(walker)
+        if survey.record.afresh:  # choices that were integrated out are not from their prior
+            survey.record.rows.logw[-1] = walker.current.logw - walker.current.log_reference
         survey.kept += 1
     return survey.kept == survey.wanted or walker.run.work > survey.most_work
 
@@ -96,6 +98,7 @@ def differ_in_prior_runs(
     The log evidence is at most the posterior mean of the log weight, so this errs on the low side.
     """
     survey = Survey(engine.walker(key), wanted=WITNESS_RUNS, most_work=WITNESS_WORK)
+    survey.record.afresh = engine.model.partial
     rows = take_survey(engine, survey, WITNESS_RUNS)
     if not survey.kept:
         return []
@@ -120,9 +123,15 @@ def differ_in_climbs(
     scores = np.array(climber.scores)
     if len(scores) < LEAST_CLIMBS:
         return []
-    good = scores > np.quantile(scores, 0.9) - CLOSE
     return [
         name
         for name, differs in differences(results.draws([climber.record.rows]), fixed).items()
-        if np.sum(differs & good) >= max(LEAST_CLIMBS, COMMON * good.sum())
+        if are_rivals(scores, differs)
     ]
+
+
+def are_rivals(scores: NDArray[np.float64], differs: NDArray[np.bool_]) -> bool:
+    """Whether the tops that differ are many among the good ones, however few agree."""
+    best = max(np.quantile(some, 0.9) for some in (scores, scores[~differs]) if len(some))
+    good = scores > best - CLOSE
+    return bool(np.sum(differs & good) >= max(LEAST_CLIMBS, COMMON * good.sum()))

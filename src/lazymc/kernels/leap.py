@@ -61,6 +61,19 @@ class Patch:
         doubt = size / (size + count / 4)  # few draws say little about many correlations
         variances = np.maximum(np.diag(covariance), 1e-28)
         root = np.linalg.cholesky((1 - doubt) * covariance + doubt * np.diag(variances))
+        return Patch.about(addresses, centre, root)
+
+    @staticmethod
+    def fit_closely(addresses: Sequence[int], draws: Any) -> "Patch":
+        """Like `fit`, for draws so many that even the thinnest ridge among them is real."""
+        centre = draws.mean(axis=0)
+        upper: Any = np.linalg.qr((draws - centre) / math.sqrt(len(draws)), mode="r")
+        return Patch.about(addresses, centre, upper.T * np.sign(np.diag(upper)))
+
+    @staticmethod
+    def about(addresses: Sequence[int], centre: Any, root: Any) -> "Patch":
+        """The patch with a mean, and a lower triangular root of its covariance."""
+        size = len(centre)
         lower = LOGISTIC_SCALE * root[np.tril_indices(size)]
         trace = outline(addresses, centre.tolist())
         return Patch(trace, centre.tolist(), lower.tolist(), [0.0] * size)
