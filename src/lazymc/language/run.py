@@ -56,6 +56,7 @@ class Run:
     sweep: Sweep = field(default_factory=Sweep)
     weighing: bool = True  # whether anything but a condition can reject the run
     log_prior_ratio: float = 0.0  # of the held values, under their new and old distributions
+    log_held: float = 0.0  # their log prior under the new ones alone
     errors: dict[str, int] = field(default_factory=dict)  # the runs that each has rejected
     work: int = 0  # choices and weights so far, over all runs: the clock of anything adaptive
 
@@ -71,7 +72,7 @@ class Run:
     def start(self) -> None:
         """Get ready for another run."""
         self.new.clear()
-        self.log_prior_ratio = 0.0
+        self.log_prior_ratio = self.log_held = 0.0
         self.cursor = self.delayed = self.expected = 0
         self.work += 1
 
@@ -117,6 +118,7 @@ class Run:
             if not (near and dist.resolves(value)):
                 self.reject()  # never redrawn, and never shown to the model
             self.log_prior_ratio += change
+            self.log_held += log_prior
             kind = old.kinds[i]
             if self.locating:
                 z = self.coordinate(address, dist, value)
@@ -225,7 +227,7 @@ class Run:
         """Note how the run stands at a choice held by coordinate, if a move has asked for that."""
         slot = self.marks.get(address, -1)
         if slot >= 0:
-            self.marked[2 * slot], self.marked[2 * slot + 1] = self.new.logw, self.log_prior_ratio
+            self.marked[2 * slot], self.marked[2 * slot + 1] = self.new.logw, self.log_held
 
     def cancel(self, log_density: float) -> None:
         """Make the choice in progress improper."""

@@ -88,6 +88,8 @@ class Atlas(Move):
         self.lay_out(charts.owners[chart])
         draw_noise(bells.noise, template.kinds.count(CONTINUOUS), walker.rng)
         log_density = log_noise_density(bells.noise) - bells.colour(bell)
+        if log_density == -math.inf:
+            return -math.inf, log_density
         template.logw, template.improper = current.logw, current.improper
         run.follow(template)
         held, axis = walker.hold_values(), 0
@@ -178,6 +180,8 @@ def log_noise_density(noise: list[float]) -> float:
     count, square = len(noise), squared_length(noise)
     if count == 0:
         return 0.0
+    if square > 100 + 4 * count:
+        return -math.inf  # never proposed: rounding breaks sound models so far out
     heavy = math.lgamma(1 + count / 2) - (1 + count / 2) * math.log1p(square / 2)
     mixed = log_add(math.log(1 - HEAVY_SHARE) - square / 2, math.log(HEAVY_SHARE) + heavy)
     return mixed - count * LOG_SQRT_2PI

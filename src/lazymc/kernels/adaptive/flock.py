@@ -127,7 +127,7 @@ def scores(walker: Walker, positions: list[int], numbers: list[float]) -> tuple[
         run.held[i], run.by_value[i] = numbers[slot], False
         run.marked.extend((math.nan, math.nan))
     log_ratio = walker.propose()
-    run.marked.extend((run.new.logw if log_ratio > -math.inf else math.nan, run.log_prior_ratio))
+    run.marked.extend((run.new.logw if log_ratio > -math.inf else math.nan, run.log_held))
     marked = run.marked
     return log_ratio, [
         walker.beta * (marked[i + 2] - marked[i]) + marked[i + 3] - marked[i + 1]

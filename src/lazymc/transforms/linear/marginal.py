@@ -35,6 +35,7 @@ class Marginal(Model):
             raise Disagreement from error  # only the model as written can say what happens here
         finally:
             run.work, run.log_prior_ratio = inner.work, inner.log_prior_ratio
+            run.log_held = inner.log_held
         if run.describing:
             inner.fill_holes(factors)
             self.describe(run)
