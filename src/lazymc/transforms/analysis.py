@@ -7,6 +7,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from lazymc.compiler.frontend.program import Instance, Program
+from lazymc.compiler.frontend.program import program_of as specialised
 from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.signatures import signature
@@ -69,8 +70,9 @@ class Analysis:
 
 def program_of(model: Model) -> Program:
     """The typed IR of a model's runs."""
-    assert isinstance(Model.value, FunctionType)
-    return Program(Model.value, signature(Model(model.function, model.args)), signature(Run()))
+    assert isinstance(Model.__call__, FunctionType)  # which the engine goes on to compile
+    whole = Model(model.function, model.args, probes=model.probes)
+    return specialised(Model.__call__, signature(whole), signature(Run()))
 
 
 def analyse(model: Model) -> Analysis:
@@ -90,7 +92,8 @@ def analyse(model: Model) -> Analysis:
         program = program_of(model)
     except CompileError:
         raise Unknown from None
-    found = [each for each in program.main.callees if each.routine.code is code]
+    value = (x for x in program.main.callees if x.routine.code is Model.value.__code__)
+    found = [each for x in value for each in x.callees if each.routine.code is code]
     if len(found) != 1 or found[0].generator:
         raise Unknown
     return Analysis(function, twin, found[0], effects_by_line(program, found[0]), program)
