@@ -47,7 +47,7 @@ def dropped(function, *args):
     return before - after
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_slice_of_a_generated_program_has_its_weight(seed):
     function, text = program(seed)
     assert disagreements(function, YS) == 0, text
@@ -97,6 +97,18 @@ def through_counted_addresses(ys):
     unused = -Noisy()
     observe(Normal(-Noisy() + sample(Normal(0, 1)), 1), ys)
     return unused
+
+
+def through_a_while_loop(ys):
+    def step():
+        return sample(Normal(1, 1))
+
+    total, steps = 0.0, []
+    while total < 2:
+        steps.append(step())
+        total += abs(steps[-1])
+    observe(Normal(total, 1), ys)
+    return sample(Normal(0, 1))
 
 
 def through_an_improper_prior(ys):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lazymc.compiler.frontend.callouts import Site
+from lazymc.compiler.frontend.comprehensions import COMPREHENSIONS
 from lazymc.compiler.frontend.program import Instance, Program
 from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.source import as_written
@@ -24,6 +25,7 @@ from lazymc.language.run import Run
 
 ANYWHERE = 0
 CONTAINERS = (list, tuple, dict, set, frozenset, Box)  # they own what their fields point to
+NESTED = (ast.FunctionDef, ast.Lambda, *COMPREHENSIONS)  # each is compiled as a function
 CACHES = ("memoised", "forced", "item")  # in `delayed`: the order of forcing changes no value
 
 Place = tuple[Hashable, int]
@@ -78,9 +80,11 @@ class Summary:
 def effects_by_line(program: Program, top: Instance) -> dict[int, Effects]:
     """The effects of each line of one function. Raises `Unknown` if they cannot be listed."""
     summaries: dict[Instance, Summary] = {}
+    reached: dict[Instance, None] = {}
+    program.visit(top, set(), reached)
     while True:  # callees come first, so only recursion takes a further pass
         before, recursive = dict(summaries), False
-        for function in program.functions:
+        for function in reached:
             recursive |= any(callee not in summaries for callee in function.callees)
             summaries[function] = Reading(function, summaries).summary()
         if summaries == before or not (before or recursive):
@@ -221,6 +225,7 @@ def check_complete(function: Instance) -> None:
     raising = {n for x in nodes if isinstance(x, (ast.Raise, ast.Assert)) for n in lines_of(x)}
     if any(instr.op == "abandon" and instr.line not in raising for instr in function.instrs()):
         seen = raising | {instr.line for instr in function.instrs()}
+        seen |= {n for x in nodes if isinstance(x, NESTED) for n in lines_of(x)}
         for node in nodes:
             if isinstance(node, ast.Call) and seen.isdisjoint(lines_of(node)):
                 raise unknown(function, node.lineno, "this call, which is not compiled,")

@@ -104,7 +104,9 @@ def builtin(node: ast.AST, routine: Routine) -> str:
     match node:
         case ast.Call(_, args) if not args or any(isinstance(x, ast.Starred) for x in args):
             return ""
-        case ast.Call(ast.Constant(type() as cls)) if cls is enumerate:  # from the source pass
+        case ast.Call(callee) if (
+            getattr(callee, "value", None) is enumerate
+        ):  # from the source pass
             return "enumerate"
         case ast.Call(ast.Name(name)):
             hidden = name in routine.scope or name in (*routine.locals, *routine.code.co_freevars)
