@@ -10,7 +10,7 @@ import numpy as np
 
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, size_of
-from lazymc.errors import ModelError, brief, describe_here, fail
+from lazymc.errors import Disagreement, ModelError, brief, describe_here, fail
 from lazymc.inference.engine import Engine
 from lazymc.inference.replay import Replay
 from lazymc.kernels.walker import Walker
@@ -117,6 +117,8 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
             furthest, choices = walker.current.passed, list(walker.current.values)
             tries, deadline = search.tries, min(now, began + 2 * MOST_SECONDS) + MOST_SECONDS
         if (search.tries > PRIOR_TRIES and now > deadline) or search.tries > tries + MOST_TRIES:
+            if engine.model is not engine.original:
+                raise Disagreement  # only the model as written can show the line
             blocked = Blocked(choices)
             blocked.play_part(engine.model)
             raise ModelError(

@@ -21,6 +21,7 @@ from lazymc.transforms.linear.proof import NEEDED
 from lazymc.transforms.linear.system import TooLarge
 
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
+MOST_CHOICES = 20_000  # in one run; trials of more would take CPython too long
 FRUITLESS = 3  # runs without a candidate, after which the search ends
 
 # CPython repeats some runs of any model, so they must not take it much longer than plain ones.
@@ -45,6 +46,8 @@ class Census(Run):
     observed: Counter[type] = field(default_factory=Counter)  # elements, by the prior that suits
 
     def choose(self, part: int, dist: Distribution) -> Any:
+        if len(self.new.addresses) == MOST_CHOICES:
+            raise TooLarge
         self.counts[self.name, type(dist)] += 1
         if isinstance(dist, Normal):
             self.sds[self.name, Normal] = dist.sd
@@ -71,7 +74,7 @@ class Trials:
                 model.value(run)
             except Rejected:
                 pass
-            except Exception:  # inference will meet it too
+            except Exception:  # it is too large, or has a fault that inference will meet too
                 self.runs.clear()
                 return
             else:
