@@ -60,7 +60,7 @@ def is_memoryless(kernel: Kernel) -> bool:
     """Whether a kernel carries nothing from step to step, and so nothing from run to run."""
     if isinstance(kernel, Combination):
         return all(map(is_memoryless, kernel.kernels))
-    if not dataclasses.is_dataclass(kernel) or not kernel.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+    if not dataclasses.is_dataclass(kernel) or not kernel.__dataclass_params__.frozen:
         return False
     return all(isinstance(setting, (int, float, str)) for setting in dataclasses.astuple(kernel))
 
