@@ -28,6 +28,13 @@ def primer() -> float:
     return x
 
 
+def primer_with_a_constant() -> tuple[float, int]:
+    """Adds the steps for exact draws, and for checking that a constant is one."""
+    x: float = lm.sample(lm.Normal(0, 2))
+    lm.observe(lm.Normal(x, 1), 0.5)
+    return x, 1
+
+
 def new_small_model(counts: list[int]) -> dict[str, float]:
     rate = lm.sample(lm.Exponential(0.5))
     drift = lm.sample(lm.Normal(0, 1))
@@ -46,6 +53,8 @@ def compile_seconds(name: str) -> list[float]:
     """For all that `infer` compiles or loads on defaults."""
     model, args = OWN.get(name) or reference.problem(name)
     post = lm.infer(model, *args, draws=4, warmup=64, chains=1, native=True, seed=1)
+    if model is primer:  # the steps that only some models need
+        lm.infer(primer_with_a_constant, draws=4, warmup=64, chains=1, native=True, seed=1)
     return [post.seconds["compile"]]
 
 

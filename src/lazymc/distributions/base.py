@@ -153,11 +153,11 @@ class Distribution:
                 return self.log_likelihood_of_each(value)
             return self.log_density_or_nan(value)
         if not self.batched():
+            if isinstance(value, list):
+                return self.log_likelihood_of_each(value)
             if isinstance(value, NUMBER):
                 number = value if compiled() or isinstance(value, float) else plain(value)
                 return self.log_density(number) if number == number else math.nan
-            if isinstance(value, list):
-                return self.log_likelihood_of_each(value)
         shape = shape_of(value)
         if not compiled():
             return float(self.log_densities(value, shape).sum())
@@ -169,9 +169,9 @@ class Distribution:
 
     def log_likelihood_of_each(self, values: Any) -> float:
         """The sum of `log_likelihood` over a sequence."""
-        total = 0.0
+        total, quick = 0.0, not (compiled() or self.whole_values)
         for value in rows(values):
-            if not compiled() and type(value) is float and value == value and not self.whole_values:
+            if quick and type(value) is float and value == value:
                 total += self.log_density(value)  # the commonest case, in a third of the time
                 continue
             if not (

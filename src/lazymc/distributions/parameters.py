@@ -7,7 +7,6 @@ then stands for one distribution per element. Any other field is taken whole.
 import functools
 import inspect
 import linecache
-import math
 import sys
 import types
 import typing
@@ -27,13 +26,14 @@ class Rule:
     words: str
 
 
-Real = Annotated[Any, Rule("-inf < {0} < inf", "a finite number")]
+# 1e999 is infinity, as a constant rather than a name to look up.
+Real = Annotated[Any, Rule("-1e999 < {0} < 1e999", "a finite number")]
 Extended = Annotated[Any, Rule("{0} == {0}", "a number or an infinity")]
-Positive = Annotated[Any, Rule("0 < {0} < inf", "positive and finite")]
-NonNegative = Annotated[Any, Rule("0 <= {0} < inf", "finite and at least 0")]
+Positive = Annotated[Any, Rule("0 < {0} < 1e999", "positive and finite")]
+NonNegative = Annotated[Any, Rule("0 <= {0} < 1e999", "finite and at least 0")]
 Probability = Annotated[Any, Rule("0 <= {0} <= 1", "between 0 and 1")]
-Integer = Annotated[Any, Rule("-inf < {0} < inf and {0} % 1 == 0", "a whole number")]
-Count = Annotated[Any, Rule("0 <= {0} < inf and {0} % 1 == 0", "a whole number, at least 0")]
+Integer = Annotated[Any, Rule("-1e999 < {0} < 1e999 and {0} % 1 == 0", "a whole number")]
+Count = Annotated[Any, Rule("0 <= {0} < 1e999 and {0} % 1 == 0", "a whole number, at least 0")]
 
 # A model builds distributions in its innermost loop, so these methods are written out for each
 # class, as `dataclasses` does for `__init__`. A loop over the fields takes three times as long.
@@ -96,7 +96,7 @@ def evaluate(annotation: str, cls: type) -> Any:
 @functools.cache
 def predicate(rule: Rule) -> Any:
     """The function that says whether one number passes a rule."""
-    return eval(f"lambda x: {rule.test.format('x')}", {"inf": math.inf})
+    return eval(f"lambda x: {rule.test.format('x')}")
 
 
 def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[st
     filename = f"{GENERATED} parameters of {name}({', '.join(rules)}) {hash(source):x}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     methods: dict[str, Any] = {}
-    scope = {"inf": math.inf, "NUMBER": NUMBER, "PLAIN": (float, int)}
+    scope = {"NUMBER": NUMBER, "PLAIN": (float, int)}
     scope |= {"compiled": compiled, "with_fields": with_fields}
     exec(compile(source, filename, "exec"), scope, methods)
     return methods

@@ -59,7 +59,7 @@ def crank(z: float, size: float, noise: float) -> float:
     return math.sqrt(1 - size * size) * z + size * noise
 
 
-@dataclass
+@dataclass(slots=True)
 class Rng:
     """SplitMix (Steele, Lea and Flood 2014) on 63 bits."""
 
@@ -76,7 +76,8 @@ class Rng:
 
     def normal(self) -> float:
         """A standard normal."""
-        return normal_from(scramble(self.key()))
+        self.counter = key = (self.counter + GAMMA) & MASK  # `key`, without the call
+        return normal_from(scramble(key))
 
     def below(self, count: int) -> int:
         """An integer from 0 to `count - 1`."""

@@ -28,7 +28,7 @@ class Rejected(Signal):
     """Unwinds a run of weight zero. A model's `except Exception` cannot swallow it."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Run:
     """The state of the run in progress. One object serves for many runs, one after another.
 

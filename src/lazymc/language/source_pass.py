@@ -11,6 +11,7 @@ are left alone: each gets its own twin when it is first called.
 import ast
 import builtins
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
@@ -18,8 +19,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazymc.compiler.hashing import mix, scramble
+from lazymc.compiler.primitives import compiled
 from lazymc.compiler.source import Definition, body_of, copy_tree
-from lazymc.errors import fail
+from lazymc.distributions.base import Distribution
+from lazymc.errors import ModelError, fail
 
 HERE = "__here"
 UNKNOWN = object()
@@ -75,6 +78,17 @@ def constant(value: Any) -> ast.Constant:
 def call(function: Any, *args: ast.expr) -> ast.Call:
     """A call of a Python object that no name need lead to."""
     return ast.Call(constant(function), list(args), [])
+
+
+def fixed_distribution(callee: Any, node: ast.Call) -> Distribution | None:
+    """What a call makes, if that is one of our distributions with valid literal parameters."""
+    ours = isinstance(callee, type) and callee.__module__.startswith("lazymc.distributions.")
+    numbers = [getattr(argument, "value", None) for argument in node.args]
+    if ours and not node.keywords and all(type(number) in (int, float) for number in numbers):
+        with suppress(ModelError, TypeError):
+            made = callee(*numbers)
+            return made if isinstance(made, Distribution) else None
+    return None
 
 
 def label_of(target: ast.expr) -> str | None:
@@ -137,6 +151,8 @@ class Threader(ast.NodeTransformer):
         plain = not any(isinstance(argument, ast.Starred) for argument in node.args)
         unnamed = plain and len(node.args) < 3 and all(k.arg == "size" for k in node.keywords)
         self.generic_visit(node)
+        if made := fixed_distribution(known, node):  # CPython need not build it in every run
+            return ast.copy_location(ast.IfExp(call(compiled), node, constant(made)), node)
         if known is self.helpers.here:
             return ast.copy_location(self.address(), node)
         if known is super and not node.args:  # the first argument is about to be the address
@@ -144,7 +160,9 @@ class Threader(ast.NodeTransformer):
         elif known is self.helpers.sample:
             node.func = constant(self.helpers.sample_at)
             node.args.insert(0, self.address(leaf=True))
-            if label and unnamed:
+            if label and unnamed and len(node.args) == 2 and not node.keywords:
+                node.args += [ast.Constant(None), ast.Constant(label)]  # quicker than by keyword
+            elif label and unnamed:
                 node.keywords.append(ast.keyword("name", ast.Constant(label)))
         elif name == "sample" and label and unnamed:
             node.func = call(self.helpers.labelled, node.func, self.address(), ast.Constant(label))

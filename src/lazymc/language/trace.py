@@ -10,7 +10,7 @@ from lazymc.compiler.primitives import text_code
 CONTINUOUS, DISCRETE, EDGE = 0, 1, 2
 
 
-@dataclass
+@dataclass(slots=True)
 class Trace:
     """The choices that a run read, in the order of reading, and what came of them."""
 
