@@ -6,9 +6,10 @@ microsecond. The answer is the same either way, so CPython does without.
 
 from typing import Any
 
-from lazymc.compiler.hashing import NUMBER, mix
+from lazymc.compiler.hashing import MASK, NUMBER
 from lazymc.compiler.primitives import NOTEPAD_WORDS, compiled, fields_of, float_bits, notepad
 from lazymc.distributions.base import Distribution
+from lazymc.language.rng import GAMMA
 
 
 def inverted(address: int, dist: Distribution, z: float) -> tuple[Any, float]:
@@ -32,4 +33,4 @@ def inverted(address: int, dist: Distribution, z: float) -> tuple[Any, float]:
 
 def with_number(key: int, number: Any) -> int:
     bits = float_bits(float(number))
-    return mix(key, bits ^ (bits >> 32))
+    return (key * GAMMA + (bits ^ (bits >> 32))) & MASK  # quicker than `mix` over a long list
