@@ -153,7 +153,7 @@ def test_the_error_is_four_standard_errors(name):
 def test_a_run_that_is_cut_short_warns_and_claims_nothing():
     model, args = problem("narrow")
     with pytest.warns(lm.ConvergenceWarning, match="max_seconds"):
-        found = lm.evidence(model, *args, seed=3, max_seconds=0.01, transform=False)
+        found = lm.evidence(model, *args, seed=3, max_seconds=1e-9, transform=False)
     assert not found.converged and found.error == math.inf
 
 
