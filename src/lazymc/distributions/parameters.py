@@ -118,7 +118,7 @@ def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[st
     filename = f"{GENERATED} parameters of {name}({', '.join(rules)}) {hash(source):x}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     methods: dict[str, Any] = {}
-    scope = {"NUMBER": NUMBER, "PLAIN": (float, int)}
+    scope: dict[str, Any] = {"NUMBER": NUMBER, "PLAIN": (float, int)}
     scope |= {"compiled": compiled, "with_fields": with_fields}
     exec(compile(source, filename, "exec"), scope, methods)
     return methods
