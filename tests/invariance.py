@@ -15,6 +15,7 @@ import numpy as np
 
 import lazymc as lm
 from lazymc import Bernoulli, DiscreteUniform, Exponential, Normal, Poisson, Uniform, factor, sample
+from lazymc.compiler.reflection import attributes
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
@@ -113,7 +114,7 @@ def exact_draws(model, count):
 
 
 def duplicate(trace):
-    return replace(trace, **{k: v[:] for k, v in vars(trace).items() if isinstance(v, list)})
+    return replace(trace, **{k: v[:] for k, v in attributes(trace).items() if isinstance(v, list)})
 
 
 def drift(model, kernel, steps=6, count=1500):
