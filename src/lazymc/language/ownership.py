@@ -1,6 +1,7 @@
 """Delayed code draws from the run that made it, whoever forces it and whenever."""
 
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 from lazymc.compiler.hashing import mix
@@ -27,7 +28,11 @@ def force(owner: Owner, part: int, function: Any, /, *args: Any, **named: Any) -
     run.cursor = address
     run.delayed += 1
     try:
-        return at(function, address)(*args, **named)
+        callee = at(function, address)
+        if not compiled() and isinstance(callee, MethodType):
+            # Spreading arguments over a method recurses in C, which Python 3.12 and later limit.
+            return callee.__func__(callee.__self__, *args, **named)
+        return callee(*args, **named)
     except Exception:
         owner.address = mix(owner.address, -2)  # a second try must not meet an address twice
         raise
