@@ -13,7 +13,6 @@ from lazymc.draws.diagnostics import summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.scores import Estimate, Score, score, score_table
-from lazymc.errors import Disagreement
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
@@ -130,14 +129,8 @@ def compare(
             ]
         return Comparison(tuple(scores))
 
-    def work() -> Comparison:
-        engine = Engine(bound, options.switch("native", native))
-        try:
-            return run(engine)
-        except Disagreement:
-            return run(engine)
-
-    return on_deep_stack(work)
+    speed = options.switch("native", native)
+    return on_deep_stack(lambda: Engine(bound, speed).until_agreed(run))
 
 
 def methods_from(kernels: Any) -> dict[str, Method]:

@@ -4,12 +4,12 @@ import importlib.util
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
-from lazymc.errors import ModelError, quote
+from lazymc.errors import Disagreement, ModelError, quote
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -26,6 +26,7 @@ MANY_ABANDONED, ABANDONED_SHARE = 40, 0.3
 NO_SOURCE = "the model's source cannot be found, or has changed since it was loaded"
 
 Step = Callable[[Any], Any]
+T = TypeVar("T")
 
 
 class Clock:
@@ -52,7 +53,7 @@ class Clock:
             self.current = outer
 
     def carry_over(self, seconds: dict[str, float]) -> None:
-        """Count the time of an earlier process, by phase."""
+        """Count the time of an earlier process or engine, by phase."""
         self.seconds = {name: total + seconds[name] for name, total in self.seconds.items()}
         self.elsewhere += sum(seconds.values())
 
@@ -78,6 +79,20 @@ class Engine:
 
     def __deepcopy__(self, memo: Any) -> "Engine":
         return self
+
+    def until_agreed(self, attempt: Callable[["Engine"], T]) -> T:
+        """`attempt(engine)`, begun again after each `Disagreement`: untransformed, then in CPython.
+
+        It ends, since the check that finds one in the model as written gives up its compiled code.
+        """
+        engine = self
+        while True:
+            try:
+                return attempt(engine)
+            except Disagreement:
+                if engine.model is not engine.original:
+                    spent, engine = engine.clock, Engine(engine.original, engine.demanded or None)
+                    engine.clock.carry_over(spent.seconds)
 
     def compile(self) -> None:
         if importlib.util.find_spec("llvmlite") is None:

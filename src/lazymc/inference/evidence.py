@@ -10,7 +10,7 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
+from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference import options
 from lazymc.inference.engine import Engine
 from lazymc.inference.modes import map_modes, with_leaps
@@ -77,14 +77,8 @@ def evidence(
         return estimate(sampler, precision, seconds, bar)
 
     def work() -> tuple[Estimate, str]:
-        engine = Engine(bound, speed, transforms)
         with Progress(options.switch("progress", progress)) as bar:
-            while True:
-                try:
-                    return run(engine, bar)
-                except Disagreement:
-                    if engine.model is not bound:
-                        engine = Engine(bound, speed)
+            return Engine(bound, speed, transforms).until_agreed(partial(run, bar=bar))
 
     found, method = on_deep_stack(work)
     converged = found.standard_error < precision

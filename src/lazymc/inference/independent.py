@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import Disagreement, ModelError
+from lazymc.errors import ModelError
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
@@ -100,14 +100,8 @@ def survey_posterior(
             verdict = origin.judge(table, min(NEEDED_ESS, count / 2))
         return Posterior(table, verdict, replace(origin, seconds=dict(engine.clock.seconds)))
 
-    def work() -> Posterior:
-        engine = Engine(model, options.switch("native", native))
-        try:
-            return run(engine)
-        except Disagreement:
-            return run(engine)
-
-    return on_deep_stack(work).warn_unless_converged()
+    speed = options.switch("native", native)
+    return on_deep_stack(lambda: Engine(model, speed).until_agreed(run)).warn_unless_converged()
 
 
 def fill(engine: Engine, survey: Survey) -> Rows:

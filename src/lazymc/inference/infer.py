@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import Disagreement
 from lazymc.inference import options
 from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.engine import Engine
@@ -78,14 +77,7 @@ def infer(
     def work() -> Posterior:
         saved = None if checkpoint is None else Checkpoint(checkpoint, bound, moves, goal, settings)
         probed = with_probes(bound, keys[0], forgiving=any(inits))
-        engine = Engine(
-            probed, speed, kernel is None and bool(options.switch("transform", transform))
-        )
-        while True:
-            try:
-                return attempt(engine, saved)
-            except Disagreement:
-                if engine.model is not probed:
-                    engine = Engine(probed, speed)
+        transforms = kernel is None and bool(options.switch("transform", transform))
+        return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
     return on_deep_stack(work).warn_unless_converged()

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import Disagreement
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
@@ -100,14 +99,8 @@ def chain(
             warm_up(tuned, None, 2**14, 10 / WARMUP_SHARE, Progress(False))
         return sampler, Log(sampler.chains[0].walker, copy.deepcopy(tuned.chains[0].kernel))
 
-    def begin() -> tuple[Sampler, Log]:
-        engine = Engine(bound, options.switch("native", native))
-        try:
-            return start(engine)
-        except Disagreement:
-            return start(engine)
-
-    return steps_of(*on_deep_stack(begin))
+    speed = options.switch("native", native)
+    return steps_of(*on_deep_stack(lambda: Engine(bound, speed).until_agreed(start)))
 
 
 def steps_of(sampler: Sampler, log: Log) -> Iterator[Step]:
