@@ -8,10 +8,13 @@ from typing import Any
 from lazymc.draws import storage
 from lazymc.draws.storage import Arrays, PathLike
 from lazymc.inference.encoding import Decoder, Encoder, Unknown
-from lazymc.inference.fingerprints import check_unchanged, fingerprints
+from lazymc.inference.fingerprints import check_unchanged, fingerprints, release
 from lazymc.inference.origin import Origin
+from lazymc.inference.packing import pack_sampler, standing_in, unpack_sampler
+from lazymc.inference.record import Rows
+from lazymc.inference.resuming import take_over
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.saving import pack, pack_sampler, unpack_sampler
+from lazymc.inference.saving import pack, unpack_results, with_saved_probes
 from lazymc.inference.schedule import Goal
 from lazymc.kernels.base import Kernel
 from lazymc.language.model import Model
@@ -36,31 +39,54 @@ class Checkpoint:
         self.named = encoder.named  # the user's classes and functions, wherever they are defined
         self.fingerprints = fingerprints(model)
         self.found = storage.read(path) if os.path.exists(path) else None
+        saved = self.found[0] if self.found else {}
+        self.own = saved.get("release") == release() and "sampler" in saved
+        # Whether this release has already run the model untransformed, and so should again.
+        self.as_written = self.own and not saved["sampler"]["transformed"]
         if self.found:
-            self.check(self.found[0], model)
+            self.check(saved, model)
+        self.restored = False  # a second time, it is because the saved chains were of no use
         storage.tidy(path)
 
     def check(self, manifest: dict[str, Any], model: Model) -> None:
         """Refuse a file that another call left, rather than write over it."""
         if "settings" not in manifest:
             raise ValueError(f"{self.path} is a saved posterior, not a checkpoint: use `load`")
-        check_unchanged(manifest["fingerprints"], model, self.path)
-        if other := [k for k, v in self.settings.items() if manifest["settings"].get(k) != v]:
+        check_unchanged(manifest, model, self.path)
+        saved = dict(manifest["settings"])
+        if not self.own:  # its kernels have other fields, and are not used
+            del saved["kernel"]
+        if other := [key for key, value in self.settings.items() if saved.get(key, value) != value]:
             raise ValueError(
                 f"{self.path} is the checkpoint of a call with another `{'`, `'.join(other)}`: "
                 "repeat that call, or give another path"
             )
 
-    def restore(self, sampler: Sampler) -> bool:
+    def probed(self, model: Model) -> Model | None:
+        """The model with the probes that the saved draws answer, if there are any draws."""
+        if self.found is None or "draws" not in self.found[0]:
+            return None
+        return with_saved_probes(model, *self.found)
+
+    def restore(self, sampler: Sampler, warmup: int | None, progress: bool | None) -> bool:
         """Put a sampler where the last call stopped, and say whether there was one."""
         if self.found is None:
             return False
-        (manifest, arrays), engine = self.found, sampler.engine
-        if engine.native and not manifest["sampler"]["native"]:
+        (manifest, arrays), engine, rows = self.found, sampler.engine, list[Rows]()
+        if "draws" in manifest:
+            sampler.results, rows = unpack_results(manifest, arrays, engine.original, True)
+        if self.own and engine.native and not (manifest["sampler"]["native"] or engine.demanded):
             engine.interpret("the run that left the checkpoint was in CPython")
-        unpack_sampler(manifest["sampler"], Decoder(arrays, self.named, True), sampler)
-        engine.clock.carry_over(manifest["seconds"])
-        sampler.check_traces()
+        first, self.restored = not self.restored, True
+        if first:
+            engine.clock.carry_over(manifest["seconds"])
+        if first and unpack_sampler(manifest, Decoder(arrays, self.named, True), sampler):
+            sampler.check_traces()
+            return True
+        standing = standing_in(manifest, arrays, rows)
+        take_over(sampler, standing, self.goal, warmup, progress)
+        if standing.kept and self.goal.draws:
+            sampler.plan.aim = sampler.plan.leg = self.goal.draws * sampler.thin
         return True
 
     def write(self, sampler: Sampler, now: bool) -> None:
@@ -68,11 +94,12 @@ class Checkpoint:
         start, arrays = time.monotonic(), Arrays()
         if not now and start < self.due:
             return
-        manifest = {"settings": self.settings, "fingerprints": self.fingerprints}
+        manifest: dict[str, Any] = {"settings": self.settings, "fingerprints": self.fingerprints}
+        manifest |= {"release": release()}
         if sampler.rows():
             unfinished = not (now and sampler.steps >= sampler.plan.aim)
             origin = Origin.of_chains(sampler, self.goal, unfinished)
-            origin = replace(origin, fingerprints=self.fingerprints, revive=None)
+            origin = replace(origin, fingerprints=self.fingerprints, chains=None)
             manifest |= pack(sampler.draws(search=False), self.goal.ess, origin, arrays)
         chains = {"sampler": pack_sampler(sampler, arrays, self.goal)}
         storage.write(

@@ -5,6 +5,7 @@ library's own, or be offered by the caller.
 """
 
 import array
+import dataclasses
 import hashlib
 import sys
 from collections.abc import Iterable, Mapping
@@ -24,8 +25,19 @@ class Unknown(Exception):
     """Something cannot be written down, or a class or function that is named cannot be found."""
 
 
+class Misfit(Unknown):
+    """A dataclass no longer has the fields that an instance was saved with."""
+
+
 def name_of(thing: Any) -> str:
     return f"{thing.__module__}:{thing.__qualname__}"
+
+
+def check_fit(blank: Any, saved: Mapping[str, Any]) -> None:
+    """Refuse saved fields that would leave an instance of a dataclass without one of its own."""
+    for field in dataclasses.fields(blank) if dataclasses.is_dataclass(blank) else ():
+        if field.init and field.name not in saved and not hasattr(blank, field.name):
+            raise Misfit(f"a value for `{type(blank).__name__}.{field.name}`")
 
 
 class Encoder:
@@ -116,6 +128,7 @@ class Decoder:
                 return tuple.__new__(self.decode(cls), map(self.decode, items))
             case {"instance": cls, "fields": fields}:
                 self.seen.append(made := object.__new__(self.decode(cls)))
+                check_fit(made, fields)
                 for name, item in fields.items():
                     object.__setattr__(made, name, self.decode(item))
                 return made

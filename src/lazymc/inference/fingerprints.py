@@ -8,6 +8,7 @@ import hashlib
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -15,26 +16,30 @@ import numpy as np
 
 from lazymc.compiler.reflection import attributes, is_transparent
 from lazymc.compiler.source import body_of, definition, is_library
-from lazymc.errors import ModelError, is_ours
+from lazymc.errors import PACKAGE, ModelError, is_ours
 from lazymc.language.model import Model
 
 DEEPEST = 40
 
 
+@functools.cache
+def release() -> str:
+    """A hash of the library's own source. Any change to that may change what its state means."""
+    sources = (path.read_bytes() for path in sorted(Path(PACKAGE).rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
 def fingerprints(model: Model) -> dict[str, str]:
     """A hash of the model, of each argument, and of each function and global that they lead to."""
-    survey = Survey()
-    survey.add("the model", model.function)
-    names = getattr(getattr(model.function, "__code__", None), "co_varnames", ())
-    for i, argument in enumerate(model.args):
-        survey.add(f"the data in argument {i + 1}", argument, names[i] if i < len(names) else "")
-    return survey.found
+    return Survey(model).found
 
 
-def check_unchanged(saved: Mapping[str, str], model: Model, path: object) -> None:
+def check_unchanged(manifest: Mapping[str, Any], model: Model, path: object) -> None:
     """Refuse a model or data other than those that some draws were saved with."""
-    now = fingerprints(model)
-    changed = [name for name in dict.fromkeys([*saved, *now]) if saved.get(name) != now.get(name)]
+    survey, saved = Survey(model), manifest["fingerprints"]
+    now, excused = survey.found, () if manifest.get("release") == release() else survey.with_ours
+    names = [name for name in dict.fromkeys([*saved, *now]) if name not in excused]
+    changed = [name for name in names if saved.get(name) != now.get(name)]
     if changed:
         what = "the model" if "the model" in changed else ", ".join(changed)
         raise ModelError(
@@ -46,22 +51,31 @@ def check_unchanged(saved: Mapping[str, str], model: Model, path: object) -> Non
 class Survey:
     """One walk through all that a model can reach."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: Model) -> None:
         self.found: dict[str, str] = {}
         self.seen: set[int] = set()
+        self.open: list[str] = []  # the names being hashed, innermost last
+        self.with_ours: set[str] = set()  # those that hold classes or functions of the library's
+        self.add("the model", model.function)
+        names = getattr(getattr(model.function, "__code__", None), "co_varnames", ())
+        for i, argument in enumerate(model.args):
+            self.add(f"the data in argument {i + 1}", argument, names[i] if i < len(names) else "")
 
     def add(self, name: str, value: Any, alias: str = "") -> None:
         name += f" (`{alias}`)" if alias else ""
         if name not in self.found:
             self.found[name] = ""
+            self.open.append(name)
             digest = hashlib.sha256()
             for piece in self.pieces(value, 0):
                 digest.update(piece if isinstance(piece, bytes) else ascii(piece).encode())
-            self.found[name] = digest.hexdigest()
+            self.found[self.open.pop()] = digest.hexdigest()
 
     def pieces(self, value: Any, depth: int) -> Iterator[Any]:
         """What there is to a value. Equal numbers are equal in any container and of any type."""
         parts: Any = ()
+        if isinstance(value, (type, FunctionType)) and str(value.__module__).startswith("lazymc."):
+            self.with_ours.add(self.open[-1])
         if value is None or isinstance(value, (str, bytes, enum.Enum)):
             yield str(value)
         elif (numbers := as_floats(value)) is not None:

@@ -66,7 +66,7 @@ def infer(
         with engine.clock.phase("warmup"):
             sampler = Sampler(engine, args, moves, keys, threads, executor)
             sampler.watch = ModeWatch() if kernel is None else None
-            if not (saved and saved.restore(sampler)):
+            if not (saved and saved.restore(sampler, steps, shown)):
                 sampler.start(inits)
             sampler.check_room(goal.draws or 0)
         if saved:
@@ -76,8 +76,10 @@ def infer(
 
     def work() -> Posterior:
         saved = None if checkpoint is None else Checkpoint(checkpoint, bound, moves, goal, settings)
-        probed = with_probes(bound, keys[0], forgiving=any(inits))
+        probed = saved.probed(bound) if saved else None
+        probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
         transforms = kernel is None and bool(options.switch("transform", transform))
+        transforms = transforms and not (saved and saved.as_written)
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
     return on_deep_stack(work).warn_unless_converged()

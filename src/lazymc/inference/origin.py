@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 
 from lazymc.draws.causes import Cause
 from lazymc.draws.draws import Draws
+from lazymc.draws.storage import Arrays
 from lazymc.draws.verdict import Trouble, Verdict, judge
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Rows
+from lazymc.inference.resuming import Paused
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
 from lazymc.inference.values import Results
@@ -28,7 +30,9 @@ class Origin:
     errors: dict[str, int] = field(default_factory=dict)  # runs rejected, by class of exception
     interrupted: bool = False
     warming: bool = False  # whether the draws are from warm-up
-    revive: Callable[[], tuple[Sampler, Goal]] | None = None  # the chains, as they were left
+    chains: tuple[Sampler, Goal] | None = None  # as they were left
+    revive: Callable[[], tuple[Sampler | Paused, Goal]] | None = None  # those in `file`
+    file: tuple[dict[str, Any], Arrays] | None = None  # what it was loaded from
     fingerprints: dict[str, str] | None = None
     PLAIN: ClassVar = (
         "title",
@@ -68,7 +72,7 @@ class Origin:
             errors=sampler.errors(),
             interrupted=interrupted,
             warming=not sampler.frozen,
-            revive=lambda: (sampler, goal),
+            chains=(sampler, goal),
         )
 
     def judge(self, draws: Draws, target: float) -> Verdict:

@@ -190,7 +190,8 @@ class Posterior:
     ) -> "Posterior":
         """A posterior with `draws` more for each chain; or with as many as `ess` takes."""
         revive = self.origin.revive
-        if revive is None:
+        chains = self.origin.chains or (revive and on_deep_stack(revive))
+        if chains is None:
             raise ValueError(
                 "only the result of `infer` can be extended; once saved, it takes "
                 "`load(path, model, *args)`"
@@ -198,7 +199,7 @@ class Posterior:
 
         from lazymc.inference.running import go_on
 
-        longer = on_deep_stack(lambda: go_on(*revive(), self.seconds, ess, draws, max_seconds))
+        longer = on_deep_stack(lambda: go_on(*chains, self.seconds, ess, draws, max_seconds))
         for function in self.transforms:
             longer = longer.mapped(function)
         return longer.warn_unless_converged()

@@ -4,12 +4,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from lazymc.errors import Disagreement, ModelError
-from lazymc.inference.engine import Clock
+from lazymc.errors import Disagreement
+from lazymc.inference.engine import Clock, Engine
+from lazymc.inference.modes import ModeWatch
 from lazymc.inference.origin import Origin
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.progress import Progress
-from lazymc.inference.replay import CHANGED
+from lazymc.inference.resuming import Paused, Standing, take_over
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal, sample, warm_up
 
@@ -51,15 +52,42 @@ def so_far(sampler: Sampler, goal: Goal) -> Posterior | None:
 
 
 def go_on(
-    earlier: Sampler, old: Goal, seconds: dict[str, float], ess: Any, draws: Any, max_seconds: Any
+    earlier: Sampler | Paused,
+    old: Goal,
+    seconds: dict[str, float],
+    ess: Any,
+    draws: Any,
+    max_seconds: Any,
 ) -> Posterior:
     """A longer run, which leaves the earlier one as it is."""
     goal = Goal.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
-    sampler = earlier.fork()
-    sampler.engine.clock, sampler.plan.aim = Clock(seconds), 0.0
-    sampler.cut_short = False
-    try:
-        sampler.check_traces()
+    source = earlier.sampler if isinstance(earlier, Paused) else earlier
+    source.engine.clock = Clock(seconds)
+    intact = earlier is source
+
+    def attempt(engine: Engine) -> Posterior:
+        nonlocal intact
+        if intact:
+            sampler, intact = source.fork(), False
+            sampler.cut_short = False
+            sampler.check_traces()
+        else:
+            sampler = successor(source, engine)
+            standing = earlier.standing if isinstance(earlier, Paused) else Standing.of(source)
+            with engine.clock.phase("warmup"):
+                take_over(sampler, standing, goal, None, None)
+        if sampler.plan:
+            sampler.plan.aim = 0.0
+        sampler.check_room(sampler.steps // sampler.thin + (goal.draws or 0))
         return run(sampler, goal, None, None)
-    except Disagreement:
-        raise ModelError(CHANGED) from None
+
+    return source.engine.until_agreed(attempt)
+
+
+def successor(earlier: Sampler, engine: Engine) -> Sampler:
+    """A sampler that has not started, with the settings and the results of another."""
+    keys = [earlier.key, *(chain.walker.rng.counter for chain in earlier.chains)]
+    executor = earlier.pool.executor
+    sampler = Sampler(engine, earlier.originals, earlier.kernel, keys, earlier.workers, executor)
+    sampler.results, sampler.watch = earlier.results, earlier.watch and ModeWatch()
+    return sampler

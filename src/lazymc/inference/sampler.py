@@ -1,6 +1,7 @@
 """Several chains on one model: their starts, their warm-up, and their kept draws."""
 
 import copy
+import itertools
 import math
 import os
 import sys
@@ -26,7 +27,7 @@ from lazymc.inference.survey import suspects
 from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.exact import Exact
-from lazymc.language.trace import DISCRETE
+from lazymc.language.trace import DISCRETE, Trace
 
 THREAD_SECONDS = 0.005  # less work than this is not worth a thread
 PROCESS_SECONDS = 4.0  # nor less than this the start of other processes
@@ -52,7 +53,7 @@ class Sampler:
     ) -> None:
         """There is a key for each chain, and one more for all else that is random."""
         self.engine, self.originals, self.key = engine, originals, keys[0]
-        self.workers = workers or usable_cores()
+        self.kernel, self.workers = kernel, workers or usable_cores()
         self.chains = [
             Chain(engine.walker(key), copy.deepcopy(kernel), Record(afresh=engine.model.partial))
             for key in keys[1:]
@@ -79,10 +80,16 @@ class Sampler:
         shared[id(self.on_pause)] = None
         return copy.deepcopy(self, shared)
 
-    def start(self, inits: Sequence[Mapping[str, Any] | None]) -> None:
-        for chain, init in zip(self.chains, inits):
-            find_start(self.engine, chain.walker, init)
-            if init and self.engine.model.partial:  # `init` is for the model as written
+    def start(
+        self, inits: Sequence[Mapping[str, Any] | None], traces: Sequence[Trace | None] = ()
+    ) -> None:
+        """Start each chain at its trace if it has one, and otherwise from its `init`."""
+        for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
+            if trace:
+                chain.walker.run.follow(trace)
+            else:
+                find_start(self.engine, chain.walker, init)
+            if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()
             if self.exact:

@@ -1,59 +1,40 @@
 """Posteriors on disk."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from lazymc.compiler.primitives import TEXTS, text_code
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import text_code
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.draws import storage
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays, PathLike
 from lazymc.inference import options
-from lazymc.inference.encoding import Decoder, Encoder, Unknown
+from lazymc.inference.encoding import Decoder, Encoder, Misfit, Unknown
 from lazymc.inference.engine import Engine
-from lazymc.inference.fingerprints import check_unchanged, fingerprints
+from lazymc.inference.fingerprints import check_unchanged, fingerprints, release
+from lazymc.inference.modes import ModeWatch
 from lazymc.inference.origin import Origin
+from lazymc.inference.packing import pack_sampler, standing_in, texts_in, unpack_sampler
 from lazymc.inference.posterior import Posterior
+from lazymc.inference.recipes import follow
 from lazymc.inference.record import Rows
+from lazymc.inference.resuming import Paused
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
 from lazymc.inference.values import Results, described
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.default import default_kernel
+from lazymc.language.model import Model
 from lazymc.language.results import OPAQUE
 
 NO_CHAINS = "it does not come from `infer`"
-
-
-def texts_in(chains: Iterable[Rows]) -> list[str]:
-    """The strings whose codes are among some rows' numbers."""
-    codes = np.array(list(TEXTS), float)
-    used = (codes[np.isin(codes, rows.column("numbers"))] for rows in chains)
-    return sorted({TEXTS[int(code)] for found in used for code in found})
-
-
-def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]:
-    """All that a sampler needs to go on, given its model again."""
-    engine = sampler.engine
-    outside = [("model", chain.walker.model) for chain in sampler.chains]
-    state = Encoder(arrays, [*outside, ("model", engine.model)]).encode([sampler.state(), goal])
-    speed = {"native": engine.native, "transformed": engine.model is not engine.original}
-    return {"state": state, "texts": texts_in(sampler.kept), **speed}
-
-
-def unpack_sampler(entry: Mapping[str, Any], decoder: Decoder, sampler: Sampler) -> Goal:
-    """Put a saved state into a sampler. Returns the goal that it had."""
-    decoder.known = {**decoder.known, "model": sampler.engine.compiled or sampler.engine.model}
-    state, goal = decoder.decode(entry["state"])
-    vars(sampler).update(state)
-    sampler.results.key = sampler.key
-    for text in entry["texts"]:
-        text_code(text)
-    return goal  # type: ignore[no-any-return]
+OF_THE_MODEL = ("release", "fingerprints", "probes", "reject_on", "sampler", "stuck")
 
 
 def pack(
@@ -62,11 +43,15 @@ def pack(
     """The manifest of a posterior. `mapped` has its values, if they are not the model's own."""
     results, rows, templates = origin.results, origin.rows, origin.results.templates
     manifest = {name: getattr(origin, name) for name in Origin.PLAIN}
-    manifest |= {"draws": storage.pack_draws(draws, arrays), "target": target}
+    manifest |= {"draws": storage.pack_draws(draws, arrays), "target": target, "release": release()}
     if mapped is not None:  # a function cannot be saved, so the values must speak for themselves
         chains = [described(values) for values in mapped]
         rows = [rows for rows, _ in chains]
         templates = {shape: value for _, found in chains for shape, value in found.items()}
+    elif origin.file:  # what belongs to the model is handed on unread, whichever release wrote it
+        saved, parts = origin.file
+        manifest |= {"release": None} | {key: saved[key] for key in OF_THE_MODEL if key in saved}
+        arrays |= {name: part for name, part in parts.items() if name.startswith("part_")}
     elif results.model is not None:
         manifest["fingerprints"] = origin.fingerprints or fingerprints(results.model)
         manifest["probes"] = Encoder(arrays).encode(results.model.probes)
@@ -79,9 +64,9 @@ def pack(
             manifest["templates"] += (
                 [] if shape & OPAQUE else [[shape, Encoder(arrays).encode(value)]]
             )
-    if origin.revive and mapped is None:
+    if origin.chains and mapped is None:
         try:
-            sampler, goal = origin.revive()
+            sampler, goal = origin.chains
             manifest["sampler"] = pack_sampler(sampler, arrays, goal)
         except (Unknown, ValueError) as error:
             manifest["stuck"] = f"its chains could not be saved, because of {error}"
@@ -111,47 +96,79 @@ def restore(
     function: Callable[..., Any] | None,
     args: tuple[Any, ...],
 ) -> Posterior:
-    def decode(entry: Any) -> Any:
-        return Decoder(arrays, {}, users_too=function is not None).decode(entry)
-
     model = None
     if function is not None and "fingerprints" in manifest:
         model = options.model_from(function, args)
-        check_unchanged(manifest["fingerprints"], model, os.fspath(path))
-        model = replace(model, probes=decode(manifest["probes"]))
+        check_unchanged(manifest, model, os.fspath(path))
+        model = with_saved_probes(model, manifest, arrays)
+    results, rows = unpack_results(manifest, arrays, model, function is not None)
+    plain = {name: manifest[name] for name in Origin.PLAIN}
+    origin = Origin(**plain, results=results, rows=rows, file=(manifest, arrays))
+    if model is not None:
+        for chain in rows:
+            results.learn_shapes(chain)
+        results.check(rows[0])
+        chains = partial(revive, manifest, arrays, model, args, results, rows)
+        origin = replace(origin, revive=chains)
+    draws = storage.unpack_draws(manifest["draws"], arrays)
+    return Posterior(draws, origin.judge(draws, manifest["target"]), origin)
+
+
+def with_saved_probes(model: Model, manifest: Mapping[str, Any], arrays: Arrays) -> Model:
+    return replace(model, probes=Decoder(arrays, {}).decode(manifest["probes"]))
+
+
+def unpack_results(
+    manifest: Mapping[str, Any], arrays: Arrays, model: Model | None, users_too: bool
+) -> tuple[Results, list[Rows]]:
+    """The kept draws of each chain, and what turns them into values."""
+
+    def decode(entry: Any) -> Any:
+        return Decoder(arrays, {}, users_too).decode(entry)
+
     rows, key, weighing = decode(manifest["rows"])
     results = Results(model, key)
     results.weighing, results.queries = weighing, decode(manifest["queries"])
     for text in manifest["texts"]:
         text_code(text)
     for shape, entry in manifest["templates"]:
-        try:
+        with suppress(Unknown):  # the model will supply it
             results.templates[shape] = decode(entry)
-        except Unknown:  # the model will supply it
-            continue
-    plain = {name: manifest[name] for name in Origin.PLAIN}
-    origin = Origin(**plain, results=results, rows=rows)
-    if model is not None:
-        for chain in rows:
-            results.learn_shapes(chain)
-        results.check(rows[0])
+    return results, rows
 
-        def revive() -> Any:
-            if "sampler" not in manifest:
-                raise ValueError(
-                    f"this posterior cannot be extended: {manifest.get('stuck', NO_CHAINS)}"
-                )
-            try:
-                errors = decode(manifest["reject_on"])
-                entry = manifest["sampler"]
-                speed = None if origin.native or entry["transformed"] else False
-                engine = Engine(replace(model, reject_on=errors), speed, entry["transformed"])
-                sampler = Sampler(engine, args, Kernel(), [key], None)
-                goal = unpack_sampler(entry, Decoder(arrays, {}, True), sampler)
-            except Unknown as error:
-                raise ValueError(f"this posterior cannot be extended without {error}") from None
-            return sampler, goal
 
-        origin = replace(origin, revive=revive, fingerprints=manifest["fingerprints"])
-    draws = storage.unpack_draws(manifest["draws"], arrays)
-    return Posterior(draws, origin.judge(draws, manifest["target"]), origin)
+def revive(
+    manifest: Mapping[str, Any],
+    arrays: Arrays,
+    model: Model,
+    args: tuple[Any, ...],
+    results: Results,
+    rows: list[Rows],
+) -> tuple[Sampler | Paused, Goal]:
+    """The chains of a saved posterior: as they were left if that can be, or else new ones."""
+    if "sampler" not in manifest:
+        raise ValueError(f"this posterior cannot be extended: {manifest.get('stuck', NO_CHAINS)}")
+    entry, standing = manifest["sampler"], standing_in(manifest, arrays, rows)
+    keys = [results.key, *(mix(results.key, i) for i in range(len(rows)))]
+    goal = Goal.of(manifest["target"], None, entry.get("thin", manifest["draws"]["thin"]), None)
+    try:
+        errors = Decoder(arrays, {}, True).decode(manifest["reject_on"])
+        kernel = saved_kernel(entry.get("kernel"), arrays)
+        speed = None if entry["native"] or entry["transformed"] else False
+        engine = Engine(replace(model, reject_on=errors), speed, entry["transformed"])
+        sampler = Sampler(engine, args, kernel or default_kernel(), keys, None)
+        sampler.results, sampler.watch = results, None if kernel else ModeWatch()
+        fits = unpack_sampler(manifest, Decoder(arrays, {}, True), sampler)
+    except Unknown as error:
+        raise ValueError(f"this posterior cannot be extended without {error}") from None
+    return sampler if fits else Paused(sampler, standing), goal
+
+
+def saved_kernel(entry: Any, arrays: Arrays) -> Kernel | None:
+    """The kernel that the user gave, if there was one and it can still be made."""
+    try:
+        return None if entry is None else follow(Decoder(arrays, {}, True).decode(entry))
+    except Misfit as error:
+        message = f"The default kernel takes over, since the file lacks {error}."
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None

@@ -1,0 +1,66 @@
+"""A sampler in a file: exactly, for the release that wrote it, and in outline for all others."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.primitives import TEXTS, text_code
+from lazymc.draws.storage import Arrays
+from lazymc.inference.encoding import Decoder, Encoder, Misfit
+from lazymc.inference.fingerprints import release
+from lazymc.inference.recipes import recipe_for
+from lazymc.inference.record import Rows
+from lazymc.inference.resuming import Standing, last_kept_choices, present_choices
+from lazymc.inference.sampler import Sampler
+from lazymc.inference.schedule import Goal
+
+
+def texts_in(chains: Iterable[Rows]) -> list[str]:
+    """The strings whose codes are among some rows' numbers."""
+    codes = np.array(list(TEXTS), float)
+    used = (codes[np.isin(codes, rows.column("numbers"))] for rows in chains)
+    return sorted({TEXTS[int(code)] for found in used for code in found})
+
+
+def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]:
+    """All that a sampler needs to go on, given its model again."""
+    engine = sampler.engine
+    outside = [("model", chain.walker.model) for chain in sampler.chains]
+    return {
+        "state": Encoder(arrays, [*outside, ("model", engine.model)]).encode(sampler.state()),
+        "texts": texts_in(sampler.kept),
+        "native": engine.native,
+        "transformed": engine.model is not engine.original,
+        "choices": Encoder(arrays).encode(present_choices(sampler)),
+        "kernel": None if sampler.watch else Encoder(arrays).encode(recipe_for(sampler.kernel)),
+        "thin": goal.thin,
+    }
+
+
+def unpack_sampler(manifest: Mapping[str, Any], decoder: Decoder, sampler: Sampler) -> bool:
+    """Put a saved state into a sampler if it fits, and say whether it did."""
+    entry, engine = manifest["sampler"], sampler.engine
+    alike = entry["transformed"] == (engine.model is not engine.original)
+    if not (alike and manifest.get("release") == release()):
+        return False
+    decoder.known = {**decoder.known, "model": engine.compiled or engine.model}
+    try:
+        vars(sampler).update(decoder.decode(entry["state"]))
+    except Misfit:  # the user's own kernel has changed
+        return False
+    sampler.results.key = sampler.key
+    for text in entry["texts"]:
+        text_code(text)
+    return True
+
+
+def standing_in(manifest: Mapping[str, Any], arrays: Arrays, rows: list[Rows]) -> Standing:
+    """How far a saved run had got, by the parts of its file that every release can read."""
+    choices = Decoder(arrays, {}).decode(manifest["sampler"].get("choices"))
+    choices = choices or last_kept_choices(rows)
+    if not rows or manifest["warming"]:
+        return Standing(choices, [], 1, 0.0, manifest.get("errors", {}))
+    draws = manifest["draws"]
+    _, proposed, accepted = next(iter(draws["acceptance"]), ("", 0, 0))
+    return Standing(choices, rows, draws["thin"], accepted / max(proposed, 1), manifest["errors"])
