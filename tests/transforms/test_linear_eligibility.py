@@ -196,5 +196,5 @@ def test_init_may_name_an_integrated_choice():
 def test_reference_problems(name):
     model, args = problem(name)
     post = lm.infer(model, *args, seed=1, native=True)
-    assert post.origin.revive()[0].engine.notes[0].startswith("Integrated out")
+    assert post.origin.chains[0].engine.notes[0].startswith("Integrated out")
     assert_matches_reference(name, post)

@@ -99,5 +99,5 @@ def test_another_use_on_a_rare_branch_is_found(name):
 def test_coal():
     model, args = problem("coal")
     post = lm.infer(model, *args, seed=1, native=True)
-    assert post.origin.revive()[0].engine.notes == ["Integrated out: `level`."]
+    assert post.origin.chains[0].engine.notes == ["Integrated out: `level`."]
     assert_matches_reference("coal", post)

@@ -164,7 +164,7 @@ def test_what_feeds_only_the_result_is_dropped():
 
 def test_choices_that_only_the_result_reads_are_drawn_for_each_draw():
     post = lm.infer(with_extras, YS, seed=1)
-    assert post.origin.revive()[0].engine.model.partial
+    assert post.origin.chains[0].engine.model.partial
     count = stats.norm(0.75, 0.5).cdf(YS).sum()
     assert_means(post, mu=0.75, copy=0.75, ahead=0.75, square=0.75**2 + 4.25, count=count)
 

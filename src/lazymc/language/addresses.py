@@ -38,17 +38,40 @@ def at(callee: Any, address: int) -> Any:
         if twin is not None:
             return MethodType(twin, address)
         if not compiled() and id(callee.__code__) in _opaque:
-            return functools.partial(counting_from, address, callee)
+            return direct(functools.partial(counting_from, address, callee))
     elif isinstance(callee, MethodType):
-        return MethodType(at(callee.__func__, address), callee.__self__)
+        return direct(MethodType(at(callee.__func__, address), callee.__self__))
     elif isinstance(callee, functools.partial):
-        return functools.partial(at(callee.func, address), *callee.args, **callee.keywords)
+        return direct(functools.partial(at(callee.func, address), *callee.args, **callee.keywords))
     elif isinstance(callee, type):
         if callee.__new__ is object.__new__ and has_twin(callee.__init__):  # type: ignore[comparison-overlap, misc]
-            return MethodType(MethodType(construct, address), callee)
+            return direct(MethodType(MethodType(construct, address), callee))
     elif callable(callee) and has_twin(type(callee).__call__):
-        return MethodType(at(type(callee).__call__, address), callee)
+        return direct(MethodType(at(type(callee).__call__, address), callee))
     return callee
+
+
+def direct(callee: Any) -> Any:
+    """A callee that CPython calls without recursing in C, which Python 3.12 and later limit.
+
+    It does that for a function, and for one method around a function unless arguments are spread
+    with `*` or `**`. So `at` flattens all deeper wrappings, and a call that spreads flattens that.
+    """
+    if compiled():
+        return callee
+    return flattened(callee) if type(callee) in (MethodType, functools.partial) else callee
+
+
+def flattened(callee: Any) -> Callable[..., Any]:
+    """One function for any nest of methods and partials."""
+    leading: tuple[Any, ...] = ()
+    fixed: dict[str, Any] = {}
+    while type(callee) in (MethodType, functools.partial):
+        if isinstance(callee, MethodType):
+            callee, leading = callee.__func__, (callee.__self__, *leading)
+        else:
+            callee, leading, fixed = callee.func, callee.args + leading, callee.keywords | fixed
+    return lambda *args, **named: callee(*leading, *args, **fixed | named)
 
 
 def has_twin(function: Any) -> bool:
@@ -59,7 +82,7 @@ def has_twin(function: Any) -> bool:
 def construct(address: int, cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Make an instance of a class whose `__init__` may make choices."""
     instance = object.__new__(cls)
-    at(cls.__init__, address)(instance, *args, **kwargs)
+    direct(at(cls.__init__, address))(instance, *args, **kwargs)
     return instance
 
 
@@ -109,7 +132,7 @@ def may_choose(callee: Any) -> bool:
     )
 
 
-HELPERS = Helpers(at, labelled, here, sample, sample_at, may_choose)
+HELPERS = Helpers(at, direct, labelled, here, sample, sample_at, may_choose)
 _opaque: set[int] = set()  # code that may make choices, but has no twin
 
 

@@ -1,13 +1,12 @@
 """Delayed code draws from the run that made it, whoever forces it and whenever."""
 
 from dataclasses import dataclass
-from types import MethodType
 from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled
 from lazymc.errors import fail
-from lazymc.language.addresses import at
+from lazymc.language.addresses import at, direct
 from lazymc.language.run import RUN, Run, current_run
 
 
@@ -28,11 +27,7 @@ def force(owner: Owner, part: int, function: Any, /, *args: Any, **named: Any) -
     run.cursor = address
     run.delayed += 1
     try:
-        callee = at(function, address)
-        if not compiled() and isinstance(callee, MethodType):
-            # Spreading arguments over a method recurses in C, which Python 3.12 and later limit.
-            return callee.__func__(callee.__self__, *args, **named)
-        return callee(*args, **named)
+        return direct(at(function, address))(*args, **named)
     except Exception:
         owner.address = mix(owner.address, -2)  # a second try must not meet an address twice
         raise

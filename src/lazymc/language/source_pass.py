@@ -38,6 +38,7 @@ class Helpers:
     """The functions that rewritten code calls, and those that the pass looks out for."""
 
     at: Callable[..., Any]
+    direct: Callable[..., Any]
     labelled: Callable[..., Any]
     here: Callable[..., Any]
     sample: Callable[..., Any]
@@ -168,6 +169,8 @@ class Threader(ast.NodeTransformer):
             node.func = call(self.helpers.labelled, node.func, self.address(), ast.Constant(label))
         elif needs_address:
             node.func = call(self.helpers.at, node.func, self.address())
+            if not plain or any(keyword.arg is None for keyword in node.keywords):
+                node.func = call(self.helpers.direct, node.func)
         elif name == "observe" and unnamed and len(node.args) == 2:
             node.args.append(ast.Constant(label_of(node.args[1])))
         return node
