@@ -76,4 +76,4 @@ def in_turn() -> None:
     """
     run = current_run()
     if run.sweep.active:
-        run.reject()
+        run.refuse()

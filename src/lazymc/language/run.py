@@ -270,6 +270,11 @@ class Run:
         self.new.logw = -math.inf
         raise Rejected
 
+    def refuse(self) -> None:
+        """End a path that a sweep cannot follow."""
+        self.sweep.refused = True
+        self.reject()
+
 
 RUN: ContextVar[Any] = ContextVar("run", default=None)
 

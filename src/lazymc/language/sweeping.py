@@ -14,6 +14,7 @@ class Sweep:
     reach: float = 1.0  # the usual step of a continuous choice's coordinate
     active: bool = False  # whether iterations are being run out of turn
     failed: bool = False  # whether some loop was left as it was
+    refused: bool = False  # whether some path was left out, though its weight may be positive
     proposed: int = 0  # steps of continuous choices
     accepted: int = 0
     labels: dict[int, int] = field(default_factory=dict)  # a set: those of iterations' choices

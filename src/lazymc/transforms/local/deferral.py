@@ -164,7 +164,7 @@ def makers(element: Any, items: Any, shared: Any) -> list[Any]:
 def samplers(address: int, dist: Any, size: Any = None, name: str | None = None) -> list[Any]:
     """A function for each element of a `sample`, with the address that it has in the array."""
     if size is None and not dist.batched():
-        current_run().reject()  # a vector that is one value, such as a Dirichlet's
+        current_run().refuse()  # a vector that is one value, such as a Dirichlet's
     shape = common_shape(dist.parameters()) if size is None else as_shape(size)
     flat, count = dist.spread_parameters(shape), shape[0] if len(shape) > 0 else 0
     return [partial(element_at, mix(address, i), dist.element(flat, i), name) for i in range(count)]
@@ -177,5 +177,5 @@ def element_at(address: int, dist: Any, name: str | None) -> Any:
 
 def made_at(functions: list[Any], index: int) -> Any:
     if index >= len(functions):
-        current_run().reject()  # the model need not have read it
+        current_run().refuse()  # the model need not have read it
     return functions[index]()

@@ -44,28 +44,39 @@ class State:
 
 def redraw(loop: Loop) -> bool:
     """Replace the paths by a draw from their conditional distribution, unless that is too hard."""
-    turn = loop.turn
-    if not (loop.paths and all(choice.discrete for choice in turn.kept)):
+    if not (loop.paths and all(choice.discrete for choice in loop.turn.kept)):
         return False
+    return redraw_from(loop, 0) > -math.inf
+
+
+def redraw_from(loop: Loop, start: int) -> float:
+    """Redraw the paths from some iteration on. Returns the log of all their mass, or NaN.
+
+    If no old path is rare, so that the floors are all below `COMMON` alone, the mass has the sum of
+    prior times weight as its mean.
+    """
+    turn = loop.turn
     turn.mode = LISTING
-    states, carried = [State(0.0, 1.0, 0, loop.paths[0])], loop.carried[:1]
+    states, carried = [State(0.0, 1.0, 0, loop.paths[0])], [loop.carried[start]]
     first = 0  # of the states before the present iteration
-    for index in range(len(loop.items)):
+    for index in range(start, len(loop.items)):
         log_ceiling = min(loop.paths[index].log_prior, LOG_COMMON)
         turn.log_floor = log_ceiling + math.log(turn.rng.uniform())
         end = len(states)
         if turn.log_floor < LOWEST_FLOOR or not extend(loop, index, states, carried, first):
-            return False
+            return math.nan
+        if len(states) == end:
+            return -math.inf
         first = end
     last = State(-math.inf, 0.0, first, loop.paths[0])
     for source in range(first, len(states)):
         if last.takes(states[source].log_mass(), turn.rng):
             last.source = source
     state = states[last.source]
-    for index in range(len(loop.items) - 1, -1, -1):
+    for index in range(len(loop.items) - 1, start - 1, -1):
         loop.paths[index] = state.path
         state = states[state.source]
-    return True
+    return last.log_mass() + LOG_COMMON * (len(loop.items) - start)
 
 
 def extend(loop: Loop, index: int, states: list[State], carried: list[Any], first: int) -> bool:
@@ -88,7 +99,7 @@ def extend(loop: Loop, index: int, states: list[State], carried: list[Any], firs
                 elif states[target].takes(log_mass, turn.rng):
                     states[target].source, states[target].path = source, loop.keep()
             more = turn.next_trail()
-    return len(states) > end
+    return True
 
 
 def log_weight(loop: Loop) -> float:

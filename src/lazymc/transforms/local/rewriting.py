@@ -45,18 +45,18 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
         run.reject()  # what follows might depend on the iterations that were not run
 
 
-def sweeping_function(cut: Slice, loops: list[LocalLoop]) -> FunctionType:
+def sweeping_function(cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep) -> FunctionType:
     """The slice as far as its last local loop, with a sweep in place of each."""
     body = cut.body[: cut.body.index(loops[-1].node) + 1]
     for loop in loops:
-        body[body.index(loop.node)] = sweep_of(cut, loop)
+        body[body.index(loop.node)] = sweep_of(cut, loop, sweeper)
         for each in loop.sequences:
             making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
             body[each.position] = ast.copy_location(making, body[each.position])
     return cut.analysis.function_of(body + cut.ending)
 
 
-def sweep_of(cut: Slice, loop: LocalLoop) -> ast.stmt:
+def sweep_of(cut: Slice, loop: LocalLoop, sweeper: Any) -> ast.stmt:
     node, carried, shared = loop.node, spelt(loop.carried), spelt(loop.shared)
     inner = continuing(node.body, f"return {carried}")
     for each in loop.sequences:
@@ -70,7 +70,7 @@ def sweep_of(cut: Slice, loop: LocalLoop) -> ast.stmt:
     iteration = cut.analysis.function_of(body, "__item, __carried, __shared")
     first = spelt("None" if name in loop.unset else name for name in loop.carried)
     values = (part.value for part in parsed(f"{first}; {shared}"))
-    sweeping = call(sweep, constant(node.lineno), constant(iteration), node.iter, *values)
+    sweeping = call(sweeper, constant(node.lineno), constant(iteration), node.iter, *values)
     return ast.copy_location(ast.Expr(sweeping), node)
 
 

@@ -56,7 +56,7 @@ class Turn(Run):
         address = self.address_of(part, dist)
         self.work += 1
         if len(self.made) == MOST_CHOICES:
-            self.reject()
+            self.refuse()
         before = -1
         if self.mode == LISTING:
             number = self.listed(dist)
@@ -94,7 +94,7 @@ class Turn(Run):
     def listed(self, dist: Distribution) -> float:
         """The value on the trail. Where that ends, the first that could be likely enough."""
         if not dist.discrete:
-            self.reject()
+            self.refuse()
         depth = len(self.made)
         if depth == len(self.trail):
             z = math.sqrt(2 * (self.log_prior - self.log_floor))  # the tails beyond hold too little
@@ -132,7 +132,7 @@ class Turn(Run):
         return moved
 
     def cancel(self, log_density: float) -> None:
-        self.reject()
+        self.refuse()
 
 
 def turn_within(run: Run, line: int) -> Turn:
