@@ -133,3 +133,42 @@ FLAWED = {
 def test_a_missing_value_or_text_is_an_error_that_names_the_position(flaw, native):
     with pytest.raises(lm.ModelError, match=position(column, "observe(") + ".*position 2"):
         lm.infer(column, FLAWED[flaw], native=native, seed=1)
+
+
+@pytest.mark.parametrize("model", [at_once, one_by_one])
+@pytest.mark.parametrize("flaw", [flaw for flaw in FLAWED if flaw != "pandas text"])
+@pytest.mark.parametrize("name", ["xs", "ys"])
+def test_a_flaw_is_placed_however_the_model_meets_it(model, flaw, name):
+    data = {"xs": XS[:3], "ys": YS[:3], name: FLAWED[flaw]}
+    with pytest.raises((lm.ModelError, TypeError), match=f"`{name}` has .* at position 2"):
+        lm.infer(model, *data.values(), seed=1)
+
+
+def records(columns):
+    return np.rec.fromarrays(list(columns.values()), names=list(columns))
+
+
+def scalars(columns):
+    return {name: column[0] for name, column in columns.items()}
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, records, scalars])
+def test_narrow_numbers_neither_overflow_nor_round(table):
+    def model(data):
+        x = sample(Normal(0, 1))
+        return (data["age"] + data["age"]).sum() + (data["time"] + x).sum() - x
+
+    data = table({"age": np.array([200], np.uint8), "time": np.array([2**24], np.float32)})
+    assert np.allclose(lm.infer(model, data, **SETTINGS).values, 400 + 2**24, rtol=1e-12, atol=0)
+
+
+def test_an_iterator_is_refused_since_one_run_would_use_it_up():
+    pairs = zip(XS, YS)
+
+    def enclosing():
+        return one_by_one(*zip(*pairs))
+
+    with pytest.raises(lm.ModelError, match="`ys` is or holds an iterator"):
+        lm.infer(one_by_one, XS, map(float, YS))
+    with pytest.raises(lm.ModelError, match="`pairs` is or holds an iterator"):
+        lm.importance(enclosing)

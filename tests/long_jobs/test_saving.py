@@ -1,5 +1,6 @@
 import json
 import os
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -146,3 +147,20 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
         post.extend(20).save(tmp_path / "run")
     assert os.listdir(tmp_path) == ["run"]
     assert_same(lm.load(tmp_path / "run"), post)
+
+
+@pytest.mark.parametrize(
+    "one, other",
+    [
+        ([date(2020, 1, 1)], [date(2020, 1, 2)]),
+        (np.ma.array([1, 2], mask=[0, 1]), np.ma.array([1, 2], mask=[1, 0])),
+    ],
+)
+def test_a_changed_date_or_mask_is_refused(one, other, tmp_path):
+    def unused(data):
+        return sample(Normal(0, 1))
+
+    lm.prior(unused, one, draws=5).save(tmp_path / "run")
+    lm.load(tmp_path / "run", unused, one)
+    with pytest.raises(lm.ModelError, match="argument 1"):
+        lm.load(tmp_path / "run", unused, other)

@@ -63,8 +63,8 @@ def as_numbers(value: Any) -> Any:
     if compiled():
         return np.asarray(value)
     if np.ma.is_masked(value):
-        position = int(np.argmax(np.ma.getmaskarray(value)))
-        fail(f"the value at position {position} is masked", "leave out the missing values.")
+        where = f" at position {np.argmax(np.ma.getmaskarray(value))}" if np.ndim(value) else ""
+        fail(f"the value{where} is masked", "leave out the missing values.")
     try:
         array = np.asarray(value)
     except ValueError:

@@ -10,6 +10,7 @@ from lazymc.compiler.ir import CompileError
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.errors import Disagreement, ModelError, quote
+from lazymc.inference.flaws import naming_flaws
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -88,7 +89,8 @@ class Engine:
         engine = self
         while True:
             try:
-                return attempt(engine)
+                with naming_flaws(engine.original):
+                    return attempt(engine)
             except Disagreement:
                 if engine.model is not engine.original:
                     spent, engine = engine.clock, Engine(engine.original, engine.demanded or None)

@@ -1,13 +1,16 @@
 """Hashes of a model's code and data, by name, which say whether saved draws are still its own."""
 
 import ast
+import datetime
 import dis
 import enum
 import functools
 import hashlib
 import inspect
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -20,6 +23,7 @@ from lazymc.errors import PACKAGE, ModelError, is_ours
 from lazymc.language.model import Model
 
 DEEPEST = 40
+DETAILS = (datetime.date, datetime.time, datetime.timedelta, Decimal, complex)
 
 
 @functools.cache
@@ -37,9 +41,9 @@ def fingerprints(model: Model) -> dict[str, str]:
 def check_unchanged(manifest: Mapping[str, Any], model: Model, path: object) -> None:
     """Refuse a model or data other than those that some draws were saved with."""
     survey, saved = Survey(model), manifest["fingerprints"]
-    now, excused = survey.found, () if manifest.get("release") == release() else survey.with_ours
+    now, excused = survey.found, () if manifest.get("release") == release() else survey.unsettled
     names = [name for name in dict.fromkeys([*saved, *now]) if name not in excused]
-    changed = [name for name in names if saved.get(name) != now.get(name)]
+    changed = [name for name in names if not now.get(name, "").startswith(saved.get(name, "-"))]
     if changed:
         what = "the model" if "the model" in changed else ", ".join(changed)
         raise ModelError(
@@ -54,8 +58,10 @@ class Survey:
     def __init__(self, model: Model) -> None:
         self.found: dict[str, str] = {}
         self.seen: set[int] = set()
-        self.open: list[str] = []  # the names being hashed, innermost last
-        self.with_ours: set[str] = set()  # those that hold classes or functions of the library's
+        # For each name being hashed, innermost last, what `pieces` says too little of. That has a
+        # hash of its own after the first, which older files lack.
+        self.details: dict[str, list[str]] = {}
+        self.unsettled: set[str] = set()  # names that another release may hash in another way
         self.add("the model", model.function)
         names = getattr(getattr(model.function, "__code__", None), "co_varnames", ())
         for i, argument in enumerate(model.args):
@@ -65,17 +71,20 @@ class Survey:
         name += f" (`{alias}`)" if alias else ""
         if name not in self.found:
             self.found[name] = ""
-            self.open.append(name)
+            self.details[name] = []
             digest = hashlib.sha256()
             for piece in self.pieces(value, 0):
                 digest.update(piece if isinstance(piece, bytes) else ascii(piece).encode())
-            self.found[self.open.pop()] = digest.hexdigest()
+            details = ascii(self.details.pop(name)).encode()
+            self.found[name] = digest.hexdigest() + hashlib.sha256(details).hexdigest()[:16]
 
     def pieces(self, value: Any, depth: int) -> Iterator[Any]:
         """What there is to a value. Equal numbers are equal in any container and of any type."""
         parts: Any = ()
-        if isinstance(value, (type, FunctionType)) and str(value.__module__).startswith("lazymc."):
-            self.with_ours.add(self.open[-1])
+        if type(value) in (float, int, bool) and abs(value) < 2**63:  # as below, but quickly
+            yield b"()" + struct.pack("d", value) + b"0"
+            return
+        self.note(value)
         if value is None or isinstance(value, (str, bytes, enum.Enum)):
             yield str(value)
         elif (numbers := as_floats(value)) is not None:
@@ -111,6 +120,18 @@ class Survey:
         for part in parts if depth < DEEPEST else ():
             yield from self.pieces(part, depth + 1)
 
+    def note(self, value: Any) -> None:
+        """Note what there is to a value beside its pieces."""
+        name = next(reversed(self.details))
+        ours = isinstance(value, (type, FunctionType)) and str(value.__module__)[:7] == "lazymc."
+        masked = isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value)
+        if ours or masked:
+            self.unsettled.add(name)
+        if masked:
+            self.details[name].append(np.ma.getmaskarray(value).tobytes().hex())
+        elif isinstance(value, DETAILS):
+            self.details[name].append(str(value))
+
     def is_new(self, value: Any) -> bool:
         new = id(value) not in self.seen
         self.seen.add(id(value))
@@ -127,16 +148,22 @@ class Survey:
         else:
             yield [x.argrepr for x in instructions(code) if not inspect.iscode(x.argval)]
         yield from self.pieces([function.__defaults__, function.__kwdefaults__], depth + 1)
-        used = [(x.opname, x.argval) for x in instructions(code)]
-        assigned = {name for op, name in used if op in ("STORE_GLOBAL", "STORE_DEREF")}
-        outer = {name: scope[name] for op, name in used if op == "LOAD_GLOBAL" and name in scope}
-        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            with suppress(ValueError):
-                outer[name] = cell.cell_contents
-        for name, value in outer.items():
+        for name, value in outer_values(function).items():
             # What a model may write to, such as a count of its calls, is left to the replay check.
-            if name not in assigned and not isinstance(value, (list, dict, set)):
+            if not isinstance(value, (list, dict, set)):
                 self.add(f"`{name}`, which the model uses", value)
+
+
+def outer_values(function: FunctionType) -> dict[str, Any]:
+    """The globals and enclosed variables that a function reads and does not assign."""
+    code, scope = function.__code__, function.__globals__
+    used = [(x.opname, x.argval) for x in instructions(code)]
+    assigned = {name for op, name in used if op in ("STORE_GLOBAL", "STORE_DEREF")}
+    outer = {name: scope[name] for op, name in used if op == "LOAD_GLOBAL" and name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):
+            outer[name] = cell.cell_contents
+    return {name: value for name, value in outer.items() if name not in assigned}
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -9,6 +9,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference import options
 from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.engine import Engine
+from lazymc.inference.flaws import naming_flaws
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
@@ -77,7 +78,8 @@ def infer(
     def work() -> Posterior:
         saved = None if checkpoint is None else Checkpoint(checkpoint, bound, moves, goal, settings)
         probed = saved.probed(bound) if saved else None
-        probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
+        with naming_flaws(bound):
+            probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
         transforms = kernel is None and bool(options.switch("transform", transform))
         transforms = transforms and not (saved and saved.as_written)
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))

@@ -9,6 +9,7 @@ import numpy as np
 
 from lazymc.errors import ModelError, quote
 from lazymc.inference.data import copy_of
+from lazymc.inference.flaws import refuse_iterators
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
 from lazymc.language.model import Model
@@ -83,4 +84,6 @@ def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: A
     errors = tuple(reject_on) if isinstance(reject_on, (list, tuple)) else (reject_on,)
     if not all(isinstance(error, type) and issubclass(error, Exception) for error in errors):
         raise refuse("reject_on", reject_on, "an exception class, or a tuple of them")
-    return Model(function, copy_of(args), errors)
+    model = Model(function, copy_of(args), errors)
+    refuse_iterators(model)
+    return model
