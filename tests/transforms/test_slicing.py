@@ -125,6 +125,25 @@ def through_the_result(ys):
     return weigh(sample(Normal(0, 1)))
 
 
+def through_the_time_of_forcing(ys):
+    centre = 0.0
+    mean = lm.mem(lambda k: sample(Normal(centre, 1)))
+    early = mean(0)
+    centre = 3.0
+    observe(Normal(mean(0), 1), ys)
+    return early
+
+
+def through_a_list_that_delayed_code_reads(ys):
+    seen, ahead = [0.0], []
+    level = lm.stream(lambda: sample(Normal(seen[-1], 1)))
+    for t, y in enumerate(ys):
+        observe(Normal(level[t], 1), y)
+        ahead.append(level[t + 1])
+        seen.append(y)
+    return ahead
+
+
 def closing_over(scale, label):
     def through_a_closure(ys):
         observe(Normal(sample(Normal(0, scale)), 1), ys)

@@ -16,7 +16,7 @@ from lazymc.language.addresses import ROOT, compile_threaded, twin_code
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.language.source_pass import HERE
-from lazymc.transforms.effects import Effects, Unknown, effects_by_line, lines_of
+from lazymc.transforms.effects import Effects, Unknown, effects_by_line, lines_of, order_forcing
 
 MOST_REMEMBERED = 64
 
@@ -96,7 +96,9 @@ def analyse(model: Model) -> Analysis:
     found = [each for x in value for each in x.callees if each.routine.code is code]
     if len(found) != 1 or found[0].generator:
         raise Unknown
-    return Analysis(function, twin, found[0], effects_by_line(program, found[0]), program)
+    lines = effects_by_line(program, found[0])
+    order_forcing(lines, twin.body)
+    return Analysis(function, twin, found[0], lines, program)
 
 
 def loaded(node: ast.AST) -> set[str]:

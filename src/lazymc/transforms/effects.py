@@ -26,10 +26,11 @@ from lazymc.language.run import Run
 ANYWHERE = 0
 CONTAINERS = (list, tuple, dict, set, frozenset, Box)  # they own what their fields point to
 NESTED = (ast.FunctionDef, ast.Lambda, *COMPREHENSIONS)  # each is compiled as a function
-CACHES = ("memoised", "forced", "item")  # in `delayed`: the order of forcing changes no value
+CACHES = ("memoised", "forced", "item")  # in `delayed`; but see `order_forcing`
 
 Place = tuple[Hashable, int]
 CURSOR: Place = ("cursor", ANYWHERE)  # it numbers the addresses of code that has no twin
+FORCED: Place = ("forced", ANYWHERE)  # which delayed values have been forced so far
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Effects:
     reads: set[Place] = field(default_factory=set)
     writes: set[Place] = field(default_factory=set)
     guarded: set[Place] = field(default_factory=set)  # writes that come after `in_turn`
+    delayed: set[Place] = field(default_factory=set)  # reads in the forcing of a delayed value
 
     def add(self, other: "Effects") -> None:
         self.weighs |= other.weighs
@@ -50,6 +52,7 @@ class Effects:
         self.reads |= other.reads
         self.writes |= other.writes
         self.guarded |= other.guarded
+        self.delayed |= other.delayed
 
     def changes(self, places: set[Place]) -> bool:
         """Whether it may write to one of some places."""
@@ -89,6 +92,24 @@ def effects_by_line(program: Program, top: Instance) -> dict[int, Effects]:
             summaries[function] = Reading(function, summaries).summary()
         if summaries == before or not (before or recursive):
             return Reading(top, summaries).by_line()
+
+
+def order_forcing(lines: dict[int, Effects], body: list[ast.stmt]) -> None:
+    """Count forcing as a write, where the delayed code reads something that may change later.
+
+    Such a value depends on when it is first asked for. `body` is that of the lines' function.
+    """
+    later, weighed = Effects(), False
+    for node in reversed(body):
+        own = [lines[line] for line in lines_of(node) if line in lines]
+        weighed = weighed or any(each.weighs for each in own)
+        if weighed:
+            later.writes.update(*(each.writes for each in own))
+        for each in own:
+            if each.delayed:
+                each.reads.add(FORCED)
+            if later.changes(each.delayed):
+                each.writes.add(FORCED)
 
 
 class Reading:
@@ -159,11 +180,13 @@ class Reading:
             return Effects(writes=self.places(instr))
         inner = self.called(instr).effects
         frame = self.places(instr) if instr.op == "resume" else set()
-        reads, writes, guarded = (
+        reads, writes, guarded, lazily = (
             {(kind, source) for kind, within in part for source in self.outside([within], instr)}
-            for part in (inner.reads, inner.writes, inner.guarded)
+            for part in (inner.reads, inner.writes, inner.guarded, inner.delayed)
         )
-        return replace(inner, reads=reads | frame, writes=writes | frame, guarded=guarded)
+        return replace(
+            inner, reads=reads | frame, writes=writes | frame, guarded=guarded, delayed=lazily
+        )
 
     def acting(self) -> Iterator[Instr]:
         acts = ("load", "get", "yielded", "store", "set", "call", "attempt", "resume")
@@ -187,14 +210,15 @@ class Reading:
             total.add(effects)
         if code is force.__code__:
             total.chooses, total.forces = False, total.chooses or total.forces
+            total.delayed |= total.reads
         if code is here.__code__:
             total.add(Effects(reads={CURSOR}, writes={CURSOR}))
         if any(calls(instr, in_turn) for instr in function.instrs()):
             total.guarded, total.writes = total.guarded | total.writes, set()
         # What a generator makes may have been yielded, so it is not its own to change.
-        total.reads, total.writes, total.guarded = (
+        total.reads, total.writes, total.guarded, total.delayed = (
             {(kind, min(source, 0)) for kind, source in part if source <= 0 or function.generator}
-            for part in (total.reads, total.writes, total.guarded)
+            for part in (total.reads, total.writes, total.guarded, total.delayed)
         )
         if code is sample_at.__code__:  # a distribution that changes may be sampled again
             total.writes = {(kind, ANYWHERE) for kind, _ in total.writes}
