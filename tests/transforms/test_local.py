@@ -186,7 +186,7 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
     [
         (markov, STEPS, steps.step, " + turn.log_prior_ratio", ""),
         (markov, STEPS, steps.step, "index < len(loop.items) and", "False and"),
-        (markov, ENUMERATION, enumeration.log_weight, "max(turn.log_prior - LOG_COMMON, 0.0)", "0"),
+        (markov, ENUMERATION, enumeration.extend, "turn.prior * (1 / COMMON)", "0"),
         (clusters, RESEATING, reseating.renumbered, "(later + counts[k])", "later"),
         (levels, STEPS, turn.Turn.stepped, "crank(old, self.reach, z)", "old + self.reach * z"),
     ],
@@ -285,11 +285,20 @@ def capturing(ys):
         factor(-abs(noisy(0) - y))
 
 
+def forcing_before_a_change(ys):
+    odds = [1.0, 9.0]
+    coin = lm.lazy(lambda: sample(Categorical(odds)))
+    for y in ys:
+        factor(-abs((coin() if sample(Bernoulli(0.1)) else 0) - y))
+    odds[0] = 90.0
+    factor(-2.0 * coin())
+
+
 @pytest.mark.parametrize(
     "function",
     [
         *(reading_a_list, weighing_afterwards, breaking, asking_in_order),
-        *(changing_a_cached_list, carrying_a_list, capturing),
+        *(changing_a_cached_list, carrying_a_list, capturing, forcing_before_a_change),
         *(reading_a_neighbour, moving_the_index, weighing_the_labels, changing_the_odds),
     ],
 )

@@ -16,7 +16,8 @@ def check_weights(dist: Distribution, name: str, weights: Any) -> None:
     """Refuse anything but a flat sequence of weights that can be normalised."""
     if not (isinstance(weights, SEQUENCE) and len(weights) > 0 and isinstance(weights[0], NUMBER)):
         dist.refuse(f"`{name}` must be a flat sequence of one or more numbers")
-    if not (min(weights) >= 0 and 0 < sum(weights) < math.inf):
+    negative = any(weight < 0 for weight in weights) if compiled() else min(weights) < 0
+    if negative or not 0 < sum(weights) < math.inf:
         dist.refuse(f"`{name}` must be finite, at least 0 and not all 0")
 
 

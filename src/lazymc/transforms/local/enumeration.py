@@ -14,8 +14,10 @@ from lazymc.language.rng import Rng
 from lazymc.transforms.local.loop import Loop, Path
 from lazymc.transforms.local.turn import LISTING
 
-LOG_COMMON = math.log(0.01)
-LOWEST_FLOOR = -600.0  # coordinates do not reach the values that are rarer
+COMMON = 0.01
+LOWEST_FLOOR = 1e-260  # coordinates do not reach the values that are rarer
+NEGLIGIBLE = -300.0  # a difference of `top` that no ratio of totals makes up for
+LARGEST_TOTAL = 1e30
 # Given the floors, the listing does not depend on the present choices, so it may give up at will.
 MOST_STATES, MOST_PATHS = 64, 4096  # of one iteration
 
@@ -29,17 +31,21 @@ class State:
     source: int  # the state that the drawn path starts from
     path: Path
 
-    def takes(self, log_mass: float, rng: Rng) -> bool:
-        """Count one more path, and say whether it is now the drawn one."""
-        if log_mass > self.top:
-            self.total, self.top, mass = self.total * math.exp(self.top - log_mass), log_mass, 1.0
+    def takes(self, top: float, mass: float, rng: Rng) -> bool:
+        """Count one more path, of `mass * exp(top)`, and say whether it is now the drawn one."""
+        if top > self.top:
+            self.total, self.top = self.total * math.exp(self.top - top), top
+        elif top < self.top + NEGLIGIBLE:
+            return False
         else:
-            mass = math.exp(log_mass - self.top)
+            mass *= math.exp(top - self.top)
         self.total += mass
         return rng.uniform() * self.total < mass
 
-    def log_mass(self) -> float:
-        return self.top + math.log(self.total)
+    def settle(self) -> None:
+        """Keep the total, which is at least 1 and only grows, far from overflow."""
+        if self.total > LARGEST_TOTAL:
+            self.top, self.total = self.top + math.log(self.total), 1.0
 
 
 def redraw(loop: Loop) -> bool:
@@ -60,49 +66,47 @@ def redraw_from(loop: Loop, start: int) -> float:
     states, carried = [State(0.0, 1.0, 0, loop.paths[0])], [loop.carried[start]]
     first = 0  # of the states before the present iteration
     for index in range(start, len(loop.items)):
-        log_ceiling = min(loop.paths[index].log_prior, LOG_COMMON)
-        turn.log_floor = log_ceiling + math.log(turn.rng.uniform())
+        log_prior = loop.paths[index].log_prior
+        ceiling = COMMON if log_prior > math.log(COMMON) else math.exp(log_prior)
+        turn.trail.floor = ceiling * turn.rng.uniform()
         end = len(states)
-        if turn.log_floor < LOWEST_FLOOR or not extend(loop, index, states, carried, first):
+        if turn.trail.floor < LOWEST_FLOOR or not extend(loop, index, states, carried, first):
             return math.nan
         if len(states) == end:
             return -math.inf
         first = end
     last = State(-math.inf, 0.0, first, loop.paths[0])
     for source in range(first, len(states)):
-        if last.takes(states[source].log_mass(), turn.rng):
+        if last.takes(states[source].top, states[source].total, turn.rng):
             last.source = source
     state = states[last.source]
     for index in range(len(loop.items) - 1, start - 1, -1):
         loop.paths[index] = state.path
         state = states[state.source]
-    return last.log_mass() + LOG_COMMON * (len(loop.items) - start)
+    return last.top + math.log(last.total) + math.log(COMMON) * (len(loop.items) - start)
 
 
 def extend(loop: Loop, index: int, states: list[State], carried: list[Any], first: int) -> bool:
     """Add the states that an iteration leads to, from those since `first`; False to give up."""
     turn, end, count = loop.turn, len(states), 0
     for source in range(first, end):
-        log_start, more = states[source].log_mass(), True
+        start, more = states[source], True
+        start.settle()
         while more:
             count += 1
             if count > MOST_PATHS or len(states) > end + MOST_STATES:
                 return False
             if loop.play(index, carried[source]):
-                log_mass = log_start + log_weight(loop)
+                # The prior, times the density of the floor under it, times the weight.
+                mass = start.total * max(turn.prior * (1 / COMMON), 1.0)
+                top = start.top + turn.sweep.beta * turn.new.logw
                 target = end
                 while target < len(states) and carried[target] != loop.handed[0]:
                     target += 1
                 if target == len(states):
-                    states.append(State(log_mass, 1.0, source, loop.keep()))
+                    states.append(State(top, mass, source, loop.keep()))
                     carried.append(loop.handed[0])
-                elif states[target].takes(log_mass, turn.rng):
+                elif states[target].takes(top, mass, turn.rng):
                     states[target].source, states[target].path = source, loop.keep()
-            more = turn.next_trail()
-    return True
-
-
-def log_weight(loop: Loop) -> float:
-    """The prior of the latest path, times its weight, times the density of the floor under it."""
-    turn = loop.turn
-    return max(turn.log_prior - LOG_COMMON, 0.0) + turn.sweep.beta * turn.new.logw
+            more = turn.trail.advance()
+    return not turn.trail.overflowed

@@ -1,6 +1,5 @@
 """A loop that is being swept: what each iteration has chosen, and the means to run it again."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +36,7 @@ class Loop:
         """Run one iteration, and say whether its weight is positive."""
         turn = self.turn
         turn.made.clear()
-        turn.new.logw = turn.log_prior = 0.0
+        turn.new.logw, turn.log_prior, turn.prior = 0.0, 0.0, 1.0
         turn.delayed = turn.outer.delayed = 0  # a rejection may have cut some forcing short
         self.handed[0] = carried
         RUN.set(turn)
@@ -55,7 +54,7 @@ class Loop:
 
     def load(self) -> bool:
         """Follow the chain's current state, and say whether it is one that a sweep may leave."""
-        self.turn.mode, self.turn.log_floor = LOADING, -math.inf
+        self.turn.mode = LOADING
         self.start = self.turn.outer.expected
         for index in range(len(self.items)):
             if not self.play(index, self.carried[index]):

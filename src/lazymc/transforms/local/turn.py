@@ -13,6 +13,7 @@ from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.language.rng import Rng, crank
 from lazymc.language.run import Run, is_near
 from lazymc.language.trace import EDGE, label
+from lazymc.transforms.local.trail import Trail
 
 LOADING, LISTING, STEPPING = range(3)
 MOST_CHOICES = 32  # of one iteration
@@ -41,12 +42,11 @@ class Turn(Run):
     mode: int = LOADING
     made: list[Choice] = field(default_factory=list)  # by this iteration
     kept: list[Choice] = field(default_factory=list)  # of earlier ones, end to end
-    log_prior: float = 0.0  # of those made
+    log_prior: float = 0.0  # of those made, in loading
 
-    # In listing: the values to take, the last that is worth trying for each, and the least prior.
-    trail: list[float] = field(default_factory=list)
-    lasts: list[float] = field(default_factory=list)
-    log_floor: float = 0.0
+    # In listing: the values to take, and the prior of those taken so far.
+    trail: Trail = field(default_factory=Trail)
+    prior: float = 1.0
 
     # In stepping: the stretch of `kept` whose values are held, but for the one at `focus`.
     first: int = 0
@@ -57,60 +57,57 @@ class Turn(Run):
         self.work += 1
         if len(self.made) == MOST_CHOICES:
             self.refuse()
-        before = -1
         if self.mode == LISTING:
-            number = self.listed(dist)
+            choice = self.listed(address, dist)
         elif self.mode == LOADING:
-            number = self.loaded(address)
-            self.sweep.labels[label(self.name, dist.discrete)] = 1
+            choice = self.loaded(address, dist)
         else:
-            before = self.held_at(address)
-            if before < 0:
-                number = float(dist.from_normal(self.rng.normal()))
-            elif before == self.focus:
-                number = self.stepped(dist, self.kept[before].value)
-            else:
-                number = self.kept[before].value
+            choice = self.proposed(address, dist)
+        self.made.append(choice)
+        return dist.from_number(choice.value)
+
+    def loaded(self, address: int, dist: Distribution) -> Choice:
+        """The choice in the chain's current state."""
+        outer = self.outer
+        position = position_in(outer, address)
+        if position < 0 or outer.old.kinds[position] == EDGE:
+            self.reject()
+        log_prior = outer.old.log_priors[position]
+        if not log_prior < math.inf:
+            self.reject()
+        self.log_prior += log_prior
+        self.sweep.labels[label(self.name, dist.discrete)] = 1
+        return Choice(address, outer.held[position], log_prior, dist.discrete)
+
+    def listed(self, address: int, dist: Distribution) -> Choice:
+        """The choice on the trail. Nothing needs its log prior, which is left at 0."""
+        if not dist.discrete:
+            self.refuse()
+        trail, depth = self.trail, len(self.made)
+        if depth == len(trail.ends) and not trail.branch(dist, self.prior):
+            self.reject()
+        option = trail.options[trail.ends[depth] - 1]
+        self.prior = option.prior
+        return Choice(address, option.value, 0.0, True)
+
+    def proposed(self, address: int, dist: Distribution) -> Choice:
+        """The choice in a Metropolis proposal: new, moved or held."""
+        before = self.held_at(address)
+        if before < 0:
+            number = float(dist.from_normal(self.rng.normal()))
+        elif before == self.focus:
+            number = self.stepped(dist, self.kept[before].value)
+        else:
+            number = self.kept[before].value
         value = dist.from_number(number)
         log_prior = dist.log_density(value)
-        self.log_prior += log_prior
-        if not (self.log_prior > self.log_floor and log_prior < math.inf and dist.resolves(value)):
+        if not (math.isfinite(log_prior) and dist.resolves(value)):
             self.reject()
         if before >= 0 and before != self.focus:
             if not is_near(log_prior, self.kept[before].log_prior, STEEPEST):
                 self.reject()
             self.log_prior_ratio += log_prior - self.kept[before].log_prior
-        self.made.append(Choice(address, number, log_prior, dist.discrete))
-        return value
-
-    def loaded(self, address: int) -> float:
-        """The value in the chain's current state."""
-        position = position_in(self.outer, address)
-        if position < 0 or self.outer.old.kinds[position] == EDGE:
-            self.reject()
-        number: float = self.outer.held[position]
-        return number
-
-    def listed(self, dist: Distribution) -> float:
-        """The value on the trail. Where that ends, the first that could be likely enough."""
-        if not dist.discrete:
-            self.refuse()
-        depth = len(self.made)
-        if depth == len(self.trail):
-            z = math.sqrt(2 * (self.log_prior - self.log_floor))  # the tails beyond hold too little
-            self.trail.append(float(dist.from_normal(-z)))
-            self.lasts.append(float(dist.from_normal(z)))
-        return self.trail[depth]
-
-    def next_trail(self) -> bool:
-        """Go on to the next values in a depth-first search, and say whether there are any."""
-        trail, lasts = self.trail, self.lasts
-        while trail and trail[-1] >= lasts[-1]:
-            trail.pop()
-            lasts.pop()
-        if trail:
-            trail[-1] += 1
-        return len(trail) > 0
+        return Choice(address, number, log_prior, dist.discrete)
 
     def held_at(self, address: int) -> int:
         for position in range(self.first, self.end):
