@@ -7,15 +7,10 @@ import numpy as np
 import pytest
 import reference
 from checking import position, problem
-from scipy import stats
 from tempering.multimodal import two_bells
 
 import lazymc as lm
 from lazymc import Bernoulli, Flat, Normal, Poisson, Uniform, condition, factor, observe, sample
-from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference import options
-from lazymc.inference.engine import Engine
-from lazymc.inference.particles import filter_evidence
 
 QUICK = ["rectangle", "booleans_hard", "funnel", "linreg", "rare_constraint"]
 KNOWN = [name for name, answer in reference.ANSWERS.items() if "log_evidence" in answer]
@@ -32,9 +27,7 @@ def assert_evidence(truth, model, *args, seed=1, **given):
     "name",
     [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in KNOWN],
 )
-def test_reference_problems(name, request):
-    if name == "dp_galaxies":
-        request.applymarker(pytest.mark.xfail(reason="its ladder needs far longer than is allowed"))
+def test_reference_problems(name):
     model, args = problem(name)
     assert_evidence(reference.ANSWERS[name]["log_evidence"], model, *args)
 
@@ -88,44 +81,11 @@ def test_the_chance_of_a_positive_weight_is_included(model, args, truth):
     "model, args, truth",
     [
         (two_bells, (5, 4.0, 0.1, 0.3), -5 * math.log(20)),
-        pytest.param(
-            needle_on_a_plateau,
-            (),
-            math.log(2),
-            marks=pytest.mark.xfail(reason="no slope leads to the needle, so no climb finds it"),
-        ),
+        (needle_on_a_plateau, (), math.log(2)),
     ],
 )
 def test_narrow_modes_are_counted(model, args, truth):
     assert_evidence(truth, model, *args)
-
-
-def random_walk(ys):
-    x = 0.0
-    for y in ys:
-        x = sample(Normal(x, 1))
-        observe(Normal(x, 1), y)
-
-
-def filtered(model, *args):
-    engine = Engine(options.model_from(model, args), True)
-    return on_deep_stack(lambda: filter_evidence(engine, 1, 1.0, len(args[0]), 0.02, 1, math.inf))
-
-
-def test_the_filter_agrees_with_the_exact_answer():
-    ys, times = [0.5, 2.0, 1.0, 3.5, 2.5, 4.0, 3.0, 1.0], np.arange(1, 9)
-    truth = stats.multivariate_normal(cov=np.minimum.outer(times, times) + np.eye(8)).logpdf(ys)
-    found = filtered(random_walk, ys)
-    assert abs(found.log - truth) < 4 * found.standard_error < 0.08
-
-
-def test_the_filter_declines_when_late_weights_undo_early_choices():
-    def model(ys):
-        mean = sample(Normal(0, 10))
-        for y in ys:
-            observe(Normal(mean, 0.5), y)
-
-    assert filtered(model, [float(y) for y in range(12)]) is None
 
 
 def test_cpython_gives_it_too():

@@ -13,11 +13,10 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference import options
 from lazymc.inference.engine import Engine
-from lazymc.inference.modes import map_modes, with_leaps
-from lazymc.inference.particles import filter_evidence
+from lazymc.inference.particles import Filtering
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.stones import Ladder, Stones
+from lazymc.inference.stones import Ladder, patches_for
 from lazymc.inference.weighing import (
     Estimate,
     chance_of_weight,
@@ -26,12 +25,12 @@ from lazymc.inference.weighing import (
     refuse_flat,
 )
 from lazymc.kernels.default import default_kernel
-from lazymc.kernels.tempered import Tempered
 
 STANDARD_ERRORS = 4.0  # in an `error`
 CHAINS = 4
 CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
-SLOW_LADDER = 6  # a filter is tried if the ladder shows no error in so many times `prior_work`
+TUNING_SHARE = 0.3  # of the time, for the ladder
+BRIEF, PATIENT = 0.2, 6  # times `prior_work`: filters are tried if the ladder has no error yet
 ROUGHNESS = 2.0  # by which an untuned ladder may overshoot
 
 
@@ -99,35 +98,35 @@ def estimate(
     for start in starts:
         if start.improper:
             refuse_flat(engine, start)
-    began, weights = time.monotonic(), max(start.passed for start in starts)
+    began = time.monotonic()
 
     def after(share: float) -> float:
         return began + share * seconds
 
-    def filtered(beta: float, aim: float, deadline: float) -> Estimate | None:
-        progress.stage("filtering")
-        return filter_evidence(engine, mix(key, 4), beta, weights, aim, sampler.workers, deadline)
-
-    if plain := mean_prior_weight(engine, mix(key, 1), precision, after(0.2)):
+    plain, peaks = mean_prior_weight(engine, mix(key, 1), precision, after(0.2))
+    if plain:
         return plain, "importance sampling"
+    filters = Filtering(engine, mix(key, 4), starts, sampler.workers, progress)
     aim, early = CHANCE_SHARE * precision, after(0.4)
-    shortcut = partial(filtered, 0.0, aim, early)
-    chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, shortcut)
 
+    def filtered_chance() -> Estimate | None:
+        return filters.by_sums(0.0, aim, early) or filters.by_draws(0.0, aim, early)
+
+    chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, filtered_chance)
     work = prior_work(engine) // 20 if time.monotonic() < after(1) else 0
-    patches = map_modes(engine, mix(key, 3), [], work)
-    for chain in sampler.chains:
-        chain.kernel = with_leaps(Stones(Tempered(default_kernel())), patches)
-        chain.kernel.begin(chain.walker)
+    patches = patches_for(engine, mix(key, 3), peaks, work)
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
-    ladder, tuning_deadline = Ladder(sampler, rest, progress), time.monotonic() + 0.3 * seconds
-    ladder.tune(tuning_deadline, SLOW_LADDER * prior_work(engine))
-    if ladder.best.standard_error == math.inf:
-        found = filtered(1.0, precision, after(1))
+    ladder = Ladder(sampler, patches, rest, progress, TUNING_SHARE * seconds)
+
+    found = None
+    for patience, by_filter in ((BRIEF, filters.by_sums), (PATIENT, filters.by_draws)):
+        ladder.tune(after(1), patience * prior_work(engine))
+        if not found and ladder.best.standard_error == math.inf:
+            found = by_filter(1.0, precision, after(1))
         # A filter can lose runs that only the late weights favour. The ladder sees all at once.
         if found and not chance.log + ladder.best.log > found.log + ROUGHNESS:
             return found, "particle filter"
-    ladder.tune(tuning_deadline)
+    ladder.tune(after(1))
     ratio = ladder.cross(after(1))
     sampler.check_traces()
     return chance.times(ratio), "stepping stones"

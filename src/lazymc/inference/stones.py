@@ -1,6 +1,7 @@
 """The evidence by stepping stones along a tuned ladder of temperatures (Xie et al. 2011)."""
 
 import math
+import time
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,19 +10,27 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
+from lazymc.compiler.hashing import mix
 from lazymc.inference.chains import advance
+from lazymc.inference.climbs import climb_from
+from lazymc.inference.engine import Engine
+from lazymc.inference.masses import Peak
+from lazymc.inference.modes import LARGEST_PATCH, map_modes, with_leaps
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import floats
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.weighing import Estimate
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
+from lazymc.kernels.default import default_kernel
+from lazymc.kernels.leap import Leap, Patch
 from lazymc.kernels.tempered import Tempered
 from lazymc.kernels.walker import Walker
 
 BATCHES = 8  # for each chain
 FIRST_STRETCH, LEAST_STRETCH, LONGEST_STRETCH = 4, 16, 4096  # steps
 LEAST_ARRIVALS = 32  # states that have come all the way from the prior: one for each batch
+SPIKE = 2.0  # the log of the factor by which one is narrower than its ground, on each axis
 TUNED = 2.5  # tuning ends with a round whose error is within this factor of the aim
 
 
@@ -55,6 +64,24 @@ def stones_of(sampler: Sampler) -> list[Stones]:
     kernels = [chain.kernel for chain in sampler.chains]
     parts = (kernel.kernels[-1] if isinstance(kernel, Cycle) else kernel for kernel in kernels)
     return [part for part in parts if isinstance(part, Stones)]
+
+
+def patches_for(engine: Engine, key: int, peaks: list[Peak], work: int) -> list[Patch]:
+    """The patches of the modes, and one for each peak that is a mere spike within them.
+
+    A chain that roams from a spike may fall off it, and so fit its patch to the ground below.
+    """
+    patches = map_modes(engine, key, peaks, work)
+    for i, (_, start) in enumerate(peaks):
+        climber = climb_from(engine, mix(key, ~i), start, sweeps=1)
+        top = climber.kept(0)
+        size = len(top.addresses)
+        if 0 < size <= LARGEST_PATCH and any(each.covers(top) for each in patches):
+            widths = np.diag(np.exp(climber.log_steps[:size]))
+            spike = Patch.about(top.addresses, np.array(top.coordinates), widths)
+            if spike.log_gain(top.coordinates) > Leap(patches).log_gain(top) + SPIKE * size:
+                patches.append(spike)
+    return patches
 
 
 class Bridges:
@@ -110,31 +137,44 @@ class Bridges:
         for count in (BATCHES, BATCHES // 4):  # slow drifts show only in the longer batches
             batches = np.array([part.mean(axis=0) for part in np.array_split(effects, count)])
             errors.append(batches.std(ddof=1) / math.sqrt(batches.size))
-        return Estimate(log_ratio, float(max(errors)))
+        # Even equal weights leave room for states too rare to have been seen.
+        return Estimate(log_ratio, math.hypot(max(errors), 2 / (effects.size * self.stretch)))
 
 
 class Ladder:
-    """The chains of a sampler whose kernels have `Stones`, and the best estimate so far."""
+    """Gives a sampler's chains `Stones` and leaps between patches, and has the best estimate."""
 
-    def __init__(self, sampler: Sampler, precision: float, progress: Progress) -> None:
+    def __init__(
+        self,
+        sampler: Sampler,
+        patches: list[Patch],
+        precision: float,
+        progress: Progress,
+        tuning_seconds: float,
+    ) -> None:
+        for chain in sampler.chains:
+            chain.kernel = with_leaps(Stones(Tempered(default_kernel())), patches)
+            chain.kernel.begin(chain.walker)
+        self.tuning_seconds = tuning_seconds  # those that are left
         self.sampler, self.precision, self.progress = sampler, precision, progress
         self.stretch, self.tuned = FIRST_STRETCH, False
         self.best = Estimate(math.nan, math.inf)
 
     def tune(self, deadline: float, work: float = math.inf) -> None:
         """Adapt in rounds of doubling length, until it is tuned or the time or work is spent."""
-        sampler = self.sampler
+        sampler, end = self.sampler, min(deadline, time.monotonic() + self.tuning_seconds)
         while not self.tuned and sum(chain.walker.run.work for chain in sampler.chains) < work:
             self.progress.stage(f"tuning {len(stones_of(sampler)[0].ladder.rungs)} temperatures")
             bridges = Bridges(sampler, self.stretch)
-            if not bridges.extend(BATCHES, deadline, self.progress):
-                return
+            if not bridges.extend(BATCHES, end, self.progress):
+                break
             self.best = bridges.estimate()
             sampler.adapt()
             sampler.engine.paces.pop(advance, None)  # a step may now take a hundred times as long
             near = self.best.standard_error < TUNED * self.precision
             self.tuned = self.stretch >= (LEAST_STRETCH if near else LONGEST_STRETCH)
             self.stretch *= 1 if self.tuned else 2
+        self.tuning_seconds = end - time.monotonic()
 
     def cross(self, deadline: float) -> Estimate:
         """Stop adapting, and run until the error is small enough."""

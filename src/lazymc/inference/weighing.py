@@ -4,7 +4,7 @@ import math
 import time
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from lazymc.compiler.hashing import mix
 from lazymc.errors import Disagreement, fail
 from lazymc.inference.climbs import climb_from, search_widely
 from lazymc.inference.engine import Engine
+from lazymc.inference.masses import Peak
+from lazymc.inference.modes import LARGEST_PATCH
 from lazymc.inference.record import floats
 from lazymc.inference.replay import Replay
-from lazymc.kernels.leap import Patch, evaluate_outline
+from lazymc.kernels.leap import Patch, evaluate_outline, outline
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace
 
@@ -22,6 +24,8 @@ LEAST_ESS = 2000  # with fewer, the weights may not have shown their tail
 FIRST_TRIES, LONGEST_BATCH = 2000, 1 << 18
 PRIOR_WORK, PYTHON_PRIOR_WORK = 50_000_000, 300_000  # the most that plain sampling is worth
 ROAMING_SWEEPS, CHECKED_STATES = 1000, 200
+HEAVY_CLIMBS = 4  # from the heaviest prior run
+GREED = 4.0  # the power of the weight in their first part, lest they step off a narrow ridge
 NOTICEABLE = 0.01  # as a share of the evidence
 
 
@@ -47,9 +51,9 @@ class Scale:
     patch: Patch
     tries: int = 0
     logs: "array[float]" = floats()  # of the positive importance weights in the present batch
-    log_sum: float = -math.inf  # this and the next two cover the batches before
+    log_sum: float = -math.inf  # this and the next cover the batches before
     log_squares: float = -math.inf
-    log_most: float = -math.inf
+    heaviest: Trace = field(default_factory=Trace)  # the addresses, coordinates and log weight
 
     def log_correction(self, coordinates: list[float]) -> float:
         """The log of the prior's density over the proposal's."""
@@ -65,7 +69,6 @@ class Scale:
         logs, self.logs = np.array(self.logs), array("d")
         self.log_sum = np.logaddexp.reduce(logs, initial=self.log_sum).item()
         self.log_squares = np.logaddexp.reduce(2 * logs, initial=self.log_squares).item()
-        self.log_most = logs.max(initial=self.log_most).item()
 
     def ess(self) -> float:
         return math.exp(2 * self.log_sum - self.log_squares) if self.log_sum > -math.inf else 0.0
@@ -106,6 +109,10 @@ def weigh_run(scale: Scale) -> bool:
     scale.tries += 1
     if evaluate_outline(walker, scale.patch.trace):
         scale.logs.append(walker.beta * walker.proposed.logw + scale.log_correction(coordinates))
+        if walker.proposed.logw > scale.heaviest.logw:
+            scale.heaviest.addresses[:] = walker.proposed.addresses
+            scale.heaviest.coordinates[:] = walker.proposed.coordinates
+            scale.heaviest.logw = walker.proposed.logw
     return walker.proposed.improper != 0
 
 
@@ -135,16 +142,30 @@ def prior_work(engine: Engine) -> int:
 
 def mean_prior_weight(
     engine: Engine, key: int, precision: float, deadline: float
-) -> Estimate | None:
-    """The evidence from prior runs alone, if they suffice and no climb finds a peak they missed."""
+) -> tuple[Estimate | None, list[Peak]]:
+    """The evidence from prior runs alone, if they suffice and no climb finds a peak they missed.
+
+    If not, some peaks that must be counted. Few climbs may reach those above the heaviest run.
+    """
     scale = scale_for(engine, key, beta=1.0)
-    if not fill(engine, scale, precision, prior_work(engine), deadline):
-        return None
+    enough = fill(engine, scale, precision, prior_work(engine), deadline)
+    heaviest, climbers = scale.heaviest, []
+    if 0 < len(heaviest.addresses) <= LARGEST_PATCH:
+        start = outline(heaviest.addresses, heaviest.coordinates)
+        for i in range(1, HEAVY_CLIMBS + 1):
+            top = climb_from(engine, mix(key, -2 * i), start, beta=GREED).kept(0)
+            climbers.append(climb_from(engine, mix(key, 1 - 2 * i), top))
+    if not enough:
+        return None, [(climber.scores[0], climber.kept(0)) for climber in climbers]
     estimate = scale.estimate(scale.ess())
-    climber = search_widely(engine, mix(key, 1), scale.walker.run.work)
-    higher = np.array(climber.logws) > scale.log_most + 1
-    heavy = np.array(climber.scores) > estimate.log + math.log(NOTICEABLE * precision)
-    return None if np.any(higher & heavy) else estimate
+    climbers.append(search_widely(engine, mix(key, 1), scale.walker.run.work))
+    missed = [
+        (score, climber.kept(i))
+        for climber in climbers
+        for i, (logw, score) in enumerate(zip(climber.logws, climber.scores))
+        if logw > heaviest.logw + 1 and score > estimate.log + math.log(NOTICEABLE * precision)
+    ]
+    return None if missed else estimate, sorted(missed, key=lambda peak: -peak[0])[:HEAVY_CLIMBS]
 
 
 def chance_of_weight(
