@@ -2,6 +2,7 @@
 
 import math
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -162,3 +163,25 @@ def test_the_model_and_its_arguments_must_fit():
 def test_more_draws_than_fit_in_memory_are_refused():
     with pytest.raises(MemoryError, match="thin"):
         lm.infer(plain, draws=10**10)
+
+
+@pytest.mark.parametrize(
+    "name, call",
+    [
+        ("chains", lambda model: lm.infer(model, chains=10**9)),
+        ("thin", lambda model: lm.infer(model, thin=10**30)),
+        ("checkpoint", lambda model: lm.infer(model, checkpoint=True)),
+        ("executor", lambda model: lm.infer(model, executor=ThreadPoolExecutor)),
+        ("transform", lambda model: lm.infer(model, transform=3, kernel=lm.SingleSite())),
+        ("log_bound", lambda model: lm.rejection(model, log_bound="0")),
+        ("draws", lambda model: lm.prior(model, draws=10**12)),
+        ("draws", lambda model: lm.prior(lambda: [model()] * 1000, draws=10**7)),
+        ("runs", lambda model: lm.compare(model, "default", runs=10**12)),
+        ("scale", lambda model: lm.RandomWalk([1, 2])),
+        ("p", lambda model: lm.Resample(None)),
+        ("weights", lambda model: lm.Mixture(lm.SingleSite(), weights=["a"])),
+    ],
+)
+def test_a_value_of_the_wrong_type_or_an_absurd_size_is_refused_by_name(name, call):
+    with pytest.raises((ValueError, MemoryError), match=f"`{name}`"):
+        call(lambda: lm.sample(lm.Normal(0, 1)))

@@ -172,3 +172,42 @@ def test_an_iterator_is_refused_since_one_run_would_use_it_up():
         lm.infer(one_by_one, XS, map(float, YS))
     with pytest.raises(lm.ModelError, match="`pairs` is or holds an iterator"):
         lm.importance(enclosing)
+
+
+def by_operators(table):
+    level = sample(Normal(0, 3), size=2)
+    observe(Normal(level[table["group"]] + level[0] * table["x"], 1), table["y"])
+    return level
+
+
+def by_label(table):
+    slope = sample(Normal(0, 3))
+    observe(Normal(slope * table["x"][0], 1), table["y"].iloc[0])
+    return slope
+
+
+def by_label_of_a_product(table):
+    slope = sample(Normal(0, 3))
+    observe(Normal((slope * table["x"])[0], 1), table["y"][table["x"] > 1])
+    return slope
+
+
+def aligned(table):
+    slope = sample(Normal(0, 3))
+    observe(Normal(slope * (table["x"] * table["x"].sort_index()).sum(), 1), 1.0)
+    return slope
+
+
+@pytest.mark.filterwarnings("ignore:.*disagree")
+@pytest.mark.parametrize("model", [by_operators, by_label, by_label_of_a_product, aligned])
+def test_a_sorted_frame_keeps_the_meaning_of_its_index(model):
+    table = pd.DataFrame({"x": XS, "y": YS, "group": [0, 1, 1, 0]}).sort_values("y")[::-1]
+    posts = [lm.infer(model, table, **SETTINGS | {"native": speed}) for speed in (None, False)]
+    assert np.allclose(posts[0]["value"], posts[1]["value"])
+    if model is by_operators:
+        assert not posts[0].origin.chains[0].engine.calls_python
+
+
+def test_an_array_can_be_indexed_by_a_column_that_stays_in_cpython():
+    table = pd.DataFrame({"x": XS, "y": YS, "group": [0, 1, 1, 0]}, index=list("abcd"))
+    assert lm.infer(by_operators, table, **SETTINGS).native

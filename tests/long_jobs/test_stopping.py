@@ -1,11 +1,14 @@
 """Runs that are killed, interrupted or broken lose nothing."""
 
+import itertools
 import math
 import os
+import pickle
 import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -14,6 +17,7 @@ from checking import assert_means, short_run
 
 import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
+from lazymc.inference import schedule
 
 STUDY = """
 import sys
@@ -119,3 +123,51 @@ def test_listed_exceptions_count_as_weight_zero_and_are_reported(native):
     assert_means(post, x=0.45)
     assert post.rejected["ValueError"] > 100
     assert f"{post.rejected['ValueError']:,} runs raised ValueError" in str(post)
+
+
+@short_run
+def test_a_run_that_broke_within_a_step_can_be_saved_and_extended(tmp_path):
+    calls = itertools.count()
+
+    def flaky(y):
+        if next(calls) == 3001:  # while the walker is lent to a hot rung
+            raise OSError("the solver's licence server is down")
+        return shifted(y)
+
+    kernel = lm.Tempered(lm.RandomWalk(1.5), rungs=3)
+    with pytest.raises(OSError, match="licence") as error:
+        lm.infer(flaky, 4.0, kernel=kernel, chains=1, draws=10**4, warmup=0, native=False, seed=5)
+    post = pickle.loads(pickle.dumps(error.value)).posterior
+    post.save(tmp_path / "run")
+    for earlier in (error.value.posterior, lm.load(tmp_path / "run", flaky, 4.0)):
+        longer = earlier.extend(4000)
+        assert np.array_equal(longer["x"][:, :-4000], post["x"])
+        assert_means(longer, x=2)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends SIGINT")
+@pytest.mark.parametrize("stuck_at", [0, 2000])
+def test_ctrl_c_does_not_wait_for_a_call_that_cannot_be_interrupted(stuck_at):
+    calls, released = itertools.count(), threading.Event()
+
+    def stuck(y):
+        if next(calls) == stuck_at:
+            os.kill(os.getpid(), signal.SIGINT)
+            released.wait()
+        return shifted(y)
+
+    settings = {"kernel": lm.Resample(1), "chains": 1, "draws": 10**4, "warmup": 0, "native": False}
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.warns(match="stopped early") if stuck_at else pytest.raises(KeyboardInterrupt):
+            assert lm.infer(stuck, 1.0, **settings, seed=6)["x"].size > 10
+    finally:
+        released.set()
+        signal.signal(signal.SIGINT, usual)
+
+
+@short_run
+@pytest.mark.parametrize("ess", [1e12, math.inf])
+def test_an_ess_that_could_never_fit_runs_in_flat_memory(ess, monkeypatch):
+    monkeypatch.setattr(schedule, "AMPLE_DRAWS", 8000)
+    assert lm.infer(shifted, 1.0, ess=ess, max_seconds=1, seed=7)["x"].size <= 16_000

@@ -57,7 +57,7 @@ PARTIAL = ("func", "args", "keywords")
 DICTS = (dict, Counter, defaultdict, OrderedDict)
 KEYED = (*DICTS, set, frozenset)  # the classes that `library.dicts` lays out
 DEEPEST_DATA = 60
-WHOLE, GAPS = "whole", "gaps"
+WHOLE, LABELLED, GAPS = "whole", "labelled", "gaps"
 
 
 class Linked:
@@ -107,16 +107,23 @@ def as_array(value: Any) -> Any:
     if type(value) is not np.ndarray:
         if type(value).__name__ != "Series":
             return None
-        labels = getattr(value, "index", None)  # with other labels, `value[i]` is not item i
-        if labels is not None and not np.array_equal(labels, np.arange(len(value))):
+        if has_labels(value) and (value.index.dtype.kind not in "iuM" or value.hasnans):
             return None
         value = np.asarray(value)
     return value if value.dtype.kind in DTYPES and value.dtype != np.uint64 else None
 
 
+def has_labels(column: Any) -> bool:
+    """Whether a column has an index of its own, so that `column[i]` is not item i."""
+    labels = getattr(column, "index", None)
+    return labels is not None and not np.array_equal(labels, np.arange(len(column)))
+
+
 def column_kind(value: Any, numbers: Any) -> str:
-    """What `numbers` stand for: "" for an array, or else a column that is `WHOLE` or has `GAPS`."""
-    return "" if type(value) is np.ndarray else GAPS if np.isnan(numbers).any() else WHOLE
+    """What `numbers` stand for: "" for an array, or else a `WHOLE`, `LABELLED` or `GAPS` column."""
+    if type(value) is np.ndarray:
+        return ""
+    return GAPS if np.isnan(numbers).any() else LABELLED if has_labels(value) else WHOLE
 
 
 def signature(value: Any, constants: bool = True) -> Signature:

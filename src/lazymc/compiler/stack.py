@@ -19,6 +19,7 @@ STACK_BYTES = 512 << 20  # address space; only what is used takes memory
 MOST_FRAMES = 120_000  # a level of recursion through `mem` takes three
 SHOWN_FRAMES = 12  # of an endless recursion
 GRACE_SECONDS = 0.4  # for work to notice Ctrl-C, before it is interrupted wherever it is
+LAST_SECONDS = 0.2  # more, before work that is stuck outside Python is left to end by itself
 
 
 @dataclass
@@ -28,6 +29,14 @@ class Team:
     threads: set[int] = field(default_factory=set)
     interrupted: bool = False
     noticed: bool = False
+    forced: bool = False  # whether work was stopped at an arbitrary place, or left behind
+    salvage: Callable[[], Any] | None = (
+        None  # gives the result of work that is left behind, or None
+    )
+
+
+class LeftBehind(Exception):
+    """The threads have not answered Ctrl-C."""
 
 
 _team: contextvars.ContextVar[Team] = contextvars.ContextVar("team")
@@ -41,14 +50,33 @@ def on_deep_stack(work: Callable[[], T]) -> T:
     if (team := _team.get(None)) and threading.get_ident() in team.threads:
         return work()
     context = contextvars.copy_context()
-    context.run(_team.set, Team())
-    count_user(+1)
+    context.run(_team.set, team := Team())
+
+    def counted() -> T:
+        count_user(+1)
+        try:
+            return work()
+        finally:
+            count_user(-1)
+
     try:
-        return context.run(in_parallel, [work])[0]
+        return context.run(in_parallel, [counted])[0]
+    except LeftBehind:
+        if (result := context.run(team.salvage) if team.salvage else None) is None:
+            raise KeyboardInterrupt from None
+        return result  # type: ignore[no-any-return]
     except BaseException as error:
         raise shortened(without_our_frames(error))  # noqa: B904
-    finally:
-        count_user(-1)
+
+
+def if_left_behind(salvage: Callable[[], Any] | None) -> None:
+    """Say what the present call is to return, should its work not answer Ctrl-C."""
+    _team.get().salvage = salvage
+
+
+def stopped_cleanly() -> bool:
+    """Whether Ctrl-C has stopped the present work, and only at `notice_interrupt`."""
+    return _team.get().noticed and not _team.get().forced
 
 
 def shortened(error: BaseException) -> BaseException:
@@ -116,21 +144,25 @@ def wait(team: Team, ended: list[threading.Event]) -> None:
     try:
         until(lambda: False)
     except KeyboardInterrupt:
-        if not team.interrupted:
-            team.interrupted, deadline = True, time.monotonic() + GRACE_SECONDS
-            until(lambda: time.monotonic() > deadline)
-            if all(event.is_set() for event in ended) and not team.noticed:
-                raise
-            if not team.noticed:
-                interrupt(team)
-        until(lambda: False)
+        if team.interrupted:  # this is one of the team's threads, waiting for others
+            until(lambda: False)
+            raise
+        team.interrupted, deadline = True, time.monotonic() + GRACE_SECONDS
+        until(lambda: time.monotonic() > deadline)
+        if not all(event.is_set() for event in ended):
+            interrupt(team)
+            until(lambda: time.monotonic() > deadline + LAST_SECONDS)
+        if not all(event.is_set() for event in ended):
+            raise LeftBehind from None
+        if not team.noticed:
+            raise
     except BaseException:  # from a signal handler, such as a time limit's
         interrupt(team)
         raise
 
 
 def interrupt(team: Team) -> None:
-    team.noticed = True
+    team.noticed = team.forced = True
     for ident in list(team.threads):
         error = ctypes.py_object(KeyboardInterrupt)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), error)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -19,7 +18,7 @@ from lazymc.inference.engine import Engine
 from lazymc.inference.infer import infer
 from lazymc.inference.record import Rows
 from lazymc.inference.repeats import is_memoryless, kernel_runs, rejection_runs, tuned
-from lazymc.inference.values import Results
+from lazymc.inference.values import Results, room_for
 from lazymc.kernels.base import Kernel
 
 if TYPE_CHECKING:
@@ -95,10 +94,13 @@ def compare(
     """
     bound, methods = options.model_from(model, args), methods_from(kernels)
     sizes = sorted({options.count("lengths", n) for n in np.ravel(lengths).tolist() or [lengths]})
-    count, (start,) = options.count("runs", runs, 2), options.inits_from(init, 1)
-    centre = math.nan if truth is None else finite("truth", truth)
+    count, (start,) = (
+        options.count("runs", runs, 2, room_for(len(sizes))),
+        options.inits_from(init, 1),
+    )
+    centre = math.nan if truth is None else options.finite("truth", truth)
     known = None if variance is None else Estimate(options.positive("variance", variance), 0.0)
-    ceiling = finite("log_bound", log_bound)
+    ceiling = options.finite("log_bound", log_bound)
     own_key, *keys = options.keys_from(seed, 1 + len(methods))
     results = Results(bound, own_key)
 
@@ -147,12 +149,6 @@ def methods_from(kernels: Any) -> dict[str, Method]:
     if len(dict(labelled)) < len(labelled):
         raise options.refuse("kernels", kernels, "all different, or a dict by label")
     return dict(labelled)
-
-
-def finite(name: str, value: Any) -> float:
-    if not (isinstance(value, Real) and math.isfinite(value)):
-        raise options.refuse(name, value, "a finite number")
-    return float(value)
 
 
 def timed_next(engine: Engine, source: Iterator[Rows]) -> Rows | None:

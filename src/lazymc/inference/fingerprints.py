@@ -33,6 +33,9 @@ def release() -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
+release()  # now, since the files may be replaced by an upgrade while a long job runs
+
+
 def fingerprints(model: Model) -> dict[str, str]:
     """A hash of the model, of each argument, and of each function and global that they lead to."""
     return Survey(model).found

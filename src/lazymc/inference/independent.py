@@ -18,10 +18,11 @@ from lazymc.inference.posterior import Posterior
 from lazymc.inference.record import Rows
 from lazymc.inference.start import Blocked
 from lazymc.inference.survey import Survey, take_survey
-from lazymc.inference.values import Results
+from lazymc.inference.values import Results, check_size
 
 USUAL_DRAWS = 4000
 NEEDED_ESS = 100  # of the weights of importance sampling
+FIRST_TRIES = 50  # which show how large a draw is
 TRIAL_SECONDS = 3.0  # after this long, the rate so far decides whether to go on
 MOST_SECONDS = 600.0  # a job that would take longer than this is refused
 
@@ -49,9 +50,8 @@ def rejection(
 
     Raises `ModelError` if a run's log weight exceeds `log_bound`.
     """
-    if not math.isfinite(log_bound):
-        raise options.refuse("log_bound", log_bound, "a finite number")
-    return survey_posterior(model, args, draws, seed, native, log_bound=float(log_bound))
+    bound = options.finite("log_bound", log_bound)
+    return survey_posterior(model, args, draws, seed, native, log_bound=bound)
 
 
 def importance(
@@ -80,6 +80,7 @@ def survey_posterior(
 ) -> Posterior:
     """One chain of independent draws."""
     model, count = options.model_from(function, args), options.count("draws", draws)
+    check_size(0, count)
     key, walker_key = options.keys_from(seed, 2)
 
     def run(engine: Engine) -> Posterior:
@@ -114,6 +115,9 @@ def fill(engine: Engine, survey: Survey) -> Rows:
             blocked.play_part(engine.model)
             message = f"only {survey.kept:,} of {survey.tries:,} runs from the prior were kept"
             raise ModelError(blocked.report(message) + "\nFix: use `infer`.")
-        rows.extend(take_survey(engine, survey, 2**62, TRIAL_SECONDS))
-        seconds += TRIAL_SECONDS
+        seconds += TRIAL_SECONDS if survey.tries else 0.0
+        rows.extend(
+            take_survey(engine, survey, 2**62 if survey.tries else FIRST_TRIES, TRIAL_SECONDS)
+        )
+        check_size(len(rows.numbers) // max(len(rows.shapes), 1), survey.wanted)
     return rows

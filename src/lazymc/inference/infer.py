@@ -18,6 +18,8 @@ from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
 from lazymc.kernels.base import Kernel
 
+MOST_CHAINS = 100_000  # each holds its own kernel and traces
+
 
 def infer(
     model: Callable[..., Any],
@@ -53,12 +55,13 @@ def infer(
     bound = options.model_from(model, args, reject_on)
     goal = Goal.of(ess, draws, thin, max_seconds)
     moves, steps = options.kernel_from(kernel), options.optional_count("warmup", warmup, 0)
-    keys = options.keys_from(seed, 1 + options.count("chains", chains))
+    keys = options.keys_from(seed, 1 + options.count("chains", chains, 1, MOST_CHAINS))
     inits = options.inits_from(init, len(keys) - 1)
     threads, speed = options.optional_count("workers", workers), options.switch("native", native)
-
+    wanted = bool(options.switch("transform", transform))
+    path = None if checkpoint is None else options.file_path("checkpoint", checkpoint)
     shown = options.switch("progress", progress)
-    if not (executor is None or hasattr(executor, "submit")):
+    if not (executor is None or (hasattr(executor, "submit") and not isinstance(executor, type))):
         raise options.refuse("executor", executor, "a `concurrent.futures` executor")
     settings: dict[str, Any] = {"chains": chains, "warmup": warmup, "seed": seed, "init": init}
     settings |= {"ess": ess, "draws": draws, "thin": thin, "transform": transform}
@@ -76,12 +79,11 @@ def infer(
         return run(sampler, goal, steps, shown)
 
     def work() -> Posterior:
-        saved = None if checkpoint is None else Checkpoint(checkpoint, bound, moves, goal, settings)
+        saved = None if path is None else Checkpoint(path, bound, moves, goal, settings)
         probed = saved.probed(bound) if saved else None
         with naming_flaws(bound):
             probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
-        transforms = kernel is None and bool(options.switch("transform", transform))
-        transforms = transforms and not (saved and saved.as_written)
+        transforms = wanted and kernel is None and not (saved and saved.as_written)
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
     return on_deep_stack(work).warn_unless_converged()

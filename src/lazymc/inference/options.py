@@ -1,6 +1,8 @@
 """Checks what users pass to the inference functions, before any work is done."""
 
 import inspect
+import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -21,11 +23,13 @@ def refuse(name: str, value: object, wanted: str) -> ValueError:
     return ValueError(f"`{name}` must be {wanted}, not {value!r}")
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: Any, least: int = 1, most: float = 2**60) -> int:
     """A whole number; 1e4 will do."""
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or value < least:
         raise refuse(name, value, f"a whole number, at least {least}")
+    if value > most:
+        raise refuse(name, value, f"at most {most:,}")
     return int(value)
 
 
@@ -39,6 +43,18 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def finite(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and math.isfinite(value)):
+        raise refuse(name, value, "a finite number")
+    return float(value)
+
+
+def file_path(name: str, value: Any) -> str:
+    if not (isinstance(value, (str, bytes, os.PathLike)) and os.fspath(value)):
+        raise refuse(name, value, "the path of a file")
+    return os.fsdecode(value)
+
+
 def switch(name: str, value: Any) -> bool | None:
     if not (value is None or isinstance(value, (bool, np.bool_))):
         raise refuse(name, value, "True, False or None")
@@ -47,7 +63,7 @@ def switch(name: str, value: Any) -> bool | None:
 
 def keys_from(seed: int | None, number: int) -> list[int]:
     """Keys for unrelated random streams. The first few do not depend on how many are asked for."""
-    sequence = np.random.SeedSequence(optional_count("seed", seed, 0))
+    sequence = np.random.SeedSequence(None if seed is None else count("seed", seed, 0, math.inf))
     return [int(key) >> 1 for key in sequence.generate_state(number, np.uint64)]
 
 

@@ -26,13 +26,14 @@ def texts_in(chains: Iterable[Rows]) -> list[str]:
 def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]:
     """All that a sampler needs to go on, given its model again."""
     engine = sampler.engine
-    outside = [("model", chain.walker.model) for chain in sampler.chains]
+    outside = [("model", x) for x in (engine.model, *(x.walker.model for x in sampler.chains))]
+    state, choices = (None, None) if sampler.torn else (sampler.state(), present_choices(sampler))
     return {
-        "state": Encoder(arrays, [*outside, ("model", engine.model)]).encode(sampler.state()),
+        "state": Encoder(arrays, outside).encode(state),
         "texts": texts_in(sampler.kept),
         "native": engine.native,
         "transformed": engine.model is not engine.original,
-        "choices": Encoder(arrays).encode(present_choices(sampler)),
+        "choices": Encoder(arrays).encode(choices),
         "kernel": None if sampler.watch else Encoder(arrays).encode(recipe_for(sampler.kernel)),
         "thin": goal.thin,
     }
@@ -42,7 +43,7 @@ def unpack_sampler(manifest: Mapping[str, Any], decoder: Decoder, sampler: Sampl
     """Put a saved state into a sampler if it fits, and say whether it did."""
     entry, engine = manifest["sampler"], sampler.engine
     alike = entry["transformed"] == (engine.model is not engine.original)
-    if not (alike and manifest.get("release") == release()):
+    if not (alike and entry["state"] and manifest.get("release") == release()):
         return False
     decoder.known = {**decoder.known, "model": engine.compiled or engine.model}
     try:

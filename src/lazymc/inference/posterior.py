@@ -199,7 +199,8 @@ class Posterior:
 
         from lazymc.inference.running import go_on
 
-        longer = on_deep_stack(lambda: go_on(*chains, self.seconds, ess, draws, max_seconds))
+        done = len(self.origin.rows[0].states)
+        longer = on_deep_stack(lambda: go_on(*chains, done, self.seconds, ess, draws, max_seconds))
         for function in self.transforms:
             longer = longer.mapped(function)
         return longer.warn_unless_converged()
@@ -238,6 +239,17 @@ class Posterior:
         from lazymc.inference.saving import save
 
         on_deep_stack(lambda: save(self, path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets what `load(path)` would give, since machine code cannot travel."""
+        from lazymc.inference.saving import contents, restore
+
+        return restore, (*on_deep_stack(lambda: contents(self)), "", None, ())
+
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        return self
+
+    __copy__ = __deepcopy__
 
     def to_pandas(self) -> Any:
         """A data frame with a column for each quantity, indexed by chain and draw."""

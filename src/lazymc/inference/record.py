@@ -40,7 +40,7 @@ class Rows:
 
     def extend(self, other: "Rows") -> None:
         """Add another's rows to the end of these."""
-        for part in fields(self):
+        for part in reversed(fields(self)):  # so that a draw never comes before its state
             getattr(self, part.name).extend(getattr(other, part.name))
 
     def column(self, name: str) -> NDArray[Any]:
@@ -55,6 +55,14 @@ class Rows:
         if self.choice_counts[state] != self.sizes[state]:
             return None
         return self.choices[starts[state] : starts[state + 1]].tolist()
+
+    def first(self, draws: int) -> "Rows":
+        """A copy of the first draws of a chain, made without sorting."""
+        states = self.states[draws - 1] + 1
+        ends = {"states": draws}
+        for name, counts in (("numbers", self.number_counts), ("choices", self.choice_counts)):
+            ends[name] = int(np.sum(counts[:states]))
+        return Rows(**{name: items[: ends.get(name, states)] for name, items in vars(self).items()})
 
     def select(self, draws: slice | NDArray[np.int64]) -> "Rows":
         """Some of the draws, with only the states that they need."""

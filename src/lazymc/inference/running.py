@@ -1,10 +1,14 @@
 """Takes a sampler through its schedule to a posterior, and loses nothing if it is cut short."""
 
 import time
-from contextlib import suppress
-from typing import Any
+import warnings
+from functools import cached_property
+from typing import Any, Self
 
-from lazymc.errors import Disagreement
+from lazymc.compiler.stack import if_left_behind, on_deep_stack, stopped_cleanly
+from lazymc.draws.draws import Draws
+from lazymc.draws.verdict import Verdict
+from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
 from lazymc.inference.engine import Clock, Engine
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.origin import Origin
@@ -21,15 +25,19 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
     After Ctrl-C the draws so far are the result. After an exception they are its `posterior`.
     """
     started = time.monotonic()
+    if_left_behind(lambda: so_far(sampler, goal, True))
     try:
         with Progress(progress) as bar:
             with sampler.engine.clock.phase("warmup"):
                 cost = warm_up(sampler, warmup, goal.longest_warmup, goal.seconds, bar, goal)
             draws, verdict = sample(sampler, goal, cost, started, bar)
     except Disagreement:
+        if_left_behind(None)
         raise
     except (Exception, KeyboardInterrupt) as error:
-        post = so_far(sampler, goal)
+        post = so_far(
+            sampler, goal, torn=not (isinstance(error, KeyboardInterrupt) and stopped_cleanly())
+        )
         if post is not None and isinstance(error, KeyboardInterrupt):
             return post
         if post is not None:
@@ -41,29 +49,51 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
     return Posterior(draws, verdict, Origin.of_chains(sampler, goal))
 
 
-def so_far(sampler: Sampler, goal: Goal) -> Posterior | None:
+class CutShort(Posterior):
+    """The draws of a run that was stopped. They are judged on demand, as millions take long."""
+
+    def __init__(self, sampler: Sampler, goal: Goal) -> None:
+        vars(self).update(origin=Origin.of_chains(sampler, goal, True), transforms=())
+
+    @cached_property
+    def draws(self) -> Draws:
+        chains = self.origin.chains
+        assert chains
+        return on_deep_stack(lambda: chains[0].draws(False, self.origin.rows))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        assert self.origin.chains
+        return self.origin.judge(self.draws, self.origin.chains[1].ess)
+
+    def warn_unless_converged(self) -> Self:
+        message = "The run was stopped early: print the result to see whether it can be trusted."
+        warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
+        return self
+
+
+def so_far(sampler: Sampler, goal: Goal, torn: bool) -> Posterior | None:
     """The posterior of a run that has been cut short, if it has any draws."""
-    sampler.cut_short = True
-    with suppress(Exception):  # what stopped the run may stop a replay too
-        if sampler.rows():
-            origin, draws = Origin.of_chains(sampler, goal, True), sampler.draws(search=False)
-            return Posterior(draws, origin.judge(draws, goal.ess), origin)
-    return None
+    sampler.cut_short, sampler.torn = True, torn
+    return CutShort(sampler, goal) if any(rows.states for rows in sampler.kept) else None
 
 
 def go_on(
     earlier: Sampler | Paused,
     old: Goal,
+    done: int,
     seconds: dict[str, float],
     ess: Any,
     draws: Any,
     max_seconds: Any,
 ) -> Posterior:
-    """A longer run, which leaves the earlier one as it is."""
+    """A longer run than one with `done` draws for each chain, which it leaves as it is."""
     goal = Goal.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
     source = earlier.sampler if isinstance(earlier, Paused) else earlier
-    source.engine.clock = Clock(seconds)
-    intact = earlier is source
+    engine, intact = source.engine, earlier is source and not source.torn
+    if source.torn:  # a thread that was left behind may still be using its engine
+        engine = Engine(engine.original, engine.native and None, engine.transforms)
+    engine.clock = Clock(seconds)
 
     def attempt(engine: Engine) -> Posterior:
         nonlocal intact
@@ -76,12 +106,13 @@ def go_on(
             standing = earlier.standing if isinstance(earlier, Paused) else Standing.of(source)
             with engine.clock.phase("warmup"):
                 take_over(sampler, standing, goal, None, None)
-        if sampler.plan:
-            sampler.plan.aim = 0.0
-        sampler.check_room(sampler.steps // sampler.thin + (goal.draws or 0))
+        if sampler.frozen:  # chains that lagged when the run was stopped must catch up
+            steps = (done + goal.draws) * sampler.thin if goal.draws else 0
+            sampler.plan.aim, sampler.plan.leg = steps, steps
+        sampler.check_room(done + (goal.draws or 0))
         return run(sampler, goal, None, None)
 
-    return source.engine.until_agreed(attempt)
+    return engine.until_agreed(attempt)
 
 
 def successor(earlier: Sampler, engine: Engine) -> Sampler:

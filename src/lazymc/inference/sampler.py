@@ -64,6 +64,7 @@ class Sampler:
         # Called between stints, and told whether a round of sampling has ended.
         self.on_pause: Callable[[Sampler, bool], None] | None = None
         self.cut_short = False
+        self.torn = False  # whether it was stopped within a step, so that only its draws are sound
         self.frozen = False  # whether warm-up is over
         self.plan: Any = None  # how far the schedule has got
         self.watch: Any = None  # for modes that the chains miss
@@ -100,10 +101,13 @@ class Sampler:
     def check_room(self, draws: int) -> None:
         """Refuse a number of draws for each chain that would not fit in memory."""
         if draws * len(self.chains) > ROOMY_DRAWS:
-            record = Record()
-            walker = self.chains[0].walker
-            record.keep(copy.deepcopy(walker, {id(walker.model): walker.model}))
-            check_size(len(record.rows.numbers), draws * len(self.chains))
+            check_size(self.width(), draws * len(self.chains))
+
+    def width(self) -> int:
+        """How many numbers a draw has just now."""
+        record, walker = Record(), self.chains[0].walker
+        record.keep(copy.deepcopy(walker, {id(walker.model): walker.model}))
+        return len(record.rows.numbers)
 
     @property
     def exact(self) -> bool:
@@ -217,18 +221,18 @@ class Sampler:
             lengths = [len(rows.states) for rows in kept]
             count = max(sorted(lengths), key=lambda n: n * sum(other >= n for other in lengths))
             kept = [rows for rows in kept if len(rows.states) >= count]
-        return [x if len(x.states) == count else x.select(slice(count)) for x in kept]
+        return [x if len(x.states) == count and not self.torn else x.first(count) for x in kept]
 
     def errors(self) -> dict[str, int]:
         """How many runs each exception in `reject_on` has rejected."""
         return dict(sum((Counter(chain.walker.run.errors) for chain in self.chains), Counter()))
 
-    def draws(self, search: bool = True) -> Draws:
+    def draws(self, search: bool = True, rows: Sequence[Rows] = ()) -> Draws:
         """The table of the kept draws, with what is known of the moves that made them.
 
         With `search`, quantities that never changed are checked against runs from the prior.
         """
-        draws = self.results.draws(self.rows())
+        draws = self.results.draws(rows or self.rows())
         totals: dict[tuple[int, str], list[int]] = {}
         for chain in self.chains:
             for i, (name, *counts) in enumerate(chain.kernel.tallies(chain.steps, chain.accepted)):

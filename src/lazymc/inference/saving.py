@@ -73,9 +73,14 @@ def pack(
     return manifest
 
 
-def save(post: Posterior, path: PathLike) -> None:
+def contents(post: Posterior) -> tuple[dict[str, Any], Arrays]:
+    """The manifest and the arrays of a posterior's file."""
     arrays, mapped = Arrays(), post.values.tolist() if post.transforms else None
-    storage.write(path, pack(post.draws, post.verdict.target, post.origin, arrays, mapped), arrays)
+    return pack(post.draws, post.verdict.target, post.origin, arrays, mapped), arrays
+
+
+def save(post: Posterior, path: PathLike) -> None:
+    storage.write(options.file_path("path", path), *contents(post))
 
 
 def load(path: PathLike, model: Callable[..., Any] | None = None, *args: Any) -> Posterior:
@@ -83,7 +88,7 @@ def load(path: PathLike, model: Callable[..., Any] | None = None, *args: Any) ->
 
     Given the same model and data again, returned functions and `extend` work too.
     """
-    manifest, arrays = storage.read(path)
+    manifest, arrays = storage.read(options.file_path("path", path))
     if "draws" not in manifest:
         raise ValueError(f"{os.fspath(path)} is a checkpoint with no draws yet: call `infer` again")
     return on_deep_stack(lambda: restore(manifest, arrays, path, model, args))

@@ -12,6 +12,7 @@ from lazymc.draws.verdict import Verdict, judge
 from lazymc.inference import options
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
+from lazymc.inference.values import room_for
 from lazymc.kernels.adaptive.gauge import rough_ess
 
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
@@ -30,6 +31,7 @@ WARMUP_SHARE = 0.4  # of the time allowed
 MARGIN = 1.25
 MOST_GROWTH = 8.0
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
+AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
 
 
@@ -138,6 +140,15 @@ def warm_up(
     return plan.cost
 
 
+def draws_to_keep(sampler: Sampler, ess: float) -> float:
+    """Over all chains; up to twice as many are held before they are thinned out."""
+    wanted = DRAWS_PER_EFFECTIVE * ess
+    if wanted < AMPLE_DRAWS:
+        return wanted
+    room = room_for(sampler.width()) / 2
+    return min(wanted, room) if ess < room else min(AMPLE_DRAWS, room)
+
+
 def sample(
     sampler: Sampler, goal: Goal, cost: float, started: float, progress: Progress
 ) -> tuple[Draws, Verdict]:
@@ -145,7 +156,7 @@ def sample(
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
 
-    most_draws = max(DRAWS_PER_EFFECTIVE * goal.ess / count, LEAST_DRAWS)
+    most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS)
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:

@@ -121,9 +121,14 @@ class Results:
         return {k: np.array([[x[k] for x in row] for row in tables]) for k in tables[0][0]}
 
 
+def room_for(quantities: int) -> int:
+    """The most draws that a table can have. Each also has a few numbers of the library's."""
+    return MOST_CELLS // (quantities + 8)
+
+
 def check_size(quantities: int, draws: int) -> None:
-    """Refuse a table that is too large. Each draw also has a few numbers of the library's."""
-    if (quantities + 8) * draws > MOST_CELLS:
+    """Refuse a table that is too large."""
+    if draws > room_for(quantities):
         raise MemoryError(
             f"{draws:,} draws of {quantities:,} quantities would not fit in memory: the limit is "
             f"{MOST_CELLS:,} numbers in all. Ask for fewer `draws` with a larger `thin`, "

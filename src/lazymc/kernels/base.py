@@ -1,7 +1,9 @@
 """The protocol that every kernel follows."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Self
 
 from lazymc.kernels.walker import Walker
@@ -46,6 +48,11 @@ class Kernel:
                 accepted,
             )
         ]
+
+
+def as_number(value: object) -> float:
+    """A setting as a float; or NaN, which fails every comparison, if it is no number."""
+    return float(value) if isinstance(value, Real) else math.nan
 
 
 def require(ok: bool, kernel: str, name: str, value: object, wanted: str) -> None:

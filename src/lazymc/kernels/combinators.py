@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
-from lazymc.kernels.base import Kernel, Tally, require
+import numpy as np
+
+from lazymc.kernels.base import Kernel, Tally, as_number, require
 from lazymc.kernels.walker import Walker
 
 
@@ -57,7 +59,7 @@ class Mixture(Combination):
 
     def __init__(self, *kernels: Kernel, weights: Sequence[float] | None = None) -> None:
         super().__init__(*kernels)
-        given = [1.0] * len(kernels) if weights is None else [float(w) for w in weights]
+        given = [1.0] * len(kernels) if weights is None else [*map(as_number, np.ravel(weights))]
         valid = len(given) == len(kernels) and min(given) >= 0 and 0 < sum(given) < math.inf
         require(valid, "Mixture", "weights", weights, "one for each kernel, and none negative")
         self.weights = [weight / sum(given) for weight in given]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from lazymc.kernels.base import Kernel, require
+from lazymc.kernels.base import Kernel, as_number, require
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import CONTINUOUS
 
@@ -19,7 +19,13 @@ class RandomWalk(Kernel):
     scale: float
 
     def __post_init__(self) -> None:
-        require(0 < self.scale < math.inf, "RandomWalk", "scale", self.scale, "positive")
+        require(
+            0 < as_number(self.scale) < math.inf,
+            "RandomWalk",
+            "scale",
+            self.scale,
+            "a positive number",
+        )
 
     def step(self, walker: Walker) -> bool:
         values, kinds, rng = walker.hold_values(), walker.current.kinds, walker.rng

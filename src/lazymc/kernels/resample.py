@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lazymc.kernels.base import Kernel, require
+from lazymc.kernels.base import Kernel, as_number, require
 from lazymc.kernels.walker import Walker
 
 
@@ -19,8 +19,14 @@ class Resample(Kernel):
     restart: float = 0.0
 
     def __post_init__(self) -> None:
-        require(0 < self.p <= 1, "Resample", "p", self.p, "above 0 and at most 1")
-        require(0 <= self.restart <= 1, "Resample", "restart", self.restart, "between 0 and 1")
+        require(0 < as_number(self.p) <= 1, "Resample", "p", self.p, "above 0 and at most 1")
+        require(
+            0 <= as_number(self.restart) <= 1,
+            "Resample",
+            "restart",
+            self.restart,
+            "between 0 and 1",
+        )
 
     def step(self, walker: Walker) -> bool:
         restart = self.restart > 0 and walker.rng.uniform() < self.restart

@@ -14,7 +14,7 @@ from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, tuples
 from lazymc.compiler.library.numbers import SPELT_OUT
 from lazymc.compiler.library.registry import ARRAYS
-from lazymc.compiler.signatures import array_type, column_mark
+from lazymc.compiler.signatures import LABELLED, array_type, column_mark
 from lazymc.compiler.types import (
     BOOL,
     INT,
@@ -34,6 +34,7 @@ from lazymc.compiler.types import (
     members_of,
     widened,
 )
+from lazymc.errors import is_ours
 
 REFLECTED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 COVERED = (bool, int, float, str, tuple, list, type(None))  # the library has all their operators
@@ -242,7 +243,7 @@ def get_item(b: Builder, owner: Value, index: Value) -> Value:
         return b.emit("get", [owner, numbers.as_int(b, index)], of.item)
     if isinstance(of, Object) and of.cls is Buffer:
         return b.emit("get", [owner, numbers.as_int(b, index)], b.read(of.slot("item")))
-    if isinstance(index.type, Union) and is_tuple(of):
+    if isinstance(index.type, Union) and (is_tuple(of) or OPAQUE in index.type.members):
         return b.split(index, lambda x: get_item(b, owner, x))
     index = plain(index) if is_tuple(of) else index
     position = known(index)
@@ -252,6 +253,9 @@ def get_item(b: Builder, owner: Value, index: Value) -> Value:
         return b.tuple(b.fields(owner)[position])
     if isinstance(of, Struct) and is_tuple(of) and numbers.is_number(index.type):
         return pick(b, owner, index, 0)
+    by_label = column_mark(of) == LABELLED and not is_ours(b.instance.filename)
+    if by_label or (is_struct(of, np.ndarray) and index.type is OPAQUE):
+        return callouts.call(b, literal(operator.getitem), [owner, index], borrowed=True)
     return method(b, "__getitem__", owner, index) or callouts.call(
         b, literal(operator.getitem), [owner, index], borrowed=True
     )
