@@ -5,7 +5,7 @@ import copy
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.engine import Engine
 from lazymc.language.model import Model
-from lazymc.transforms.linear.selection import integrated
+from lazymc.transforms.linear.selection import Selection
 
 
 def propose(walker):
@@ -17,8 +17,9 @@ def marginal_traces(function, *args):
     """A run with all integrated out that can be: in CPython, and as machine code."""
 
     def work():
-        marginal, notes = integrated(Model(function, args), None, always=True)
-        assert marginal, notes
+        selection = Selection(Model(function, args), None)
+        marginal = selection.marginal(always=True)
+        assert marginal, selection.obstacles
         traces = []
         for native in (False, True):
             engine = Engine(marginal, native)
@@ -32,5 +33,9 @@ def marginal_traces(function, *args):
 
 
 def notes_on(function, *args):
-    found = on_deep_stack(lambda: integrated(Model(function, args), None, always=True))
-    return "\n".join(found[1])
+    def work():
+        selection = Selection(Model(function, args), None)
+        selection.marginal(always=True)
+        return "\n".join(selection.notes("Integrated out"))
+
+    return on_deep_stack(work)

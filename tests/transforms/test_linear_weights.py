@@ -19,7 +19,8 @@ from lazymc.transforms.linear.integrating import Integrating, chooser
 def integrating(function, *args, labels):
     run = Integrating(chooses=chooser(frozenset((name, Normal) for name in labels)))
     Model(function, args).value(run)
-    return run, run.integrate()
+    run.integrate()
+    return run, run.factors
 
 
 @dataclass(frozen=True)

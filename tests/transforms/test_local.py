@@ -18,6 +18,7 @@ from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.processes import restaurant
+from lazymc.transforms import seating
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.local import enumeration, steps, turn
 from lazymc.transforms.local.swept import swept
@@ -46,7 +47,7 @@ def move(walker, way):
     if way == RESEATING:
         walker.decide(reseating.reseat(walker))
     else:
-        Sweeps(tuning=False).move(walker, way)
+        Sweeps(tuning=False).sweep(walker, way)
 
 
 def drift(function, way, beta=1.0, count=700, ys=YS):
@@ -187,7 +188,7 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
         (markov, STEPS, steps.step, " + turn.log_prior_ratio", ""),
         (markov, STEPS, steps.step, "index < len(loop.items) and", "False and"),
         (markov, ENUMERATION, enumeration.extend, "turn.prior * (1 / COMMON)", "0"),
-        (clusters, RESEATING, reseating.renumbered, "(later + counts[k])", "later"),
+        (clusters, RESEATING, seating.drawn_seating, "alpha + later", "alpha"),
         (levels, STEPS, turn.Turn.stepped, "crank(old, self.reach, z)", "old + self.reach * z"),
     ],
 )

@@ -7,12 +7,12 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.inference.record import floats, integers
-from lazymc.kernels.adaptive.exchange import STICK
 from lazymc.kernels.adaptive.one_site import shift_coordinate
 from lazymc.kernels.adaptive.reseating import reseat
 from lazymc.kernels.adaptive.sizes import Sizes
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, EDGE, Trace, label_of
+from lazymc.processes.restaurant import STICK
 
 END = 2**62  # the stop of a whole run
 STAGE_SPREAD = 1.0  # the log of the factor by which a stage may thin the particles out

@@ -120,7 +120,8 @@ def warm_up(
         in_time = sampler.run_to(plan.length, deadline, progress)
         sampler.adapt()
         plan.left, plan.begun = plan.left - plan.length if in_time else 0, False
-        if steps is None and plan.left and plan.length >= LEAST_ROUND:
+        tuning = sampler.chains[0].kernel.needs_tuning()
+        if steps is None and plan.left and (plan.length >= LEAST_ROUND or not tuning):
             ess = pilot_ess(sampler.results.draws(sampler.rows()))
             plan.cost = plan.length * count / ess
             worth = TUNING_SHARE * goal.steps(plan.cost, count) if goal else 0.0

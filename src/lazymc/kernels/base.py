@@ -36,6 +36,10 @@ class Kernel:
         """Whether the last `adapt` changed so little that warm-up may end. Not compiled."""
         return True
 
+    def needs_tuning(self) -> bool:
+        """Whether warm-up has more to do than to leave the start behind. Not compiled."""
+        return True
+
     def freeze(self) -> None:
         """Stop adapting, and forget the counts so far: warm-up is over. Not compiled."""
 

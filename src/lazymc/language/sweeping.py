@@ -17,4 +17,7 @@ class Sweep:
     refused: bool = False  # whether some path was left out, though its weight may be positive
     proposed: int = 0  # steps of continuous choices
     accepted: int = 0
-    labels: dict[int, int] = field(default_factory=dict)  # a set: those of iterations' choices
+    clustering: bool = False  # whether to try moves with a restaurant's unknowns integrated out
+    clustered: bool = False  # whether they were accepted
+    noting: bool = False  # whether to fill `drawn`
+    drawn: dict[int, int] = field(default_factory=dict)  # a set: the addresses that were in play

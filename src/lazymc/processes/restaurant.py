@@ -14,6 +14,7 @@ from lazymc.processes.arguments import finite, sampler
 THREADED = True
 BLOCK = 12  # sticks are broken this many at a time
 MOST_BLOCKS = 8
+STICK, TABLE = "stick", "table"  # the names of its choices, by which some moves know them
 
 
 def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:

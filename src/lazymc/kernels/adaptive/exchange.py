@@ -10,8 +10,7 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.kernels.adaptive.one_site import shift_coordinate
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, EDGE, label_of
-
-STICK, TABLE = "stick", "table"  # the names of the choices of a Chinese restaurant
+from lazymc.processes.restaurant import STICK, TABLE
 
 
 def exchange(walker: Walker, position: int) -> float:

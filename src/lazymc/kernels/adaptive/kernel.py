@@ -12,17 +12,14 @@ from lazymc.kernels import sweep
 from lazymc.kernels.adaptive import flock, joint, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.blind import Drift, Restart, Scatter
-from lazymc.kernels.adaptive.exchange import STICK
 from lazymc.kernels.adaptive.flock import Flock
 from lazymc.kernels.adaptive.gauge import CROWD_POWER, Gauge
 from lazymc.kernels.adaptive.history import Diary, Floats, History
 from lazymc.kernels.adaptive.joint import Joint
-from lazymc.kernels.adaptive.reseating import reseat
 from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import label
 
 TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES, *flock.TITLES)
 SWEEP, TITLES = len(TITLES), (*TITLES, *sweep.TITLES)
@@ -35,6 +32,7 @@ EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
+SWEEPING_CHANCES = (0.01, 0.01, 0.01, 0.94)  # see `plan_sweeps`; the rest goes to the scan
 FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
@@ -75,6 +73,7 @@ class Adaptive(Kernel):
     tuning: bool = True
     rounds: int = 0
     atlas_tried: bool = False  # in the last round
+    sweeping: bool = False  # whether sweeps suffice
     diary: Diary = field(default_factory=Diary)
     gauge: Gauge = field(default_factory=Gauge)
     proposed: list[int] = field(default_factory=list)  # by arm
@@ -133,11 +132,7 @@ class Adaptive(Kernel):
         if arm < FLOCK:
             return self.joint.move(walker, arm - JOINT)
         if arm >= SWEEP:
-            swept = self.sweeps.move(walker, arm - SWEEP)
-            reseated = walker.decide(reseat(walker))
-            if reseated and self.tuning:
-                self.sweeps.labels[label(STICK, False)] = 1
-            return swept or reseated
+            return self.sweeps.move(walker, arm - SWEEP)
         return self.flock.move(walker, self.sites, arm - FLOCK)
 
     def begin(self, walker: Walker) -> None:
@@ -162,6 +157,13 @@ class Adaptive(Kernel):
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
+        suffice = Sweeps.suffice([each.sweeps for each in copies])
+        for each in copies:
+            each.sweeping = suffice
+            if suffice:
+                each.plan_sweeps()
+        if suffice:
+            return
         history, first = History([each.diary for each in copies]), copies[0]
         if not len(history.sites):
             return
@@ -185,8 +187,22 @@ class Adaptive(Kernel):
             each.forget_counts()
         Gauge.watch([each.gauge for each in copies], history, len(first.proposed))
 
+    def plan_sweeps(self) -> None:
+        """Make a step one sweep, or now and then a move that needs no tuning."""
+        chances = np.zeros(WHOLE)
+        chances[[RESTART, SCATTER, DRIFT, SWEEP]] = SWEEPING_CHANCES
+        odds = [1 / WAYS] * len(self.plan.odds)
+        self.plan = Plan(1, np.cumsum(chances).tolist(), odds, FAST_RUNS)
+        self.final_plan, self.diary = self.plan.copy(), Diary()
+        self.forget_counts()
+        self.gauge.reset(len(self.proposed))
+
     def settled(self) -> bool:
-        return self.joint.settled and (self.atlas_tried or not self.atlas.ready())
+        learned = self.joint.settled and (self.atlas_tried or not self.atlas.ready())
+        return learned or self.sweeping
+
+    def needs_tuning(self) -> bool:
+        return not self.sweeping
 
     def freeze(self) -> None:
         self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False

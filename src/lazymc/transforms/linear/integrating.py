@@ -15,7 +15,7 @@ from lazymc.language.addresses import sample_at
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Run, as_shape, check_length
 from lazymc.language.trace import CONTINUOUS, EDGE
-from lazymc.transforms.linear.elimination import Factors, draw, factorise
+from lazymc.transforms.linear.elimination import draw, factorise
 from lazymc.transforms.linear.forms import (
     SINGLE,
     Affine,
@@ -57,6 +57,7 @@ class Integrating(Run):
     holes: list[tuple[int, int]] = field(default_factory=list)
     tallies: list[Any] = field(default_factory=list)  # one for each gamma or beta
     observations: int = 0  # of elements that depend on unknowns
+    factors: Any = None  # of the system, once it is integrated
 
     # --- Choices -------------------------------------------------------------------------------
 
@@ -100,7 +101,10 @@ class Integrating(Run):
         hole = len(self.new.values)
         if self.describing:
             self.site = site
-            self.note(self.address_of(0, dist), 0.0, math.nan, 0.0, CONTINUOUS)
+            address = self.address_of(0, dist)
+            self.note(address, math.nan, math.nan, 0.0, CONTINUOUS)
+            if self.sweep.noting:
+                self.sweep.drawn[address] = 1
         else:
             self.work += 1
         if isinstance(dist, Normal):
@@ -175,26 +179,25 @@ class Integrating(Run):
 
     # --- The end of the run --------------------------------------------------------------------
 
-    def integrate(self) -> Factors:
+    def integrate(self) -> None:
         """Complete the weight, once the model has run."""
-        factors = factorise(self.system)
+        self.factors = factors = factorise(self.system)
         self.work += (factors.operations + self.system.size()) // OPERATIONS_PER_WORK
         logw = factors.log_integral
         for tally in self.tallies:
             logw += tally.log_integral()
         self.add_weight(logw)
-        return factors
 
-    def fill_holes(self, factors: Factors) -> None:
+    def fill_holes(self) -> None:
         """Draw the unknowns, given all else."""
-        trace = self.new
+        trace, factors = self.new, self.factors
         key = scramble(self.key)  # so that the noise is not that of any address
         values = draw(factors, [normal_at(key, rank) for rank in range(len(factors.ranks))])
         for hole, variable in self.holes:
             trace.values[hole] = values[variable]
         for tally in self.tallies:
             hole = tally.hole
-            value = tally.posterior().from_normal(normal_at(self.key, trace.addresses[hole]))
+            value = tally.posterior().from_normal(normal_at(key, trace.addresses[hole]))
             trace.values[hole] = value
             if not tally.prior.resolves(value):
                 trace.kinds[hole], trace.coordinates[hole] = EDGE, tally.prior.to_normal(value)

@@ -3,63 +3,96 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
+from lazymc.distributions import Exponential
 from lazymc.language.model import Model
 from lazymc.language.run import Run
+from lazymc.processes.restaurant import STICK
 from lazymc.transforms.analysis import program_of
 from lazymc.transforms.linear import proof
+from lazymc.transforms.linear.clustering import Clustering
 from lazymc.transforms.linear.integrating import Label, Labels, chooser
-from lazymc.transforms.linear.marginal import Marginal
+from lazymc.transforms.linear.marginal import Conditional, Marginal
 from lazymc.transforms.linear.trials import Trials
 from lazymc.transforms.slicing import Slice
 
 MOST_LABELS = 12  # that are tried one by one
 
+C = TypeVar("C", bound=Conditional)
 
-def integrated(
-    model: Model, cut: Slice | None, always: bool = False
-) -> tuple[Marginal | None, list[str]]:
-    """The model with all integrated out that can be, if that pays or `always`; and what was found.
+
+class Selection:
+    """The `labels` that trials find no fault with, and what stops the other candidates.
 
     With a `cut`, what only the result needs is no obstacle.
     """
-    if model.reject_on:
-        return None, []  # what a form raises would count as weight zero
-    weights = cut.function() if cut else model.function
-    trials = Trials(Model(weights, model.args))
-    if not (candidates := trials.candidates()):
-        return None, []
-    # No form is made unless it is sure to stay within its run.
-    if leak := proof.obstacle(cut.analysis.program if cut else program_of(model)):
-        return None, notes(Labels(), dict.fromkeys(candidates, leak))
-    labels, obstacles = most_of(candidates, trials.obstacle)
-    if labels and not (always or trials.pays(labels)):
-        return None, [f"Not integrated out, as it would not pay: {listed(labels)}."]
-    if not labels:
-        return None, notes(labels, obstacles)
-    marginal = Marginal(
-        *(model.function, model.args, model.reject_on, model.probes),
-        weights=weights,
-        as_written=Native(Model.__call__, model, Run()),
-    )
 
-    @functools.cache
-    def obstacle(some: Labels) -> str | None:
-        return trials.obstacle(some) or on_any_path(replace(marginal, chooses=chooser(some)))
+    def __init__(self, model: Model, cut: Slice | None) -> None:
+        self.model, self.weights = model, cut.function() if cut else model.function
+        self.labels, self.obstacles = Labels(), dict[Label, str]()
+        if model.reject_on:
+            return  # what a form raises would count as weight zero
+        self.trials = Trials(Model(self.weights, model.args))
+        if not (candidates := self.trials.candidates()):
+            return
+        # No form is made unless it is sure to stay within its run.
+        if leak := proof.obstacle(cut.analysis.program if cut else program_of(model)):
+            self.obstacles = dict.fromkeys(candidates, leak)
+        else:
+            self.labels, self.obstacles = most_of(candidates, self.trials.obstacle)
 
-    proved, more = most_of([label for label in candidates if label in labels], obstacle)
-    worth = proved == labels or (proved and (always or trials.pays(proved)))
-    if not worth:
-        return None, notes(frozenset(), obstacles | more)
-    return replace(marginal, chooses=chooser(proved)), notes(proved, obstacles | more)
+    def marginal(self, always: bool = False) -> Marginal | None:
+        """The model with all integrated out that can be, if that pays or `always`."""
+        model = self.model
+
+        def make() -> Marginal:
+            parts = (model.function, model.args, model.reject_on, model.probes)
+            return Marginal(*parts, self.weights, None, Native(Model.__call__, model, Run()))
+
+        return self.proved(make, lambda labels: always or self.trials.pays(labels))
+
+    def conditional(self) -> Native | None:
+        """What redraws those choices after a sweep, if that costs no more than the sweep."""
+        if not self.labels:
+            return None
+        kind = Clustering if (STICK, Exponential) in self.trials.counts else Conditional
+        made = kind(self.weights, self.model.args, weights=self.weights)
+        found = self.proved(lambda: made, self.trials.is_cheap)
+        return Native(kind.__call__, found, Run()) if found else None
+
+    def proved(self, make: Callable[[], C], worth: Callable[[Labels], bool]) -> C | None:
+        """A model with the labels that are safe on every path. The others become obstacles."""
+        if not (self.labels and worth(self.labels)):
+            return None
+        made = make()
+
+        @functools.cache
+        def obstacle(some: Labels) -> str | None:
+            return self.trials.obstacle(some) or on_any_path(replace(made, chooses=chooser(some)))
+
+        hopeful = [label for label in self.trials.candidates() if label in self.labels]
+        self.labels, more = most_of(hopeful, obstacle)
+        self.obstacles |= more
+        if not (self.labels and worth(self.labels)):
+            return None
+        return replace(made, chooses=chooser(self.labels))
+
+    def notes(self, outcome: str) -> list[str]:
+        """A sentence on what became of the labels, and one on each thing that stopped more."""
+        lines = [f"{outcome}: {listed(self.labels)}."] if self.labels else []
+        for reason in dict.fromkeys(self.obstacles.values()):
+            stopped = frozenset(label for label, own in self.obstacles.items() if own == reason)
+            lines.append(f"Not integrated out: {listed(stopped)}.\n{reason}")
+        return lines
 
 
-def on_any_path(marginal: Marginal) -> str | None:
+def on_any_path(model: Conditional) -> str | None:
     """What stands in the way on some path. If nothing does, the engine finds this code compiled."""
     try:
-        program = Native(Marginal.__call__, marginal, Run()).loaded.unit.blueprint.program
+        program = Native(type(model).__call__, model, Run()).loaded.unit.blueprint.program
     except CompileError as error:
         return str(error)
     assert program
@@ -83,15 +116,6 @@ def most_of(
                 chosen, growing = chosen | {label}, True
                 del obstacles[label]
     return chosen, obstacles
-
-
-def notes(labels: Labels, obstacles: dict[Label, str]) -> list[str]:
-    """A sentence on what was integrated out, and one on each thing that stopped more."""
-    lines = [f"Integrated out: {listed(labels)}."] if labels else []
-    for reason in dict.fromkeys(obstacles.values()):
-        stopped = frozenset(label for label in obstacles if obstacles[label] == reason)
-        lines.append(f"Not integrated out: {listed(stopped)}.\n{reason}")
-    return lines
 
 
 def listed(labels: Labels) -> str:

@@ -34,6 +34,7 @@ SOLVER_COST, ROW_COST = 20, 2
 GAIN_PER_UNKNOWN, GAIN_IF_SHIFTING = 0.4, 30.0
 GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
 FEW = 10
+SWEEP_COST = 15  # in plain runs
 LEAST_SHARE = 0.2  # of all choices
 
 
@@ -124,8 +125,7 @@ class Trials:
         The default kernel soon learns the shape of a few normals that are always the same ones.
         It cannot do that where they come and go, or where discrete choices decide what they do.
         """
-        again = self.outcomes[labels]
-        assert not isinstance(again, str)
+        again = self.integrating(labels)
         counts = [run.count() for run in again]
         observations = sum(run.observations for run in again)
         left = [kind for run in again for kind in run.new.kinds]
@@ -140,7 +140,23 @@ class Trials:
             gain *= GAIN_IF_EXACT
         elif DISCRETE in left or len(set(counts)) > 1:
             gain *= GAIN_IF_SHIFTING
-        cost = ROW_COST * (observations + sum(counts)) + sum(
-            SOLVER_COST + run.work for run in again
+        return self.cost(labels) < gain
+
+    def is_cheap(self, labels: Labels) -> bool:
+        """Whether some observation bears on the unknowns, and they take no longer than a sweep."""
+        observed = any(run.observations for run in self.integrating(labels))
+        return observed and self.cost(labels) < SWEEP_COST
+
+    def cost(self, labels: Labels) -> float:
+        """Of a run that integrates, in plain runs."""
+        costs = (
+            SOLVER_COST + run.work + ROW_COST * (run.observations + run.count())
+            for run in self.integrating(labels)
         )
-        return cost < gain * sum(run.work for run in self.runs)
+        return sum(costs) / sum(run.work for run in self.runs)
+
+    def integrating(self, labels: Labels) -> list[Integrating]:
+        """The runs with some unknowns that have no `obstacle`."""
+        again = self.outcomes[labels]
+        assert not isinstance(again, str)
+        return again

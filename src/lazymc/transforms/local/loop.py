@@ -70,6 +70,8 @@ class Loop:
         for path in self.paths:
             for index in range(path.first, path.end):
                 choice = self.turn.kept[index]
+                if run.sweep.noting:
+                    run.sweep.drawn[choice.address] = 1
                 position = position_in(run, choice.address)
                 if position >= 0:
                     run.held[position] = choice.value

@@ -8,6 +8,7 @@ from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
 from lazymc.language.sweeping import NO_SWEEP
+from lazymc.transforms.linear.marginal import on_whole
 from lazymc.transforms.local.eligibility import local_loops
 from lazymc.transforms.local.rewriting import sweeping_function
 from lazymc.transforms.slicing import Slice, Sliced
@@ -21,12 +22,21 @@ class Swept(Sliced):
     """
 
     sweep: Callable[..., Any] = field(kw_only=True)
+    conditional: Any = field(default=None, kw_only=True)  # then redraws the conjugate choices
 
     def __call__(self, run: Run) -> None:
-        if run.sweep.way != NO_SWEEP:
+        sweeping = run.sweep.way != NO_SWEEP
+        if sweeping:
             outer = RUN.get()
             attempt(Model(self.sweep, self.args).value, run)
             RUN.set(outer)
+        if self.conditional is not None and sweeping and run.sweep.beta == 1:
+            self.conditional(run)
+            on_whole(self.as_sliced, run)
+        else:
+            self.as_sliced(run)
+
+    def as_sliced(self, run: Run) -> None:
         Sliced.__call__(self, run)
 
 

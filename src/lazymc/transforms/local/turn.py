@@ -12,7 +12,7 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.language.rng import Rng, crank
 from lazymc.language.run import Run, is_near
-from lazymc.language.trace import EDGE, label
+from lazymc.language.trace import EDGE
 from lazymc.transforms.local.trail import Trail
 
 LOADING, LISTING, STEPPING = range(3)
@@ -76,7 +76,6 @@ class Turn(Run):
         if not log_prior < math.inf:
             self.reject()
         self.log_prior += log_prior
-        self.sweep.labels[label(self.name, dist.discrete)] = 1
         return Choice(address, outer.held[position], log_prior, dist.discrete)
 
     def listed(self, address: int, dist: Distribution) -> Choice:
