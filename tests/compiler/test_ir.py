@@ -59,6 +59,7 @@ GOLDEN = {
             v15: int = field 1 v13
             jump b1 v15 v14 v6
           b3():
+            count v4
             return v3
     """,
     maybe: """

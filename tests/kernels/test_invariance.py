@@ -68,12 +68,8 @@ CROWDS = {
 def kernel_for(name, model, restarts=0.0):
     if name in KERNELS:
         return KERNELS[name]
-    kernel = only(
-        model,
-        ARMS[name],
-        restarts,
-        turns=(3 if model is pieces else 2) if ARMS[name] >= WHOLE else 1,
-    )
+    turns = 3 if model is pieces or name == "among_coordinates" else 2
+    kernel = only(model, ARMS[name], restarts, turns=turns if ARMS[name] >= WHOLE else 1)
     kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
     kernel.scatter.sizes.logs = [-1.0]
     kernel.flock.shares.logs = [0.0] * len(flock.TITLES)

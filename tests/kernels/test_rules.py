@@ -124,7 +124,7 @@ def test_an_independent_proposal_that_leaves_its_path_is_rejected(monkeypatch):
             == 2
         ):
             for knot in range(int(numbers[start + 1])):
-                numbers[start + 4 + knot] -= 0.8
+                numbers[start + 3 + knot] -= 0.8
     leaves = "new.addresses != self.template.addresses or new.kinds != self.template.kinds"
     mistake = Atlas.step, leaves, "len(new.addresses) > len(self.template.addresses)"
     assert_only_the_mistake_is_biased(monkeypatch, sometimes_two, kernel, *mistake)

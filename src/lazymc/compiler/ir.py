@@ -22,6 +22,7 @@ OPS = {
     "checked": "the integer operation `detail`; abandons the step on overflow",
     "require": "abandons the step unless the argument is true",
     "tick": "abandons the step if it has looped for too long",
+    "count": "adds to the tally of the turns of loops",
     "new": "an object with nothing stored in it",
     "allocate": "room for a number of items; with a second argument, as lasting as that object",
     "load": "the field `detail` of an object",

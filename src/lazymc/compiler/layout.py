@@ -54,7 +54,8 @@ class Context(enum.IntEnum):
     PROGRESS = 9
     CALLBACK = 10
     HANDLES = 11  # the number of live handles on objects in CPython
-    VARIABLES = 12
+    TURNS = 12  # of the loops that have ended, as a measure of cost
+    VARIABLES = 13
     MEMO = VARIABLES + VARIABLE_WORDS  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED
     SIZE = NOTEPAD + NOTEPAD_WORDS

@@ -78,8 +78,11 @@ def struct_fields(cls: Any) -> tuple[str, ...] | None:
 def attributes(value: Any) -> dict[str, Any]:
     """What an instance holds, in its dict or its slots."""
     cls: Any = type(value)
-    held = {name: getattr(value, name) for name in slots_of(cls) if hasattr(value, name)}
-    return getattr(value, "__dict__", {}) | held
+    held = dict(getattr(value, "__dict__", ()))
+    for name in slots_of(cls):
+        if (part := getattr(value, name, held)) is not held:
+            held[name] = part
+    return held
 
 
 @functools.cache

@@ -33,6 +33,8 @@ Position = tuple[str, int]
 
 
 def close(first: Any, second: Any) -> bool:
+    if first == second:  # as is usual, and far quicker to find
+        return True
     same_size = np.shape(first) == np.shape(second)
     return same_size and np.allclose(first, second, TOLERANCE, TOLERANCE, equal_nan=True)
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ from lazymc.language.trace import Trace
 
 SEARCH_SHARE = 0.3  # of the work of warm-up
 LEAST_WORK, LEAST_PYTHON_WORK = 400_000, 3_000
+USUAL_HEFT = 4  # a model whose loops make its work dearer than this is given less of it
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
+OUTLYING = 0.02  # the share of its draws at each end that a chain may have among another's
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 ROVING, MOST_BRANCHES = 2, 3  # times the work of a search, to reweigh so many unvisited branches
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
@@ -44,11 +47,11 @@ class ModeWatch:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
         self.acted = False
 
-    def __call__(self, sampler: Sampler, settled: bool) -> bool:
+    def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
         if self.acted or sampler.steps < (LEAST_ROUND if settled else TELLING_ROUND):
             return False
-        draws = sampler.results.draws(sampler.rows())
+        draws = pilot()
         before, self.apart = set(self.apart), kept_apart(draws)
         if before.intersection(self.apart):
             if rescue_stragglers(sampler):
@@ -71,19 +74,20 @@ def columns(draws: Draws) -> dict[str, NDArray[Any]]:
 
 def kept_apart(draws: Draws) -> list[str]:
     """The quantities in which two chains, neither of them drifting, have no values in common."""
-    apart = []
+    apart, half = [], draws.logw.shape[1] // 2
+    margin = int(OUTLYING * draws.logw.shape[1])
     for name, column in columns(draws).items():
         if column.dtype == object:
             column = np.unique(column.astype(str), return_inverse=True)[1].reshape(column.shape)
-        table, half = (
-            np.nan_to_num(column.astype(float), False, -1e99, 1e99, -1e99),
-            len(column.T) // 2,
-        )
-        drift = np.abs(table[:, :half].mean(axis=1) - table[:, half:].mean(axis=1))
-        steady = table[drift <= table.std(axis=1) + 1e-12 * np.abs(table[:, 0])]
-        if len(steady) > 1:
-            lows, highs = np.quantile(steady, [0.02, 0.98], axis=1)
-            if lows.max() - highs.min() > 1e-9 * abs(lows.max()):
+        table = column.astype(float)
+        if not np.isfinite(table).all():
+            np.nan_to_num(table, False, -1e99, 1e99, -1e99)
+        lows, highs = np.sort(table, axis=1)[:, [margin, -1 - margin]].T
+        if lows.max() > highs.min():
+            drift = np.abs(table[:, :half].mean(axis=1) - table[:, half:].mean(axis=1))
+            steady = drift <= table.std(axis=1) + 1e-12 * np.abs(table[:, 0])
+            lows, highs = lows[steady], highs[steady]
+            if len(lows) > 1 and lows.max() - highs.min() > 1e-9 * abs(lows.max()):
                 apart.append(name)
     return apart
 
@@ -152,8 +156,8 @@ def state_of(sampler: Sampler, index: int) -> Trace:
 
 
 def search_work(sampler: Sampler) -> int:
-    least = LEAST_PYTHON_WORK if sampler.engine.calls_python else LEAST_WORK
-    return max(least, int(SEARCH_SHARE * sum(chain.walker.run.work for chain in sampler.chains)))
+    heft = math.inf if sampler.engine.calls_python else max(sampler.plan.run.heft / USUAL_HEFT, 1)
+    return int(max(LEAST_WORK / heft, LEAST_PYTHON_WORK, SEARCH_SHARE * sampler.work))
 
 
 def missed_mode(sampler: Sampler, draws: Draws) -> Trace | None:
@@ -227,16 +231,17 @@ def rescue_stragglers(sampler: Sampler) -> bool:
 
 
 def map_modes(engine: Engine, key: int, peaks: list[Peak], work: int) -> list[Patch]:
-    """A patch for each mode that matters, among some peaks and those of a search. Best first."""
+    """A patch for each of some peaks, and each mode that matters in a search. Best first."""
     climber = search_widely(engine, key, work)
     found = [*peaks, *((score, climber.kept(i)) for i, score in enumerate(climber.scores))]
     found.sort(key=lambda peak: -peak[0])
     patches: list[Patch] = []
     for score, top in found:
         spent = sum(PATCH_SWEEPS * len(patch.centre) ** 2 for patch in patches)
-        enough = len(patches) == MOST_PATCHES or (len(patches) > 1 and spent > work)
-        if enough or score < found[0][0] - doubt(top):
-            break
+        enough = len(patches) >= MOST_PATCHES or (len(patches) > 1 and spent > work)
+        # A leap leaves only the places that it can reach, and the rungs start at the chains' own.
+        if (enough or score < found[0][0] - doubt(top)) and not any(top is x for _, x in peaks):
+            continue
         if len(top.addresses) <= LARGEST_PATCH and not any(each.covers(top) for each in patches):
             patches.append(patch_around(engine, mix(key, len(patches)), top, PATCH_SWEEPS))
     return patches

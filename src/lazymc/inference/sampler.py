@@ -115,6 +115,11 @@ class Sampler:
         return self.engine.model.partial and not self.chains[0].walker.current.addresses
 
     @property
+    def work(self) -> int:
+        """The counted work of all chains so far."""
+        return sum(chain.walker.run.work for chain in self.chains)
+
+    @property
     def thin(self) -> int:
         return self.chains[0].thin
 
@@ -143,10 +148,10 @@ class Sampler:
         self.set_thin(self.thin * factor)
 
     def set_thin(self, thin: int) -> None:
+        # Describing the result of every proposal can be cheaper than one more run per draw.
+        most = 2 if self.engine.calls_python else self.plan.recorded_thin if self.plan else 0
         for chain in self.chains:
-            chain.thin = thin
-            # Describing the result of every proposal can be cheaper than one more run per draw.
-            chain.walker.run.recording = thin <= 2 and self.engine.calls_python
+            chain.thin, chain.walker.run.recording = thin, thin <= most
 
     def adapt(self) -> None:
         self.chains[0].kernel.adapt([chain.kernel for chain in self.chains])

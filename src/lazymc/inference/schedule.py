@@ -1,8 +1,9 @@
 """How long to warm up, how long to sample, and how much to keep."""
 
+import functools
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict, judge
 from lazymc.inference import options
+from lazymc.inference.costs import RunCost
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.values import room_for
@@ -18,7 +20,9 @@ from lazymc.kernels.adaptive.gauge import rough_ess
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
 FIXED_RUN_ESS = 400  # what a run of given length needs, to pass (Vehtari et al. 2021)
 FIRST_ROUND = 32
+ROUND_WORK = 10_000  # of one chain: in machine code, a round with less is mostly overhead
 PILOT_DRAWS = 256  # kept from each round of warm-up, to see how the chains mix
+NEARLY_INDEPENDENT = 0.3  # effective draws for each of those
 LEAST_ROUND = 128
 PILOT_ESS = 25  # for each chain, in the last round of warm-up
 LONG_ROUND = 1024  # enough to tune by, so a third of that will do
@@ -33,6 +37,8 @@ MOST_GROWTH = 8.0
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
+# Cheap draws go on past the target: by at most this factor, counted work, and numbers to judge.
+SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 16, 4_000_000, 160_000
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,21 @@ class Plan:
     cost: float = 1.0  # a guess at the steps of one chain that an effective draw takes
     aim: float = 0.0  # the steps at which the next verdict is due, or 0 between calls
     leg: int = 0  # those at which thinning is next reviewed
+    run: RunCost = field(default_factory=RunCost)
+    work: int = 0  # of all chains, when this round began
+    step_work: float = 1.0  # in the last round
+    recorded_thin: int = 0
+
+
+def first_plan(sampler: Sampler, left: float) -> Plan:
+    """The first round is short, since early tuning saves the most runs, unless they are cheap."""
+    if not sampler.watch:  # a kernel that was given takes the same steps at both speeds
+        return Plan(left)
+    trace = sampler.chains[0].walker.current
+    run = RunCost.of(sampler.engine, trace)
+    cheap = ROUND_WORK / (run.work * run.heft * (1 + len(trace.values) / 2))
+    length = int(max(min(cheap, PILOT_DRAWS, left / 15), FIRST_ROUND))
+    return Plan(left, length, run=run, step_work=run.work)
 
 
 def warm_up(
@@ -109,21 +130,25 @@ def warm_up(
     """
     deadline, count = time.monotonic() + WARMUP_SHARE * seconds, len(sampler.chains)
     if sampler.plan is None:
-        sampler.plan = Plan(left=0 if sampler.exact else most if steps is None else steps)
+        sampler.plan = first_plan(sampler, 0 if sampler.exact else most if steps is None else steps)
     plan: Plan = sampler.plan
     while plan.left > 0:
         if not plan.begun:
             plan.length = int(plan.left if plan.left < 2 * plan.length else plan.length)
             sampler.begin(thin=max(plan.length // PILOT_DRAWS, 1))
-            plan.begun = True
+            plan.begun, plan.work = True, sampler.work
         progress.stage(f"warming up, a round of {plan.length:,} steps")
         in_time = sampler.run_to(plan.length, deadline, progress)
         sampler.adapt()
+        plan.step_work = max((sampler.work - plan.work) / (plan.length * count), 1.0)
         plan.left, plan.begun = plan.left - plan.length if in_time else 0, False
+        draws = functools.cache(lambda: sampler.results.draws(sampler.rows()))
         tuning = sampler.chains[0].kernel.needs_tuning()
         if steps is None and plan.left and (plan.length >= LEAST_ROUND or not tuning):
-            ess = pilot_ess(sampler.results.draws(sampler.rows()))
+            ess = pilot_ess(draws())
             plan.cost = plan.length * count / ess
+            if ess > NEARLY_INDEPENDENT * plan.length * count / sampler.thin:
+                plan.cost /= sampler.thin  # they cannot show how few steps would have done
             worth = TUNING_SHARE * goal.steps(plan.cost, count) if goal else 0.0
             enough = count * (PILOT_ESS if plan.length < LONG_ROUND else PILOT_ESS / 3)
             if ess >= enough and plan.length >= min(worth, LONGEST_TUNING):
@@ -131,11 +156,12 @@ def warm_up(
                 if plan.extras > MOST_EXTRAS or sampler.chains[0].kernel.settled():
                     plan.left = 0
         plan.length *= 2
-        if in_time and sampler.watch and sampler.watch(sampler, settled=plan.left == 0):
+        if in_time and sampler.watch and sampler.watch(sampler, draws, settled=plan.left == 0):
             # It has changed the chains or their kernels, so tuning starts again.
             plan.left, plan.length, plan.extras = most if steps is None else steps, FIRST_ROUND, 0
     if not plan.warm:
         sampler.freeze()
+        plan.recorded_thin = recorded_thin(sampler)
         sampler.begin(thin=(goal and goal.thin) or 1)
         plan.warm = True
     return plan.cost
@@ -150,18 +176,41 @@ def draws_to_keep(sampler: Sampler, ess: float) -> float:
     return min(wanted, room) if ess < room else min(AMPLE_DRAWS, room)
 
 
+def spare_steps(sampler: Sampler, goal: Goal) -> float:
+    """The steps that each chain of the default kernel can take in a moment, within limits.
+
+    A model that is this cheap has spent far longer on being compiled and tuned, so stopping at the
+    target would give up much precision for no gain that anyone could notice.
+    """
+    plan: Plan = sampler.plan
+    if plan.run.opaque or goal.thin or goal.draws:
+        return 0.0
+    affordable = SPARE_WORK / (plan.step_work * plan.run.heft)
+    draws = min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_CELLS / (plan.run.numbers + 2))
+    return min(affordable, draws) / len(sampler.chains)
+
+
+def recorded_thin(sampler: Sampler) -> int:
+    """The most steps to a draw at which describing all their runs costs less than one more run."""
+    model, run = sampler.engine.model, sampler.plan.run
+    if model.partial or model.probes or run.opaque:
+        return 0
+    runs = sampler.plan.step_work / run.work
+    return int(run.work * run.heft / (runs * (0.5 + run.numbers / 8)))
+
+
 def sample(
     sampler: Sampler, goal: Goal, cost: float, started: float, progress: Progress
 ) -> tuple[Draws, Verdict]:
     """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests."""
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
-
-    most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS)
+    spare = spare_steps(sampler, goal)
+    most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
-        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin)
+        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:

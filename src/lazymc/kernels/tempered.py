@@ -15,6 +15,7 @@ from lazymc.language.trace import Trace
 FIRST_RUNGS, FEWEST_RUNGS, MOST_RUNGS = 8, 3, 100
 FIRST_RATIO = 4.0  # between the powers of neighbouring rungs, until they are tuned
 REFUSED_SHARE = 0.45  # of swaps; round trips are cheapest at about a half
+BLOCKED_SHARE = 0.9  # of swaps refused: the rungs on each side have yet to learn of the other
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Tempered(Kernel):
         self.rungs = [Rung(beta, copy.deepcopy(kernel), Trace()) for beta in powers]
         self.resizes = rungs is None
         self.parity = 0
+        self.blocked = False  # whether some pair hardly swapped in the last round of warm-up
         self.steps = self.swaps = self.offers = self.arrivals = 0
         self.log_gaps = 0.0  # summed logs of the gap in `logw` between the two hottest rungs
 
@@ -127,6 +129,7 @@ class Tempered(Kernel):
         betas, nearest = respace(old, refusals / steps, gap, first.resizes)
         for each in copies:
             each.move_rungs(betas, nearest)
+            each.blocked = bool(refusals.max() > BLOCKED_SHARE * steps)
 
     def move_rungs(self, betas: list[float], nearest: list[int]) -> None:
         """Make a new ladder, each of whose rungs goes on from the nearest of the old."""
@@ -140,7 +143,7 @@ class Tempered(Kernel):
         self.forget_counts()
 
     def settled(self) -> bool:
-        return self.rungs[-1].kernel.settled()
+        return self.rungs[-1].kernel.settled() and not self.blocked
 
     def freeze(self) -> None:
         for rung in self.rungs:

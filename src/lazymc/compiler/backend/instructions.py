@@ -17,9 +17,12 @@ from lazymc.compiler.types import (
     members_of,
     widened,
 )
+from lazymc.errors import is_ours
 
 if TYPE_CHECKING:
     from lazymc.compiler.backend.function import Emitter
+
+USERS_TURN = 4  # a turn of a model's own loop counts as so many of the library's, which do little
 
 BINARY = {"add", "sub", "mul", "sdiv", "srem", "and", "or", "xor", "shl", "ashr", "icmp"}
 BINARY |= {"fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"}
@@ -83,6 +86,12 @@ def tick(e: "Emitter", instr: Instr | None = None) -> None:
     fuel = e.let(f"sub i64 {e.get(Context.FUEL, 'q')}, 1")
     e.put(Context.FUEL, "q", fuel)
     e.require(e.let(f"icmp sgt i64 {fuel}, 0"))
+
+
+def count(e: "Emitter", instr: Instr) -> None:
+    weight = 1 if is_ours(e.inlining[-1].filename) else USERS_TURN
+    turns = e.let(f"mul i64 {e.operand(instr.args[0])[0]}, {weight}")
+    e.put(Context.TURNS, "q", e.let(f"add i64 {e.get(Context.TURNS, 'q')}, {turns}"))
 
 
 def progress(e: "Emitter", instr: Instr) -> None:
@@ -261,6 +270,7 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "checked": checked,
     "require": lambda e, instr: e.require(e.operand(instr.args[0])[0]),
     "tick": tick,
+    "count": count,
     "progress": progress,
     "new": new,
     "allocate": allocate,

@@ -80,6 +80,7 @@ define(native.field_names, split=True)(lambda b, x: b.tuple([literal(n) for n in
 define(native.fixed_range)(lambda b, n: b.tuple([literal(i) for i in range(known(n))]))
 define(native.index, split=True)(lambda b, x: x if type(known(x)) is int else numbers.as_int(b, x))
 define(native.iterable)(lambda b, value: operators.iterable(b, value))
+define(native.count_turns)(lambda b, turns: b.emit("count", [numbers.as_int(b, turns)]))
 define(native.progress)(lambda b: b.emit("progress", []))
 define(primitives.notepad)(lambda b, cls: b.emit("notepad", [], POINTERS[known(cls)]))
 define(native.writable)(lambda b, items: b.emit("writable", [items], BOOL))

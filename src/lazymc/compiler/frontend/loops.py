@@ -8,7 +8,7 @@ from lazymc.compiler.frontend import calls, conditions, expressions, operators, 
 from lazymc.compiler.frontend.builder import UNSET, Builder, Loop, Meeting, Unreachable, literal
 from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library.registry import LIBRARY
-from lazymc.compiler.types import INT, NEVER, Cell, Struct, is_object, join, widened
+from lazymc.compiler.types import INT, NEVER, NONE, Cell, Struct, is_object, join, widened
 
 
 def repeat(b: Builder, node: ast.stmt, turn: Callable[[Value, Meeting], None]) -> None:
@@ -49,6 +49,8 @@ def repeat(b: Builder, node: ast.stmt, turn: Callable[[Value, Meeting], None]) -
         count = literal(0) if block is entry else following
         args = (*(variables.get(name, UNSET) for name in carried), count)
         block.instrs.append(Instr("jump", args, (head,), NOTHING, b.line))
+    for block, _, _ in [*over.paths, *loop.breaks.paths]:  # at the end, to keep the loop tight
+        block.instrs.append(Instr("count", (index,), None, Value(NONE), b.line))
     finish(b, node, over, loop)
 
 

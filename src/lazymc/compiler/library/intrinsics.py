@@ -107,5 +107,9 @@ def borrowed(item: type | None, function: Any, *args: Any) -> Any:
     """Like `in_python`, for a result that is only read; a list of `item`, if that is known."""
 
 
+def count_turns(turns: int) -> None:
+    """Add to the tally of the turns of loops, for work that is done elsewhere."""
+
+
 def progress() -> None:
     """Note that one more step is complete."""

@@ -15,7 +15,7 @@ import numpy as np
 from lazymc.compiler.frontend.callouts import MethodCaller, Site, is_flat
 from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.reflection import attributes
-from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Heap, Loan, Memory, Region, view
+from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, TOP, Arena, Heap, Loan, Memory, view
 from lazymc.compiler.runtime.reading import Reading, take
 from lazymc.compiler.runtime.unit import Loaded
 from lazymc.compiler.runtime.writing import Mismatch, array_kind, packing, put
@@ -41,7 +41,6 @@ VECTORS = {array_type(float, 1): np.float64, array_type(int, 1): np.int64}
 Finisher = Callable[[Any, int], None]
 Handler = Callable[[int], int | None]
 MUTATORS = (setattr, delattr, operator.setitem, operator.delitem)
-TOP = Context.TOP.value
 MOST_TYPES = 8  # of the results of one call
 
 _filters = threading.RLock()  # the filters of warnings are shared by all threads
@@ -56,7 +55,7 @@ class Callbacks:
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.arena = Region(memory, Context.TOP, Context.END)
+        self.arena = Arena(memory)
         self.units: dict[int, Loaded] = {}  # by the address of their data
         self.handlers: dict[tuple[int, int], Handler] = {}
         self.failed_at: Site | None = None
@@ -225,6 +224,7 @@ class Callbacks:
                 if arena.originals:
                     arena.originals.clear()
                     arena.written.clear()
+                    arena.extents.clear()
 
         if lent or column_mark(site.result) or not is_struct(site.result, np.ndarray):
             return finish

@@ -11,7 +11,7 @@ from lazymc.compiler.layout import FUEL, WORD, Context
 # Address space only: a page costs nothing until it is touched.
 STATE_BYTES = 2 << 30
 ARENA_BYTES = 2 << 30
-HANDLES = Context.HANDLES.value
+HANDLES, TOP, END = Context.HANDLES.value, Context.TOP.value, Context.END.value
 
 # All of memory as one buffer, in which address `a` has the offset `a - ORIGIN`.
 ORIGIN = 8
@@ -33,7 +33,9 @@ class Heap:
     def __init__(self) -> None:
         self.kept: list[Any] = []
         self.handles: list[Any] = []  # handle -1 - i stands for item i
-        self.written: dict[tuple[int, Any], int] = {}  # addresses, by object and type
+        self.written: dict[tuple[int, int], int] = {}  # addresses, by the ids of object and type
+        self.aliases = 0  # the times that an object has been met again
+        self.extents: list[int] = []  # the start and end of each object that shares no part
         self.originals: dict[int, Any] = {}  # objects, by address
         self.arrays: dict[int, Any] = {}  # what CPython is given for a whole array, by address
         self.columns: dict[int, Any] = {}  # and for a column
@@ -42,11 +44,15 @@ class Heap:
     def allocate(self, size: int) -> int:
         """The address of a number of fresh words."""
         if self.free + size * WORD >= self.end:
-            block = np.empty(size + 4096, np.int64)
-            self.kept.append(block)
-            self.free, self.end = block.ctypes.data, block.ctypes.data + block.nbytes
-        self.free += size * WORD
-        return self.free - size * WORD
+            self.make_room(size)
+        start = self.free
+        self.free = start + size * WORD
+        return start
+
+    def make_room(self, size: int) -> None:
+        block = np.empty(size + 4096, np.int64)
+        self.kept.append(block)
+        self.free, self.end = block.ctypes.data, block.ctypes.data + block.nbytes
 
     def hold(self, numbers: Any) -> int:
         """The address of the elements of a contiguous array of words."""
@@ -73,17 +79,9 @@ class Heap:
 class Region(Heap):
     """Part of a thread's memory, which compiled code allocates from too."""
 
-    def __init__(self, memory: "Memory", top: Context, end: Context) -> None:
+    def __init__(self, memory: "Memory") -> None:
         super().__init__()
-        self.memory, self.top, self.limit = memory, top.value, end.value
-
-    def allocate(self, size: int) -> int:
-        context = self.memory.context
-        start: int = context[self.top]
-        if start + size * WORD > context[self.limit]:
-            raise Full
-        context[self.top] = start + size * WORD
-        return start
+        self.memory = memory
 
     def hold(self, numbers: Any) -> int:
         address = self.allocate(numbers.size)
@@ -99,6 +97,41 @@ class Region(Heap):
         handles[count:] = (value,)  # in place of those of steps that have ended
         context[HANDLES] = count + 1
         return count
+
+
+class Arena(Region):
+    """Where the results of calls go, among what the step itself has allocated."""
+
+    def allocate(self, size: int) -> int:
+        context = self.memory.context
+        start: int = context[TOP]
+        if start + size * WORD > context[END]:
+            raise Full
+        context[TOP] = start + size * WORD
+        return start
+
+
+class State(Region):
+    """Where the state of a batch goes. An object's parts follow it, with no gaps."""
+
+    def __init__(self, memory: "Memory") -> None:
+        super().__init__(memory)
+        self.free, self.end = memory.base, memory.base + STATE_BYTES
+
+    def make_room(self, size: int) -> None:
+        raise Full
+
+    def words(self) -> Any:
+        """What has been written, as it now stands."""
+        return np.frombuffer(view(self.memory.base, self.free - self.memory.base), np.int64)
+
+    def unchanged(self, before: Any) -> dict[int, Any]:
+        """The objects whose words are as they were, by address. They need no reading."""
+        changes = self.memory.base + WORD * (before != self.words()).nonzero()[0]
+        extents = np.array(self.extents, np.int64)
+        earlier = changes.searchsorted(extents)
+        starts = extents[::2][earlier[::2] == earlier[1::2]].tolist()
+        return {start: self.originals[start] for start in starts}
 
 
 class Loan(Heap):
@@ -125,16 +158,16 @@ class Memory:
         self.base = self.address + Context.SIZE * WORD
         self.handles: list[Any] = []
 
-    def reset(self, callback: int) -> Region:
+    def reset(self, callback: int) -> State:
         """Free everything but the remembered results. Returns the place for the state."""
         context = self.context
         ctypes.memset(self.address, 0, Context.MEMO * WORD)
-        context[Context.BASE] = context[Context.STATE_TOP] = self.base
+        context[Context.BASE] = self.base
         context[Context.SCRATCH] = context[Context.TOP] = self.base + STATE_BYTES
         context[Context.END] = self.base + STATE_BYTES + ARENA_BYTES
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
         self.handles.clear()
-        return Region(self, Context.STATE_TOP, Context.SCRATCH)
+        return State(self)
 
     def owns(self, address: int) -> bool:
         """Whether an address is that of state or of the arena, rather than of data."""

@@ -55,6 +55,7 @@ class Stepper(Generic[State]):
         self.memory = Memory()
         self.callbacks = Callbacks(self.memory)
         self.taken = self.abandoned = 0
+        self.turns = 0  # of loops, in the last batch
         self.copying_seconds = 0.0  # in and out, for the last batch
         self.pace = 0.0  # its steps per second, without that
         self.position: tuple[str, int] | None = None  # the user's line where a step last failed
@@ -118,6 +119,7 @@ class Stepper(Generic[State]):
             callbacks.units[each.address] = each
             if each is not loaded and unit.blueprint.linked_layouts - {each.unit.state_layout}:
                 raise CompileError("the kernel and the model disagree about the types in a trace")
+        memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()
         entered = time.perf_counter()
         failed = unit.code.entry(memory.address, loaded.address, address)
         inside = time.perf_counter() - entered
@@ -129,7 +131,9 @@ class Stepper(Generic[State]):
             culprit = callbacks.units.get(data)
             self.position = culprit.unit.blueprint.positions[number - 1] if culprit else None
             return done, None
+        self.turns = memory.context[Context.TURNS]
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
+        reading.done = heap.unchanged(before)
         unit.readers.of(unit.blueprint.state)((address,), reading)
         self.copying_seconds, self.pace = (
             time.perf_counter() - start - inside,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.layout import WORD, object_fields, places, words
-from lazymc.compiler.library.dicts import table_of
+from lazymc.compiler.library.dicts import FEW, table_of
 from lazymc.compiler.primitives import text_code
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Heap
@@ -46,6 +46,8 @@ from lazymc.compiler.types import (
 )
 
 Writer = Callable[[Any, Heap], Sequence[Any]]
+Filler = Callable[[Any, int, Heap], None]
+SHORT = 64  # a list this short is packed faster than NumPy converts it
 BOOLS, INTS, FLOATS = (bool, np.bool_), (int, np.integer), (float, np.floating)
 ACCEPTED: dict[Type, tuple[type, ...]] = {BOOL: BOOLS, INT: INTS, FLOAT: FLOATS}
 ACCEPTED[NUM] = BOOLS + INTS + FLOATS
@@ -184,64 +186,87 @@ class Writers:
         return write
 
     def object(self, of: Object) -> Writer:
-        fields, size = object_fields(of)
-        root, kinds = of.root, "".join(words(held) for _, held in fields.values())
-        held = {name: field for name, (_, field) in fields.items() if field is not NEVER}
-        writers = [(name, self.of(field), PLAIN.get(field)) for name, field in held.items()]
-        write_sequence = self.sequence(of) if of.cls in (list, tuple) else None
+        """Writes an object, unless it has been met before."""
+        root, size, cls = id(of.root), object_fields(of)[1] or 1, of.cls
+        fill = self.sequence(of) if cls in (list, tuple) else self.fields(of)
+        classes = {cls, *(other for other, usual in STAND_INS if usual is cls)}
 
         def write(value: Any, heap: Heap) -> Sequence[Any]:
-            key = (id(value), root)
+            key, aliases = (id(value), root), heap.aliases
             if key in heap.written:
+                heap.aliases += 1
                 return (heap.written[key],)
-            address = heap.written[key] = heap.allocate(size or 1)
+            if type(value) not in classes and cls is not Box:
+                raise Mismatch
+            address = heap.written[key] = heap.allocate(size)
             heap.originals[address] = value
-            if write_sequence:
-                expect(type(value) is of.cls or (type(value), of.cls) in STAND_INS)
-                write_sequence(value, address, heap)
-                return (address,)
-            parts = parts_of(value, of.cls)
-            found: list[Any] = []
-            expect(parts.keys() <= held.keys())
-            for name, writer, cls in writers:
-                part = parts.get(name, Unbound)
-                found += [part] if type(part) is cls else writer(part, heap)
-            put(address, kinds, found)
+            fill(value, address, heap)
+            if heap.aliases == aliases:
+                heap.extents += (address, heap.free)
             return (address,)
 
         return write
 
-    def sequence(self, of: Object) -> Callable[[Any, int, Heap], None]:
+    def fields(self, of: Object) -> Filler:
+        """Writes an instance, a dict or a set at an address."""
+        fields, cls = object_fields(of)[0], of.cls
+        kinds = "".join(words(held) for _, held in fields.values())
+        held = {name: field for name, (_, field) in fields.items() if field is not NEVER}
+        writers = [(name, self.of(field), PLAIN.get(field)) for name, field in held.items()]
+
+        def write(value: Any, address: int, heap: Heap) -> None:
+            parts = parts_of(value, cls)
+            found: list[Any] = []
+            expect(parts.keys() <= held.keys())
+            for name, writer, plain in writers:
+                part = parts.get(name, Unbound)
+                if type(part) is plain:
+                    found.append(part)
+                else:
+                    found += writer(part, heap)
+            put(address, kinds, found)
+
+        return write
+
+    def sequence(self, of: Object) -> Filler:
         """Writes a list or tuple at an address."""
         item = item_type(of.slot("_items").type)
-        kinds, write_item, header = words(item), self.of(item), packing("qpq")
-        cls = PLAIN.get(item)
+        kinds, write_item, put_header = words(item), self.of(item), packing("qpq").pack_into
+        cls, lax = PLAIN.get(item), not self.strict
 
         def write(values: Any, address: int, heap: Heap) -> None:
-            if not values:
+            size = len(values)
+            if not size:
                 items = address  # never read, since there is no room
-            elif cls and (not self.strict or set(map(type, values)) <= {float} & {cls}):
+            elif cls and lax and size <= SHORT and type(values[0]) is cls:
+                put(items := heap.allocate(size), kinds * size, values)
+            elif cls and (lax or set(map(type, values)) <= {float} & {cls}):
                 items = heap.hold(np.array(values, WORD_DTYPES[cls]))
             elif item is STR and set(map(type, values)) == {str}:
                 items = heap.hold(np.array(list(map(text_code, values)), np.int64))
             else:
-                items = heap.allocate(len(kinds) * len(values))
+                items = heap.allocate(len(kinds) * size)
                 for i, value in enumerate(values):
                     put(items + i * len(kinds) * WORD, kinds, write_item(value, heap))
-            # Its capacity, items and size.
-            header.pack_into(EVERYTHING, address - ORIGIN, len(values), items, len(values))
+            put_header(EVERYTHING, address - ORIGIN, size, items, size)  # its capacity comes first
 
         return write
+
+
+@functools.lru_cache(16)
+def known_table(keys: tuple[Any, ...]) -> tuple[int, ...]:
+    """Chains hand over the same keys batch after batch, and hashing them here is slow."""
+    return tuple(table_of(keys))
 
 
 def parts_of(value: Any, cls: type) -> dict[str, Any]:
     """The fields of an object, as compiled code names them."""
     if cls is Box:
         return {"value": value}
-    expect(type(value) is cls)
     if cls not in KEYED:
         return attributes(value)
     keys = list(value)
+    table = list(known_table(tuple(keys))) if len(keys) > FEW else []
     values = list(value.values()) if cls in DICTS else [None] * len(keys)
-    parts = {"_keys": keys, "_values": values, "_table": table_of(keys), "_gone": None}
+    parts = {"_keys": keys, "_values": values, "_table": table, "_gone": None}
     return parts | ({"default_factory": value.default_factory} if cls is defaultdict else {})

@@ -19,10 +19,11 @@ from lazymc.language.rng import Rng
 from lazymc.language.run import is_near
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
-HEAVY_SHARE = 0.06  # of the proposals, whose noise is Student's t with 2 degrees of freedom
+WIDE, WIDER, WIDEST = 0.12, 0.04, 0.01  # the shares of the noise with variances of 2, 4 and 16
 MOST_AXES, MOST_FITTED, MOST_ENTRIES = 64, 40, 12_000
+HALVINGS = [0.5 ** (axes / 2) for axes in range(MOST_AXES + 1)]  # of a peak, by twice the variance
 LEAST_COVER = 0.1  # of the states; an atlas that has less is of no use
-NO_BELL = [1.0, 2.0, 1.0, 0.0]
+NO_BELL = [1.0, 2.0, 0.0]
 
 
 @dataclass
@@ -92,11 +93,15 @@ class Atlas(Move):
             return -math.inf, log_density
         template.logw, template.improper = current.logw, current.improper
         run.follow(template)
-        held, axis = walker.hold_values(), 0
-        for i in range(len(held)):
-            if template.kinds[i] == CONTINUOUS:
-                held[i], run.by_value[i] = bells.point[axis], bells.by_value(bell)
-                axis += 1
+        by_value, axis = bells.by_value(bell), 0
+        if len(bells.point) == len(template.kinds):
+            walker.hold(bells.point, by_value)
+        else:
+            held = walker.hold_values()
+            for i in range(len(held)):
+                if template.kinds[i] == CONTINUOUS:
+                    held[i], run.by_value[i] = bells.point[axis], by_value
+                    axis += 1
         log_ratio = walker.propose_near()
         run.follow(current)
         return (
@@ -134,25 +139,29 @@ class Atlas(Move):
         charts, bells = self.charts, self.charts.bells
         first = charts.first_charts[path]
         by_value, log_prior = bells.by_value(charts.starts[first]), 0.0
-        bells.point.clear()
-        for i in range(len(trace.kinds)):
-            if trace.kinds[i] == CONTINUOUS:
-                bells.point.append(reading(trace, i, by_value))
+        for i, own in enumerate(trace.log_priors):
             if by_value or trace.kinds[i] == DISCRETE:
-                log_prior += trace.log_priors[i]
-                usual = charts.log_priors[charts.first_entries[path] + i]
-                if not is_near(trace.log_priors[i], usual, STEEPEST):
-                    return -math.inf
+                log_prior += own
+                if source < 0:  # the run has checked a proposal
+                    usual = charts.log_priors[charts.first_entries[path] + i]
+                    if not is_near(own, usual, STEEPEST):
+                        return -math.inf
             elif abs(trace.coordinates[i]) >= FARTHEST:
                 return -math.inf  # the run would refuse to propose it
             else:
                 log_prior -= 0.5 * trace.coordinates[i] ** 2 + LOG_SQRT_2PI
-        total = charts.log_shares[source] + log_density
-        for chart in range(first, charts.first_charts[path + 1]):
+        total, end = charts.log_shares[source] + log_density, charts.first_charts[path + 1]
+        if source >= 0 and end == first + 1:
+            return total - log_prior
+        bells.point.clear()
+        for i in range(len(trace.kinds)):
+            if trace.kinds[i] == CONTINUOUS:
+                bells.point.append(reading(trace, i, by_value))
+        for chart in range(first, end):
             if chart != source:
                 log_stretch = bells.whiten(charts.starts[chart])
                 term = charts.log_shares[chart] + log_noise_density(bells.noise) - log_stretch
-                total = log_add(total, term)
+                total = log_add(total, term) if total > -math.inf else term
         return total - log_prior
 
     def ready(self) -> bool:
@@ -170,8 +179,9 @@ class Atlas(Move):
 def draw_noise(noise: list[float], count: int, rng: Rng) -> None:
     noise.clear()
     if count > 0:
-        share = rng.uniform() / HEAVY_SHARE
-        scale = 1 / math.sqrt(-math.log(share)) if share < 1 else 1.0
+        share, scale = rng.uniform(), 1.0
+        if share < WIDE + WIDER + WIDEST:
+            scale = 4.0 if share < WIDEST else 2.0 if share < WIDEST + WIDER else math.sqrt(2)
         for _ in range(count):
             noise.append(scale * rng.normal())
 
@@ -182,16 +192,18 @@ def log_noise_density(noise: list[float]) -> float:
         return 0.0
     if square > 100 + 4 * count:
         return -math.inf  # never proposed: rounding breaks sound models so far out
-    heavy = math.lgamma(1 + count / 2) - (1 + count / 2) * math.log1p(square / 2)
-    mixed = log_add(math.log(1 - HEAVY_SHARE) - square / 2, math.log(HEAVY_SHARE) + heavy)
-    return mixed - count * LOG_SQRT_2PI
+    half, widest = HALVINGS[count], math.exp(-square / 32)  # each other one is a power of this
+    wider = (widest * widest) * (widest * widest)
+    wide, quarter = wider * wider, half * half
+    tails = WIDE * half * wide + quarter * (WIDER * wider + WIDEST * quarter * widest)
+    return math.log((1 - WIDE - WIDER - WIDEST) * wide * wide + tails) - count * LOG_SQRT_2PI
 
 
 def survey(history: History) -> Charts:
     """Chart the paths of a history, the commonest first, while there is room."""
     charts, weights, fitted = Charts(first_entries=[0], first_charts=[0]), [], 0
     charts.bells.numbers += NO_BELL
-    paths, firsts, counts = np.unique(history.paths, return_index=True, return_counts=True)
+    paths, firsts, counts = history.paths, history.examples, history.path_visits
     if counts[counts > 1].sum() < LEAST_COVER * history.count:
         return Charts()
     for index in np.argsort(-counts, kind="stable").tolist():
@@ -209,7 +221,7 @@ def survey(history: History) -> Charts:
             continue
         else:
             fitted += 1
-            starts = history.starts[history.paths == paths[index]]
+            starts = history.starts[history.path_of == index]
             smooth = np.flatnonzero(history.kinds[entries] == CONTINUOUS)
             plain, found = best_fit(history, starts[:, None] + smooth), []
             for fit in clusters(plain) if plain else ():

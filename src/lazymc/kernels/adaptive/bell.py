@@ -2,21 +2,24 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
+from lazymc.compiler.hashing import MASK
+from lazymc.compiler.primitives import compiled
 from lazymc.language.trace import Trace
 
 KNOTS = 13  # of a bent axis
-HEAD = 4  # numbers that come before a bell's axes
+HEAD = 3  # numbers that come before a bell's axes
 
 
 @dataclass
 class Bells:
     """Maps between points and white noise. They are packed into one list, which is quick to copy.
 
-    A bell is: whether it is over values (or else coordinates), the number of knots on an axis,
-    their spacing, and the log of the map's constant stretch; for each axis, its knots; and the rows
-    of a lower triangle. The triangle correlates the noise, and each axis then maps evenly spaced
-    scores to its knots, linearly between and beyond them.
+    A bell is: whether it is over values (or else coordinates), the number of knots on an axis, and
+    the log of the map's constant stretch; for each axis, its knots and one over their mean gap; and
+    the rows of a lower triangle. The triangle correlates the noise, which gives a place on each
+    axis, counted in knots from the middle one. The map is linear between and beyond the knots.
     """
 
     numbers: list[float] = field(default_factory=list)
@@ -26,42 +29,60 @@ class Bells:
     def by_value(self, bell: int) -> bool:
         return self.numbers[bell] > 0
 
+    def parts(self, bell: int, count: int) -> tuple[int, int, int]:
+        """The knots on an axis, and where the axes and the triangle start, all within bounds."""
+        knots = int(self.numbers[bell + 1])
+        row = bell + HEAD + count * (knots + 1)
+        assert bell >= 0 and knots >= 2 and row + count * (count + 1) // 2 <= len(self.numbers)
+        return knots, bell + HEAD, row
+
     def colour(self, bell: int) -> float:
         """Set `point` from `noise`, and return the log Jacobian of that map."""
-        numbers, noise, point = self.numbers, self.noise, self.point
-        knots, spacing, count = int(numbers[bell + 1]), numbers[bell + 2], len(noise)
-        axis, row, stretch = bell + HEAD, bell + HEAD + count * knots, 1.0
+        numbers, noise, point, stretch = self.numbers, self.noise, self.point, 1.0
+        knots, axis, row = self.parts(bell, len(noise))
         point.clear()
-        for i in range(count):
-            score = 0.0
-            for j in range(i + 1):
-                score += numbers[row + j] * noise[j]
-            place = score / spacing + (knots - 1) / 2
-            knot = int(min(max(place, 0.0), knots - 2.0))
-            width = numbers[axis + knot + 1] - numbers[axis + knot]
-            point.append(numbers[axis + knot] + (place - knot) * width)
-            stretch *= width / (numbers[axis + knots - 1] - numbers[axis]) * (knots - 1)
-            axis, row = axis + knots, row + i + 1
-        return numbers[bell + 3] + math.log(stretch)
+        for i in range(len(noise)):
+            place = (knots - 1) / 2 + dot(numbers, row, noise, i + 1)
+            knot = int(min(place, knots - 2.0)) if place > 0 else 0
+            low = item(numbers, axis, knot)
+            width = item(numbers, axis + 1, knot) - low
+            point.append(low + (place - knot) * width)
+            stretch *= width * item(numbers, axis, knots)
+            axis, row = axis + knots + 1, row + i + 1
+        return numbers[bell + 2] + (math.log(stretch) if knots > 2 else 0.0)
 
     def whiten(self, bell: int) -> float:
         """Set `noise` from `point`, and return the same log Jacobian as `colour`."""
-        numbers, noise, point = self.numbers, self.noise, self.point
-        knots, spacing, count = int(numbers[bell + 1]), numbers[bell + 2], len(point)
-        axis, row, stretch = bell + HEAD, bell + HEAD + count * knots, 1.0
+        numbers, noise, stretch = self.numbers, self.noise, 1.0
+        knots, axis, row = self.parts(bell, len(self.point))
         noise.clear()
-        for i in range(count):
+        for i, x in enumerate(self.point):
             knot = 0
             for k in range(1, knots - 1):
-                knot += int(point[i] >= numbers[axis + k])
-            width = numbers[axis + knot + 1] - numbers[axis + knot]
-            score = (knot + (point[i] - numbers[axis + knot]) / width - (knots - 1) / 2) * spacing
-            for j in range(i):
-                score -= numbers[row + j] * noise[j]
-            noise.append(score / numbers[row + i])
-            stretch *= width / (numbers[axis + knots - 1] - numbers[axis]) * (knots - 1)
-            axis, row = axis + knots, row + i + 1
-        return numbers[bell + 3] + math.log(stretch)
+                knot += int(x >= item(numbers, axis, k))
+            low = item(numbers, axis, knot)
+            width = item(numbers, axis + 1, knot) - low
+            place = knot + (x - low) / width - (knots - 1) / 2
+            noise.append((place - dot(numbers, row, noise, i)) / item(numbers, row, i))
+            stretch *= width * item(numbers, axis, knots)
+            axis, row = axis + knots + 1, row + i + 1
+        return numbers[bell + 2] + (math.log(stretch) if knots > 2 else 0.0)
+
+
+def item(numbers: Any, start: int, offset: int) -> float:
+    """`numbers[start + offset]`. Compiled code takes it on trust that this is within bounds."""
+    found: float = (
+        numbers.__at__((start + offset) & MASK) if compiled() else numbers[start + offset]
+    )
+    return found
+
+
+def dot(numbers: list[float], row: int, noise: list[float], count: int) -> float:
+    """The product of a row of a triangle with the start of the noise."""
+    total = 0.0
+    for j in range(count):
+        total += item(numbers, row, j) * item(noise, 0, j)
+    return total
 
 
 def reading(trace: Trace, position: int, by_value: bool) -> float:

@@ -1,5 +1,6 @@
 """Fits bells to the states of warm-up, which are few and not independent."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -18,14 +19,22 @@ MOST_SPLITS = 3  # one within another
 
 @dataclass(frozen=True)
 class Cloud:
-    """Points by axes, in one reading, with the log prior density of each point in that reading."""
+    """Points by axes, in one reading, with the log prior density of each point in that reading.
+
+    The points are stored axis by axis, which makes sums over them several times faster.
+    """
 
     points: Floats
     log_priors: Floats
     by_value: bool
 
+    @functools.cached_property
+    def ordered(self) -> Floats:
+        """Each axis, sorted."""
+        return np.sort(self.points, axis=0)
+
     def part(self, chosen: Integers) -> "Cloud":
-        return Cloud(self.points[chosen], self.log_priors[chosen], self.by_value)
+        return Cloud(self.points.T.take(chosen, axis=1).T, self.log_priors[chosen], self.by_value)
 
 
 @dataclass(frozen=True)
@@ -40,19 +49,34 @@ class Fit:
     effective: float
     merit: float
 
+    @functools.cached_property
+    def bent(self) -> "Fit":
+        """The same bell with its knots at the quantiles of each axis, if that is better."""
+        return bend(self)
+
     def packed(self) -> list[float]:
         """As `Bells` holds it."""
-        head = [float(self.cloud.by_value), self.knots.shape[1], self.spacing, self.log_stretch]
-        lower = self.triangle[np.tri(len(self.triangle), dtype=bool)]
-        numbers: list[float] = np.concatenate([head, self.knots.ravel(), lower]).tolist()
+        count = self.knots.shape[1]
+        head = [float(self.cloud.by_value), count, self.log_stretch]
+        axes = np.column_stack([self.knots, (count - 1) / (self.knots[:, -1] - self.knots[:, 0])])
+        lower = self.triangle[np.tri(len(self.triangle), dtype=bool)] / self.spacing
+        numbers: list[float] = np.concatenate([head, axes.ravel(), lower]).tolist()
         return numbers
 
 
 def best_fit(history: History, entries: Integers) -> Fit | None:
     """An unbent bell for a table of entries, in whichever reading it fits better."""
-    z = history.coordinates[entries]
+    by_axis = entries.T.copy()
+    if (key := by_axis.tobytes()) not in history.fits:
+        tables = (x[by_axis].T for x in (history.values, history.coordinates, history.log_priors))
+        history.fits[key] = better_reading(*tables)
+    fit: Fit | None = history.fits[key]
+    return fit
+
+
+def better_reading(values: Floats, z: Floats, log_priors: Floats) -> Fit | None:
     clouds = (
-        Cloud(history.values[entries], history.log_priors[entries].sum(axis=1), True),
+        Cloud(values, log_priors.sum(axis=1), True),
         Cloud(z, -0.5 * (z * z + math.log(2 * math.pi)).sum(axis=1), False),
     )
     fits = [fit for cloud in clouds if (fit := straight(cloud))]
@@ -60,37 +84,47 @@ def best_fit(history: History, entries: Integers) -> Fit | None:
     return max(fits, key=lambda fit: fit.merit + 0.01 * fit.cloud.by_value, default=None)
 
 
+def squares(table: Floats) -> Floats:
+    """The sum of the squares down each column."""
+    sums: Floats = np.einsum("ij,ij->j", table, table)
+    return sums
+
+
 def straight(cloud: Cloud) -> Fit | None:
     """A plain normal; or nothing, if some axis does not vary."""
+    count = len(cloud.points)
     with np.errstate(all="ignore"):
-        mean, sd = cloud.points.mean(axis=0), cloud.points.std(axis=0)
+        mean = cloud.points.sum(axis=0) / count
+        scores = cloud.points - mean
+        sd = np.sqrt(squares(scores) / count)
         if not (np.isfinite(sd) & (sd > 1e-14 * np.abs(mean)) & (sd > 1e-150)).all():
             return None
-    scores = (cloud.points - mean) / sd
-    jumps = ((scores[1:] - scores[:-1]) ** 2).mean(axis=0)  # twice (1 - autocorrelation)
+    scores /= sd
+    jumps = squares(scores[1:] - scores[:-1]) / (count - 1)  # twice (1 - autocorrelation)
     effective = max(len(scores) / float((4 / np.minimum(jumps, 2)).mean() - 1), 2.0)
     return correlate(cloud, np.array([mean - sd, mean + sd]).T, 2.0, scores, 0.0, effective)
 
 
-def bent(plain: Fit) -> Fit:
-    """The same bell with its knots at the quantiles of each axis, if that is better."""
+def bend(plain: Fit) -> Fit:
     points, effective = plain.cloud.points, plain.effective
     if effective < LEAST_TO_BEND:
         return plain
     count = min(KNOTS, 3 + 2 * int(math.log2(effective / LEAST_TO_BEND) + 1))
     grid = np.linspace(-1, 1, count) * -ndtri(max(6 / effective, 0.002))
-    knots = np.sort(points, axis=0)[(ndtr(grid) * len(points)).astype(int)].T
+    knots = plain.cloud.ordered[(ndtr(grid) * len(points)).astype(int)].T
     grid = np.linspace(-1, 1, count + 2) * (2 * grid[-1] - grid[-2])
     knots = np.column_stack([beyond(knots[:, :3]), knots, beyond(knots[:, :-4:-1])])
     widths = np.diff(knots, axis=1)
     ratios = widths / widths.mean(axis=1, keepdims=True).clip(min=1e-300)
     if not (ratios > 1e-6).all() or np.log(ratios.min(axis=1)).sum() < -500:
         return plain
-    axes, spacing = np.arange(len(knots)), grid[1] - grid[0]
-    below = np.array([np.searchsorted(k[1:-1], x, "right") for k, x in zip(knots, points.T)]).T
-    scores = grid[below] + spacing * (points - knots[axes, below]) / widths[axes, below]
-    bend = np.log(ratios)[axes, below].sum(axis=1).mean()
-    fit = correlate(plain.cloud, knots, spacing, scores, bend, effective)
+    spacing, scores, log_bend = grid[1] - grid[0], np.empty_like(points), 0.0
+    for axis, (own, width, logs) in enumerate(zip(knots, widths, np.log(ratios))):
+        x = points[:, axis]
+        below = (x >= own[1:-1, None]).sum(axis=0, dtype=np.uint8).astype(int)
+        scores[:, axis] = grid[below] + (x - own[below]) * (spacing / width)[below]
+        log_bend += logs[below].sum() / len(x)
+    fit = correlate(plain.cloud, knots, spacing, scores, log_bend, effective)
     return fit if fit.merit > plain.merit else plain
 
 
@@ -103,7 +137,7 @@ def beyond(ends: Floats) -> Floats:
 
 
 def correlate(
-    cloud: Cloud, knots: Floats, spacing: float, scores: Floats, bend: float, effective: float
+    cloud: Cloud, knots: Floats, spacing: float, scores: Floats, log_bend: float, effective: float
 ) -> Fit:
     """Complete a bell, given the points' scores and their mean log Jacobian from bending."""
     count, axes = scores.shape
@@ -119,14 +153,14 @@ def correlate(
     log_stretch = float(np.log(slopes).sum() + logs.sum() / 2)
     log_noise = -0.5 * ((variances / np.exp(logs)).sum() + axes * math.log(2 * math.pi))
     charge = (knots.size + trust * axes * (axes - 1) / 2) / effective
-    merit = float(log_noise - log_stretch - bend - cloud.log_priors.mean() - charge)
+    merit = float(log_noise - log_stretch - log_bend - cloud.log_priors.mean() - charge)
     return Fit(cloud, knots, spacing, triangle, log_stretch, effective, merit)
 
 
 def clusters(plain: Fit, depth: int = 0) -> list[Fit]:
     """Bells for the clusters of a cloud, which is split for as long as that fits it better."""
-    whole, cloud = bent(plain), plain.cloud
-    sides = halves(cloud.points) if depth < MOST_SPLITS else []
+    whole, cloud = plain.bent, plain.cloud
+    sides = halves(cloud) if depth < MOST_SPLITS else []
     parts = [fit for side in sides if (fit := straight(cloud.part(side)))]
     if len(parts) < 2:
         return [whole]
@@ -136,12 +170,12 @@ def clusters(plain: Fit, depth: int = 0) -> list[Fit]:
     return fits if merit > whole.merit else [whole]
 
 
-def halves(points: Floats) -> list[Integers]:
+def halves(cloud: Cloud) -> list[Integers]:
     """The points on each side of the clearest gap along an axis (Otsu 1979), if there is one."""
-    count = len(points)
+    points, count = cloud.points, len(cloud.points)
     if count < 2 * LEAST_TO_SPLIT:
         return []
-    ordered = np.sort(points, axis=0)
+    ordered = cloud.ordered
     sums = np.cumsum((ordered - ordered.mean(axis=0)) / ordered.std(axis=0), axis=0)[:-1]
     left = np.arange(1, count)[:, None]
     between = (sums**2 / (left * (count - left)))[LEAST_TO_SPLIT - 1 : count - LEAST_TO_SPLIT]

@@ -13,6 +13,7 @@ LOG_WEIGHT, LENGTH, CHARTED, OWN = range(4)  # the first features; those of addr
 MOST_WATCHED = 64
 COMMON_SHARE = 0.05
 BATCHES = 8
+SCALING_STATES = 200  # enough to find the scale of a feature
 CROWD_POWER = 0.75  # n choices of a sort are worth this power of n of one alone
 
 
@@ -69,8 +70,8 @@ class Gauge:
         """
         count = len(copies[0].centres)
         length = min(len(each.readings) for each in copies)
-        table = np.array([each.readings[:length] for each in copies])
-        table = table.reshape(len(copies), length // count, count).transpose(2, 0, 1)
+        table = np.array([np.asarray(each.readings)[:length] for each in copies])
+        table = table.reshape(len(copies), length // count, count).transpose(2, 0, 1).copy()
         work = np.sum([each.work for each in copies], axis=0)
         jumps = np.sum([each.jumps for each in copies], axis=0).reshape(len(work), -1)
         variances = table.var(axis=(1, 2)) if length else np.zeros(count)
@@ -88,10 +89,12 @@ class Gauge:
     @staticmethod
     def watch(copies: Sequence["Gauge"], history: History, arms: int) -> None:
         """Choose the features for the next round."""
-        ranked = history.by_rank()
+        ranked = history.ranked
         sites = ranked[history.visits[ranked] >= COMMON_SHARE * history.count][:MOST_WATCHED]
-        ordered = history.values[np.lexsort((history.values, history.site_of))]
-        starts, counts = (np.cumsum(history.visits) - history.visits)[sites], history.visits[sites]
+        some = np.append(history.some_entries(SCALING_STATES), history.firsts[sites])
+        values, site_of = history.values[some], history.site_of[some]
+        ordered, visits = values[np.lexsort((values, site_of))], np.bincount(site_of)
+        starts, counts = (np.cumsum(visits) - visits)[sites], visits[sites]
         low, centres, high = (ordered[starts + (q * counts).astype(int)] for q in (0.16, 0.5, 0.84))
         least = np.where(history.kinds[history.firsts[sites]] == DISCRETE, 0.5, 1e-300)
         scales = np.maximum(high / 2 - low / 2, least)
@@ -100,10 +103,11 @@ class Gauge:
         )
         crowds = history.crowds[sites] ** CROWD_POWER / watched[label]
         own = (history.logw, history.lengths)
+        means, spreads = [float(x.mean()) for x in own], [max(float(x.std()), 0.5) for x in own]
         for each in copies:
             each.watched = {x: OWN + i for i, x in enumerate(history.sites[sites].tolist())}
-            each.centres = [*(float(x.mean()) for x in own), 0.0, *centres.tolist()]
-            each.scales = [*(max(float(x.std()), 0.5) for x in own), 1.0, *scales.tolist()]
+            each.centres = [*means, 0.0, *centres.tolist()]
+            each.scales = [*spreads, 1.0, *scales.tolist()]
             each.crowds = [1.0] * OWN + crowds.tolist()
             each.reset(arms)
 

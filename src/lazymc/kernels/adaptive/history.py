@@ -1,5 +1,6 @@
 """The states that the chains visited in a round of warm-up."""
 
+import functools
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -60,6 +61,14 @@ class Diary:
             self.floats.extend((trace.values[i], trace.coordinates[i], trace.log_priors[i]))
         return True
 
+    def transient(self) -> int:
+        """The number of states before the weight first rose to its later level."""
+        logw, half = np.asarray(self.logw), len(self.logw) // 2
+        if not half:
+            return 0
+        later = np.sort(logw[half:])
+        return min(int((logw >= later[half // 4]).argmax()), half)
+
     def next_round(self, length: float) -> "Diary":
         """An empty diary for twice as many steps, of traces about so long."""
         room = min(MOST_STATES, MOST_ENTRIES / min(max(length, 1), 2 * ENDS))
@@ -70,26 +79,45 @@ class History:
     """All the chains' diaries as arrays, with an item for each state or for each entry."""
 
     def __init__(self, diaries: Sequence[Diary]) -> None:
-        def columns(name: str) -> Any:
-            return np.concatenate([getattr(diary, name) for diary in diaries]).reshape(-1, 3).T
+        skips = [diary.transient() for diary in diaries]
+        skipped = [sum(diary.states[2 : 3 * skip : 3]) for diary, skip in zip(diaries, skips)]
 
-        self.paths, self.lengths, counts = columns("states")
-        self.addresses, self.labels, self.kinds = columns("integers")
-        self.values, self.coordinates, self.log_priors = columns("floats")
-        self.logw = np.concatenate([diary.logw for diary in diaries]).clip(-1e100, 1e100)
-        self.count = len(self.paths)
-        self.chains = np.repeat(range(len(diaries)), [len(each.states) // 3 for each in diaries])
+        def columns(name: str, firsts: list[int]) -> Any:
+            parts = [np.reshape(getattr(x, name), (-1, 3))[i:] for x, i in zip(diaries, firsts)]
+            return np.concatenate(parts).T.copy()
+
+        paths, self.lengths, counts = columns("states", skips)
+        self.addresses, self.labels, self.kinds = columns("integers", skipped)
+        self.values, self.coordinates, self.log_priors = columns("floats", skipped)
+        logws = [diary.logw[skip:] for diary, skip in zip(diaries, skips)]
+        self.logw = np.concatenate(logws).clip(-1e100, 1e100)
+        self.count, self.counts = len(paths), counts
+        self.chain_sizes = [len(logw) for logw in logws if logw]
         self.starts = np.cumsum(counts) - counts  # each state's first entry
         self.whole = counts == self.lengths
-        # The distinct addresses, each with its first entry; and each entry's place among them.
-        self.sites, self.firsts, self.site_of, self.visits = np.unique(
-            self.addresses, return_index=True, return_inverse=True, return_counts=True
+        # The distinct paths, each with its first state; and each state's place among them.
+        self.paths, self.examples, self.path_of, self.path_visits = np.unique(
+            paths, return_index=True, return_inverse=True, return_counts=True
         )
+        # States on one path have the same addresses, so only the first of each need be sorted.
+        order = self.examples.argsort()
+        sizes, offsets = counts[self.examples[order]], np.empty_like(order)
+        examples = entries_from(self.starts[self.examples[order]], sizes)
+        offsets[order] = sizes.cumsum() - sizes
+        # The distinct addresses, each with its first entry; and each entry's place among them.
+        self.sites, firsts, site_of = np.unique(
+            self.addresses[examples], return_index=True, return_inverse=True
+        )
+        self.firsts = examples[firsts]
+        self.site_of = site_of[entries_from(offsets[self.path_of], counts)]
+        self.visits = np.bincount(self.site_of)
         _, label_of_site = np.unique(self.labels[self.firsts], return_inverse=True)
         # How many choices of a typical trace share a site's label.
         self.crowds = np.bincount(label_of_site, self.visits)[label_of_site] / self.count
+        self.fits: dict[bytes, Any] = {}  # by table of entries, since moves may ask for the same
 
-    def by_rank(self) -> Integers:
+    @functools.cached_property
+    def ranked(self) -> Integers:
         """The sites, starting with those of their own sort, which tend to govern the others."""
         scatter = self.sites % 1009  # spreads the picks from a crowd over the whole trace
         order: Integers = np.lexsort((scatter, -self.visits, self.crowds.round()))
@@ -98,10 +126,23 @@ class History:
     def core(self, most: int) -> Integers:
         """The entries, states by sites, of continuous choices that every state has."""
         smooth = np.bincount(self.site_of, self.kinds == CONTINUOUS) == self.count
-        ranked = self.by_rank()
+        ranked = self.ranked
         chosen = np.zeros(len(self.sites), bool)
         chosen[ranked[smooth[ranked]][:most]] = True
-        entries = np.flatnonzero(chosen[self.site_of])
-        order = np.argsort(self.firsts[self.site_of[entries]], kind="stable")
-        table: Integers = entries[order].reshape(chosen.sum(), self.count).T
-        return table
+        entries = np.flatnonzero(chosen[self.site_of]).reshape(self.count, -1)
+        places = self.firsts[self.site_of[entries]]
+        if (places == places[0]).all():
+            return entries
+        return np.take_along_axis(entries, places.argsort(axis=1), axis=1)
+
+    def some_entries(self, states: int) -> Integers:
+        """The entries of about so many states, evenly spread."""
+        some = slice(None, None, max(self.count // states, 1))
+        return entries_from(self.starts[some], self.counts[some])
+
+
+def entries_from(starts: Integers, counts: Integers) -> Integers:
+    """Runs of successive numbers, end to end."""
+    ends = counts.cumsum()
+    entries: Integers = (starts + counts - ends).repeat(counts) + np.arange(counts.sum())
+    return entries

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lazymc.kernels.adaptive.bell import Bells, reading, squared_length
-from lazymc.kernels.adaptive.fitting import Fit, bent, best_fit, straight
+from lazymc.kernels.adaptive.fitting import Fit, best_fit, straight
 from lazymc.kernels.adaptive.history import History
 from lazymc.kernels.adaptive.sizes import Sizes
 from lazymc.kernels.walker import Walker
@@ -97,7 +97,7 @@ class Joint:
         if plain is None:
             return
         first, second = plain.packed(), within(plain, history).packed()
-        numbers = [*first, *second, *bent(plain).packed()]
+        numbers = [*first, *second, *plain.bent.packed()]
         axes = entries.shape[1]
         log_scale = -plain.merit / axes
         settled = copies[0].ready() and abs(log_scale - copies[0].log_scale) < 0.3
@@ -112,8 +112,7 @@ class Joint:
 
 def within(plain: Fit, history: History) -> Fit:
     """The bell that would fit if the chains' means agreed."""
-    points = plain.cloud.points.copy()
-    for chain in np.unique(history.chains):
-        own = history.chains == chain
-        points[own] += plain.knots.mean(axis=1) - points[own].mean(axis=0)
+    points, centre = plain.cloud.points.copy("F"), plain.knots.mean(axis=1)
+    for own in np.split(points, np.cumsum(history.chain_sizes[:-1], dtype=int)):
+        own += centre - own.mean(axis=0)
     return straight(replace(plain.cloud, points=points)) or plain

@@ -98,7 +98,8 @@ class Adaptive(Kernel):
         return moved
 
     def take_turn(self, walker: Walker) -> bool:
-        work, arm = walker.run.work, bisect_right(self.plan.bounds, self.sweeps.spin(walker.rng))
+        work, spin, bounds = walker.run.work, self.sweeps.spin(walker.rng), self.plan.bounds
+        arm = ATLAS if spin < bounds[ATLAS] else bisect_right(bounds, spin)
         if arm < WHOLE:
             accepted = self.move_whole(walker, arm)
         else:
@@ -114,7 +115,7 @@ class Adaptive(Kernel):
         self.proposed[arm] += 1
         self.accepted[arm] += int(accepted)
         if self.tuning:
-            self.gauge.work[arm] += walker.run.work - work + overhead(walker)
+            self.gauge.work[arm] += walker.run.work - work + overhead(walker, arm)
             if accepted:
                 self.gauge.read(walker.current, self.atlas.covers(walker.current))
                 self.gauge.add_jump(arm)
@@ -225,9 +226,9 @@ def most_runs(span: int, rounds: int) -> float:
     return (1 + span / 2) * min(max(rounds - 2, 1), 4)
 
 
-def overhead(walker: Walker) -> int:
+def overhead(walker: Walker, arm: int) -> int:
     """The work of making a proposal, beside that of its run."""
-    return 2 + len(walker.current.values) // 8
+    return 2 + len(walker.current.values) // (1 if JOINT <= arm < FLOCK else 8)
 
 
 def swept_groups(kernel: Adaptive) -> NDArray[np.bool_]:

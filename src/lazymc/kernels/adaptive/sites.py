@@ -103,7 +103,7 @@ class Sites:
         Returns, for each group, the group that its choices were in until now.
         """
         Sizes.pool([each.sizes for each in copies])
-        first, ranked, labels = copies[0], history.by_rank(), history.labels[history.firsts]
+        first, ranked, labels = copies[0], history.ranked, history.labels[history.firsts]
         parents = list(range(len(first.visits)))
 
         def add_row(key: int, parent: int, own_group: bool) -> None:

@@ -13,6 +13,7 @@ from lazymc.compiler.library.arrays.conversion import cast, is_integer, on_array
 from lazymc.compiler.library.arrays.layout import blank, contiguous, copied, filled, raveled
 from lazymc.compiler.library.arrays.reductions import accumulate, reduced
 from lazymc.compiler.library.intrinsics import (
+    count_turns,
     dtype_of,
     machine,
     ndim_of,
@@ -38,6 +39,9 @@ def reference(value: Any) -> Any:
 
 @per_site
 def fortran(name: str, *args: Any) -> None:
+    for arg in args:
+        if isinstance(arg, np.ndarray):
+            count_turns(arg.size)
     machine("special." + name, int, *tuple(reference(arg) for arg in args))
 
 
