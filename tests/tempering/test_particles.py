@@ -14,20 +14,27 @@ from lazymc.inference import options
 from lazymc.inference.engine import Engine
 from lazymc.inference.particles import Filtering
 from lazymc.inference.progress import Progress
-from lazymc.language.trace import DISCRETE, Trace
+from lazymc.inference.start import find_start
 
+PRECISION = 0.02
 YS = [0.5, 2.0, 1.0, 3.5, 2.5, 4.0, 3.0, 1.0]
 
 
-def filtered(way, model, ys, *args, beta=1.0, workers=1):
+def filtered(way, model, ys, *args, beta=1.0, workers=1, init=None, key=1):
     engine = Engine(options.model_from(model, (ys, *args)), True, transforms=True)
-    start = Trace(kinds=[DISCRETE], passed=len(ys))
-    filters = Filtering(engine, 1, [start], workers, Progress(False))
-    return on_deep_stack(lambda: way(filters, beta, 0.01, math.inf))
+
+    def work():
+        plain = Engine(engine.original, False)
+        walker = plain.walker(1)
+        find_start(plain, walker, init)
+        filters = Filtering(engine, key, [walker.current], workers, Progress(False))
+        return way(filters, beta, PRECISION, math.inf)
+
+    return on_deep_stack(work)
 
 
 def assert_near(found, truth):
-    assert abs(found.log - truth) < 4 * found.standard_error < 0.04
+    assert abs(found.log - truth) < 4 * found.standard_error < 4 * PRECISION
 
 
 def random_walk(ys):
@@ -95,14 +102,61 @@ def partitions(items):
             yield [*rest[:i], items[:1] + block, *rest[i + 1 :]]
 
 
-def test_sums_give_the_evidence_of_a_mixture():
+def evidence_of_clusters(ys):
     def log_block(block):
         normal = stats.multivariate_normal(cov=9 + np.eye(len(block)))
         return math.lgamma(len(block)) + normal.logpdf(block)
 
-    ys = [-4.0, -3.5, 0.0, 0.5, 1.5, 4.0]
-    truth = logsumexp([sum(map(log_block, x)) for x in partitions(ys)]) - math.lgamma(len(ys) + 1)
-    assert_near(filtered(Filtering.by_sums, clusters, ys, 1.0), truth)
+    return logsumexp([sum(map(log_block, x)) for x in partitions(ys)]) - math.lgamma(len(ys) + 1)
+
+
+SCATTERED = [-4.0, -3.5, 0.0, 0.5, 1.5, 4.0]
+
+
+def test_sums_give_the_evidence_of_a_mixture():
+    found = filtered(Filtering.by_sums, clusters, SCATTERED, 1.0)
+    assert_near(found, evidence_of_clusters(SCATTERED))
+
+
+@pytest.mark.slow
+def test_the_standard_error_is_honest():
+    truth = evidence_of_clusters(SCATTERED)
+    found = [filtered(Filtering.by_sums, clusters, SCATTERED, 1.0, key=key) for key in range(20)]
+    misses = [(each.log - truth) / each.standard_error for each in found]
+    assert 0.5 < np.sqrt(np.mean(np.square(misses))) < 1.5
+
+
+def turnabout(ys):
+    """Both signs fit equally well in the end, but halfway one is ahead by a factor of e^40."""
+    up, state = sample(Bernoulli(0.5)), False
+    for y in ys:
+        state = sample(Bernoulli(0.8 if state else 0.2))
+        observe(Normal(1.0 if up else -1.0, 1), y)
+        observe(Normal(3.0 * state, 1), 3.0)
+
+
+TURNING = [-1.0] * 20 + [1.0] * 20
+
+
+@pytest.mark.parametrize(
+    "way", [Filtering.by_draws, pytest.param(Filtering.by_sums, marks=pytest.mark.slow)]
+)
+def test_a_guide_shows_that_a_mode_is_lost(way):
+    assert filtered(way, turnabout, TURNING, init={"up": True}) is None
+
+
+@pytest.mark.slow
+def test_the_passes_alone_do_not_show_it():
+    assert filtered(Filtering.by_sums, turnabout, TURNING, init={"up": False}) is not None
+
+
+@pytest.mark.slow
+def test_evidence_counts_a_mode_that_a_filter_loses():
+    step = np.array([[0.8, 0.2], [0.2, 0.8]]) * stats.norm.pdf([3.0, 0.0])
+    truth = math.log(np.linalg.matrix_power(step, 40)[0].sum())
+    truth += stats.norm(1).logpdf(TURNING).sum()
+    found = lm.evidence(turnabout, TURNING, seed=1)
+    assert abs(found.log_evidence - truth) < found.error < 0.2
 
 
 def sometimes_continuous(ys):
@@ -122,7 +176,7 @@ def many_states(ys):
     [
         (sometimes_continuous, ()),
         pytest.param(many_states, (), marks=pytest.mark.slow),
-        (clusters, (60.0,)),
+        pytest.param(clusters, (60.0,), marks=pytest.mark.slow),
     ],
 )
 def test_sums_decline_if_they_would_miss_paths(model, args):

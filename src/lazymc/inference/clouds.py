@@ -15,7 +15,7 @@ from lazymc.language.trace import DISCRETE, EDGE, Trace, label_of
 from lazymc.processes.restaurant import STICK
 
 END = 2**62  # the stop of a whole run
-STAGE_SPREAD = 1.0  # the log of the factor by which a stage may thin the particles out
+STAGE_SPREAD = 1.5  # the log of the factor by which a stage may thin the particles out
 ACCEPTANCE, FIRST_LOG_STEP = 0.4, -1.0
 STICK_SHARE = 0.1  # of the sticks are moved singly: reseating mostly redraws them all
 
@@ -108,6 +108,7 @@ class Filter:
     parents: "array[int]" = integers()
     old: Cloud = field(default_factory=Cloud)
     new: Cloud = field(default_factory=Cloud)
+    guide: Cloud = field(default_factory=Cloud)  # a whole run, or none: see `follow_guide`
     spreads: list[float] = field(default_factory=list)  # of a pilot's stages: log(size / ESS)
     passes: list[float] = field(default_factory=list)  # the log evidence that each one gave
 
@@ -123,10 +124,10 @@ def extend_particle(state: Filter) -> bool:
     walker = state.walker
     run: Any = walker.run
     run.done = run.stop = state.done()
-    walker.current.clear()
-    run.follow(walker.current)
-    if state.stage > 0:
-        state.old.fetch(state.parents[state.made], walker.current)
+    if state.stage == 0:
+        empty(walker)
+    elif not follow_guide(state):
+        state.old.fetch(state.parents[state.made], empty(walker))
         if state.shakes:
             state.shaker.shake(walker, state.stage)
     run.stop, run.log_surplus, run.sweep.beta = state.stops[state.stage], 0.0, walker.beta
@@ -141,13 +142,36 @@ def extend_particle(state: Filter) -> bool:
     return state.finished()
 
 
+def empty(walker: Walker) -> Trace:
+    """Clear a walker's state, and return it."""
+    walker.current.clear()
+    walker.run.follow(walker.current)
+    return walker.current
+
+
+def follow_guide(state: Filter) -> bool:
+    """Make the start of the guide the parent of a stage's first particle, if there is a guide.
+
+    As in a conditional filter (Andrieu, Doucet and Holenstein 2010), a run from the posterior
+    changes a pass little, unless the filter loses such runs and the later weights favour them.
+    """
+    if state.made > 0 or len(state.guide.ends) == 0:
+        return False
+    walker = state.walker
+    state.guide.fetch(0, empty(walker))
+    walker.hold_values()
+    walker.evaluate()
+    walker.accept()
+    return walker.current.logw > -math.inf
+
+
 def end_stage(state: Filter) -> None:
     size, log_mean, spread, weights = state.made, -math.inf, math.inf, [0.0]
     if len(state.new.gains) > 0:
         most = max(state.new.gains)
         weights = [math.exp(gain - most) for gain in state.new.gains]
         log_mean = most + math.log(sum(weights) / size)
-        spread = math.log(size * sum([w * w for w in weights]) / sum(weights) ** 2)
+        spread = max(math.log(size * sum([w * w for w in weights]) / sum(weights) ** 2), 0.0)
     if state.length == 0 or plan_stage(state, spread):
         state.log_product += log_mean
         state.old, state.new = state.new, state.old

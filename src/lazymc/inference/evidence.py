@@ -1,5 +1,6 @@
 """`evidence`: the marginal likelihood of a model, with an error that can be relied on."""
 
+import copy
 import math
 import time
 import warnings
@@ -25,13 +26,14 @@ from lazymc.inference.weighing import (
     refuse_flat,
 )
 from lazymc.kernels.default import default_kernel
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import Trace
 
 STANDARD_ERRORS = 4.0  # in an `error`
 CHAINS = 4
 CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
 TUNING_SHARE = 0.3  # of the time, for the ladder
 BRIEF, PATIENT = 0.2, 6  # times `prior_work`: filters are tried if the ladder has no error yet
-ROUGHNESS = 2.0  # by which an untuned ladder may overshoot
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,14 @@ def estimate(
     plain, peaks = mean_prior_weight(engine, mix(key, 1), precision, after(0.2))
     if plain:
         return plain, "importance sampling"
-    filters = Filtering(engine, mix(key, 4), starts, sampler.workers, progress)
     aim, early = CHANCE_SHARE * precision, after(0.4)
 
+    def filters() -> Filtering:
+        guides = [whole_state(chain.walker) for chain in sampler.chains]
+        return Filtering(engine, mix(key, 4), guides, sampler.workers, progress)
+
     def filtered_chance() -> Estimate | None:
-        return filters.by_sums(0.0, aim, early) or filters.by_draws(0.0, aim, early)
+        return filters().by_sums(0.0, aim, early) or filters().by_draws(0.0, aim, early)
 
     chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, filtered_chance)
     work = prior_work(engine) // 20 if time.monotonic() < after(1) else 0
@@ -118,15 +123,20 @@ def estimate(
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
     ladder = Ladder(sampler, patches, rest, progress, TUNING_SHARE * seconds)
 
-    found = None
-    for patience, by_filter in ((BRIEF, filters.by_sums), (PATIENT, filters.by_draws)):
+    for patience, by_filter in ((BRIEF, Filtering.by_sums), (PATIENT, Filtering.by_draws)):
         ladder.tune(after(1), patience * prior_work(engine))
-        if not found and ladder.best.standard_error == math.inf:
-            found = by_filter(1.0, precision, after(1))
-        # A filter can lose runs that only the late weights favour. The ladder sees all at once.
-        if found and not chance.log + ladder.best.log > found.log + ROUGHNESS:
+        slow = ladder.best.standard_error == math.inf and time.monotonic() < after(1)
+        if slow and (found := by_filter(filters(), 1.0, precision, after(1))):
             return found, "particle filter"
     ladder.tune(after(1))
     ratio = ladder.cross(after(1))
     sampler.check_traces()
     return chance.times(ratio), "stepping stones"
+
+
+def whole_state(walker: Walker) -> Trace:
+    """A chain's state, with any choices that a transformation leaves out."""
+    spare = copy.deepcopy(walker, {id(walker.model): walker.model})
+    spare.run.describing = True
+    spare.repeat()
+    return spare.proposed

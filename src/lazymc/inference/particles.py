@@ -28,6 +28,7 @@ FEWEST_WEIGHTS, MOST_WEIGHTS = 4, 600  # in a run that is not summed; the work g
 PILOT_PARTICLES, FEWEST_PARTICLES, MOST_PARTICLES = 400, 100, 20_000
 PASS_VARIANCE = 0.1  # of the log evidence, if each stage's particles were independent
 FILTERS, LEAST_PASSES = 4, 8  # independent passes give the error
+GUIDED_GAIN = 1.0  # in log evidence, beyond the scatter: more shows that runs are being lost
 WIDEST_SCATTER = 0.5  # of the passes' log evidences; beyond it, their mean has a heavy tail
 
 
@@ -43,25 +44,25 @@ class Stopping(Growing):
 
 @dataclass(frozen=True)
 class Filtering:
-    """Filters on one model, of which `starts` are some runs.
+    """Filters on one model, of which `guides` are some runs that the answer must count.
 
     Each method gives the prior mean of the weight to a power; or None if it does not apply, or if
-    the passes disagree, as they do when early choices matter to late weights.
+    it loses runs that only the late weights favour.
     """
 
     engine: Engine
     key: int
-    starts: list[Trace]
+    guides: list[Trace]
     workers: int
     progress: Progress
 
     @property
     def weights(self) -> int:
-        return max(start.passed for start in self.starts)
+        return max(guide.passed for guide in self.guides)
 
     def by_sums(self, beta: float, precision: float, deadline: float) -> Estimate | None:
         """Add iterations to the model's loops, summing over their discrete choices."""
-        discrete = any(DISCRETE in start.kinds for start in self.starts)
+        discrete = any(DISCRETE in guide.kinds for guide in self.guides)
         if not (discrete and self.engine.native and self.engine.transforms):
             return None
         try:
@@ -91,7 +92,8 @@ class Filtering:
     ) -> Estimate | None:
         def new_filter(index: int, stops: list[int], sizes: list[int], shaker: Shaker) -> Filter:
             walker = Walker(model, Rng(mix(self.key, index)), copy.deepcopy(run), beta)
-            return Filter(walker, stops, sizes, shaker, shakes=not isinstance(run, Stopping))
+            shakes = not isinstance(run, Stopping)
+            return Filter(walker, stops, sizes, copy.deepcopy(shaker), shakes)
 
         self.progress.stage("filtering")
         self.engine.forget(extend_particle)
@@ -103,16 +105,30 @@ class Filtering:
         sizes, key = sizes_for(pilot.spreads), 0
         while max(sizes) <= MOST_PARTICLES:
             filters = [
-                new_filter(key + i, pilot.stops, sizes, copy.deepcopy(pilot.shaker))
-                for i in range(FILTERS)
+                new_filter(key + i, pilot.stops, sizes, pilot.shaker) for i in range(FILTERS)
             ]
             logs = self.passes(filters, 2, deadline)
             if len(logs) < 2:
                 return None
-            if np.isfinite(logs).all() and logs.std() < WIDEST_SCATTER:
+            scatter = logs.std() if np.isfinite(logs).all() else WIDEST_SCATTER
+            if scatter < WIDEST_SCATTER:
+                guided = [
+                    new_filter(-2 - i, pilot.stops, sizes, pilot.shaker)
+                    for i in range(len(self.guides))
+                ]
+                if self.loses(guided, logs, deadline):
+                    return None
                 return self.pool(filters, precision, deadline)
-            sizes, key = [4 * size for size in sizes], key + FILTERS
+            growth = math.ceil(scatter**2 / PASS_VARIANCE)
+            sizes, key = [growth * size for size in sizes], key + FILTERS
         return None
+
+    def loses(self, filters: list[Filter], logs: np.ndarray, deadline: float) -> bool:
+        """Whether a pass with a guide finds far more evidence than some without."""
+        for each, guide in zip(filters, self.guides):
+            each.guide.add(guide, 0.0)
+        most = self.passes(filters, 1, deadline).max(initial=-math.inf)
+        return bool(most > logs.mean() + GUIDED_GAIN + 4 * logs.std())
 
     def pool(self, filters: list[Filter], precision: float, deadline: float) -> Estimate | None:
         """Make passes until their mean is precise enough."""
