@@ -128,7 +128,10 @@ def test_a_truncated_damaged_or_foreign_file_gets_a_clear_error(tmp_path):
         + whole[middle + 400 :]
     )
     foreign = (tmp_path / "foreign.npz").read_bytes()
-    for content in (b"", b"x,y\n1,2\n", whole[:middle], whole[:-30], flipped, foreign):
+    lm.load(FIXTURE).save(tmp_path / "new")
+    before, _, after = (tmp_path / "new").read_bytes().rpartition(b"part_")
+    misnamed = before + b"qart_" + after
+    for content in (b"", b"x,y\n1,2\n", whole[:middle], whole[:-30], flipped, foreign, misnamed):
         (tmp_path / "bad").write_bytes(content)
         with pytest.raises(ValueError, match="not a file that lazymc saved, or it is damaged"):
             lm.load(tmp_path / "bad")

@@ -95,6 +95,11 @@ def test_a_checkpoint_serves_only_the_call_that_made_it(tmp_path):
         lm.infer(shifted, 2.0, **settings)
     with pytest.raises(ValueError, match="kernel"):
         lm.infer(shifted, 1.0, kernel=lm.SingleSite(), **settings)
+    with pytest.raises(ValueError, match="reject_on"):
+        lm.infer(shifted, 1.0, reject_on=ValueError, **settings)
+    (tmp_path / "reserved").touch()
+    again = lm.infer(shifted, 1.0, **settings | {"checkpoint": tmp_path / "reserved"})
+    assert np.array_equal(again["x"], lm.infer(shifted, 1.0, **settings | {"draws": 1e2})["x"])
     (tmp_path / "notes.txt").write_text("precious")
     with pytest.raises(ValueError, match="not a file that lazymc saved"):
         lm.infer(shifted, 1.0, checkpoint=tmp_path / "notes.txt")

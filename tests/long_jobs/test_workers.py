@@ -3,6 +3,8 @@
 import linecache
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -98,6 +100,7 @@ def test_a_dask_cluster_that_loses_a_worker(model, alone, outcomes):
                 return future
 
         assert_same(lm.infer(model, 0.5, executor=Killing(), **SETTINGS), alone)
+        assert_same(lm.infer(model, 0.5, executor=client, **SETTINGS), alone)
     assert len(outcomes) > 6
     assert processes(outcomes) - {os.getpid(), victim}
 
@@ -120,3 +123,27 @@ def test_what_cannot_be_sent_runs_here_and_says_why():
     with ThreadPoolExecutor(1) as executor, pytest.warns(RuntimeWarning, match="lock"):
         post = lm.infer(locked, threading.Lock(), executor=executor, **SETTINGS)
     assert post.values.shape == (4, 300)
+
+
+STUDY = """
+import os, resource, sys
+import lazymc as lm
+
+def model():
+    return lm.sample(lm.Normal(0, 1))
+
+if sys.argv[1] == "limited":
+    with open("/proc/self/statm") as file:
+        limit = int(file.read().split()[0]) * resource.getpagesize() + (6 << 30)
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+runs = 1 if sys.argv[1] == "limited" else 30
+kept = [lm.infer(model, draws=10, transform=False, native=True) for _ in range(runs)]
+os.waitpid(os.fork() or os._exit(0), 0)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux's accounting of memory")
+@pytest.mark.parametrize("space", ["limited", "unlimited"])
+def test_address_space_neither_stops_a_run_nor_a_later_fork(space, tmp_path):
+    (tmp_path / "study.py").write_text(STUDY)
+    subprocess.run([sys.executable, "-W", "ignore", "study.py", space], cwd=tmp_path, check=True)

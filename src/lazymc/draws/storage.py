@@ -25,7 +25,7 @@ def write(path: PathLike, manifest: Mapping[str, Any], arrays: Arrays) -> None:
     """Write a file whole, or leave what was there."""
     target = Path(os.path.realpath(path))
     partial = target.with_name(f"{partial_prefix(target)}{secrets.token_hex(8)}.partial")
-    text = json.dumps({"format": FORMAT, "version": VERSION, **manifest})
+    text = json.dumps({"format": FORMAT, "version": VERSION, **manifest, "arrays": sorted(arrays)})
     contents: dict[str, Any] = {"manifest": np.frombuffer(text.encode(), np.uint8), **arrays}
     try:
         with open(partial, "xb") as file:
@@ -56,8 +56,8 @@ def read(path: PathLike) -> tuple[dict[str, Any], Arrays]:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 manifest = json.loads(archive["manifest"].tobytes())
-                kind, version = manifest["format"], manifest["version"]
-                arrays = {name: archive[name] for name in archive.files}
+                kind, version = manifest["format"], int(manifest["version"])
+                arrays = {name: archive[name] for name in manifest.get("arrays", archive.files)}
         except (
             zipfile.BadZipFile,
             zlib.error,

@@ -32,13 +32,13 @@ class Checkpoint:
         self.path, self.goal, self.due = os.fspath(path), goal, 0.0
         encoder = Encoder({})
         try:
-            given = {**settings, "kernel": kernel}.items()
+            given = {**settings, "kernel": kernel, "reject_on": model.reject_on}.items()
             self.settings = {name: repr(encoder.encode(value)) for name, value in given}
         except Unknown as error:
             raise ValueError(f"`checkpoint` cannot save {error}") from None
         self.named = encoder.named  # the user's classes and functions, wherever they are defined
         self.fingerprints = fingerprints(model)
-        self.found = storage.read(path) if os.path.exists(path) else None
+        self.found = storage.read(path) if os.path.exists(path) and os.path.getsize(path) else None
         saved = self.found[0] if self.found else {}
         self.own = saved.get("release") == release() and "sampler" in saved
         # Whether this release has already run the model untransformed, and so should again.
@@ -56,7 +56,12 @@ class Checkpoint:
         saved = dict(manifest["settings"])
         if not self.own:  # its kernels have other fields, and are not used
             del saved["kernel"]
-        if other := [key for key, value in self.settings.items() if saved.get(key, value) != value]:
+        other = [
+            key
+            for key, value in self.settings.items()
+            if saved.get(key, value).removesuffix(".0") != value.removesuffix(".0")  # 1e3 is 1000
+        ]
+        if other:
             raise ValueError(
                 f"{self.path} is the checkpoint of a call with another `{'`, `'.join(other)}`: "
                 "repeat that call, or give another path"

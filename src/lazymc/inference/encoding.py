@@ -22,11 +22,7 @@ COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (tuple, list, set, f
 
 
 class Unknown(Exception):
-    """Something cannot be written down, or a class or function that is named cannot be found."""
-
-
-class Misfit(Unknown):
-    """A dataclass no longer has the fields that an instance was saved with."""
+    """Something cannot be written down; or a class, function or field cannot be found again."""
 
 
 def name_of(thing: Any) -> str:
@@ -37,7 +33,7 @@ def check_fit(blank: Any, saved: Mapping[str, Any]) -> None:
     """Refuse saved fields that would leave an instance of a dataclass without one of its own."""
     for field in dataclasses.fields(blank) if dataclasses.is_dataclass(blank) else ():
         if field.init and field.name not in saved and not hasattr(blank, field.name):
-            raise Misfit(f"a value for `{type(blank).__name__}.{field.name}`")
+            raise Unknown(f"a value for `{type(blank).__name__}.{field.name}`")
 
 
 class Encoder:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lazymc.compiler.primitives import TEXTS, text_code
 from lazymc.draws.storage import Arrays
-from lazymc.inference.encoding import Decoder, Encoder, Misfit
+from lazymc.inference.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.fingerprints import release
 from lazymc.inference.recipes import recipe_for
 from lazymc.inference.record import Rows
@@ -48,7 +48,7 @@ def unpack_sampler(manifest: Mapping[str, Any], decoder: Decoder, sampler: Sampl
     decoder.known = {**decoder.known, "model": engine.compiled or engine.model}
     try:
         vars(sampler).update(decoder.decode(entry["state"]))
-    except Misfit:  # the user's own kernel has changed
+    except Unknown:  # the user's own kernel has changed, or cannot be found
         return False
     sampler.results.key = sampler.key
     for text in entry["texts"]:

@@ -16,7 +16,8 @@ from lazymc.language.run import Rejected, Run, kind_of
 
 CHANGED = (
     "the model no longer does what it did for this draw, so something that it reads has changed\n"
-    "Fix: pass data as arguments, and draw all random numbers with `sample`."
+    "Fix: pass data as arguments, draw all random numbers with `sample`, and loop over "
+    "`sorted(names)` in place of a set, whose order differs between processes."
 )
 
 Queries = dict[int, list[Any]]  # the points asked of each process in turn, by its address

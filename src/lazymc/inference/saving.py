@@ -15,7 +15,7 @@ from lazymc.draws import storage
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays, PathLike
 from lazymc.inference import options
-from lazymc.inference.encoding import Decoder, Encoder, Misfit, Unknown
+from lazymc.inference.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.engine import Engine
 from lazymc.inference.fingerprints import check_unchanged, fingerprints, release
 from lazymc.inference.modes import ModeWatch
@@ -173,7 +173,7 @@ def saved_kernel(entry: Any, arrays: Arrays) -> Kernel | None:
     """The kernel that the user gave, if there was one and it can still be made."""
     try:
         return None if entry is None else follow(Decoder(arrays, {}, True).decode(entry))
-    except Misfit as error:
-        message = f"The default kernel takes over, since the file lacks {error}."
+    except Unknown as error:
+        message = f"The default kernel takes over, since the saved one needs {error}."
         warnings.warn(message, RuntimeWarning, stacklevel=1)
         return None

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from lazymc.compiler.layout import FUEL, WORD, Context
 STATE_BYTES = 2 << 30
 ARENA_BYTES = 2 << 30
 HANDLES, TOP, END = Context.HANDLES.value, Context.TOP.value, Context.END.value
+NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Linux's, which Python names from 3.13
 
 # All of memory as one buffer, in which address `a` has the offset `a - ORIGIN`.
 ORIGIN = 8
@@ -21,6 +23,23 @@ EVERYTHING = memoryview((ctypes.c_char * 2**62).from_address(ORIGIN)).cast("B")
 def view(address: int, size: int) -> memoryview:
     """The bytes at an address."""
     return EVERYTHING[address - ORIGIN : address - ORIGIN + size]
+
+
+def allowed(size: int) -> int:
+    """A size, or less under a limit on address space, which clusters set and all threads share."""
+    if sys.platform == "win32":
+        return size
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return size if limit == resource.RLIM_INFINITY else min(size, limit >> 18 << 12)
+
+
+def address_space(size: int) -> mmap.mmap:
+    """Pages that Linux does not count as promised, or a few runs would make `fork` fail."""
+    if sys.platform == "linux":
+        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | NO_RESERVE)
+    return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
 
 
 class Full(Exception):
@@ -116,7 +135,7 @@ class State(Region):
 
     def __init__(self, memory: "Memory") -> None:
         super().__init__(memory)
-        self.free, self.end = memory.base, memory.base + STATE_BYTES
+        self.free, self.end = memory.base, memory.base + memory.state_bytes
 
     def make_room(self, size: int) -> None:
         raise Full
@@ -150,9 +169,8 @@ class Memory:
     """The context, state and arena of one thread."""
 
     def __init__(self) -> None:
-        self.block = mmap.mmap(
-            -1, Context.SIZE * WORD + STATE_BYTES + ARENA_BYTES, access=mmap.ACCESS_COPY
-        )
+        self.state_bytes, self.arena_bytes = allowed(STATE_BYTES), allowed(ARENA_BYTES)
+        self.block = address_space(Context.SIZE * WORD + self.state_bytes + self.arena_bytes)
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.block))
         self.context = view(self.address, Context.SIZE * WORD).cast("q")
         self.base = self.address + Context.SIZE * WORD
@@ -163,12 +181,12 @@ class Memory:
         context = self.context
         ctypes.memset(self.address, 0, Context.MEMO * WORD)
         context[Context.BASE] = self.base
-        context[Context.SCRATCH] = context[Context.TOP] = self.base + STATE_BYTES
-        context[Context.END] = self.base + STATE_BYTES + ARENA_BYTES
+        context[Context.SCRATCH] = context[Context.TOP] = self.base + self.state_bytes
+        context[Context.END] = self.base + self.state_bytes + self.arena_bytes
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
         self.handles.clear()
         return State(self)
 
     def owns(self, address: int) -> bool:
         """Whether an address is that of state or of the arena, rather than of data."""
-        return self.base <= address < self.base + STATE_BYTES + ARENA_BYTES
+        return self.base <= address < self.base + self.state_bytes + self.arena_bytes
