@@ -24,10 +24,11 @@ def from_another_release(path):
     """Make a file's exact state unreadable, as any change to the library might."""
     manifest, arrays = storage.read(path)
     manifest["release"], manifest["sampler"]["state"] = "another", {"named": "lazymc.gone:Gone"}
-    manifest["fingerprints"]["`Normal`, which the model uses"] = "it had other bases"
+    manifest["fingerprints"]["`Uniform`, which the model uses"] = "it had other bases"
     if "settings" in manifest:
         manifest["settings"]["kernel"] = "it had other fields"
     storage.write(path, manifest, arrays)
+    assert storage.read(path)[0]["release"] == "another"
 
 
 def mixed(y):

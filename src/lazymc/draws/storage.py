@@ -57,7 +57,8 @@ def read(path: PathLike) -> tuple[dict[str, Any], Arrays]:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 manifest = json.loads(archive["manifest"].tobytes())
                 kind, version = manifest["format"], int(manifest["version"])
-                arrays = {name: archive[name] for name in manifest.get("arrays", archive.files)}
+                names = manifest.get("arrays", archive.files)
+                arrays = {name: archive[name] for name in names if name != "manifest"}
         except (
             zipfile.BadZipFile,
             zlib.error,

@@ -20,6 +20,7 @@ import numpy as np
 from lazymc.compiler.reflection import attributes, is_transparent
 from lazymc.compiler.source import body_of, definition, is_library
 from lazymc.errors import PACKAGE, ModelError, is_ours
+from lazymc.inference.data import ATOMS
 from lazymc.language.model import Model
 
 DEEPEST = 40
@@ -84,8 +85,11 @@ class Survey:
     def pieces(self, value: Any, depth: int) -> Iterator[Any]:
         """What there is to a value. Equal numbers are equal in any container and of any type."""
         parts: Any = ()
-        if type(value) in (float, int, bool) and abs(value) < 2**63:  # as below, but quickly
+        if type(value) is float:  # as below, but quickly
             yield b"()" + struct.pack("d", value) + b"0"
+            return
+        if depth < DEEPEST and (row := mixed_row(value)):
+            yield row
             return
         self.note(value)
         if value is None or isinstance(value, (str, bytes, enum.Enum)):
@@ -177,6 +181,21 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def is_docstring(line: ast.stmt) -> bool:
     return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+
+
+def mixed_row(value: Any) -> bytes | None:
+    """The pieces of a flat list or tuple that holds text, at once: a table has millions."""
+    if type(value) not in (list, tuple) or not {str} <= set(map(type, value)) <= ATOMS:
+        return None
+    found = [str(len(value)).encode()]
+    for item in value:
+        if item is None or type(item) is str:
+            found.append(ascii(str(item)).encode() + b"0")
+        elif type(item) is float or abs(item) < 2**63:
+            found.append(b"()" + struct.pack("d", item) + b"0")
+        else:
+            return None
+    return b"".join(found)
 
 
 def as_floats(value: Any) -> Any:
