@@ -12,7 +12,7 @@ from lazymc import Bernoulli, Categorical, Gamma, Normal, Uniform, condition, fa
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.engine import Engine
 from lazymc.kernels.adaptive import reseating
-from lazymc.kernels.sweep import Sweeps
+from lazymc.kernels.sweep import Sweeps, Trial
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -47,7 +47,9 @@ def move(walker, way):
     if way == RESEATING:
         walker.decide(reseating.reseat(walker))
     else:
-        Sweeps(tuning=False).sweep(walker, way)
+        Sweeps(nested=True, failures=1, outer_listing=Trial(100, 0), tuning=False).sweep(
+            walker, way
+        )
 
 
 def drift(function, way, beta=1.0, count=700, ys=YS):
@@ -140,6 +142,21 @@ def indexed(ys):
     return {"first": means[0], "last": means[2], "noise": noise[1]}
 
 
+def sequences(ys):
+    """Each group has an effect and a chain of its own, and a branch decides whether it counts."""
+    firsts, lasts, effects = [], [], []
+    for group in range(2):
+        effect, state = sample(Normal(0, 1)), sample(Bernoulli(0.4))
+        firsts.append(state)
+        if group == 0 or effect > -0.5:
+            for y in ys[:2]:
+                state = sample(Bernoulli(0.8 if state else 0.3))
+                factor(-0.6 * abs(state + 0.5 * effect - y))
+        lasts.append(state)
+        effects.append(effect)
+    return {"first": firsts[1], "both": lasts[0] == lasts[1], "effect": effects[1]}
+
+
 def rare(ys):
     states = []
     for _ in ys:
@@ -155,6 +172,7 @@ def rare(ys):
         *[(f, way, 1.0) for f in (markov, clusters) for way in (ENUMERATION, STEPS)],
         *[(levels, STEPS, 1.0), (two_loops, STEPS, 1.0), (two_loops, ENUMERATION, 1.0)],
         *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0), (clusters, RESEATING, 1.0)],
+        *[(sequences, ENUMERATION, 1.0), (sequences, STEPS, 1.0)],
         *[(markov, ENUMERATION, 0.3), (levels, STEPS, 0.0)],
     ],
 )
@@ -212,7 +230,7 @@ def reading_a_list(ys):
     xs = [0]
     for y in ys:
         xs.append(sample(Bernoulli(0.5)))
-        factor(-abs(xs[-1] + xs[-2] - y))
+        factor(-abs(sum(xs) - y))
 
 
 def weighing_afterwards(ys):

@@ -79,6 +79,18 @@ class Rng:
         self.counter = key = (self.counter + GAMMA) & MASK  # `key`, without the call
         return normal_from(scramble(key))
 
+    def log_gamma(self, shape: float) -> float:
+        """The logarithm of a gamma variate with rate 1 (Marsaglia and Tsang 2000)."""
+        log_scale = 0.0
+        if shape < 1:
+            log_scale, shape = math.log(self.uniform()) / shape, shape + 1
+        d = shape - 1 / 3
+        while True:
+            z = self.normal()
+            v = (1 + z / math.sqrt(9 * d)) ** 3
+            if v > 0 and math.log(self.uniform()) < z * z / 2 + d * (1 - v + math.log(v)):
+                return log_scale + math.log(d * v)
+
     def below(self, count: int) -> int:
         """An integer from 0 to `count - 1`."""
         return min(int(self.uniform() * count), count - 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-NO_SWEEP, BY_ENUMERATION, BY_STEPS = range(3)
+NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES = range(4)  # the last is a proposal, not a sweep
 
 
 @dataclass
@@ -12,6 +12,7 @@ class Sweep:
     way: int = NO_SWEEP
     beta: float = 1.0  # the power of the weights
     reach: float = 1.0  # the usual step of a continuous choice's coordinate
+    outer: bool = False  # whether to sweep the outer of two nested loops
     active: bool = False  # whether iterations are being run out of turn
     failed: bool = False  # whether some loop was left as it was
     refused: bool = False  # whether some path was left out, though its weight may be positive
@@ -20,4 +21,9 @@ class Sweep:
     clustering: bool = False  # whether to try moves with a restaurant's unknowns integrated out
     clustered: bool = False  # whether they were accepted
     noting: bool = False  # whether to fill `drawn`
-    drawn: dict[int, int] = field(default_factory=dict)  # a set: the addresses that were in play
+    drawn: dict[int, bool] = field(default_factory=dict)  # by address: whether it is a loop's
+
+    def note(self, address: int, looped: bool = False) -> None:
+        """Say that a choice has been in play."""
+        if self.noting:
+            self.drawn.setdefault(address, looped)

@@ -1,8 +1,10 @@
 """A model's function after the source pass, with what is known of each statement."""
 
 import ast
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -19,6 +21,7 @@ from lazymc.language.source_pass import HERE
 from lazymc.transforms.effects import Effects, Unknown, effects_by_line, lines_of, order_forcing
 
 MOST_REMEMBERED = 64
+DELAYING = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)  # their code runs later
 
 # Compiled code is kept by the identity of a function, so the same rewrite must give the same one.
 _made: dict[tuple[FunctionType, CodeType, str], FunctionType] = {}
@@ -41,31 +44,47 @@ class Analysis:
         if header:
             inner -= set(range(node.lineno, header.end_lineno + 1))
         total = Effects()
-        for line in set(lines_of(node)) - inner:
+        for line in lines_of(node) - inner:
             total.add(self.lines.get(line, Effects()))
         return total
 
     def function_of(self, body: list[ast.stmt], parameters: str = "") -> FunctionType:
         """Some of the twin's statements as a function, by default of the model's arguments."""
-        code = self.function.__code__
-        key = (self.function, code, ast.dump(ast.Module(body, []), include_attributes=True))
-        if key not in _made:
-            node = copy_tree(self.twin)
-            del node.args.posonlyargs[0]
-            if parameters:
-                node.args = parsed(f"lambda {parameters}: 0")[0].value.args
-            start = ast.Assign([ast.Name(HERE, ast.Store())], ast.Constant(ROOT))
-            closure = [ast.Expr(ast.Name(name, ast.Load())) for name in code.co_freevars]
-            node.body = [start, *copy_tree(body), ast.Return(None), *closure]  # it must name all
-            fresh = compile_threaded(ast.fix_missing_locations(node), code)
-            made = rewritten(self.function, lambda code, scope: fresh)
-            assert made
-            if parameters:
-                made.__defaults__ = made.__kwdefaults__ = None
-            if len(_made) >= MOST_REMEMBERED:
-                del _made[next(iter(_made))]
-            _made[key] = made
-        return _made[key]
+        node = copy.copy(self.twin)
+        node.args = copy_tree(node.args)
+        del node.args.posonlyargs[0]
+        if parameters:
+            node.args = parsed(f"lambda {parameters}: 0")[0].value.args
+        start = ast.Assign([ast.Name(HERE, ast.Store())], ast.Constant(ROOT))
+        made = compiled_like(self.function, node, [start, *body])
+        if parameters:
+            made.__defaults__ = made.__kwdefaults__ = None
+        return made
+
+    def of_body(self, model: Model, body: list[ast.stmt]) -> "Analysis":
+        """The analysis of a twin with other statements. It may raise `Unknown`."""
+        twin = compiled_like(self.function, copy.copy(self.twin), body)
+        return analyse_twin(self.function, twin.__code__, Model(partial(twin, ROOT), model.args))
+
+
+def compiled_like(function: FunctionType, node: Any, body: list[ast.stmt]) -> FunctionType:
+    """A definition with some body, and with the globals, closure and defaults of a function."""
+    code = function.__code__
+    key = (function, code, ast.dump(ast.Module([node.args, *body], []), include_attributes=True))
+    if key not in _made:
+        closure = [ast.Expr(ast.Name(name, ast.Load())) for name in code.co_freevars]
+        node.body = [*copy_tree(body), ast.Return(None), *closure]  # it must name all
+        for part in node.body:
+            if not hasattr(part, "lineno"):  # it would take on the effects of every line
+                part.lineno = part.end_lineno = node.lineno
+                part.col_offset = part.end_col_offset = 0
+        fresh = compile_threaded(ast.fix_missing_locations(node), code)
+        made = rewritten(function, lambda code, scope: fresh)
+        assert made
+        if len(_made) >= MOST_REMEMBERED:
+            del _made[next(iter(_made))]
+        _made[key] = made
+    return _made[key]
 
 
 def program_of(model: Model) -> Program:
@@ -84,7 +103,11 @@ def analyse(model: Model) -> Analysis:
         )
     if not isinstance(function, FunctionType):
         raise Unknown("Nothing is sliced or swept, as the model is not a plain function.")
-    code = twin_code(function.__code__, function.__globals__)
+    return analyse_twin(function, twin_code(function.__code__, function.__globals__), model)
+
+
+def analyse_twin(function: FunctionType, code: CodeType | None, model: Model) -> Analysis:
+    """The analysis of some code that stands for a function, and that a model runs."""
     twin = definition(code) if code else None
     if not isinstance(twin, ast.FunctionDef):
         raise Unknown

@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 
+from lazymc.compiler.runtime.unit import Native
 from lazymc.language.model import Model
+from lazymc.language.run import Run
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.effects import Unknown
 from lazymc.transforms.linear.selection import Selection
+from lazymc.transforms.local.exposing import with_carried, with_helpers
+from lazymc.transforms.local.shares import Shares
 from lazymc.transforms.local.swept import swept
 from lazymc.transforms.slicing import Slice, sliced
 
@@ -28,8 +32,14 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         return marginal, notes + selection.notes(INTEGRATED)
     if cut is None:
         return model, notes + selection.notes(LEFT_IN)
-    (local, on_loops), (lean, on_slicing) = swept(model, cut), sliced(model, cut)
-    if local and (conditional := selection.conditional()):
-        notes = on_slicing + on_loops + selection.notes(REDRAWN)
-        return replace(local, conditional=conditional), notes
-    return local or lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
+    cut = with_helpers(model, cut)
+    lean, on_slicing = sliced(model, cut)
+    local, on_loops = swept(model, with_carried(model, cut))
+    if not local:
+        return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
+    conditional = selection.conditional(local.weights)
+    notes = on_slicing + on_loops + selection.notes(REDRAWN if conditional else LEFT_IN)
+    shares = None
+    if selection.has_shares():
+        shares = Native(Shares.__call__, Shares(local.weights, model.args), Run())
+    return replace(local, conditional=conditional, shares=shares), notes

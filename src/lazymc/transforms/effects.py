@@ -260,7 +260,8 @@ def is_builtin(site: Site) -> bool:
     return site.args[0] is NONE or (site.remembered and not site.seen)  # calling None only raises
 
 
-def lines_of(node: Any) -> range:
-    """The lines that a statement spans."""
+def lines_of(node: Any) -> set[int]:
+    """The lines that a statement spans. Those of a loop include any helper that was put in it."""
     first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    return range(first, node.end_lineno + 1)
+    inner = node.body if isinstance(node, ast.For) else []
+    return set(range(first, node.end_lineno + 1)).union(*map(lines_of, inner))

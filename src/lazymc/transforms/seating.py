@@ -8,6 +8,7 @@ only a proposal, which the model's own density must correct.
 import math
 from dataclasses import dataclass
 
+from lazymc.distributions.tails import log_add
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
@@ -110,7 +111,8 @@ def drawn_seating(alpha: float, groups: list[int], rng: Rng) -> Seating:
     seating, later = Seating(alpha, [numbers[group] for group in groups], []), len(groups)
     for count in tally(seating.tables, sticks_for(seating.tables)):
         later -= count
-        seating.sticks.append(math.log1p(gamma(1.0 + count, rng) / gamma(alpha + later, rng)))
+        log_odds = rng.log_gamma(1.0 + count) - rng.log_gamma(alpha + later)
+        seating.sticks.append(log_add(0.0, log_odds))
     return seating
 
 
@@ -152,16 +154,3 @@ def concentration(trace: Trace, sticks: list[int]) -> float:
         long = i if trace.values[i] > trace.values[long] else long
     width = trace.values[long] - trace.values[short]
     return (trace.log_priors[short] - trace.log_priors[long]) / width if width > 0 else 0.0
-
-
-def gamma(shape: float, rng: Rng) -> float:
-    """A Gamma variate with rate 1 (Marsaglia and Tsang 2000)."""
-    scale = 1.0
-    if shape < 1:
-        scale, shape = math.exp(math.log(rng.uniform()) / shape), shape + 1
-    d = shape - 1 / 3
-    while True:
-        z = rng.normal()
-        v = (1 + z / math.sqrt(9 * d)) ** 3
-        if v > 0 and math.log(rng.uniform()) < z * z / 2 + d * (1 - v + math.log(v)):
-            return scale * d * v

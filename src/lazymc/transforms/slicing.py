@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, ClassVar
 
+from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.errors import quote
 from lazymc.language.model import Model
 from lazymc.language.run import Run
@@ -138,6 +139,13 @@ class Slice:
     def function(self) -> FunctionType:
         """The slice as a function of the model's arguments."""
         return self.analysis.function_of(self.body)
+
+    def routine(self) -> Routine:
+        """What the compiler knows of the variables of that function."""
+        function = self.function()
+        routine = routine_of(function.__code__, function.__globals__)
+        assert routine
+        return routine
 
 
 def children(node: ast.stmt) -> list[ast.stmt]:

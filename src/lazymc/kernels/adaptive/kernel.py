@@ -32,6 +32,7 @@ EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
+FEW_LABELS = 100
 SWEEPING_CHANCES = (0.01, 0.01, 0.01, 0.94)  # see `plan_sweeps`; the rest goes to the scan
 FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
 FAST_RUNS = 8  # for an effective draw
@@ -240,7 +241,7 @@ def swept_groups(kernel: Adaptive) -> NDArray[np.bool_]:
 
 def visit_shared(plan: Plan, kernel: Adaptive, known: int, history: History) -> None:
     """Have a step scan the trace for the new groups that no sweep moves, so that they get tuned."""
-    shared = np.count_nonzero(~np.isin(history.labels, list(kernel.sweeps.labels))) / history.count
+    shared = np.count_nonzero(~np.isin(history.labels, kernel.sweeps.labels)) / history.count
     new = [g for g, swept in enumerate(swept_groups(kernel)) if g >= known and not swept]
     if not (kernel.sweeps.labels and new):
         return
@@ -276,6 +277,10 @@ class Budget:
         even = np.concatenate([ready / ready.sum(), crowds / max(crowds.sum(), sweeping, 1e-9)])
         if sweeping:
             even[:SWEEP] *= BESIDE_SWEEPS
+            if not ready[WHOLE - 1]:  # no move by coordinates gets far among many drawn labels
+                claim = FEW_LABELS / max(self.crowds[self.swept][::WAYS].sum(), FEW_LABELS)
+                even[:SWEEP] *= claim
+                even[WHOLE:].reshape(-1, WAYS)[:, sites.AMONG_COORDINATES :] *= claim
             even[SWEEP:WHOLE] = ready[SWEEP:] / ready[SWEEP:].sum() / 2
         even *= np.where((self.accepted == 0) & (self.tries > 50), 0.25, 1.0)
         even /= even.sum()

@@ -103,8 +103,7 @@ class Integrating(Run):
             self.site = site
             address = self.address_of(0, dist)
             self.note(address, math.nan, math.nan, 0.0, CONTINUOUS)
-            if self.sweep.noting:
-                self.sweep.drawn[address] = 1
+            self.sweep.note(address)
         else:
             self.work += 1
         if isinstance(dist, Normal):

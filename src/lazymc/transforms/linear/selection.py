@@ -3,11 +3,12 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
-from lazymc.distributions import Exponential
+from lazymc.distributions import Beta, Exponential
+from lazymc.distributions.gamma import LogGamma
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.processes.restaurant import STICK
@@ -54,14 +55,22 @@ class Selection:
 
         return self.proved(make, lambda labels: always or self.trials.pays(labels))
 
-    def conditional(self) -> Native | None:
-        """What redraws those choices after a sweep, if that costs no more than the sweep."""
+    def conditional(self, weights: Callable[..., Any]) -> Native | None:
+        """What redraws those choices after a sweep, if that costs no more than the sweep.
+
+        The swept model's `weights` may make fewer choices than the trials did.
+        """
         if not self.labels:
             return None
         kind = Clustering if (STICK, Exponential) in self.trials.counts else Conditional
-        made = kind(self.weights, self.model.args, weights=self.weights)
+        made = kind(weights, self.model.args, weights=weights)
         found = self.proved(lambda: made, self.trials.is_cheap)
         return Native(kind.__call__, found, Run()) if found else None
+
+    def has_shares(self) -> bool:
+        """Whether trials met a Dirichlet or a beta choice that is not among the labels."""
+        others = self.trials.counts.keys() - self.labels
+        return any(family in (LogGamma, Beta) and name != STICK for name, family in others)
 
     def proved(self, make: Callable[[], C], worth: Callable[[Labels], bool]) -> C | None:
         """A model with the labels that are safe on every path. The others become obstacles."""

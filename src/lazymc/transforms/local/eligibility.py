@@ -5,11 +5,14 @@ things that stay as they are throughout the loop. Nothing that weighs later depe
 """
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from lazymc.compiler.frontend.callouts import is_flat
-from lazymc.compiler.frontend.routine import Routine, routine_of
+from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.errors import quote
+from lazymc.language.source_pass import HERE
 from lazymc.transforms.analysis import loaded, stored, surely_set
 from lazymc.transforms.effects import lines_of
 from lazymc.transforms.local.deferral import Deferred, deferred
@@ -18,7 +21,7 @@ from lazymc.transforms.slicing import Slice
 
 @dataclass(frozen=True)
 class LocalLoop:
-    """A `for` statement of the slice's own body."""
+    """A `for` statement of the slice."""
 
     node: ast.For
     carried: list[str]  # the variables that one iteration hands to the next
@@ -31,48 +34,91 @@ class NotLocal(Exception):
     """A line, and the reason that it gives not to sweep the loop around it."""
 
 
-def local_loops(cut: Slice) -> tuple[list[LocalLoop], list[str]]:
-    """The loops that can be swept, and a sentence on each loop that makes choices."""
-    weights = cut.function()
-    routine = routine_of(weights.__code__, weights.__globals__)
-    assert routine
-    loops, notes = [], []
-    for position, node in enumerate(cut.originals()):
+@dataclass(frozen=True)
+class Spot:
+    """A statement in its three copies, and what has run before it."""
+
+    original: Any  # in the twin
+    sliced: Any
+    known: Any  # to the slice's routine
+    before: list[ast.stmt]  # in its own block, and in those around it
+    targets: set[str]  # of the loops around it
+
+    def within(self, cut: Slice) -> Iterator["Spot"]:
+        """The statements of its blocks."""
+        looping = isinstance(self.known, ast.For)
+        targets = self.targets.union(plain_targets(self.known.target) if looping else ())
+        for block in ("body",) if looping else ("body", "orelse"):
+            copies = (getattr(each, block) for each in (self.original, self.sliced, self.known))
+            yield from spots(cut, *copies, self.before, targets)  # type: ignore[call-arg]
+
+
+def spots(
+    cut: Slice, original: Any, sliced: Any, known: Any, before: list[ast.stmt], targets: set[str]
+) -> Iterator[Spot]:
+    """The statements of one block."""
+    for i, node in enumerate(each for each in original if each in cut.kept):
+        yield Spot(node, sliced[i], known[i], before + known[:i], targets)
+
+
+class Loops:
+    """The loops of a slice that can be swept, and a sentence on each loop that makes choices."""
+
+    def __init__(self, cut: Slice) -> None:
+        self.cut, self.routine = cut, cut.routine()
+        self.outer: list[LocalLoop] = []  # those of the top level
+        self.inner: list[LocalLoop] = []  # those with no other inside, at any level
+        self.notes: list[str] = []
+        top = spots(cut, cut.analysis.twin.body, cut.body, self.routine.body[1:], [], set())
+        for position, spot in enumerate(top):
+            self.visit(spot, position)
+
+    def visit(self, spot: Spot, position: int | None = None) -> None:
+        """Look at a statement, and those within it. One of the top level has a position."""
+        cut, node, count = self.cut, spot.original, len(self.inner)
+        for part in spot.within(cut) if isinstance(node, (ast.For, ast.If)) else ():
+            self.visit(part)
         if not isinstance(node, ast.For):
-            continue
-        sequences = list(deferred(cut, routine, position))
-        if sequences or any(each.chooses for part, each in cut.kept_within(node) if part != node):
-            line, note = node.lineno, "each iteration of this loop is updated by itself"
-            try:
-                check_writes(cut, node)
-                loops.append(local_loop(cut, routine, position, sequences))
-            except NotLocal as obstacle:
-                line, note = obstacle.args[0], f"this loop is rerun whole, as {obstacle.args[1]}"
-            notes.append(quote(weights.__code__.co_filename, line, note))
-    return loops, notes
+            return
+        innermost = len(self.inner) == count
+        sequences = [] if position is None else list(deferred(cut, self.routine, position))
+        chooses = any(each.chooses for part, each in cut.kept_within(node) if part != node)
+        if not (sequences or chooses) or (position is None and not innermost):
+            return
+        line, note = node.lineno, "each iteration of this loop is updated by itself"
+        try:
+            check_writes(cut, node)
+            loop = self.described(spot, sequences)
+        except NotLocal as obstacle:
+            line, note = obstacle.args[0], f"this loop is rerun whole, as {obstacle.args[1]}"
+            if position is None:
+                return  # the loop around it has the last word
+        else:
+            self.outer += [] if position is None else [loop]
+            self.inner += [loop] if innermost else []
+        self.notes.append(quote(cut.analysis.instance.filename, line, note))
 
-
-def local_loop(cut: Slice, routine: Routine, position: int, sequences: list[Deferred]) -> LocalLoop:
-    """Describe the loop at a position of the slice, whose variables `routine` knows."""
-    root, *body = routine.body
-    node, before, sliced = body[position], body[:position], cut.body[position]
-    assert isinstance(node, ast.For) and isinstance(sliced, ast.For)
-    assigned, live = stored(node), routine.live_at_head[node]
-    if node.orelse or any(map(leaves, node.body)):
-        raise NotLocal(node.lineno, "it may end early")
-    if escaping := assigned & routine.live_after[node]:
-        raise NotLocal(node.lineno, f"later weights or a closure may read `{min(escaping)}`")
-    carried = sorted(assigned & live)
-    for name in carried:
-        of = cut.analysis.instance.carried.get((cut.originals()[position], name))
-        if not (of and is_flat(of)):
-            raise NotLocal(node.lineno, f"it carries `{name}`, which may be more than numbers")
-    read = set[str]().union(*map(loaded, node.body))
-    shared = sorted((read & live & routine.locals) - assigned - stored(root))
-    unset = set(carried).difference(routine.params, *map(stored, before))
-    if doubtful := {*carried, *shared} - unset - surely_set(before, set(routine.params)):
-        raise NotLocal(node.lineno, f"`{min(doubtful)}` may or may not be set before it")
-    return LocalLoop(sliced, carried, unset, shared, sequences)
+    def described(self, spot: Spot, sequences: list[Deferred]) -> LocalLoop:
+        routine, node = self.routine, spot.known
+        assigned, live = stored(node), routine.live_at_head[node]
+        if node.orelse or any(map(leaves, node.body)):
+            raise NotLocal(node.lineno, "it may end early")
+        if escaping := assigned & routine.live_after[node]:
+            raise NotLocal(node.lineno, f"later weights or a closure may read `{min(escaping)}`")
+        carried = sorted(assigned & live)
+        for name in carried:
+            of = self.cut.analysis.instance.carried.get((spot.original, name))
+            if not (of and is_flat(of)):
+                raise NotLocal(node.lineno, f"it carries `{name}`, which may be more than numbers")
+        read = set[str]().union(*map(loaded, node.body))
+        shared = sorted((read & live & routine.locals) - assigned - {HERE})
+        given = {*routine.params, *spot.targets}
+        unset = set(carried).difference(given, *map(stored, spot.before))
+        if spot.targets and unset:  # an earlier turn of the loop around it may have set them
+            unset = set()
+        if doubtful := {*carried, *shared} - unset - surely_set(spot.before, given):
+            raise NotLocal(node.lineno, f"`{min(doubtful)}` may or may not be set before it")
+        return LocalLoop(spot.sliced, carried, unset, shared, sequences)
 
 
 def leaves(node: ast.AST, nested: bool = False) -> bool:
@@ -88,7 +134,7 @@ def leaves(node: ast.AST, nested: bool = False) -> bool:
 def check_writes(cut: Slice, node: ast.For) -> None:
     """Refuse a loop unless each iteration changes only what it has made."""
     header = set(range(node.lineno, (node.iter.end_lineno or node.lineno) + 1))
-    own = set(lines_of(node)) - header
+    own = lines_of(node) - header
     for part, effects in cut.kept_within(node):
         if not all(source in (header if part is node else own) for _, source in effects.writes):
             raise NotLocal(part.lineno, "this line changes something that the weight may read")

@@ -70,8 +70,7 @@ class Loop:
         for path in self.paths:
             for index in range(path.first, path.end):
                 choice = self.turn.kept[index]
-                if run.sweep.noting:
-                    run.sweep.drawn[choice.address] = 1
+                run.sweep.note(choice.address, True)
                 position = position_in(run, choice.address)
                 if position >= 0:
                     run.held[position] = choice.value

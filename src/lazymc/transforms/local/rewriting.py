@@ -47,12 +47,12 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
 
 def sweeping_function(cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep) -> FunctionType:
     """The slice as far as its last local loop, with a sweep in place of each."""
-    body = cut.body[: cut.body.index(loops[-1].node) + 1]
-    for loop in loops:
-        body[body.index(loop.node)] = sweep_of(cut, loop, sweeper)
-        for each in loop.sequences:
-            making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
-            body[each.position] = ast.copy_location(making, body[each.position])
+    sweeps: dict[ast.AST, ast.stmt] = {loop.node: sweep_of(cut, loop, sweeper) for loop in loops}
+    last = max(i for i, node in enumerate(cut.body) if not sweeps.keys().isdisjoint(ast.walk(node)))
+    body = copy_tree(cut.body[: last + 1], sweeps.get)
+    for each in (each for loop in loops for each in loop.sequences):
+        making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
+        body[each.position] = ast.copy_location(making, body[each.position])
     return cut.analysis.function_of(body + cut.ending)
 
 

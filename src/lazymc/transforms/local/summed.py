@@ -18,7 +18,7 @@ from lazymc.language.run import RUN, Run, current_run
 from lazymc.language.source_pass import call, constant
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.effects import Unknown
-from lazymc.transforms.local.eligibility import local_loops
+from lazymc.transforms.local.eligibility import Loops
 from lazymc.transforms.local.enumeration import redraw_from
 from lazymc.transforms.local.loop import Loop, Path
 from lazymc.transforms.local.rewriting import sweeping_function
@@ -60,7 +60,7 @@ def summed(model: Model) -> Summed | None:
         cut = Slice(analyse(model))
     except Unknown:
         return None
-    loops, _ = local_loops(cut)
+    loops = Loops(cut).outer
     if not loops:
         return None
     body = cut.body[:]

@@ -7,9 +7,9 @@ from typing import Any
 from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
-from lazymc.language.sweeping import NO_SWEEP
+from lazymc.language.sweeping import NO_SWEEP, SHARES
 from lazymc.transforms.linear.marginal import on_whole
-from lazymc.transforms.local.eligibility import local_loops
+from lazymc.transforms.local.eligibility import Loops
 from lazymc.transforms.local.rewriting import sweeping_function
 from lazymc.transforms.slicing import Slice, Sliced
 
@@ -22,13 +22,21 @@ class Swept(Sliced):
     """
 
     sweep: Callable[..., Any] = field(kw_only=True)
+    outer_sweep: Any = field(default=None, kw_only=True)  # of the loops around those of `sweep`
     conditional: Any = field(default=None, kw_only=True)  # then redraws the conjugate choices
+    shares: Any = field(default=None, kw_only=True)  # makes the proposal of that way
 
     def __call__(self, run: Run) -> None:
+        if self.shares is not None and run.sweep.way == SHARES:
+            self.shares(run)
+            return
         sweeping = run.sweep.way != NO_SWEEP
         if sweeping:
             outer = RUN.get()
-            attempt(Model(self.sweep, self.args).value, run)
+            if self.outer_sweep is not None and run.sweep.outer:
+                attempt(Model(self.outer_sweep, self.args).value, run)
+            else:
+                attempt(Model(self.sweep, self.args).value, run)
             RUN.set(outer)
         if self.conditional is not None and sweeping and run.sweep.beta == 1:
             self.conditional(run)
@@ -42,8 +50,14 @@ class Swept(Sliced):
 
 def swept(model: Model, cut: Slice) -> tuple[Swept | None, list[str]]:
     """The model, sliced and able to sweep, if some loop allows that; and a sentence on each."""
-    loops, notes = local_loops(cut)
-    if not loops:
-        return None, notes
-    parts = (model.function, model.args, model.reject_on, model.probes)
-    return Swept(*parts, weights=cut.function(), sweep=sweeping_function(cut, loops)), notes
+    loops = Loops(cut)
+    if not loops.inner:
+        return None, loops.notes
+    nested = any(loop not in loops.inner for loop in loops.outer)
+    local = Swept(
+        *(model.function, model.args, model.reject_on, model.probes),
+        weights=cut.function(),
+        sweep=sweeping_function(cut, loops.inner),
+        outer_sweep=sweeping_function(cut, loops.outer) if nested else None,
+    )
+    return local, loops.notes

@@ -132,8 +132,9 @@ class Turn(Run):
 
 
 def turn_within(run: Run, line: int) -> Turn:
-    """A turn for the loop at some line, with random numbers of its own."""
-    return Turn(outer=run, rng=Rng(scramble(mix(run.key, line))), sweep=run.sweep)
+    """A turn for the loop at some line, with random numbers of its own each time it is reached."""
+    key = mix(mix(run.key, line), run.work)
+    return Turn(outer=run, rng=Rng(scramble(key)), sweep=run.sweep)
 
 
 def position_in(run: Run, address: int) -> int:

@@ -105,7 +105,7 @@ def swept_means(monkeypatch, function, *args):
     monkeypatch.setattr("lazymc.transforms.linear.trials.Trials.pays", lambda self, labels: False)
     post = lm.infer(function, *args, seed=1, ess=3000)
     sweeps = post.origin.chains[0].chains[0].kernel.sweeps
-    return post, sweeps.clusterings / sweeps.sweeps
+    return post, sweeps.clustering.successes / sweeps.clustering.tries
 
 
 @pytest.mark.parametrize(
@@ -193,3 +193,36 @@ def test_the_small_reference_mixture():
     model, args = problem("dp_small")
     assert_matches_reference("dp_small", lm.infer(model, *args, seed=1))
     assert "after each sweep: each unnamed `Normal`" in str(lm.explain(model, *args))
+
+
+def with_shares(ys, tilt):
+    """The chances of labels, and of observations. A `tilt` spoils the counts' posterior."""
+    rows = [sample(lm.Dirichlet([0.5, 2.0])) for _ in range(2)]
+    right, state = sample(Beta(3, 1)), 0
+    for y in ys:
+        state = sample(lm.Categorical(rows[state]))
+        observe(Bernoulli(right if state else 1 - right), y)
+    lm.factor(tilt * math.log(right * rows[0][0]))
+    return {"stay": rows[0][0], "right": right, "last": state}
+
+
+@pytest.mark.parametrize("tilt", [0.0, 2.0])
+def test_shares_are_redrawn_from_their_counts(tilt):
+    ys = [1, 0, 0, 1, 1]
+
+    def summed_out():
+        state, moves, hits = 0, np.array([[0.5 + tilt, 2.0], [0.5, 2.0]]), np.array([1, 3 + tilt])
+        for y in ys:
+            before, state = state, int(sample(Bernoulli(0.5)))
+            moves[before, state] += 1
+            hits[int(state == y)] += 1
+        lm.factor(special.betaln(*moves.T).sum() + special.betaln(*hits))
+        return moves[0, 0] / moves[0].sum(), hits[1] / hits.sum(), state
+
+    exact = lm.exact(summed_out)
+    stay, right, last = sum(exact.prob(value) * np.array(value) for value in exact.support)
+    post = lm.infer(with_shares, ys, tilt, seed=1, ess=4000)
+    shares = post.origin.chains[0].chains[0].kernel.sweeps.shares
+    assert shares.successes > 0
+    assert (shares.successes == shares.tries) == (tilt == 0)
+    assert_means(post, stay=stay, right=right, last=last)
