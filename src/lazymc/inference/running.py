@@ -50,21 +50,24 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
 
 
 class CutShort(Posterior):
-    """The draws of a run that was stopped. They are judged on demand, as millions take long."""
+    """The draws of a run that was stopped. Millions take long to copy and judge, so that waits."""
+
+    chains: tuple[Sampler, Goal]
 
     def __init__(self, sampler: Sampler, goal: Goal) -> None:
-        vars(self).update(origin=Origin.of_chains(sampler, goal, True), transforms=())
+        vars(self).update(chains=(sampler, goal), transforms=())
+
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin.of_chains(*self.chains, interrupted=True)
 
     @cached_property
     def draws(self) -> Draws:
-        chains = self.origin.chains
-        assert chains
-        return on_deep_stack(lambda: chains[0].draws(False, self.origin.rows))
+        return on_deep_stack(lambda: self.chains[0].draws(False, self.origin.rows))
 
     @cached_property
     def verdict(self) -> Verdict:
-        assert self.origin.chains
-        return self.origin.judge(self.draws, self.origin.chains[1].ess)
+        return self.origin.judge(self.draws, self.chains[1].ess)
 
     def warn_unless_converged(self) -> Self:
         message = "The run was stopped early: print the result to see whether it can be trusted."
