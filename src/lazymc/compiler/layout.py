@@ -56,7 +56,8 @@ class Context(enum.IntEnum):
     HANDLES = 11  # the number of live handles on objects in CPython
     TURNS = 12  # of the loops that have ended, as a measure of cost
     VARIABLES = 13
-    MEMO = VARIABLES + VARIABLE_WORDS  # pairs of a hash and a result
+    RUNS = VARIABLES + VARIABLE_WORDS  # of linked code; from here on, nothing is ever reset
+    MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED
     SIZE = NOTEPAD + NOTEPAD_WORDS
 

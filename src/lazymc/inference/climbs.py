@@ -40,6 +40,7 @@ class Climber:
     faults: int = 0  # exceptions that the model raised
     loyal: bool = False  # whether this climb keeps the addresses that it began with
     sweeps: int = 0
+    position: int = 0  # in this sweep
     risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
     height: float = -math.inf  # the highest and shortest, at such times
     log_volume: float = 0.0
@@ -60,7 +61,7 @@ class Climber:
 
     def restart(self) -> None:
         self.lost, self.height, self.log_volume = True, -math.inf, 0.0
-        self.sweeps = self.risen = 0
+        self.sweeps = self.position = self.risen = 0
         self.log_steps.clear()
         self.signs.clear()
         self.search.restart()
@@ -88,13 +89,17 @@ def climb(climber: Climber) -> bool:
 
 
 def go_on(climber: Climber, walker: Walker) -> None:
-    """One try for a start, or one sweep."""
+    """One try for a start, or one move of a sweep: CPython may have to repeat it."""
     if climber.lost:
         climber.lost = not try_start(climber.search)
         # Otherwise a branch with more to fit is always left for a simpler one, before it is fitted.
         climber.loyal = walker.rng.uniform() < 0.5
         return
-    sweep(climber, walker)
+    if climber.position < len(walker.current.addresses):
+        move(climber, walker, climber.position)
+        climber.position += 1
+        return
+    climber.position, climber.sweeps = 0, climber.sweeps + 1
     take_stock(climber, walker.current)
     hurried = walker.run.work > THOROUGH_SHARE * climber.most_work
     if climber.arrived():
@@ -128,26 +133,23 @@ def height_of(trace: Trace, beta: float) -> float:
     return height
 
 
-def sweep(climber: Climber, walker: Walker) -> None:
-    gain, log_steps = ROAMING_GAIN if climber.arrived() else CLIMBING_GAIN, climber.log_steps
-    i, signs = 0, climber.signs
-    while i < len(walker.current.addresses):
-        if i == len(log_steps):
-            log_steps.append(-1.0)
-            signs.append(1.0)
-        held = walker.hold_coordinates()
-        z, noise = held[i], walker.rng.normal()
-        if not climber.arrived():
-            noise = math.copysign(noise, signs[i])
-        held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
-        near = abs(moved) < max(NEAR, abs(z) + 1)
-        log_ratio = walker.propose() + 0.5 * (z * z - moved * moved) if near else -math.inf
-        strays = climber.loyal and walker.proposed.addresses != walker.current.addresses
-        accepted = not strays and walker.decide(log_ratio)
-        log_steps[i] = min(log_steps[i] + gain * (int(accepted) - ACCEPTED_SHARE), 0.0)
-        signs[i] = noise if accepted else -noise
-        i += 1
-    climber.sweeps += 1
+def move(climber: Climber, walker: Walker, i: int) -> None:
+    arrived, log_steps, signs = climber.arrived(), climber.log_steps, climber.signs
+    if i == len(log_steps):
+        log_steps.append(-1.0)
+        signs.append(1.0)
+    held = walker.hold_coordinates()
+    z, noise = held[i], walker.rng.normal()
+    if not arrived:
+        noise = math.copysign(noise, signs[i])
+    held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
+    near = abs(moved) < max(NEAR, abs(z) + 1)
+    log_ratio = walker.propose() + 0.5 * (z * z - moved * moved) if near else -math.inf
+    strays = climber.loyal and walker.proposed.addresses != walker.current.addresses
+    accepted = not strays and walker.decide(log_ratio)
+    gain = ROAMING_GAIN if arrived else CLIMBING_GAIN
+    log_steps[i] = min(log_steps[i] + gain * (int(accepted) - ACCEPTED_SHARE), 0.0)
+    signs[i] = noise if accepted else -noise
 
 
 def take_stock(climber: Climber, trace: Trace) -> None:

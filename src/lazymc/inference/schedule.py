@@ -26,13 +26,14 @@ NEARLY_INDEPENDENT = 0.3  # effective draws for each of those
 LEAST_ROUND = 128
 PILOT_ESS = 25  # for each chain, in the last round of warm-up
 LONG_ROUND = 1024  # enough to tune by, so a third of that will do
-MOST_EXTRAS = 2
+MOST_EXTRAS, AMPLE = 2, 4  # with so many times the effective draws, it need not settle
 LONGEST_WARMUP = 2  # times the steps asked for, if a number was asked for
 AMPLE_WARMUP = 1000  # steps, which are allowed however few were asked for
 TUNING_SHARE = 0.04  # of the steps to come: a shorter round is followed by another
 LONGEST_TUNING = 4096  # but not one of so many steps
 WARMUP_SHARE = 0.4  # of the time allowed
 MARGIN = 1.25
+HOPED_GAIN = 3.0  # of the tuned kernel over the pilot: where runs are dear, it pays to look early
 MOST_GROWTH = 8.0
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
@@ -153,7 +154,11 @@ def warm_up(
             enough = count * (PILOT_ESS if plan.length < LONG_ROUND else PILOT_ESS / 3)
             if ess >= enough and plan.length >= min(worth, LONGEST_TUNING):
                 plan.extras += 1
-                if plan.extras > MOST_EXTRAS or sampler.chains[0].kernel.settled():
+                if (
+                    plan.extras > MOST_EXTRAS
+                    or ess > AMPLE * enough
+                    or sampler.chains[0].kernel.settled()
+                ):
                     plan.left = 0
         plan.length *= 2
         if in_time and sampler.watch and sampler.watch(sampler, draws, settled=plan.left == 0):
@@ -210,6 +215,7 @@ def sample(
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
+        cost /= HOPED_GAIN if sampler.engine.calls_python else 1.0
         plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
         plan.leg = sampler.steps
     progress.stage("sampling")

@@ -17,6 +17,7 @@ from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, TOP, Arena, Heap, Loan, Memory, view
 from lazymc.compiler.runtime.reading import Reading, take
+from lazymc.compiler.runtime.recalling import Recall
 from lazymc.compiler.runtime.unit import Loaded
 from lazymc.compiler.runtime.writing import Mismatch, array_kind, packing, put
 from lazymc.compiler.signatures import array_type, column_mark, signature
@@ -41,6 +42,7 @@ VECTORS = {array_type(float, 1): np.float64, array_type(int, 1): np.int64}
 Finisher = Callable[[Any, int], None]
 Handler = Callable[[int], int | None]
 MUTATORS = (setattr, delattr, operator.setitem, operator.delitem)
+RUNS = Context.RUNS.value
 MOST_TYPES = 8  # of the results of one call
 
 _filters = threading.RLock()  # the filters of warnings are shared by all threads
@@ -58,6 +60,8 @@ class Callbacks:
         self.arena = Arena(memory)
         self.units: dict[int, Loaded] = {}  # by the address of their data
         self.handlers: dict[tuple[int, int], Handler] = {}
+        self.recall = Recall()
+        self.linked: set[Loaded] = set()  # the units that are models
         self.failed_at: Site | None = None
         self.interrupt: BaseException | None = None
         self.function = CALLBACK(self.answer)
@@ -65,15 +69,26 @@ class Callbacks:
 
     def answer(self, data: int, number: int, buffer: int) -> int:
         try:
+            if self.recall.on:
+                self.note_call(self.units[data].unit.blueprint.sites[number])
             handler = self.handlers.get((data, number))
             if handler is None:
                 handler = self.handlers[data, number] = self.handler(self.units[data], number)
             return handler(buffer) or 1
         except BaseException as error:
+            self.recall.results.clear()  # its run has not shown whether it makes other calls
             self.failed_at = self.units[data].unit.blueprint.sites[number]
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 self.interrupt = error
             return 0
+
+    def note_call(self, site: Site) -> None:
+        if not (site.pure or (site.lasting and site.kept is not False)):
+            self.recall.note_call(self.memory.context[RUNS])
+            if not self.recall.on:
+                self.handlers.clear()
+            if self.recall.owed:
+                raise Changed  # this call may need what the one that was spared would have done
 
     def handler(self, loaded: Loaded, number: int) -> Handler:
         """Makes one call, given the address of its arguments, where it then puts the result.
@@ -86,16 +101,19 @@ class Callbacks:
         callee, *args = site.args
         simple = not (site.keywords or site.lasting or loaded.unit.blueprint.quiet)
         function = callee.value if simple and isinstance(callee, Const) else None
+        call = caller(site.keywords, loaded.unit.blueprint.quiet)
+        keep = self.keeper(loaded, number, call) if site.lasting else None
+        if self.recall.on and loaded in self.linked and not (site.pure or site.borrowed):
+            constants = [of.value for of in site.args if isinstance(of, Const)]
+            data = [*loaded.heap.handles, *loaded.heap.arrays.values()]
+            function, call = None, self.recall.wrapped(call, [*constants, *data])
         if function and {*args} <= NUMBERS:
             return lambda buffer: finish(function(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
 
         memory, heap, readers = self.memory, loaded.heap, loaded.unit.readers
         parts = [(readers.of(of), field_range(whole, i)) for i, of in enumerate(site.args)]
-        call = caller(site.keywords, loaded.unit.blueprint.quiet)
         reading = Reading(memory.handles, heap.handles, memory.owns, {}, heap.arrays, heap.columns)
         copies, done = reading.copies, reading.done
-
-        keep = self.keeper(loaded, number, call) if site.lasting else None
         changes = "inplace" in site.keywords or any(callee is const(x) for x in MUTATORS)
 
         def general(buffer: int) -> int | None:

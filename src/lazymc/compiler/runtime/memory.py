@@ -179,13 +179,22 @@ class Memory:
     def reset(self, callback: int) -> State:
         """Free everything but the remembered results. Returns the place for the state."""
         context = self.context
-        ctypes.memset(self.address, 0, Context.MEMO * WORD)
+        ctypes.memset(self.address, 0, Context.RUNS * WORD)
         context[Context.BASE] = self.base
         context[Context.SCRATCH] = context[Context.TOP] = self.base + self.state_bytes
         context[Context.END] = self.base + self.state_bytes + self.arena_bytes
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
         self.handles.clear()
         return State(self)
+
+    def snapshot(self) -> list[tuple[memoryview, bytes]]:
+        """All that a step can change, but for what it merely remembers."""
+        state = view(self.base, self.context[Context.STATE_TOP] - self.base)
+        return [(part, bytes(part)) for part in (view(self.address, Context.RUNS * WORD), state)]
+
+    def restore(self, snapshot: list[tuple[memoryview, bytes]]) -> None:
+        for part, content in snapshot:
+            part[:] = content
 
     def owns(self, address: int) -> bool:
         """Whether an address is that of state or of the arena, rather than of data."""

@@ -1,7 +1,7 @@
 """Repeats a step natively, and lets CPython take the steps that compiled code abandons.
 
-The state is copied in before a batch of steps, and back after it. So an abandoned step leaves no
-mark: the steps before it are taken again from the copy in CPython, which then takes that one.
+The state is copied in before a batch of steps, and back after it. An abandoned step leaves no mark:
+the steps before it are taken again from a snapshot of the memory, and CPython then takes that one.
 """
 
 import math
@@ -13,11 +13,11 @@ from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 from lazymc.compiler.ir import CompileError
-from lazymc.compiler.layout import POSITION_SHIFT, Context
+from lazymc.compiler.layout import POSITION_SHIFT, WORD, Context
 from lazymc.compiler.library.intrinsics import progress
 from lazymc.compiler.primitives import transient
 from lazymc.compiler.runtime.callbacks import Callbacks
-from lazymc.compiler.runtime.memory import Full, Memory
+from lazymc.compiler.runtime.memory import Full, Memory, view
 from lazymc.compiler.runtime.reading import Reading
 from lazymc.compiler.runtime.unit import Loaded, Native
 from lazymc.compiler.runtime.writing import Mismatch
@@ -25,20 +25,22 @@ from lazymc.errors import quote
 
 State = TypeVar("State")
 
+STRETCH_SECONDS = 5e-6  # to leave machine code and come back
+
 
 @dataclass
 class Batch:
+    count: int  # of the steps to take; then -1, if one of them returned True
     state: Any
-    steps: int
 
 
 def repeat(step: Callable[[Any], Any], batch: Batch) -> None:
     """Take the steps of a batch, or stop after one that returns True."""
-    for _ in range(batch.steps):
+    for _ in range(batch.count):
         finished = transient(step, batch.state)
         progress()
         if finished:
-            batch.steps = -1
+            batch.count = -1
             return
 
 
@@ -51,41 +53,33 @@ class Stepper(Generic[State]):
     def __init__(self, step: Callable[[State], Any], example: State) -> None:
         assert isinstance(step, FunctionType)
         self.step = step
-        self.native = Native(repeat, step, Batch(example, 0))
+        self.native = Native(repeat, step, Batch(0, example))
         self.memory = Memory()
         self.callbacks = Callbacks(self.memory)
         self.taken = self.abandoned = 0
         self.turns = 0  # of loops, in the last batch
         self.copying_seconds = 0.0  # in and out, for the last batch
-        self.pace = 0.0  # its steps per second, without that
+        self.snapshot_steps = 1.0  # those that take as long as a snapshot
         self.position: tuple[str, int] | None = None  # the user's line where a step last failed
 
     def run(self, state: State, steps: int) -> bool:
         """Take some steps, and say whether one of them returned True."""
         while steps > 0:
-            done, finished = self.try_batch(state, min(steps, self.longest_batch()))
+            done, finished = self.try_batch(state, steps)
             if finished is None and not self.outdated:
-                while done > 0:  # a step that depends on more than its state may fail sooner now
-                    again, finished = self.try_batch(state, done)
-                    if finished is not None:
-                        break
-                    done = again
                 self.abandoned += 1
-                done, finished = done + 1, finished or bool(self.step(state))
-            elif finished is None:
-                continue
-            self.taken += done
+                self.taken += 1
+                done, finished = done + 1, bool(self.step(state))
             steps -= done
             if finished:
                 return True
         return False
 
-    def longest_batch(self) -> int:
-        """The batch that best trades copying against the steps that an abandoned one wastes."""
-        if self.abandoned < 2:
+    def longest_stretch(self) -> int:
+        """The steps that best trade a snapshot against those that an abandoned one wastes."""
+        if not self.abandoned:
             return sys.maxsize
-        copying_steps = self.copying_seconds * self.pace
-        return int(math.sqrt(2 * copying_steps * self.taken / self.abandoned)) + 1
+        return int(math.sqrt(2 * self.snapshot_steps * self.taken / self.abandoned)) + 1
 
     def complaint(self) -> str:
         """What is known of why steps are abandoned."""
@@ -105,10 +99,10 @@ class Stepper(Generic[State]):
         return site is not None and site.outdated
 
     def try_batch(self, state: State, steps: int) -> tuple[int, bool | None]:
-        """The number of steps completed, and whether one returned True; None if abandoned."""
+        """The steps taken, and whether the last returned True; None if the next was abandoned."""
         loaded, memory, callbacks = self.native.current(), self.memory, self.callbacks
         start = time.perf_counter()
-        unit, batch = loaded.unit, Batch(state, steps)
+        unit, batch = loaded.unit, Batch(steps, state)
         heap = memory.reset(callbacks.address)
         callbacks.failed_at = None
         try:
@@ -119,24 +113,45 @@ class Stepper(Generic[State]):
             callbacks.units[each.address] = each
             if each is not loaded and unit.blueprint.linked_layouts - {each.unit.state_layout}:
                 raise CompileError("the kernel and the model disagree about the types in a trace")
+        callbacks.linked = {x for x in heap.kept if isinstance(x, Loaded)}
         memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()
-        entered = time.perf_counter()
-        failed = unit.code.entry(memory.address, loaded.address, address)
+        entered, done = time.perf_counter(), 0
+        finished: bool | None = False
+        while finished is False and done < steps:
+            more, finished = self.stretch(
+                loaded, address, min(steps - done, self.longest_stretch())
+            )
+            done, self.taken = done + more, self.taken + more
         inside = time.perf_counter() - entered
-        if callbacks.interrupt:
-            raise callbacks.interrupt
-        done: int = memory.context[Context.PROGRESS]
-        if failed:
-            number, data = divmod(memory.context[Context.STATUS], 1 << POSITION_SHIFT)
-            culprit = callbacks.units.get(data)
-            self.position = culprit.unit.blueprint.positions[number - 1] if culprit else None
-            return done, None
+        if not done or self.outdated:
+            return 0, None
         self.turns = memory.context[Context.TURNS]
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
         reading.done = heap.unchanged(before)
         unit.readers.of(unit.blueprint.state)((address,), reading)
-        self.copying_seconds, self.pace = (
-            time.perf_counter() - start - inside,
-            done / (inside + 1e-7),
-        )
-        return done, batch.steps < 0
+        self.copying_seconds = time.perf_counter() - start - inside
+        return done, finished
+
+    def stretch(self, loaded: Loaded, address: int, steps: int) -> tuple[int, bool | None]:
+        """Like `try_batch`, on the batch that is at an address."""
+        memory, callbacks, start = self.memory, self.callbacks, time.perf_counter()
+        count = view(address, WORD).cast("q")  # a batch's first word, as fields go by name
+        snapshot, wanted = memory.snapshot(), steps
+        while steps > 0:
+            count[0], memory.context[Context.PROGRESS] = steps, 0
+            entered = time.perf_counter()
+            failed = loaded.unit.code.entry(memory.address, loaded.address, address)
+            if callbacks.interrupt:
+                raise callbacks.interrupt
+            done: int = memory.context[Context.PROGRESS]
+            if not failed:
+                if steps == wanted:
+                    pace = done / (time.perf_counter() - entered + 1e-7)
+                    self.snapshot_steps = (entered - start + STRETCH_SECONDS) * pace
+                return done, True if count[0] < 0 else False if steps == wanted else None
+            number, data = divmod(memory.context[Context.STATUS], 1 << POSITION_SHIFT)
+            culprit = callbacks.units.get(data)
+            self.position = culprit.unit.blueprint.positions[number - 1] if culprit else None
+            memory.restore(snapshot)
+            steps = 0 if self.outdated else done  # which may fail sooner, if it is not repeatable
+        return 0, None

@@ -3,15 +3,13 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
-
-import numpy as np
 
 from lazymc.distributions.base import FARTHEST
 from lazymc.distributions.tails import LOG_SQRT_2PI, log_add
-from lazymc.kernels.adaptive.bell import Bells, reading, squared_length
-from lazymc.kernels.adaptive.fitting import best_fit, clusters
+from lazymc.kernels.adaptive.bell import reading, squared_length
+from lazymc.kernels.adaptive.charts import MOST_AXES, Charts, survey
 from lazymc.kernels.adaptive.history import History, path_of
 from lazymc.kernels.adaptive.move import Move
 from lazymc.kernels.walker import STEEPEST, Walker
@@ -20,31 +18,7 @@ from lazymc.language.run import is_near
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
 
 WIDE, WIDER, WIDEST = 0.12, 0.04, 0.01  # the shares of the noise with variances of 2, 4 and 16
-MOST_AXES, MOST_FITTED, MOST_ENTRIES = 64, 40, 12_000
 HALVINGS = [0.5 ** (axes / 2) for axes in range(MOST_AXES + 1)]  # of a peak, by twice the variance
-LEAST_COVER = 0.1  # of the states; an atlas that has less is of no use
-NO_BELL = [1.0, 2.0, 0.0]
-
-
-@dataclass
-class Charts:
-    """What an atlas knows. A path is a list of addresses, with the values of the discrete ones.
-
-    A path has one chart for each cluster of its continuous values.
-    """
-
-    paths: dict[int, int] = field(default_factory=dict)  # the number of each, by its hash
-    first_entries: list[int] = field(default_factory=list)  # by path, and then the end
-    first_charts: list[int] = field(default_factory=list)  # likewise
-    addresses: list[int] = field(default_factory=list)  # by entry
-    kinds: list[int] = field(default_factory=list)
-    values: list[float] = field(default_factory=list)
-    log_priors: list[float] = field(default_factory=list)  # proposed values stay near these
-    owners: list[int] = field(default_factory=list)  # by chart: its path
-    starts: list[int] = field(default_factory=list)  # of its bell
-    log_shares: list[float] = field(default_factory=list)
-    bounds: list[float] = field(default_factory=list)  # the running sum of the shares
-    bells: Bells = field(default_factory=Bells)
 
 
 @dataclass
@@ -171,8 +145,7 @@ class Atlas(Move):
     def learn(cls, copies: Sequence[Self], history: History) -> None:
         charts = survey(history)
         for each in copies:
-            own = {name: part.copy() for name, part in vars(charts).items() if name != "bells"}
-            each.charts = replace(charts, **own, bells=Bells(charts.bells.numbers[:]))
+            each.charts = charts.copy()
             each.template_path, each.known = -1, []
 
 
@@ -197,49 +170,3 @@ def log_noise_density(noise: list[float]) -> float:
     wide, quarter = wider * wider, half * half
     tails = WIDE * half * wide + quarter * (WIDER * wider + WIDEST * quarter * widest)
     return math.log((1 - WIDE - WIDER - WIDEST) * wide * wide + tails) - count * LOG_SQRT_2PI
-
-
-def survey(history: History) -> Charts:
-    """Chart the paths of a history, the commonest first, while there is room."""
-    charts, weights, fitted = Charts(first_entries=[0], first_charts=[0]), [], 0
-    charts.bells.numbers += NO_BELL
-    paths, firsts, counts = history.paths, history.examples, history.path_visits
-    if counts[counts > 1].sum() < LEAST_COVER * history.count:
-        return Charts()
-    for index in np.argsort(-counts, kind="stable").tolist():
-        state = firsts[index]
-        entries = slice(history.starts[state], history.starts[state] + history.lengths[state])
-        kinds = history.kinds[entries].tolist()
-        axes = kinds.count(CONTINUOUS)
-        if len(charts.kinds) > MOST_ENTRIES or fitted == MOST_FITTED:
-            break
-        if not history.whole[state] or EDGE in kinds or axes > MOST_AXES:
-            continue
-        if axes == 0:
-            found = [(0, counts[index])]
-        elif counts[index] < 4 + axes:
-            continue
-        else:
-            fitted += 1
-            starts = history.starts[history.path_of == index]
-            smooth = np.flatnonzero(history.kinds[entries] == CONTINUOUS)
-            plain, found = best_fit(history, starts[:, None] + smooth), []
-            for fit in clusters(plain) if plain else ():
-                found.append((len(charts.bells.numbers), len(fit.cloud.points)))
-                charts.bells.numbers += fit.packed()
-        if found:
-            charts.owners += [len(charts.paths)] * len(found)
-            charts.paths[int(paths[index])] = len(charts.paths)
-            charts.addresses += history.addresses[entries].tolist()
-            charts.kinds += kinds
-            charts.values += history.values[entries].tolist()
-            charts.log_priors += history.log_priors[entries].tolist()
-            charts.starts += [start for start, _ in found]
-            weights += [weight for _, weight in found]
-            charts.first_entries.append(len(charts.kinds))
-            charts.first_charts.append(len(charts.starts))
-    if sum(weights) < LEAST_COVER * history.count:
-        return Charts()
-    shares = np.array(weights) / sum(weights)
-    charts.log_shares, charts.bounds = np.log(shares).tolist(), np.cumsum(shares)[:-1].tolist()
-    return charts

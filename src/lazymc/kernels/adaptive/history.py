@@ -37,6 +37,7 @@ class Diary:
 
     gap: int = 1
     steps: int = 0
+    beta: float = 1.0  # the power of the weights
     # For each state: its path, its length and its number of entries. For each entry, which is a
     # choice: its address, label and kind; and its value, coordinate and log prior.
     states: "array[int]" = field(default_factory=lambda: array("q"))
@@ -50,7 +51,7 @@ class Diary:
         if self.steps % self.gap or len(self.floats) > 3 * 4 * MOST_ENTRIES:
             return False
         walker.locate_continuous()
-        trace = walker.current
+        trace, self.beta = walker.current, walker.beta
         length = len(trace.addresses)
         entries = min(length, 2 * ENDS)
         self.states.extend((path_of(trace), length, entries))
@@ -91,7 +92,7 @@ class History:
         self.values, self.coordinates, self.log_priors = columns("floats", skipped)
         logws = [diary.logw[skip:] for diary, skip in zip(diaries, skips)]
         self.logw = np.concatenate(logws).clip(-1e100, 1e100)
-        self.count, self.counts = len(paths), counts
+        self.count, self.counts, self.beta = len(paths), counts, diaries[0].beta
         self.chain_sizes = [len(logw) for logw in logws if logw]
         self.starts = np.cumsum(counts) - counts  # each state's first entry
         self.whole = counts == self.lengths

@@ -95,6 +95,8 @@ class Joint:
         entries = entries[:, (history.values[entries] != history.values[entries[0]]).any(axis=0)]
         plain = best_fit(history, entries) if entries.size else None
         if plain is None:
+            for each in copies:
+                each.settled = True
             return
         first, second = plain.packed(), within(plain, history).packed()
         numbers = [*first, *second, *plain.bent.packed()]

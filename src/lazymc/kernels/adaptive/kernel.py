@@ -30,6 +30,7 @@ EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 
 # The share of the work that is spread over all arms, whatever they seem to be worth.
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
+ATLAS_HOPE, JOINT_HOPE = 0.45, 0.08  # their shares of the first round in which they are ready
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
 FEW_LABELS = 100
@@ -37,6 +38,7 @@ SWEEPING_CHANCES = (0.01, 0.01, 0.01, 0.94)  # see `plan_sweeps`; the rest goes 
 FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
+RENEWALS = 8  # the most independent draws that it pays to accept for one effective draw
 MOST_EXCHANGE = 0.08  # of the work
 FAIR = 0.6  # in a slow chain, the share that serves all features alike, not just the slowest
 
@@ -289,6 +291,13 @@ class Budget:
         runs = self.progress.slowest(best) / self.run - 1
         if runs > FAST_RUNS:
             best = (1 - FAIR) * best + FAIR * self.progress.best_shares(even, 0)
+        # One independent draw does all that the next could, until other moves leave the atlas.
+        runs_to_renew = (self.tries[ATLAS] + 1) / (self.accepted[ATLAS] + 1)
+        most = RENEWALS * runs_to_renew / max(runs, 1.0)
+        if best[ATLAS] > most:
+            best[ATLAS] = 0.0
+            best = (1 - most) * (best + 1e-9 * even) / (best + 1e-9 * even).sum()
+            best[ATLAS] = most
         # The jumps of an exchange are no progress, though they make progress possible.
         success = np.minimum(5 * self.accepted / (self.tries + 10), 1.0)[EXCHANGES]
         claims, share = success * crowds[::WAYS], MOST_EXCHANGE / (4 if runs < FAST_RUNS else 1)
@@ -297,11 +306,20 @@ class Budget:
         slow_share = SWEPT_SHARE if sweeping else SLOW_SHARE
         spread = FAST_SHARE if runs < FAST_RUNS else slow_share
 
-        def plan(share: float, rounds: int) -> Plan:
-            moves = max(min(runs / 2, most_runs(span, rounds), MOST_WORK / self.run), 1.0)
-            return self.plan((1 - share) * best + share * even, moves * self.run, parents, span)
+        hopes = np.zeros(len(even))  # a fitted move that is new is likely to be the best
+        hopes[ATLAS], hopes[JOINT:FLOCK] = ATLAS_HOPE, JOINT_HOPE
+        hopes *= (even > 0) & (self.tries == 0)
 
-        return plan(max(TRIAL_SHARE, spread), self.rounds + 1), plan(spread, self.rounds)
+        def plan(share: float, hopes: Floats, runs: float, rounds: int) -> Plan:
+            moves = max(min(runs / 2, most_runs(span, rounds), MOST_WORK / self.run), 1.0)
+            shares = (1 - hopes.sum()) * ((1 - share) * best + share * even) + hopes
+            return self.plan(shares, moves * self.run, parents, span)
+
+        # The first round watches no values, so it says little of how long a step should be.
+        trial = plan(
+            max(TRIAL_SHARE, spread), hopes, max(runs, 6 * (not self.rounds)), self.rounds + 1
+        )
+        return trial, plan(spread, 0 * hopes, runs, self.rounds)
 
     def plan(self, shares: Floats, work: float, parents: list[int], span: int) -> Plan:
         """A step of about so much work, shared out so."""
