@@ -11,7 +11,9 @@ from scipy import integrate, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Normal, observe, sample
+from lazymc.language.model import Model
 from lazymc.transforms.linear import proof
+from lazymc.transforms.linear.selection import Selection
 
 
 def typed(x):
@@ -198,3 +200,28 @@ def test_reference_problems(name):
     post = lm.infer(model, *args, seed=1, native=True)
     assert post.origin.chains[0].engine.notes[0].startswith("Integrated out")
     assert_matches_reference(name, post)
+
+
+def test_flat_choices_stay_if_they_have_a_bound_or_the_data_do_not_part_them():
+    def bounded():
+        x = sample(lm.Flat(low=0))
+        observe(Normal(x, 1), 0.0)
+
+    def collinear(xs):
+        x = sample(lm.Flat(), size=2)
+        observe(Normal(x[0] * xs + x[1] * (xs / 3), 1), xs)
+
+    assert "Integrated out" not in notes_on(bounded)
+    assert "Integrated out" not in notes_on(collinear, np.array([0.1, 0.7, 1.3]))
+
+
+def test_a_dense_block_is_left_in_while_other_choices_must_move():
+    def ridge(design, ys):
+        scale = sample(lm.HalfNormal(1))
+        beta = sample(Normal(0, scale), size=design.shape[1])
+        observe(Normal(design @ beta, 1), ys)
+
+    rng = np.random.default_rng(1)
+    selection = Selection(Model(ridge, (rng.normal(size=(60, 60)), rng.normal(size=60))), None)
+    assert selection.labels
+    assert selection.marginal() is None

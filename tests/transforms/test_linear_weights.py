@@ -229,3 +229,25 @@ def test_sparse_models_take_linear_time_and_memory(model):
         return np.array([factors.operations, run.system.size(), run.work])
 
     assert (cost(4000) < 11 * cost(400)).all()
+
+
+def test_flat_coefficients_have_the_posterior_of_least_squares():
+    def model(design, ys):
+        intercept, beta = sample(lm.Flat()), sample(lm.Flat(), size=2)
+        observe(Normal(intercept + np.dot(design, beta) + np.sum(beta) - np.mean(beta), 0.5), ys)
+        return {"intercept": intercept, "first": beta[0]}
+
+    rng = np.random.default_rng(1)
+    design, ys = rng.normal(size=(8, 2)), rng.normal(size=8)
+    full = np.c_[np.ones(8), design + 0.5]
+    best, (residual,), *_ = np.linalg.lstsq(full, ys)
+    log_volume = -0.5 * np.linalg.slogdet(full.T @ full / (2 * math.pi * 0.25))[1]
+    logw = 8 * stats.norm.logpdf(0, 0, 0.5) - residual / 0.5 + log_volume
+    for trace in marginal_traces(model, design, ys):
+        assert not trace.values
+        assert trace.logw == pytest.approx(logw, rel=1e-9)
+    post = lm.infer(model, design, ys, seed=1, native=True)
+    assert [move.move for move in post.draws.acceptance] == ["exact draws"]
+    assert_means(post, intercept=best[0], first=best[1])
+    sd = 0.5 * math.sqrt(np.linalg.inv(full.T @ full)[1, 1])
+    assert post["first"].std() == pytest.approx(sd, rel=0.1)

@@ -94,6 +94,7 @@ class Clustering(Conditional):
             if found.priors == priors * len(seating.tables):
                 mixture = Partition(seating.alpha, priors, found.clues)
                 found = self.moved(run, found, seating, mixture)
+        found.note_holes()
         found.fill_holes()
 
     def gathering(self, run: Run, into: Trace) -> Gathering:

@@ -15,6 +15,7 @@ from lazymc.transforms.linear.forms import NotAffine
 from lazymc.transforms.linear.system import Rows, System, TooLarge
 
 NONE = -1
+DETERMINED = 1e-10  # the least pivot of a variable with no prior, as a share of its largest slope
 
 
 @dataclass
@@ -128,7 +129,7 @@ class Factors:
                 self.absorb(row, done)
                 row = self.following[row]
             if not columns or columns[done] != variable or self.places[done] == NONE:
-                raise NotAffine  # its prior has been lost to underflow
+                raise NotAffine  # it has no prior, or one that was lost to underflow
             self.log_integral += LOG_SQRT_2PI - math.log(abs(self.cells[self.places[done]]))
             self.pivots.append(self.release(done, variable))
             done += 1
@@ -144,15 +145,20 @@ def factorise(system: System) -> Factors:
     rows, count = system.rows, len(system.degrees)
     factors = Factors(rows, system.ranks(), [NONE] * count, [NONE] * count, system.limit)
     factors.log_integral = system.log_scale
-    variables = rows.terms.variables
+    variables, largest = rows.terms.variables, [0.0] * count
     for row in range(len(rows.constants)):
         first = count
         for i in rows.span(row):
+            largest[variables[i]] = max(largest[variables[i]], abs(rows.terms.slopes[i]))
             variables[i] = factors.ranks[variables[i]]
             first = min(first, variables[i])
         factors.queue(row, first)
     while len(factors.pivots) < count:
         factors.eliminate_front()
+    for variable in system.flat:
+        pivot = rows.terms.slopes[rows.starts[factors.pivots[factors.ranks[variable]]]]
+        if abs(pivot) < DETERMINED * largest[variable]:
+            raise NotAffine  # it is rounding error, and the posterior is improper
     return factors
 
 

@@ -184,6 +184,14 @@ class Vector(Form):
                 total = total + self.items[i] * weights[i]
         return total
 
+    @per_site
+    def __array_function__(self, function: Any, types: Any, args: Any, named: Any) -> Any:
+        if function is np.dot and len(args) == 2 and not named:
+            return args[0] @ args[1]
+        if (function is np.sum or function is np.mean) and len(args) == 1 and not named:
+            return self.sum() if function is np.sum else self.mean()
+        return not_affine()
+
     def reshape(self, shape: Any) -> Any:
         if shape != self.shape:
             raise NotAffine

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazymc.compiler.hashing import mix, scramble
+from lazymc.compiler.hashing import MASK, mix, scramble
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import folded
-from lazymc.distributions import Bernoulli, Beta, Binomial, Gamma, Normal, Poisson
+from lazymc.distributions import Bernoulli, Beta, Binomial, Flat, Gamma, Normal, Poisson
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.flat import FlatReference
 from lazymc.language.addresses import sample_at
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Run, as_shape, check_length
@@ -34,6 +35,7 @@ from lazymc.transforms.linear.system import System
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
 # The family that can be integrated out of each family of observations.
 PRIORS: dict[type, type] = {Normal: Normal, Poisson: Gamma, Bernoulli: Beta, Binomial: Beta}
+REFERENCE = FlatReference(-math.inf, math.inf)  # what a trace holds for a `Flat`
 
 Label = tuple[str, type]  # the name of some choices, and their family
 Labels = frozenset[Label]
@@ -65,6 +67,8 @@ class Integrating(Run):
     def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
         if isinstance(dist, Normal):
             return self.sample_of(Normal, address, dist, size, name)
+        if isinstance(dist, Flat):
+            return self.sample_of(Flat, address, dist, size, name)
         if isinstance(dist, Gamma):
             return self.sample_of(Gamma, address, dist, size, name)
         if isinstance(dist, Beta):
@@ -101,9 +105,8 @@ class Integrating(Run):
         hole = len(self.new.values)
         if self.describing:
             self.site = site
-            address = self.address_of(0, dist)
+            address = self.address_of(0, REFERENCE if isinstance(dist, Flat) else dist)
             self.note(address, math.nan, math.nan, 0.0, CONTINUOUS)
-            self.sweep.note(address)
         else:
             self.work += 1
         if isinstance(dist, Normal):
@@ -113,6 +116,14 @@ class Integrating(Run):
             return value
         if any(isinstance(value, Form) for value in dist.parameters()):
             return not_affine()
+        if isinstance(dist, Flat):
+            if dist.low > -math.inf or dist.high < math.inf or self.delayed:
+                raise NotAffine
+            value = self.system.unknown()
+            self.system.flat.append(value.start)
+            self.new.improper = (self.new.improper + site) & MASK
+            self.holes.append((hole, value.start))
+            return value
         if isinstance(dist, Gamma):
             self.tallies.append(events := Events(dist, hole))
             return Rate(events, 1.0)
@@ -186,6 +197,12 @@ class Integrating(Run):
         for tally in self.tallies:
             logw += tally.log_integral()
         self.add_weight(logw)
+
+    def note_holes(self) -> None:
+        """Tell the sweep which choices are about to be drawn."""
+        for address, value in zip(self.new.addresses, self.new.values):
+            if math.isnan(value):
+                self.sweep.note(address)
 
     def fill_holes(self) -> None:
         """Draw the unknowns, given all else."""

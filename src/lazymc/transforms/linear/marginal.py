@@ -22,15 +22,16 @@ class Conditional(Model):
     chooses: Any = None
 
     def __call__(self, run: Run) -> None:
-        self.integrate(run, True)
+        inner = self.integrated(run, True)
+        inner.note_holes()
+        inner.fill_holes()
 
-    def integrate(self, run: Run, drawing: bool) -> None:
+    def integrated(self, run: Run, drawing: bool) -> Integrating:
         inner = Integrating(*fields_of(run), self.chooses)  # type: ignore[call-arg]
         if drawing:
             inner.describing, inner.new = True, run.whole
         self.solve(run, inner)
-        if drawing:
-            inner.fill_holes()
+        return inner
 
     def solve(self, run: Run, inner: Integrating) -> None:
         """Run the model on unknowns, in a copy of the run."""
@@ -53,8 +54,9 @@ class Marginal(Conditional):
     partial: ClassVar[bool] = True
 
     def __call__(self, run: Run) -> None:
-        self.integrate(run, run.describing)
+        inner = self.integrated(run, run.describing)
         if run.describing:
+            inner.fill_holes()
             on_whole(self.as_written, run)
 
 

@@ -43,6 +43,7 @@ class System:
     rows: Rows = field(default_factory=Rows)
     degrees: list[int] = field(default_factory=list)  # the number of rows that each variable is in
     aliases: list[bool] = field(default_factory=list)  # whether it only stands for a total
+    flat: list[int] = field(default_factory=list)  # the variables that have no prior
     log_scale: float = 0.0  # of the densities' constant factors
     limit: float = math.inf  # on its terms, and on the operations that factorise it
     last_sd: float = 1.0

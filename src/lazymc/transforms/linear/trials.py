@@ -10,13 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.distributions import Normal
+from lazymc.distributions import Flat, Normal
 from lazymc.distributions.base import Distribution
 from lazymc.errors import is_ours, quote
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE
-from lazymc.transforms.linear.integrating import PRIORS, Integrating, Label, Labels, chooser
+from lazymc.transforms.linear.integrating import (
+    PRIORS,
+    REFERENCE,
+    Integrating,
+    Label,
+    Labels,
+    chooser,
+)
 from lazymc.transforms.linear.proof import NEEDED
 from lazymc.transforms.linear.system import TooLarge
 
@@ -33,6 +40,7 @@ SOLVER_COST, ROW_COST = 20, 2
 # How many times as many runs an effective draw takes for each choice that is left in.
 GAIN_PER_UNKNOWN, GAIN_IF_SHIFTING = 0.4, 30.0
 GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
+MOST_GAIN, MOST_GAIN_IF_FUNNEL = 15.0, 60.0  # where moves that follow the gradient would serve
 FEW = 10
 SWEEP_COST = 15  # in plain runs
 LEAST_SHARE = 0.2  # of all choices
@@ -49,7 +57,8 @@ class Census(Run):
     def choose(self, part: int, dist: Distribution) -> Any:
         if len(self.new.addresses) == MOST_CHOICES:
             raise TooLarge
-        self.counts[self.name, type(dist)] += 1
+        unbounded = type(dist) is type(REFERENCE) and dist == REFERENCE
+        self.counts[self.name, Flat if unbounded else type(dist)] += 1
         if isinstance(dist, Normal):
             self.sds[self.name, Normal] = dist.sd
         return super().choose(part, dist)
@@ -89,6 +98,7 @@ class Trials:
     def candidates(self) -> list[Label]:
         """The labels that suit some observation: the commonest first, then children first."""
         families = {family for run in self.runs for family in run.observed}
+        families |= {Flat} if Normal in families else set()
         labels = [label for label in self.counts if label[1] in families]
         return sorted(labels, key=self.counts.__getitem__)[::-1]
 
@@ -134,12 +144,15 @@ class Trials:
         usual = sum(counts) / len(again)
         gain = 1 + GAIN_PER_UNKNOWN * usual
         sds = {tuple(map(run.sds.get, labels)) for run in self.runs}
-        if len(sds) > 1 or any(run.system.sums != again[0].system.sums for run in again):
+        bending = any(run.system.sums != again[0].system.sums for run in again)
+        if len(sds) > 1 or bending:
             gain *= max(usual / FEW, 1)  # other choices set their scale, which makes a funnel
         if not left:
             gain *= GAIN_IF_EXACT
         elif DISCRETE in left or len(set(counts)) > 1:
             gain *= GAIN_IF_SHIFTING
+        elif not bending:
+            gain = min(gain, MOST_GAIN_IF_FUNNEL if len(sds) > 1 else MOST_GAIN)
         return self.cost(labels) < gain
 
     def is_cheap(self, labels: Labels) -> bool:

@@ -123,14 +123,25 @@ def on_arrays(*originals: object, count: int = 1) -> Callable[[F], F]:
         @replaces(*originals)
         @per_site
         def converting(*args: Any, **named: Any) -> Any:
-            if len(args) < count or not are_numeric(args[:count]):
+            if len(args) < count:
                 return NotImplemented
+            if not are_numeric(args[:count]):
+                return overridden(originals[0], args, named)
             arrays = tuple(as_array(value) for value in args[:count])
             return offer(function, *arrays, *args[count:], **named)
 
         return function
 
     return register
+
+
+@per_site
+def overridden(original: Any, args: Any, named: Any) -> Any:
+    """What the first or the last argument makes of a call, by NumPy's protocol for other arrays."""
+    owner = args[0] if dtype_of(args[0]) is None else args[-1]
+    if named or dtype_of(owner) is not None or not hasattr(owner, "__array_function__"):
+        return NotImplemented
+    return owner.__array_function__(original, (), args, named)
 
 
 @replaces(np.asarray, np.asanyarray)
