@@ -1,16 +1,17 @@
 """Loops in helpers, and loops that read the end of a list, are swept if nothing else changes."""
 
+import numpy as np
 import pytest
 from checking import assert_means
 
 import lazymc as lm
-from lazymc import Bernoulli, Categorical, factor, sample
+from lazymc import Bernoulli, Categorical, Normal, Poisson, factor, observe, sample
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.transforms.analysis import analyse
-from lazymc.transforms.local.exposing import with_carried, with_helpers
+from lazymc.transforms.local.exposing import with_helpers, with_local_loops
 from lazymc.transforms.local.swept import swept
 from lazymc.transforms.slicing import Slice
 
@@ -89,6 +90,21 @@ def a_helper_in_a_loop(ys):
     return sample(Bernoulli(0.5))
 
 
+def by_elements(ys):
+    means, offsets = sample(Normal(0, 1), size=3), np.arange(len(ys)) / 4
+    z = sample(Categorical([1, 2, 3]), size=len(ys))
+    centre = means[z] - np.where(z == 1, offsets, -means[0])
+    observe(Normal(centre, sd=np.exp(0.2 * z)), ys)
+    observe(Poisson(1 + z), np.array(ys))
+    factor(-(means[0] ** 2))
+    return {"first": z[0], "centre": centre[1]}
+
+
+def coupling_elements(ys):
+    z = sample(Bernoulli(0.3), size=len(ys))
+    observe(Normal(z - z.mean(), 1), ys)
+
+
 def wrapping_round(ys):
     xs = [0]
     for t, y in enumerate(ys):
@@ -141,15 +157,15 @@ def hiding_a_global(ys):
 
 def exposed(function):
     model = Model(function, (YS,))
-    cut = with_carried(model, with_helpers(model, Slice(analyse(model))))
+    cut = with_local_loops(model, with_helpers(model, Slice(analyse(model))))
     return model, Model(cut.function(), (YS,)), swept(model, cut)[0]
 
 
 SWEPT = [last_item, by_index, from_one, by_truth, in_a_helper, returning_a_helper]
-SWEPT += [a_helper_in_a_loop]
+SWEPT += [a_helper_in_a_loop, by_elements]
 REFUSED = [
     *(wrapping_round, appending_sometimes, through_an_alias, through_a_closure),
-    *(reading_afterwards, weighing_the_result, hiding_a_global),
+    *(reading_afterwards, weighing_the_result, hiding_a_global, coupling_elements),
 ]
 
 
@@ -162,7 +178,7 @@ def test_the_weight_and_the_addresses_stay_the_same(function):
         for walker in (whole, part):
             walker.hold_nothing()
             walker.evaluate()
-        assert part.proposed.logw == whole.proposed.logw
+        assert part.proposed.logw == pytest.approx(whole.proposed.logw)
         assert set(part.proposed.addresses) <= set(whole.proposed.addresses)
 
 
@@ -172,3 +188,20 @@ def test_the_posterior_matches_enumeration():
     truth = lm.exact(lambda: tuple(in_a_helper(YS).values()))
     total, forecast = (sum(x[i] * truth.prob(x) for x in truth.support) for i in range(2))
     assert_means(post, sum=total, forecast=forecast)
+
+
+def labelled(table, ys):
+    z = sample(Categorical([1, 2]), size=2)
+    observe(Normal(table[z], 1), ys)
+    return {"first": z[0]}
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 2)])
+def test_labels_in_an_array_keep_their_posterior_whatever_the_shapes(shape):
+    table, ys = np.arange(np.prod(shape)).reshape(shape) / 2, np.ones(shape)
+    post, truth = (
+        lm.infer(labelled, table, ys, seed=1),
+        lm.exact(lambda: labelled(table, ys)["first"]),
+    )
+    assert hasattr(post.origin.chains[0].engine.model, "sweep") == (len(shape) == 1)
+    assert_means(post, first=truth.prob(1))

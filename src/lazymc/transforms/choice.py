@@ -8,7 +8,7 @@ from lazymc.language.run import Run
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.effects import Unknown
 from lazymc.transforms.linear.selection import Selection
-from lazymc.transforms.local.exposing import with_carried, with_helpers
+from lazymc.transforms.local.exposing import with_helpers, with_local_loops
 from lazymc.transforms.local.shares import Shares
 from lazymc.transforms.local.swept import swept
 from lazymc.transforms.slicing import Slice, sliced
@@ -34,7 +34,7 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         return model, notes + selection.notes(LEFT_IN)
     cut = with_helpers(model, cut)
     lean, on_slicing = sliced(model, cut)
-    local, on_loops = swept(model, with_carried(model, cut))
+    local, on_loops = swept(model, with_local_loops(model, cut))
     if not local:
         return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
     conditional = selection.conditional(local.weights)

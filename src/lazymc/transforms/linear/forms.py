@@ -16,11 +16,12 @@ from lazymc.compiler.library.intrinsics import is_known
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import compiled
 from lazymc.distributions.base import Unknown
+from lazymc.errors import Disagreement
 
 SINGLE = -1  # the length of what is one number
 
 
-class NotAffine(Exception):
+class NotAffine(Disagreement):
     """A run used an unknown in a way that needs its value."""
 
 

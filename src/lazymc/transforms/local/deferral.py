@@ -17,7 +17,7 @@ import numpy as np
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled
-from lazymc.compiler.types import Struct
+from lazymc.compiler.types import Pointer, Struct, Type
 from lazymc.distributions.shapes import common_shape
 from lazymc.language.addresses import sample_at
 from lazymc.language.run import as_shape, current_run
@@ -131,12 +131,20 @@ def is_item(node: ast.AST, name: str, index: str) -> bool:
 
 def sampling(cut: Slice, node: ast.stmt, value: Any) -> ast.expr | None:
     """What stands in for a `sample` that gives an array with one axis."""
+    if sampled_items(cut, node, value) is None:
+        return None
+    return ast.Call(constant(samplers), value.args, value.keywords)
+
+
+def sampled_items(cut: Slice, node: ast.stmt, value: Any) -> Type | None:
+    """The type of the items, if the value of a statement is such a `sample`."""
     if not (isinstance(value, ast.Call) and getattr(value.func, "value", None) is sample_at):
         return None
-    instrs = (x for x in cut.analysis.instance.instrs() if x.line in lines_of(node))
+    lines = lines_of(node)
+    instrs = (x for x in cut.analysis.instance.instrs() if x.line in lines)
     match [x.result.type for x in instrs if calls(x, sample_at)]:
-        case [Struct(kind=np.ndarray, fields=[_, Struct(fields=[_]), _])]:
-            return ast.Call(constant(samplers), value.args, value.keywords)
+        case [Struct(kind=np.ndarray, fields=[Pointer(item=item), Struct(fields=[_]), _])]:
+            return item
     return None
 
 

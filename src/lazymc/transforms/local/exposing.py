@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from lazymc.language.model import Model
 from lazymc.transforms.effects import Unknown
+from lazymc.transforms.local.elements import with_loops
 from lazymc.transforms.local.inlining import Inliner
 from lazymc.transforms.local.windows import with_windows
 from lazymc.transforms.slicing import Slice
@@ -20,8 +21,9 @@ def with_helpers(model: Model, cut: Slice) -> Slice:
     return reanalysed(model, cut, analysis.twin.body, body)
 
 
-def with_carried(model: Model, cut: Slice) -> Slice:
-    """The slice, with variables in place of the lists that loops read at their ends."""
+def with_local_loops(model: Model, cut: Slice) -> Slice:
+    """The slice, with loops over arrays of labels, and variables for the ends of lists."""
+    cut = reanalysed(model, cut, cut.body, with_loops(cut))
     return reanalysed(model, cut, cut.body, with_windows(cut.body, cut.routine()))
 
 
