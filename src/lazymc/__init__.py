@@ -53,6 +53,7 @@ from lazymc.inference.steps import chain
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
 from lazymc.kernels.default import default_kernel as Default
+from lazymc.kernels.hamiltonian.nuts import NUTS
 from lazymc.kernels.proposal import Choices, Proposal
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample
@@ -70,6 +71,7 @@ from lazymc.processes.restaurant import crp, dirichlet_process
 from lazymc.processes.splicing import splice
 
 __all__ = [
+    "NUTS",
     "Bernoulli",
     "Beta",
     "Binomial",

@@ -55,7 +55,9 @@ class Context(enum.IntEnum):
     CALLBACK = 10
     HANDLES = 11  # the number of live handles on objects in CPython
     TURNS = 12  # of the loops that have ended, as a measure of cost
-    VARIABLES = 13
+    WORKSPACE = 13
+    WORKSPACE_WORDS = 14
+    VARIABLES = 15
     RUNS = VARIABLES + VARIABLE_WORDS  # of linked code; from here on, nothing is ever reset
     MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED

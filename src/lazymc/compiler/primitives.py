@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
 ATTRIBUTES: dict[CodeType, str] = {}
 NOTEPAD_WORDS = 1 << 14
+WORKSPACE_WORDS = 1 << 28
 TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
 
@@ -59,6 +60,14 @@ def attempt(function: Callable[..., object], *args: Any) -> bool:
     return True
 
 
+def survives(function: Callable[..., object], *args: Any) -> bool:
+    """Like `attempt`, but any exception counts, as does all else that abandons compiled code."""
+    try:
+        return attempt(function, *args)
+    except Exception:
+        return False
+
+
 def transient(function: Callable[..., T], *args: Any) -> T:
     """Call a function, then free all that it allocated.
 
@@ -73,6 +82,10 @@ def notepad(cls: type) -> Any:
     They are the thread's own, and last from step to step without being copied. A word is to be
     used as one kind only.
     """
+
+
+def workspace(cls: type) -> Any:
+    """Like `notepad`, with `WORKSPACE_WORDS` words that are no part of it."""
 
 
 def add_in_any_order(total: float, term: float) -> float:

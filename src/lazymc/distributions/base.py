@@ -59,6 +59,7 @@ class Distribution:
 
     discrete: ClassVar[bool] = False  # whether its values are integers
     whole_values: ClassVar[bool] = False  # whether one value may be a sequence, a string, ...
+    smooth_inverse: ClassVar[bool] = False  # whether `from_normal` is quick to differentiate
     family: ClassVar[int] = 0  # part of the address of a choice
     rules: ClassVar[dict[str, tuple[Rule, bool]]] = {}
 
@@ -105,6 +106,10 @@ class Distribution:
 
     def check(self) -> None:
         """Call `refuse` if the parameters, each valid alone, do not go together."""
+
+    def bounds(self) -> tuple[float, float] | None:
+        """The ends of a continuous support. Without them, gradient moves go by `from_normal`."""
+        return None
 
     def resolves(self, x: float) -> bool:
         """Whether floats near `x` are dense enough for the density to describe their chances.
@@ -282,6 +287,20 @@ class Distribution:
             if value is not None
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class OnTheLine(Distribution):
+    """A distribution of any real number."""
+
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf, math.inf
+
+
+class AboveZero(Distribution):
+    """A distribution of any positive number."""
+
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, math.inf
 
 
 def is_record(value: object) -> bool:

@@ -31,6 +31,9 @@ class Uniform(Distribution):
         if self.high - self.low == math.inf:
             self.refuse("its width is too large for a float")
 
+    def bounds(self) -> tuple[float, float]:
+        return float(self.low), float(self.high)
+
     def log_density(self, x: float) -> float:
         inside = 0.0 - math.log(self.high - self.low)
         return inside if self.low <= x <= self.high else -math.inf
@@ -75,6 +78,9 @@ class Beta(Distribution):
 
     def to_normal(self, x: float) -> float:
         return beta_to_normal(float(self.a), float(self.b), float(x))
+
+    def bounds(self) -> tuple[float, float]:
+        return 0.0, 1.0
 
     def resolves(self, x: float) -> bool:
         return NEAR_TINY < x < 1.0 - 1e-10  # floats are 1e-16 apart just below 1

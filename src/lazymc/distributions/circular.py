@@ -61,6 +61,9 @@ class UnwrappedVonMises(Distribution):
             return -math.inf
         return VonMises(self.loc, self.kappa).log_density(x)
 
+    def bounds(self) -> tuple[float, float]:
+        return self.loc - math.pi, self.loc + math.pi
+
     def from_normal(self, z: float) -> float:
         if z * z < 3.0 * self.kappa and self.kappa > 0.5:  # 2 sin(x / 2) is nearly normal
             guess = 2.0 * math.asin(0.5 * z / math.sqrt(self.kappa))

@@ -98,6 +98,10 @@ class Truncated(Distribution):
             log_normal_mass(start, inner) - log_mass, log_normal_mass(inner, end) - log_mass
         )
 
+    def bounds(self) -> tuple[float, float] | None:
+        own = self.dist.bounds()
+        return own and (max(own[0], float(self.low)), min(own[1], float(self.high)))
+
     def resolves(self, x: float) -> bool:
         return bool(self.dist.resolves(x))
 

@@ -59,6 +59,9 @@ class FlatReference(Distribution):
             slope = math.hypot(1.0, x)
         return -0.5 * z * z - math.log(slope) - (math.log(STRETCH) + LOG_SQRT_2PI)
 
+    def bounds(self) -> tuple[float, float]:
+        return float(self.low), float(self.high)
+
     def from_normal(self, z: float) -> float:
         t = clamp(STRETCH * z, -FARTHEST_EXPONENT, FARTHEST_EXPONENT)
         if self.low > -math.inf:

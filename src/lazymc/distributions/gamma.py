@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from scipy.special.cython_special import gammainc, gammaincc, gammainccinv, gammaincinv
 
 from lazymc.compiler.primitives import outlined
-from lazymc.distributions.base import Distribution
+from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import Positive
 from lazymc.distributions.tails import (
@@ -131,7 +131,7 @@ def upper_fraction(shape: float, x: float) -> float:
 
 
 @dataclass(frozen=True)
-class LogGamma(Distribution):
+class LogGamma(OnTheLine):
     """The logarithm of a gamma variable of rate 1, which floats can hold at any shape."""
 
     shape: Positive

@@ -5,10 +5,11 @@ Zero is in the support only where the density there is positive and finite.
 
 import math
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from scipy.special.cython_special import erfinv
 
-from lazymc.distributions.base import Distribution
+from lazymc.distributions.base import AboveZero
 from lazymc.distributions.gamma import gamma_to_normal, log_gamma_density, log_gamma_from_normal
 from lazymc.distributions.parameters import Positive, Real
 from lazymc.distributions.real import Cauchy, Normal
@@ -34,10 +35,11 @@ from lazymc.distributions.tails import (
 
 
 @dataclass(frozen=True)
-class Exponential(Distribution):
+class Exponential(AboveZero):
     """A waiting time with mean 1 / rate."""
 
     rate: Positive
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         return math.log(self.rate) - self.rate * float(x) if x >= 0 else -math.inf
@@ -50,7 +52,7 @@ class Exponential(Distribution):
 
 
 @dataclass(frozen=True)
-class HalfNormal(Distribution):
+class HalfNormal(AboveZero):
     """The absolute value of Normal(0, sd)."""
 
     sd: Positive
@@ -73,7 +75,7 @@ class HalfNormal(Distribution):
 
 
 @dataclass(frozen=True)
-class HalfCauchy(Distribution):
+class HalfCauchy(AboveZero):
     """The absolute value of Cauchy(0, scale), whose median is `scale`."""
 
     scale: Positive
@@ -91,7 +93,7 @@ class HalfCauchy(Distribution):
         return coordinate(math.atan2(x, self.scale), math.atan2(self.scale, x))
 
 
-class WideRanging(Distribution):
+class WideRanging(AboveZero):
     """A positive distribution that some parameters spread beyond the range of floats."""
 
     def resolves(self, x: float) -> bool:
@@ -104,6 +106,7 @@ class LogNormal(WideRanging):
 
     mu: Real
     sigma: Positive
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         if not x > 0:

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special.cython_special import betaln, stdtr, stdtrit
 
-from lazymc.distributions.base import Distribution
+from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real
 from lazymc.distributions.shapes import broadcast
@@ -36,11 +36,12 @@ def place(distance: float, z: float, loc: float, scale: float) -> float:
 
 
 @dataclass(frozen=True)
-class Normal(Distribution):
+class Normal(OnTheLine):
     """The normal distribution, by its mean and standard deviation."""
 
     mean: Real
     sd: Positive
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         z: float = (x - self.mean) / self.sd
@@ -66,11 +67,12 @@ class Normal(Distribution):
 
 
 @dataclass(frozen=True)
-class Cauchy(Distribution):
+class Cauchy(OnTheLine):
     """The Cauchy distribution, with quartiles at `loc` plus and minus `scale`."""
 
     loc: Real
     scale: Positive
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         return -log1p_square((x - self.loc) / self.scale) - (math.log(self.scale) + LOG_PI)
@@ -84,12 +86,13 @@ class Cauchy(Distribution):
 
 
 @dataclass(frozen=True)
-class StudentT(Distribution):
+class StudentT(OnTheLine):
     """Student's t with `df` degrees of freedom, shifted and scaled."""
 
     df: Positive
     loc: Real = 0.0
     scale: Positive = 1.0
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         ratio = (x - self.loc) / self.scale / math.sqrt(self.df)
@@ -123,11 +126,12 @@ class StudentT(Distribution):
 
 
 @dataclass(frozen=True)
-class Laplace(Distribution):
+class Laplace(OnTheLine):
     """An exponential distance, of mean `scale`, to either side of `loc`."""
 
     loc: Real
     scale: Positive
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         return float(-abs(x - self.loc) / self.scale - (math.log(self.scale) + LOG_2))
@@ -141,11 +145,12 @@ class Laplace(Distribution):
 
 
 @dataclass(frozen=True)
-class Logistic(Distribution):
+class Logistic(OnTheLine):
     """The log odds of a uniform probability, shifted and scaled."""
 
     loc: Real
     scale: Positive
+    smooth_inverse: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
         distance: float = abs(x - self.loc) / self.scale

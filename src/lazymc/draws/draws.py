@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+DIVERGENCES = "divergent trajectories"  # an `Acceptance` of this name counts those, of all
+
 
 @dataclass(frozen=True)
 class Acceptance:

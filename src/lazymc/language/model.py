@@ -44,6 +44,10 @@ class Model:
             raise Rejected
         return value
 
+    def weigh(self, run: Run) -> None:
+        """Make the choices and the weight that a move needs."""
+        self.value(run)
+
     def __call__(self, run: Run) -> None:
         """Run the model, and describe what it returned if the run asks for that."""
         value = self.value(run)

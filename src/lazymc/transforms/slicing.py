@@ -30,11 +30,14 @@ class Sliced(Model):
 
     partial: ClassVar[bool] = True
 
+    def weigh(self, run: Run) -> None:
+        Model(self.weights, self.args).value(run)
+
     def __call__(self, run: Run) -> None:
         if run.describing:
             Model.__call__(self, run)
         else:
-            Model(self.weights, self.args).value(run)
+            self.weigh(run)
 
 
 def sliced(model: Model, cut: "Slice") -> tuple[Sliced | None, list[str]]:

@@ -162,6 +162,10 @@ class Emitter(Assembler):
         self.require(self.let(f"or i1 {succeeded}, {signalled}"), "fail")
         return [succeeded]
 
+    def survives_op(self, instr: Instr) -> Words:
+        operands = [word for value in self.arguments(instr) for word in value]
+        return [self.invoke(instr.detail, operands)[1] or "true"]
+
     def start_op(self, instr: Instr) -> Words:
         arguments, (frame, size) = self.arguments(instr), frame_of(instr.detail)
         made = self.allocate(size)

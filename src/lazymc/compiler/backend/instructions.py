@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from lazymc.compiler.backend import tokens
 from lazymc.compiler.backend.assembler import LLVM, Words, typed, zeros
+from lazymc.compiler.backend.operations import operation
 from lazymc.compiler.ir import Instr
 from lazymc.compiler.layout import FUEL, REMEMBERED, Context, field_range, object_fields, words
 from lazymc.compiler.types import (
@@ -24,10 +26,6 @@ if TYPE_CHECKING:
 
 USERS_TURN = 4  # a turn of a model's own loop counts as so many of the library's, which do little
 
-BINARY = {"add", "sub", "mul", "sdiv", "srem", "and", "or", "xor", "shl", "ashr", "icmp"}
-BINARY |= {"fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"}
-INTRINSICS = {"fabs", "trunc", "floor", "ceil", "roundeven", "sqrt", "copysign", "pow", "fma"}
-INTRINSICS |= {"exp", "exp2", "log", "log2", "log10", "sin", "cos", "minnum", "maxnum"}
 
 
 def convert(e: "Emitter", instr: Instr) -> Words:
@@ -58,20 +56,14 @@ def is_member(e: "Emitter", instr: Instr) -> Words:
 
 
 def machine(e: "Emitter", instr: Instr) -> Words:
-    name: str = instr.detail
+    name, result = instr.detail, words(instr.result.type)
     kinds = "".join(words(widened(arg.type)) for arg in instr.args)
     bare = [e.operand(arg, widened(arg.type))[0] for arg in instr.args]
-    operands, result = typed(kinds, bare), LLVM[words(instr.result.type)]
-    if name.partition(" ")[0] in BINARY:
-        return [e.let(f"{name} {operands[0]}, {bare[1]}")]
-    if name in ("fptosi", "bitcast"):
-        return [e.let(f"{name} {operands[0]} to {result}")]
-    if name in ("fneg", "select", "getelementptr"):
-        return [e.let(f"{name} {'i64, ' if name == 'getelementptr' else ''}{', '.join(operands)}")]
-    if name.startswith("special."):  # Cython's last argument is `skip_dispatch`
-        operands.append("i32 0")
-    symbol = e.part.external(f"llvm.{name}.f64" if name in INTRINSICS else name, result, operands)
-    return [e.let(f"call {result} {symbol}({', '.join(operands)})")]
+    if name == "is token":
+        return [tokens.any_token(e, bare)]
+    if e.part.hook:
+        return tokens.intercepted(e, name, kinds, bare, result)
+    return [operation(e, name, kinds, bare, result)]
 
 
 def checked(e: "Emitter", instr: Instr) -> Words:
@@ -214,6 +206,8 @@ def python(e: "Emitter", instr: Instr) -> Words:
     number = e.module.site_number(site)
     kinds = "".join(words(arg.type) for arg in instr.args)
     operands = [word for arg in instr.args for word in e.operand(arg)]
+    if e.part.hook:
+        tokens.leaving(e, kinds, operands)
     data = e.get(Context.DATA, "p")
     buffer = e.reserve(max(len(kinds), len(result), 1))
 
@@ -280,6 +274,7 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "get": get,
     "set": set_item,
     "notepad": lambda e, instr: [e.address("%ctx", Context.NOTEPAD.value)],
+    "workspace": lambda e, instr: [e.get(Context.WORKSPACE, "p")],
     "writable": lambda e, i: [e.within(e.operand(i.args[0])[0], Context.BASE, Context.END)],
     "global": global_datum,
     "variable": variable,

@@ -3,12 +3,14 @@
 import hashlib
 import itertools
 import re
+from collections.abc import Hashable
 
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import aggregate
 from lazymc.compiler.backend.part import SEPARATOR, Part
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import Program
+from lazymc.compiler.interception import DIRECT
 from lazymc.compiler.ir import CompileError, Function
 from lazymc.compiler.layout import STACK_BYTES, VARIABLE_WORDS, Context, object_fields, words
 from lazymc.compiler.types import Object, Type
@@ -33,8 +35,8 @@ class Module:
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
         self.parts: dict[str, str] = {}  # the text of each outlined function, by its name
-        self.outlined: dict[Function, tuple[str, str, bool] | None] = {}  # None while in progress
-        main = Part(self)
+        self.outlined: dict[Hashable, tuple[str, str, bool] | None] = {}  # None while in progress
+        main = Part(self, program.hook)
         offsets = itertools.accumulate(len(words(of)) for of in self.data_types)
         for name, offset in zip(self.offset_names, offsets):  # so other parts suit any program
             main.externals[name] = f"{name} = constant i64 {offset}"
@@ -53,21 +55,22 @@ class Module:
             self.sites.append(site)
         return self.sites.index(site)
 
-    def outline(self, function: Function) -> tuple[str, str, bool] | None:
+    def outline(self, function: Function, caller: Part) -> tuple[str, str, bool] | None:
         """The name and declaration of a function in a part of its own, and whether it can fail.
 
         None for a call from within that part. The name comes from the text, whatever the program.
         """
-        if function not in self.outlined:
-            self.outlined[function] = None
-            part = Part(self)
+        hook = None if DIRECT in function.attributes else caller.hook
+        if (function, hook) not in self.outlined:
+            self.outlined[function, hook] = None
+            part = Part(self, hook)
             inner, can_fail = part.symbol(function)
             text = part.text("", exported=inner)
             name = f"{inner.partition('.')[0]}.{hashlib.sha256(text.encode()).hexdigest()[:20]}"
             self.parts[name] = text = text.replace(f"{inner}(", f"{name}(")
             head = re.findall(rf"^define (.*{re.escape(name)}\(.*) {{$", text, re.MULTILINE)[0]
-            self.outlined[function] = (name, f"declare {head}", can_fail)
-        return self.outlined[function]
+            self.outlined[function, hook] = (name, f"declare {head}", can_fail)
+        return self.outlined[function, hook]
 
     def entry(self, program: Program, main: Part) -> str:
         symbol, can_fail = main.symbol(program.main)

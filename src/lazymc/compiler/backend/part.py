@@ -17,8 +17,8 @@ CALL = re.compile(r"call fastcc [^@]*(@[\w.]+)")
 class Part:
     """Collects the functions that one function leads to, and all that they declare."""
 
-    def __init__(self, module: "Module") -> None:
-        self.module = module
+    def __init__(self, module: "Module", hook: Function | None) -> None:
+        self.module, self.hook = module, hook  # which is given this part's operations on tokens
         self.tags: dict[str, str] = {}
         self.externals: dict[str, str] = {}
         self.definitions: dict[str, str] = {}  # the name of each distinct body
@@ -71,7 +71,7 @@ class Part:
         """The name of a function, written if need be, and whether it can fail."""
         if function in self.unfinished:
             self.recursive.add(function)
-        elif "noinline" in function.attributes and (found := self.module.outline(function)):
+        elif "noinline" in function.attributes and (found := self.module.outline(function, self)):
             name, self.externals[name], can_fail = found
             return name, can_fail
         elif function not in self.symbols:

@@ -12,6 +12,7 @@ from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute
 from lazymc.compiler.frontend.environment import is_baked
 from lazymc.compiler.frontend.routine import Routine, routine_of
+from lazymc.compiler.interception import SUBSTITUTES
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import dicts, lists
 from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, REPLACEMENTS
@@ -210,6 +211,10 @@ def call_function(
     b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
 ) -> Value | None:
     """Call a Python function; None if the arguments do not fit it."""
+    if b.program.hook and function in SUBSTITUTES:
+        result = call_function(b, SUBSTITUTES[function], args, kwargs)
+        if result and not operators.is_declined(result):
+            return result
     routine = routine_of(function.__code__, function.__globals__)
     assert routine
 
@@ -301,7 +306,7 @@ def invoke(
     instance = b.program.instance(routine, params, b, site)
     if routine.generator:
         return b.emit("start", values, struct(instance, ("frame",), (ADDRESS,)), instance)
-    if op == "attempt":
+    if op != "call":
         return b.emit(op, values, widened(TRUE), instance)
     return b.emit(op, values, b.read(instance.result), instance)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler import primitives, source
+from lazymc.compiler import interception, primitives, source
 from lazymc.compiler.frontend import callouts, calls, instances, numbers, operators
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, Unreachable, known, literal
 from lazymc.compiler.frontend.classes import class_of
@@ -30,6 +30,7 @@ from lazymc.compiler.types import (
     OPAQUE,
     POINTERS,
     SCALARS,
+    STR,
     Box,
     Buffer,
     Const,
@@ -83,6 +84,7 @@ define(native.iterable)(lambda b, value: operators.iterable(b, value))
 define(native.count_turns)(lambda b, turns: b.emit("count", [numbers.as_int(b, turns)]))
 define(native.progress)(lambda b: b.emit("progress", []))
 define(primitives.notepad)(lambda b, cls: b.emit("notepad", [], POINTERS[known(cls)]))
+define(primitives.workspace)(lambda b, cls: b.emit("workspace", [], POINTERS[known(cls)]))
 define(native.writable)(lambda b, items: b.emit("writable", [items], BOOL))
 define(native.new)(lambda b, cls: b.emit("new", [], b.object_type(known(cls))))
 define(MethodType)(lambda b, function, owner: calls.bind_method(b, function, owner))
@@ -311,12 +313,29 @@ def context_variable(b: Builder, owner: Value, value: Value | None = None) -> Va
 # --- Functions ---------------------------------------------------------------------------------
 
 
-@define(primitives.attempt)
-def attempt(b: Builder, function: Value, *args: Value) -> Value:
+def attempt(op: str, b: Builder, function: Value, *args: Value) -> Value:
     routine = routine_of(iteration.apply.__code__, iteration.apply.__globals__)
     assert routine
     bound = [function, b.tuple(args)]
-    return calls.invoke(b, routine, literal(iteration.apply), bound, "attempt")
+    return calls.invoke(b, routine, literal(iteration.apply), bound, op)
+
+
+define(primitives.attempt)(functools.partial(attempt, "attempt"))
+define(primitives.survives)(functools.partial(attempt, "survives"))
+
+
+@define(interception.intercept)
+def intercept(b: Builder, hook: Value) -> Value:
+    routine = routine_of(known(hook).__code__, known(hook).__globals__)
+    assert routine
+    b.program.hook = b.program.instance(routine, (hook.type, STR, INT, FLOAT, FLOAT, FLOAT), b)
+    b.instance.consulted.append(b.program.hook)
+    return NOTHING
+
+
+@define(interception.is_token)
+def is_token(b: Builder, number: Value) -> Value:
+    return b.machine("is token", BOOL, numbers.as_float(b, number))
 
 
 @define(functools.partial)

@@ -22,7 +22,7 @@ from lazymc.compiler.source import as_written
 from lazymc.compiler.types import Object, Slot, Type, const, join
 
 MOST_WORK = 400_000  # instructions built, over all passes
-CALLS = ("call", "attempt", "start", "resume", "yielded")
+CALLS = ("call", "attempt", "survives", "start", "resume", "yielded")
 
 
 @dataclass(eq=False)
@@ -108,6 +108,7 @@ class Program:
             self.work = 0
             self.instances: dict[Hashable, Instance] = {}
             self.environment = Environment(self.mutated_keys)
+            self.hook: Instance | None = None  # see `compiler.interception`
             self.variables: dict[ContextVar[Any], Slot] = {}
             self.data = type_from(data, "data", self.mutated_keys)
             self.state = type_from(state, "state", self.mutated_keys)

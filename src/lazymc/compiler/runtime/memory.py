@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.layout import FUEL, WORD, Context
+from lazymc.compiler.primitives import WORKSPACE_WORDS
 
 # Address space only: a page costs nothing until it is touched.
 STATE_BYTES = 2 << 30
@@ -175,6 +176,8 @@ class Memory:
         self.context = view(self.address, Context.SIZE * WORD).cast("q")
         self.base = self.address + Context.SIZE * WORD
         self.handles: list[Any] = []
+        self.workspace = mmap.mmap(-1, WORKSPACE_WORDS * WORD, access=mmap.ACCESS_COPY)
+        self.workspace_address = ctypes.addressof(ctypes.c_char.from_buffer(self.workspace))
 
     def reset(self, callback: int) -> State:
         """Free everything but the remembered results. Returns the place for the state."""
@@ -184,6 +187,7 @@ class Memory:
         context[Context.SCRATCH] = context[Context.TOP] = self.base + self.state_bytes
         context[Context.END] = self.base + self.state_bytes + self.arena_bytes
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
+        context[Context.WORKSPACE] = self.workspace_address
         self.handles.clear()
         return State(self)
 

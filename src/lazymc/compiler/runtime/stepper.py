@@ -111,7 +111,8 @@ class Stepper(Generic[State]):
             return 0, None
         for each in (loaded, *(x for x in heap.kept if isinstance(x, Loaded))):
             callbacks.units[each.address] = each
-            if each is not loaded and unit.blueprint.linked_layouts - {each.unit.state_layout}:
+            layouts = unit.blueprint.linked_layouts
+            if each is not loaded and layouts and each.unit.state_layout not in layouts:
                 raise CompileError("the kernel and the model disagree about the types in a trace")
         callbacks.linked = {x for x in heap.kept if isinstance(x, Loaded)}
         memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 from typing import Any
 
@@ -83,6 +84,16 @@ class Native(Linked):
         assert isinstance(function, FunctionType)
         self.function, self.data, self.state = function, data, signature(example)
         self.loaded = Loaded(unit_for(function, data, self.state), data)
+        self.siblings: dict[object, Native] = {}
+        self.compiling: Callable[[], AbstractContextManager[None]] = nullcontext  # for a clock
+
+    def sibling(self, function: Callable[[Any, Any], Any], example: Any) -> "Native":
+        """Another function of the same data."""
+        with _lock:
+            if function not in self.siblings:
+                with self.compiling():
+                    self.siblings[function] = Native(function, self.data, example)
+            return self.siblings[function]
 
     def __call__(self, state: Any) -> None:
         self.function(self.data, state)

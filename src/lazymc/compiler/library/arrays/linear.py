@@ -142,9 +142,12 @@ def square_copy(a: Any) -> Any:
 
 @on_arrays(np.linalg.cholesky)
 def cholesky(a: Any, /) -> Any:
-    if ndim_of(a) != 2:
-        return NotImplemented
-    made, size = square_copy(a), len(a)
+    return lower_factor(square_copy(a)) if ndim_of(a) == 2 else NotImplemented
+
+
+def lower_factor(made: Any) -> Any:
+    """It may overwrite its argument."""
+    size = len(made)
     require(lapack("dpotrf", UPPER, size, made, max(size, 1)))
     for i in range(size):
         for j in range(i + 1, size):
@@ -156,8 +159,12 @@ def cholesky(a: Any, /) -> Any:
 def solve(a: Any, b: Any) -> Any:
     if ndim_of(a) != 2 or not 0 < ndim_of(b) <= 2:
         return NotImplemented
+    require(len(b) == len(a) == a.shape[1])
+    return solution(a, b)
+
+
+def solution(a: Any, b: Any) -> Any:
     size, stride, count = len(a), max(len(a), 1), 1 if ndim_of(b) == 1 else b.shape[1]
-    require(len(b) == size)
     made, pivots = copied(b.T, float), blank(int, (size,))
     require(lapack("dgesv", size, count, square_copy(a.T), stride, pivots, made, stride))
     return contiguous(made.T)
@@ -175,8 +182,10 @@ class SlogdetResult(NamedTuple):
 
 @on_arrays(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    if ndim_of(a) != 2:
-        return NotImplemented
+    return signed_log_determinant(a) if ndim_of(a) == 2 else NotImplemented
+
+
+def signed_log_determinant(a: Any) -> Any:
     factors, size = square_copy(a.T), len(a)
     pivots = filled(int, (size,), 0)
     if not lapack("dgetrf", size, size, factors, max(size, 1), pivots):

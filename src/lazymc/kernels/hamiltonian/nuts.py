@@ -1,0 +1,157 @@
+"""The NUTS kernel: from a trace to a position, along a trajectory, and back to a trace."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from lazymc.compiler.primitives import outlined
+from lazymc.compiler.signatures import Linked
+from lazymc.draws.draws import DIVERGENCES
+from lazymc.kernels.base import Kernel, Tally
+from lazymc.kernels.hamiltonian.fitting import Sample, fit
+from lazymc.kernels.hamiltonian.metric import Metric
+from lazymc.kernels.hamiltonian.trajectory import Point, Trajectory
+from lazymc.kernels.hamiltonian.tuning import Diary, Settling, StepSize
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import CONTINUOUS, Trace, label_of
+from lazymc.transforms.gradients.density import POSITIVE, Density
+from lazymc.transforms.gradients.linking import runner_for
+
+DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory, and those of the first round
+MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
+REREADING_ROUNDS = 5
+
+
+@dataclass(repr=False, kw_only=True)
+class NUTS(Kernel):
+    """The No-U-Turn sampler, on all the continuous choices at once. The others stay as they are."""
+
+    density: Density = field(default_factory=Density)
+    metric: Metric = field(default_factory=Metric)
+    sizes: StepSize = field(default_factory=StepSize)
+    tried: Metric = field(default_factory=Metric)  # the one that `sizes` has tuned for
+    settling: Settling = field(default_factory=Settling)
+    diary: Diary = field(default_factory=Diary)
+    tuning: bool = True
+    rounds: int = 0
+    calm_rounds: int = 0  # since a group was last read anew
+    last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
+    places: list[int] = field(default_factory=list)  # of its continuous choices
+    trajectories: int = 0
+    divergences: int = 0
+    leaps: int = 0
+
+    def __repr__(self) -> str:
+        return "NUTS()"
+
+    def step(self, walker: Walker) -> bool:
+        trace, density = walker.current, self.density
+        noting = self.tuning and self.diary.is_due()
+        known = trace.values == self.last.values and trace.addresses == self.last.addresses
+        if not (known and density.beta == walker.beta):
+            if not self.take_up(walker):
+                return False
+        elif noting:
+            noting = density.locate(trace)
+        density.chart.trace = trace
+        addresses = [trace.addresses[i] for i in self.places]
+        if noting:
+            self.diary.note(addresses, [label_of(trace, i) for i in self.places], density)
+        first_round = self.tuning and self.rounds == 0
+        if first_round:
+            self.settling.follow(self.metric, addresses, density)
+        trajectory = Trajectory(density, self.metric.frame(addresses), walker.rng)
+        room = int(math.log2(MOST_NUMBERS / len(addresses)))
+        deepest = min(FIRST_DEEPEST if first_round else DEEPEST, room)
+        start, end = trajectory.travel(self.sizes.size(self.tuning), deepest)
+        if self.tuning:
+            self.sizes.update(trajectory.chances / trajectory.leaps, first_round)
+        self.trajectories += 1
+        self.divergences += int(trajectory.diverged)
+        self.leaps += trajectory.leaps
+        walker.run.work += trajectory.leaps * (density.work + len(addresses) // 4)
+        moved = end is not start and self.move(walker, start, end)
+        self.remember(walker.current, end if moved else start)
+        return moved
+
+    @outlined
+    def take_up(self, walker: Walker) -> bool:
+        """Find the position of a state that another move has left, and the gradient there."""
+        trace, density, chart = walker.current, self.density, self.density.chart
+        self.last.addresses.clear()
+        self.places[:] = [i for i, kind in enumerate(trace.kinds) if kind == CONTINUOUS]
+        if not (self.places and density.locate(trace)):
+            return False
+        density.read(
+            [
+                math.isnan(x) or (z == z and label_of(trace, i) in self.metric.by_coordinate)
+                for i, x, z in zip(self.places, chart.stretched, chart.coordinates)
+            ]
+        )
+        density.beta = walker.beta
+        density.evaluate()
+        return density.outcome == POSITIVE and math.isfinite(sum(density.gradient))
+
+    def move(self, walker: Walker, start: Point, end: Point) -> bool:
+        """Run the model at the end. A last Metropolis test makes up for any rounding of the tape's."""
+        held, run = walker.hold_values(), walker.run
+        for k, i in enumerate(self.places):
+            held[i], run.by_value[i] = float(end.held[k]), not self.density.chart.by_coordinate[k]
+        if not walker.evaluate():
+            return False
+        old, new = walker.current, walker.proposed
+        if new.addresses != old.addresses or new.kinds != old.kinds:
+            return False
+        surplus = (new.logw - end.log_weight) - (old.logw - start.log_weight)
+        return walker.decide(walker.beta * surplus)
+
+    def remember(self, trace: Trace, point: Point) -> None:
+        density, chart = self.density, self.density.chart
+        self.last.addresses[:], self.last.values[:] = trace.addresses, trace.values
+        chart.position[:], chart.held[:] = point.position.tolist(), point.held.tolist()
+        chart.log_weight, chart.log_prior = point.log_weight, point.log_prior
+        density.gradient[:] = point.gradient.tolist()
+
+    def begin(self, walker: Walker) -> None:
+        self.density.runner = runner_for(walker.model)
+        self.density.taped = isinstance(walker.model, Linked)
+
+    @classmethod
+    def adapt(cls, copies: Sequence[Self]) -> None:
+        first = copies[0]
+        sample = Sample([each.diary for each in copies], 1.0 if first.rounds else 0.5)
+        metric = first.metric
+        if len(sample.rows):
+            work = max(each.density.work for each in copies)
+            metric = fit(sample, metric, work, first.rounds < REREADING_ROUNDS)
+        log_size = float(np.median([each.sizes.log_mean for each in copies]))
+        diverged = sum(each.divergences for each in copies)
+        target = first.sizes.target
+        if first.calm_rounds > 1 and diverged > 1 + sum(x.trajectories for x in copies) / 200:
+            target = min((1 + target) / 2, 0.95)
+        calm = metric.by_coordinate == first.metric.by_coordinate
+        for each in copies:
+            each.tried, each.metric = each.metric, copy.deepcopy(metric)
+            each.sizes = StepSize(log_size if each.rounds else each.sizes.log_mean, log_size, target)
+            each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
+            each.forget()
+
+    def settled(self) -> bool:
+        return self.calm_rounds > 1
+
+    def freeze(self) -> None:
+        if self.tuning and self.rounds:
+            self.metric = self.tried
+        self.tried, self.tuning = Metric(), False
+        self.forget()
+
+    def forget(self) -> None:
+        self.diary, self.settling, self.last = Diary(), Settling(), Trace()
+        self.trajectories = self.divergences = self.leaps = 0
+
+    def tallies(self, proposed: int, accepted: int) -> list[Tally]:
+        return [("NUTS", proposed, accepted), (DIVERGENCES, self.trajectories, self.divergences)]

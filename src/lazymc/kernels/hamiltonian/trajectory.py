@@ -1,0 +1,143 @@
+"""One trajectory of multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017).
+
+Where the frame is centred, the flow of the standard normal is followed exactly, and only the rest
+of the force acts by kicks (Casas, Sanz-Serna and Shaw 2022). That allows long steps in any
+dimension, as far as the posterior is normal.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.primitives import outlined, transient
+from lazymc.distributions.tails import log_add
+from lazymc.kernels.hamiltonian.metric import Frame
+from lazymc.language.rng import Rng
+from lazymc.transforms.gradients.density import BROKEN, POSITIVE, Density
+
+DIVERGENCE = 1000.0  # a rise in energy
+
+
+@dataclass(slots=True)
+class Point:
+    free: Any
+    momentum: Any
+    force: Any  # without the standard normal's part, if that is followed exactly
+    position: Any
+    gradient: Any
+    held: Any
+    log_weight: float = 0.0
+    log_prior: float = 0.0
+    energy: float = math.inf
+
+
+@dataclass(frozen=True)
+class Span:
+    """Points in the order in which they were reached, and one picked by its density."""
+
+    first: Point
+    last: Point
+    pick: Point
+    log_mass: float
+
+
+@dataclass(slots=True)
+class Trajectory:
+    density: Density
+    frame: Frame
+    rng: Rng
+    energy: float = 0.0  # at the start
+    ended: bool = False
+    diverged: bool = False
+    leaps: int = 0
+    chances: float = 0.0  # the sum over them of the chance that Metropolis would accept
+
+    def blank(self) -> Point:
+        rows = np.empty((6, len(self.frame.scales)))
+        return Point(rows[0], rows[1], rows[2], rows[3], rows[4], rows[5])
+
+    @outlined
+    def fill(self, point: Point, kick: float) -> None:
+        """Complete a point from what the density has just found there, after a last kick."""
+        density, chart = self.density, self.density.chart
+        point.position[:], point.gradient[:] = chart.position, density.gradient
+        point.held[:] = chart.held
+        force = self.frame.pull(point.gradient)
+        point.force[:] = force + point.free if self.frame.gaussian else force
+        point.momentum[:] = point.momentum + kick * point.force
+        point.log_weight, point.log_prior = chart.log_weight, chart.log_prior
+        point.energy = float(point.momentum @ point.momentum) / 2 - density.log_density
+
+    @outlined
+    def leap(self, point: Point, step: float, to: Point) -> None:
+        momentum = point.momentum + step / 2 * point.force
+        if self.frame.gaussian:
+            to.free[:] = math.cos(step) * point.free + math.sin(step) * momentum
+            to.momentum[:] = math.cos(step) * momentum - math.sin(step) * point.free
+        else:
+            to.free[:], to.momentum[:] = point.free + step * momentum, momentum
+        self.density.chart.position[:] = self.frame.position(to.free).tolist()
+        self.density.evaluate()
+        if self.density.outcome == POSITIVE:
+            self.fill(to, step / 2)
+        rise = to.energy - self.energy
+        self.leaps += 1
+        if rise < DIVERGENCE:
+            self.chances += math.exp(min(-rise, 0.0))
+        else:
+            self.ended, self.diverged = True, self.density.outcome in (POSITIVE, BROKEN)
+
+    def grow(self, edge: Point, step: float, depth: int) -> Span:
+        """The `2 ** depth` points beyond an edge. They are of no use if the trajectory has ended."""
+        if depth == 0:
+            point = self.blank()
+            transient(self.leap, edge, step, point)
+            return Span(point, point, point, self.energy - point.energy)
+        inner = self.grow(edge, step, depth - 1)
+        outer = inner if self.ended else self.grow(inner.last, step, depth - 1)
+        if self.ended:
+            return outer
+        log_mass = log_add(inner.log_mass, outer.log_mass)
+        onward = self.rng.uniform() < math.exp(outer.log_mass - log_mass)
+        self.ended = turns(inner, outer, step)
+        return Span(inner.first, outer.last, outer.pick if onward else inner.pick, log_mass)
+
+    def travel(self, size: float, deepest: int) -> tuple[Point, Point]:
+        """The start, where the density has last been evaluated, and the point picked."""
+        start = self.blank()
+        start.free[:] = self.frame.free(np.array(self.density.chart.position))
+        for i in range(len(start.momentum)):
+            start.momentum[i] = self.rng.normal()
+        self.fill(start, 0.0)
+        self.energy = start.energy
+        whole, step = Span(start, start, start, 0.0), size
+        for depth in range(deepest):
+            if self.rng.uniform() < 0.5:
+                whole, step = Span(whole.last, whole.first, whole.pick, whole.log_mass), -step
+            more = self.grow(whole.last, step, depth)
+            if self.ended:
+                break
+            onward = self.rng.uniform() < math.exp(min(more.log_mass - whole.log_mass, 0.0))
+            turned, log_mass = turns(whole, more, step), log_add(whole.log_mass, more.log_mass)
+            whole = Span(whole.first, more.last, more.pick if onward else whole.pick, log_mass)
+            if turned:
+                break
+        return start, whole.pick
+
+
+def turns(inner: Span, outer: Span, step: float) -> bool:
+    """Whether two spans make a U-turn: as a whole, or either with the nearest point of the other."""
+    if transient(closing, inner.first, outer.last, step):
+        return True
+    return inner.first is not inner.last and (
+        transient(closing, inner.first, outer.first, step)
+        or transient(closing, inner.last, outer.last, step)
+    )
+
+
+@outlined
+def closing(early: Point, late: Point, step: float) -> bool:
+    gap = late.free - early.free
+    return bool(step * (gap @ early.momentum) < 0 or step * (gap @ late.momentum) < 0)

@@ -1,0 +1,108 @@
+"""What a chain tunes as it goes, and what it writes down for the end of the round."""
+
+import math
+from array import array
+from dataclasses import dataclass, field
+
+from lazymc.compiler.primitives import outlined
+from lazymc.kernels.hamiltonian.metric import Metric
+from lazymc.transforms.gradients.density import Density
+
+LONGEST_STEP = 1.15  # three of these just pass half a turn of the standard normal
+SHORTEST_STEP = 1e-12
+FADING = 0.25  # the weight of the latest state among the running moments
+MOST_PAGES, MOST_NUMBERS = 96, 1 << 19
+
+
+@dataclass
+class StepSize:
+    """Robbins-Monro on the logarithm of the size, with a running mean that favours late values."""
+
+    log_size: float = math.log(0.5)
+    log_mean: float = math.log(0.5)
+    target: float = 0.8
+    count: int = 0
+
+    def update(self, chance: float, hurried: bool) -> None:
+        self.count += 1
+        gain = 1.0 if hurried else 2.0 / (self.count + 3) ** 0.6
+        miss = chance - self.target
+        log_size = self.log_size + gain * miss * (3 if hurried and miss > 0 else 1)
+        self.log_size = min(max(log_size, math.log(SHORTEST_STEP)), math.log(1.3 * LONGEST_STEP))
+        self.log_mean += (self.log_size - self.log_mean) * 3 / (self.count + 2)
+
+    def size(self, tuning: bool) -> float:
+        return min(math.exp(self.log_size if tuning else self.log_mean), LONGEST_STEP)
+
+
+@dataclass
+class Settling:
+    """Scales that follow a chain on its way in from the prior, by row of the metric.
+
+    For a normal, the variance of the position over that of the gradient is the fourth power of the
+    standard deviation, wherever the points lie.
+    """
+
+    gradients: list[float] = field(default_factory=list)  # running means; the metric has positions'
+    position_spreads: list[float] = field(default_factory=list)
+    gradient_spreads: list[float] = field(default_factory=list)
+
+    @outlined
+    def follow(self, metric: Metric, addresses: list[int], density: Density) -> None:
+        for address, x, g in zip(addresses, density.chart.position, density.gradient):
+            row = metric.rows.get(address, -1)
+            g = min(max(g, -1e50), 1e50)
+            if row < 0:
+                metric.rows[address] = len(metric.scales)
+                metric.centres.append(x)
+                metric.scales.append(1 / math.sqrt(max(abs(g), 1e-2 / (1 + x * x))))
+                self.gradients.append(g)
+                self.position_spreads.append(0.0)
+                self.gradient_spreads.append(0.0)
+                continue
+            dx, dg = x - metric.centres[row], g - self.gradients[row]
+            metric.centres[row] += FADING * dx
+            self.gradients[row] += FADING * dg
+            self.position_spreads[row] += FADING * (dx * dx - self.position_spreads[row])
+            self.gradient_spreads[row] += FADING * (dg * dg - self.gradient_spreads[row])
+            if self.position_spreads[row] > 0 and self.gradient_spreads[row] > 0:
+                scale = math.sqrt(math.sqrt(self.position_spreads[row] / self.gradient_spreads[row]))
+                metric.scales[row] = min(scale, 4 * metric.scales[row])
+
+
+def floats() -> "array[float]":
+    return array("d")
+
+
+def integers() -> "array[int]":
+    return array("q")
+
+
+@dataclass
+class Diary:
+    """Some states of a round, end to end. It takes them ever less often as it fills."""
+
+    lengths: "array[int]" = field(default_factory=integers)
+    addresses: "array[int]" = field(default_factory=integers)
+    labels: "array[int]" = field(default_factory=integers)
+    positions: "array[float]" = field(default_factory=floats)
+    gradients: "array[float]" = field(default_factory=floats)
+    stretched: "array[float]" = field(default_factory=floats)
+    coordinates: "array[float]" = field(default_factory=floats)
+    wait: int = 0
+
+    def is_due(self) -> bool:
+        self.wait -= 1
+        return self.wait < 0
+
+    @outlined
+    def note(self, addresses: list[int], labels: list[int], density: Density) -> None:
+        self.lengths.append(len(addresses))
+        self.addresses.extend(addresses)
+        self.labels.extend(labels)
+        self.positions.extend(density.chart.position)
+        self.gradients.extend(density.gradient)
+        self.stretched.extend(density.chart.stretched)
+        self.coordinates.extend(density.chart.coordinates)
+        fullness = max(len(self.lengths) / MOST_PAGES, len(self.addresses) / MOST_NUMBERS)
+        self.wait = int(16 ** min(fullness - 1, 10.0))

@@ -1,0 +1,131 @@
+"""A model's density as a function of one unconstrained number for each continuous choice.
+
+That number, its position, is either its coordinate or its value stretched over the whole line. The
+other choices stay as a trace has them. A run that reads other addresses has density zero.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from lazymc.compiler.interception import intercept
+from lazymc.compiler.primitives import attempt, compiled
+from lazymc.distributions.base import Distribution
+from lazymc.language.model import Model
+from lazymc.language.run import Run, kind_of
+from lazymc.language.trace import CONTINUOUS, EDGE, Trace
+from lazymc.transforms.gradients import recording, substitutes  # noqa: F401
+
+LOCATE, EVALUATE, RECORD = range(3)
+
+
+@dataclass
+class Chart:
+    """A task for `use_chart`, and what came of it. Lists have an item for each continuous choice."""
+
+    task: int = LOCATE
+    trace: Trace = field(default_factory=Trace)
+    alive: bool = False  # whether the density is positive
+    # `LOCATE` finds the positions of the trace. A choice may lack either, and has NaN there.
+    stretched: list[float] = field(default_factory=list)
+    coordinates: list[float] = field(default_factory=list)
+    # The others go from positions to the density, and to the numbers that a move would hold.
+    by_coordinate: list[bool] = field(default_factory=list)
+    position: list[float] = field(default_factory=list)
+    held: list[float] = field(default_factory=list)
+    log_weight: float = 0.0
+    log_prior: float = 0.0  # with the Jacobian
+
+
+@dataclass
+class Charted(Run):
+    """A run that carries out a chart's task."""
+
+    chart: Chart = field(default_factory=Chart)
+    inputs: list[float] = field(default_factory=list)  # the position, or tokens for it
+    made: int = 0  # continuous choices so far
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        old, i = self.old, self.expected
+        if i == len(old.addresses) or old.addresses[i] != self.address_of(part, dist):
+            self.reject()
+        self.expected = i + 1
+        if dist.discrete or (old.kinds[i] == CONTINUOUS and self.chart.task == LOCATE):
+            value = dist.from_number(old.values[i])
+            self.log_held += dist.log_density(value)
+            if not dist.discrete:
+                self.locate(i, dist, value)
+        elif old.kinds[i] == EDGE:
+            value = dist.from_normal(old.coordinates[i])
+        else:
+            value = self.place(dist)
+        if not self.log_held > -math.inf or kind_of(dist, value) != old.kinds[i]:
+            self.reject()
+        if self.chart.task == LOCATE and self.expected == len(old.addresses):
+            self.reject()  # nothing more is needed
+        return value
+
+    def locate(self, i: int, dist: Distribution, value: float) -> None:
+        bounds, z = dist.bounds(), math.nan
+        if bounds is None or dist.smooth_inverse:
+            if math.isnan(self.old.coordinates[i]):
+                self.old.coordinates[i] = self.coordinate(0, dist, value)
+            z = self.old.coordinates[i]
+        self.chart.coordinates.append(z)
+        self.chart.stretched.append(math.nan if bounds is None else stretch(value, *bounds))
+
+    def place(self, dist: Distribution) -> float:
+        """The value of the next continuous choice, from its position."""
+        chart, index, bounds = self.chart, self.made, dist.bounds()
+        held = position = self.inputs[index]
+        self.made += 1
+        if bounds is None or (dist.smooth_inverse and chart.by_coordinate[index]):
+            value = float(dist.from_normal(position))
+            self.log_held -= 0.5 * position * position
+        else:
+            value, log_slope = confine(position, *bounds)
+            self.log_held += dist.log_density(value) + log_slope
+            held = value
+        if compiled() and chart.task == RECORD:
+            recording.add_output(index, held)
+        else:
+            chart.held[index] = held
+        return value
+
+
+def confine(position: float, low: float, high: float) -> tuple[float, float]:
+    """The value between two bounds at a position, and the log of its derivative."""
+    if low > -math.inf and high < math.inf:
+        share, rest = 1 / (math.exp(-position) + 1), 1 / (math.exp(position) + 1)
+        return low + (high - low) * share, math.log(high - low) + math.log(share) + math.log(rest)
+    if low > -math.inf:
+        return low + math.exp(position), position
+    if high < math.inf:
+        return high - math.exp(-position), -position
+    return position, 0.0
+
+
+def stretch(value: float, low: float, high: float) -> float:
+    """The inverse of `confine`."""
+    if not low < value < high:
+        return math.inf
+    if low == -math.inf and high == math.inf:
+        return value
+    above = math.log(value - low) if low > -math.inf else 0.0
+    return above - (math.log(high - value) if high < math.inf else 0.0)
+
+
+def use_chart(model: Model, chart: Chart) -> None:
+    """Run a model for a chart. This is compiled for each model, apart from the kernel."""
+    intercept(recording.hook)
+    run, taping = Charted(old=chart.trace, chart=chart), chart.task == RECORD
+    if compiled():
+        recording.begin(taping)
+    for index, number in enumerate(chart.position):
+        run.inputs.append(recording.new_input(index, number) if taping else number)
+    ended = attempt(model.weigh, run) or chart.task == LOCATE
+    chart.alive = ended and run.expected == len(chart.trace.addresses)
+    if taping:
+        recording.finish(run.new.logw, run.log_held)
+    else:
+        chart.log_weight, chart.log_prior = run.new.logw, run.log_held

@@ -1,0 +1,116 @@
+"""The log density on a chart, with its gradient.
+
+A tape is recorded once, and again only when another choice has changed or one of its guards fails.
+Where there can be no tape, the gradient comes from differences.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lazymc.compiler.hashing import MASK, mix
+from lazymc.compiler.primitives import compiled, float_bits, outlined, survives, transient
+from lazymc.language.trace import CONTINUOUS, EDGE, Trace
+from lazymc.transforms.gradients import replay, storage
+from lazymc.transforms.gradients.chart import EVALUATE, LOCATE, RECORD, Chart
+from lazymc.transforms.gradients.linking import natively
+from lazymc.transforms.gradients.rules import RELATIVE_STEP
+from lazymc.transforms.gradients.schedule import arrange
+from lazymc.transforms.gradients.storage import counters
+
+POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
+
+
+@dataclass
+class Density:
+    """Set the position, call `evaluate`, and read the results here and in the chart."""
+
+    runner: Callable[[Chart], None] = print  # `use_chart`, given the model
+    taped: bool = False
+    chart: Chart = field(default_factory=Chart)
+    beta: float = 1.0
+    key: int = 0  # a hash of all but the position
+    outcome: int = ZERO
+    gradient: list[float] = field(default_factory=list)
+    work: int = 0  # of the last evaluation, not counting a recording
+
+    def locate(self, trace: Trace) -> bool:
+        """Go on from a trace, and find its positions. Says whether that could be done."""
+        chart = self.chart
+        chart.trace = trace
+        chart.stretched.clear()
+        chart.coordinates.clear()
+        return self.carry_out(LOCATE) == POSITIVE
+
+    def read(self, by_coordinate: list[bool]) -> None:
+        """Say how each continuous choice of the trace is read, and move to its position."""
+        chart, trace = self.chart, self.chart.trace
+        chart.by_coordinate[:] = by_coordinate
+        chart.position[:] = [
+            z if by else x for by, z, x in zip(by_coordinate, chart.coordinates, chart.stretched)
+        ]
+        chart.held[:] = self.gradient[:] = chart.position
+        key = 1
+        for by in by_coordinate:
+            key = mix(key, int(by))
+        for i, kind in enumerate(trace.kinds):
+            key = mix(key, trace.addresses[i])
+            if kind != CONTINUOUS:
+                bits = float_bits(trace.values[i] if kind != EDGE else trace.coordinates[i])
+                key = mix(mix(key, kind), (bits ^ bits >> 32) & MASK)
+        self.key = key | 1
+
+    @property
+    def log_density(self) -> float:
+        return self.beta * self.chart.log_weight + self.chart.log_prior
+
+    def carry_out(self, task: int) -> int:
+        self.chart.task = task
+        if not transient(survives, self.runner, self.chart):
+            return BROKEN
+        return POSITIVE if self.chart.alive else ZERO
+
+    def evaluate(self) -> None:
+        if not self.taped:
+            self.take_differences()
+        elif compiled():
+            transient(self.replay)
+        else:  # a step that CPython repeats
+            self.outcome = BROKEN
+            natively(self.runner, Density.evaluate, self)
+        if self.outcome == POSITIVE and not math.isfinite(self.log_density):
+            self.outcome = BROKEN
+
+    @outlined
+    def replay(self) -> None:
+        chart, holds = self.chart, False
+        position = np.array(chart.position)
+        if counters()[storage.KEY] == self.key:
+            chart.log_weight, chart.log_prior, holds = replay.forwards(position)
+        self.outcome = POSITIVE if holds else self.carry_out(RECORD)
+        if self.outcome == POSITIVE and not holds:
+            if not transient(survives, arrange, len(position), self.key):
+                self.outcome = BROKEN
+                return
+            chart.log_weight, chart.log_prior, _ = replay.forwards(position)
+        if self.outcome == POSITIVE:
+            self.gradient[:] = replay.backwards(self.beta, len(position))
+            for i in range(len(position)):
+                chart.held[i] = storage.values()[storage.outputs()[i]]
+        self.work = counters()[storage.WORK] if self.outcome == POSITIVE else 0
+
+    def take_differences(self) -> None:
+        """Beside a wall a derivative is taken as 0. Any function of the position keeps NUTS right."""
+        position = self.chart.position
+        for i in range(len(position)):
+            x, rise = position[i], 0.0
+            step = RELATIVE_STEP * max(abs(x), 1.0)
+            for side in (1.0, -1.0):
+                position[i] = x + side * step
+                rise += side * (self.log_density if self.carry_out(EVALUATE) == POSITIVE else math.nan)
+            position[i] = x
+            self.gradient[i] = rise / (2 * step) if math.isfinite(rise) else 0.0
+        self.outcome = self.carry_out(EVALUATE)
+        self.work = (2 * len(position) + 1) * (len(self.chart.trace.values) + self.chart.trace.passed)

@@ -1,0 +1,130 @@
+"""Sorts the nodes of a tape into groups, each of which one loop can work out. Only ever compiled.
+
+Nodes are alike if the same expression leads to them, as in the turns of a loop or the elements of
+an array. A node that leads to no total, guard or output is left out.
+"""
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import mix
+from lazymc.transforms.gradients import rules, storage
+from lazymc.transforms.gradients.algebra import factored
+from lazymc.transforms.gradients.rules import CONSTANT, INPUT, OUTPUT
+from lazymc.transforms.gradients.storage import counters
+from lazymc.transforms.gradients.tape import (
+    constant,
+    detail,
+    first,
+    op_of,
+    record,
+    second,
+    third,
+    value,
+)
+
+HUB = 64  # nodes that share an operand with so many users form a group of their own
+
+
+def spell_out(total: int, term: int) -> None:
+    """Record a total as separate terms with constant factors, so that no sum needs a node."""
+    factors = np.zeros(total + 1)
+    factors[total] = 1.0
+    for node in range(total, 0, -1):
+        factor, op = factors[node], op_of(node)
+        inner, more = factored(node)
+        if factor != 0 and (op == rules.ADD or op == rules.SUBTRACT):
+            factors[first(node)] += factor
+            factors[second(node)] += factor if op == rules.ADD else -factor
+            factors[node] = 0.0
+        elif factor != 0 and inner != node:
+            factors[inner] += factor * more
+            factors[node] = 0.0
+    rest = 0.0
+    for node in range(1, total + 1):
+        if factors[node] != 0 and op_of(node) == CONSTANT:
+            rest += factors[node] * value(node)
+        elif factors[node] != 0:
+            record(term, node, constant(factors[node]), 0, 0, 0.0)
+    record(term, constant(rest), constant(1.0), 0, 0, 0.0)
+
+
+def is_end(op: int) -> bool:
+    return rules.WEIGHT <= op <= rules.EQUAL or op == OUTPUT
+
+
+def operands(node: int) -> tuple[int, int, int]:
+    return first(node), second(node), third(node)
+
+
+def count_users(count: int) -> Any:
+    """For each node, how often it is an operand of those that are needed."""
+    users = np.zeros(count, dtype=np.int64)
+    for node in range(count - 1, 0, -1):
+        if users[node] > 0 or is_end(op_of(node)):
+            for operand in operands(node):
+                users[operand] += 1
+    return users
+
+
+def describe(users: Any) -> tuple[Any, Any]:
+    """For each node, a hash of its expression as far as that is its own, and the longest way to it."""
+    shapes, depths = np.zeros_like(users), np.zeros_like(users)
+    for node in range(1, len(users)):
+        op = op_of(node)
+        if op == CONSTANT or not (users[node] > 0 or is_end(op)):
+            continue
+        shape = mix(op + 1, first(node) if op == rules.DOT else 0)
+        if op == rules.FOREIGN:
+            shape = mix(shape, detail(node))
+        for operand in operands(node):
+            if op_of(operand) == CONSTANT or users[operand] == 1:
+                shape = mix(shape, shapes[operand])
+            else:
+                shape = mix(shape, operand if users[operand] >= HUB else 1)
+            depths[node] = max(depths[node], depths[operand] + 1)
+        shapes[node] = shape
+    return shapes, depths
+
+
+def groups() -> list[list[int]]:
+    """The groups, each after those that give its operands.
+
+    They are found from the ends backwards. The deepest go first, so that while a long chain is
+    taken link by link, the nodes that hang from it collect into groups.
+    """
+    spell_out(counters()[storage.WEIGHT_ROOT], rules.WEIGHT)
+    spell_out(counters()[storage.PRIOR_ROOT], rules.PRIOR)
+    users = count_users(counters()[storage.NODES])
+    shapes, depths = describe(users)
+    places: dict[int, int] = {}  # by shape, in `begun`
+    begun: list[list[int]] = []
+    queue: list[int] = []  # minus the depth of each open group, with its place in the low half
+    done: list[list[int]] = []
+
+    def offer(node: int) -> None:
+        place = places.get(shapes[node], -1)
+        if place < 0:
+            places[shapes[node]] = place = len(begun)
+            begun.append([])
+            heapq.heappush(queue, place - (depths[node] << 32))
+        begun[place].append(node)
+
+    for node in range(len(users)):
+        if is_end(op_of(node)):
+            offer(node)
+    while queue:
+        group = begun[heapq.heappop(queue) & 2**32 - 1]
+        places[shapes[group[0]]] = -1
+        if group[0] > group[-1]:
+            group.reverse()
+        done.append(group)
+        for node in group:
+            for operand in operands(node):
+                users[operand] -= 1
+                if users[operand] == 0 and op_of(operand) != CONSTANT and op_of(operand) != INPUT:
+                    offer(operand)
+    done.reverse()
+    return done

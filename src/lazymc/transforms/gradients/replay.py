@@ -1,0 +1,216 @@
+"""Runs a schedule forwards for the totals, and backwards for the gradient. Only ever compiled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.compiler.library.intrinsics import new_array, offset
+from lazymc.compiler.primitives import add_in_any_order, outlined
+from lazymc.transforms.gradients import rules, storage
+from lazymc.transforms.gradients.rules import RULES
+from lazymc.transforms.gradients.schedule import REPEATED
+from lazymc.transforms.gradients.storage import (
+    INSTRUCTION_WORDS,
+    MOST_SLOTS,
+    adjoints,
+    counters,
+    values,
+)
+
+BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
+
+
+@dataclass(frozen=True)
+class Instruction:
+    op: int
+    length: int
+    out: int
+    a: int
+    b: int
+    c: int
+    detail: int
+
+
+@dataclass(frozen=True)
+class Same:
+    """One number, in place of a run of them."""
+
+    number: float
+
+    def __getitem__(self, index: int) -> float:
+        return self.number
+
+
+def instruction(index: int) -> Instruction:
+    words = offset(storage.instructions(), index * INSTRUCTION_WORDS)
+    return Instruction(words[0], words[1], words[2], words[3], words[4], words[5], words[6])
+
+
+def at(slot: int) -> Any:
+    return offset(values(), slot)
+
+
+def vector(numbers: Any, slot: int, length: int) -> Any:
+    return new_array(offset(numbers, slot), (length,), None)
+
+
+def blocks(it: Instruction) -> Any:
+    """The rows of a product's matrix, some at a time, each with the number of the first."""
+    width = it.detail
+    most = max(BLOCK // width, 1)
+    for row in range(0, it.length, most):
+        yield row, new_array(at(it.b + row * width), (min(most, it.length - row), width), None)
+
+
+# --- Forwards ----------------------------------------------------------------------------------
+
+
+@outlined
+def fill(function: Any, out: Any, a: Any, b: Any, length: int) -> None:
+    for i in range(length):
+        out[i] = function(a[i], b[i])
+
+
+def copy(out: Any, source: Any, length: int) -> None:
+    fill(lambda a, b: a, out, source, Same(0.0), length)
+
+
+@outlined
+def total_of(function: Any, a: Any, b: Any, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total = add_in_any_order(total, function(a[i], b[i]))
+    return total
+
+
+def sum_of_products(a: Any, b: Any, length: int) -> float:
+    return total_of(lambda x, y: x * y, a, b, length)
+
+
+@outlined
+def work_out(it: Instruction) -> None:
+    out, a, b = at(it.out), at(it.a), at(it.b)
+    if it.op == rules.GATHER and it.detail < 0:
+        copy(out, Same(a[0]), it.length)
+    elif it.op == rules.GATHER:
+        slots, source = offset(storage.indices(), it.detail), values()
+        for i in range(it.length):
+            out[i] = source[slots[i]]
+    elif it.op == rules.DOT:
+        for row, matrix in blocks(it):
+            copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
+    elif it.op == rules.FOREIGN:
+        for i in range(it.length):
+            out[i] = rules.foreign(it.detail, a[i], b[i], at(it.c)[i])
+    elif it.detail == REPEATED:
+        for rule in RULES[:2]:
+            if it.op == rule[0]:
+                fill(rule[1], out, a, Same(b[0]), it.length)
+    else:
+        for rule in RULES:
+            if it.op == rule[0]:
+                fill(rule[1], out, a, Same(0.0) if rule[3] is None else b, it.length)
+
+
+@outlined
+def forwards(position: Any) -> tuple[float, float, bool]:
+    """The log weight and log prior, and whether all the guards hold."""
+    copy(values(), position._items, len(position))
+    weight = prior = breaches = 0.0
+    numbers = values()
+    for index in range(counters()[storage.INSTRUCTIONS]):
+        it = instruction(index)
+        if it.length == 1 and it.op < rules.FOREIGN:
+            numbers[it.out] = rules.value_of(it.op, numbers[it.a], numbers[it.b])
+        elif it.op == rules.WEIGHT or it.op == rules.PRIOR:
+            total = sum_of_products(at(it.a), at(it.b), it.length)
+            weight += total if it.op == rules.WEIGHT else 0.0
+            prior += total if it.op == rules.PRIOR else 0.0
+        elif it.op == rules.LESS:
+            breaches += total_of(lambda a, b: float(not a < b), at(it.a), at(it.b), it.length)
+        elif it.op == rules.EQUAL:
+            breaches += total_of(lambda a, b: float(a != b), at(it.a), at(it.b), it.length)
+        else:
+            work_out(it)
+    return weight, prior, breaches == 0
+
+
+# --- Backwards ---------------------------------------------------------------------------------
+
+
+@outlined
+def spread(slope: Any, target: Any, given: Any, a: Any, b: Any, y: Any, length: int) -> None:
+    for i in range(length):
+        target[i] += given[i] * slope(a[i], b[i], y[i])
+
+
+def accumulate(target: Any, factor: float, source: Any, length: int) -> None:
+    spread(lambda a, b, y: a, target, source, Same(factor), Same(0.0), Same(0.0), length)
+
+
+def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
+    given, a, y = offset(adjoints(), it.out), at(it.a), at(it.out)
+    if it.a < MOST_SLOTS:
+        spread(rule[2], offset(adjoints(), it.a), given, a, b, y, it.length)
+    if rule[3] is not None and it.b < MOST_SLOTS:
+        if isinstance(b, Same):  # of a sum or product, in which `b` has no part in its own slope
+            slope = rule[3]
+            adjoints()[it.b] += total_of(lambda g, a: g * slope(a, 0.0, 0.0), given, a, it.length)
+        else:
+            spread(rule[3], offset(adjoints(), it.b), given, a, b, y, it.length)
+
+
+@outlined
+def pass_back(it: Instruction) -> None:
+    given, a, b, target = offset(adjoints(), it.out), at(it.a), at(it.b), adjoints()
+    if it.op == rules.GATHER and it.detail < 0:
+        target[it.a] += vector(given, 0, it.length).sum()
+    elif it.op == rules.GATHER:
+        slots = offset(storage.indices(), it.detail)
+        for i in range(it.length):
+            target[slots[i]] += given[i]
+    elif it.op == rules.DOT:
+        for row, matrix in blocks(it):
+            part = vector(given, row, len(matrix)) @ matrix
+            accumulate(offset(target, it.a), 1.0, part._items, it.detail)
+    elif it.op == rules.FOREIGN:
+        for which, slot in enumerate((it.a, it.b, it.c)):
+            for i in range(it.length if slot < MOST_SLOTS else 0):
+                slope = rules.foreign_slope(it.detail, which, a[i], b[i], at(it.c)[i])
+                target[slot + i] += given[i] * slope
+    elif it.detail == REPEATED:
+        for rule in RULES[:2]:
+            if it.op == rule[0]:
+                pass_back_rule(rule, it, Same(b[0]))
+    else:
+        for rule in RULES:
+            if it.op == rule[0]:
+                pass_back_rule(rule, it, Same(0.0) if rule[3] is None else b)
+
+
+def pass_back_one(it: Instruction) -> None:
+    """The same for one number, as in a recurrence, without the cost of starting loops."""
+    numbers, target = values(), adjoints()
+    given, a, b, y = target[it.out], numbers[it.a], numbers[it.b], numbers[it.out]
+    for rule in RULES:
+        if it.op == rule[0]:
+            if it.a < MOST_SLOTS:
+                target[it.a] += given * rule[2](a, b, y)
+            if rule[3] is not None and it.b < MOST_SLOTS:
+                target[it.b] += given * rule[3](a, b, y)
+            return
+
+
+@outlined
+def backwards(beta: float, inputs: int) -> Any:
+    """The gradient of `beta * weight + prior` where `forwards` last ran, until it next does."""
+    copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
+    for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
+        it = instruction(index)
+        if it.length == 1 and it.op < rules.FOREIGN:
+            pass_back_one(it)
+        elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a < MOST_SLOTS:
+            power = beta if it.op == rules.WEIGHT else 1.0
+            accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
+        elif not rules.WEIGHT <= it.op <= rules.EQUAL:
+            pass_back(it)
+    return vector(adjoints(), 0, inputs)

@@ -1,0 +1,128 @@
+"""Turns the groups of a tape into instructions on runs of slots. Only ever compiled.
+
+An instruction is an operation, a length, the first slot of its results, the first slot of each of
+three operands, and a detail. The inputs are the first slots.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.library.intrinsics import require
+from lazymc.transforms.gradients import rules, storage
+from lazymc.transforms.gradients.grouping import groups
+from lazymc.transforms.gradients.storage import INSTRUCTION_WORDS, MOST_SLOTS, counters
+from lazymc.transforms.gradients.tape import (
+    detail,
+    first,
+    is_constant,
+    op_of,
+    second,
+    third,
+    value,
+)
+
+REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
+SLOT_COST, INSTRUCTION_COST, COEFFICIENT_COST, FOREIGN_COST = 0.04, 0.3, 0.015, 3.0  # in choices
+
+
+@dataclass
+class Schedule:
+    """The instructions so far."""
+
+    slots: Any  # of each node
+    used: int  # slots
+    count: int = 0
+    constants: int = 0
+    gathered: int = 0
+    cost: float = 0.0
+
+    def emit(self, op: int, length: int, a: int, b: int, c: int, more: int) -> int:
+        """Add an instruction, and return the first slot of its results."""
+        out, words = self.used, storage.instructions()
+        self.used += 0 if rules.WEIGHT <= op <= rules.EQUAL else length
+        require(self.used < MOST_SLOTS and self.count < storage.MOST_INSTRUCTIONS)
+        for i, word in enumerate((op, length, out, a, b, c, more)):
+            words[self.count * INSTRUCTION_WORDS + i] = word
+        self.count += 1
+        self.cost += INSTRUCTION_COST + length * SLOT_COST
+        return out
+
+    def reserve(self, count: int) -> int:
+        """The first of some slots for constants."""
+        self.constants += count
+        require(self.constants < storage.MOST_CONSTANTS)
+        return MOST_SLOTS + self.constants - count
+
+    def in_a_row(self, nodes: list[int]) -> int:
+        """The first of a run of slots that hold these nodes, which may have to be copied there."""
+        if is_constant(nodes[0]):
+            start = self.reserve(len(nodes))
+            for i, node in enumerate(nodes):
+                storage.values()[start + i] = value(node)
+            return start
+        start = int(self.slots[nodes[0]])
+        if all(self.slots[node] == start + i for i, node in enumerate(nodes)):
+            return start
+        if are_same(nodes):
+            return self.emit(rules.GATHER, len(nodes), start, 0, 0, -1)
+        out = self.emit(rules.GATHER, len(nodes), 0, 0, 0, self.gathered)
+        for i, node in enumerate(nodes):
+            storage.indices()[self.gathered + i] = self.slots[node]
+        self.gathered += len(nodes)
+        return out
+
+    def add_products(self, group: list[int]) -> int:
+        vector, rest = [], first(group[0])
+        while rest:
+            vector.append(second(rest))
+            rest = first(rest)
+        vector.reverse()
+        width = len(vector)
+        matrix = self.reserve(len(group) * width)
+        for i, node in enumerate(group):
+            for j in range(width):
+                storage.values()[matrix + i * width + j] = storage.coefficients()[detail(node) + j]
+        self.cost += len(group) * width * COEFFICIENT_COST
+        return self.emit(rules.DOT, len(group), self.in_a_row(vector), matrix, 0, width)
+
+    def add_elementwise(self, op: int, group: list[int]) -> int:
+        left, right = [first(node) for node in group], [second(node) for node in group]
+        more, c = detail(group[0]), 0
+        if op == rules.ADD or op == rules.MULTIPLY:
+            if are_same(left) and not is_constant(right[0]):
+                left, right = right, left
+            if are_same(right):
+                right, more = right[:1], REPEATED
+        elif rules.SQUARE <= op < rules.FOREIGN:
+            right = right[:1]
+        elif op == rules.FOREIGN:
+            c = self.in_a_row([third(node) for node in group])
+            self.cost += len(group) * FOREIGN_COST
+        return self.emit(op, len(group), self.in_a_row(left), self.in_a_row(right), c, more)
+
+    def add(self, group: list[int]) -> None:
+        op = op_of(group[0])
+        if op == rules.OUTPUT:
+            for node in group:
+                storage.outputs()[detail(node)] = self.in_a_row([first(node)])
+        elif op != rules.LIST:
+            out = self.add_products(group) if op == rules.DOT else self.add_elementwise(op, group)
+            for i, node in enumerate(group):
+                self.slots[node] = out + i
+
+
+def are_same(nodes: list[int]) -> bool:
+    return all(node == nodes[0] for node in nodes)
+
+
+def arrange(inputs: int, key: int) -> None:
+    """Replace the schedule with that of the tape, whose first nodes after 0 are its inputs."""
+    counters()[storage.KEY] = 0
+    ordered = groups()
+    schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs)
+    for group in ordered:
+        schedule.add(group)
+    counters()[storage.INSTRUCTIONS], counters()[storage.SLOTS] = schedule.count, schedule.used
+    counters()[storage.WORK], counters()[storage.KEY] = int(schedule.cost) + 1, key

@@ -1,0 +1,72 @@
+"""Where a tape and its schedule lie in the thread's workspace. Only ever compiled.
+
+They last from step to step, and the kernel and the model, which are compiled apart, both see them.
+"""
+
+from typing import Any
+
+from lazymc.compiler.library.intrinsics import offset
+from lazymc.compiler.primitives import workspace
+
+UNIT = 1 << 23  # words; the workspace has 32 of these
+MOST_NODES = 2 * UNIT - 4096
+MOST_COEFFICIENTS = 4 * UNIT - 4096
+MOST_SLOTS = 2 * UNIT  # constants lie in the slots above these
+MOST_CONSTANTS = 4 * UNIT - 4096
+MOST_INSTRUCTIONS = UNIT - 4096
+TABLE_SIZE = 1 << 16
+INSTRUCTION_WORDS = 7
+
+# The counters. `KEY` says which runs the schedule stands for, and is 0 while there is none.
+NODES, COEFFICIENTS, RECORDING, WEIGHT_ROOT, PRIOR_ROOT, KEY, INSTRUCTIONS, SLOTS, WORK = range(9)
+
+
+def region(cls: type, start: int) -> Any:
+    """Each starts a little out of step with the others, so that they do not clash in the cache."""
+    return offset(workspace(cls), start * UNIT + start * 72)
+
+
+def counters() -> Any:
+    return region(int, 0)
+
+
+def table() -> Any:
+    """The latest node with each hash."""
+    return offset(counters(), 64)
+
+
+def outputs() -> Any:
+    """The slot of each of the tape's outputs."""
+    return offset(table(), TABLE_SIZE)
+
+
+def links() -> Any:
+    """Three words for each node: two hold its operation and operands, and one its detail."""
+    return region(int, 1)
+
+
+def node_values() -> Any:
+    return region(float, 7)
+
+
+def coefficients() -> Any:
+    """The rows of constants in products, end to end."""
+    return region(float, 9)
+
+
+def instructions() -> Any:
+    return region(int, 13)
+
+
+def indices() -> Any:
+    """The slots that instructions gather from."""
+    return region(int, 20)
+
+
+def values() -> Any:
+    return region(float, 22)
+
+
+def adjoints() -> Any:
+    """The derivative of the log density with respect to each slot."""
+    return region(float, 28)

@@ -1,0 +1,155 @@
+"""What a recorded model runs in place of parts of the library. Only ever compiled.
+
+The originals pick floats apart, branch where the result is continuous, or call BLAS and LAPACK.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.interception import direct, is_token, substitutes
+from lazymc.compiler.library import builtins, maths
+from lazymc.compiler.library.arrays import exponentials, linear, operations
+from lazymc.compiler.library.arrays.conversion import cast
+from lazymc.compiler.library.arrays.layout import contiguous
+from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
+from lazymc.transforms.gradients import storage
+from lazymc.transforms.gradients.algebra import add, multiply
+from lazymc.transforms.gradients.replay import sum_of_products
+from lazymc.transforms.gradients.rules import DOT, LIST
+from lazymc.transforms.gradients.tape import constant, node_of, number_of, record, value
+
+SHORT = 16  # a product with fewer terms than this is recorded term by term
+
+substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
+substitutes(exponentials.log)(lambda x: machine("log", float, x))
+substitutes(exponentials.log1p)(lambda x: machine("log1p", float, x))
+substitutes(maths.lgamma)(maths.log_gamma)
+
+
+@substitutes(exponentials.logaddexp)
+def logaddexp(x: float, y: float) -> Any:
+    gap = abs(x - y) if x > -math.inf else math.inf
+    return operations.maximum(x, y) + exponentials.log1p(exponentials.exp(-gap))
+
+
+@substitutes(builtins.extreme)
+def extreme(args: Any, key: Any, named: Any, greatest: bool) -> Any:
+    items = args[0] if is_fixed(args) and len(args) == 1 else args
+    if key is not None or len(named) or dtype_of(items) is not float or ndim_of(items) != 1:
+        return NotImplemented
+    best = float(items[0])
+    for item in items:
+        best = operations.maximum(best, item) if greatest else operations.minimum(best, item)
+    return best
+
+
+# --- Products ----------------------------------------------------------------------------------
+
+
+@direct
+def count_tokens(numbers: Any) -> Any:
+    count = 0
+    for number in numbers:
+        count = machine("add", int, count, int(is_token(number)))
+    return count
+
+
+@direct
+def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
+    """Fill `made` with `matrix @ x`. A row of constants times many tokens is one node."""
+    columns = [j for j in range(len(x)) if is_token(x[j])]
+    plain = np.array([0.0 if is_token(number) else number for number in x])
+    vector, counters, kept = 0, storage.counters(), storage.coefficients()
+    for j in columns:
+        vector = record(LIST, vector, node_of(x[j]), 0, 0, 0.0)
+    numbers = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
+    for i, row in enumerate(matrix):
+        if count_tokens(row) > 0 or 0 < len(columns) * len(matrix) < SHORT:
+            total = 0
+            for j in range(len(x)):
+                total = add(total, multiply(node_of(row[j]), node_of(x[j])))
+            made[i] = number_of(total)
+            continue
+        made[i] = sum_of_products(row._items, plain._items, len(x))
+        if columns:
+            start = counters[storage.COEFFICIENTS]
+            require(start + len(columns) <= storage.MOST_COEFFICIENTS)
+            counters[storage.COEFFICIENTS] = start + len(columns)
+            for k, j in enumerate(columns):
+                kept[start + k] = row._items[j]
+            result = sum_of_products(row._items, numbers._items, len(x))
+            made[i] = number_of(add(record(DOT, vector, 0, 0, start, result), constant(made[i])))
+
+
+@substitutes(linear.matrix_times_vector)
+def matrix_times_vector(a: Any, x: Any) -> Any:
+    require(a.shape[1] == len(x))
+    made = np.empty(len(a))
+    multiply_rows(contiguous(a), contiguous(x), made)
+    return made
+
+
+@substitutes(linear.inner_product)
+def inner_product(a: Any, b: Any) -> Any:
+    if dtype_of(a) is not float and dtype_of(b) is not float:
+        return NotImplemented
+    row, x = contiguous(cast(a, float)), contiguous(cast(b, float))
+    if count_tokens(row) > count_tokens(x):
+        row, x = x, row
+    return matrix_times_vector(row.reshape(1, len(row)), x)[0]
+
+
+@substitutes(linear.matrix_product)
+def matrix_product(a: Any, b: Any) -> Any:
+    turned = count_tokens(a.ravel()) > count_tokens(b.ravel())
+    matrix, vectors = contiguous(b.T if turned else a), contiguous(a if turned else b.T)
+    made = np.empty((len(vectors), len(matrix)))
+    for i in range(len(vectors)):
+        made[i] = matrix_times_vector(matrix, vectors[i])
+    return made if turned else contiguous(made.T)
+
+
+# --- Factors -----------------------------------------------------------------------------------
+
+
+@substitutes(linear.lower_factor)
+def lower_factor(a: Any) -> Any:
+    made = np.zeros(a.shape)
+    for j in range(len(a)):
+        column = a[j:, j] - made[j:, :j] @ made[j, :j]
+        require(column[0] > 0)
+        made[j:, j] = column / math.sqrt(column[0])
+    return made
+
+
+def eliminate(rows: Any) -> float:
+    """Make the square on the left of some rows diagonal. Returns the sign of their reordering."""
+    sign = 1.0
+    for j in range(len(rows)):
+        pivot = j
+        for i in range(j + 1, len(rows)):
+            if abs(rows[i, j]) > 8 * abs(rows[pivot, j]):  # a lax rule seldom changes its mind
+                pivot = i
+        if pivot != j:
+            rows[j], rows[pivot], sign = rows[pivot].copy(), rows[j].copy(), -sign
+        for i in range(len(rows)):
+            if i != j:
+                rows[i, j:] -= float(rows[i, j]) / float(rows[j, j]) * rows[j, j:]
+    return sign
+
+
+@substitutes(linear.solution)
+def solution(a: Any, b: Any) -> Any:
+    rows = np.hstack((cast(a, float), cast(b, float).reshape(len(b), -1)))
+    eliminate(rows)
+    return (rows[:, len(a) :] / np.diag(rows[:, : len(a)])[:, None]).reshape(b.shape)
+
+
+@substitutes(linear.signed_log_determinant)
+def signed_log_determinant(a: Any) -> Any:
+    rows = linear.square_copy(a)
+    sign = eliminate(rows)
+    pivots = np.diag(rows)
+    return linear.SlogdetResult(sign * np.prod(np.sign(pivots)), np.log(abs(pivots)).sum())

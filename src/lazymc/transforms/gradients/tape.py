@@ -1,0 +1,91 @@
+"""The nodes of a tape, numbered in the order of recording. Only ever compiled.
+
+Node 0 is the constant 0, and stands for a missing operand. An operation that was recorded a moment
+ago is not recorded again.
+"""
+
+from typing import Any
+
+from lazymc.compiler.hashing import MASK, mix
+from lazymc.compiler.interception import TOKEN_BITS, is_token
+from lazymc.compiler.library.intrinsics import machine, require
+from lazymc.compiler.primitives import float_bits, outlined
+from lazymc.transforms.gradients import storage
+from lazymc.transforms.gradients.rules import CONSTANT, value_of
+from lazymc.transforms.gradients.storage import counters, links, node_values
+
+HALF = 2**32 - 1
+
+
+def op_of(node: int) -> Any:
+    return links()[3 * node] & HALF
+
+
+def first(node: int) -> Any:
+    return links()[3 * node + 1] & HALF
+
+
+def second(node: int) -> Any:
+    return links()[3 * node + 1] >> 32
+
+
+def third(node: int) -> Any:
+    return links()[3 * node] >> 32
+
+
+def detail(node: int) -> Any:
+    return links()[3 * node + 2]
+
+
+def value(node: int) -> Any:
+    """What a node came to when it was recorded."""
+    return node_values()[node]
+
+
+def is_constant(node: int) -> Any:
+    return op_of(node) == CONSTANT
+
+
+def clear() -> None:
+    counters()[storage.NODES] = counters()[storage.COEFFICIENTS] = 0
+    constant(0.0)
+
+
+@outlined
+def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
+    """The node of an operation, with its operands, its detail and its value."""
+    words, count = links(), counters()[storage.NODES]
+    head, operands = op | c << 32, a | b << 32
+    place = mix(mix(head, operands), (more ^ more >> 32) & MASK) >> 40 & storage.TABLE_SIZE - 1
+    seen = storage.table()[place]
+    alike = words[3 * seen] == head and words[3 * seen + 1] == operands
+    if seen < count and alike and words[3 * seen + 2] == more:
+        return seen
+    require(count < storage.MOST_NODES)
+    words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
+    node_values()[count], storage.table()[place] = result, count
+    counters()[storage.NODES] = count + 1
+    return count
+
+
+def constant(number: float) -> Any:
+    return record(CONSTANT, 0, 0, 0, float_bits(number), number)
+
+
+@outlined
+def apply(op: int, a: int, b: int) -> Any:
+    """The node of an operation that has a rule."""
+    result = value_of(op, value(a), value(b))
+    if is_constant(a) and is_constant(b):
+        return constant(result)
+    return record(op, a, b, 0, 0, result)
+
+
+def node_of(number: float) -> Any:
+    """The node behind a float of the model's."""
+    return float_bits(number) & HALF if is_token(number) else constant(number)
+
+
+def number_of(node: int) -> Any:
+    """What the model is given for a node."""
+    return value(node) if is_constant(node) else machine("bitcast", float, TOKEN_BITS | node)
