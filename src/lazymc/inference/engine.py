@@ -4,6 +4,7 @@ import importlib.util
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lazymc.compiler.ir import CompileError
@@ -112,6 +113,7 @@ class Engine:
                 if self.transforms:
                     self.model, self.notes = transformed(self.original)
                 self.compiled = Native(type(self.model).__call__, self.model, Run())
+                self.compiled.compiling = partial(self.clock.phase, "compile")
             except CompileError as error:
                 self.interpret(str(error))
 

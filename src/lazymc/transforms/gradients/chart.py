@@ -127,5 +127,5 @@ def use_chart(model: Model, chart: Chart) -> None:
     chart.alive = ended and run.expected == len(chart.trace.addresses)
     if taping:
         recording.finish(run.new.logw, run.log_held)
-    else:
+    elif chart.task == EVALUATE:
         chart.log_weight, chart.log_prior = run.new.logw, run.log_held
