@@ -20,7 +20,7 @@ from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import LEAST_ROUND, pilot_ess
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
-from lazymc.kernels.default import default_kernel
+from lazymc.kernels.default import default_for
 from lazymc.kernels.leap import Leap, Patch
 from lazymc.kernels.tempered import Tempered
 from lazymc.language.trace import Trace
@@ -257,7 +257,8 @@ def temper(sampler: Sampler) -> None:
     peaks, work = own_peaks(sampler), search_work(sampler)
     ridges = (ridge_patch(engine, mix(key, ~i), x, ROVING * work) for i, x in enumerate(peaks))
     patches = [*map_modes(engine, key, peaks, DEEPER * work), *filter(None, ridges)]
+    kernel = default_for([chain.walker for chain in sampler.chains])
     for chain in sampler.chains:
-        chain.kernel = with_leaps(Tempered(default_kernel()), patches)
+        chain.kernel = with_leaps(Tempered(kernel), patches)
         chain.kernel.begin(chain.walker)
     engine.forget(advance)

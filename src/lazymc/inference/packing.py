@@ -14,6 +14,7 @@ from lazymc.inference.record import Rows
 from lazymc.inference.resuming import Standing, last_kept_choices, present_choices
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
+from lazymc.transforms.gradients.linking import runner_for
 
 
 def texts_in(chains: Iterable[Rows]) -> list[str]:
@@ -26,11 +27,14 @@ def texts_in(chains: Iterable[Rows]) -> list[str]:
 def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]:
     """All that a sampler needs to go on, given its model again."""
     engine = sampler.engine
-    outside = [("model", x) for x in (engine.model, *(x.walker.model for x in sampler.chains))]
+    models = [engine.model, *(chain.walker.model for chain in sampler.chains)]
+    charts = [("chart", x) for model in models for x in getattr(model, "siblings", {}).values()]
+    outside = [("model", model) for model in models] + charts
     state, choices = (None, None) if sampler.torn else (sampler.state(), present_choices(sampler))
     return {
         "state": Encoder(arrays, outside).encode(state),
         "texts": texts_in(sampler.kept),
+        "charted": bool(charts),
         "native": engine.native,
         "transformed": engine.model is not engine.original,
         "choices": Encoder(arrays).encode(choices),
@@ -45,7 +49,9 @@ def unpack_sampler(manifest: Mapping[str, Any], decoder: Decoder, sampler: Sampl
     alike = entry["transformed"] == (engine.model is not engine.original)
     if not (alike and entry["state"] and manifest.get("release") == release()):
         return False
-    decoder.known = {**decoder.known, "model": engine.compiled or engine.model}
+    model = engine.compiled or engine.model
+    chart = runner_for(model) if entry["charted"] else None
+    decoder.known = {**decoder.known, "model": model, "chart": chart}
     try:
         vars(sampler).update(decoder.decode(entry["state"]))
     except Unknown:  # the user's own kernel has changed, or cannot be found

@@ -15,10 +15,12 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from types import CodeType
 from typing import Any
 
 from lazymc.compiler.primitives import TEXTS, text_code
+from lazymc.compiler.signatures import Linked
 from lazymc.compiler.source import candidate_texts
 from lazymc.compiler.stack import notice_interrupt, on_deep_stack
 from lazymc.errors import PACKAGE
@@ -26,6 +28,7 @@ from lazymc.inference.chains import Chain, advance, advance_until
 from lazymc.inference.checks import check_trace
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Rows
+from lazymc.transforms.gradients.linking import runner_for
 
 MOST_FAILURES = 3  # rounds of tasks in a row in which none succeeds
 
@@ -57,6 +60,8 @@ def packed(value: Any) -> bytes:
             if isinstance(obj, CodeType) and not obj.co_filename.startswith(PACKAGE):
                 files.add(obj.co_filename)
                 return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name
+            if isinstance(obj, Linked):  # the walker's model has been taken out, but not its chart
+                return runner_for, ()
             return super().reducer_override(obj)
 
     Noting(buffer := io.BytesIO()).dump(value)
@@ -64,12 +69,18 @@ def packed(value: Any) -> bytes:
     return pickle.dumps((sources, buffer.getvalue()))
 
 
-def unpacked(package: bytes) -> Any:
+def unpacked(package: bytes, model: Any = None) -> Any:
     sources, payload = pickle.loads(package)
     for name, text in sources.items():
         if text and not linecache.getlines(name):
             linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    return pickle.loads(payload)
+
+    class Linking(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            found = super().find_class(module, name)
+            return partial(runner_for, model) if found is runner_for else found
+
+    return Linking(io.BytesIO(payload)).load()
 
 
 def without_model(chain: Chain) -> bytes:
@@ -77,8 +88,9 @@ def without_model(chain: Chain) -> bytes:
 
 
 def with_model(package: bytes, engine: Engine) -> Chain:
-    chain: Chain = unpacked(package)
-    chain.walker.model = engine.compiled or engine.model
+    model = engine.compiled or engine.model
+    chain: Chain = unpacked(package, model)
+    chain.walker.model = model
     return chain
 
 

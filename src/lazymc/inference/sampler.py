@@ -26,6 +26,7 @@ from lazymc.inference.start import find_start
 from lazymc.inference.survey import suspects
 from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.default import default_for
 from lazymc.kernels.exact import Exact
 from lazymc.language.trace import DISCRETE, Trace
 
@@ -93,8 +94,11 @@ class Sampler:
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()
-            if self.exact:
-                chain.kernel = Exact()
+        kernel = Exact() if self.exact else self.kernel
+        if self.watch and not self.exact:  # no kernel was given
+            kernel = default_for([chain.walker for chain in self.chains])
+        for chain in self.chains:
+            chain.kernel = copy.deepcopy(kernel)
             chain.kernel.begin(chain.walker)
         self.check_traces()
 

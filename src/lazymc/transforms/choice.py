@@ -7,6 +7,7 @@ from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.effects import Unknown
+from lazymc.transforms.gradients.suiting import outline
 from lazymc.transforms.linear.selection import Selection
 from lazymc.transforms.local.exposing import with_helpers, with_local_loops
 from lazymc.transforms.local.shares import Shares
@@ -27,9 +28,14 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         cut, notes = Slice(analyse(model)), []
     except Unknown as reasons:
         cut, notes = None, list(reasons.args)
-    selection = Selection(model, cut)
-    if marginal := selection.marginal():
-        return marginal, notes + selection.notes(INTEGRATED)
+    shape = outline(model)
+    if not shape.rich:
+        selection = Selection(model, cut)
+        if marginal := selection.marginal():
+            return marginal, notes + selection.notes(INTEGRATED)
+    if shape.smooth:
+        lean, on_slicing = sliced(model, cut) if cut else (None, [])
+        return lean or model, notes + on_slicing + ([] if shape.rich else selection.notes(LEFT_IN))
     if cut is None:
         return model, notes + selection.notes(LEFT_IN)
     cut = with_helpers(model, cut)

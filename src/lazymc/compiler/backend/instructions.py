@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 USERS_TURN = 4  # a turn of a model's own loop counts as so many of the library's, which do little
 
 
-
 def convert(e: "Emitter", instr: Instr) -> Words:
     return e.operand(instr.args[0], instr.result.type)
 

@@ -23,7 +23,7 @@ ENTRIES_PER_WORK = 40  # that a gradient's work can carry
 
 
 class Sample:
-    """The diaries of all chains, as columns. `rows` numbers the addresses, in order of first use."""
+    """The diaries of all chains, as columns. `rows` numbers the addresses."""
 
     def __init__(self, diaries: Sequence[Diary], share: float) -> None:
         """Only a last `share` of each is used."""
@@ -33,7 +33,9 @@ class Sample:
             skipped = int(len(diary.lengths) * (1 - share))
             start = sum(diary.lengths[:skipped])
             for name, parts in columns.items():
-                parts.append(np.array(getattr(diary, name))[skipped if name == "lengths" else start :])
+                parts.append(
+                    np.array(getattr(diary, name))[skipped if name == "lengths" else start :]
+                )
             chains.append(np.full(len(diary.addresses) - start, chain))
         self.lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
         self.positions, self.gradients, self.stretched, self.coordinates = numbers

@@ -1,4 +1,4 @@
-"""The mass matrix, as a linear map from free numbers, which are near standard normal, to positions."""
+"""The mass matrix, as a linear map to positions from free numbers, near standard normal."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,7 +37,7 @@ class Frame:
 
 @dataclass
 class Metric:
-    """What has been learned of each address. The directions are for one list of them, the `core`."""
+    """What has been learned of each address. The directions are for one list, the `core`."""
 
     rows: dict[int, int] = field(default_factory=dict)
     centres: list[float] = field(default_factory=list)

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from lazymc.compiler.primitives import outlined
-from lazymc.compiler.signatures import Linked
 from lazymc.draws.draws import DIVERGENCES
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.hamiltonian.fitting import Sample, fit
@@ -18,7 +17,7 @@ from lazymc.kernels.hamiltonian.trajectory import Point, Trajectory
 from lazymc.kernels.hamiltonian.tuning import Diary, Settling, StepSize
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import CONTINUOUS, Trace, label_of
-from lazymc.transforms.gradients.density import POSITIVE, Density
+from lazymc.transforms.gradients.density import POSITIVE, ZERO, Density
 from lazymc.transforms.gradients.linking import runner_for
 
 DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory, and those of the first round
@@ -43,6 +42,7 @@ class NUTS(Kernel):
     places: list[int] = field(default_factory=list)  # of its continuous choices
     trajectories: int = 0
     divergences: int = 0
+    walls: int = 0  # trajectories that met a density of zero
     leaps: int = 0
 
     def __repr__(self) -> str:
@@ -72,8 +72,10 @@ class NUTS(Kernel):
             self.sizes.update(trajectory.chances / trajectory.leaps, first_round)
         self.trajectories += 1
         self.divergences += int(trajectory.diverged)
+        self.walls += int(trajectory.ended and density.outcome == ZERO)
         self.leaps += trajectory.leaps
-        walker.run.work += trajectory.leaps * (density.work + len(addresses) // 4)
+        walker.run.work += density.work + trajectory.leaps * len(addresses) // 4
+        density.work = 0
         moved = end is not start and self.move(walker, start, end)
         self.remember(walker.current, end if moved else start)
         return moved
@@ -97,11 +99,14 @@ class NUTS(Kernel):
         return density.outcome == POSITIVE and math.isfinite(sum(density.gradient))
 
     def move(self, walker: Walker, start: Point, end: Point) -> bool:
-        """Run the model at the end. A last Metropolis test makes up for any rounding of the tape's."""
+        """Run the model at the end. A Metropolis test makes up for how the tape rounds."""
         held, run = walker.hold_values(), walker.run
         for k, i in enumerate(self.places):
             held[i], run.by_value[i] = float(end.held[k]), not self.density.chart.by_coordinate[k]
-        if not walker.evaluate():
+        recording = run.recording
+        run.recording = not self.tuning  # the end is nearly always kept, and this spares a run
+        alive, run.recording = walker.evaluate(), recording
+        if not alive:
             return False
         old, new = walker.current, walker.proposed
         if new.addresses != old.addresses or new.kinds != old.kinds:
@@ -118,7 +123,6 @@ class NUTS(Kernel):
 
     def begin(self, walker: Walker) -> None:
         self.density.runner = runner_for(walker.model)
-        self.density.taped = isinstance(walker.model, Linked)
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
@@ -126,7 +130,7 @@ class NUTS(Kernel):
         sample = Sample([each.diary for each in copies], 1.0 if first.rounds else 0.5)
         metric = first.metric
         if len(sample.rows):
-            work = max(each.density.work for each in copies)
+            work = max(each.density.cost for each in copies)
             metric = fit(sample, metric, work, first.rounds < REREADING_ROUNDS)
         log_size = float(np.median([each.sizes.log_mean for each in copies]))
         diverged = sum(each.divergences for each in copies)
@@ -136,7 +140,9 @@ class NUTS(Kernel):
         calm = metric.by_coordinate == first.metric.by_coordinate
         for each in copies:
             each.tried, each.metric = each.metric, copy.deepcopy(metric)
-            each.sizes = StepSize(log_size if each.rounds else each.sizes.log_mean, log_size, target)
+            each.sizes = StepSize(
+                log_size if each.rounds else each.sizes.log_mean, log_size, target
+            )
             each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
             each.forget()
 
@@ -151,7 +157,7 @@ class NUTS(Kernel):
 
     def forget(self) -> None:
         self.diary, self.settling, self.last = Diary(), Settling(), Trace()
-        self.trajectories = self.divergences = self.leaps = 0
+        self.trajectories = self.divergences = self.walls = self.leaps = 0
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
         return [("NUTS", proposed, accepted), (DIVERGENCES, self.trajectories, self.divergences)]

@@ -90,7 +90,7 @@ class Trajectory:
             self.ended, self.diverged = True, self.density.outcome in (POSITIVE, BROKEN)
 
     def grow(self, edge: Point, step: float, depth: int) -> Span:
-        """The `2 ** depth` points beyond an edge. They are of no use if the trajectory has ended."""
+        """The `2 ** depth` points beyond an edge. They are void if the trajectory has ended."""
         if depth == 0:
             point = self.blank()
             transient(self.leap, edge, step, point)
@@ -128,7 +128,7 @@ class Trajectory:
 
 
 def turns(inner: Span, outer: Span, step: float) -> bool:
-    """Whether two spans make a U-turn: as a whole, or either with the nearest point of the other."""
+    """Whether two spans make a U-turn: together, or either with the next point of the other."""
     if transient(closing, inner.first, outer.last, step):
         return True
     return inner.first is not inner.last and (

@@ -66,7 +66,9 @@ class Settling:
             self.position_spreads[row] += FADING * (dx * dx - self.position_spreads[row])
             self.gradient_spreads[row] += FADING * (dg * dg - self.gradient_spreads[row])
             if self.position_spreads[row] > 0 and self.gradient_spreads[row] > 0:
-                scale = math.sqrt(math.sqrt(self.position_spreads[row] / self.gradient_spreads[row]))
+                scale = math.sqrt(
+                    math.sqrt(self.position_spreads[row] / self.gradient_spreads[row])
+                )
                 metric.scales[row] = min(scale, 4 * metric.scales[row])
 
 

@@ -66,9 +66,9 @@ def multiply(a: int, b: int) -> Any:
 
 
 def reciprocal(node: int) -> Any:
-    if op_of(node) == ADD and op_of(first(node)) == EXP:
-        if is_constant(second(node)) and value(second(node)) == 1:
-            return apply(EXPIT, scale(first(first(node)), -1.0), 0)
+    plus_one = op_of(node) == ADD and is_constant(second(node)) and value(second(node)) == 1
+    if plus_one and op_of(first(node)) == EXP:
+        return apply(EXPIT, scale(first(first(node)), -1.0), 0)
     return apply(rules.RECIPROCAL, node, 0)
 
 

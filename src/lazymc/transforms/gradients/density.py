@@ -12,6 +12,7 @@ import numpy as np
 
 from lazymc.compiler.hashing import MASK, mix
 from lazymc.compiler.primitives import compiled, float_bits, outlined, survives, transient
+from lazymc.compiler.signatures import Linked
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace
 from lazymc.transforms.gradients import replay, storage
 from lazymc.transforms.gradients.chart import EVALUATE, LOCATE, RECORD, Chart
@@ -21,6 +22,7 @@ from lazymc.transforms.gradients.schedule import arrange
 from lazymc.transforms.gradients.storage import counters
 
 POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
+RECORDING_COST = 50  # in gradients
 
 
 @dataclass
@@ -28,13 +30,16 @@ class Density:
     """Set the position, call `evaluate`, and read the results here and in the chart."""
 
     runner: Callable[[Chart], None] = print  # `use_chart`, given the model
-    taped: bool = False
+    taped: bool = True  # until it turns out that the model can have no tape
+    by_differences: bool = True  # in that case
     chart: Chart = field(default_factory=Chart)
     beta: float = 1.0
     key: int = 0  # a hash of all but the position
     outcome: int = ZERO
     gradient: list[float] = field(default_factory=list)
-    work: int = 0  # of the last evaluation, not counting a recording
+    path: int = 0  # a hash of the last tape
+    cost: int = 0  # of a gradient, in choices
+    work: int = 0  # so far
 
     def locate(self, trace: Trace) -> bool:
         """Go on from a trace, and find its positions. Says whether that could be done."""
@@ -73,13 +78,15 @@ class Density:
         return POSITIVE if self.chart.alive else ZERO
 
     def evaluate(self) -> None:
-        if not self.taped:
-            self.take_differences()
-        elif compiled():
+        self.outcome = BROKEN
+        if self.taped and compiled():
             transient(self.replay)
-        else:  # a step that CPython repeats
-            self.outcome = BROKEN
+        elif self.taped and isinstance(self.runner, Linked):  # in a step that CPython repeats
             natively(self.runner, Density.evaluate, self)
+        else:
+            self.taped = False
+        if self.by_differences and not self.taped:
+            self.take_differences()
         if self.outcome == POSITIVE and not math.isfinite(self.log_density):
             self.outcome = BROKEN
 
@@ -89,17 +96,26 @@ class Density:
         position = np.array(chart.position)
         if counters()[storage.KEY] == self.key:
             chart.log_weight, chart.log_prior, holds = replay.forwards(position)
-        self.outcome = POSITIVE if holds else self.carry_out(RECORD)
-        if self.outcome == POSITIVE and not holds:
-            if not transient(survives, arrange, len(position), self.key):
-                self.outcome = BROKEN
-                return
+        self.outcome = POSITIVE if holds else self.record()
+        if self.outcome != POSITIVE:
+            self.work += len(chart.trace.values) + chart.trace.passed
+            return
+        if not holds:
             chart.log_weight, chart.log_prior, _ = replay.forwards(position)
-        if self.outcome == POSITIVE:
-            self.gradient[:] = replay.backwards(self.beta, len(position))
-            for i in range(len(position)):
-                chart.held[i] = storage.values()[storage.outputs()[i]]
-        self.work = counters()[storage.WORK] if self.outcome == POSITIVE else 0
+        self.gradient[:] = replay.backwards(self.beta, len(position)).tolist()
+        for i in range(len(position)):
+            chart.held[i] = storage.values()[storage.outputs()[i]]
+        # Chains share a thread's tape, so this counts the recordings that a chain alone would need.
+        path, self.cost = counters()[storage.PATH] ^ self.key, counters()[storage.WORK]
+        self.work += self.cost * (1 if path == self.path else RECORDING_COST)
+        self.path = path
+
+    def record(self) -> int:
+        outcome = self.carry_out(RECORD)
+        if outcome == POSITIVE and not transient(survives, arrange, len(self.gradient), self.key):
+            outcome = BROKEN
+        self.taped = not counters()[storage.REFUSED]
+        return outcome
 
     def take_differences(self) -> None:
         """Beside a wall a derivative is taken as 0. Any function of the position keeps NUTS right."""
@@ -109,8 +125,13 @@ class Density:
             step = RELATIVE_STEP * max(abs(x), 1.0)
             for side in (1.0, -1.0):
                 position[i] = x + side * step
-                rise += side * (self.log_density if self.carry_out(EVALUATE) == POSITIVE else math.nan)
+                rise += side * (
+                    self.log_density if self.carry_out(EVALUATE) == POSITIVE else math.nan
+                )
             position[i] = x
             self.gradient[i] = rise / (2 * step) if math.isfinite(rise) else 0.0
         self.outcome = self.carry_out(EVALUATE)
-        self.work = (2 * len(position) + 1) * (len(self.chart.trace.values) + self.chart.trace.passed)
+        self.cost = (2 * len(position) + 1) * (
+            len(self.chart.trace.values) + self.chart.trace.passed
+        )
+        self.work += self.cost

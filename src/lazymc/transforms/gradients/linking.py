@@ -2,27 +2,39 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from lazymc.compiler.signatures import Linked
+from lazymc.language.model import Model
 from lazymc.transforms.gradients.chart import Chart, use_chart
 
 _steppers: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Interpreted:
+    model: Model
+
+    def __call__(self, chart: Chart) -> None:
+        use_chart(self.model, chart)
+
+    def __deepcopy__(self, memo: Any) -> "Interpreted":
+        return self
 
 
 def runner_for(model: Any) -> Callable[[Chart], None]:
     """`use_chart` for a walker's model, at the same speed."""
     if isinstance(model, Linked):
         return model.sibling(use_chart, Chart())  # type: ignore[attr-defined, no-any-return]
-    return partial(use_chart, model)
+    return Interpreted(model)
 
 
-def natively(runner: Any, step: Callable[[Any], None], state: Any) -> str:
+def natively(runner: Any, step: Callable[[Any], None], state: Any) -> tuple[str, int] | None:
     """Take one step as machine code, with a tape of the runner's own.
 
-    If that is abandoned, the state stays as it was and the result is "file:line", or "?".
+    If it is abandoned, the state stays as it was, and the result is the user's line, if known.
     """
     from lazymc.compiler.runtime.stepper import Stepper
 
@@ -30,4 +42,4 @@ def natively(runner: Any, step: Callable[[Any], None], state: Any) -> str:
     if key not in steppers:
         steppers[key] = Stepper(step, state)
     _, finished = steppers[key].try_batch(state, 1)
-    return "" if finished is not None else steppers[key].position or "?"
+    return steppers[key].position if finished is None else None

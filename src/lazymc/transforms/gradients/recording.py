@@ -40,7 +40,7 @@ def finish(log_weight: float, log_prior: float) -> None:
 @direct
 def hook(name: str, address: int, x: float, y: float, z: float) -> float:
     if name == "leave":
-        require(not counters()[storage.RECORDING])
+        storage.insist(not counters()[storage.RECORDING])
         return 0.0
     a, b = node_of(x), node_of(y)
     node = arithmetic(name, a, b)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.library.intrinsics import require
+from lazymc.compiler.hashing import mix
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.grouping import groups
 from lazymc.transforms.gradients.storage import INSTRUCTION_WORDS, MOST_SLOTS, counters
@@ -42,7 +42,7 @@ class Schedule:
         """Add an instruction, and return the first slot of its results."""
         out, words = self.used, storage.instructions()
         self.used += 0 if rules.WEIGHT <= op <= rules.EQUAL else length
-        require(self.used < MOST_SLOTS and self.count < storage.MOST_INSTRUCTIONS)
+        storage.insist(self.used < MOST_SLOTS and self.count < storage.MOST_INSTRUCTIONS)
         for i, word in enumerate((op, length, out, a, b, c, more)):
             words[self.count * INSTRUCTION_WORDS + i] = word
         self.count += 1
@@ -52,7 +52,7 @@ class Schedule:
     def reserve(self, count: int) -> int:
         """The first of some slots for constants."""
         self.constants += count
-        require(self.constants < storage.MOST_CONSTANTS)
+        storage.insist(self.constants < storage.MOST_CONSTANTS)
         return MOST_SLOTS + self.constants - count
 
     def in_a_row(self, nodes: list[int]) -> int:
@@ -125,4 +125,9 @@ def arrange(inputs: int, key: int) -> None:
     for group in ordered:
         schedule.add(group)
     counters()[storage.INSTRUCTIONS], counters()[storage.SLOTS] = schedule.count, schedule.used
+    path = 0
+    for group in ordered:
+        for node in group if op_of(group[0]) in (rules.LESS, rules.EQUAL) else group[:0]:
+            path = mix(mix(path, first(node)), second(node) + schedule.used)
+    counters()[storage.PATH] = path
     counters()[storage.WORK], counters()[storage.KEY] = int(schedule.cost) + 1, key

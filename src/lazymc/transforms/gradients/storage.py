@@ -5,7 +5,7 @@ They last from step to step, and the kernel and the model, which are compiled ap
 
 from typing import Any
 
-from lazymc.compiler.library.intrinsics import offset
+from lazymc.compiler.library.intrinsics import offset, require
 from lazymc.compiler.primitives import workspace
 
 UNIT = 1 << 23  # words; the workspace has 32 of these
@@ -18,7 +18,8 @@ TABLE_SIZE = 1 << 16
 INSTRUCTION_WORDS = 7
 
 # The counters. `KEY` says which runs the schedule stands for, and is 0 while there is none.
-NODES, COEFFICIENTS, RECORDING, WEIGHT_ROOT, PRIOR_ROOT, KEY, INSTRUCTIONS, SLOTS, WORK = range(9)
+NODES, COEFFICIENTS, RECORDING, REFUSED, WEIGHT_ROOT, PRIOR_ROOT = range(6)
+KEY, PATH, INSTRUCTIONS, SLOTS, WORK = range(6, 11)  # `PATH` is a hash of the schedule's tape
 
 
 def region(cls: type, start: int) -> Any:
@@ -28,6 +29,13 @@ def region(cls: type, start: int) -> Any:
 
 def counters() -> Any:
     return region(int, 0)
+
+
+def insist(condition: bool) -> None:
+    """Abandon the work unless a condition holds, without which the model can have no tape."""
+    if not condition:
+        counters()[REFUSED] = 1
+    require(condition)
 
 
 def table() -> Any:

@@ -60,11 +60,11 @@ def count_tokens(numbers: Any) -> Any:
 def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
     """Fill `made` with `matrix @ x`. A row of constants times many tokens is one node."""
     columns = [j for j in range(len(x)) if is_token(x[j])]
-    plain = np.array([0.0 if is_token(number) else number for number in x])
+    plain: Any = np.array([0.0 if is_token(number) else number for number in x])
     vector, counters, kept = 0, storage.counters(), storage.coefficients()
     for j in columns:
         vector = record(LIST, vector, node_of(x[j]), 0, 0, 0.0)
-    numbers = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
+    numbers: Any = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
     for i, row in enumerate(matrix):
         if count_tokens(row) > 0 or 0 < len(columns) * len(matrix) < SHORT:
             total = 0
@@ -75,7 +75,7 @@ def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
         made[i] = sum_of_products(row._items, plain._items, len(x))
         if columns:
             start = counters[storage.COEFFICIENTS]
-            require(start + len(columns) <= storage.MOST_COEFFICIENTS)
+            storage.insist(start + len(columns) <= storage.MOST_COEFFICIENTS)
             counters[storage.COEFFICIENTS] = start + len(columns)
             for k, j in enumerate(columns):
                 kept[start + k] = row._items[j]

@@ -8,7 +8,7 @@ from typing import Any
 
 from lazymc.compiler.hashing import MASK, mix
 from lazymc.compiler.interception import TOKEN_BITS, is_token
-from lazymc.compiler.library.intrinsics import machine, require
+from lazymc.compiler.library.intrinsics import machine
 from lazymc.compiler.primitives import float_bits, outlined
 from lazymc.transforms.gradients import storage
 from lazymc.transforms.gradients.rules import CONSTANT, value_of
@@ -48,6 +48,7 @@ def is_constant(node: int) -> Any:
 
 def clear() -> None:
     counters()[storage.NODES] = counters()[storage.COEFFICIENTS] = 0
+    counters()[storage.REFUSED] = 0
     constant(0.0)
 
 
@@ -61,7 +62,7 @@ def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     alike = words[3 * seen] == head and words[3 * seen + 1] == operands
     if seen < count and alike and words[3 * seen + 2] == more:
         return seen
-    require(count < storage.MOST_NODES)
+    storage.insist(count < storage.MOST_NODES)
     words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
     node_values()[count], storage.table()[place] = result, count
     counters()[storage.NODES] = count + 1

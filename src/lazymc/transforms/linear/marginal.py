@@ -52,6 +52,7 @@ class Marginal(Conditional):
     as_written: Any = None  # compiled apart, since there the same functions give numbers
 
     partial: ClassVar[bool] = True
+    charted: ClassVar[bool] = False
 
     def __call__(self, run: Run) -> None:
         inner = self.integrated(run, run.describing)
