@@ -33,6 +33,10 @@ class Cause(Enum):
         "the chains are in different modes: each has settled, but not in the same place",
         "Tempered(kernel). If the modes only swap labels, return quantities that ignore the labels",
     )
+    DIVERGENT = (
+        "a region, such as the neck of a funnel, that is too narrow for the steps of NUTS",
+        "the default kernel, whose other moves can go there, or priors that keep scales from 0",
+    )
     SMALL_STEPS = (
         "the steps are too small: most are accepted, yet the chains travel slowly",
         "the default kernel, which tunes itself, or a larger scale in RandomWalk or p in Resample",
@@ -58,7 +62,7 @@ def steps_per_effective_draw(summary: Summary, draws: Draws) -> float:
 
 def acceptance_rates(draws: Draws) -> list[float]:
     """The share of proposals that each move accepted."""
-    return [move.accepted / move.proposed for move in draws.acceptance if move.proposed]
+    return [move.accepted / move.proposed for move in draws.moves if move.proposed]
 
 
 def step_size_fault(summary: Summary, draws: Draws) -> Cause | None:

@@ -40,3 +40,13 @@ class Draws:
     suspects: frozenset[str] = frozenset()
     weights_ess: float | None = None  # set if the draws were resampled from weighted runs
     continuous: bool = False  # whether a draw has a continuous choice, which must be able to move
+
+    @property
+    def moves(self) -> list[Acceptance]:
+        return [move for move in self.acceptance if move.move != DIVERGENCES]
+
+    @property
+    def divergences(self) -> tuple[int, int]:
+        """How many of NUTS's trajectories diverged, and how many there were."""
+        counts = [move for move in self.acceptance if move.move == DIVERGENCES]
+        return sum(x.accepted for x in counts), sum(x.proposed for x in counts)

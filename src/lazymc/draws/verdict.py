@@ -24,6 +24,7 @@ RUN_NEED = 0.25  # of the target ESS, for the log weight and the trace size
 # Otherwise a list of unbounded length would never converge: longer runs meet ever rarer elements.
 COMMON_SHARE = 0.25
 ROUGH_ESS = 100
+DIVERGENT_SHARE = 0.01  # of trajectories: more may bias NUTS, unless other moves help it
 LISTED = 3
 
 
@@ -54,6 +55,11 @@ class Verdict:
     @property
     def converged(self) -> bool:
         return not self.troubles
+
+    @property
+    def final(self) -> bool:
+        """Whether a longer run would change nothing."""
+        return all(trouble.cause is Cause.DIVERGENT for trouble in self.troubles)
 
     @property
     def gravest_first(self) -> list[str]:
@@ -152,6 +158,14 @@ def judge(draws: Draws, ess: float) -> Verdict:
     least = min((check.scaled_ess for check in checks), default=math.inf)
     if has_choices and not troubles and (whole := _trouble_of_run(draws, ess, frozen, least)):
         troubles.append(whole)
+    diverged, trajectories = draws.divergences
+    divergence = f"had {diverged:,} of its {trajectories:,} trajectories diverge"
+    unaided = sum(move.proposed for move in draws.moves) == trajectories
+    if unaided and diverged > DIVERGENT_SHARE * trajectories:
+        troubles.append(Trouble("NUTS", divergence, Cause.DIVERGENT))
+    notes = [] if troubles else list(_notes(checks, summaries, draws))
+    if diverged and not (troubles and troubles[-1].cause is Cause.DIVERGENT):
+        notes.append(f"NUTS {divergence}.")
     if has_choices and not checks:
         least = 0.0 if frozen else draws.moved.size
     doubtful = has_choices and (length < FEWEST_DRAWS or (draws.weights_ess or math.inf) < 2)
@@ -164,7 +178,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
         target=ess,
         chains=chains,
         draws=length,
-        notes=() if troubles else tuple(_notes(checks, summaries, draws)),
+        notes=tuple(notes),
     )
 
 

@@ -10,7 +10,12 @@ from lazymc.errors import Disagreement, quote
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
+from lazymc.inference.start import find_start
 from lazymc.inference.survey import Survey, take_survey
+from lazymc.kernels.default import default_for
+from lazymc.kernels.hamiltonian.hybrid import Hybrid
+from lazymc.language.trace import CONTINUOUS
+from lazymc.transforms.gradients.density import obstacle_to_gradients
 
 TRIAL_RUNS, TRIAL_SECONDS = 200, 2.0
 
@@ -37,6 +42,19 @@ class Explanation:
         lines.append("Calls into CPython:" + ("" if self.calls else " none."))
         heading = "Transformations:" + ("" if self.transformations else " none.")
         return "\n".join([*lines, *self.calls, *self.left_out, heading, *self.transformations])
+
+
+def on_gradients(engine: Engine) -> list[str]:
+    """A sentence on whether the default kernel uses NUTS, if the model has choices enough."""
+    walker = engine.walker(1)
+    with suppress(Exception):  # `infer` is there to report a model's faults
+        find_start(engine, walker, None)
+    if not isinstance(default_for([walker]), Hybrid):
+        return []
+    if obstacle := obstacle_to_gradients(walker.model, walker.current):
+        return [f"No gradients, so the other moves do all the work.\n{obstacle}"]
+    count = walker.current.kinds.count(CONTINUOUS)
+    return [f"Gradients: NUTS moves the {count:,} continuous choices."]
 
 
 def explain(model: Callable[..., Any], *args: Any) -> Explanation:
@@ -66,7 +84,8 @@ def explain(model: Callable[..., Any], *args: Any) -> Explanation:
             if not (site.remembered or site.kept)
         )
         compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
-        notes = tuple(Engine(bound, None, transforms=True).notes)
+        transformed = Engine(bound, None, transforms=True)
+        notes = (*transformed.notes, *on_gradients(transformed))
         ir = str(blueprint.program)
         left_out = tuple(
             f"`{routine.__name__}` runs in CPython because of {error}"

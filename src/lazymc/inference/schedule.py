@@ -11,6 +11,7 @@ import numpy as np
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict, judge
 from lazymc.inference import options
+from lazymc.inference.chains import advance
 from lazymc.inference.costs import RunCost
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
@@ -129,6 +130,7 @@ def warm_up(
 
     The more a `goal` asks for, the longer tuning is worth. Returns the plan's `cost`.
     """
+    sampler.engine.prepare(advance, sampler.chains[0])
     deadline, count = time.monotonic() + WARMUP_SHARE * seconds, len(sampler.chains)
     if sampler.plan is None:
         sampler.plan = first_plan(sampler, 0 if sampler.exact else most if steps is None else steps)
@@ -232,7 +234,7 @@ def sample(
             sampler.check_draws()
             draws = sampler.draws()
             verdict = judge(draws, goal.ess)
-        if verdict.converged or goal.draws or time.monotonic() > deadline:
+        if verdict.final or goal.draws or time.monotonic() > deadline:
             plan.aim = 0.0
             return draws, verdict
         progress.stage(f"sampling: {verdict.least_ess:,.0f} of {goal.ess:,.0f} effective draws")

@@ -49,7 +49,7 @@ def write_report(
         rows=[(name, _png(_row(name, array))) for name, array in rows],
         unplotted=len(names) - len(plotted),
         pairs=_png(plot_pairs(paired, figure=_figure())) if len(paired) > 1 else None,
-        moves=draws.acceptance,
+        moves=draws.moves,
         thin=draws.thin,
     )
     Path(path).write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -13,7 +13,7 @@ from lazymc.kernels.walker import Walker
 
 PROBES = 1 / 32  # the chance in a step of each blind move, while the others sleep
 MOST_TURNS = 16  # of one kernel, in a step
-WALLED = 0.02  # the share of trajectories that may meet a wall before the others wake
+WALLED = 0.02  # the share of trajectories that may end badly before the others wake
 STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS gets this much work
 
 
@@ -70,11 +70,11 @@ class Hybrid(Kernel):
     def adapt(cls, copies: Sequence[Self]) -> None:
         smooth, rest = total([x.smooth for x in copies]), total([x.rest for x in copies])
         usable, first = all(x.nuts.density.taped for x in copies), copies[0]
-        stuck = smooth.accepted < STUCK * smooth.proposed
-        walled = sum(x.nuts.walls for x in copies) > WALLED * smooth.proposed
+        stuck = first.nuts.rounds > 0 and smooth.accepted < STUCK * smooth.proposed
+        walled = sum(x.nuts.walls + x.nuts.divergences for x in copies) > WALLED * smooth.proposed
         NUTS.adapt([x.nuts for x in copies])
-        irregular = not first.nuts.metric.core
-        awake = first.awake or not usable or irregular or (first.nuts.rounds > 1 and walled)
+        irregular = not first.nuts.metric.core and first.nuts.rounds > 1
+        awake = first.awake or not usable or irregular or (first.nuts.calm_rounds > 2 and walled)
         rates = 1.0, 1.0
         if rest.proposed:
             Adaptive.adapt([x.others for x in copies])

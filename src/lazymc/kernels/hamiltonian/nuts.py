@@ -23,6 +23,7 @@ from lazymc.transforms.gradients.linking import runner_for
 DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory, and those of the first round
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 REREADING_ROUNDS = 5
+TRIALS = 32
 
 
 @dataclass(repr=False, kw_only=True)
@@ -32,10 +33,10 @@ class NUTS(Kernel):
     density: Density = field(default_factory=Density)
     metric: Metric = field(default_factory=Metric)
     sizes: StepSize = field(default_factory=StepSize)
-    tried: Metric = field(default_factory=Metric)  # the one that `sizes` has tuned for
     settling: Settling = field(default_factory=Settling)
     diary: Diary = field(default_factory=Diary)
     tuning: bool = True
+    trials_left: int = 0  # trajectories that fit the step size to the last metric
     rounds: int = 0
     calm_rounds: int = 0  # since a group was last read anew
     last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
@@ -49,6 +50,14 @@ class NUTS(Kernel):
         return "NUTS()"
 
     def step(self, walker: Walker) -> bool:
+        while self.trials_left:  # before the first kept draw
+            self.travel(walker)
+            self.trials_left -= 1
+            self.trajectories = self.divergences = 0
+        return self.travel(walker)
+
+    @outlined
+    def travel(self, walker: Walker) -> bool:
         trace, density = walker.current, self.density
         noting = self.tuning and self.diary.is_due()
         known = trace.values == self.last.values and trace.addresses == self.last.addresses
@@ -67,8 +76,9 @@ class NUTS(Kernel):
         trajectory = Trajectory(density, self.metric.frame(addresses), walker.rng)
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
         deepest = min(FIRST_DEEPEST if first_round else DEEPEST, room)
-        start, end = trajectory.travel(self.sizes.size(self.tuning), deepest)
-        if self.tuning:
+        sizing = self.tuning or self.trials_left > 0
+        start, end = trajectory.travel(self.sizes.size(sizing), deepest)
+        if sizing:
             self.sizes.update(trajectory.chances / trajectory.leaps, first_round)
         self.trajectories += 1
         self.divergences += int(trajectory.diverged)
@@ -127,7 +137,7 @@ class NUTS(Kernel):
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
         first = copies[0]
-        sample = Sample([each.diary for each in copies], 1.0 if first.rounds else 0.5)
+        sample = Sample([each.diary for each in copies], 0.8 if first.rounds else 0.4)
         metric = first.metric
         if len(sample.rows):
             work = max(each.density.cost for each in copies)
@@ -139,7 +149,7 @@ class NUTS(Kernel):
             target = min((1 + target) / 2, 0.95)
         calm = metric.by_coordinate == first.metric.by_coordinate
         for each in copies:
-            each.tried, each.metric = each.metric, copy.deepcopy(metric)
+            each.metric = copy.deepcopy(metric)
             each.sizes = StepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target
             )
@@ -150,9 +160,7 @@ class NUTS(Kernel):
         return self.calm_rounds > 1
 
     def freeze(self) -> None:
-        if self.tuning and self.rounds:
-            self.metric = self.tried
-        self.tried, self.tuning = Metric(), False
+        self.trials_left, self.tuning = TRIALS * (self.tuning and self.rounds > 0), False
         self.forget()
 
     def forget(self) -> None:

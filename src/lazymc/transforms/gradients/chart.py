@@ -21,7 +21,7 @@ LOCATE, EVALUATE, RECORD = range(3)
 
 @dataclass
 class Chart:
-    """A task for `use_chart`, and what came of it. Lists have an item for each continuous choice."""
+    """A task for `use_chart`, and what came of it. Lists go by continuous choice."""
 
     task: int = LOCATE
     trace: Trace = field(default_factory=Trace)

@@ -7,16 +7,18 @@ Where there can be no tape, the gradient comes from differences.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.hashing import MASK, mix
 from lazymc.compiler.primitives import compiled, float_bits, outlined, survives, transient
 from lazymc.compiler.signatures import Linked
+from lazymc.errors import quote
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace
 from lazymc.transforms.gradients import replay, storage
 from lazymc.transforms.gradients.chart import EVALUATE, LOCATE, RECORD, Chart
-from lazymc.transforms.gradients.linking import natively
+from lazymc.transforms.gradients.linking import natively, runner_for
 from lazymc.transforms.gradients.rules import RELATIVE_STEP
 from lazymc.transforms.gradients.schedule import arrange
 from lazymc.transforms.gradients.storage import counters
@@ -118,7 +120,7 @@ class Density:
         return outcome
 
     def take_differences(self) -> None:
-        """Beside a wall a derivative is taken as 0. Any function of the position keeps NUTS right."""
+        """Beside a wall a derivative is taken as 0. NUTS is right with any force field."""
         position = self.chart.position
         for i in range(len(position)):
             x, rise = position[i], 0.0
@@ -135,3 +137,21 @@ class Density:
             len(self.chart.trace.values) + self.chart.trace.passed
         )
         self.work += self.cost
+
+
+def record_or_abandon(density: Density) -> None:
+    density.chart.task = RECORD
+    density.runner(density.chart)
+
+
+def obstacle_to_gradients(model: Any, trace: Trace) -> str:
+    """What keeps a compiled model from having a tape at a trace, if anything. Not compiled."""
+    density = Density(runner_for(model), by_differences=False)
+    if density.locate(trace):
+        density.read([math.isnan(x) for x in density.chart.stretched])
+        density.evaluate()
+    if density.taped:
+        return ""
+    position = natively(density.runner, record_or_abandon, density)
+    reason = "this has no derivative, as it calls into CPython, or it makes the tape too long"
+    return quote(*position, reason) if position else "The tape would be too long."

@@ -70,7 +70,7 @@ def count_users(count: int) -> Any:
 
 
 def describe(users: Any) -> tuple[Any, Any]:
-    """For each node, a hash of its expression as far as that is its own, and the longest way to it."""
+    """For each node, a hash of its expression as far as that is its own, and its depth."""
     shapes, depths = np.zeros_like(users), np.zeros_like(users)
     for node in range(1, len(users)):
         op = op_of(node)
