@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.chains import advance
-from lazymc.inference.climbs import climb_from, patch_around, place, search_widely
+from lazymc.inference.climbs import PATIENCE, climb_from, patch_around, place, search_widely
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak, reweighed, ridge_patch
 from lazymc.inference.progress import Progress
@@ -34,6 +34,7 @@ OUTLYING = 0.02  # the share of its draws at each end that a chain may have amon
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 ROVING, MOST_BRANCHES = 2, 3  # times the work of a search, to reweigh so many unvisited branches
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
+MOST_CLIMBED = 50  # choices: with more, a search must be able to afford a climb
 MOST_PATCHES, PATCH_SWEEPS, LARGEST_PATCH = 32, 600, 100
 NEIGHBOURS = 0.05  # the share of the draws that set the scale of a gap beside them
 FAR = 2.0  # on that scale
@@ -164,9 +165,10 @@ def missed_mode(sampler: Sampler, draws: Draws) -> Trace | None:
     """The top of a climb that is new, has some mass, and holds a chain that is put there."""
     if not any(chain.walker.current.passed for chain in sampler.chains):
         return None  # the posterior is the prior
-    climber = search_widely(
-        sampler.engine, mix(sampler.key, -1), search_work(sampler), FIRST_CLIMBS
-    )
+    work, fewest = search_work(sampler), min(len(c.walker.current.values) for c in sampler.chains)
+    if work < 2 * PATIENCE * fewest * sampler.plan.run.work and fewest > MOST_CLIMBED:
+        return None  # it would not get to the top of one climb
+    climber = search_widely(sampler.engine, mix(sampler.key, -1), work, FIRST_CLIMBS)
     if not climber.scores:
         return None
     scores = np.array(climber.scores)

@@ -12,7 +12,6 @@ from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute
 from lazymc.compiler.frontend.environment import is_baked
 from lazymc.compiler.frontend.routine import Routine, routine_of
-from lazymc.compiler.interception import SUBSTITUTES
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import dicts, lists
 from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, REPLACEMENTS
@@ -211,8 +210,8 @@ def call_function(
     b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
 ) -> Value | None:
     """Call a Python function; None if the arguments do not fit it."""
-    if b.program.hook and function in SUBSTITUTES:
-        result = call_function(b, SUBSTITUTES[function], args, kwargs)
+    if substitute := b.program.substitutes.get(function):
+        result = call_function(b, substitute, args, kwargs)
         if result and not operators.is_declined(result):
             return result
     routine = routine_of(function.__code__, function.__globals__)

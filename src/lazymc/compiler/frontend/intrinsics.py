@@ -328,6 +328,7 @@ define(primitives.survives)(functools.partial(attempt, "survives"))
 def intercept(b: Builder, hook: Value) -> Value:
     routine = routine_of(known(hook).__code__, known(hook).__globals__)
     assert routine
+    b.program.substitutes = interception.SUBSTITUTES  # for the hook too, which shares instances
     b.program.hook = b.program.instance(routine, (hook.type, STR, INT, FLOAT, FLOAT, FLOAT), b)
     b.instance.consulted.append(b.program.hook)
     return NOTHING

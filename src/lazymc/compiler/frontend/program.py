@@ -109,6 +109,7 @@ class Program:
             self.instances: dict[Hashable, Instance] = {}
             self.environment = Environment(self.mutated_keys)
             self.hook: Instance | None = None  # see `compiler.interception`
+            self.substitutes: dict[FunctionType, FunctionType] = {}
             self.variables: dict[ContextVar[Any], Slot] = {}
             self.data = type_from(data, "data", self.mutated_keys)
             self.state = type_from(state, "state", self.mutated_keys)

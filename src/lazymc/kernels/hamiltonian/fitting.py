@@ -19,7 +19,6 @@ TO_COORDINATES, TO_VALUES = 0.55, 0.45
 MOST_DENSE = 200
 MOST_PAGES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
-ENTRIES_PER_WORK = 40  # that a gradient's work can carry
 
 
 class Sample:
@@ -79,8 +78,8 @@ def readings(sample: Sample, old: dict[int, int]) -> dict[int, int]:
 
 
 @np.errstate(all="ignore")
-def fit(sample: Sample, old: Metric, work: int, may_reread: bool) -> Metric:
-    """The metric for the next round. A gradient takes so much `work`."""
+def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> Metric:
+    """The metric for the next round. A gradient works on the `tape` numbers."""
     labels = readings(sample, old.by_coordinate) if may_reread else old.by_coordinate
     centres = sample.mean(sample.positions)
     variances = sample.variance(sample.positions)
@@ -99,11 +98,11 @@ def fit(sample: Sample, old: Metric, work: int, may_reread: bool) -> Metric:
     if sample.regular and known.all():
         metric.core = sample.addresses.tolist()
         if labels == old.by_coordinate:
-            refine(metric, sample, work)
+            refine(metric, sample, tape)
     return metric
 
 
-def refine(metric: Metric, sample: Sample, work: int) -> None:
+def refine(metric: Metric, sample: Sample, tape: int) -> None:
     """Add the directions that are worth their cost, and centre the frame."""
     size = len(metric.core)
     scales = np.array(metric.scales[:size])
@@ -113,7 +112,7 @@ def refine(metric: Metric, sample: Sample, work: int) -> None:
     basis = np.eye(size) if dense else np.linalg.qr(np.vstack([outliers(x), outliers(g)]).T)[0]
     variances, axes = np.linalg.eigh(geometric_mean(x @ basis, g @ basis))
     gains = np.abs(np.log(variances))
-    most = min(max(ENTRIES_PER_WORK * work // size, 8), MOST_ENTRIES // size)
+    most = min(max(tape // size, 8), MOST_ENTRIES // size)
     kept = [i for i in np.argsort(-gains)[:most] if gains[i] > 0.05]
     metric.directions = np.ascontiguousarray((basis @ axes[:, kept]).T)
     metric.stretches = np.sqrt(variances[kept])

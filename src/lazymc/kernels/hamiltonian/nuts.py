@@ -41,6 +41,7 @@ class NUTS(Kernel):
     calm_rounds: int = 0  # since a group was last read anew
     last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
     places: list[int] = field(default_factory=list)  # of its continuous choices
+    run_work: int = 1  # of the last run of the model
     trajectories: int = 0
     divergences: int = 0
     walls: int = 0  # trajectories that met a density of zero
@@ -84,8 +85,8 @@ class NUTS(Kernel):
         self.divergences += int(trajectory.diverged)
         self.walls += int(trajectory.ended and density.outcome == ZERO)
         self.leaps += trajectory.leaps
-        walker.run.work += density.work + trajectory.leaps * len(addresses) // 4
-        density.work = 0
+        walker.run.work += density.runs * self.run_work
+        density.runs = 0
         moved = end is not start and self.move(walker, start, end)
         self.remember(walker.current, end if moved else start)
         return moved
@@ -113,11 +114,12 @@ class NUTS(Kernel):
         held, run = walker.hold_values(), walker.run
         for k, i in enumerate(self.places):
             held[i], run.by_value[i] = float(end.held[k]), not self.density.chart.by_coordinate[k]
-        recording = run.recording
+        recording, work = run.recording, run.work
         run.recording = not self.tuning  # the end is nearly always kept, and this spares a run
         alive, run.recording = walker.evaluate(), recording
         if not alive:
             return False
+        self.run_work = run.work - work
         old, new = walker.current, walker.proposed
         if new.addresses != old.addresses or new.kinds != old.kinds:
             return False
@@ -140,8 +142,8 @@ class NUTS(Kernel):
         sample = Sample([each.diary for each in copies], 0.8 if first.rounds else 0.4)
         metric = first.metric
         if len(sample.rows):
-            work = max(each.density.cost for each in copies)
-            metric = fit(sample, metric, work, first.rounds < REREADING_ROUNDS)
+            size = max(each.density.size for each in copies)
+            metric = fit(sample, metric, size, first.rounds < REREADING_ROUNDS)
         log_size = float(np.median([each.sizes.log_mean for each in copies]))
         diverged = sum(each.divergences for each in copies)
         target = first.sizes.target

@@ -24,7 +24,7 @@ from lazymc.transforms.gradients.schedule import arrange
 from lazymc.transforms.gradients.storage import counters
 
 POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
-RECORDING_COST = 50  # in gradients
+RECORDING_COST = 20  # in runs
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Density:
     outcome: int = ZERO
     gradient: list[float] = field(default_factory=list)
     path: int = 0  # a hash of the last tape
-    cost: int = 0  # of a gradient, in choices
-    work: int = 0  # so far
+    size: int = 0  # the numbers that it works on
+    runs: int = 0  # the work so far; a gradient counts as one run of the model
 
     def locate(self, trace: Trace) -> bool:
         """Go on from a trace, and find its positions. Says whether that could be done."""
@@ -100,7 +100,7 @@ class Density:
             chart.log_weight, chart.log_prior, holds = replay.forwards(position)
         self.outcome = POSITIVE if holds else self.record()
         if self.outcome != POSITIVE:
-            self.work += len(chart.trace.values) + chart.trace.passed
+            self.runs += 1
             return
         if not holds:
             chart.log_weight, chart.log_prior, _ = replay.forwards(position)
@@ -108,8 +108,8 @@ class Density:
         for i in range(len(position)):
             chart.held[i] = storage.values()[storage.outputs()[i]]
         # Chains share a thread's tape, so this counts the recordings that a chain alone would need.
-        path, self.cost = counters()[storage.PATH] ^ self.key, counters()[storage.WORK]
-        self.work += self.cost * (1 if path == self.path else RECORDING_COST)
+        path, self.size = counters()[storage.PATH] ^ self.key, counters()[storage.SIZE]
+        self.runs += 1 if path == self.path else RECORDING_COST
         self.path = path
 
     def record(self) -> int:
@@ -133,10 +133,7 @@ class Density:
             position[i] = x
             self.gradient[i] = rise / (2 * step) if math.isfinite(rise) else 0.0
         self.outcome = self.carry_out(EVALUATE)
-        self.cost = (2 * len(position) + 1) * (
-            len(self.chart.trace.values) + self.chart.trace.passed
-        )
-        self.work += self.cost
+        self.runs += 2 * len(position) + 1
 
 
 def record_or_abandon(density: Density) -> None:

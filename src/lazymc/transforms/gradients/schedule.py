@@ -24,7 +24,6 @@ from lazymc.transforms.gradients.tape import (
 )
 
 REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
-SLOT_COST, INSTRUCTION_COST, COEFFICIENT_COST, FOREIGN_COST = 0.04, 0.3, 0.015, 3.0  # in choices
 
 
 @dataclass
@@ -36,7 +35,6 @@ class Schedule:
     count: int = 0
     constants: int = 0
     gathered: int = 0
-    cost: float = 0.0
 
     def emit(self, op: int, length: int, a: int, b: int, c: int, more: int) -> int:
         """Add an instruction, and return the first slot of its results."""
@@ -46,7 +44,6 @@ class Schedule:
         for i, word in enumerate((op, length, out, a, b, c, more)):
             words[self.count * INSTRUCTION_WORDS + i] = word
         self.count += 1
-        self.cost += INSTRUCTION_COST + length * SLOT_COST
         return out
 
     def reserve(self, count: int) -> int:
@@ -84,7 +81,6 @@ class Schedule:
         for i, node in enumerate(group):
             for j in range(width):
                 storage.values()[matrix + i * width + j] = storage.coefficients()[detail(node) + j]
-        self.cost += len(group) * width * COEFFICIENT_COST
         return self.emit(rules.DOT, len(group), self.in_a_row(vector), matrix, 0, width)
 
     def add_elementwise(self, op: int, group: list[int]) -> int:
@@ -99,7 +95,6 @@ class Schedule:
             right = right[:1]
         elif op == rules.FOREIGN:
             c = self.in_a_row([third(node) for node in group])
-            self.cost += len(group) * FOREIGN_COST
         return self.emit(op, len(group), self.in_a_row(left), self.in_a_row(right), c, more)
 
     def add(self, group: list[int]) -> None:
@@ -130,4 +125,4 @@ def arrange(inputs: int, key: int) -> None:
         for node in group if op_of(group[0]) in (rules.LESS, rules.EQUAL) else group[:0]:
             path = mix(mix(path, first(node)), second(node) + schedule.used)
     counters()[storage.PATH] = path
-    counters()[storage.WORK], counters()[storage.KEY] = int(schedule.cost) + 1, key
+    counters()[storage.SIZE], counters()[storage.KEY] = schedule.used + schedule.constants, key
