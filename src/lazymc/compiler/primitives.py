@@ -17,7 +17,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 # The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
 ATTRIBUTES: dict[CodeType, str] = {}
 NOTEPAD_WORDS = 1 << 14
-WORKSPACE_WORDS = 1 << 28
 TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
 
@@ -85,7 +84,11 @@ def notepad(cls: type) -> Any:
 
 
 def workspace(cls: type) -> Any:
-    """Like `notepad`, with `WORKSPACE_WORDS` words that are no part of it."""
+    """Like `notepad`, with many more words that are no part of it."""
+
+
+def workspace_words() -> Any:
+    """How many those are: 2 ** 28, unless the process has a limit on its address space."""
 
 
 def add_in_any_order(total: float, term: float) -> float:

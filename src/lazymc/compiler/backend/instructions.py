@@ -183,6 +183,10 @@ def variable(e: "Emitter", instr: Instr) -> Words | None:
     return None
 
 
+def workspace(e: "Emitter", instr: Instr) -> Words:
+    return [e.get(Context.WORKSPACE_WORDS, "q") if instr.detail else e.get(Context.WORKSPACE, "p")]
+
+
 def release(e: "Emitter", instr: Instr) -> None:
     top, handles = e.operand(instr.args[0])
     e.put(Context.TOP, "p", top)
@@ -273,7 +277,7 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "get": get,
     "set": set_item,
     "notepad": lambda e, instr: [e.address("%ctx", Context.NOTEPAD.value)],
-    "workspace": lambda e, instr: [e.get(Context.WORKSPACE, "p")],
+    "workspace": workspace,
     "writable": lambda e, i: [e.within(e.operand(i.args[0])[0], Context.BASE, Context.END)],
     "global": global_datum,
     "variable": variable,

@@ -85,6 +85,7 @@ define(native.count_turns)(lambda b, turns: b.emit("count", [numbers.as_int(b, t
 define(native.progress)(lambda b: b.emit("progress", []))
 define(primitives.notepad)(lambda b, cls: b.emit("notepad", [], POINTERS[known(cls)]))
 define(primitives.workspace)(lambda b, cls: b.emit("workspace", [], POINTERS[known(cls)]))
+define(primitives.workspace_words)(lambda b: b.emit("workspace", [], INT, "words"))
 define(native.writable)(lambda b, items: b.emit("writable", [items], BOOL))
 define(native.new)(lambda b, cls: b.emit("new", [], b.object_type(known(cls))))
 define(MethodType)(lambda b, function, owner: calls.bind_method(b, function, owner))

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.layout import FUEL, WORD, Context
-from lazymc.compiler.primitives import WORKSPACE_WORDS
 
 # Address space only: a page costs nothing until it is touched.
 STATE_BYTES = 2 << 30
 ARENA_BYTES = 2 << 30
+WORKSPACE_BYTES = 2 << 30
 HANDLES, TOP, END = Context.HANDLES.value, Context.TOP.value, Context.END.value
 NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Linux's, which Python names from 3.13
 
@@ -176,7 +176,7 @@ class Memory:
         self.context = view(self.address, Context.SIZE * WORD).cast("q")
         self.base = self.address + Context.SIZE * WORD
         self.handles: list[Any] = []
-        self.workspace = mmap.mmap(-1, WORKSPACE_WORDS * WORD, access=mmap.ACCESS_COPY)
+        self.workspace = address_space(allowed(WORKSPACE_BYTES))
         self.workspace_address = ctypes.addressof(ctypes.c_char.from_buffer(self.workspace))
 
     def reset(self, callback: int) -> State:
@@ -188,6 +188,7 @@ class Memory:
         context[Context.END] = self.base + self.state_bytes + self.arena_bytes
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
         context[Context.WORKSPACE] = self.workspace_address
+        context[Context.WORKSPACE_WORDS] = len(self.workspace) // WORD
         self.handles.clear()
         return State(self)
 

@@ -4,123 +4,72 @@ The fit is the linear map under which the gradients are nearest to those of the 
 (Seyboldt, Carlson and Carpenter, in nutpie). For a normal posterior it is exact.
 """
 
-from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lazymc.kernels.hamiltonian.metric import Metric
-from lazymc.kernels.hamiltonian.tuning import Diary
+from lazymc.kernels.hamiltonian.metric import Frame, Metric
+from lazymc.kernels.hamiltonian.readings import FEWEST, readings
+from lazymc.kernels.hamiltonian.sample import Sample
+from lazymc.kernels.hamiltonian.tethering import loosened, tethers_for
 
-FEWEST = 6  # states, for an address to be fitted
-# A group is read by coordinate if its data leave more than half of the prior's variance.
-TO_COORDINATES, TO_VALUES = 0.55, 0.45
 MOST_DENSE = 200
 MOST_PAGES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
-
-
-class Sample:
-    """The diaries of all chains, as columns. `rows` numbers the addresses."""
-
-    def __init__(self, diaries: Sequence[Diary], share: float) -> None:
-        """Only a last `share` of each is used."""
-        columns: dict[str, list[Any]] = {part.name: [] for part in fields(Diary)[:-1]}
-        chains = []
-        for chain, diary in enumerate(diaries):
-            skipped = int(len(diary.lengths) * (1 - share))
-            start = sum(diary.lengths[:skipped])
-            for name, parts in columns.items():
-                parts.append(
-                    np.array(getattr(diary, name))[skipped if name == "lengths" else start :]
-                )
-            chains.append(np.full(len(diary.addresses) - start, chain))
-        self.lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
-        self.positions, self.gradients, self.stretched, self.coordinates = numbers
-        self.chains, size = np.concatenate(chains), self.lengths[0] if len(self.lengths) else 0
-        self.regular = bool(size) and (self.lengths == size).all()
-        self.regular = self.regular and (addresses.reshape(-1, size) == addresses[:size]).all()
-        if self.regular:
-            firsts, self.rows = np.arange(size), np.arange(len(addresses)) % size
-        else:
-            _, firsts, self.rows = np.unique(addresses, return_index=True, return_inverse=True)
-        self.addresses, self.labels = addresses[firsts], labels[firsts]
-        self.counts = np.bincount(self.rows)
-        self.cells = self.rows * len(diaries) + self.chains
-
-    def mean(self, column: Any) -> Any:
-        return np.bincount(self.rows, column) / self.counts
-
-    def within(self, column: Any) -> Any:
-        """A column, less the mean for its address and chain."""
-        means = np.bincount(self.cells, column) / np.maximum(np.bincount(self.cells), 1)
-        return column - means[self.cells]
-
-    def variance(self, column: Any) -> Any:
-        return self.mean(self.within(column) ** 2)
-
-
-def readings(sample: Sample, old: dict[int, int]) -> dict[int, int]:
-    """The labels of the groups that are best read by coordinate."""
-    x, z = sample.within(sample.stretched), sample.within(sample.coordinates)
-    xx, zz, xz = sample.mean(x * x), sample.mean(z * z), sample.mean(x * z)
-    matters = (sample.counts >= FEWEST) & (xz * xz < (1 - 1e-6) * xx * zz)
-    new = dict(old)
-    for label in np.unique(sample.labels[matters]).tolist():
-        own = matters & (sample.labels == label)
-        left = np.average(np.minimum(zz[own], 1.0), weights=sample.counts[own])
-        if left > TO_COORDINATES:
-            new[label] = 1
-        elif left < TO_VALUES:
-            new.pop(label, None)
-    return new
+APART = 10  # the variance over all chains, as a multiple of that within them
 
 
 @np.errstate(all="ignore")
-def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> Metric:
-    """The metric for the next round. A gradient works on the `tape` numbers."""
-    labels = readings(sample, old.by_coordinate) if may_reread else old.by_coordinate
-    centres = sample.mean(sample.positions)
-    variances = sample.variance(sample.positions)
-    scales = (variances / sample.variance(sample.gradients)) ** 0.25
-    scales = np.where(np.isinf(scales), np.sqrt(variances), scales)
-    for label in labels.keys() ^ old.by_coordinate.keys():
-        column = sample.coordinates if label in labels else sample.stretched
-        own = (sample.labels == label) & np.isfinite(sample.mean(column))
-        centres[own], scales[own] = sample.mean(column)[own], np.sqrt(sample.variance(column))[own]
+def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> tuple[Metric, bool]:
+    """The metric for the next round, and whether it keeps the readings.
+
+    A gradient works on `tape` numbers.
+    """
+    metric = Metric(by_coordinate=readings(sample, old) if may_reread else old.by_coordinate)
+    keys = list(zip(sample.addresses.tolist(), sample.labels.tolist()))
+    now, before = (np.array([x.reads_coordinate(*key) for key in keys]) for x in (metric, old))
+    reread = (now != before) & np.isfinite(sample.mean(sample.coordinates + sample.stretched))
+    columns = np.where(now[sample.rows], sample.coordinates, sample.stretched)
+    scales = scales_of(sample, sample.positions, sample.gradients)
+    scales = np.where(reread, np.sqrt(sample.variance(columns)), scales)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)
-    entries = {address: (old.centres[row], old.scales[row]) for address, row in old.rows.items()}
-    fitted = dict(zip(sample.addresses[known].tolist(), zip(centres[known], scales[known])))
-    entries = fitted | {address: x for address, x in entries.items() if address not in fitted}
-    metric = Metric({address: row for row, address in enumerate(entries)}, by_coordinate=labels)
-    metric.centres, metric.scales = np.reshape(list(entries.values()), (-1, 2)).T.tolist()
+    metric.scales = old.scales | dict(zip(sample.addresses[known].tolist(), scales[known].tolist()))
     if sample.regular and known.all():
         metric.core = sample.addresses.tolist()
-        if labels == old.by_coordinate:
-            refine(metric, sample, tape)
-    return metric
+        metric.whole = Frame(0 * scales, scales) if reread.any() else whole_frame(sample, tape)
+    return metric, not reread.any()
 
 
-def refine(metric: Metric, sample: Sample, tape: int) -> None:
-    """Add the directions that are worth their cost, and centre the frame."""
-    size = len(metric.core)
-    scales = np.array(metric.scales[:size])
-    x = sample.within(sample.positions).reshape(-1, size) / scales
-    g = sample.within(sample.gradients).reshape(-1, size) * scales
+def scales_of(sample: Sample, positions: Any, gradients: Any) -> Any:
+    variances = sample.variance(positions)
+    scales = (variances / sample.variance(gradients)) ** 0.25
+    return np.where(np.isinf(scales), np.sqrt(variances), scales)
+
+
+def whole_frame(sample: Sample, tape: int) -> Frame:
+    """With tethers, and with the directions that are worth their cost."""
+    tables = sample.table(sample.positions), sample.table(sample.gradients)
+    tethers = tethers_for(*tables, sample.labels)
+    loose, forces = (
+        x.ravel() for x in (loosened(tethers, *tables) if len(tethers.hubs) else tables)
+    )
+    scales, size = scales_of(sample, loose, forces), len(sample.addresses)
+    x, g = sample.table(sample.within(loose)) / scales, sample.table(sample.within(forces)) * scales
+    if not (np.isfinite(x).all() and (np.abs(g) < 1e100).all()):
+        return Frame(np.zeros(size), scales_of(sample, sample.positions, sample.gradients))
     dense = size <= min(MOST_DENSE, len(x) / 2)
     basis = np.eye(size) if dense else np.linalg.qr(np.vstack([outliers(x), outliers(g)]).T)[0]
     variances, axes = np.linalg.eigh(geometric_mean(x @ basis, g @ basis))
     gains = np.abs(np.log(variances))
     most = min(max(tape // size, 8), MOST_ENTRIES // size)
-    kept = [i for i in np.argsort(-gains)[:most] if gains[i] > 0.05]
-    metric.directions = np.ascontiguousarray((basis @ axes[:, kept]).T)
-    metric.stretches = np.sqrt(variances[kept])
-    frame = metric.frame(metric.core)
-    centres = frame.position(frame.pull(sample.mean(sample.gradients)))
-    spread = sample.mean((sample.positions - sample.mean(sample.positions)[sample.rows]) ** 2)
-    if (spread < 10 * sample.variance(sample.positions)).all():  # the chains are in one place
-        metric.centres[:size], metric.gaussian = centres.tolist(), True
+    kept = [i for i in np.argsort(-gains)[:most] if 0.05 < gains[i] < np.inf]
+    directions = np.ascontiguousarray((basis @ axes[:, kept]).T)
+    frame = Frame(sample.mean(loose), scales, directions, np.sqrt(variances[kept]))
+    # The mean gradient says how far the mean position is from the centre.
+    centres = frame.position(frame.pull(frame.centres, sample.mean(forces))[0])
+    together = bool((sample.table(loose).var(axis=0) < APART * sample.variance(loose)).all())
+    return replace(frame, centres=centres, tethers=tethers, gaussian=together)
 
 
 def outliers(rows: Any) -> Any:
@@ -134,8 +83,12 @@ def outliers(rows: Any) -> Any:
 
 def geometric_mean(x: Any, g: Any) -> Any:
     """That of the covariance of the rows of `x`, and the inverse of that of `g`."""
-    ridge = 1e-8 * np.eye(x.shape[1])
-    factor = np.linalg.cholesky(g.T @ g / len(g) + ridge)
-    squares, axes = np.linalg.eigh(factor.T @ (x.T @ x / len(x) + ridge) @ factor)
-    half = np.linalg.solve(factor.T, axes * np.maximum(squares, 1e-20) ** 0.25)
-    return half @ half.T
+    root = power(g.T @ g / len(g), 0.5)
+    inverse = np.linalg.inv(root)
+    return inverse @ power(root @ (x.T @ x / len(x)) @ root, 0.5) @ inverse
+
+
+def power(matrix: Any, exponent: float) -> Any:
+    """Of a symmetric matrix, whose eigenvalues are first raised above their rounding errors."""
+    values, axes = np.linalg.eigh(matrix)
+    return (axes * np.maximum(values, 1e-14 * values.max(initial=1e-100)) ** exponent) @ axes.T

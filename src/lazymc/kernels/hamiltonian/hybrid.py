@@ -7,13 +7,14 @@ from typing import Self
 from lazymc.kernels.adaptive.kernel import Adaptive
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.hamiltonian.nuts import NUTS
+from lazymc.kernels.hamiltonian.tuning import LONGEST_STEP
 from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
 from lazymc.kernels.walker import Walker
 
 PROBES = 1 / 32  # the chance in a step of each blind move, while the others sleep
 MOST_TURNS = 16  # of one kernel, in a step
-WALLED = 0.02  # the share of trajectories that may end badly before the others wake
+WALLED = 0.02  # the share of trajectories that may meet a wall before the others wake
 STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS gets this much work
 
 
@@ -71,10 +72,13 @@ class Hybrid(Kernel):
         smooth, rest = total([x.smooth for x in copies]), total([x.rest for x in copies])
         usable, first = all(x.nuts.density.taped for x in copies), copies[0]
         stuck = first.nuts.rounds > 0 and smooth.accepted < STUCK * smooth.proposed
-        walled = sum(x.nuts.walls + x.nuts.divergences for x in copies) > WALLED * smooth.proposed
-        NUTS.adapt([x.nuts for x in copies])
+        walled = sum(x.nuts.walls for x in copies) > WALLED * smooth.proposed
+        capped = first.nuts.sizes.most < LONGEST_STEP
+        if not NUTS.leave_out_steps([x.nuts for x in copies]):
+            NUTS.adapt([x.nuts for x in copies])
         irregular = not first.nuts.metric.core and first.nuts.rounds > 1
-        awake = first.awake or not usable or irregular or (first.nuts.calm_rounds > 2 and walled)
+        awake = first.awake or not usable or irregular or (first.nuts.rounds > 1 and walled)
+        awake = awake or bool(first.nuts.density.left_out) or (capped and first.nuts.divergent)
         rates = 1.0, 1.0
         if rest.proposed:
             Adaptive.adapt([x.others for x in copies])

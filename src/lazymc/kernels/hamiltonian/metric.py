@@ -1,4 +1,4 @@
-"""The mass matrix, as a linear map to positions from free numbers, near standard normal."""
+"""The mass matrix, as a map to positions from free numbers, which are near standard normal."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +9,32 @@ from lazymc.compiler.primitives import outlined
 
 
 @dataclass(frozen=True)
+class Tethers:
+    """Groups of positions that shrink as another position grows, which is their hub.
+
+    If the data fix `mu + tau * z`, then `z` is in proportion to `1 / tau`. A tether lets the product
+    move instead, as it would have if the model were written centred. No hub is itself tethered.
+    """
+
+    hubs: Any = field(default_factory=lambda: np.empty(0, np.int64))
+    pivots: Any = field(default_factory=lambda: np.empty(0))  # the usual position of each hub
+    powers: Any = field(default_factory=lambda: np.empty((0, 0)))  # by hub and position
+
+    def exponents(self, numbers: Any) -> Any:
+        """A loose number is its position, times the exponential of this."""
+        return (numbers[..., self.hubs] - self.pivots) @ self.powers
+
+
+@dataclass(frozen=True)
 class Frame:
-    """The map for one trace: a stretch along each of some directions, then along each axis."""
+    """The map for one trace: stretches along some directions, then along the axes; then tethers."""
 
     centres: Any
     scales: Any
-    directions: Any  # orthonormal rows
-    stretches: Any
-    gaussian: bool  # whether the free numbers are known to be centred
+    directions: Any = field(default_factory=lambda: np.empty((0, 0)))  # orthonormal rows
+    stretches: Any = field(default_factory=lambda: np.empty(0))
+    tethers: Tethers = field(default_factory=Tethers)
+    gaussian: bool = False  # whether the free numbers are known to be centred
 
     @outlined
     def stretched(self, numbers: Any, by: Any) -> Any:
@@ -25,38 +43,44 @@ class Frame:
         return numbers + ((by - 1) * (self.directions @ numbers)) @ self.directions
 
     def position(self, free: Any) -> Any:
-        return self.centres + self.scales * self.stretched(free, self.stretches)
+        loose = self.centres + self.scales * self.stretched(free, self.stretches)
+        return loose * np.exp(-self.tethers.exponents(loose)) if len(self.tethers.hubs) else loose
 
     def free(self, position: Any) -> Any:
+        if len(self.tethers.hubs):
+            position = position * np.exp(self.tethers.exponents(position))
         return self.stretched((position - self.centres) / self.scales, 1 / self.stretches)
 
-    def pull(self, gradient: Any) -> Any:
-        """A gradient with respect to the position, as one with respect to the free numbers."""
-        return self.stretched(self.scales * gradient, self.stretches)
+    def pull(self, position: Any, gradient: Any) -> tuple[Any, float]:
+        """The gradient with respect to the free numbers, and what the Jacobian adds to the density."""
+        tethers, log_jacobian = self.tethers, 0.0
+        if len(tethers.hubs):
+            exponents, drags = (
+                tethers.exponents(position),
+                tethers.powers @ (position * gradient + 1),
+            )
+            gradient, log_jacobian = gradient * np.exp(-exponents), -float(exponents.sum())
+            for hub, drag in zip(tethers.hubs, drags):
+                gradient[hub] -= drag
+        return self.stretched(self.scales * gradient, self.stretches), log_jacobian
 
 
 @dataclass
 class Metric:
-    """What has been learned of each address. The directions are for one list, the `core`."""
+    """What has been learned: a whole frame for one list of addresses, and a scale for any address."""
 
-    rows: dict[int, int] = field(default_factory=dict)
-    centres: list[float] = field(default_factory=list)
-    scales: list[float] = field(default_factory=list)
-    core: list[int] = field(default_factory=list)  # its addresses have the first rows
-    directions: Any = field(default_factory=lambda: np.empty((0, 0)))
-    stretches: Any = field(default_factory=lambda: np.empty(0))
-    gaussian: bool = False
-    by_coordinate: dict[int, int] = field(default_factory=dict)  # a set of labels
+    core: list[int] = field(default_factory=list)
+    whole: Frame = field(default_factory=lambda: Frame(np.empty(0), np.empty(0)))
+    scales: dict[int, float] = field(default_factory=dict)
+    by_coordinate: dict[int, int] = field(default_factory=dict)  # 1 or 0, by address or by ~label
+
+    def reads_coordinate(self, address: int, label: int) -> bool:
+        return self.by_coordinate.get(address, self.by_coordinate.get(~label, 0)) == 1
 
     @outlined
     def frame(self, addresses: list[int]) -> Frame:
         """It depends on the addresses alone, which a trajectory does not change."""
         if addresses == self.core:
-            centres, scales = np.array(self.centres), np.array(self.scales)
-            size = len(addresses)
-            parts = (centres[:size].copy(), scales[:size].copy(), self.directions, self.stretches)
-            return Frame(*parts, self.gaussian)
-        rows = [self.rows.get(address, -1) for address in addresses]
-        centres = np.array([0.0 if row < 0 else self.centres[row] for row in rows])
-        scales = np.array([1.0 if row < 0 else self.scales[row] for row in rows])
-        return Frame(centres, scales, np.empty((0, 0)), np.empty(0), False)
+            return self.whole
+        scales = np.array([self.scales.get(address, 1.0) for address in addresses])
+        return Frame(np.zeros(len(addresses)), scales)

@@ -11,12 +11,14 @@ import numpy as np
 from lazymc.compiler.primitives import outlined
 from lazymc.draws.draws import DIVERGENCES
 from lazymc.kernels.base import Kernel, Tally
-from lazymc.kernels.hamiltonian.fitting import Sample, fit
+from lazymc.kernels.hamiltonian.fitting import fit
+from lazymc.kernels.hamiltonian.jumps import stepwise_labels
+from lazymc.kernels.hamiltonian.sample import Sample
 from lazymc.kernels.hamiltonian.metric import Metric
 from lazymc.kernels.hamiltonian.trajectory import Point, Trajectory
 from lazymc.kernels.hamiltonian.tuning import Diary, Settling, StepSize
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import CONTINUOUS, Trace, label_of
+from lazymc.language.trace import Trace, label_of
 from lazymc.transforms.gradients.density import POSITIVE, ZERO, Density
 from lazymc.transforms.gradients.linking import runner_for
 
@@ -24,6 +26,9 @@ DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory, and those of the fi
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 REREADING_ROUNDS = 5
 TRIALS = 32
+DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the step size is capped
+CAUTION, LEAST_CAP = 0.65, 0.02  # that cap, as a share of the size so far; and its own floor
+RERECORDING = 3  # runs for each leap: with more, guards must be failing often
 
 
 @dataclass(repr=False, kw_only=True)
@@ -39,13 +44,15 @@ class NUTS(Kernel):
     trials_left: int = 0  # trajectories that fit the step size to the last metric
     rounds: int = 0
     calm_rounds: int = 0  # since a group was last read anew
+    divergent: bool = False  # in the last round
     last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
-    places: list[int] = field(default_factory=list)  # of its continuous choices
+    places: list[int] = field(default_factory=list)  # of its moving choices
     run_work: int = 1  # of the last run of the model
     trajectories: int = 0
     divergences: int = 0
     walls: int = 0  # trajectories that met a density of zero
     leaps: int = 0
+    runs: int = 0  # the work of the density
 
     def __repr__(self) -> str:
         return "NUTS()"
@@ -73,7 +80,7 @@ class NUTS(Kernel):
             self.diary.note(addresses, [label_of(trace, i) for i in self.places], density)
         first_round = self.tuning and self.rounds == 0
         if first_round:
-            self.settling.follow(self.metric, addresses, density)
+            self.settling.follow(self.metric.scales, addresses, density)
         trajectory = Trajectory(density, self.metric.frame(addresses), walker.rng)
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
         deepest = min(FIRST_DEEPEST if first_round else DEEPEST, room)
@@ -86,7 +93,7 @@ class NUTS(Kernel):
         self.walls += int(trajectory.ended and density.outcome == ZERO)
         self.leaps += trajectory.leaps
         walker.run.work += density.runs * self.run_work
-        density.runs = 0
+        self.runs, density.runs = self.runs + density.runs, 0
         moved = end is not start and self.move(walker, start, end)
         self.remember(walker.current, end if moved else start)
         return moved
@@ -96,12 +103,14 @@ class NUTS(Kernel):
         """Find the position of a state that another move has left, and the gradient there."""
         trace, density, chart = walker.current, self.density, self.density.chart
         self.last.addresses.clear()
-        self.places[:] = [i for i, kind in enumerate(trace.kinds) if kind == CONTINUOUS]
-        if not (self.places and density.locate(trace)):
+        located = density.locate(trace)
+        self.places[:] = [i for i, stays in enumerate(chart.staying) if not stays]
+        if not (located and self.places):
             return False
         density.read(
             [
-                math.isnan(x) or (z == z and label_of(trace, i) in self.metric.by_coordinate)
+                math.isnan(x)
+                or (z == z and self.metric.reads_coordinate(trace.addresses[i], label_of(trace, i)))
                 for i, x, z in zip(self.places, chart.stretched, chart.coordinates)
             ]
         )
@@ -140,26 +149,37 @@ class NUTS(Kernel):
     def adapt(cls, copies: Sequence[Self]) -> None:
         first = copies[0]
         sample = Sample([each.diary for each in copies], 0.8 if first.rounds else 0.4)
-        metric = first.metric
+        metric, calm = first.metric, True
         if len(sample.rows):
             size = max(each.density.size for each in copies)
-            metric = fit(sample, metric, size, first.rounds < REREADING_ROUNDS)
+            metric, calm = fit(sample, metric, size, first.rounds < REREADING_ROUNDS)
         log_size = float(np.median([each.sizes.log_mean for each in copies]))
-        diverged = sum(each.divergences for each in copies)
-        target = first.sizes.target
-        if first.calm_rounds > 1 and diverged > 1 + sum(x.trajectories for x in copies) / 200:
-            target = min((1 + target) / 2, 0.95)
-        calm = metric.by_coordinate == first.metric.by_coordinate
+        divergent = sum(x.divergences - DIVERGENT_SHARE * x.trajectories for x in copies) > 1
+        most = first.sizes.most
+        if divergent and first.calm_rounds > 1:
+            most = max(CAUTION * min(most, math.exp(log_size)), LEAST_CAP)
         for each in copies:
-            each.metric = copy.deepcopy(metric)
-            each.sizes = StepSize(
-                log_size if each.rounds else each.sizes.log_mean, log_size, target
-            )
+            each.metric, each.divergent = copy.deepcopy(metric), divergent
+            each.sizes = StepSize(log_size if each.rounds else each.sizes.log_mean, log_size, most)
             each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
             each.forget()
 
+    @staticmethod
+    def leave_out_steps(copies: Sequence["NUTS"]) -> bool:
+        """Stop moving the choices that make the weight jump, and say whether there were any."""
+        found = set()
+        for each in copies:
+            if each.last.addresses and each.runs > RERECORDING * each.leaps and each.density.taped:
+                labels = [label_of(each.density.chart.trace, i) for i in each.places]
+                found.update(stepwise_labels(each.density, labels))
+        for each in copies if found else ():
+            each.density.left_out.update(dict.fromkeys(found, 1))
+            each.metric, each.sizes, each.rounds, each.calm_rounds = Metric(), StepSize(), 0, 0
+            each.forget()
+        return bool(found)
+
     def settled(self) -> bool:
-        return self.calm_rounds > 1
+        return self.calm_rounds > 1 and not self.divergent
 
     def freeze(self) -> None:
         self.trials_left, self.tuning = TRIALS * (self.tuning and self.rounds > 0), False
@@ -167,7 +187,7 @@ class NUTS(Kernel):
 
     def forget(self) -> None:
         self.diary, self.settling, self.last = Diary(), Settling(), Trace()
-        self.trajectories = self.divergences = self.walls = self.leaps = 0
+        self.trajectories = self.divergences = self.walls = self.runs = self.leaps = 0
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
         return [("NUTS", proposed, accepted), (DIVERGENCES, self.trajectories, self.divergences)]

@@ -64,11 +64,13 @@ class Trajectory:
         density, chart = self.density, self.density.chart
         point.position[:], point.gradient[:] = chart.position, density.gradient
         point.held[:] = chart.held
-        force = self.frame.pull(point.gradient)
+        force, log_jacobian = self.frame.pull(point.position, point.gradient)
         point.force[:] = force + point.free if self.frame.gaussian else force
         point.momentum[:] = point.momentum + kick * point.force
         point.log_weight, point.log_prior = chart.log_weight, chart.log_prior
-        point.energy = float(point.momentum @ point.momentum) / 2 - density.log_density
+        point.energy = (
+            float(point.momentum @ point.momentum) / 2 - density.log_density - log_jacobian
+        )
 
     @outlined
     def leap(self, point: Point, step: float, to: Point) -> None:

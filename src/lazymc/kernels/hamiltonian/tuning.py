@@ -5,11 +5,11 @@ from array import array
 from dataclasses import dataclass, field
 
 from lazymc.compiler.primitives import outlined
-from lazymc.kernels.hamiltonian.metric import Metric
 from lazymc.transforms.gradients.density import Density
 
 LONGEST_STEP = 1.15  # three of these just pass half a turn of the standard normal
 SHORTEST_STEP = 1e-12
+ACCEPTANCE = 0.8
 FADING = 0.25  # the weight of the latest state among the running moments
 MOST_PAGES, MOST_NUMBERS = 96, 1 << 19
 
@@ -20,56 +20,50 @@ class StepSize:
 
     log_size: float = math.log(0.5)
     log_mean: float = math.log(0.5)
-    target: float = 0.8
+    most: float = LONGEST_STEP
     count: int = 0
 
     def update(self, chance: float, hurried: bool) -> None:
         self.count += 1
         gain = 1.0 if hurried else 2.0 / (self.count + 3) ** 0.6
-        miss = chance - self.target
+        miss = chance - ACCEPTANCE
         log_size = self.log_size + gain * miss * (3 if hurried and miss > 0 else 1)
-        self.log_size = min(max(log_size, math.log(SHORTEST_STEP)), math.log(1.3 * LONGEST_STEP))
+        self.log_size = min(max(log_size, math.log(SHORTEST_STEP)), math.log(1.3 * self.most))
         self.log_mean += (self.log_size - self.log_mean) * 3 / (self.count + 2)
 
     def size(self, tuning: bool) -> float:
-        return min(math.exp(self.log_size if tuning else self.log_mean), LONGEST_STEP)
+        return min(math.exp(self.log_size if tuning else self.log_mean), self.most)
 
 
 @dataclass
 class Settling:
-    """Scales that follow a chain on its way in from the prior, by row of the metric.
+    """Scales that follow a chain on its way in from the prior.
 
     For a normal, the variance of the position over that of the gradient is the fourth power of the
     standard deviation, wherever the points lie.
     """
 
-    gradients: list[float] = field(default_factory=list)  # running means; the metric has positions'
-    position_spreads: list[float] = field(default_factory=list)
-    gradient_spreads: list[float] = field(default_factory=list)
+    rows: dict[int, int] = field(default_factory=dict)  # by address
+    # For each row, running means of the position and the gradient, and then their variances.
+    moments: list[float] = field(default_factory=list)
 
     @outlined
-    def follow(self, metric: Metric, addresses: list[int], density: Density) -> None:
+    def follow(self, scales: dict[int, float], addresses: list[int], density: Density) -> None:
+        moments = self.moments
         for address, x, g in zip(addresses, density.chart.position, density.gradient):
-            row = metric.rows.get(address, -1)
-            g = min(max(g, -1e50), 1e50)
+            row, g = self.rows.get(address, -1), min(max(g, -1e50), 1e50)
             if row < 0:
-                metric.rows[address] = len(metric.scales)
-                metric.centres.append(x)
-                metric.scales.append(1 / math.sqrt(max(abs(g), 1e-2 / (1 + x * x))))
-                self.gradients.append(g)
-                self.position_spreads.append(0.0)
-                self.gradient_spreads.append(0.0)
+                self.rows[address] = len(moments)
+                moments.extend([x, g, 0.0, 0.0])
+                scales[address] = 1 / math.sqrt(max(abs(g), 1e-2 / (1 + x * x), 1e-100))
                 continue
-            dx, dg = x - metric.centres[row], g - self.gradients[row]
-            metric.centres[row] += FADING * dx
-            self.gradients[row] += FADING * dg
-            self.position_spreads[row] += FADING * (dx * dx - self.position_spreads[row])
-            self.gradient_spreads[row] += FADING * (dg * dg - self.gradient_spreads[row])
-            if self.position_spreads[row] > 0 and self.gradient_spreads[row] > 0:
-                scale = math.sqrt(
-                    math.sqrt(self.position_spreads[row] / self.gradient_spreads[row])
-                )
-                metric.scales[row] = min(scale, 4 * metric.scales[row])
+            for i, number in enumerate((x, g)):
+                change = number - moments[row + i]
+                moments[row + i] += FADING * change
+                moments[row + 2 + i] += FADING * (change * change - moments[row + 2 + i])
+            if moments[row + 2] > 0 and moments[row + 3] > 0:
+                scale = math.sqrt(math.sqrt(moments[row + 2] / moments[row + 3]))
+                scales[address] = min(scale, 4 * scales[address])
 
 
 def floats() -> "array[float]":

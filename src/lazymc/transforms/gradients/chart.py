@@ -13,7 +13,7 @@ from lazymc.compiler.primitives import attempt, compiled
 from lazymc.distributions.base import Distribution
 from lazymc.language.model import Model
 from lazymc.language.run import Run, kind_of
-from lazymc.language.trace import CONTINUOUS, EDGE, Trace
+from lazymc.language.trace import EDGE, Trace
 from lazymc.transforms.gradients import recording, substitutes  # noqa: F401
 
 LOCATE, EVALUATE, RECORD = range(3)
@@ -21,10 +21,11 @@ LOCATE, EVALUATE, RECORD = range(3)
 
 @dataclass
 class Chart:
-    """A task for `use_chart`, and what came of it. Lists go by continuous choice."""
+    """A task for `use_chart`, and what came of it. Other lists go by moving choice."""
 
     task: int = LOCATE
     trace: Trace = field(default_factory=Trace)
+    staying: list[bool] = field(default_factory=list)  # for each choice of the trace
     alive: bool = False  # whether the density is positive
     # `LOCATE` finds the positions of the trace. A choice may lack either, and has NaN there.
     stretched: list[float] = field(default_factory=list)
@@ -43,20 +44,20 @@ class Charted(Run):
 
     chart: Chart = field(default_factory=Chart)
     inputs: list[float] = field(default_factory=list)  # the position, or tokens for it
-    made: int = 0  # continuous choices so far
+    made: int = 0  # moving choices so far
 
     def choose(self, part: int, dist: Distribution) -> Any:
         old, i = self.old, self.expected
         if i == len(old.addresses) or old.addresses[i] != self.address_of(part, dist):
             self.reject()
         self.expected = i + 1
-        if dist.discrete or (old.kinds[i] == CONTINUOUS and self.chart.task == LOCATE):
+        if not dist.discrete and old.kinds[i] == EDGE:
+            value = dist.from_normal(old.coordinates[i])
+        elif dist.discrete or self.chart.staying[i] or self.chart.task == LOCATE:
             value = dist.from_number(old.values[i])
             self.log_held += dist.log_density(value)
-            if not dist.discrete:
+            if not (dist.discrete or self.chart.staying[i]):
                 self.locate(i, dist, value)
-        elif old.kinds[i] == EDGE:
-            value = dist.from_normal(old.coordinates[i])
         else:
             value = self.place(dist)
         if not self.log_held > -math.inf or kind_of(dist, value) != old.kinds[i]:
@@ -75,7 +76,7 @@ class Charted(Run):
         self.chart.stretched.append(math.nan if bounds is None else stretch(value, *bounds))
 
     def place(self, dist: Distribution) -> float:
-        """The value of the next continuous choice, from its position."""
+        """The value of the next moving choice, from its position."""
         chart, index, bounds = self.chart, self.made, dist.bounds()
         held = position = self.inputs[index]
         self.made += 1

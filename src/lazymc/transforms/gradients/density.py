@@ -15,7 +15,7 @@ from lazymc.compiler.hashing import MASK, mix
 from lazymc.compiler.primitives import compiled, float_bits, outlined, survives, transient
 from lazymc.compiler.signatures import Linked
 from lazymc.errors import quote
-from lazymc.language.trace import CONTINUOUS, EDGE, Trace
+from lazymc.language.trace import CONTINUOUS, EDGE, Trace, label_of
 from lazymc.transforms.gradients import replay, storage
 from lazymc.transforms.gradients.chart import EVALUATE, LOCATE, RECORD, Chart
 from lazymc.transforms.gradients.linking import natively, runner_for
@@ -35,6 +35,7 @@ class Density:
     taped: bool = True  # until it turns out that the model can have no tape
     by_differences: bool = True  # in that case
     chart: Chart = field(default_factory=Chart)
+    left_out: dict[int, int] = field(default_factory=dict)  # a set: labels that stay as they are
     beta: float = 1.0
     key: int = 0  # a hash of all but the position
     outcome: int = ZERO
@@ -47,12 +48,16 @@ class Density:
         """Go on from a trace, and find its positions. Says whether that could be done."""
         chart = self.chart
         chart.trace = trace
+        chart.staying[:] = [
+            kind != CONTINUOUS or label_of(trace, i) in self.left_out
+            for i, kind in enumerate(trace.kinds)
+        ]
         chart.stretched.clear()
         chart.coordinates.clear()
         return self.carry_out(LOCATE) == POSITIVE
 
     def read(self, by_coordinate: list[bool]) -> None:
-        """Say how each continuous choice of the trace is read, and move to its position."""
+        """Say how each moving choice of the trace is read, and move to its position."""
         chart, trace = self.chart, self.chart.trace
         chart.by_coordinate[:] = by_coordinate
         chart.position[:] = [
@@ -64,7 +69,7 @@ class Density:
             key = mix(key, int(by))
         for i, kind in enumerate(trace.kinds):
             key = mix(key, trace.addresses[i])
-            if kind != CONTINUOUS:
+            if chart.staying[i]:
                 bits = float_bits(trace.values[i] if kind != EDGE else trace.coordinates[i])
                 key = mix(mix(key, kind), (bits ^ bits >> 32) & MASK)
         self.key = key | 1

@@ -10,7 +10,6 @@ from lazymc.transforms.gradients.rules import RULES
 from lazymc.transforms.gradients.schedule import REPEATED
 from lazymc.transforms.gradients.storage import (
     INSTRUCTION_WORDS,
-    MOST_SLOTS,
     adjoints,
     counters,
     values,
@@ -149,9 +148,9 @@ def accumulate(target: Any, factor: float, source: Any, length: int) -> None:
 
 def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
     given, a, y = offset(adjoints(), it.out), at(it.a), at(it.out)
-    if it.a < MOST_SLOTS:
+    if it.a >= 0:
         spread(rule[2], offset(adjoints(), it.a), given, a, b, y, it.length)
-    if rule[3] is not None and it.b < MOST_SLOTS:
+    if rule[3] is not None and it.b >= 0:
         if isinstance(b, Same):  # of a sum or product, in which `b` has no part in its own slope
             slope = rule[3]
             adjoints()[it.b] += total_of(lambda g, a: g * slope(a, 0.0, 0.0), given, a, it.length)
@@ -174,7 +173,7 @@ def pass_back(it: Instruction) -> None:
             accumulate(offset(target, it.a), 1.0, part._items, it.detail)
     elif it.op == rules.FOREIGN:
         for which, slot in enumerate((it.a, it.b, it.c)):
-            for i in range(it.length if slot < MOST_SLOTS else 0):
+            for i in range(it.length if slot >= 0 else 0):
                 slope = rules.foreign_slope(it.detail, which, a[i], b[i], at(it.c)[i])
                 target[slot + i] += given[i] * slope
     elif it.detail == REPEATED:
@@ -193,9 +192,9 @@ def pass_back_one(it: Instruction) -> None:
     given, a, b, y = target[it.out], numbers[it.a], numbers[it.b], numbers[it.out]
     for rule in RULES:
         if it.op == rule[0]:
-            if it.a < MOST_SLOTS:
+            if it.a >= 0:
                 target[it.a] += given * rule[2](a, b, y)
-            if rule[3] is not None and it.b < MOST_SLOTS:
+            if rule[3] is not None and it.b >= 0:
                 target[it.b] += given * rule[3](a, b, y)
             return
 
@@ -208,7 +207,7 @@ def backwards(beta: float, inputs: int) -> Any:
         it = instruction(index)
         if it.length == 1 and it.op < rules.FOREIGN:
             pass_back_one(it)
-        elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a < MOST_SLOTS:
+        elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:
             power = beta if it.op == rules.WEIGHT else 1.0
             accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
         elif not rules.WEIGHT <= it.op <= rules.EQUAL:

@@ -12,7 +12,7 @@ import numpy as np
 from lazymc.compiler.hashing import mix
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.grouping import groups
-from lazymc.transforms.gradients.storage import INSTRUCTION_WORDS, MOST_SLOTS, counters
+from lazymc.transforms.gradients.storage import INSTRUCTION_WORDS, counters
 from lazymc.transforms.gradients.tape import (
     detail,
     first,
@@ -40,7 +40,8 @@ class Schedule:
         """Add an instruction, and return the first slot of its results."""
         out, words = self.used, storage.instructions()
         self.used += 0 if rules.WEIGHT <= op <= rules.EQUAL else length
-        storage.insist(self.used < MOST_SLOTS and self.count < storage.MOST_INSTRUCTIONS)
+        storage.make_room(self.used, 2)
+        storage.make_room(self.count, 1)
         for i, word in enumerate((op, length, out, a, b, c, more)):
             words[self.count * INSTRUCTION_WORDS + i] = word
         self.count += 1
@@ -49,8 +50,8 @@ class Schedule:
     def reserve(self, count: int) -> int:
         """The first of some slots for constants."""
         self.constants += count
-        storage.insist(self.constants < storage.MOST_CONSTANTS)
-        return MOST_SLOTS + self.constants - count
+        storage.make_room(self.constants, 4)
+        return -self.constants
 
     def in_a_row(self, nodes: list[int]) -> int:
         """The first of a run of slots that hold these nodes, which may have to be copied there."""

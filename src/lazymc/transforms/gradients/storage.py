@@ -6,14 +6,8 @@ They last from step to step, and the kernel and the model, which are compiled ap
 from typing import Any
 
 from lazymc.compiler.library.intrinsics import offset, require
-from lazymc.compiler.primitives import workspace
+from lazymc.compiler.primitives import workspace, workspace_words
 
-UNIT = 1 << 23  # words; the workspace has 32 of these
-MOST_NODES = 2 * UNIT - 4096
-MOST_COEFFICIENTS = 4 * UNIT - 4096
-MOST_SLOTS = 2 * UNIT  # constants lie in the slots above these
-MOST_CONSTANTS = 4 * UNIT - 4096
-MOST_INSTRUCTIONS = UNIT - 4096
 TABLE_SIZE = 1 << 16
 INSTRUCTION_WORDS = 7
 
@@ -22,13 +16,22 @@ NODES, COEFFICIENTS, RECORDING, REFUSED, WEIGHT_ROOT, PRIOR_ROOT = range(6)
 KEY, PATH, INSTRUCTIONS, SLOTS, SIZE = range(6, 11)  # `PATH` is a hash of the schedule's tape
 
 
+def unit() -> Any:
+    """The workspace is laid out in 32 of these."""
+    return (workspace_words() >> 5) - 72
+
+
 def region(cls: type, start: int) -> Any:
     """Each starts a little out of step with the others, so that they do not clash in the cache."""
-    return offset(workspace(cls), start * UNIT + start * 72)
+    return offset(workspace(cls), start * (unit() + 72))
 
 
 def counters() -> Any:
     return region(int, 0)
+
+
+def make_room(count: int, units: int) -> None:
+    insist(count < units * unit())
 
 
 def insist(condition: bool) -> None:
@@ -45,7 +48,7 @@ def table() -> Any:
 
 def outputs() -> Any:
     """The slot of each of the tape's outputs."""
-    return offset(table(), TABLE_SIZE)
+    return region(int, 30)
 
 
 def links() -> Any:
@@ -72,7 +75,8 @@ def indices() -> Any:
 
 
 def values() -> Any:
-    return region(float, 22)
+    """The slots. Those of constants have negative numbers."""
+    return region(float, 26)
 
 
 def adjoints() -> Any:

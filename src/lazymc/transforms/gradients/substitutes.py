@@ -75,7 +75,7 @@ def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
         made[i] = sum_of_products(row._items, plain._items, len(x))
         if columns:
             start = counters[storage.COEFFICIENTS]
-            storage.insist(start + len(columns) <= storage.MOST_COEFFICIENTS)
+            storage.make_room(start + len(columns), 4)
             counters[storage.COEFFICIENTS] = start + len(columns)
             for k, j in enumerate(columns):
                 kept[start + k] = row._items[j]

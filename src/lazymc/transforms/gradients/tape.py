@@ -62,7 +62,7 @@ def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     alike = words[3 * seen] == head and words[3 * seen + 1] == operands
     if seen < count and alike and words[3 * seen + 2] == more:
         return seen
-    storage.insist(count < storage.MOST_NODES)
+    storage.make_room(count, 2)
     words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
     node_values()[count], storage.table()[place] = result, count
     counters()[storage.NODES] = count + 1

@@ -1,0 +1,54 @@
+"""The diaries of all chains, as columns. Not compiled."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from lazymc.kernels.hamiltonian.tuning import Diary
+
+
+class Sample:
+    """A column has an item for each choice of each state. `rows` numbers their addresses."""
+
+    def __init__(self, diaries: Sequence[Diary], share: float) -> None:
+        """Only a last `share` of each is used."""
+        columns: dict[str, list[Any]] = {part.name: [] for part in fields(Diary)[:-1]}
+        chains = []
+        for chain, diary in enumerate(diaries):
+            skipped = int(len(diary.lengths) * (1 - share))
+            start = sum(diary.lengths[:skipped])
+            for name, parts in columns.items():
+                parts.append(
+                    np.array(getattr(diary, name))[skipped if name == "lengths" else start :]
+                )
+            chains.append(np.full(len(diary.addresses) - start, chain))
+        lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
+        self.positions, self.gradients, self.stretched, self.coordinates = numbers
+        size = lengths[0] if len(lengths) else 0
+        self.regular = bool(size and (lengths == size).all())  # whether all have the same addresses
+        self.regular = self.regular and (addresses.reshape(-1, size) == addresses[:size]).all()
+        if self.regular:
+            firsts, self.rows = np.arange(size), np.arange(len(addresses)) % size
+        else:
+            _, firsts, self.rows = np.unique(addresses, return_index=True, return_inverse=True)
+        self.addresses, self.labels = addresses[firsts], labels[firsts]
+        self.counts = np.bincount(self.rows)
+        self.cells = self.rows * len(diaries) + np.concatenate(chains)
+        self.cell_counts = np.maximum(np.bincount(self.cells), 1)
+
+    def mean(self, column: Any) -> Any:
+        """For each address."""
+        return np.bincount(self.rows, column) / self.counts
+
+    def within(self, column: Any) -> Any:
+        """A column, less the mean for its address and chain."""
+        return column - (np.bincount(self.cells, column) / self.cell_counts)[self.cells]
+
+    def variance(self, column: Any) -> Any:
+        return self.mean(self.within(column) ** 2)
+
+    def table(self, column: Any) -> Any:
+        """A column of a regular sample, as states by addresses."""
+        return column.reshape(-1, len(self.addresses))
