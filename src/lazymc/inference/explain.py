@@ -9,11 +9,10 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.errors import Disagreement, quote
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
+from lazymc.inference.defaults import suit_gradients
 from lazymc.inference.engine import Engine
 from lazymc.inference.start import find_start
 from lazymc.inference.survey import Survey, take_survey
-from lazymc.kernels.default import default_for
-from lazymc.kernels.hamiltonian.hybrid import Hybrid
 from lazymc.language.trace import CONTINUOUS
 from lazymc.transforms.gradients.density import obstacle_to_gradients
 
@@ -49,9 +48,10 @@ def on_gradients(engine: Engine) -> list[str]:
     walker = engine.walker(1)
     with suppress(Exception):  # `infer` is there to report a model's faults
         find_start(engine, walker, None)
-    if not isinstance(default_for([walker]), Hybrid):
+    if not (engine.native and suit_gradients(engine, [walker.current])):
         return []
-    if obstacle := obstacle_to_gradients(walker.model, walker.current):
+    obstacle = obstacle_to_gradients(walker.model, walker.current)
+    if obstacle := obstacle or "Every run calls into CPython." * engine.calls_python:
         return [f"No gradients, so the other moves do all the work.\n{obstacle}"]
     count = walker.current.kinds.count(CONTINUOUS)
     return [f"Gradients: NUTS moves the {count:,} continuous choices."]

@@ -13,6 +13,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.chains import advance
 from lazymc.inference.climbs import PATIENCE, climb_from, patch_around, place, search_widely
+from lazymc.inference.defaults import default_for, reinforce
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak, reweighed, ridge_patch
 from lazymc.inference.progress import Progress
@@ -20,7 +21,6 @@ from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import LEAST_ROUND, pilot_ess
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
-from lazymc.kernels.default import default_for
 from lazymc.kernels.leap import Leap, Patch
 from lazymc.kernels.tempered import Tempered
 from lazymc.language.trace import Trace
@@ -50,6 +50,9 @@ class ModeWatch:
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
+        if reinforce(sampler.chains):
+            sampler.engine.forget(advance)
+            return True
         if self.acted or sampler.steps < (LEAST_ROUND if settled else TELLING_ROUND):
             return False
         draws = pilot()
@@ -259,7 +262,7 @@ def temper(sampler: Sampler) -> None:
     peaks, work = own_peaks(sampler), search_work(sampler)
     ridges = (ridge_patch(engine, mix(key, ~i), x, ROVING * work) for i, x in enumerate(peaks))
     patches = [*map_modes(engine, key, peaks, DEEPER * work), *filter(None, ridges)]
-    kernel = default_for([chain.walker for chain in sampler.chains])
+    kernel = default_for(engine, sampler.chains, thorough=True)
     for chain in sampler.chains:
         chain.kernel = with_leaps(Tempered(kernel), patches)
         chain.kernel.begin(chain.walker)

@@ -18,6 +18,7 @@ from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.inference.chains import Chain, advance, advance_until
 from lazymc.inference.checks import check_rows, check_trace
+from lazymc.inference.defaults import default_for
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
@@ -26,7 +27,6 @@ from lazymc.inference.start import find_start
 from lazymc.inference.survey import suspects
 from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
-from lazymc.kernels.default import default_for
 from lazymc.kernels.exact import Exact
 from lazymc.language.trace import DISCRETE, Trace
 
@@ -96,7 +96,7 @@ class Sampler:
                 chain.walker.accept()
         kernel = Exact() if self.exact else self.kernel
         if self.watch and not self.exact:  # no kernel was given
-            kernel = default_for([chain.walker for chain in self.chains])
+            kernel = default_for(self.engine, self.chains)
         for chain in self.chains:
             chain.kernel = copy.deepcopy(kernel)
             chain.kernel.begin(chain.walker)

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from lazymc.kernels.adaptive.kernel import Adaptive
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.hamiltonian.nuts import NUTS
-from lazymc.kernels.hamiltonian.tuning import LONGEST_STEP
+from lazymc.kernels.hamiltonian.scan import Scan
 from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
 from lazymc.kernels.walker import Walker
 
-PROBES = 1 / 32  # the chance in a step of each blind move, while the others sleep
-MOST_TURNS = 16  # of one kernel, in a step
-WALLED = 0.02  # the share of trajectories that may meet a wall before the others wake
+PROBES = 1 / 32  # the chance in a step of each blind move
+MOST_TURNS = 8  # of one kernel, in a step
+WALLED = 0.02  # the share of trajectories that may meet a wall
 STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS gets this much work
 
 
@@ -22,7 +21,7 @@ STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS 
 class Part:
     """How often a kernel moves in a step, and how it has done in this round."""
 
-    rate: float
+    rate: float = 1.0
     proposed: int = 0
     accepted: int = 0
     work: int = 0
@@ -38,29 +37,26 @@ class Part:
 
 @dataclass(repr=False)
 class Hybrid(Kernel):
-    """NUTS for the continuous choices, and the other moves for as much as that leaves undone.
+    """NUTS and some other moves, with equal shares of the work.
 
-    If it leaves nothing they sleep, and rare blind moves keep every state within reach. Otherwise
-    the two share the work equally.
+    The others are a `Scan`, unless runs differ in their choices or NUTS fares badly. Rare blind
+    moves keep every state within reach.
     """
 
-    awake: bool
+    others: Kernel = field(default_factory=Scan)
     nuts: NUTS = field(default_factory=NUTS)
-    others: Adaptive = field(default_factory=Adaptive)
-    smooth: Part = field(default_factory=lambda: Part(1.0))
-    rest: Part = field(default_factory=lambda: Part(1.0))
-    rounds_awake: int = 0
+    smooth: Part = field(default_factory=Part)
+    rest: Part = field(default_factory=Part)
+    probes: Part = field(default_factory=lambda: Part(PROBES))
+    struggling: bool = False  # whether the last round showed that a `Scan` is not enough
 
     def __repr__(self) -> str:
         return "the default kernel"
 
     def step(self, walker: Walker) -> bool:
-        moved, usable = False, self.nuts.density.taped
-        if self.awake or not usable:
-            moved = self.rest.step(self.others, walker)
-        elif (chance := walker.rng.uniform()) < 2 * PROBES:
-            moved = SingleSite().step(walker) if chance < PROBES else Resample(1.0).step(walker)
-        return (usable and self.smooth.step(self.nuts, walker)) or moved
+        moved = self.probes.step(SingleSite(), walker) | self.probes.step(Resample(1.0), walker)
+        moved |= self.rest.step(self.others, walker)
+        return moved | (self.nuts.density.taped and self.smooth.step(self.nuts, walker))
 
     def begin(self, walker: Walker) -> None:
         self.nuts.begin(walker)
@@ -70,52 +66,52 @@ class Hybrid(Kernel):
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
         smooth, rest = total([x.smooth for x in copies]), total([x.rest for x in copies])
-        usable, first = all(x.nuts.density.taped for x in copies), copies[0]
-        stuck = first.nuts.rounds > 0 and smooth.accepted < STUCK * smooth.proposed
-        walled = sum(x.nuts.walls for x in copies) > WALLED * smooth.proposed
-        capped = first.nuts.sizes.most < LONGEST_STEP
-        if not NUTS.leave_out_steps([x.nuts for x in copies]):
-            NUTS.adapt([x.nuts for x in copies])
-        irregular = not first.nuts.metric.core and first.nuts.rounds > 1
-        awake = first.awake or not usable or irregular or (first.nuts.rounds > 1 and walled)
-        awake = awake or bool(first.nuts.density.left_out) or (capped and first.nuts.divergent)
-        rates = 1.0, 1.0
-        if rest.proposed:
-            Adaptive.adapt([x.others for x in copies])
-        if rest.proposed and smooth.proposed and usable:
-            share = STUCK_SHARE if stuck else 0.5
-            ratio = (
-                share
-                / (1 - share)
-                * rest.work
-                / rest.proposed
-                / (smooth.work / smooth.proposed + 1)
-            )
-            rates = (
-                (min(ratio, MOST_TURNS), 1.0)
-                if ratio > 1 or stuck
-                else (1.0, min(1 / ratio, MOST_TURNS))
-            )
+        all_nuts, nuts = [x.nuts for x in copies], copies[0].nuts
+        taped, tuned, capped = all(x.density.taped for x in all_nuts), nuts.rounds > 0, nuts.capped
+        stuck = tuned and smooth.accepted < STUCK * smooth.proposed
+        walled = tuned and sum(x.walls for x in all_nuts) > WALLED * smooth.proposed
+        if not NUTS.leave_out_steps(all_nuts):
+            NUTS.adapt(all_nuts)
+        irregular = tuned and nuts.rounds > 0 and not nuts.metric.core
+        copies[0].others.adapt([x.others for x in copies])
         for each in copies:
-            each.awake, each.nuts.density.taped = awake or stuck, usable
-            each.smooth, each.rest = map(Part, rates)
-            each.rounds_awake += bool(rest.proposed)
+            each.struggling = (
+                not taped or stuck or walled or irregular or (capped and nuts.divergent)
+            )
+            each.nuts.density.taped = taped
+            each.smooth, each.rest = parts_for(smooth, rest, STUCK_SHARE if stuck else 0.5)
+            if isinstance(each.others, Scan):
+                each.others.labels = dict(nuts.density.left_out)
 
     def settled(self) -> bool:
-        tuned = self.others.settled() and self.rounds_awake > 2
-        return (self.nuts.settled() or not self.nuts.density.taped) and (tuned or not self.awake)
+        return (self.nuts.settled() or not self.nuts.density.taped) and self.others.settled()
 
     def freeze(self) -> None:
         self.nuts.freeze()
         self.others.freeze()
-        self.smooth, self.rest = Part(self.smooth.rate), Part(self.rest.rate)
+        self.smooth, self.rest, self.probes = (
+            Part(x.rate) for x in (self.smooth, self.rest, self.probes)
+        )
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
         smooth, rest = self.smooth, self.rest
-        own = self.nuts.tallies(smooth.proposed, smooth.accepted)
-        return own + self.others.tallies(rest.proposed, rest.accepted)
+        return [
+            *self.nuts.tallies(smooth.proposed, smooth.accepted),
+            *(self.others.tallies(rest.proposed, rest.accepted) if rest.work else ()),
+            ("blind move", self.probes.proposed, self.probes.accepted),
+        ]
 
 
 def total(parts: list[Part]) -> Part:
     counts = zip(*((part.proposed, part.accepted, part.work) for part in parts))
     return Part(0.0, *map(sum, counts))
+
+
+def parts_for(smooth: Part, rest: Part, share: float) -> tuple[Part, Part]:
+    """The rates that give NUTS a share of the work, with the dearer kernel once in a step."""
+    if not (smooth.work and rest.work):
+        return Part(), Part()
+    ratio = share / (1 - share) * (rest.work / rest.proposed) / (smooth.work / smooth.proposed)
+    if ratio > 1 or share < 0.5:
+        return Part(min(ratio, MOST_TURNS)), Part()
+    return Part(), Part(min(1 / ratio, MOST_TURNS))

@@ -12,7 +12,7 @@ from lazymc.compiler.primitives import outlined
 class Tethers:
     """Groups of positions that shrink as another position grows, which is their hub.
 
-    If the data fix `mu + tau * z`, then `z` is in proportion to `1 / tau`. A tether lets the product
+    If the data fix `mu + tau * z`, then `z` goes as `1 / tau`. A tether lets the product
     move instead, as it would have if the model were written centred. No hub is itself tethered.
     """
 
@@ -52,7 +52,7 @@ class Frame:
         return self.stretched((position - self.centres) / self.scales, 1 / self.stretches)
 
     def pull(self, position: Any, gradient: Any) -> tuple[Any, float]:
-        """The gradient with respect to the free numbers, and what the Jacobian adds to the density."""
+        """The gradient with respect to the free numbers, and the log of the Jacobian."""
         tethers, log_jacobian = self.tethers, 0.0
         if len(tethers.hubs):
             exponents, drags = (
@@ -67,7 +67,7 @@ class Frame:
 
 @dataclass
 class Metric:
-    """What has been learned: a whole frame for one list of addresses, and a scale for any address."""
+    """What has been learned: a whole frame for one list of addresses, and a scale for each."""
 
     core: list[int] = field(default_factory=list)
     whole: Frame = field(default_factory=lambda: Frame(np.empty(0), np.empty(0)))

@@ -13,10 +13,10 @@ from lazymc.draws.draws import DIVERGENCES
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.hamiltonian.fitting import fit
 from lazymc.kernels.hamiltonian.jumps import stepwise_labels
-from lazymc.kernels.hamiltonian.sample import Sample
 from lazymc.kernels.hamiltonian.metric import Metric
+from lazymc.kernels.hamiltonian.sample import Sample
 from lazymc.kernels.hamiltonian.trajectory import Point, Trajectory
-from lazymc.kernels.hamiltonian.tuning import Diary, Settling, StepSize
+from lazymc.kernels.hamiltonian.tuning import LONGEST_STEP, Diary, Settling, StepSize
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace, label_of
 from lazymc.transforms.gradients.density import POSITIVE, ZERO, Density
@@ -177,6 +177,11 @@ class NUTS(Kernel):
             each.metric, each.sizes, each.rounds, each.calm_rounds = Metric(), StepSize(), 0, 0
             each.forget()
         return bool(found)
+
+    @property
+    def capped(self) -> bool:
+        """Whether divergences have shortened the steps."""
+        return self.sizes.most < LONGEST_STEP
 
     def settled(self) -> bool:
         return self.calm_rounds > 1 and not self.divergent

@@ -1,0 +1,40 @@
+"""Which kernel the chains get when the user names none."""
+
+from collections.abc import Sequence
+
+from lazymc.inference.chains import Chain
+from lazymc.inference.engine import Engine
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.default import default_kernel
+from lazymc.kernels.hamiltonian.hybrid import Hybrid
+from lazymc.kernels.hamiltonian.scan import Scan
+from lazymc.language.trace import CONTINUOUS, Trace
+from lazymc.transforms.gradients.suiting import MANY
+
+
+def suit_gradients(engine: Engine, traces: Sequence[Trace]) -> bool:
+    """Whether some states share many continuous choices, which a chart of the model can move."""
+    blocks = [{a for a, k in zip(x.addresses, x.kinds) if k == CONTINUOUS} for x in traces]
+    return engine.model.charted and len(set.intersection(*blocks)) >= MANY
+
+
+def default_for(engine: Engine, chains: Sequence[Chain], thorough: bool = False) -> Kernel:
+    """For chains that have started. A `thorough` one has all the moves from the first."""
+    traces = [chain.walker.current for chain in chains]
+    if engine.calls_python or not suit_gradients(engine, traces):
+        return default_kernel()
+    alike = all(trace.addresses == traces[0].addresses for trace in traces)
+    scanning = alike and not (thorough or hasattr(engine.model, "sweep"))
+    return Hybrid(Scan() if scanning else default_kernel())
+
+
+def reinforce(chains: Sequence[Chain]) -> bool:
+    """Bring in all the other moves if NUTS and a scan are not enough, and say whether it did."""
+    first = chains[0].kernel
+    if not (isinstance(first, Hybrid) and isinstance(first.others, Scan) and first.struggling):
+        return False
+    for chain in chains:
+        assert isinstance(chain.kernel, Hybrid)
+        chain.kernel = Hybrid(default_kernel(), chain.kernel.nuts)
+        chain.kernel.begin(chain.walker)
+    return True
