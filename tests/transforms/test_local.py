@@ -157,6 +157,26 @@ def sequences(ys):
     return {"first": firsts[1], "both": lasts[0] == lasts[1], "effect": effects[1]}
 
 
+def opening(ys):
+    """The first state is drawn before the loop, by a chance that the loop does not read."""
+    p = sample(Uniform(0, 1))
+    state = first = sample(Bernoulli(p))
+    stay = sample(Uniform(0.7, 1))
+    for y in ys:
+        state = sample(Bernoulli(stay if state else 1 - stay))
+        factor(-0.7 * abs(state - y))
+    return {"first": first, "last": state, "both": p * first}
+
+
+def opening_that_is_read(ys):
+    state = first = sample(Bernoulli(0.5))
+    tilt = 2.0 * state
+    for y in ys:
+        state = sample(Bernoulli(0.8 if state else 0.3))
+        factor(-0.3 * abs(tilt * state - y))
+    return {"first": first, "last": state}
+
+
 def rare(ys):
     states = []
     for _ in ys:
@@ -173,11 +193,21 @@ def rare(ys):
         *[(levels, STEPS, 1.0), (two_loops, STEPS, 1.0), (two_loops, ENUMERATION, 1.0)],
         *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0), (clusters, RESEATING, 1.0)],
         *[(sequences, ENUMERATION, 1.0), (sequences, STEPS, 1.0)],
+        *[(opening, ENUMERATION, 1.0), (opening_that_is_read, ENUMERATION, 1.0)],
         *[(markov, ENUMERATION, 0.3), (levels, STEPS, 0.0)],
     ],
 )
 def test_a_sweep_keeps_the_posterior(function, way, beta):
     assert drift(function, way, beta, count=400) < TOLERANCE
+
+
+def test_a_first_state_is_drawn_with_the_rest():
+    def left_out(function):
+        walker, sweeps = started(Walker(local(function, YS), Rng(1), Run())), Sweeps()
+        sweeps.move(walker, ENUMERATION)
+        return len(sweeps.strays)
+
+    assert (left_out(opening), left_out(opening_that_is_read)) == (0, 1)
 
 
 def test_rare_paths_keep_their_share():

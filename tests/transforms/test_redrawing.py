@@ -164,8 +164,7 @@ def test_rates_are_redrawn_after_the_states(monkeypatch):
     first, last, rate = sum(exact.prob(value) * np.array(value) for value in exact.support)
     post, _ = swept_means(monkeypatch, switching, YS)
     kernel = post.origin.chains[0].chains[0].kernel
-    assert len(kernel.sweeps.strays) == 1
-    assert not kernel.needs_tuning()
+    assert kernel.sweeping
     assert_means(post, first=first, last=last, rate=rate)
 
 

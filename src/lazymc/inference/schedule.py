@@ -153,7 +153,7 @@ def warm_up(
             if ess > NEARLY_INDEPENDENT * plan.length * count / sampler.thin:
                 plan.cost /= sampler.thin  # they cannot show how few steps would have done
             worth = TUNING_SHARE * goal.steps(plan.cost, count) if goal else 0.0
-            enough = count * (PILOT_ESS if plan.length < LONG_ROUND else PILOT_ESS / 3)
+            enough = count * (PILOT_ESS if tuning and plan.length < LONG_ROUND else PILOT_ESS / 3)
             if ess >= enough and plan.length >= min(worth, LONGEST_TUNING):
                 plan.extras += 1
                 if (

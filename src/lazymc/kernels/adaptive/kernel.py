@@ -34,7 +34,7 @@ ATLAS_HOPE, JOINT_HOPE = 0.45, 0.08  # their shares of the first round in which 
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
 FEW_LABELS = 100
-SWEEPING_CHANCES = (0.01, 0.01, 0.01, 0.94)  # see `plan_sweeps`; the rest goes to the scan
+SWEEPING_CHANCES = (0.005, 0.005, 0.005, 0.97)  # see `plan_sweeps`; the rest goes to the scan
 FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
@@ -206,7 +206,8 @@ class Adaptive(Kernel):
         return learned or self.sweeping
 
     def needs_tuning(self) -> bool:
-        return not self.sweeping
+        # Choices outside the loop may have modes, which only a full warm-up looks for.
+        return not self.sweeping or bool(self.sweeps.redrawn or self.sweeps.strays)
 
     def freeze(self) -> None:
         self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False

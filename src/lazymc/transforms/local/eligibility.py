@@ -20,6 +20,15 @@ from lazymc.transforms.slicing import Slice
 
 
 @dataclass(frozen=True)
+class Opening:
+    """A statement that draws the first value of a carried variable, and can be swept with it."""
+
+    node: ast.stmt
+    name: str
+    shared: set[str]
+
+
+@dataclass(frozen=True)
 class LocalLoop:
     """A `for` statement of the slice."""
 
@@ -28,6 +37,7 @@ class LocalLoop:
     unset: set[str]  # those of them that have no value before the loop
     shared: list[str]  # the other variables that it reads
     sequences: list[Deferred]  # whose items it makes itself in a sweep
+    opening: Opening | None
 
 
 class NotLocal(Exception):
@@ -43,6 +53,7 @@ class Spot:
     known: Any  # to the slice's routine
     before: list[ast.stmt]  # in its own block, and in those around it
     targets: set[str]  # of the loops around it
+    previous: "Spot | None"  # in its own block
 
     def within(self, cut: Slice) -> Iterator["Spot"]:
         """The statements of its blocks."""
@@ -57,8 +68,10 @@ def spots(
     cut: Slice, original: Any, sliced: Any, known: Any, before: list[ast.stmt], targets: set[str]
 ) -> Iterator[Spot]:
     """The statements of one block."""
+    spot = None
     for i, node in enumerate(each for each in original if each in cut.kept):
-        yield Spot(node, sliced[i], known[i], before + known[:i], targets)
+        spot = Spot(node, sliced[i], known[i], before + known[:i], targets, spot)
+        yield spot
 
 
 class Loops:
@@ -118,7 +131,33 @@ class Loops:
             unset = set()
         if doubtful := {*carried, *shared} - unset - surely_set(spot.before, given):
             raise NotLocal(node.lineno, f"`{min(doubtful)}` may or may not be set before it")
-        return LocalLoop(spot.sliced, carried, unset, shared, sequences)
+        opening = None if sequences else self.opening(spot, set(carried), given)
+        return LocalLoop(spot.sliced, carried, unset, shared, sequences, opening)
+
+    def opening(self, loop: Spot, carried: set[str], given: set[str]) -> Opening | None:
+        """The last statement before a loop to set a carried variable, if it can wait till then."""
+        routine, spot = self.routine, loop.previous
+        read, changed = loaded(loop.known.iter), stored(loop.known)
+        later = self.cut.own_effects(loop.original)
+        while spot and not stored(spot.known) & carried:
+            read, changed = read | loaded(spot.known), changed | stored(spot.known)
+            later.add(self.cut.analysis.effects(spot.original))
+            spot = spot.previous
+        if not (spot and isinstance(spot.known, (ast.Assign, ast.AnnAssign))):
+            return None
+        effects, names = self.cut.own_effects(spot.original), stored(spot.known) & self.cut.names
+        shared = (loaded(spot.known) & routine.locals) - {HERE}
+        own = all(source in lines_of(spot.original) for _, source in effects.writes)
+        if not (effects.chooses and own) or effects.weighs or effects.guarded or len(names) != 1:
+            return None
+        movable = names.isdisjoint(read) and shared.isdisjoint(changed)
+        if (
+            movable
+            and shared <= surely_set(spot.before, given)
+            and not later.changes(effects.reads)
+        ):
+            return Opening(spot.sliced, min(names), shared)
+        return None
 
 
 def leaves(node: ast.AST, nested: bool = False) -> bool:

@@ -9,7 +9,7 @@ for y in ys:                        def iteration(__item, __carried, __shared):
 """
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -49,6 +49,7 @@ def sweeping_function(cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep) 
     """The slice as far as its last local loop, with a sweep in place of each."""
     sweeps: dict[ast.AST, ast.stmt] = {loop.node: sweep_of(cut, loop, sweeper) for loop in loops}
     last = max(i for i, node in enumerate(cut.body) if not sweeps.keys().isdisjoint(ast.walk(node)))
+    sweeps |= {loop.opening.node: ast.Pass() for loop in loops if loop.opening}
     body = copy_tree(cut.body[: last + 1], sweeps.get)
     for each in (each for loop in loops for each in loop.sequences):
         making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
@@ -57,21 +58,34 @@ def sweeping_function(cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep) 
 
 
 def sweep_of(cut: Slice, loop: LocalLoop, sweeper: Any) -> ast.stmt:
-    node, carried, shared = loop.node, spelt(loop.carried), spelt(loop.shared)
+    node, opening = loop.node, loop.opening
+    carried = spelt(loop.carried)
+    shared = spelt(sorted({*loop.shared, *(opening.shared if opening else ())}))
     inner = continuing(node.body, f"return {carried}")
     for each in loop.sequences:
         inner = making_item(each, inner)
-    body = [
-        *parsed(f"{carried} = __carried; {shared} = __shared"),
-        ast.Assign([node.target], ast.Name("__item", ast.Load())),
-        *inner,
-        *parsed(f"return {carried}"),
-    ]
+    start, items, unset = (
+        parsed(f"{carried} = __carried; {shared} = __shared"),
+        node.iter,
+        loop.unset,
+    )
+    if opening:  # it is an iteration of its own
+        start += parsed(f"if __item is None: return {carried}\n(__item,) = __item")
+        start[-2].body.insert(0, opening.node)
+        items, unset = call(opened, items), unset | {opening.name}
+    start.append(ast.Assign([node.target], ast.Name("__item", ast.Load())))
+    body = [*start, *inner, *parsed(f"return {carried}")]
     iteration = cut.analysis.function_of(body, "__item, __carried, __shared")
-    first = spelt("None" if name in loop.unset else name for name in loop.carried)
+    first = spelt("None" if name in unset else name for name in loop.carried)
     values = (part.value for part in parsed(f"{first}; {shared}"))
-    sweeping = call(sweeper, constant(node.lineno), constant(iteration), node.iter, *values)
+    sweeping = call(sweeper, constant(node.lineno), constant(iteration), items, *values)
     return ast.copy_location(ast.Expr(sweeping), node)
+
+
+def opened(items: Iterable[Any]) -> Iterator[Any]:
+    yield None
+    for item in items:
+        yield (item,)
 
 
 def making_item(sequence: Deferred, body: list[ast.stmt]) -> list[ast.stmt]:

@@ -8,7 +8,7 @@ import ast
 import copy
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lazymc.compiler.primitives import attempt
@@ -60,7 +60,7 @@ def summed(model: Model) -> Summed | None:
         cut = Slice(analyse(model))
     except Unknown:
         return None
-    loops = Loops(cut).outer
+    loops = [replace(loop, opening=None) for loop in Loops(cut).outer]
     if not loops:
         return None
     body = cut.body[:]
