@@ -5,7 +5,6 @@ is the only one in its run is a function of its arguments. Where there are sever
 something behind for the next, and so none is spared.
 """
 
-import time
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 MOST_CALLS, MOST_NUMBERS = 16, 1 << 18  # that are kept, and in one array
-TRIAL, OWN_SECONDS = 2000, 1.5e-6  # after so many calls, it must be saving this much on each
+TRIAL, LEAST_SPARED = 2000, 0.05  # after so many calls, it stops unless it spares this share
 
 
 class Unsuited(Exception):
@@ -27,15 +26,13 @@ class Recall:
         self.on = True
         self.results: dict[Hashable, Any] = {}  # the oldest first
         self.calls = self.spared = 0
-        self.seconds = 0.0  # in the calls that were made
         self.run = -1  # the last in which a call was made
         self.owed = False  # whether that call was spared
 
     def note_call(self, run: int) -> None:
         """Hear of a call, and stop for good if sparing is unsafe or of no use."""
         self.calls += 1
-        saved = self.spared * self.seconds / max(self.calls - self.spared, 1)
-        useless = self.calls > TRIAL and saved < OWN_SECONDS * self.calls
+        useless = self.calls > TRIAL and self.spared < LEAST_SPARED * self.calls
         self.on = run != self.run and not useless
         self.owed, self.run = self.owed and run == self.run, run
 
@@ -52,9 +49,7 @@ class Recall:
                 self.results[key] = result = self.results.pop(key)
                 self.spared, self.owed = self.spared + 1, True
                 return result
-            start = time.perf_counter()
             result = function(*values)
-            self.seconds += time.perf_counter() - start
             try:
                 if frozen(values, known) == key[1]:  # it has left its arguments as they were
                     self.results[key] = copied(result)
