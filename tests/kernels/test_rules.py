@@ -7,8 +7,7 @@ from invariance import drift, exact_draws, new_walker, only, plant, shifting
 
 import lazymc as lm
 from lazymc import Bernoulli, Cycle, DiscreteUniform, Normal, Resample, SingleSite, factor, sample
-from lazymc.kernels.adaptive import exchange, flock, one_site, sites
-from lazymc.kernels.adaptive.atlas import Atlas
+from lazymc.kernels.adaptive import atlas, exchange, flock, one_site, sites
 from lazymc.kernels.adaptive.kernel import ATLAS, DRIFT, FLOCK, JOINT, WHOLE, Adaptive
 from lazymc.language.run import Run
 from lazymc.language.trace import label
@@ -110,6 +109,7 @@ def test_candidates_held_by_value_and_joint_steps_keep_the_addresses(arm):
 def sometimes_two():
     x = sample(Normal(0, 1))
     y = sample(Normal(0, 1)) if x > 0 else 0.0
+    factor(0.0)
     return {"x": x, "y": y}
 
 
@@ -125,9 +125,23 @@ def test_an_independent_proposal_that_leaves_its_path_is_rejected(monkeypatch):
         ):
             for knot in range(int(numbers[start + 1])):
                 numbers[start + 3 + knot] -= 0.8
-    leaves = "new.addresses != self.template.addresses or new.kinds != self.template.kinds"
-    mistake = Atlas.step, leaves, "len(new.addresses) > len(self.template.addresses)"
+    mistake = atlas.keeps_to, "trace.weighed == len", "trace.weighed <= len"
     assert_only_the_mistake_is_biased(monkeypatch, sometimes_two, kernel, *mistake)
+
+
+def sometimes_weighed_late():
+    x = sample(Normal(0, 1))
+    factor(-0.3 * x * x)
+    late = sample(Bernoulli(0.5))
+    if late:
+        factor(-0.2)
+    return {"x": x, "late": late, "y": sample(Normal(x, 1))}
+
+
+def test_choices_after_a_path_may_not_lead_to_a_further_weight(monkeypatch):
+    kernel = only(sometimes_weighed_late, ATLAS)
+    mistake = atlas.keeps_to, "trace.weighed == len", "trace.weighed >= len"
+    assert_only_the_mistake_is_biased(monkeypatch, sometimes_weighed_late, kernel, *mistake)
 
 
 def signs():

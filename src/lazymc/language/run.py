@@ -259,6 +259,7 @@ class Run:
                 "Return the value, and weigh it in the caller.",
             )
         self.new.passed += 1
+        self.new.weighed = len(self.new.addresses)
         self.work += 1
         if logw > -math.inf:
             self.new.logw += logw

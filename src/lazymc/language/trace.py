@@ -24,6 +24,7 @@ class Trace:
     log_reference: float = 0.0  # the part of `logw` that cancels the priors of improper choices
     improper: int = 0  # a hash of the set of improper choices
     passed: int = 0  # the number of weights and conditions that the run reached
+    weighed: int = 0  # the number of choices before the last of those
     located: bool = True  # whether `coordinates` are up to date; a replay of values may skip them
     recorded: bool = False  # whether `shape` and `numbers` describe the returned value
     shape: int = 0
@@ -38,7 +39,7 @@ class Trace:
         self.kinds.clear()
         self.names.clear()
         self.logw = self.log_reference = 0.0
-        self.improper = self.passed = 0
+        self.improper = self.passed = self.weighed = 0
         self.located = True
         self.recorded = False
 

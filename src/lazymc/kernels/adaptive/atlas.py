@@ -27,7 +27,7 @@ class Atlas(Move):
 
     The proposal ignores the current state (Tierney 1994), so it jumps between modes and between
     numbers of choices. It has density zero off its paths: a run that leaves the chosen path is
-    rejected, and a state on no path stays.
+    rejected, and a state on no path stays. Choices after the last weight come from their priors.
     """
 
     title: ClassVar[str] = "independent proposal"
@@ -48,7 +48,7 @@ class Atlas(Move):
         new = walker.proposed
         if not log_ratio > -math.inf:
             return False
-        if new.addresses != self.template.addresses or new.kinds != self.template.kinds:
+        if not keeps_to(new, self.template):
             return False
         after = self.score(new, path, chart, log_density)
         if not walker.decide(log_ratio + before - after):
@@ -113,7 +113,8 @@ class Atlas(Move):
         charts, bells = self.charts, self.charts.bells
         first = charts.first_charts[path]
         by_value, log_prior = bells.by_value(charts.starts[first]), 0.0
-        for i, own in enumerate(trace.log_priors):
+        for i in range(trace.weighed):
+            own = trace.log_priors[i]
             if by_value or trace.kinds[i] == DISCRETE:
                 log_prior += own
                 if source < 0:  # the run has checked a proposal
@@ -128,7 +129,7 @@ class Atlas(Move):
         if source >= 0 and end == first + 1:
             return total - log_prior
         bells.point.clear()
-        for i in range(len(trace.kinds)):
+        for i in range(trace.weighed):
             if trace.kinds[i] == CONTINUOUS:
                 bells.point.append(reading(trace, i, by_value))
         for chart in range(first, end):
@@ -147,6 +148,14 @@ class Atlas(Move):
         for each in copies:
             each.charts = charts.copy()
             each.template_path, each.known = -1, []
+
+
+def keeps_to(trace: Trace, template: Trace) -> bool:
+    """Whether a trace has the path of a template, whose discrete values it was given."""
+    for i in range(min(trace.weighed, len(template.kinds))):
+        if trace.addresses[i] != template.addresses[i] or trace.kinds[i] != template.kinds[i]:
+            return False
+    return trace.weighed == len(template.kinds)
 
 
 def draw_noise(noise: list[float], count: int, rng: Rng) -> None:

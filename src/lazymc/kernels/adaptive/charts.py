@@ -18,7 +18,7 @@ NO_BELL = [1.0, 2.0, 0.0]
 
 @dataclass
 class Charts:
-    """A path is a list of addresses, with the values of the discrete ones.
+    """A path is the addresses up to a run's last weight, with the values of the discrete ones.
 
     A path has one chart for each cluster of its continuous values.
     """
@@ -43,10 +43,13 @@ class Charts:
 
 def survey(history: History) -> Charts:
     """Chart the paths of a history, the weightiest first, while there is room."""
-    visits, states = history.path_visits, history.examples
+    hashes, states, visits = np.unique(history.paths, return_index=True, return_counts=True)
     if visits[visits > 1].sum() < LEAST_COVER * history.count:
         return Charts()
-    starts, lengths = history.starts[states], history.counts[states]
+    starts, lengths = (
+        history.starts[states],
+        np.minimum(history.path_lengths, history.counts)[states],
+    )
     entries, owners = entries_from(starts, lengths), np.arange(len(states)).repeat(lengths)
     kinds = history.kinds[entries]
     axes, edges = (np.bincount(owners, kinds == x, len(states)) for x in (CONTINUOUS, EDGE))
@@ -67,28 +70,28 @@ def survey(history: History) -> Charts:
             found.append((path, 0, weight))
             continue
         smooth = np.flatnonzero(history.kinds[starts[path] :][: lengths[path]] == CONTINUOUS)
-        whole = best_fit(history, history.starts[history.path_of == path][:, None] + smooth)
+        whole = best_fit(history, history.starts[history.paths == hashes[path], None] + smooth)
         for fit in clusters(whole) if whole else ():
             found.append((path, len(numbers), len(fit.cloud.points)))
             numbers += fit.packed()
     if sum(weight for _, _, weight in found) < LEAST_COVER * history.count:
         return Charts()
     paths, bells, shares = map(np.array, zip(*found))
-    return charts_of(history, paths, bells, shares / shares.sum(), numbers)
+    return charts_of(history, states[paths], bells, shares / shares.sum(), numbers)
 
 
 def charts_of(
-    history: History, paths: Integers, bells: Integers, shares: Floats, numbers: list[float]
+    history: History, examples: Integers, bells: Integers, shares: Floats, numbers: list[float]
 ) -> Charts:
-    """Given, for each chart, its path in a history, its bell among the numbers, and its share."""
-    firsts = np.append(True, paths[1:] != paths[:-1])
-    states = history.examples[paths[firsts]]
-    entries = entries_from(history.starts[states], history.counts[states])
+    """Given, for each chart, a state on its path, its bell among the numbers, and its share."""
+    firsts = np.append(True, examples[1:] != examples[:-1])
+    states = examples[firsts]
+    entries = entries_from(history.starts[states], history.path_lengths[states])
     by_entry = (history.addresses, history.kinds, history.values, history.log_priors)
     return Charts(
-        {path: i for i, path in enumerate(history.paths[paths[firsts]].tolist())},
-        packed(np.append(0, history.counts[states].cumsum())),
-        packed(np.append(firsts.nonzero()[0], len(paths))),
+        {path: i for i, path in enumerate(history.paths[states].tolist())},
+        packed(np.append(0, history.path_lengths[states].cumsum())),
+        packed(np.append(firsts.nonzero()[0], len(examples))),
         *(packed(column[entries]) for column in by_entry),
         *map(packed, (firsts.cumsum() - 1, bells, np.log(shares), shares.cumsum()[:-1])),
         bells=Bells(numbers),

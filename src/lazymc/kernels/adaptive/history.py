@@ -21,9 +21,9 @@ ENDS = 500  # of a longer trace, only so many choices from each end are noted
 
 
 def path_of(trace: Trace) -> int:
-    """A hash of all that a trace holds but its continuous values."""
+    """A hash of the choices up to the last weight, but for their continuous values."""
     path = 0
-    for i in range(len(trace.addresses)):
+    for i in range(trace.weighed):
         kind = trace.kinds[i]
         path = mix(
             mix(path, trace.addresses[i]), int(trace.values[i]) if kind == DISCRETE else kind
@@ -38,8 +38,10 @@ class Diary:
     gap: int = 1
     steps: int = 0
     beta: float = 1.0  # the power of the weights
-    # For each state: its path, its length and its number of entries. For each entry, which is a
-    # choice: its address, label and kind; and its value, coordinate and log prior.
+    # For each state: its path and that path's length; and a hash of its addresses, its length and
+    # its number of entries. For each entry, which is a choice:
+    # its address, label and kind; and its value, coordinate and log prior.
+    paths: "array[int]" = field(default_factory=lambda: array("q"))
     states: "array[int]" = field(default_factory=lambda: array("q"))
     integers: "array[int]" = field(default_factory=lambda: array("q"))
     floats: "array[float]" = field(default_factory=lambda: array("d"))
@@ -54,7 +56,11 @@ class Diary:
         trace, self.beta = walker.current, walker.beta
         length = len(trace.addresses)
         entries = min(length, 2 * ENDS)
-        self.states.extend((path_of(trace), length, entries))
+        layout = 0
+        for address in trace.addresses:
+            layout = mix(layout, address)
+        self.paths.extend((path_of(trace), trace.weighed))
+        self.states.extend((layout, length, entries))
         self.logw.append(trace.logw - trace.log_reference)
         for entry in range(entries):
             i = entry if entry < ENDS else length - entries + entry
@@ -83,34 +89,32 @@ class History:
         skips = [diary.transient() for diary in diaries]
         skipped = [sum(diary.states[2 : 3 * skip : 3]) for diary, skip in zip(diaries, skips)]
 
-        def columns(name: str, firsts: list[int]) -> Any:
-            parts = [np.reshape(getattr(x, name), (-1, 3))[i:] for x, i in zip(diaries, firsts)]
+        def columns(name: str, firsts: list[int], width: int = 3) -> Any:
+            parts = [np.reshape(getattr(x, name), (-1, width))[i:] for x, i in zip(diaries, firsts)]
             return np.concatenate(parts).T.copy()
 
-        paths, self.lengths, counts = columns("states", skips)
+        self.paths, self.path_lengths = columns("paths", skips, 2)
+        layouts, self.lengths, counts = columns("states", skips)
         self.addresses, self.labels, self.kinds = columns("integers", skipped)
         self.values, self.coordinates, self.log_priors = columns("floats", skipped)
         logws = [diary.logw[skip:] for diary, skip in zip(diaries, skips)]
         self.logw = np.concatenate(logws).clip(-1e100, 1e100)
-        self.count, self.counts, self.beta = len(paths), counts, diaries[0].beta
+        self.count, self.counts, self.beta = len(layouts), counts, diaries[0].beta
         self.chain_sizes = [len(logw) for logw in logws if logw]
         self.starts = np.cumsum(counts) - counts  # each state's first entry
         self.whole = counts == self.lengths
-        # The distinct paths, each with its first state; and each state's place among them.
-        self.paths, self.examples, self.path_of, self.path_visits = np.unique(
-            paths, return_index=True, return_inverse=True, return_counts=True
-        )
-        # States on one path have the same addresses, so only the first of each need be sorted.
-        order = self.examples.argsort()
-        sizes, offsets = counts[self.examples[order]], np.empty_like(order)
-        examples = entries_from(self.starts[self.examples[order]], sizes)
+        # Many states have the same addresses, and only the first of them need be sorted.
+        _, states, layout_of = np.unique(layouts, return_index=True, return_inverse=True)
+        order = states.argsort()
+        sizes, offsets = counts[states[order]], np.empty_like(order)
+        examples = entries_from(self.starts[states[order]], sizes)
         offsets[order] = sizes.cumsum() - sizes
         # The distinct addresses, each with its first entry; and each entry's place among them.
         self.sites, firsts, site_of = np.unique(
             self.addresses[examples], return_index=True, return_inverse=True
         )
         self.firsts = examples[firsts]
-        self.site_of = site_of[entries_from(offsets[self.path_of], counts)]
+        self.site_of = site_of[entries_from(offsets[layout_of], counts)]
         self.visits = np.bincount(self.site_of)
         _, label_of_site = np.unique(self.labels[self.firsts], return_inverse=True)
         # How many choices of a typical trace share a site's label.
