@@ -251,3 +251,18 @@ def test_flat_coefficients_have_the_posterior_of_least_squares():
     assert_means(post, intercept=best[0], first=best[1])
     sd = 0.5 * math.sqrt(np.linalg.inv(full.T @ full)[1, 1])
     assert post["first"].std() == pytest.approx(sd, rel=0.1)
+
+
+def test_terms_that_are_switched_off_keep_the_weight_and_cost_nothing():
+    def model(on, design, ys):
+        observe(Normal(design @ (on * sample(Normal(1, 2), size=len(on), name="b")), 0.5), ys)
+
+    rng = np.random.default_rng(1)
+    design, ys, costs = rng.normal(size=(30, 40)), rng.normal(size=30), []
+    for count in (0, 3, 40):
+        on = np.arange(40)[::-1] < count
+        cov = 4 * (design * on) @ design.T + 0.25 * np.eye(30)
+        run, factors = integrating(model, on, design, ys, labels={"b"})
+        assert run.new.logw == pytest.approx(stats.multivariate_normal(design @ on, cov).logpdf(ys))
+        costs.append(factors.operations + run.system.size())
+    assert costs[1] < costs[2] / 10

@@ -190,7 +190,9 @@ def test_compiled_clustering_matches_cpython():
 
 def test_the_small_reference_mixture():
     model, args = problem("dp_small")
-    assert_matches_reference("dp_small", lm.infer(model, *args, seed=1))
+    post = lm.infer(model, *args, seed=1)
+    assert_matches_reference("dp_small", post)
+    assert post.origin.chains[0].chains[0].kernel.sweeping  # its sticks call for no gradients
     assert "after each sweep: each unnamed `Normal`" in str(lm.explain(model, *args))
 
 

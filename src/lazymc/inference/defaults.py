@@ -14,7 +14,9 @@ from lazymc.transforms.gradients.suiting import MANY
 
 def suit_gradients(engine: Engine, traces: Sequence[Trace]) -> bool:
     """Whether some states share many continuous choices, which a chart of the model can move."""
-    blocks = [{a for a, k in zip(x.addresses, x.kinds) if k == CONTINUOUS} for x in traces]
+    drawn = getattr(engine.model, "redrawn", ())  # exactly, so that gradients have nothing to add
+    choices = (zip(x.addresses, x.kinds, x.names) for x in traces)
+    blocks = [{a for a, k, name in x if k == CONTINUOUS and name not in drawn} for x in choices]
     return engine.model.charted and len(set.intersection(*blocks)) >= MANY
 
 

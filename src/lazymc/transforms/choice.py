@@ -5,6 +5,7 @@ from dataclasses import replace
 from lazymc.compiler.runtime.unit import Native
 from lazymc.language.model import Model
 from lazymc.language.run import Run
+from lazymc.processes.restaurant import STICK
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.effects import Unknown
 from lazymc.transforms.gradients.suiting import outline
@@ -45,7 +46,8 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
     conditional = selection.conditional(local.weights)
     notes = on_slicing + on_loops + selection.notes(REDRAWN if conditional else LEFT_IN)
-    shares = None
-    if selection.has_shares():
-        shares = Native(Shares.__call__, Shares(local.weights, model.args), Run())
-    return replace(local, conditional=conditional, shares=shares), notes
+    drawn = {name for name, _ in selection.labels if conditional}
+    counted = selection.share_names() - drawn
+    shares = Native(Shares.__call__, Shares(local.weights, model.args), Run()) if counted else None
+    redrawn = tuple(sorted({*drawn, *counted, STICK}))
+    return replace(local, conditional=conditional, shares=shares, redrawn=redrawn), notes

@@ -116,7 +116,9 @@ class Affine(Form):
         if isinstance(other, Form):
             return not_affine()
         if isinstance(other, NUMBER):
-            return self.placed(self.scale * float(other), self.constant * float(other))
+            stop = self.stop if other != 0 else self.start  # a switched-off term costs nothing
+            scale, constant = self.scale * float(other), self.constant * float(other)
+            return Affine(self.system, self.terms, self.start, stop, scale, constant)
         return each(lambda x, y: x * y, self, other)
 
     def __truediv__(self, other: Any) -> Any:
@@ -172,17 +174,20 @@ class Vector(Form):
 
     def __rmatmul__(self, other: Any) -> Any:
         matrix = np.asarray(other)
-        if matrix.ndim == 1:
-            return self.weighted(matrix)
-        return Vector([self.weighted(row) for row in matrix]) if matrix.ndim == 2 else not_affine()
-
-    def weighted(self, weights: Any) -> Any:
-        if len(weights) != len(self.items):
+        if matrix.ndim != 1 and matrix.ndim != 2:
+            return not_affine()
+        if matrix.shape[-1] != len(self.items):
             raise ValueError("the shapes do not match")
+        live = [i for i in range(1, len(self.items)) if not is_zero(self.items[i])]
+        if matrix.ndim == 1:
+            return self.weighted(matrix, live)
+        return Vector([self.weighted(row, live) for row in matrix])
+
+    def weighted(self, weights: Any, live: list[int]) -> Any:
+        """The sum of the first item and the `live` ones."""
         total = self.items[0] * weights[0]
-        for i in range(1, len(weights)):
-            if weights[i] != 0:
-                total = total + self.items[i] * weights[i]
+        for i in live:
+            total = total + self.items[i] * weights[i]
         return total
 
     @per_site
@@ -202,10 +207,14 @@ class Vector(Form):
         return self @ other
 
     def sum(self) -> Any:
-        return self.weighted(np.ones(len(self.items)))
+        return self.__rmatmul__(np.ones(len(self.items)))
 
     def mean(self) -> Any:
         return self.sum() / len(self.items)
+
+
+def is_zero(value: Any) -> bool:
+    return isinstance(value, Affine) and value.start == value.stop and value.constant == 0
 
 
 def operand(value: Any) -> Any:

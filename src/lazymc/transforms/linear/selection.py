@@ -67,10 +67,10 @@ class Selection:
         found = self.proved(lambda: made, self.trials.is_cheap)
         return Native(kind.__call__, found, Run()) if found else None
 
-    def has_shares(self) -> bool:
-        """Whether trials met a Dirichlet or a beta choice that is not among the labels."""
-        others = self.trials.counts.keys() - self.labels
-        return any(family in (LogGamma, Beta) and name != STICK for name, family in others)
+    def share_names(self) -> set[str]:
+        """Those of the Dirichlet and beta choices that trials met."""
+        labels = self.trials.counts
+        return {name for name, family in labels if family in (LogGamma, Beta) and name != STICK}
 
     def proved(self, make: Callable[[], C], worth: Callable[[Labels], bool]) -> C | None:
         """A model with the labels that are safe on every path. The others become obstacles."""

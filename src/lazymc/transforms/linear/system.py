@@ -66,6 +66,8 @@ class System:
         """
         if a.stop - a.start < b.stop - b.start:
             a, b = b, a
+        if b.start == b.stop:
+            return a.placed(a.scale, a.constant + b.constant)
         fresh = b.terms is self.singles and b.stop == len(self.degrees)
         if fresh and a.stop - a.start >= LONG and a.terms.variables[a.stop - 1] < b.start:
             total = self.unknown()
@@ -106,6 +108,9 @@ class System:
         if sd != self.last_sd:
             self.last_sd, self.last_log_sd = sd, math.log(sd)
         self.log_scale -= self.last_log_sd + LOG_SQRT_2PI
+        if residual.start == residual.stop:
+            self.log_scale -= 0.5 * (residual.constant / sd) * (residual.constant / sd)
+            return
         scale = residual.scale / sd
         for i in range(residual.start, residual.stop):
             variable = residual.terms.variables[i]

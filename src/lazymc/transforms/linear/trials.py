@@ -16,6 +16,7 @@ from lazymc.errors import is_ours, quote
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE
+from lazymc.transforms.gradients.suiting import MANY
 from lazymc.transforms.linear.integrating import (
     PRIORS,
     REFERENCE,
@@ -151,6 +152,8 @@ class Trials:
             gain *= GAIN_IF_EXACT
         elif DISCRETE in left or len(set(counts)) > 1:
             gain *= GAIN_IF_SHIFTING
+        elif len(left) >= MANY * len(again):
+            return False  # the others need the gradient, which a marginal weight lacks
         elif not bending:
             gain = min(gain, MOST_GAIN_IF_FUNNEL if len(sds) > 1 else MOST_GAIN)
         return self.cost(labels) < gain

@@ -25,6 +25,7 @@ class Swept(Sliced):
     outer_sweep: Any = field(default=None, kw_only=True)  # of the loops around those of `sweep`
     conditional: Any = field(default=None, kw_only=True)  # then redraws the conjugate choices
     shares: Any = field(default=None, kw_only=True)  # makes the proposal of that way
+    redrawn: tuple[str, ...] = field(default=(), kw_only=True)  # names: drawn along with a sweep
 
     def __call__(self, run: Run) -> None:
         if self.shares is not None and run.sweep.way == SHARES:
