@@ -35,7 +35,7 @@ class Cause(Enum):
     )
     DIVERGENT = (
         "a region, such as the neck of a funnel, that is too narrow for the steps of NUTS",
-        "the default kernel, whose other moves can go there, or priors that keep scales from 0",
+        "a longer warm-up, which shortens the steps, or priors that keep scales away from 0",
     )
     SMALL_STEPS = (
         "the steps are too small: most are accepted, yet the chains travel slowly",

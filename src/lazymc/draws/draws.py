@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-DIVERGENCES = "divergent trajectories"  # an `Acceptance` of this name counts those, of all
+# An `Acceptance` with one of these names counts the trajectories of NUTS, and those that diverged.
+DIVERGENCES = "divergent trajectories"
+COVERED_DIVERGENCES = "divergent trajectories, beside moves that need no gradient"
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,4 @@ class Draws:
 
     @property
     def moves(self) -> list[Acceptance]:
-        return [move for move in self.acceptance if move.move != DIVERGENCES]
-
-    @property
-    def divergences(self) -> tuple[int, int]:
-        """How many of NUTS's trajectories diverged, and how many there were."""
-        counts = [move for move in self.acceptance if move.move == DIVERGENCES]
-        return sum(x.accepted for x in counts), sum(x.proposed for x in counts)
+        return [x for x in self.acceptance if x.move not in (DIVERGENCES, COVERED_DIVERGENCES)]

@@ -14,7 +14,7 @@ from lazymc.draws.causes import (
     steps_per_effective_draw,
 )
 from lazymc.draws.diagnostics import Summary, summarise
-from lazymc.draws.draws import Draws
+from lazymc.draws.draws import COVERED_DIVERGENCES, DIVERGENCES, Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.mixing import FEWEST_DRAWS, RHAT_LIMIT
 
@@ -24,7 +24,7 @@ RUN_NEED = 0.25  # of the target ESS, for the log weight and the trace size
 # Otherwise a list of unbounded length would never converge: longer runs meet ever rarer elements.
 COMMON_SHARE = 0.25
 ROUGH_ESS = 100
-DIVERGENT_SHARE = 0.01  # of trajectories: more may bias NUTS, unless other moves help it
+DIVERGENT_SHARE = 0.02  # of trajectories: more may bias NUTS
 LISTED = 3
 
 
@@ -158,14 +158,13 @@ def judge(draws: Draws, ess: float) -> Verdict:
     least = min((check.scaled_ess for check in checks), default=math.inf)
     if has_choices and not troubles and (whole := _trouble_of_run(draws, ess, frozen, least)):
         troubles.append(whole)
-    diverged, trajectories = draws.divergences
-    divergence = f"had {diverged:,} of its {trajectories:,} trajectories diverge"
-    unaided = sum(move.proposed for move in draws.moves) == trajectories
-    if unaided and diverged > DIVERGENT_SHARE * trajectories:
-        troubles.append(Trouble("NUTS", divergence, Cause.DIVERGENT))
     notes = [] if troubles else list(_notes(checks, summaries, draws))
-    if diverged and not (troubles and troubles[-1].cause is Cause.DIVERGENT):
-        notes.append(f"NUTS {divergence}.")
+    for count in draws.acceptance:
+        symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"
+        if count.move == DIVERGENCES and count.accepted > DIVERGENT_SHARE * count.proposed:
+            troubles.append(Trouble("NUTS", symptom, Cause.DIVERGENT))
+        elif count.move in (DIVERGENCES, COVERED_DIVERGENCES) and count.accepted:
+            notes.append(f"NUTS {symptom}.")
     if has_choices and not checks:
         least = 0.0 if frozen else draws.moved.size
     doubtful = has_choices and (length < FEWEST_DRAWS or (draws.weights_ess or math.inf) < 2)

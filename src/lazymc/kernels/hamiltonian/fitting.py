@@ -17,12 +17,13 @@ from lazymc.kernels.hamiltonian.tethering import loosened, tethers_for
 MOST_DENSE = 200
 MOST_PAGES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
+FEW = 0.1  # of the choices: to read so many anew changes little
 APART = 10  # the variance over all chains, as a multiple of that within them
 
 
 @np.errstate(all="ignore")
 def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> tuple[Metric, bool]:
-    """The metric for the next round, and whether it keeps the readings.
+    """The metric for the next round, and whether it keeps nearly all the readings.
 
     A gradient works on `tape` numbers.
     """
@@ -30,15 +31,16 @@ def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> tuple[Metri
     keys = list(zip(sample.addresses.tolist(), sample.labels.tolist()))
     now, before = (np.array([x.reads_coordinate(*key) for key in keys]) for x in (metric, old))
     reread = (now != before) & np.isfinite(sample.mean(sample.coordinates + sample.stretched))
-    columns = np.where(now[sample.rows], sample.coordinates, sample.stretched)
+    if reread.any():
+        sample.reread(reread, np.where(now[sample.rows], sample.coordinates, sample.stretched))
+    calm = np.mean(reread & ~sample.are_alike()) < FEW
     scales = scales_of(sample, sample.positions, sample.gradients)
-    scales = np.where(reread, np.sqrt(sample.variance(columns)), scales)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)
     metric.scales = old.scales | dict(zip(sample.addresses[known].tolist(), scales[known].tolist()))
     if sample.regular and known.all():
         metric.core = sample.addresses.tolist()
-        metric.whole = Frame(0 * scales, scales) if reread.any() else whole_frame(sample, tape)
-    return metric, not reread.any()
+        metric.whole = whole_frame(sample, tape) if calm else Frame(0 * scales, scales)
+    return metric, bool(calm)
 
 
 def scales_of(sample: Sample, positions: Any, gradients: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from lazymc.draws.draws import COVERED_DIVERGENCES
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.hamiltonian.nuts import NUTS
 from lazymc.kernels.hamiltonian.scan import Scan
@@ -67,7 +68,11 @@ class Hybrid(Kernel):
     def adapt(cls, copies: Sequence[Self]) -> None:
         smooth, rest = total([x.smooth for x in copies]), total([x.rest for x in copies])
         all_nuts, nuts = [x.nuts for x in copies], copies[0].nuts
-        taped, tuned, capped = all(x.density.taped for x in all_nuts), nuts.rounds > 0, nuts.capped
+        taped, tuned, cautious = (
+            all(x.density.taped for x in all_nuts),
+            nuts.rounds > 0,
+            nuts.cautious,
+        )
         stuck = tuned and smooth.accepted < STUCK * smooth.proposed
         walled = tuned and sum(x.walls for x in all_nuts) > WALLED * smooth.proposed
         if not NUTS.leave_out_steps(all_nuts):
@@ -76,7 +81,7 @@ class Hybrid(Kernel):
         copies[0].others.adapt([x.others for x in copies])
         for each in copies:
             each.struggling = (
-                not taped or stuck or walled or irregular or (capped and nuts.divergent)
+                not taped or stuck or walled or irregular or (cautious and nuts.divergent)
             )
             each.nuts.density.taped = taped
             each.smooth, each.rest = parts_for(smooth, rest, STUCK_SHARE if stuck else 0.5)
@@ -95,8 +100,10 @@ class Hybrid(Kernel):
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
         smooth, rest = self.smooth, self.rest
+        own, (name, *counts) = self.nuts.tallies(smooth.proposed, smooth.accepted)
         return [
-            *self.nuts.tallies(smooth.proposed, smooth.accepted),
+            own,
+            (name if isinstance(self.others, Scan) else COVERED_DIVERGENCES, counts[0], counts[1]),
             *(self.others.tallies(rest.proposed, rest.accepted) if rest.work else ()),
             ("blind move", self.probes.proposed, self.probes.accepted),
         ]

@@ -75,7 +75,7 @@ class Metric:
     by_coordinate: dict[int, int] = field(default_factory=dict)  # 1 or 0, by address or by ~label
 
     def reads_coordinate(self, address: int, label: int) -> bool:
-        return self.by_coordinate.get(address, self.by_coordinate.get(~label, 0)) == 1
+        return self.by_coordinate.get(address, self.by_coordinate.get(~label, 1)) == 1
 
     @outlined
     def frame(self, addresses: list[int]) -> Frame:

@@ -16,18 +16,18 @@ from lazymc.kernels.hamiltonian.jumps import stepwise_labels
 from lazymc.kernels.hamiltonian.metric import Metric
 from lazymc.kernels.hamiltonian.sample import Sample
 from lazymc.kernels.hamiltonian.trajectory import Point, Trajectory
-from lazymc.kernels.hamiltonian.tuning import LONGEST_STEP, Diary, Settling, StepSize
+from lazymc.kernels.hamiltonian.tuning import ACCEPTANCE, Diary, Settling, StepSize
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace, label_of
 from lazymc.transforms.gradients.density import POSITIVE, ZERO, Density
 from lazymc.transforms.gradients.linking import runner_for
 
-DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory, and those of the first round
+DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows one more
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 REREADING_ROUNDS = 5
 TRIALS = 32
-DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the step size is capped
-CAUTION, LEAST_CAP = 0.65, 0.02  # that cap, as a share of the size so far; and its own floor
+DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
+CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
 RERECORDING = 3  # runs for each leap: with more, guards must be failing often
 
 
@@ -83,7 +83,7 @@ class NUTS(Kernel):
             self.settling.follow(self.metric.scales, addresses, density)
         trajectory = Trajectory(density, self.metric.frame(addresses), walker.rng)
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
-        deepest = min(FIRST_DEEPEST if first_round else DEEPEST, room)
+        deepest = min(FIRST_DEEPEST + self.rounds if self.tuning else DEEPEST, DEEPEST, room)
         sizing = self.tuning or self.trials_left > 0
         start, end = trajectory.travel(self.sizes.size(sizing), deepest)
         if sizing:
@@ -154,13 +154,18 @@ class NUTS(Kernel):
             size = max(each.density.size for each in copies)
             metric, calm = fit(sample, metric, size, first.rounds < REREADING_ROUNDS)
         log_size = float(np.median([each.sizes.log_mean for each in copies]))
-        divergent = sum(x.divergences - DIVERGENT_SHARE * x.trajectories for x in copies) > 1
-        most = first.sizes.most
-        if divergent and first.calm_rounds > 1:
-            most = max(CAUTION * min(most, math.exp(log_size)), LEAST_CAP)
+        count = sum(each.trajectories for each in copies)
+        share = (sum(each.divergences for each in copies) - 1) / max(count, 1)
+        divergent = share > DIVERGENT_SHARE
+        target = first.sizes.target
+        if divergent and first.calm_rounds > 0 and first.rounds > 1:
+            missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
+            target = min(1 - CAUTION * missed, HIGHEST_TARGET)
         for each in copies:
             each.metric, each.divergent = copy.deepcopy(metric), divergent
-            each.sizes = StepSize(log_size if each.rounds else each.sizes.log_mean, log_size, most)
+            each.sizes = StepSize(
+                log_size if each.rounds else each.sizes.log_mean, log_size, target
+            )
             each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
             each.forget()
 
@@ -179,9 +184,9 @@ class NUTS(Kernel):
         return bool(found)
 
     @property
-    def capped(self) -> bool:
+    def cautious(self) -> bool:
         """Whether divergences have shortened the steps."""
-        return self.sizes.most < LONGEST_STEP
+        return self.sizes.target > ACCEPTANCE
 
     def settled(self) -> bool:
         return self.calm_rounds > 1 and not self.divergent

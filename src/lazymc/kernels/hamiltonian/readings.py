@@ -15,17 +15,16 @@ DISSENT = 2.5  # standard errors, by which a choice must differ to be read unlik
 
 
 def readings(sample: Sample, old: Metric) -> dict[int, int]:
-    """The next `by_coordinate`. A choice whose two readings are in proportion is left alone."""
-    x, z = sample.within(sample.stretched), sample.within(sample.coordinates)
-    xx, zz, xz = sample.mean(x * x), sample.mean(z * z), sample.mean(x * z)
-    matters = (sample.counts >= FEWEST) & (xz * xz < (1 - 1e-6) * xx * zz)
-    new = dict(old.by_coordinate)
-    for label in np.unique(sample.labels[matters]).tolist():
-        own = matters & (sample.labels == label)
-        left = np.average(np.minimum(zz[own], 1.0), weights=sample.counts[own])
-        if abs(left - HALF) > RELUCTANCE:
-            new[~label] = int(left > HALF)
-        errors = np.log(zz[own] / HALF) * np.sqrt(sample.counts[own] / 8)
+    """The next `by_coordinate`. Where the two are alike it is the value, which can go further."""
+    left, alike = sample.variance(sample.coordinates), sample.are_alike()
+    judged = (sample.counts >= FEWEST) & (left > 0) & np.isfinite(sample.mean(sample.stretched))
+    left, new = np.where(alike, 1e-9, left), dict(old.by_coordinate)
+    for label in np.unique(sample.labels[judged]).tolist():
+        own = judged & (sample.labels == label)
+        usual = np.average(np.minimum(left[own], 1.0), weights=sample.counts[own])
+        if abs(usual - HALF) > RELUCTANCE:
+            new[~label] = int(usual > HALF)
+        errors = np.log(left[own] / HALF) * np.sqrt(sample.counts[own] / 8)
         for address, error in zip(sample.addresses[own].tolist(), errors):
             if abs(error) > DISSENT:
                 new[address] = int(error > 0)

@@ -49,6 +49,20 @@ class Sample:
     def variance(self, column: Any) -> Any:
         return self.mean(self.within(column) ** 2)
 
+    def are_alike(self) -> Any:
+        """For each address, whether its two readings are in proportion."""
+        x, z = self.within(self.stretched), self.within(self.coordinates)
+        return self.mean(x * z) ** 2 > (1 - 1e-6) * self.mean(x * x) * self.mean(z * z)
+
+    def reread(self, changed: Any, positions: Any) -> None:
+        """Give some addresses other positions, and such gradients as can be had for those."""
+        variances, rows = self.variance(positions), self.rows
+        rescaled = self.gradients * np.sqrt(self.variance(self.positions) / variances)[rows]
+        fitted = -self.within(positions) / variances[rows]  # those of a normal
+        gradients = np.where(self.are_alike()[rows], rescaled, fitted)
+        self.positions = np.where(changed[rows], positions, self.positions)
+        self.gradients = np.where(changed[rows], gradients, self.gradients)
+
     def table(self, column: Any) -> Any:
         """A column of a regular sample, as states by addresses."""
         return column.reshape(-1, len(self.addresses))

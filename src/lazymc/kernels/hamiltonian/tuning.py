@@ -20,19 +20,23 @@ class StepSize:
 
     log_size: float = math.log(0.5)
     log_mean: float = math.log(0.5)
-    most: float = LONGEST_STEP
+    target: float = ACCEPTANCE
     count: int = 0
+    misses: float = 0.0  # the sum of the chances of rejection
 
     def update(self, chance: float, hurried: bool) -> None:
         self.count += 1
         gain = 1.0 if hurried else 2.0 / (self.count + 3) ** 0.6
-        miss = chance - ACCEPTANCE
+        miss = (
+            max(chance - self.target, 4 * (self.target - 1)) * (1 - ACCEPTANCE) / (1 - self.target)
+        )
+        self.misses += 1 - chance
         log_size = self.log_size + gain * miss * (3 if hurried and miss > 0 else 1)
-        self.log_size = min(max(log_size, math.log(SHORTEST_STEP)), math.log(1.3 * self.most))
+        self.log_size = min(max(log_size, math.log(SHORTEST_STEP)), math.log(1.3 * LONGEST_STEP))
         self.log_mean += (self.log_size - self.log_mean) * 3 / (self.count + 2)
 
     def size(self, tuning: bool) -> float:
-        return min(math.exp(self.log_size if tuning else self.log_mean), self.most)
+        return min(math.exp(self.log_size if tuning else self.log_mean), LONGEST_STEP)
 
 
 @dataclass
