@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 import reference
-from measures import efficiency, steps, waiting
+from measures import efficiency, gradients, steps, waiting
 from measures.common import Settings
 from measures.launch import PEERS
 
@@ -22,6 +22,7 @@ TABLES = {
     "wait": waiting.wait_table,
     "calls": steps.calls_table,
     "ess": efficiency.ess_table,
+    "large": gradients.large_table,
 }
 
 

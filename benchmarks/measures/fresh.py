@@ -4,6 +4,7 @@ A task prints its figures as a JSON list.
 """
 
 import json
+import math
 import sys
 import time
 import warnings
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import reference
+from reference import large
 
 import lazymc as lm
 from lazymc.compiler.stack import on_deep_stack
@@ -66,6 +68,21 @@ def wait_seconds(name: str) -> list[float]:
     return [time.process_time(), post.converged]
 
 
+def many_scales() -> Any:
+    """Fills the cache with the kernel that uses gradients."""
+    scales = lm.sample(lm.Exponential(1), size=20)
+    lm.observe(lm.Normal(0, 1 + scales), [1.0] * 20)
+    return scales
+
+
+def large_wait_seconds(name: str) -> list[float]:
+    """From the start of the process to a verdict on a large model."""
+    model, simulate = large.PROBLEMS.get(name, (many_scales, dict))
+    post = lm.infer(model, *simulate().values(), seed=1)
+    str(post)
+    return [time.process_time() if post.converged else math.inf]
+
+
 @dataclass
 class Walk:
     walker: lm.Walker
@@ -85,7 +102,12 @@ def walk_rectangle(steps: str) -> list[float]:
     return []
 
 
-TASKS = {"compile": compile_seconds, "wait": wait_seconds, "walk": walk_rectangle}
+TASKS = {
+    "compile": compile_seconds,
+    "wait": wait_seconds,
+    "large": large_wait_seconds,
+    "walk": walk_rectangle,
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lm.ConvergenceWarning)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.draws.draws import Draws
+from lazymc.draws.screening import likely_slowest
 from lazymc.draws.verdict import Verdict, judge
 from lazymc.inference import options
 from lazymc.inference.chains import advance
@@ -233,8 +234,12 @@ def sample(
         with clock.phase("diagnostics"):
             sampler.check_draws()
             draws = sampler.draws()
-            verdict = judge(draws, goal.ess)
-        if verdict.final or goal.draws or time.monotonic() > deadline:
+            last = bool(goal.draws) or time.monotonic() > deadline
+            some = draws if last else likely_slowest(draws)
+            verdict = judge(some, goal.ess)
+            if verdict.final and some is not draws:
+                verdict = judge(draws, goal.ess)
+        if verdict.final or last:
             plan.aim = 0.0
             return draws, verdict
         progress.stage(f"sampling: {verdict.least_ess:,.0f} of {goal.ess:,.0f} effective draws")

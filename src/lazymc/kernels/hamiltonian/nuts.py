@@ -116,7 +116,9 @@ class NUTS(Kernel):
         )
         density.beta = walker.beta
         density.evaluate()
-        return density.outcome == POSITIVE and math.isfinite(sum(density.gradient))
+        return density.outcome == POSITIVE and math.isfinite(
+            sum(density.gradient, density.log_density)
+        )
 
     def move(self, walker: Walker, start: Point, end: Point) -> bool:
         """Run the model at the end. A Metropolis test makes up for how the tape rounds."""

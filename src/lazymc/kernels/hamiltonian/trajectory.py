@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import outlined, transient
+from lazymc.compiler.primitives import compiled, outlined, transient
 from lazymc.distributions.tails import log_add
 from lazymc.kernels.hamiltonian.metric import Frame
 from lazymc.language.rng import Rng
@@ -55,38 +55,33 @@ class Trajectory:
     chances: float = 0.0  # the sum over them of the chance that Metropolis would accept
 
     def blank(self) -> Point:
-        rows = np.empty((6, len(self.frame.scales)))
-        return Point(rows[0], rows[1], rows[2], rows[3], rows[4], rows[5])
+        size = len(self.frame.scales)
+        return Point(*tuple(np.empty(size) for _ in (0, 1, 2, 3, 4, 5)))
 
     @outlined
-    def fill(self, point: Point, kick: float) -> None:
-        """Complete a point from what the density has just found there, after a last kick."""
-        density, chart = self.density, self.density.chart
-        point.position[:], point.gradient[:] = chart.position, density.gradient
-        point.held[:] = chart.held
+    def complete(self, point: Point, kick: float) -> None:
+        """Add what follows from the density that has just been found there, after a last kick."""
+        density, pulled = self.density, float(self.frame.gaussian)
         force, log_jacobian = self.frame.pull(point.position, point.gradient)
-        point.force[:] = force + point.free if self.frame.gaussian else force
-        point.momentum[:] = point.momentum + kick * point.force
-        point.log_weight, point.log_prior = chart.log_weight, chart.log_prior
-        point.energy = (
-            float(point.momentum @ point.momentum) / 2 - density.log_density - log_jacobian
-        )
+        combine(point.force, 1.0, force, pulled, point.free)
+        combine(point.momentum, 1.0, point.momentum, kick, point.force)
+        point.log_weight, point.log_prior = density.chart.log_weight, density.chart.log_prior
+        kinetic = float(point.momentum @ point.momentum) / 2
+        point.energy = kinetic - density.log_density - log_jacobian
 
     @outlined
     def leap(self, point: Point, step: float, to: Point) -> None:
-        momentum = point.momentum + step / 2 * point.force
-        if self.frame.gaussian:
-            to.free[:] = math.cos(step) * point.free + math.sin(step) * momentum
-            to.momentum[:] = math.cos(step) * momentum - math.sin(step) * point.free
-        else:
-            to.free[:], to.momentum[:] = point.free + step * momentum, momentum
-        self.density.chart.position[:] = self.frame.position(to.free).tolist()
-        self.density.evaluate()
+        cos, sin = (math.cos(step), math.sin(step)) if self.frame.gaussian else (1.0, step)
+        momentum = combine(to.force, 1.0, point.momentum, step / 2, point.force)
+        combine(to.free, cos, point.free, sin, momentum)
+        combine(to.momentum, cos, momentum, -sin * self.frame.gaussian, point.free)
+        to.position[:] = self.frame.position(to.free)
+        self.density.evaluate_into(to.position, to.gradient, to.held)
         if self.density.outcome == POSITIVE:
-            self.fill(to, step / 2)
+            self.complete(to, step / 2)
         rise = to.energy - self.energy
         self.leaps += 1
-        if rise < DIVERGENCE:
+        if -math.inf < rise < DIVERGENCE:
             self.chances += math.exp(min(-rise, 0.0))
         else:
             self.ended, self.diverged = True, self.density.outcome in (POSITIVE, BROKEN)
@@ -108,11 +103,12 @@ class Trajectory:
 
     def travel(self, size: float, deepest: int) -> tuple[Point, Point]:
         """The start, where the density has last been evaluated, and the point picked."""
-        start = self.blank()
-        start.free[:] = self.frame.free(np.array(self.density.chart.position))
+        start, chart = self.blank(), self.density.chart
+        start.position[:], start.held[:] = chart.position, chart.held
+        start.gradient[:], start.free[:] = self.density.gradient, self.frame.free(start.position)
         for i in range(len(start.momentum)):
             start.momentum[i] = self.rng.normal()
-        self.fill(start, 0.0)
+        self.complete(start, 0.0)
         self.energy = start.energy
         whole, step = Span(start, start, start, 0.0), size
         for depth in range(deepest):
@@ -127,6 +123,17 @@ class Trajectory:
             if turned:
                 break
         return start, whole.pick
+
+
+@outlined
+def combine(out: Any, a: float, x: Any, b: float, y: Any) -> Any:
+    """`a * x + b * y` in an array, which may be `x`. Compiled code does it in one pass."""
+    if compiled():
+        for i in range(len(out)):
+            out._items[i] = a * x._items[i] + b * y._items[i]
+    else:
+        out[:] = a * x + b * y
+    return out
 
 
 def turns(inner: Span, outer: Span, step: float) -> bool:

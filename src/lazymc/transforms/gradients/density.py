@@ -85,39 +85,47 @@ class Density:
         return POSITIVE if self.chart.alive else ZERO
 
     def evaluate(self) -> None:
-        self.outcome = BROKEN
+        chart, self.outcome = self.chart, BROKEN
         if self.taped and compiled():
-            transient(self.replay)
+            gradient, held = np.zeros(len(self.gradient)), np.zeros(len(self.gradient))
+            self.replay(np.array(chart.position), gradient, held)
+            self.gradient[:], chart.held[:] = gradient.tolist(), held.tolist()
         elif self.taped and isinstance(self.runner, Linked):  # in a step that CPython repeats
             natively(self.runner, Density.evaluate, self)
         else:
             self.taped = False
         if self.by_differences and not self.taped:
             self.take_differences()
-        if self.outcome == POSITIVE and not math.isfinite(self.log_density):
-            self.outcome = BROKEN
+
+    def evaluate_into(self, position: Any, gradient: Any, held: Any) -> None:
+        """The same with arrays, which is quicker."""
+        if self.taped and compiled():
+            self.replay(position, gradient, held)
+        else:
+            self.chart.position[:] = position.tolist()
+            self.evaluate()
+            gradient[:], held[:] = self.gradient, self.chart.held
 
     @outlined
-    def replay(self) -> None:
+    def replay(self, position: Any, gradient: Any, held: Any) -> None:
         chart, holds = self.chart, False
-        position = np.array(chart.position)
         if counters()[storage.KEY] == self.key:
             chart.log_weight, chart.log_prior, holds = replay.forwards(position)
-        self.outcome = POSITIVE if holds else self.record()
+        self.outcome = POSITIVE if holds else self.record(position)
         if self.outcome != POSITIVE:
             self.runs += 1
             return
         if not holds:
             chart.log_weight, chart.log_prior, _ = replay.forwards(position)
-        self.gradient[:] = replay.backwards(self.beta, len(position)).tolist()
-        for i in range(len(position)):
-            chart.held[i] = storage.values()[storage.outputs()[i]]
+        self.outcome = POSITIVE if math.isfinite(self.log_density) else BROKEN
+        replay.backwards(self.beta, gradient, held)
         # Chains share a thread's tape, so this counts the recordings that a chain alone would need.
         path, self.size = counters()[storage.PATH] ^ self.key, counters()[storage.SIZE]
         self.runs += 1 if path == self.path else RECORDING_COST
         self.path = path
 
-    def record(self) -> int:
+    def record(self, position: Any) -> int:
+        self.chart.position[:] = position.tolist()
         outcome = self.carry_out(RECORD)
         if outcome == POSITIVE and not transient(survives, arrange, len(self.gradient), self.key):
             outcome = BROKEN

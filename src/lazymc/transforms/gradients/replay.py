@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.compiler.library.intrinsics import new_array, offset
+from lazymc.compiler.library.arrays.exponentials import multiply_add
+from lazymc.compiler.library.arrays.layout import select
+from lazymc.compiler.library.intrinsics import machine, new_array, offset
 from lazymc.compiler.primitives import add_in_any_order, outlined
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.rules import RULES
-from lazymc.transforms.gradients.schedule import REPEATED
+from lazymc.transforms.gradients.schedule import REPEATED, SUBTRACT_FROM
 from lazymc.transforms.gradients.storage import (
     INSTRUCTION_WORDS,
     adjoints,
@@ -85,6 +87,21 @@ def sum_of_products(a: Any, b: Any, length: int) -> float:
     return total_of(lambda x, y: x * y, a, b, length)
 
 
+def link_of(it: Instruction, index: int) -> tuple[int, float, float]:
+    """A link's other slot, its factor of the link before, and its factor of that slot."""
+    word = storage.indices()[machine("add", int, it.detail, index)]
+    slot, op = word >> 2, word & 3
+    factor = select(op == rules.MULTIPLY, values()[slot], select(op == SUBTRACT_FROM, -1.0, 1.0))
+    return slot, factor, select(op == rules.MULTIPLY, 0.0, select(op == rules.SUBTRACT, -1.0, 1.0))
+
+
+def follow_chain(it: Instruction) -> None:
+    out, carried = at(it.out), values()[it.a]
+    for i in range(it.length):
+        slot, factor, sign = link_of(it, i)
+        out[i] = carried = multiply_add(carried, factor, sign * values()[slot])
+
+
 @outlined
 def work_out(it: Instruction) -> None:
     out, a, b = at(it.out), at(it.a), at(it.b)
@@ -94,6 +111,8 @@ def work_out(it: Instruction) -> None:
         slots, source = offset(storage.indices(), it.detail), values()
         for i in range(it.length):
             out[i] = source[slots[i]]
+    elif it.op == rules.CHAIN:
+        follow_chain(it)
     elif it.op == rules.DOT:
         for row, matrix in blocks(it):
             copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
@@ -158,6 +177,18 @@ def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
             spread(rule[3], offset(adjoints(), it.b), given, a, b, y, it.length)
 
 
+def pass_back_chain(it: Instruction) -> None:
+    """The link before the first has the slot before the results."""
+    target, before, given = adjoints(), at(it.a), offset(adjoints(), it.a)
+    carried = given[it.length]
+    for i in range(it.length - 1, -1, -1):
+        slot, factor, sign = link_of(it, i)
+        if slot >= 0:
+            target[slot] += carried * select(sign == 0.0, before[i], sign)
+        carried = multiply_add(carried, factor, given[i])
+    given[0] = carried
+
+
 @outlined
 def pass_back(it: Instruction) -> None:
     given, a, b, target = offset(adjoints(), it.out), at(it.a), at(it.b), adjoints()
@@ -167,6 +198,8 @@ def pass_back(it: Instruction) -> None:
         slots = offset(storage.indices(), it.detail)
         for i in range(it.length):
             target[slots[i]] += given[i]
+    elif it.op == rules.CHAIN:
+        pass_back_chain(it)
     elif it.op == rules.DOT:
         for row, matrix in blocks(it):
             part = vector(given, row, len(matrix)) @ matrix
@@ -200,8 +233,8 @@ def pass_back_one(it: Instruction) -> None:
 
 
 @outlined
-def backwards(beta: float, inputs: int) -> Any:
-    """The gradient of `beta * weight + prior` where `forwards` last ran, until it next does."""
+def backwards(beta: float, gradient: Any, outputs: Any) -> None:
+    """Find the gradient of `beta * weight + prior` where `forwards` last ran, and the outputs."""
     copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
     for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
         it = instruction(index)
@@ -212,4 +245,6 @@ def backwards(beta: float, inputs: int) -> Any:
             accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
         elif not rules.WEIGHT <= it.op <= rules.EQUAL:
             pass_back(it)
-    return vector(adjoints(), 0, inputs)
+    copy(gradient._items, adjoints(), len(gradient))
+    for i in range(len(outputs)):
+        outputs._items[i] = values()[storage.outputs()[i]]

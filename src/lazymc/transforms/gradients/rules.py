@@ -19,7 +19,8 @@ DOT = 14  # the coefficients that start at `detail`, times a `LIST`
 WEIGHT, PRIOR = 15, 16  # a term of one of the two totals, and its constant factor
 LESS, EQUAL = 17, 18  # a comparison that held when the tape was recorded, and must hold still
 GATHER = 19  # only in a schedule: a copy of scattered slots
-CONSTANT, INPUT, OUTPUT, LIST = range(20, 24)  # a list is a shorter list, and one more item
+CHAIN = 20  # likewise: sums and products, each of the one before and some other slot
+CONSTANT, INPUT, OUTPUT, LIST = range(21, 25)  # a list is a shorter list, and one more item
 
 RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
 

@@ -23,6 +23,8 @@ from lazymc.transforms.gradients.tape import (
     value,
 )
 
+SHORTEST_CHAIN, IN_CHAIN = 4, -2
+SUBTRACT_FROM = 3  # in a chain, beside the operations 0 to 2: the one before is subtracted
 REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
 
 
@@ -32,6 +34,7 @@ class Schedule:
 
     slots: Any  # of each node
     used: int  # slots
+    chain: list[int]  # nodes that may be about to form a `CHAIN`
     count: int = 0
     constants: int = 0
     gathered: int = 0
@@ -98,9 +101,36 @@ class Schedule:
             c = self.in_a_row([third(node) for node in group])
         return self.emit(op, len(group), self.in_a_row(left), self.in_a_row(right), c, more)
 
+    def end_chain(self) -> None:
+        """Emit the nodes of a recurrence as one instruction, so that a register can carry it."""
+        chain = self.chain
+        for node in chain[: len(chain) if len(chain) < SHORTEST_CHAIN else 1]:
+            self.slots[node] = self.add_elementwise(op_of(node), [node])
+        if len(chain) >= SHORTEST_CHAIN:
+            out = self.emit(rules.CHAIN, len(chain) - 1, self.slots[chain[0]], 0, 0, self.gathered)
+            for i, node in enumerate(chain[1:]):
+                op, other = op_of(node), second(node)
+                if other == chain[i]:
+                    op, other = SUBTRACT_FROM if op == rules.SUBTRACT else op, first(node)
+                storage.indices()[self.gathered + i] = 4 * self.in_a_row([other]) + op
+                self.slots[node] = out + i
+            self.gathered += len(chain) - 1
+        chain.clear()
+
+    def continues_chain(self, node: int) -> bool:
+        a, b = first(node), second(node)
+        one_link = (self.slots[a] == IN_CHAIN) != (self.slots[b] == IN_CHAIN)
+        return bool(one_link and self.chain[-1] in (a, b))
+
     def add(self, group: list[int]) -> None:
         op = op_of(group[0])
-        if op == rules.OUTPUT:
+        linking = len(group) == 1 and op <= rules.SUBTRACT
+        if not (linking and self.continues_chain(group[0])):
+            self.end_chain()
+        if linking:
+            self.chain.append(group[0])
+            self.slots[group[0]] = IN_CHAIN
+        elif op == rules.OUTPUT:
             for node in group:
                 storage.outputs()[detail(node)] = self.in_a_row([first(node)])
         elif op != rules.LIST:
@@ -117,9 +147,10 @@ def arrange(inputs: int, key: int) -> None:
     """Replace the schedule with that of the tape, whose first nodes after 0 are its inputs."""
     counters()[storage.KEY] = 0
     ordered = groups()
-    schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs)
+    schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs, [])
     for group in ordered:
         schedule.add(group)
+    schedule.end_chain()
     counters()[storage.INSTRUCTIONS], counters()[storage.SLOTS] = schedule.count, schedule.used
     path = 0
     for group in ordered:
