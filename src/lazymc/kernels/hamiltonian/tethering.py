@@ -20,7 +20,7 @@ def loosened(tethers: Tethers, positions: Any, gradients: Any) -> tuple[Any, Any
     """Tables of positions and gradients, as those of the loose numbers."""
     factors = np.exp(tethers.exponents(positions))
     drags, gradients = (positions * gradients + 1) @ tethers.powers.T, gradients / factors
-    np.subtract.at(gradients, (slice(None), tethers.hubs), drags)
+    np.subtract.at(gradients.T, tethers.hubs, drags.T)
     return positions * factors, gradients
 
 

@@ -56,7 +56,8 @@ class Trajectory:
 
     def blank(self) -> Point:
         size = len(self.frame.scales)
-        return Point(*tuple(np.empty(size) for _ in (0, 1, 2, 3, 4, 5)))
+        arrays: Any = tuple(np.empty(size) for _ in (0, 1, 2, 3, 4, 5))
+        return Point(*arrays)
 
     @outlined
     def complete(self, point: Point, kick: float) -> None:
