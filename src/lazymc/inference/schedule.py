@@ -41,7 +41,7 @@ DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
 # Cheap draws go on past the target: by at most this factor, counted work, and numbers to judge.
-SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 16, 4_000_000, 160_000
+SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 16, 2_500_000, 160_000
 
 
 @dataclass(frozen=True)
@@ -184,18 +184,20 @@ def draws_to_keep(sampler: Sampler, ess: float) -> float:
     return min(wanted, room) if ess < room else min(AMPLE_DRAWS, room)
 
 
-def spare_steps(sampler: Sampler, goal: Goal) -> float:
-    """The steps that each chain of the default kernel can take in a moment, within limits.
+def spare_draws(sampler: Sampler, goal: Goal) -> tuple[float, int]:
+    """The draws that each chain of the default kernel can make in a moment, and their thinning.
 
     A model that is this cheap has spent far longer on being compiled and tuned, so stopping at the
     target would give up much precision for no gain that anyone could notice.
     """
     plan: Plan = sampler.plan
     if plan.run.opaque or goal.thin or goal.draws:
-        return 0.0
-    affordable = SPARE_WORK / (plan.step_work * plan.run.heft)
+        return 0.0, 1
+    steps = SPARE_WORK / (plan.step_work * plan.run.heft)
     draws = min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_CELLS / (plan.run.numbers + 2))
-    return min(affordable, draws) / len(sampler.chains)
+    # A step is about half an effective draw, and costs less than judging one more draw.
+    thin = 2 if steps > 1.5 * draws >= 1.5 * goal.ess and not sampler.exact else 1
+    return min(steps / thin, draws) / len(sampler.chains), thin
 
 
 def recorded_thin(sampler: Sampler) -> int:
@@ -213,20 +215,22 @@ def sample(
     """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests."""
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
-    spare = spare_steps(sampler, goal)
+    spare, thin = spare_draws(sampler, goal)
+    if not (plan.aim or sampler.steps or goal.thin):
+        sampler.set_thin(thin)
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
         cost /= HOPED_GAIN if sampler.engine.calls_python else 1.0
-        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
+        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare * thin)
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
         with clock.phase("sampling"):
             while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
                 # Thinning for a far aim all at once would leave few draws if time ran out.
-                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws))
+                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws * thin))
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)

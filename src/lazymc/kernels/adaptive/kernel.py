@@ -39,6 +39,7 @@ FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their w
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
 RENEWALS = 8  # the most independent draws that it pays to accept for one effective draw
+LUCKY = 10  # accepted moves
 MOST_EXCHANGE = 0.08  # of the work
 FAIR = 0.6  # in a slow chain, the share that serves all features alike, not just the slowest
 
@@ -288,6 +289,8 @@ class Budget:
         even *= np.where((self.accepted == 0) & (self.tries > 50), 0.25, 1.0)
         even /= even.sum()
         self.progress.speeds[EXCHANGES] = 0.0
+        # The best of many arms is apt to be one that made a few lucky jumps.
+        self.progress.speeds[:] *= ((self.accepted + 1) / (self.accepted + LUCKY))[:, None]
         best = self.progress.best_shares(even, 2)
         runs = self.progress.slowest(best) / self.run - 1
         if runs > FAST_RUNS:
