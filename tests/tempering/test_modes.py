@@ -9,6 +9,7 @@ from tempering.multimodal import MULTIMODAL
 
 import lazymc as lm
 from lazymc import Bernoulli, Normal, factor, observe, sample
+from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference import modes, options
 from lazymc.inference.climbs import search_widely
 from lazymc.inference.engine import Engine
@@ -100,3 +101,15 @@ def test_a_model_that_breaks_where_no_chain_goes_survives_the_search():
     engine = Engine(options.model_from(model, ()), False)
     climber = search_widely(engine, 6, 100_000)
     assert climber.faults > 0 and len(climber.scores) > 0
+
+
+def test_a_leap_can_leave_the_negligible_mode_of_a_chain():
+    """Otherwise the rungs that start there stay there, and keep handing it to the coldest."""
+
+    def patches():
+        engine = Engine(options.model_from(two_sharp_explanations, (60.0,)), None)
+        found = search_widely(engine, 1, 50_000)
+        low = next(i for i in range(len(found.scores)) if found.kept(i).coordinates[0] < 0)
+        return modes.map_modes(engine, 2, [(found.scores[low], found.kept(low))], 50_000)
+
+    assert {patch.centre[1] > 0 for patch in on_deep_stack(patches)} == {True, False}

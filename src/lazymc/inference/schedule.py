@@ -42,6 +42,7 @@ AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so run
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
 # Cheap draws go on past the target: by at most this factor, counted work, and numbers to judge.
 SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 16, 2_500_000, 160_000
+SPARE_COST = 8  # steps for an effective draw; a slower chain's draws are not cheap
 
 
 @dataclass(frozen=True)
@@ -191,7 +192,7 @@ def spare_draws(sampler: Sampler, goal: Goal) -> tuple[float, int]:
     target would give up much precision for no gain that anyone could notice.
     """
     plan: Plan = sampler.plan
-    if plan.run.opaque or goal.thin or goal.draws:
+    if plan.run.opaque or plan.cost > SPARE_COST or goal.thin or goal.draws:
         return 0.0, 1
     steps = SPARE_WORK / (plan.step_work * plan.run.heft)
     draws = min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_CELLS / (plan.run.numbers + 2))
@@ -223,7 +224,9 @@ def sample(
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
         cost /= HOPED_GAIN if sampler.engine.calls_python else 1.0
-        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare * thin)
+        plan.aim = max(
+            goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare * thin
+        )
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
