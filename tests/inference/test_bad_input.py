@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.stats
 from checking import position
 
 import lazymc as lm
@@ -45,6 +46,49 @@ def array_condition():
     condition(sample(Normal(0, 1), size=2) > 0)  # here
 
 
+def nan_condition():
+    x = sample(Normal(0, 1))
+    condition(1.0 if x < 2.5 else math.nan)  # here
+
+
+def nan_condition_in_an_array():
+    condition(sample(Normal(0, 1), size=1) * math.nan)  # here
+
+
+def generator_condition():
+    xs = sample(Normal(0, 1), size=2)
+    condition(x > 0 for x in xs)  # here
+
+
+def function_condition():
+    x = sample(Normal(0, 1))
+    condition(lambda: x > 0)  # here
+
+
+def distribution_condition():
+    condition(Normal(0, 1))  # here
+
+
+def branch_on_a_distribution():
+    return 1 if lm.Bernoulli(0.5) else 0  # here
+
+
+def distribution_as_a_parameter():
+    observe(Normal(Normal(0, 1), 1), 0.5)  # here
+
+
+def name_first():
+    sample("x", Normal(0, 1))  # here
+
+
+def family_without_parameters():
+    sample(Normal)  # here
+
+
+def distribution_of_scipy():
+    sample(scipy.stats.norm(0, 1))  # here
+
+
 def fractional_size():
     sample(Normal(0, 1), size=2.5)  # here
 
@@ -64,6 +108,16 @@ FAULTS = {
     swapped_arguments: "needs a distribution",
     data_outside_the_support: "no run has positive weight",
     array_condition: "one truth value",
+    nan_condition: "NaN",
+    nan_condition_in_an_array: "NaN",
+    generator_condition: r"use `all\(",
+    function_condition: "call it",
+    distribution_condition: "with `sample",
+    branch_on_a_distribution: "with `sample",
+    distribution_as_a_parameter: "with `sample",
+    name_first: "go in `name=`",
+    family_without_parameters: r"as in `Normal\(",
+    distribution_of_scipy: "one of lazymc's",
     fractional_size: "2.5",
     outside_randomness: "random",
 }

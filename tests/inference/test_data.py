@@ -144,6 +144,15 @@ def test_a_flaw_is_placed_however_the_model_meets_it(model, flaw, name):
         lm.infer(model, *data.values(), seed=1)
 
 
+@pytest.mark.parametrize("dtype", [float, int, np.uint8, bool])
+def test_a_masked_value_stays_missing_when_the_mask_is_dropped(dtype):
+    def model(ys):
+        observe(Normal(sample(Normal(0, 3)), 1), np.asarray(ys))
+
+    with pytest.raises(lm.ModelError, match="position 2 is NaN"):
+        lm.infer(model, np.ma.array([1, 0, 1], dtype, mask=[0, 0, 1]), seed=1)
+
+
 def records(columns):
     return np.rec.fromarrays(list(columns.values()), names=list(columns))
 

@@ -21,6 +21,13 @@ def is_table(value: Any) -> bool:
     return type(value).__module__.partition(".")[0] in PACKAGES
 
 
+def missing_test(function: Any) -> str:
+    """The name of `isna` or `notna` of pandas, and "" for any other function."""
+    is_pandas = getattr(function, "__module__", "") in ("pandas", "pandas.core.dtypes.missing")
+    name = getattr(function, "__name__", "")
+    return name if is_pandas and name in ("isna", "notna") else ""
+
+
 def is_reader(value: Any) -> bool:
     """Whether an object is one of the `READERS` of a table."""
     bound = isinstance(value, (MethodType, BuiltinMethodType))

@@ -24,6 +24,7 @@ from lazymc.distributions.shapes import (
 from lazymc.errors import brief, fail
 
 FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
+BY_CHANCE = "if some runs are bound to give such a value, rule them out first with `condition`."
 
 
 class Unknown:
@@ -271,11 +272,11 @@ class Distribution:
             for name, (rule, _) in self.rules.items()
             if getattr(self, name) is not None and not predicate(rule)(getattr(self, name))
         )
-        self.refuse(f"`{name}` must be {rule.words}")
+        self.refuse(f"`{name}` must be {rule.words}", BY_CHANCE)
 
-    def refuse(self, reason: str) -> NoReturn:
+    def refuse(self, reason: str, fix: str = "") -> NoReturn:
         """Report invalid parameters, at the user's line."""
-        fail(f"{self.describe()} is not a distribution: {reason}")
+        fail(f"{self.describe()} is not a distribution: {reason}", fix)
 
     def describe(self) -> str:
         """The distribution as a message should show it."""

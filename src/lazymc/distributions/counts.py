@@ -15,7 +15,13 @@ from lazymc.distributions.inversion import (
     settles,
     sum_masses,
 )
-from lazymc.distributions.parameters import Count, NonNegative, Positive, Probability
+from lazymc.distributions.parameters import (
+    Count,
+    NonNegative,
+    Positive,
+    PositiveProbability,
+    Probability,
+)
 from lazymc.distributions.tails import (
     clamp,
     exponential_from_normal,
@@ -92,12 +98,8 @@ class Binomial(Distribution):
 class Geometric(Distribution):
     """The number of trials of probability `p` up to and including the first success: 1, 2, ..."""
 
-    p: Probability
+    p: PositiveProbability
     discrete: ClassVar[bool] = True
-
-    def check(self) -> None:
-        if self.p == 0:
-            self.refuse("`p` must be above 0")
 
     def log_density(self, x: float) -> float:
         if not is_count(x - 1):
@@ -120,12 +122,8 @@ class NegativeBinomial(Distribution):
     """
 
     n: Positive
-    p: Probability
+    p: PositiveProbability
     discrete: ClassVar[bool] = True
-
-    def check(self) -> None:
-        if self.p == 0:
-            self.refuse("`p` must be above 0")
 
     def log_density(self, x: float) -> float:
         if not is_count(x):

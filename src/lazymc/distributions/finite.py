@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.parameters import Integer, Probability
+from lazymc.distributions.shapes import DRAW_FROM_IT
 from lazymc.distributions.tails import (
     coordinate,
     log_complement,
@@ -13,6 +14,7 @@ from lazymc.distributions.tails import (
     normal_cdf,
     normal_quantile,
 )
+from lazymc.errors import fail
 
 LAST_SEED = 2**32 - 1
 
@@ -37,6 +39,9 @@ class Bernoulli(Distribution):
 
     def from_number(self, number: float) -> bool:
         return bool(number)
+
+    def __bool__(self) -> NoReturn:
+        fail(f"{self.describe()} is a distribution, so it is neither true nor false", DRAW_FROM_IT)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ Extended = Annotated[Any, Rule("{0} == {0}", "a number or an infinity")]
 Positive = Annotated[Any, Rule("0 < {0} < 1e999", "positive and finite")]
 NonNegative = Annotated[Any, Rule("0 <= {0} < 1e999", "finite and at least 0")]
 Probability = Annotated[Any, Rule("0 <= {0} <= 1", "between 0 and 1")]
+PositiveProbability = Annotated[Any, Rule("0 < {0} <= 1", "above 0 and at most 1")]
 Integer = Annotated[Any, Rule("-1e999 < {0} < 1e999 and {0} % 1 == 0", "a whole number")]
 Count = Annotated[Any, Rule("0 <= {0} < 1e999 and {0} % 1 == 0", "a whole number, at least 0")]
 

@@ -10,6 +10,7 @@ from lazymc.compiler.primitives import compiled
 from lazymc.errors import brief, fail
 
 SEQUENCE = (list, tuple, np.ndarray)
+DRAW_FROM_IT = "draw a value from it with `sample(...)`."
 
 
 def plain(value: Any) -> Any:
@@ -74,7 +75,8 @@ def as_numbers(value: Any) -> Any:
     for position, item in enumerate(array.ravel().tolist() if array.ndim > 1 else items(value)):
         if not isinstance(item, NUMBER):
             where = f" at position {position}" if array.ndim else ""
-            fail(f"expected a number{where}, but found {brief(item)}")
+            fix = DRAW_FROM_IT if hasattr(item, "log_prob") else ""
+            fail(f"expected a number{where}, but found {brief(item)}", fix)
     return array.astype(float)
 
 

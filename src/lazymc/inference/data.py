@@ -24,7 +24,8 @@ def copy_of(value: Any) -> Any:
         return {key: copy_of(item) for key, item in value.items()}
     if kind in ARRAYS or isinstance(value, np.number):
         copy = value.astype(wide_dtype(np.asarray(value)))
-        if np.ma.is_masked(copy) and copy.dtype.kind == "f":
+        if np.ma.is_masked(copy) and copy.dtype.kind in "biuf":
+            copy = copy.astype(float)
             copy.data[copy.mask] = np.nan  # `np.asarray` drops a mask, and would bare its filling
         return copy
     if is_frame_or_column(value):

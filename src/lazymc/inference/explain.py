@@ -38,7 +38,7 @@ class Explanation:
             return f"`{self.name}` runs in CPython, not as machine code.\n{self.reason}"
         lines = [f"`{self.name}` is compiled to native machine code."]
         lines.append(f"Compiled functions: {', '.join(self.compiled)}.")
-        lines.append("Calls into CPython:" + ("" if self.calls else " none."))
+        lines.append("Calls into CPython:" + ("" if self.calls else " none that runs repeat."))
         heading = "Transformations:" + ("" if self.transformations else " none.")
         return "\n".join([*lines, *self.calls, *self.left_out, heading, *self.transformations])
 

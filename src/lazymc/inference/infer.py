@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.errors import suggesting_rejection
 from lazymc.inference import options
 from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.engine import Engine
@@ -88,4 +89,5 @@ def infer(
         transforms = wanted and kernel is None and not (saved and saved.as_written)
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
-    return on_deep_stack(work).warn_unless_converged()
+    with suggesting_rejection():
+        return on_deep_stack(work).warn_unless_converged()

@@ -1,6 +1,7 @@
 """The result of inference."""
 
 import difflib
+import html
 import os
 import re
 import warnings
@@ -214,13 +215,22 @@ class Posterior:
 
     def summary(self, most_rows: int = 1000) -> str:
         """The table of quantities, and then the verdict in words."""
-        return "\n\n".join([table.as_text(self.verdict, most_rows).rstrip(), *self.origin.notes])
+        return "\n\n".join([table.as_text(self.verdict, most_rows).rstrip(), *self.notes()])
+
+    def notes(self) -> list[str]:
+        """What to know about the run, beside the verdict."""
+        notes = self.origin.notes + ([] if self.transforms else self.origin.results.notes)
+        chains = self.origin.chains
+        if not self.converged and self.native and chains and chains[0].engine.calls_python:
+            notes.append("Runs call into CPython, which is slow. `explain` names the lines.")
+        return notes
 
     def __repr__(self) -> str:
         return self.summary(30)
 
     def _repr_html_(self) -> str:
-        return table.as_html(self.verdict)
+        notes = (f"<p>{html.escape(note)}</p>" for note in self.notes())
+        return table.as_html(self.verdict) + "".join(notes)
 
     def plot(self, names: Sequence[str] | None = None) -> "Figure":
         """The overview: a histogram, a trace and the autocorrelation of each quantity."""

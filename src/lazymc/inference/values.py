@@ -16,10 +16,11 @@ from lazymc.errors import ModelError
 from lazymc.inference.record import Rows
 from lazymc.inference.replay import CHANGED, Pointwise, Queries, Replay, as_it_stands
 from lazymc.language.model import Model
-from lazymc.language.results import OPAQUE, flatten, leaves, rebuild
+from lazymc.language.results import OPAQUE, flatten, leaves, rebuild, unlisted
 
 MOST_CELLS = 1 << 28  # 2 GiB, and several times that while the table is made and judged
 EXACT = 2.0**53
+MOST_NAMED = 6
 
 
 class Results:
@@ -40,6 +41,18 @@ class Results:
     def are_single(self) -> bool:
         """Whether every value is one number or string."""
         return bool(self.templates) and all(map(np.isscalar, self.templates.values()))
+
+    @property
+    def notes(self) -> list[str]:
+        """Why the table lacks something that its reader may look for."""
+        templates = self.templates.values()
+        if templates and all(value is None for value in templates):
+            return ["The model returns nothing. Return what you want to know, as in a dict."]
+        opaque = (value for shape, value in self.templates.items() if shape & OPAQUE)
+        kinds = {name: type(part).__name__ for value in opaque for name, part in unlisted(value)}
+        shown = ", ".join([f"{name} ({kind})" for name, kind in kinds.items()][:MOST_NAMED])
+        advice = "Return numbers or strings, such as `str(x)`, or use `post.map`."
+        return [f"Neither in the table nor judged: {shown}. {advice}"] if shown else []
 
     def replay(self, choices: Sequence[float], key: int = 0) -> tuple[Any, Replay]:
         run = Replay(choices, key, self.queries)

@@ -82,15 +82,27 @@ def parts(value: Any) -> list[tuple[Any, Any]]:
     return []
 
 
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """The numbers and strings in a value, in the order of `flatten`, with their names."""
-    if isinstance(value, (*NUMBER, str)):
-        yield name or "value", value
+def walk(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """A value and all its parts, in the order of `flatten`, with their names."""
+    yield name or "value", value
     for key, item in parts(value):
         if isinstance(key, list):
-            yield from leaves(item, f"{name or 'value'}{key or ''}")
+            yield from walk(item, f"{name or 'value'}{key or ''}")
         else:
-            yield from leaves(item, f"{name}.{key}" if name else str(key))
+            yield from walk(item, f"{name}.{key}" if name else str(key))
+
+
+def leaves(value: Any) -> Iterator[tuple[str, Any]]:
+    """The numbers and strings in a value, with their names."""
+    return ((name, part) for name, part in walk(value) if isinstance(part, (*NUMBER, str)))
+
+
+def unlisted(value: Any) -> Iterator[tuple[str, Any]]:
+    """The parts of a value that give no quantity, other than functions and streams."""
+    for name, part in walk(value):
+        ours = type(part).__module__.startswith("lazymc.")
+        if not (ours or callable(part) or parts(part)) and flatten(part, []) == OPAQUE:
+            yield name, part
 
 
 def rebuild(template: Any, numbers: Iterator[float]) -> Any:

@@ -22,6 +22,7 @@ MOST_CHOICES = 2_000_000
 SHORT = 48  # a trace this short is searched faster than it is indexed
 ANCHORED = ("point_count", "point")  # the names of the choices of a Poisson process
 END = 8.5  # the coordinate of a value on the very end of its support
+FOREIGN = ("scipy.stats", "torch", "numpyro", "pyro", "pytensor", "tensorflow")  # by module
 
 
 class Rejected(Signal):
@@ -86,7 +87,7 @@ class Run:
     def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
         """One value, or an array with an address for each element."""
         if not isinstance(dist, Distribution):
-            fail(f"`sample` needs a distribution, not {brief(dist)}")
+            refuse_distribution("sample(dist)", dist)
         self.name = name or ""
         if size is None and not dist.batched():
             self.site = address
@@ -242,7 +243,7 @@ class Run:
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         """Weigh the run by the density of an observation."""
         if not isinstance(dist, Distribution):
-            fail(f"`observe` needs a distribution first, not {brief(dist)}")
+            refuse_distribution("observe(dist, value)", dist)
         logw = dist.log_likelihood(value)
         if not logw < math.inf:
             refuse_observation(dist, value, logw)
@@ -351,6 +352,18 @@ def normal_between(low: float, high: float, share: float) -> float:
     below = math.exp(log_ndtr(low) - log_high)
     z: float = ndtri_exp(log_high + math.log(below + share * (1 - below)))
     return sign * min(max(z, low), high)
+
+
+def refuse_distribution(usage: str, given: Any) -> NoReturn:
+    """Say why something that was passed as a distribution is none."""
+    fix = f"write `{usage}`."
+    if isinstance(given, str):
+        fix = f"write `{usage}`. Names are optional, and go in `name=`."
+    elif isinstance(given, type) and issubclass(given, Distribution):
+        fix = f"give it its parameters, as in `{given.__name__}(...)`."
+    elif type(given).__module__.startswith(FOREIGN):
+        fix = "use one of lazymc's distributions, or subclass `lazymc.Distribution`."
+    fail(f"`{usage.partition('(')[0]}` needs a distribution first, not {brief(given)}", fix)
 
 
 def refuse_observation(dist: Distribution, value: Any, logw: float) -> NoReturn:

@@ -152,7 +152,8 @@ class Threader(ast.NodeTransformer):
         plain = not any(isinstance(argument, ast.Starred) for argument in node.args)
         unnamed = plain and len(node.args) < 3 and all(k.arg == "size" for k in node.keywords)
         self.generic_visit(node)
-        if made := fixed_distribution(known, node):  # CPython need not build it in every run
+        made = fixed_distribution(known, node)
+        if made is not None:  # CPython need not build it in every run
             return ast.copy_location(ast.IfExp(call(compiled), node, constant(made)), node)
         if known is self.helpers.here:
             return ast.copy_location(self.address(), node)

@@ -3,6 +3,7 @@
 import enum
 import functools
 import math
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
@@ -19,9 +20,14 @@ from lazymc.compiler.library.standard import objects
 from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LINKED, LONGEST_STRUCT
 from lazymc.compiler.source import is_library
+from lazymc.compiler.tables import missing_test
 from lazymc.compiler.types import (
     ADDRESS,
+    BOOL,
     FALSE,
+    FLOAT,
+    INT,
+    NUM,
     OPAQUE,
     TRUE,
     Const,
@@ -169,6 +175,11 @@ def call_constant(
         constants = [known(arg) for arg in args]
         if not any(constant is UNKNOWN for constant in constants):
             return operators.fold(b, target, *constants)
+    if (test := missing_test(target)) and len(args) == 1:
+        if isinstance(args[0].type, Union):
+            return call_split(b, callee, args, kwargs, 0)
+        if args[0].type in (BOOL, INT, FLOAT, NUM):
+            return call(b, literal(operator.ne if test == "isna" else operator.eq), [*args, *args])
     code = getattr(REPLACEMENTS.get(id(target), target), "__code__", None)
     for i, arg in enumerate(args):
         if isinstance(arg.type, Union) and code and code.co_filename.startswith(ARRAYS):
