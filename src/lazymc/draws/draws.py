@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# An `Acceptance` with one of these names counts the trajectories of NUTS, and those that diverged.
-DIVERGENCES = "divergent trajectories"
-COVERED_DIVERGENCES = "divergent trajectories, beside moves that need no gradient"
+from lazymc.kernels.base import COVERED_DIVERGENCES, DIVERGENCES
 
 
 @dataclass(frozen=True)

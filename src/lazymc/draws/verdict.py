@@ -14,9 +14,10 @@ from lazymc.draws.causes import (
     steps_per_effective_draw,
 )
 from lazymc.draws.diagnostics import Summary, summarise
-from lazymc.draws.draws import COVERED_DIVERGENCES, DIVERGENCES, Draws
+from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.mixing import FEWEST_DRAWS, RHAT_LIMIT
+from lazymc.kernels.base import COVERED_DIVERGENCES, DIVERGENCES
 
 TAIL_NEED = 0.4  # of the target ESS
 RUN_NEED = 0.25  # of the target ESS, for the log weight and the trace size

@@ -9,6 +9,9 @@ from typing import Self
 from lazymc.kernels.walker import Walker
 
 Tally = tuple[str, int, int]  # the name of a move, and how often it was proposed and accepted
+# A `Tally` with one of these names counts the trajectories of NUTS, and those that diverged.
+DIVERGENCES = "divergent trajectories"
+COVERED_DIVERGENCES = "divergent trajectories, beside moves that need no gradient"
 
 
 class Kernel:

@@ -8,7 +8,7 @@ from lazymc.errors import fail
 from lazymc.kernels.adaptive.one_site import shift_coordinate
 from lazymc.kernels.adaptive.reseating import reseat
 from lazymc.kernels.walker import Walker
-from lazymc.language.rng import Rng
+from lazymc.language.rng import GOLDEN, Rng
 from lazymc.language.sweeping import BY_ENUMERATION, NO_SWEEP, SHARES
 from lazymc.language.trace import label_of
 from lazymc.processes.restaurant import STICK, TABLE
@@ -16,7 +16,6 @@ from lazymc.processes.restaurant import STICK, TABLE
 TITLES = ("sweep by enumeration", "sweep by steps")  # in the order of their ways
 ACCEPTANCE = 0.4
 FIRST_CHANCES, FIRST_TURNS = (0.2, 0.1), 5  # of each way, and of a step, as warm-up starts
-GOLDEN = (math.sqrt(5) - 1) / 2
 MOST_STRAYS, STRAY_STEPS = 64, 4  # in all, and after one sweep
 SELDOM = 0.1  # of the sweeps
 PATIENCE = 2  # acceptances that a `Trial` is credited with

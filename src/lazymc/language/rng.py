@@ -7,6 +7,7 @@ from lazymc.compiler.hashing import MASK, mix, scramble
 from lazymc.compiler.primitives import seldom
 
 GAMMA = 0x1E3779B97F4A7C15  # odd, so the counter visits every value
+GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples, modulo 1, spread evenly
 LAYERS = 256
 TAIL = 3.6541528853610088  # where the lowest of the ziggurat's layers meets the curve
 

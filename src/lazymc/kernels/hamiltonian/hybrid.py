@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from lazymc.draws.draws import COVERED_DIVERGENCES
-from lazymc.kernels.base import Kernel, Tally
+from lazymc.kernels.base import COVERED_DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hamiltonian.nuts import NUTS
 from lazymc.kernels.hamiltonian.scan import Scan
 from lazymc.kernels.resample import Resample

@@ -9,8 +9,7 @@ from typing import Self
 import numpy as np
 
 from lazymc.compiler.primitives import outlined
-from lazymc.draws.draws import DIVERGENCES
-from lazymc.kernels.base import Kernel, Tally
+from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hamiltonian.fitting import fit
 from lazymc.kernels.hamiltonian.jumps import stepwise_labels
 from lazymc.kernels.hamiltonian.metric import Metric

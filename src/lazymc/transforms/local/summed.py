@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lazymc.compiler.primitives import attempt
-from lazymc.kernels.sweep import GOLDEN
 from lazymc.language.model import Model
+from lazymc.language.rng import GOLDEN
 from lazymc.language.run import RUN, Run, current_run
 from lazymc.language.source_pass import call, constant
 from lazymc.transforms.analysis import analyse
