@@ -43,6 +43,7 @@ GAIN_PER_UNKNOWN, GAIN_IF_SHIFTING = 0.4, 30.0
 GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
 MOST_GAIN, MOST_GAIN_IF_FUNNEL = 15.0, 60.0  # where moves that follow the gradient would serve
 FEW = 10
+WIDE = 3  # unknowns in an observation
 SWEEP_COST = 15  # in plain runs
 LEAST_SHARE = 0.2  # of all choices
 
@@ -148,8 +149,11 @@ class Trials:
         bending = any(run.system.sums != again[0].system.sums for run in again)
         if len(sds) > 1 or bending:
             gain *= max(usual / FEW, 1)  # other choices set their scale, which makes a funnel
+        terms = sum(len(run.system.rows.terms.variables) for run in again)
         if not left:
             gain *= GAIN_IF_EXACT
+        elif DISCRETE in left and min(counts) >= 2 * MANY and terms > WIDE * observations:
+            return False  # as in variable selection: a gradient costs far less than such a system
         elif DISCRETE in left or len(set(counts)) > 1:
             gain *= GAIN_IF_SHIFTING
         elif len(left) >= MANY * len(again):
