@@ -19,6 +19,8 @@ SOLVERS = ("scipy.", "numpy.linalg")
 class ModelError(Exception):
     """A fault in a model or its data. The message starts with `file.py:line`."""
 
+    overflow = False  # whether a number has left the range of floats, as sound models' can
+
 
 class Disagreement(Exception):
     """Two runs disagree. Start again: untransformed, or with the engine now in CPython."""
@@ -103,13 +105,19 @@ def describe_here(message: str) -> str:
     return text + (f"\nwhere {', '.join(numbers[:12])}" if numbers else "")
 
 
-def fail(message: str, fix: str = "") -> NoReturn:
+def fail(message: str, fix: str = "", overflow: bool = False) -> NoReturn:
     """Raise a `ModelError` at the user's current line.
 
     Compiled code abandons its step on reaching a function that never returns, without evaluating
     the arguments, so a message may use any Python.
     """
-    raise ModelError(describe_here(message) + (f"\nFix: {fix}" if fix else ""))
+    error = ModelError(describe_here(message) + (f"\nFix: {fix}" if fix else ""))
+    error.overflow = overflow
+    raise error
+
+
+def is_overflow(error: Exception) -> bool:
+    return isinstance(error, OverflowError) or (isinstance(error, ModelError) and error.overflow)
 
 
 def brief(value: object) -> str:

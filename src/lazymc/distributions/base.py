@@ -272,11 +272,13 @@ class Distribution:
             for name, (rule, _) in self.rules.items()
             if getattr(self, name) is not None and not predicate(rule)(getattr(self, name))
         )
-        self.refuse(f"`{name}` must be {rule.words}", BY_CHANCE)
+        value = getattr(self, name)
+        overflow = isinstance(value, float) and not 0 < abs(value) < math.inf
+        self.refuse(f"`{name}` must be {rule.words}", BY_CHANCE, overflow)
 
-    def refuse(self, reason: str, fix: str = "") -> NoReturn:
+    def refuse(self, reason: str, fix: str = "", overflow: bool = False) -> NoReturn:
         """Report invalid parameters, at the user's line."""
-        fail(f"{self.describe()} is not a distribution: {reason}", fix)
+        fail(f"{self.describe()} is not a distribution: {reason}", fix, overflow)
 
     def describe(self) -> str:
         """The distribution as a message should show it."""

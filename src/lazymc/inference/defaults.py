@@ -30,13 +30,19 @@ def default_for(engine: Engine, chains: Sequence[Chain], thorough: bool = False)
     return Hybrid(Scan() if scanning else default_kernel())
 
 
-def reinforce(chains: Sequence[Chain]) -> bool:
-    """Bring in all the other moves if NUTS and a scan are not enough, and say whether it did."""
+def reinforce(engine: Engine, chains: Sequence[Chain]) -> bool:
+    """Bring in all the other moves if NUTS and a scan are not enough, and say whether it did.
+
+    They replace NUTS if the model has gone back to CPython.
+    """
     first = chains[0].kernel
-    if not (isinstance(first, Hybrid) and isinstance(first.others, Scan) and first.struggling):
+    if not isinstance(first, Hybrid):
+        return False
+    if engine.native and not (isinstance(first.others, Scan) and first.struggling):
         return False
     for chain in chains:
         assert isinstance(chain.kernel, Hybrid)
-        chain.kernel = Hybrid(default_kernel(), chain.kernel.nuts)
+        others = default_kernel()
+        chain.kernel = Hybrid(others, chain.kernel.nuts) if engine.native else others
         chain.kernel.begin(chain.walker)
     return True

@@ -70,6 +70,7 @@ def explain(model: Callable[..., Any], *args: Any) -> Explanation:
         engine = Engine(bound, None)
         if engine.native:
             survey = Survey(engine.walker(1), wanted=TRIAL_RUNS)
+            survey.walker.forgiving = True
             with suppress(Disagreement):
                 check_rows(engine, args, take_survey(engine, survey, TRIAL_RUNS, TRIAL_SECONDS))
         if engine.compiled is None:

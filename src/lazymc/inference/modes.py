@@ -50,7 +50,7 @@ class ModeWatch:
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
-        if reinforce(sampler.chains):
+        if reinforce(sampler.engine, sampler.chains):
             sampler.engine.forget(advance)
             return True
         if self.acted or sampler.steps < (LEAST_ROUND if settled else TELLING_ROUND):

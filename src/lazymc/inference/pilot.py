@@ -7,9 +7,11 @@ from dataclasses import replace
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.hashing import NUMBER
 from lazymc.distributions.shapes import plain
-from lazymc.errors import ModelError
+from lazymc.errors import ModelError, is_overflow
 from lazymc.inference.replay import Replay
 from lazymc.language.addresses import twin_code
 from lazymc.language.model import Model
@@ -31,11 +33,15 @@ def with_probes(model: Model, key: int, forgiving: bool) -> Model:
     rng, work, asked = Rng(key), 0, list[dict[Any, list[Any]]]()
     for _ in range(TRIES):
         run = Run(key=rng.key())
-        with suppress(Rejected, Exception if forgiving else Rejected):
-            functions = functions_in(model.value(run))
-            if not functions:
-                break
-            asked.append(calls_of(model, run.new.values, functions))
+        try:
+            with suppress(Rejected), np.errstate(over="ignore"):
+                functions = functions_in(model.value(run))
+                if not functions:
+                    break
+                asked.append(calls_of(model, run.new.values, functions))
+        except Exception as error:
+            if not (forgiving or is_overflow(error)):
+                raise
         work += run.work
         if len(asked) == RUNS or work > MOST_WORK:
             break

@@ -126,7 +126,10 @@ class Posterior:
 
     @property
     def rejected(self) -> dict[str, int]:
-        """How many runs each exception in `reject_on` gave weight zero, by its name."""
+        """How many runs each exception in `reject_on` gave weight zero, by its name.
+
+        With gradients, the runs that overflowed are counted too.
+        """
         return dict(self.origin.errors)
 
     # --- Values --------------------------------------------------------------------------------

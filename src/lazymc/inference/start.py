@@ -10,7 +10,7 @@ import numpy as np
 
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, size_of
-from lazymc.errors import Disagreement, ModelError, brief, describe_here, fail
+from lazymc.errors import Disagreement, ModelError, brief, describe_here, fail, is_overflow
 from lazymc.inference.engine import Engine
 from lazymc.inference.replay import Replay
 from lazymc.kernels.walker import Walker
@@ -22,7 +22,7 @@ LEAST_PATIENCE = 300  # tries without progress, before it starts again
 MOST_TRIES, MOST_SECONDS = 3_000_000, 8.0  # without getting further than ever
 INIT_TRIES, INIT_SECONDS = 20_000, 3.0
 NEAR_TRIES, NEAR, FAR = 500, 6.0, 30.0  # coordinates stay near at first, where models are tested
-MOST_FAULTS = 500
+MOST_FAULTS, MOST_OVERFLOWS = 500, 8
 AFRESH, SHIFTED, ORDERED, ONE, NUDGED, LATEST, LATEST_WIDELY = range(7)
 WAYS = 7
 
@@ -37,9 +37,10 @@ class Search:
     risen: int = 0  # the last on which it got further
     way: int = LATEST  # the way in which it did
     faults: int = 0  # exceptions that the model raised far out in the tails
+    overflows: int = 0  # in draws from the prior, as wide ones can give
 
     def restart(self) -> None:
-        self.tries = self.begun = self.risen = self.faults = 0
+        self.tries = self.begun = self.risen = self.faults = self.overflows = 0
 
 
 def try_start(search: Search) -> bool:
@@ -53,11 +54,18 @@ def try_start(search: Search) -> bool:
     held = walker.hold_coordinates()
     if way == AFRESH or len(held) == 0:
         walker.hold_nothing()
+        for i in range(len(held)):
+            held[i] *= 0.5**search.overflows
     else:
         vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
     try:
-        found = walker.evaluate()
-    except Exception:
+        with np.errstate(over="ignore"):
+            found = walker.evaluate()
+    except Exception as error:
+        if afresh and is_overflow(error) and search.overflows < MOST_OVERFLOWS:
+            search.overflows, walker.proposed.logw = search.overflows + 1, -math.inf
+            walker.accept()  # so that the next try can draw these choices nearer their medians
+            return False
         # Rounding breaks sound models where no prior draw would ever go.
         search.faults += 1
         if search.faults > MOST_FAULTS or max(map(abs, held), default=0) <= NEAR:

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lazymc.compiler.primitives import attempt, transient
-from lazymc.errors import fail
+import numpy as np
+
+from lazymc.compiler.primitives import attempt, compiled, transient
+from lazymc.errors import fail, is_overflow
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
@@ -27,6 +29,7 @@ class Walker:
     run: Run
     beta: float = 1.0  # the power to which the weights are raised; weight zero stays zero
     changes: int = 0  # the number of accepted moves that changed some value
+    forgiving: bool = False  # whether a run that overflows has weight zero, and is no error
 
     @property
     def current(self) -> Trace:
@@ -66,7 +69,17 @@ class Walker:
 
     def evaluate(self) -> bool:
         """Run the model on the held numbers, and say whether the weight is positive."""
-        return transient(attempt, self.model, self.run)
+        if compiled() or not self.forgiving:  # compiled code leaves an overflow to CPython
+            return transient(attempt, self.model, self.run)
+        try:
+            with np.errstate(all="ignore"):
+                return attempt(self.model, self.run)
+        except Exception as error:
+            if not is_overflow(error):
+                raise
+            self.run.errors["overflow"] = self.run.errors.get("overflow", 0) + 1
+            self.run.new.logw = -math.inf
+            return False
 
     def propose(self) -> float:
         """Run the model on the held numbers, and return the log Metropolis ratio.

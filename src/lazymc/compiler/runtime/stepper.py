@@ -111,8 +111,10 @@ class Stepper(Generic[State]):
             return 0, None
         for each in (loaded, *(x for x in heap.kept if isinstance(x, Loaded))):
             callbacks.units[each.address] = each
-            layouts = unit.blueprint.linked_layouts
-            if each is not loaded and layouts and each.unit.state_layout not in layouts:
+            layouts = each.unit.blueprint.linked_layouts
+            direct = (x for x in heap.kept if isinstance(x, Loaded) and x.address in heap.originals)
+            called = direct if each is loaded else each.linked
+            if layouts and any(x.unit.state_layout not in layouts for x in called):
                 raise CompileError("the kernel and the model disagree about the types in a trace")
         callbacks.linked = {x for x in heap.kept if isinstance(x, Loaded)}
         memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()

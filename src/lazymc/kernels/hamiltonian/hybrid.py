@@ -11,7 +11,7 @@ from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
 from lazymc.kernels.walker import Walker
 
-PROBES = 1 / 32  # the chance in a step of each blind move
+PROBES = 1 / 32  # the chance that a step is a blind move
 MOST_TURNS = 8  # of one kernel, in a step
 WALLED = 0.02  # the share of trajectories that may meet a wall
 STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS gets this much work
@@ -47,16 +47,22 @@ class Hybrid(Kernel):
     nuts: NUTS = field(default_factory=NUTS)
     smooth: Part = field(default_factory=Part)
     rest: Part = field(default_factory=Part)
-    probes: Part = field(default_factory=lambda: Part(PROBES))
+    probes: Part = field(default_factory=Part)
     struggling: bool = False  # whether the last round showed that a `Scan` is not enough
 
     def __repr__(self) -> str:
         return "the default kernel"
 
     def step(self, walker: Walker) -> bool:
-        moved = self.probes.step(SingleSite(), walker) | self.probes.step(Resample(1.0), walker)
-        moved |= self.rest.step(self.others, walker)
-        return moved | (self.nuts.density.taped and self.smooth.step(self.nuts, walker))
+        if walker.rng.uniform() < PROBES:  # alone, since CPython must repeat it if it overflows
+            if walker.rng.uniform() < 0.5:
+                return self.probes.step(SingleSite(), walker)
+            return self.probes.step(Resample(1.0), walker)
+        moved, density = self.rest.step(self.others, walker), self.nuts.density
+        if density.taped:
+            moved |= self.smooth.step(self.nuts, walker)
+            density.taped |= not self.nuts.tuning  # too late to give up: that place is a wall
+        return moved
 
     def begin(self, walker: Walker) -> None:
         self.nuts.begin(walker)

@@ -10,6 +10,7 @@ import numpy as np
 
 from lazymc.compiler.primitives import outlined
 from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
+from lazymc.kernels.hamiltonian.entering import draw_in
 from lazymc.kernels.hamiltonian.fitting import fit
 from lazymc.kernels.hamiltonian.jumps import stepwise_labels
 from lazymc.kernels.hamiltonian.metric import Metric
@@ -17,13 +18,14 @@ from lazymc.kernels.hamiltonian.sample import Sample
 from lazymc.kernels.hamiltonian.trajectory import Point, Trajectory
 from lazymc.kernels.hamiltonian.tuning import ACCEPTANCE, Diary, Settling, StepSize
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import Trace, label_of
-from lazymc.transforms.gradients.density import POSITIVE, ZERO, Density
-from lazymc.transforms.gradients.linking import runner_for
+from lazymc.language.trace import EDGE, Trace, label_of
+from lazymc.transforms.gradients.density import BROKEN, POSITIVE, ZERO, Density
+from lazymc.transforms.gradients.linking import runner_for, source_of
 
 DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows one more
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 REREADING_ROUNDS = 5
+LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
@@ -40,12 +42,14 @@ class NUTS(Kernel):
     settling: Settling = field(default_factory=Settling)
     diary: Diary = field(default_factory=Diary)
     tuning: bool = True
+    entered: bool = False  # whether it has looked at its first state
     trials_left: int = 0  # trajectories that fit the step size to the last metric
     rounds: int = 0
     calm_rounds: int = 0  # since a group was last read anew
     divergent: bool = False  # in the last round
     last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
     places: list[int] = field(default_factory=list)  # of its moving choices
+    edged: bool = False  # whether it has a choice at the edge of its support
     run_work: int = 1  # of the last run of the model
     trajectories: int = 0
     divergences: int = 0
@@ -57,6 +61,9 @@ class NUTS(Kernel):
         return "NUTS()"
 
     def step(self, walker: Walker) -> bool:
+        if self.tuning and not self.entered:
+            self.entered = True
+            draw_in(walker)
         while self.trials_left:  # before the first kept draw
             self.travel(walker)
             self.trials_left -= 1
@@ -68,7 +75,8 @@ class NUTS(Kernel):
         trace, density = walker.current, self.density
         noting = self.tuning and self.diary.is_due()
         known = trace.values == self.last.values and trace.addresses == self.last.addresses
-        if not (known and density.beta == walker.beta):
+        # A value at an edge does not show whether its coordinate has moved.
+        if not (known and density.beta == walker.beta and self.places and not self.edged):
             if not self.take_up(walker):
                 return False
         elif noting:
@@ -77,14 +85,16 @@ class NUTS(Kernel):
         addresses = [trace.addresses[i] for i in self.places]
         if noting:
             self.diary.note(addresses, [label_of(trace, i) for i in self.places], density)
-        first_round = self.tuning and self.rounds == 0
+        # Outside `infer` no round ever ends, and adaptation must still die away.
+        overdue = self.rounds == 0 and self.trajectories > LONGEST_FIRST_ROUND
+        first_round = self.tuning and self.rounds == 0 and not overdue
         if first_round:
             self.settling.follow(self.metric.scales, addresses, density)
         trajectory = Trajectory(density, self.metric.frame(addresses), walker.rng)
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
-        deepest = min(FIRST_DEEPEST + self.rounds if self.tuning else DEEPEST, DEEPEST, room)
+        allowed = FIRST_DEEPEST + self.rounds if self.tuning and not overdue else DEEPEST
         sizing = self.tuning or self.trials_left > 0
-        start, end = trajectory.travel(self.sizes.size(sizing), deepest)
+        start, end = trajectory.travel(self.sizes.size(sizing), min(allowed, DEEPEST, room))
         if sizing:
             self.sizes.update(trajectory.chances / trajectory.leaps, first_round)
         self.trajectories += 1
@@ -102,7 +112,7 @@ class NUTS(Kernel):
         """Find the position of a state that another move has left, and the gradient there."""
         trace, density, chart = walker.current, self.density, self.density.chart
         self.last.addresses.clear()
-        located = density.locate(trace)
+        located, self.edged = density.locate(trace), EDGE in trace.kinds
         self.places[:] = [i for i, stays in enumerate(chart.staying) if not stays]
         if not (located and self.places):
             return False
@@ -126,8 +136,13 @@ class NUTS(Kernel):
             held[i], run.by_value[i] = float(end.held[k]), not self.density.chart.by_coordinate[k]
         recording, work = run.recording, run.work
         run.recording = not self.tuning  # the end is nearly always kept, and this spares a run
-        alive, run.recording = walker.evaluate(), recording
+        try:
+            alive = walker.evaluate()
+        except (ArithmeticError, ValueError):  # as from log(1 - p), which the tape does not round
+            alive, self.divergences = False, self.divergences + 1
+        run.recording = recording
         if not alive:
+            self.walls += 1
             return False
         self.run_work = run.work - work
         old, new = walker.current, walker.proposed
@@ -145,6 +160,8 @@ class NUTS(Kernel):
 
     def begin(self, walker: Walker) -> None:
         self.density.runner = runner_for(walker.model)
+        self.density.raising = ZERO if source_of(walker.model).reject_on else BROKEN
+        walker.forgiving = True
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:

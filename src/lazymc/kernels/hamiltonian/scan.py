@@ -1,11 +1,12 @@
 """A pass over the choices that NUTS leaves, for a model whose runs all make the same choices."""
 
+import math
 from dataclasses import dataclass, field
 
 from lazymc.kernels.adaptive.one_site import shift_coordinate, shift_value
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import CONTINUOUS, label_of
+from lazymc.language.trace import CONTINUOUS, Trace, label_of
 
 SMALLEST_REACH = 1e-4
 
@@ -22,10 +23,7 @@ class Scan(Kernel):
     def step(self, walker: Walker) -> bool:
         moved, position, rng = False, 0, walker.rng
         while position < len(walker.current.kinds):
-            trace = walker.current
-            if trace.kinds[position] != CONTINUOUS or (
-                self.labels and label_of(trace, position) in self.labels
-            ):
+            if self.moves(walker.current, position):
                 if rng.uniform() < 0.2:
                     log_ratio = shift_value(
                         walker, position, SMALLEST_REACH ** -(rng.uniform() ** 4)
@@ -33,6 +31,13 @@ class Scan(Kernel):
                 else:
                     reach = SMALLEST_REACH ** (rng.uniform() ** 2)
                     log_ratio = shift_coordinate(walker, position, reach, True)
-                moved = walker.decide(log_ratio) or moved
+                # A value that left the edge of its support for NUTS would never be moved back.
+                if log_ratio > -math.inf and self.moves(walker.proposed, position):
+                    moved = walker.decide(log_ratio) or moved
             position += 1
         return moved
+
+    def moves(self, trace: Trace, position: int) -> bool:
+        return trace.kinds[position] != CONTINUOUS or (
+            len(self.labels) > 0 and label_of(trace, position) in self.labels
+        )

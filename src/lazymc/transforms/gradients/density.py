@@ -34,6 +34,7 @@ class Density:
     runner: Callable[[Chart], None] = print  # `use_chart`, given the model
     taped: bool = True  # until it turns out that the model can have no tape
     by_differences: bool = True  # in that case
+    raising: int = BROKEN  # the density where the model raises; compiled code cannot tell what
     chart: Chart = field(default_factory=Chart)
     left_out: dict[int, int] = field(default_factory=dict)  # a set: labels that stay as they are
     beta: float = 1.0
@@ -81,7 +82,7 @@ class Density:
     def carry_out(self, task: int) -> int:
         self.chart.task = task
         if not transient(survives, self.runner, self.chart):
-            return BROKEN
+            return self.raising
         return POSITIVE if self.chart.alive else ZERO
 
     def evaluate(self) -> None:

@@ -31,6 +31,11 @@ def runner_for(model: Any) -> Callable[[Chart], None]:
     return Interpreted(model)
 
 
+def source_of(model: Any) -> Any:
+    """The `Model` behind a walker's."""
+    return model.data if isinstance(model, Linked) else model  # type: ignore[attr-defined]
+
+
 def natively(runner: Any, step: Callable[[Any], None], state: Any) -> tuple[str, int] | None:
     """Take one step as machine code, with a tape of the runner's own.
 

@@ -7,7 +7,7 @@ model works out from it. A comparison gives a plain answer, and leaves a guard o
 import math
 from typing import Any
 
-from lazymc.compiler.interception import direct
+from lazymc.compiler.interception import direct, is_token
 from lazymc.compiler.library.intrinsics import machine, require
 from lazymc.transforms.gradients import algebra, rules, storage, tape
 from lazymc.transforms.gradients.algebra import add, multiply, order, scale
@@ -42,6 +42,8 @@ def hook(name: str, address: int, x: float, y: float, z: float) -> float:
     if name == "leave":
         storage.insist(not counters()[storage.RECORDING])
         return 0.0
+    if name != "copysign" and (is_missing(x) or is_missing(y)):
+        return beside_missing(name, y if is_missing(x) else x)
     a, b = node_of(x), node_of(y)
     node = arithmetic(name, a, b)
     if node >= 0:
@@ -56,6 +58,19 @@ def hook(name: str, address: int, x: float, y: float, z: float) -> float:
     c = node_of(z)
     result = rules.foreign(address, value(a), value(b), value(c))
     return float(number_of(record(rules.FOREIGN, a, b, c, address, result)))
+
+
+def is_missing(number: float) -> bool:
+    return number != number and not is_token(number)
+
+
+def beside_missing(name: str, token: float) -> float:
+    """An operation on a token and a plain NaN. The model must be able to tell if that is NaN."""
+    if name in ("maxnum", "minnum"):
+        return token
+    if name in ("fcmp une", "fcmp oeq", "fcmp olt", "fcmp oge", "fcmp ogt", "fcmp ole"):
+        return float(name == "fcmp une")
+    return math.nan
 
 
 def arithmetic(name: str, a: int, b: int) -> Any:

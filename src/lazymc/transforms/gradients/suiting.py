@@ -41,6 +41,7 @@ class Outline:
     rich: bool
 
 
+@np.errstate(all="ignore")
 def outline(model: Model) -> Outline:
     runs = []
     for key in range(2):
