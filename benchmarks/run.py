@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 import reference
-from measures import efficiency, gradients, steps, waiting
+from measures import efficiency, gradients, interfaces, limit, steps, waiting
 from measures.common import Settings
 from measures.launch import PEERS
 
@@ -23,6 +23,8 @@ TABLES = {
     "calls": steps.calls_table,
     "ess": efficiency.ess_table,
     "large": gradients.large_table,
+    "limit": limit.limit_table,
+    "interfaces": interfaces.interfaces_table,
 }
 
 

@@ -14,7 +14,7 @@ from peers.protocol import Array, Job, Report
 
 from measures.common import BENCHMARKS, Settings, Unmeasured, child
 
-PEERS = ("webppl", "jags", "emcee", "nutpie", "numpyro")
+PEERS = ("webppl", "jags", "emcee", "nutpie", "numpyro", "numba")
 # The columns of every driver's draws, by their names in the reference answers.
 MONITORED = {
     "rectangle": ["x1", "x2", "y1", "y2"],

@@ -18,6 +18,13 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+# The random walks that lazymc and Numba both take: a scale, and a start within the posterior.
+WALKS = {
+    "rectangle": (0.05, {"x1": 0.35, "x2": 0.55, "y1": 0.3, "y2": 0.8}),
+    "garch11": (0.1, {"mu": 5.0, "alpha0": 1.5, "alpha1": 0.55, "beta1": 0.3}),
+    "kidscore_momiq": (0.02, {"intercept": 26.0, "slope": 0.61, "sigma": 18.0}),
+}
+
 
 @dataclass(frozen=True)
 class Job:
