@@ -223,10 +223,14 @@ class Distribution:
             return self
         return self.with_parameters(tuple(pick(value, index) for value in flat))
 
-    # --- Parameters; `parameter_methods` overrides the first four ------------------------------
+    # --- Parameters; `parameter_methods` overrides the first five ------------------------------
 
     def __post_init__(self) -> None:
         self.check()
+
+    def follows_rules(self) -> bool:
+        """Whether each parameter, a single number, is valid alone."""
+        return True
 
     def batched(self) -> bool:
         """Whether some parameter holds many numbers."""
@@ -252,6 +256,12 @@ class Distribution:
         if not compiled() and known.clearly_valid():
             return
         flat = known.spread_parameters(shape)
+        if compiled() and type(self).check is Distribution.check:
+            valid = True
+            for i in range(size_of(shape)):  # with no way out, so that it vectorises
+                valid &= known.element(flat, i).follows_rules()
+            if valid:
+                return
         for i in range(size_of(shape)):
             element = known.element(flat, i)
             if not compiled() and element.batched():

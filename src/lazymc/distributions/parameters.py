@@ -51,6 +51,9 @@ def __post_init__(self):
     else:
         self.refuse_parameters()
 
+def follows_rules(self):
+    return {valid}
+
 def batched(self):
     return not ({scalar})
 
