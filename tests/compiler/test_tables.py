@@ -78,3 +78,52 @@ def test_any_dict_can_be_spread():
         return (lambda a, b=0, c=7: (a, b, c))(**{name: i for i, name in enumerate(names)})
 
     check(spread, ["b", "a"], calls=None)
+
+
+def rows_in_turn(table):
+    return [(row.name, row.n * row.x, row[1], len(row)) for row in table.itertuples(index=False)]
+
+
+def records_in_turn(rows):
+    return [(row["name"], row["n"] * row["x"], row[1], len(row)) for row in rows]
+
+
+def records_by_number(rows):
+    return [rows[i].n * rows[i].x + rows.x[i] for i in range(len(rows))]
+
+
+def records_by_name(rows):
+    return [row[name] for row in rows for name in sorted(["x", "n"])]
+
+
+def records_unpacked(rows):
+    return [(name, n * x) for name, n, x in rows]
+
+
+RECORDS = np.rec.fromarrays(list(COLUMNS.values()), names=list(COLUMNS))
+
+
+@pytest.mark.parametrize(
+    ("function", "table"),
+    [
+        (rows_in_turn, pd.DataFrame(COLUMNS)),
+        (records_in_turn, RECORDS),
+        (records_in_turn, np.array(RECORDS.tolist(), RECORDS.dtype.descr)),
+        (records_by_number, RECORDS),
+        (records_by_name, RECORDS),
+        (records_unpacked, RECORDS),
+    ],
+)
+def test_a_row_is_read_without_calling_cpython(function, table):
+    check(function, table, calls=None)
+    looks = [name for name in natively(function, table)[1] if name in ("getattr", "getitem")]
+    assert len(looks) <= 1 or function is records_by_number  # which looks into the table itself
+
+
+def test_a_row_that_leaves_compiled_code_is_a_record_again():
+    check(lambda rows: [(row.item(), row.dtype.names) for row in rows], RECORDS, calls=None)
+
+
+def test_a_field_does_not_hide_what_every_record_has():
+    rows = np.rec.fromarrays([[5, 6]], names="size")
+    check(lambda rows: [(row.size, row["size"]) for row in rows], rows, calls=None)

@@ -1,7 +1,9 @@
-"""What the compiler knows of pandas and Polars, neither of which it imports."""
+"""What the compiler knows of tables. It imports neither pandas nor Polars."""
 
 from types import BuiltinMethodType, MethodType
 from typing import Any
+
+import numpy as np
 
 PACKAGES = ("pandas", "polars")
 # Unlike an array's, these methods of a column pass over missing values.
@@ -17,7 +19,9 @@ READERS = (SKIPPING | ROWS).union(
 
 
 def is_table(value: Any) -> bool:
-    """Whether an object is a data frame, a column, or some part or view of one."""
+    """Whether an object is a data frame, a column, some part or view of one, or a record array."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
     return type(value).__module__.partition(".")[0] in PACKAGES
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from lazymc.compiler.frontend.callouts import MethodCaller, Site, is_flat
 from lazymc.compiler.layout import WORD, Context, field_range, words
+from lazymc.compiler.library.rows import held
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, TOP, Arena, Heap, Loan, Memory, view
 from lazymc.compiler.runtime.reading import Reading, take
@@ -192,7 +193,7 @@ class Callbacks:
             made = []
 
             def make() -> Any:
-                made.append(list(call(*values)) if name in ROWS else call(*values))
+                made.append(held(list(call(*values)) if name in ROWS else call(*values)))
                 return made[0]
 
             key = (number, found if site.keyed else (found[0], repr(values[first + 1 :])))
