@@ -225,3 +225,15 @@ def test_a_stream_kept_from_an_earlier_run_is_an_error(native):
 def test_a_returned_function_may_be_data_for_another_model():
     f = lm.prior(lambda: lm.mem(noise), draws=1, seed=1, native=False).values[0, 0]
     assert np.all(lm.prior(lambda: f(1), draws=3, seed=2).values == f(1))
+
+
+@pytest.mark.parametrize("method", [lm.infer, lm.prior])
+def test_cpython_does_not_follow_compiled_code_to_the_limit(method):
+    def model():
+        long = sum(lm.stream(lambda: 1)[: 2 * run.LONG])
+        for i, step in enumerate(lm.stream(lambda: lm.sample(lm.Normal(0, 1)))):
+            long += i * step
+
+    with pytest.raises(lm.ModelError, match=position(model, "enumerate(")) as caught:
+        method(model, seed=1)
+    assert f"i = {run.LONG - 1}," in str(caught.value)

@@ -61,7 +61,8 @@ class Context(enum.IntEnum):
     RUNS = VARIABLES + VARIABLE_WORDS  # of linked code; from here on, nothing is ever reset
     MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED
-    SIZE = NOTEPAD + NOTEPAD_WORDS
+    OVERRUN = NOTEPAD + NOTEPAD_WORDS  # see `primitives.note_overrun`
+    SIZE = OVERRUN + 1
 
 
 # A status may also be the address of a unit's data, with the number of a user's line above it.

@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import struct
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -19,6 +20,8 @@ ATTRIBUTES: dict[CodeType, str] = {}
 NOTEPAD_WORDS = 1 << 14
 TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
+# While CPython repeats a step that called `note_overrun`: the user's line at which it did.
+OVERRUN: ContextVar[tuple[str, int] | None] = ContextVar("overrun", default=None)
 
 
 class Signal(BaseException):
@@ -81,6 +84,12 @@ def notepad(cls: type) -> Any:
     They are the thread's own, and last from step to step without being copied. A word is to be
     used as one kind only.
     """
+
+
+def note_overrun() -> None:
+    """Say that a step is about to be abandoned at a limit that CPython would take long to reach."""
+    if compiled():
+        notepad(int)[NOTEPAD_WORDS] = 1
 
 
 def workspace(cls: type) -> Any:

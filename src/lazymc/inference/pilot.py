@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
+from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import plain
 from lazymc.errors import ModelError, is_overflow
 from lazymc.inference.replay import Replay
@@ -21,8 +22,18 @@ from lazymc.language.run import Rejected, Run
 from lazymc.language.source_pass import HERE
 
 TRIES, MOST_WORK = 50, 20_000
+MOST_CHOICES = 50_000  # in one run
 RUNS = 4  # a call is probed only if it is made in this many runs, and so likely in all
 MOST_FUNCTIONS, MOST_CALLS = 4, 12
+
+
+class Brief(Run):
+    """A run that gives up on a model with very many choices, which may be endless."""
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        if len(self.new.addresses) == MOST_CHOICES:
+            self.reject()
+        return super().choose(part, dist)
 
 
 def with_probes(model: Model, key: int, forgiving: bool) -> Model:
@@ -32,7 +43,7 @@ def with_probes(model: Model, key: int, forgiving: bool) -> Model:
     """
     rng, work, asked = Rng(key), 0, list[dict[Any, list[Any]]]()
     for _ in range(TRIES):
-        run = Run(key=rng.key())
+        run = Brief(key=rng.key())
         try:
             with suppress(Rejected), np.errstate(over="ignore"):
                 functions = functions_in(model.value(run))

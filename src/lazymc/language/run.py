@@ -9,16 +9,17 @@ import numpy as np
 from scipy.special.cython_special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from lazymc.compiler.hashing import MASK, mix, scramble
-from lazymc.compiler.primitives import Signal, compiled, outlined
+from lazymc.compiler.primitives import OVERRUN, Signal, compiled, note_overrun, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
-from lazymc.errors import brief, fail
+from lazymc.errors import brief, fail, user_frame
 from lazymc.language.inverting import inverted
 from lazymc.language.rng import GAMMA, crank, normal_at, unit
 from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
 MOST_CHOICES = 2_000_000
+LONG = 20_000  # choices: CPython goes no further where compiled code has met the limit
 SHORT = 48  # a trace this short is searched faster than it is indexed
 ANCHORED = ("point_count", "point")  # the names of the choices of a Poisson process
 END = 8.5  # the coordinate of a value on the very end of its support
@@ -312,11 +313,18 @@ def is_near(log_prior: float, other: float, steepest: float) -> bool:
 
 def check_length(count: int) -> None:
     """Stop a run that would never end."""
-    if count >= MOST_CHOICES:
+    if count >= MOST_CHOICES or (not compiled() and count == LONG and has_overrun_here()):
+        note_overrun()
         fail(
             f"the run has made {MOST_CHOICES:,} choices or stream items, which is the limit",
             "an infinite stream or loop needs a `break`, or a slice with an end.",
         )
+
+
+def has_overrun_here() -> bool:
+    """Whether compiled code met a limit at the user's present line, in this very step."""
+    frame = user_frame()
+    return frame is not None and OVERRUN.get() == (frame.f_code.co_filename, frame.f_lineno)
 
 
 def as_shape(size: Any) -> Any:

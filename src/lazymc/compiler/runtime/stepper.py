@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import POSITION_SHIFT, WORD, Context
 from lazymc.compiler.library.intrinsics import progress
-from lazymc.compiler.primitives import transient
+from lazymc.compiler.primitives import OVERRUN, transient
 from lazymc.compiler.runtime.callbacks import Callbacks
 from lazymc.compiler.runtime.memory import Full, Memory, view
 from lazymc.compiler.runtime.reading import Reading
@@ -69,11 +69,21 @@ class Stepper(Generic[State]):
             if finished is None and not self.outdated:
                 self.abandoned += 1
                 self.taken += 1
-                done, finished = done + 1, bool(self.step(state))
+                done, finished = done + 1, self.step_in_cpython(state)
             steps -= done
             if finished:
                 return True
         return False
+
+    def step_in_cpython(self, state: State) -> bool:
+        """Take the step that compiled code has just abandoned."""
+        context = self.memory.context
+        token = OVERRUN.set(self.position if context[Context.OVERRUN] else None)
+        context[Context.OVERRUN] = 0
+        try:
+            return bool(self.step(state))
+        finally:
+            OVERRUN.reset(token)
 
     def longest_stretch(self) -> int:
         """The steps that best trade a snapshot against those that an abandoned one wastes."""
