@@ -64,22 +64,22 @@ def summarise(name: str, array: ArrayLike) -> Summary:
     return _with_strings(summary, levels) if is_text(draws) else _with_numbers(summary, levels)
 
 
-def _ess(levels: Levels, scores: NDArray[Any]) -> float:
-    return split_ess(levels.centred(scores)) * levels.share
+def _ess(levels: Levels, scores: NDArray[Any], rhat: float) -> float:
+    return split_ess(levels.centred(scores), rhat <= RHAT_LIMIT) * levels.share
 
 
 def _with_ranks(summary: Summary, levels: Levels) -> Summary:
     """Add what depends only on the order of the values."""
     bulk = levels.centred(normal_scores(levels.counts))
     rhat = split_rhat(bulk)
-    ess = tail = within = split_ess(bulk) * levels.share
+    ess = tail = within = split_ess(bulk, rhat <= RHAT_LIMIT) * levels.share
     last = len(levels.values) - 1
+    if last > 1 and not is_text(levels.values):
+        rhat = float(np.fmax(rhat, split_rhat(levels.centred(_folded_scores(levels)))))
     if last > 1:  # every function of two values has the same ESS
         # Cut below the greatest value: "at most the greatest" is always true.
         cuts = set(np.minimum(levels.quantile_codes((0.05, 0.95)), last - 1))
-        tail = min(_ess(levels, np.arange(last + 1) <= cut) for cut in cuts)
-    if last > 1 and not is_text(levels.values):
-        rhat = float(np.fmax(rhat, split_rhat(levels.centred(_folded_scores(levels)))))
+        tail = min(_ess(levels, np.arange(last + 1) <= cut, rhat) for cut in cuts)
     if rhat > RHAT_LIMIT:
         within = split_ess(bulk - bulk.mean(axis=1, keepdims=True)) * levels.share
     return replace(summary, ess=ess, ess_tail=tail, ess_within=within, rhat=rhat)
@@ -91,8 +91,10 @@ def _folded_scores(levels: Levels) -> Floats:
     median = values[levels.quantile_codes((0.5,))[0]]
     with np.errstate(invalid="ignore", over="ignore"):
         distances = np.where(values == median, 0.0, np.abs(values - median))
-    order = np.unique(distances, return_inverse=True)[1]
-    return normal_scores(np.bincount(order, weights=levels.counts))[order]
+    order = np.argsort(distances, kind="stable")  # which only has to merge two runs
+    ranks, ordered = np.zeros(len(order), np.intp), distances[order]
+    ranks[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+    return normal_scores(np.bincount(ranks, weights=levels.counts))[ranks]
 
 
 def _with_strings(summary: Summary, levels: Levels) -> Summary:
@@ -122,9 +124,9 @@ def _with_numbers(summary: Summary, levels: Levels) -> Summary:
     if np.isinf(values[[0, -1]]).any():
         return replace(summary, mean=float(values[0]) + float(values[-1]))
     origin, unit, scaled = _rescaled(levels)
-    centre = scaled @ levels.counts / levels.total
-    spread = math.sqrt((scaled - centre) ** 2 @ levels.counts / (levels.total - 1))
-    ess = summary.ess if len(values) == 2 else _ess(levels, scaled / spread)
+    centre = levels.mean(scaled)
+    spread = math.sqrt(levels.mean((scaled - centre) ** 2) * levels.total / (levels.total - 1))
+    ess = summary.ess if len(values) == 2 else _ess(levels, scaled / spread, summary.rhat)
     sd = unit * spread
     return replace(summary, mean=float(origin + unit * centre), sd=sd, mcse=sd / math.sqrt(ess))
 

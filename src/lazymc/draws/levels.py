@@ -43,6 +43,11 @@ class Levels:
         """The number of draws that have the quantity."""
         return int(self.counts.sum())
 
+    @cached_property
+    def reached(self) -> NDArray[np.intp]:
+        """The number of draws up to and including each level."""
+        return np.cumsum(self.counts)
+
     @property
     def share(self) -> float:
         """The share of draws that have the quantity."""
@@ -50,15 +55,19 @@ class Levels:
 
     def quantile_codes(self, probs: tuple[float, ...]) -> NDArray[np.intp]:
         """Where the quantiles lie. They are never interpolated, so counts and infinities work."""
-        return np.searchsorted(np.cumsum(self.counts), np.multiply(probs, self.total))
+        return self.reached.searchsorted(np.multiply(probs, self.total))
 
     def commonest(self, number: int) -> NDArray[np.intp]:
         """Where the commonest values lie, the commonest first."""
         return np.argsort(-self.counts, kind="stable")[:number]
 
+    def mean(self, scores: NDArray[Any]) -> float:
+        """The mean over the draws of a score for each level."""
+        return float((scores * self.counts).sum() / self.total)  # `@` is slow for mixed types
+
     def centred(self, scores: NDArray[Any]) -> Floats:
         """Each draw's score, given one per level, less their mean; 0 where a draw has none."""
-        series: Floats = np.append(scores - scores @ self.counts / self.total, 0.0)[self.codes]
+        series: Floats = np.append(scores - self.mean(scores), 0.0)[self.codes]
         return series
 
 

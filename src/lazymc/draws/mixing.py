@@ -22,7 +22,9 @@ def array_stats() -> Any:
 
 
 def _halves(series: Floats) -> Floats:
-    half = series.shape[1] // 2
+    half, odd = divmod(series.shape[1], 2)
+    if not odd:
+        return series.reshape(-1, half)
     return np.concatenate([series[:, :half], series[:, series.shape[1] - half :]])
 
 
@@ -34,12 +36,15 @@ def split_rhat(series: Floats) -> float:
         return float(array_stats().rhat(_halves(series), method="identity"))
 
 
-def split_ess(series: Floats) -> float:
-    """The effective sample size for the mean, over the halves of the chains."""
+def split_ess(series: Floats, mixed: bool = False) -> float:
+    """The effective sample size for the mean, over the halves of the chains.
+
+    If the chains are known to have `mixed`, no time is spent on finding that out.
+    """
     if series.shape[1] < FEWEST_DRAWS:
         return math.nan
     halves, gain = _halves(series), 1.0
-    if halves.shape[1] > 2 * BLOCKS and split_rhat(series) > RHAT_LIMIT:
+    if not mixed and halves.shape[1] > 2 * BLOCKS and split_rhat(series) > RHAT_LIMIT:
         # ArviZ would visit every lag in a Python loop. Averages of blocks, which are here shorter
         # than the autocorrelation time, have the same mean and so the same error of the mean.
         edges = np.linspace(0, halves.shape[1], BLOCKS + 1).astype(int)

@@ -1,6 +1,5 @@
 """A verdict with its table, as plain text and as HTML."""
 
-import io
 import math
 from dataclasses import dataclass
 from html import escape
@@ -22,15 +21,15 @@ class Table:
     caption: str
 
     def text(self) -> str:
-        from rich import console, table, text
+        from rich.cells import cell_len  # Rich's own tables take a millisecond for each row
 
-        columns = [table.Column(x, justify="right" if x else "left") for x in self.header]
-        grid = table.Table(*columns, box=None, pad_edge=False)
-        for row in self.rows:
-            grid.add_row(*map(text.Text, row))
-        out = io.StringIO()
-        console.Console(file=out, width=500, color_system=None, force_jupyter=False).print(grid)
-        lines = [line.rstrip() for line in out.getvalue().splitlines()]
+        def aligned(column: tuple[str, ...]) -> list[str]:
+            width = max(map(cell_len, column))
+            gaps = [" " * (width - cell_len(cell)) for cell in column]
+            return [gap + cell if column[0] else cell + gap for cell, gap in zip(column, gaps)]
+
+        columns = map(aligned, zip(self.header, *self.rows))
+        lines = ["  ".join(cells).rstrip() for cells in zip(*columns)]
         return "\n".join([*lines, self.caption]).rstrip()
 
     def html(self) -> str:

@@ -1,11 +1,14 @@
 """The result of inference."""
 
 import difflib
+import gc
 import html
+import itertools
 import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -26,7 +29,20 @@ from lazymc.inference.values import columns, described
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+HOARDING = 2**30
 ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
+
+
+@contextmanager
+def hoarding() -> Iterator[None]:
+    """Put off full garbage collections, which would go through all values so far, many times."""
+    usual = gc.get_threshold()
+    gc.set_threshold(*usual[:2], HOARDING)
+    try:
+        yield
+    finally:
+        if usual[2] != HOARDING:  # or else an outer call, perhaps of another thread, will do it
+            gc.set_threshold(*usual)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,13 +168,14 @@ class Posterior:
         if self.origin.results.are_single and not self.transforms:
             return self["value"]
 
-        def gather() -> NDArray[Any]:
-            values = np.empty(self.draws.logw.shape, object)
-            for chain, draw in np.ndindex(values.shape):
-                values[chain, draw] = self.value_of(chain, draw)
-            return values
+        shape = self.draws.logw.shape
+        return np.fromiter(self.applied(lambda value: value), object).reshape(shape)
 
-        return on_deep_stack(gather)
+    def applied(self, function: Callable[[Any], Any]) -> list[Any]:
+        """`function(value)` for each draw, chain after chain."""
+        places = itertools.product(*map(range, self.draws.logw.shape))
+        with hoarding():
+            return on_deep_stack(lambda: [function(self.value_of(*at)) for at in places])
 
     @property
     def best(self) -> Any:
@@ -172,7 +189,7 @@ class Posterior:
 
     def mapped(self, function: Callable[[Any], Any]) -> "Posterior":
         shape = self.draws.logw.shape
-        values = on_deep_stack(lambda: [function(self.value_of(*at)) for at in np.ndindex(shape)])
+        values = self.applied(function)
         found = columns(*described(values), len(values))
         quantities = {name: column.reshape(shape) for name, column in found.items()}
         # What is derived from a stuck quantity may be stuck too.

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from lazymc.compiler.hashing import mix
@@ -14,6 +14,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.draws import storage
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays, PathLike
+from lazymc.draws.verdict import Verdict
 from lazymc.inference import options
 from lazymc.inference.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.engine import Engine
@@ -35,6 +36,19 @@ from lazymc.language.results import OPAQUE
 
 NO_CHAINS = "it does not come from `infer`"
 OF_THE_MODEL = ("release", "fingerprints", "probes", "reject_on", "sampler", "stuck")
+
+
+class Restored(Posterior):
+    """A posterior from a file. Judging takes far longer than reading, so it waits until needed."""
+
+    target: float
+
+    def __init__(self, draws: Draws, target: float, origin: Origin) -> None:
+        vars(self).update(draws=draws, target=target, origin=origin, transforms=())
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self.origin.judge(self.draws, self.target)
 
 
 def pack(
@@ -116,7 +130,7 @@ def restore(
         chains = partial(revive, manifest, arrays, model, args, results, rows)
         origin = replace(origin, revive=chains)
     draws = storage.unpack_draws(manifest["draws"], arrays)
-    return Posterior(draws, origin.judge(draws, manifest["target"]), origin)
+    return Restored(draws, manifest["target"], origin)
 
 
 def with_saved_probes(model: Model, manifest: Mapping[str, Any], arrays: Arrays) -> Model:

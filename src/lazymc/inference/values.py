@@ -151,6 +151,8 @@ def check_size(quantities: int, draws: int) -> None:
 
 def is_rounded(numbers: Sequence[float]) -> bool:
     """Whether some number may stand for an integer that a float cannot hold."""
+    if math.hypot(*numbers) < EXACT:  # as is usual, and far quicker to find
+        return False
     return any(EXACT <= abs(number) < math.inf for number in numbers)
 
 

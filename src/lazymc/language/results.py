@@ -5,6 +5,7 @@ template for naming and rebuilding the rest.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,6 +55,9 @@ def flatten(value: Any, numbers: list[float]) -> int:
         return shape
     value = plain(value)
     if isinstance(value, np.ndarray):
+        if not compiled() and type(value) is np.ndarray and value.dtype.kind in "biuf":
+            numbers.extend(value.astype(float).ravel().tolist())
+            return shape_of_numbers(value.shape)
         shape = extend(10, stable_hash(value.shape) & -2)
         for item in value.ravel():
             shape = extend(shape, flatten(item, numbers))
@@ -66,6 +70,12 @@ def flatten(value: Any, numbers: list[float]) -> int:
     if is_flat_record(value):
         return extend(text_code(type(value).__name__) & -2, flatten(fields_of(value), numbers))
     return OPAQUE
+
+
+@functools.lru_cache(256)
+def shape_of_numbers(lengths: tuple[int, ...]) -> int:
+    """What `flatten` gives for any array of numbers with these lengths."""
+    return flatten(np.zeros(lengths, object), [])
 
 
 def parts(value: Any) -> list[tuple[Any, Any]]:
@@ -117,6 +127,8 @@ def rebuild(template: Any, numbers: Iterator[float]) -> Any:
         return int(number) if whole else number
     if isinstance(template, dict):
         return {key: rebuild(item, numbers) for key, item in template.items()}
+    if type(template) is np.ndarray and template.dtype.kind == "f":
+        return np.fromiter(numbers, float, template.size).reshape(template.shape)
     items = [rebuild(item, numbers) for _, item in parts(template)]
     if isinstance(plain(template), np.ndarray):
         return np.array(items).reshape(template.shape)

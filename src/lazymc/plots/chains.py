@@ -94,7 +94,7 @@ def plot_ranks(array: ArrayLike, name: str = "", *, bins: int = 20, ax: Axes | N
     levels = Levels.of(draws[0, draws.size % 4 :].reshape(4, -1) if alone else draws)
     ax = prepared(ax, f"rank {name}".strip(), "quarter" if alone else "chain")
     edges = np.linspace(0, 1, bins + 1)
-    reached = np.append(0, np.cumsum(levels.counts)) / max(levels.total, 1)
+    reached = np.append(0, levels.reached) / max(levels.total, 1)
     heights = []
     for codes in levels.codes:
         # Tied draws are spread evenly over the ranks that they share.
