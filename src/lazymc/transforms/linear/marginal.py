@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from lazymc.compiler.hashing import MASK, scramble
 from lazymc.compiler.primitives import attempt, fields_of
 from lazymc.errors import Disagreement
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.transforms.linear.integrating import Integrating
+
+STOCK = 1024  # values
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,25 @@ class Marginal(Conditional):
     charted: ClassVar[bool] = False
 
     def __call__(self, run: Run) -> None:
-        inner = self.integrated(run, run.describing)
-        if run.describing:
+        if not run.describing:
+            self.integrated(run, False)
+            return
+        if not run.stock:
+            self.draw_stock(run)
+        size = len(run.whole.values)
+        run.whole.values[:] = run.stock[len(run.stock) - size :]
+        del run.stock[len(run.stock) - size :]
+        on_whole(self.as_written, run)
+
+    def draw_stock(self, run: Run) -> None:
+        """One draw; or if all choices are normal unknowns, ever more from the one factorisation."""
+        earlier, inner = run.work, self.integrated(run, True)
+        size = len(run.whole.values)
+        spare = min(earlier, STOCK) // size if len(inner.holes) == size > 0 else 0
+        for _ in range(1 + spare):
             inner.fill_holes()
-            on_whole(self.as_written, run)
+            run.stock.extend(run.whole.values)
+            inner.key = scramble(inner.key + 1 & MASK)
 
 
 def on_whole(model: Any, run: Run) -> None:
