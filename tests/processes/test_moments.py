@@ -139,6 +139,20 @@ def test_gaussian_process_after_many_near_duplicates():
     assert_means(prior(model), variance=4, near=smooth(0.51, 1.3), far=0)
 
 
+def test_gaussian_process_asked_after_its_run():
+    def model():
+        f = lm.gaussian_process(smooth)
+        f([0.5, 1.0])
+        return f
+
+    def products(f):
+        f([0.5 + 1e-7, 0.2, 0.8])
+        return {"variance": f(2) ** 2, "near": f(0.5) * f(1.3), "later": f(2) * f(1.7)}
+
+    post = lm.prior(model, draws=2000, seed=1).map(products)
+    assert_means(post, variance=4, near=smooth(0.5, 1.3), later=smooth(2, 1.7))
+
+
 def test_gaussian_process_on_tuples_with_a_singular_covariance():
     def model():
         f = lm.gaussian_process(lambda s, t: s[0] * t[0] + s[1] * t[1])

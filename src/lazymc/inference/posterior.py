@@ -84,12 +84,12 @@ class Posterior:
 
     def elements(self, name: Any) -> NDArray[Any]:
         """The name of a quantity, or the names of the elements of an array, in its shape."""
-        names = self.keys()
-        if name is None and len(names) == 1:
-            return np.array(names[0], object)
+        if name is None and len(self.draws.quantities) == 1:
+            name = self.keys()[0]
         name = "value" if name is None else str(name)
         if name in self.draws.quantities:
             return np.array(name, object)
+        names = self.keys()
         pattern = re.compile(re.escape(name) + r"(\[\d+(, \d+)*\])+")
         found = {
             one: re.findall(r"\d+", one[len(name) :]) for one in names if pattern.fullmatch(one)

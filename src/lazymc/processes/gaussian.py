@@ -6,15 +6,20 @@ keeps the function in place even if it changes that order.
 """
 
 import math
+from array import array
 from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from lazymc.compiler.primitives import compiled
 from lazymc.distributions import Normal
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import check_function, mem
 from lazymc.language.ownership import in_order
+from lazymc.language.run import current_run
 from lazymc.processes.arguments import at_each, finite
 
 THREADED = True
@@ -53,17 +58,14 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
     """
     check_function("gaussian_process", cov)
     points: list[Any] = []
-    factor: list[list[float]] = []
+    factor: Any = [] if compiled() else array("d")  # its lower triangle, row by row
     surprises: list[float] = []  # of each answer given those before, in standard deviations
 
-    def covariance(s: Any, t: Any) -> float:
-        return finite("a covariance", cov(s, t))
-
     def draw_height(t: Any) -> float:
-        variance = covariance(t, t)
+        variance = finite("a covariance", cov(t, t))
         if variance == 0:
             return 0.0
-        row = solve_lower(factor, [covariance(point, t) for point in points])
+        row = solve_lower(factor, [finite("a covariance", cov(s, t)) for s in points])
         mean, unexplained = 0.0, variance * (1 + JITTER)
         for weight, surprise in zip(row, surprises):
             mean = mean + weight * surprise
@@ -74,7 +76,7 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
         height: float = sample(Normal(mean, sd))
         row.append(sd)
         points.append(t)
-        factor.append(row)
+        factor.extend(row)
         surprises.append((height - mean) / sd)
         return height
 
@@ -82,11 +84,21 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
     return lambda t: at_each(height_at, t)
 
 
-def solve_lower(rows: list[list[float]], values: list[float]) -> list[float]:
-    """Solve a lower triangular system, overwriting its right-hand side."""
-    for i, row in enumerate(rows):
+def solve_lower(triangle: Any, values: list[float]) -> list[float]:
+    """Solve a lower triangular system. Its right-hand side may be overwritten.
+
+    BLAS rounds differently, which near points magnify, so it is left out of the run itself: there
+    CPython must agree with compiled code.
+    """
+    if not compiled() and values and getattr(current_run(), "finished", False):
+        from scipy.linalg.blas import dtpsv
+
+        return list(dtpsv(len(values), np.frombuffer(triangle), values, trans=1).tolist())
+    start = 0
+    for i in range(len(values)):
         rest = values[i]
         for j in range(i):
-            rest -= row[j] * values[j]
-        values[i] = rest / row[i]
+            rest -= triangle[start + j] * values[j]
+        values[i] = rest / triangle[start + i]
+        start += i + 1
     return values
