@@ -67,6 +67,21 @@ def test_a_cognitive_model_with_strings_and_nested_inference():
     assert set(post["kind"].flat) == {"sharp speaker", "soft speaker"}
 
 
+def guess(hunch):
+    x = sample(Normal(hunch, 1))
+    condition(x > 0)
+    return x
+
+
+def test_a_sampler_within_a_model_is_seeded_by_it():
+    def model():
+        return lm.rejection(guess, 0.0, draws=1).best
+
+    post = lm.prior(model, draws=300, seed=1)
+    assert_means(post, value=np.sqrt(2 / np.pi))
+    assert "cannot compile a sampler within a model" in str(post)
+
+
 # --- On which day did the visits rise? -----------------------------------------------------------
 
 COUNTS = np.random.default_rng(0).poisson(np.repeat([12, 17], [25, 15]))

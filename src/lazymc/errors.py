@@ -4,16 +4,12 @@ import linecache
 import os
 import reprlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Number
-from traceback import walk_tb
 from types import FrameType
 from typing import NoReturn
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 GENERATED = "<lazymc"  # starts the file name of source that the library writes for itself
-SOLVERS = ("scipy.", "numpy.linalg")
 
 
 class ModelError(Exception):
@@ -70,20 +66,6 @@ def without_our_frames(error: BaseException) -> BaseException:
     return error.with_traceback(frames[theirs[0]])
 
 
-@contextmanager
-def suggesting_rejection() -> Iterator[None]:
-    """Mention `reject_on` if a solver that the model called gives up."""
-    try:
-        yield
-    except (ValueError, ArithmeticError, RuntimeError) as error:
-        modules = [f.f_globals.get("__name__", "") for f, _ in walk_tb(error.__traceback__)]
-        in_model = not all(name.startswith((*SOLVERS, "lazymc.")) for name in modules)
-        if in_model and modules[-1].startswith(SOLVERS):
-            name = type(error).__name__
-            error.add_note(f"To give runs that fail here weight zero, pass `reject_on={name}`.")
-        raise
-
-
 def quote(filename: str, line: int, message: str) -> str:
     """A message under its position, followed by the line itself."""
     text = linecache.getline(filename, line).strip()
@@ -124,6 +106,6 @@ def brief(value: object) -> str:
     """A value as it should appear in a message: short, whatever its size."""
     if isinstance(value, Number):
         return str(value)
-    if type(value).__name__ in ("Series", "DataFrame"):  # whose text has many lines
+    if type(value).__name__ in ("Series", "DataFrame", "Posterior"):  # whose text has many lines
         return f"a {type(value).__name__}"
     return reprlib.repr(value)

@@ -77,6 +77,10 @@ def distribution_as_a_parameter():
     observe(Normal(Normal(0, 1), 1), 0.5)  # here
 
 
+def values_for_weights():
+    sample(lm.Categorical(["a", "b"]))  # here
+
+
 def name_first():
     sample("x", Normal(0, 1))  # here
 
@@ -106,7 +110,7 @@ FAULTS = {
     mismatched_shapes: r"\(3,\).*\(2,\)",
     value_broadcast_to_parameters: r"\(3,\).*\(\)",
     swapped_arguments: "needs a distribution",
-    data_outside_the_support: "no run has positive weight",
+    data_outside_the_support: r"(?s)no run has positive weight.*could not give 7.0, at position 1",
     array_condition: "one truth value",
     nan_condition: "NaN",
     nan_condition_in_an_array: "NaN",
@@ -115,6 +119,7 @@ FAULTS = {
     distribution_condition: "with `sample",
     branch_on_a_distribution: "with `sample",
     distribution_as_a_parameter: "with `sample",
+    values_for_weights: "weights come first",
     name_first: "go in `name=`",
     family_without_parameters: r"as in `Normal\(",
     distribution_of_scipy: "one of lazymc's",
@@ -144,6 +149,13 @@ def test_a_model_that_changes_its_data_is_stopped_and_the_data_is_whole(containe
     with pytest.raises(lm.ModelError, match=position(model, "ys[0] -=") + ".*changes its data"):
         lm.infer(model, data, native=native, seed=2)
     assert list(data) == [1.0, 2.0]
+
+
+def test_parameters_from_another_library_are_answered_with_ours():
+    with pytest.raises(TypeError, match="`Gamma` are: shape, rate=, scale=$"):
+        lm.infer(lambda: sample(lm.Gamma(2, 1)))
+    with pytest.raises(TypeError, match="`Normal` are: mean, sd$"):
+        lm.prior(lambda: sample(Normal(mu=0, sigma=1)))
 
 
 def test_a_flat_choice_that_only_some_runs_read_is_refused():

@@ -33,6 +33,10 @@ def compiled() -> bool:
     return False
 
 
+def never_compiled(what: str) -> None:
+    """Send any program that gets here to CPython, whole. `what` is named as the reason."""
+
+
 def is_opaque(value: Any) -> bool:
     """Whether compiled code holds a value by a handle on an object that stays in CPython."""
     return False

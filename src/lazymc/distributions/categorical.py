@@ -57,6 +57,8 @@ class Categorical(Distribution):
     def __post_init__(self) -> None:
         if not compiled() and not isinstance(self.probs, (list, tuple)):
             object.__setattr__(self, "probs", as_list(self.probs))
+        if not compiled() and any(isinstance(weight, str) for weight in self.probs[:1]):
+            self.refuse("its weights come first", "write `Categorical([1] * len(values), values)`.")
         check_weights(self, "probs", self.probs)
         if self.values is not None:
             if not compiled() and not isinstance(self.values, SEQUENCE):

@@ -49,7 +49,9 @@ def as_list(value: Any) -> list[Any]:
     """The items of an ordered collection, as Python values. Compiled code needs no such copy."""
     if isinstance(value, (set, frozenset)):
         fail(f"{brief(value)} has no order", "give a list.")
-    if isinstance(value, dict) or not isinstance(plain(value), Iterable):
+    if isinstance(value, dict):
+        fail(f"expected a sequence, but found {brief(value)}", "list its values and keys apart.")
+    if not isinstance(plain(value), Iterable):
         fail(f"expected a sequence, but found {brief(value)}")
     return list(value.tolist() if isinstance(value, np.ndarray) else value)
 

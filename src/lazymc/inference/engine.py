@@ -12,6 +12,7 @@ from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.errors import Disagreement, ModelError, quote
 from lazymc.inference.flaws import naming_flaws
+from lazymc.inference.hints import hinting
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -90,7 +91,7 @@ class Engine:
         engine = self
         while True:
             try:
-                with naming_flaws(engine.original):
+                with naming_flaws(engine.original), hinting():
                     return attempt(engine)
             except Disagreement:
                 if engine.model is not engine.original:

@@ -6,11 +6,11 @@ from concurrent.futures import Executor
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.errors import suggesting_rejection
 from lazymc.inference import options
 from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.engine import Engine
 from lazymc.inference.flaws import naming_flaws
+from lazymc.inference.hints import hinting
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
@@ -84,10 +84,9 @@ def infer(
     def work() -> Posterior:
         saved = None if path is None else Checkpoint(path, bound, moves, goal, settings)
         probed = saved.probed(bound) if saved else None
-        with naming_flaws(bound):
+        with naming_flaws(bound), hinting():
             probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
         transforms = wanted and kernel is None and not (saved and saved.as_written)
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
-    with suggesting_rejection():
-        return on_deep_stack(work).warn_unless_converged()
+    return on_deep_stack(work).warn_unless_converged()

@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.primitives import never_compiled
+from lazymc.distributions import Seed
 from lazymc.errors import ModelError, quote
 from lazymc.inference.data import copy_of
 from lazymc.inference.flaws import refuse_iterators
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
+from lazymc.language.addresses import sample
 from lazymc.language.model import Model
+from lazymc.language.run import RUN
 
 Init = Mapping[str, Any]
 
@@ -63,6 +67,8 @@ def switch(name: str, value: Any) -> bool | None:
 
 def keys_from(seed: int | None, number: int) -> list[int]:
     """Keys for unrelated random streams. The first few do not depend on how many are asked for."""
+    if seed is None and RUN.get() is not None:  # a query within a model must replay with it
+        seed = sample(Seed())
     sequence = np.random.SeedSequence(None if seed is None else count("seed", seed, 0, math.inf))
     return [int(key) >> 1 for key in sequence.generate_state(number, np.uint64)]
 
@@ -84,6 +90,7 @@ def inits_from(init: Init | Sequence[Init | None] | None, chains: int) -> list[I
 
 def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: Any = ()) -> Model:
     """The model, with its own copy of the data."""
+    never_compiled("a sampler within a model (only `exact` compiles there)")
     if not callable(function):
         raise TypeError(
             f"the model must be a function, not {function!r}: pass `model, data`, not `model(data)`"

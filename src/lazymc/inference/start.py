@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.distributions.base import Distribution
-from lazymc.distributions.shapes import common_shape, size_of
+from lazymc.distributions.shapes import common_shape, rows, size_of
 from lazymc.errors import Disagreement, ModelError, brief, describe_here, fail, is_overflow
 from lazymc.inference.engine import Engine
 from lazymc.inference.replay import Replay
@@ -133,7 +133,7 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
                 blocked.report(
                     f"no run has positive weight: none of {search.tries:,} got past this"
                 )
-                + "\nFix: check the condition and the data, or give a valid start with `init`."
+                + f"\nFix: {blocked.fix}, or give a valid start with `init`."
             )
 
 
@@ -141,6 +141,15 @@ class Blocked(Replay):
     """A replay that notes where its weight became zero."""
 
     where = "\0"
+    fix = "check the condition (two continuous values are never equal) and the data"
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        try:
+            super().observe(dist, value, name)
+        except Rejected:
+            self.where += f"\n{impossible_part(dist, value)}"
+            self.fix = "check that the distribution can give the data"
+            raise
 
     def reject(self) -> None:
         self.where = describe_here("\0")
@@ -148,6 +157,15 @@ class Blocked(Replay):
 
     def report(self, message: str) -> str:
         return self.where.replace("\0", message)
+
+
+def impossible_part(dist: Distribution, value: Any) -> str:
+    """A sentence on the first element of an observation that has no density."""
+    log_probs, where = np.asarray(dist.log_prob(value)), ""
+    if log_probs.ndim == 1 and len(log_probs) == len(value):
+        position = int(np.argmin(log_probs))
+        value, where = list(rows(value))[position], f", at position {position}"
+    return f"In one such run, {dist.describe()} could not give {brief(value)}{where}."
 
 
 class Initial(Run):

@@ -25,7 +25,7 @@ def is_flat_record(value: Any) -> bool:
     return not any(dataclasses.is_dataclass(item) for item in fields_of(value))
 
 
-def plain(value: Any) -> Any:
+def column_as_array(value: Any) -> Any:
     """A value; or an array, if it is a column that compiled code holds as one."""
     if compiled() or type(value).__name__ != "Series":
         return value
@@ -53,7 +53,7 @@ def flatten(value: Any, numbers: list[float]) -> int:
         for key, item in value.items():
             shape = extend(extend(shape, stable_hash(key) & -2), flatten(item, numbers))
         return shape
-    value = plain(value)
+    value = column_as_array(value)
     if isinstance(value, np.ndarray):
         if not compiled() and type(value) is np.ndarray and value.dtype.kind in "biuf":
             numbers.extend(value.astype(float).ravel().tolist())
@@ -80,7 +80,7 @@ def shape_of_numbers(lengths: tuple[int, ...]) -> int:
 
 def parts(value: Any) -> list[tuple[Any, Any]]:
     """The parts that `flatten` visits, each with its key, index or field name."""
-    value = plain(value)
+    value = column_as_array(value)
     if isinstance(value, dict):
         return list(value.items())
     if isinstance(value, np.ndarray):
@@ -130,7 +130,7 @@ def rebuild(template: Any, numbers: Iterator[float]) -> Any:
     if type(template) is np.ndarray and template.dtype.kind == "f":
         return np.fromiter(numbers, float, template.size).reshape(template.shape)
     items = [rebuild(item, numbers) for _, item in parts(template)]
-    if isinstance(plain(template), np.ndarray):
+    if isinstance(column_as_array(template), np.ndarray):
         return np.array(items).reshape(template.shape)
     if isinstance(template, (list, tuple)):
         return getattr(template, "_make", list if isinstance(template, list) else tuple)(items)

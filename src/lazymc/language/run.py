@@ -370,6 +370,8 @@ def refuse_distribution(usage: str, given: Any) -> NoReturn:
         fix = f"write `{usage}`. Names are optional, and go in `name=`."
     elif isinstance(given, type) and issubclass(given, Distribution):
         fix = f"give it its parameters, as in `{given.__name__}(...)`."
+    elif hasattr(given, "distribution"):
+        fix = "use its `.distribution()`."
     elif type(given).__module__.startswith(FOREIGN):
         fix = "use one of lazymc's distributions, or subclass `lazymc.Distribution`."
     fail(f"`{usage.partition('(')[0]}` needs a distribution first, not {brief(given)}", fix)

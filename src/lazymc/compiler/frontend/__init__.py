@@ -2,6 +2,6 @@
 
 # The parts of the interpreter call each other, and `statements` is where their imports must start.
 from lazymc.compiler.frontend import statements  # isort: skip
-from lazymc.compiler.frontend import records
+from lazymc.compiler.frontend import allocation, records  # they define intrinsics
 
-__all__ = ["records", "statements"]
+__all__ = ["allocation", "records", "statements"]
