@@ -3,8 +3,8 @@ import math
 import numpy as np
 from scipy import stats
 
+from lazymc.language.cells import normal_between
 from lazymc.language.rng import TAIL, Rng, normal_at
-from lazymc.language.run import normal_between
 
 COUNT = 400_000
 

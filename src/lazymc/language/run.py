@@ -3,17 +3,18 @@
 import math
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
-from scipy.special.cython_special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from lazymc.compiler.hashing import MASK, mix, scramble
 from lazymc.compiler.primitives import OVERRUN, Signal, compiled, note_overrun, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import brief, fail, user_frame
+from lazymc.language.cells import cell_of, normal_between, normal_outside
 from lazymc.language.inverting import inverted
+from lazymc.language.refusals import refuse_distribution, refuse_observation
 from lazymc.language.rng import GAMMA, crank, normal_at, unit
 from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
@@ -23,7 +24,6 @@ LONG = 20_000  # choices: CPython goes no further where compiled code has met th
 SHORT = 48  # a trace this short is searched faster than it is indexed
 ANCHORED = ("point_count", "point")  # the names of the choices of a Poisson process
 END = 8.5  # the coordinate of a value on the very end of its support
-FOREIGN = ("scipy.stats", "torch", "numpyro", "pyro", "pytensor", "tensorflow")  # by module
 
 
 class Rejected(Signal):
@@ -335,53 +335,3 @@ def as_shape(size: Any) -> Any:
         if not (isinstance(length, (int, np.integer)) and length >= 0):
             fail(f"`size` must be a whole number, or a tuple of them, not {brief(size)}")
     return shape
-
-
-def cell_of(dist: Distribution, value: Any) -> tuple[float, float]:
-    """The least and greatest coordinates that give a discrete value."""
-    return dist.to_normal(value - 1), dist.to_normal(value)
-
-
-@outlined
-def normal_outside(low: float, high: float, share: float) -> float:
-    """The point that has `share` of the normal mass outside two bounds below it."""
-    below, above = ndtr(low), ndtr(-high)
-    mass = share * (below + above)
-    return float(ndtri(mass) if mass < below else -ndtri(mass - below))
-
-
-@outlined
-def normal_between(low: float, high: float, share: float) -> float:
-    """The point that has `share` of the normal mass between two bounds below it."""
-    if low + high > 0:  # tail probabilities are precise on the left only
-        low, high, share, sign = -high, -low, 1 - share, -1.0
-    else:
-        sign = 1.0
-    log_high = log_ndtr(high)
-    below = math.exp(log_ndtr(low) - log_high)
-    z: float = ndtri_exp(log_high + math.log(below + share * (1 - below)))
-    return sign * min(max(z, low), high)
-
-
-def refuse_distribution(usage: str, given: Any) -> NoReturn:
-    """Say why something that was passed as a distribution is none."""
-    fix = f"write `{usage}`."
-    if isinstance(given, str):
-        fix = f"write `{usage}`. Names are optional, and go in `name=`."
-    elif isinstance(given, type) and issubclass(given, Distribution):
-        fix = f"give it its parameters, as in `{given.__name__}(...)`."
-    elif hasattr(given, "distribution"):
-        fix = "use its `.distribution()`."
-    elif type(given).__module__.startswith(FOREIGN):
-        fix = "use one of lazymc's distributions, or subclass `lazymc.Distribution`."
-    fail(f"`{usage.partition('(')[0]}` needs a distribution first, not {brief(given)}", fix)
-
-
-def refuse_observation(dist: Distribution, value: Any, logw: float) -> NoReturn:
-    """Say why an observation has no usable density."""
-    flat = np.asarray(value, dtype=object if dist.whole_values else None).ravel()
-    for position, item in enumerate(flat):
-        if item != item:
-            where = f" at position {position}" if np.ndim(value) else ""
-            fail(f"the observed value{where} is NaN", "leave out the missing values.")
-    fail(f"the log density of {brief(value)} under {dist.describe()} is {logw}")
