@@ -12,6 +12,8 @@ from slopes import assert_right_gradient
 
 import lazymc as lm
 from lazymc import Bernoulli, Normal, Poisson, factor, observe, sample
+from lazymc.kernels.adaptive.kernel import Adaptive
+from lazymc.kernels.hamiltonian.hybrid import Hybrid, Part
 from lazymc.kernels.hamiltonian.scan import Scan
 
 RNG = np.random.default_rng(1)
@@ -146,3 +148,34 @@ def test_adaptation_dies_away_in_a_bare_chain():
     steps = itertools.islice(lm.chain(model, kernel=lm.NUTS(), seed=1), 41_000)
     means = np.log([step.value for step in steps][1000:]).reshape(40, -1).mean(axis=1)
     assert abs(means.mean() - scipy.special.digamma(0.7)) < TOLERANCE * means.std() / 40**0.5
+
+
+def test_the_work_stays_shared_when_the_other_moves_lengthen_their_steps():
+    class Lengthening(Adaptive):
+        @classmethod
+        def adapt(cls, copies):
+            copies[0].plan.turns *= 16
+
+    kernel = Hybrid(Lengthening(), smooth=Part(1, 10, 10, 800), rest=Part(1, 10, 10, 100))
+    Hybrid.adapt([kernel])
+    assert (kernel.smooth.rate, kernel.rest.rate) == (2, 1)
+
+
+def test_explain_does_not_promise_gradients_for_choices_that_some_runs_lack():
+    def model(flipped):
+        if sample(Bernoulli(0.5)) != flipped:
+            factor(-np.sum(sample(Normal(0, 1), size=12) ** 4))
+
+    assert not any("NUTS" in str(lm.explain(model, flipped)) for flipped in (False, True))
+
+
+@short_run
+def test_a_place_without_a_derivative_does_not_stop_nuts_after_warm_up():
+    def model():
+        xs = sample(Normal(0, 1), size=12)
+        if xs[0] > 3:
+            factor(np.linalg.eigvalsh(np.diag(xs[:2]))[0] * 0)
+
+    post = lm.infer(model, warmup=0, draws=3000, seed=1)
+    assert post.draws.acceptance[0].move == "NUTS"
+    assert post.draws.acceptance[0].proposed > 0.9 * 4 * 3000

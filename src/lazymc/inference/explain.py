@@ -45,11 +45,16 @@ class Explanation:
 
 def on_gradients(engine: Engine) -> list[str]:
     """A sentence on whether the default kernel uses NUTS, if the model has choices enough."""
-    walker = engine.walker(1)
-    with suppress(Exception):  # `infer` is there to report a model's faults
-        find_start(engine, walker, None)
-    if not (engine.native and suit_gradients(engine, [walker.current])):
-        return []
+    traces = []
+    for key in range(1, 5):  # as for the usual four chains
+        walker = engine.walker(key)
+        try:
+            find_start(engine, walker, None)
+        except Exception:  # `infer` is there to report a model's faults
+            return []
+        traces.append(walker.current)
+        if not (engine.native and suit_gradients(engine, traces)):
+            return []
     obstacle = obstacle_to_gradients(walker.model, walker.current)
     if obstacle := obstacle or "Every run calls into CPython." * engine.calls_python:
         return [f"No gradients, so the other moves do all the work.\n{obstacle}"]

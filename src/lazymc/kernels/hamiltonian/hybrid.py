@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from lazymc.kernels.adaptive.kernel import Adaptive
 from lazymc.kernels.base import COVERED_DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hamiltonian.nuts import NUTS
 from lazymc.kernels.hamiltonian.scan import Scan
@@ -83,7 +84,9 @@ class Hybrid(Kernel):
         if not NUTS.leave_out_steps(all_nuts):
             NUTS.adapt(all_nuts)
         irregular = tuned and nuts.rounds > 0 and not nuts.metric.core
-        copies[0].others.adapt([x.others for x in copies])
+        others, turns = copies[0].others, turns_of(copies[0].others)
+        others.adapt([x.others for x in copies])
+        rest.work = rest.work * turns_of(others) // turns  # as its steps will be from now on
         for each in copies:
             each.struggling = (
                 not taped or stuck or walled or irregular or (cautious and nuts.divergent)
@@ -112,6 +115,10 @@ class Hybrid(Kernel):
             *(self.others.tallies(rest.proposed, rest.accepted) if rest.work else ()),
             ("blind move", self.probes.proposed, self.probes.accepted),
         ]
+
+
+def turns_of(kernel: Kernel) -> int:
+    return kernel.plan.turns if isinstance(kernel, Adaptive) else 1
 
 
 def total(parts: list[Part]) -> Part:
