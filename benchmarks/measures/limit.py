@@ -1,6 +1,6 @@
 """A random-walk step, beside the same step in a Numba loop written for one model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,12 +12,17 @@ from measures.common import Settings, Table, against, figure
 from measures.launch import MONITORED, run_peer
 from measures.steps import OUR_SECONDS, our_rate
 
-THIN = 1000
+THIN, REPEATS = 1000, 3
 UNTHINNED_DRAWS, UNTHINNED_SECONDS = 100_000, 0.1
 
 
 def share_moved(draws: Array) -> float:
     return float(np.mean(np.diff(draws) != 0))
+
+
+def best(rate: Callable[[], float]) -> Callable[[], float]:
+    """Other work on the machine can only slow a loop down."""
+    return lambda: max(rate() for _ in range(REPEATS))
 
 
 def limit_table(settings: Settings) -> Iterator[str]:
@@ -29,10 +34,10 @@ def limit_table(settings: Settings) -> Iterator[str]:
         kernel, numba = lm.RandomWalk(scale), partial(run_peer, "numba", workload, settings, 1)
         ours = table.attempt(
             f"lazymc on {workload}",
-            lambda: our_rate(*reference.problem(workload), kernel, settings, init=start),
+            best(lambda: our_rate(*reference.problem(workload), kernel, settings, init=start)),
         )
         theirs = table.attempt(
-            f"Numba on {workload}", lambda: numba(OUR_SECONDS, THIN).steps_per_second
+            f"Numba on {workload}", best(lambda: numba(OUR_SECONDS, THIN).steps_per_second)
         )
         accepted = "-"
         if ours > 0 and theirs > 0:  # equal rates show that the two take the same walk
