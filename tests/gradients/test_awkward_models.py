@@ -57,6 +57,26 @@ def test_a_model_that_always_overflows_is_still_an_error():
         lm.infer(model, seed=1)
 
 
+def test_a_start_is_found_where_most_of_the_prior_overflows():
+    def model(counts):
+        precision = sample(lm.Gamma(0.001, rate=0.001))
+        logs = sample(Normal(0, 1 / math.sqrt(precision)), size=len(counts))
+        observe(Poisson(np.exp(logs)), counts)
+        return {"rate": np.exp(logs[0])}
+
+    post = lm.infer(model, np.full(12, 10_000), native=True, seed=1)
+    assert_means(post, rate=10_000 - 1 / math.log(10_000))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_nan_is_no_overflow():
+    def model():
+        observe(Normal(sample(Normal(0, 1), size=12) * np.sqrt(sample(Normal(1, 1))), 1), COUNTS)
+
+    with pytest.raises(lm.ModelError, match="mean=nan"):
+        lm.infer(model, seed=1)
+
+
 def test_other_errors_are_not_forgiven():
     def model():
         xs = sample(Normal(0, 1), size=12)

@@ -283,7 +283,7 @@ class Distribution:
             if getattr(self, name) is not None and not predicate(rule)(getattr(self, name))
         )
         value = getattr(self, name)
-        overflow = isinstance(value, float) and not 0 < abs(value) < math.inf
+        overflow = isinstance(value, float) and abs(value) in (0, math.inf)
         self.refuse(f"`{name}` must be {rule.words}", BY_CHANCE, overflow)
 
     def refuse(self, reason: str, fix: str = "", overflow: bool = False) -> NoReturn:

@@ -105,7 +105,7 @@ class Checkpoint:
             unfinished = not (now and sampler.steps >= sampler.plan.aim)
             origin = Origin.of_chains(sampler, self.goal, unfinished)
             origin = replace(origin, fingerprints=self.fingerprints, chains=None)
-            manifest |= pack(sampler.draws(search=False), self.goal.ess, origin, arrays)
+            manifest |= pack(sampler.draws(), self.goal.ess, origin, arrays)
         chains = {"sampler": pack_sampler(sampler, arrays, self.goal)}
         storage.write(
             self.path, {**manifest, **chains, "seconds": sampler.engine.clock.seconds}, arrays

@@ -63,7 +63,7 @@ class CutShort(Posterior):
 
     @cached_property
     def draws(self) -> Draws:
-        return on_deep_stack(lambda: self.chains[0].draws(False, self.origin.rows))
+        return on_deep_stack(lambda: self.chains[0].draws(self.origin.rows))
 
     @cached_property
     def verdict(self) -> Verdict:

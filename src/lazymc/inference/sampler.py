@@ -24,7 +24,6 @@ from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.remote import Pool
 from lazymc.inference.start import find_start
-from lazymc.inference.survey import suspects
 from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.exact import Exact
@@ -236,11 +235,8 @@ class Sampler:
         """How many runs each exception in `reject_on` has rejected."""
         return dict(sum((Counter(chain.walker.run.errors) for chain in self.chains), Counter()))
 
-    def draws(self, search: bool = True, rows: Sequence[Rows] = ()) -> Draws:
-        """The table of the kept draws, with what is known of the moves that made them.
-
-        With `search`, quantities that never changed are checked against runs from the prior.
-        """
+    def draws(self, rows: Sequence[Rows] = ()) -> Draws:
+        """The table of the kept draws, with what is known of the moves that made them."""
         draws = self.results.draws(rows or self.rows())
         totals: dict[tuple[int, str], list[int]] = {}
         for chain in self.chains:
@@ -251,8 +247,5 @@ class Sampler:
             draws,
             acceptance=tuple(Acceptance(name, *counts) for (_, name), counts in totals.items()),
             thin=self.thin,
-            suspects=suspects(self.engine, self.results, draws, self.key)
-            if search
-            else frozenset(),
             continuous=any(kind != DISCRETE for kind in kinds),
         )

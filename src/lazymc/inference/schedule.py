@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from lazymc.inference.chains import advance
 from lazymc.inference.costs import RunCost
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
+from lazymc.inference.survey import suspects
 from lazymc.inference.values import room_for
 from lazymc.kernels.adaptive.gauge import rough_ess
 
@@ -244,8 +245,10 @@ def sample(
             last = bool(goal.draws) or time.monotonic() > deadline
             some = draws if last else likely_slowest(draws)
             verdict = judge(some, goal.ess)
-            if verdict.final and some is not draws:
-                verdict = judge(draws, goal.ess)
+            if verdict.final or last:
+                if stuck := suspects(sampler.engine, sampler.results, draws, sampler.key):
+                    draws = replace(draws, suspects=stuck)
+                verdict = verdict if some is draws else judge(draws, goal.ess)
         if verdict.final or last:
             plan.aim = 0.0
             return draws, verdict

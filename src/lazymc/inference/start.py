@@ -22,7 +22,9 @@ LEAST_PATIENCE = 300  # tries without progress, before it starts again
 MOST_TRIES, MOST_SECONDS = 3_000_000, 8.0  # without getting further than ever
 INIT_TRIES, INIT_SECONDS = 20_000, 3.0
 NEAR_TRIES, NEAR, FAR = 500, 6.0, 30.0  # coordinates stay near at first, where models are tested
-MOST_FAULTS, MOST_OVERFLOWS = 500, 8
+MOST_FAULTS = 500
+# After an overflow the next try is drawn nearer the medians, and then from the whole prior again.
+HALVINGS, MOST_OVERFLOWS, OVERFLOW_WORK = 8, 2000, 100_000
 AFRESH, SHIFTED, ORDERED, ONE, NUDGED, LATEST, LATEST_WIDELY = range(7)
 WAYS = 7
 
@@ -55,14 +57,16 @@ def try_start(search: Search) -> bool:
     if way == AFRESH or len(held) == 0:
         walker.hold_nothing()
         for i in range(len(held)):
-            held[i] *= 0.5**search.overflows
+            held[i] *= 0.5 ** (search.overflows * (search.overflows < HALVINGS))
     else:
         vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
     try:
         with np.errstate(over="ignore"):
             found = walker.evaluate()
     except Exception as error:
-        if afresh and is_overflow(error) and search.overflows < MOST_OVERFLOWS:
+        cheap = search.overflows < MOST_OVERFLOWS and walker.run.work < OVERFLOW_WORK
+        if afresh and is_overflow(error) and (cheap or search.overflows < HALVINGS):
+            search.tries -= 1
             search.overflows, walker.proposed.logw = search.overflows + 1, -math.inf
             walker.accept()  # so that the next try can draw these choices nearer their medians
             return False
@@ -119,7 +123,8 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
     began = time.monotonic()
     furthest, choices, tries, deadline = -1, list[float](), 0, math.inf
     while not engine.batch(try_start, search, MOST_TRIES):
-        engine.review()
+        if not search.overflows:
+            engine.review()
         now = time.monotonic()
         if walker.current.passed > furthest:
             furthest, choices = walker.current.passed, list(walker.current.values)
@@ -135,6 +140,8 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
                 )
                 + f"\nFix: {blocked.fix}, or give a valid start with `init`."
             )
+    if search.overflows:
+        engine.forget(try_start)  # the tries that it left to CPython say nothing of the chains
 
 
 class Blocked(Replay):
