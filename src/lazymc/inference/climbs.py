@@ -180,7 +180,8 @@ def keep(climber: Climber, walker: Walker) -> None:
 
 def run_climber(engine: Engine, climber: Climber) -> Climber:
     while not engine.batch(climb, climber, ENDLESS):
-        engine.review()
+        pass
+    engine.excuse(climb)
     return climber
 
 

@@ -185,6 +185,11 @@ class Engine:
             self.paces[step] = min(pace, 64 * steps / seconds)
         return finished
 
+    def excuse(self, step: Step) -> None:
+        """Overlook what a search has left to CPython, since it goes where no chain would."""
+        if stepper := self.steppers.get((step, 0)):
+            stepper.abandoned = stepper.taken = 0
+
     def review(self) -> None:
         """Give up compiled code that leaves many of its steps to CPython."""
         steppers = list(self.steppers.values())

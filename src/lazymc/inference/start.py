@@ -141,7 +141,7 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
                 + f"\nFix: {blocked.fix}, or give a valid start with `init`."
             )
     if search.overflows:
-        engine.forget(try_start)  # the tries that it left to CPython say nothing of the chains
+        engine.excuse(try_start)
 
 
 class Blocked(Replay):
