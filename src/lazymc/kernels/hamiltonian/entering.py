@@ -19,7 +19,7 @@ def draw_in(walker: Walker) -> None:
     are absurd too, each name is taken in turn.
     """
     if not halve(walker, EVERY_NAME):
-        names = list({name: 1 for name in walker.current.names})[:MOST_NAMES]
+        names = list(dict.fromkeys(walker.current.names, 1))[:MOST_NAMES]
         for name in names + names:
             halve(walker, name)
 
