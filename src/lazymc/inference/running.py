@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 from lazymc.compiler.stack import if_left_behind, on_deep_stack, stopped_cleanly
@@ -27,7 +27,7 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
     started = time.monotonic()
     if_left_behind(lambda: so_far(sampler, goal, True))
     try:
-        with Progress(progress) as bar:
+        with Progress(progress) as bar, one_blas_thread(sampler.engine):
             with sampler.engine.clock.phase("warmup"):
                 cost = warm_up(sampler, warmup, goal.longest_warmup, goal.seconds, bar, goal)
             draws, verdict = sample(sampler, goal, cost, started, bar)
@@ -47,6 +47,23 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
     finally:
         sampler.on_pause = None
     return Posterior(draws, verdict, Origin.of_chains(sampler, goal))
+
+
+@cache
+def thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (compiled code uses its BLAS, which must be loaded to be seen)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread(engine: Engine) -> Any:
+    """Chains already use the cores, where BLAS's own threads would only spin.
+
+    A model that calls into CPython may have a solver that needs them.
+    """
+    with engine.clock.phase("compile"):
+        return thread_pools().limit(limits=None if engine.calls_python else 1, user_api="blas")
 
 
 class CutShort(Posterior):

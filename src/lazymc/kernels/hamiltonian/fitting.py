@@ -39,7 +39,7 @@ def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> tuple[Metri
     metric.scales = old.scales | dict(zip(sample.addresses[known].tolist(), scales[known].tolist()))
     if sample.regular and known.all():
         metric.core = sample.addresses.tolist()
-        metric.whole = whole_frame(sample, tape) if calm else Frame(0 * scales, scales)
+        metric.whole = whole_frame(sample, tape)
     return metric, bool(calm)
 
 
