@@ -21,6 +21,15 @@ def mix(state: int, item: int) -> int:
     return x ^ (x >> 29)
 
 
+def with_bits(state: int, bits: int) -> int:
+    """Like `mix`, for all 64 bits of a word. It is quicker over a long list, and mixes less."""
+    return (state * 0x1E3779B97F4A7C15 + (bits ^ (bits >> 32))) & MASK
+
+
+def with_number(state: int, number: Any) -> int:
+    return with_bits(state, float_bits(float(number)))
+
+
 def scramble(x: int) -> int:
     """A bijection in which every bit affects every other: the finaliser of SplitMix64."""
     x = ((x ^ (x >> 30)) * 0x3F58476D1CE4E5B9) & MASK

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lazymc.inference.engine import Engine
-from lazymc.inference.record import Record, floats, integers
+from lazymc.inference.record import Record
 from lazymc.inference.start import Search, try_start
 from lazymc.kernels.leap import Patch, evaluate_outline, outline
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats, integers
 from lazymc.language.trace import Trace
 
 ACCEPTED_SHARE = 0.3  # of steps. It is under a half, so that they grow on a slope

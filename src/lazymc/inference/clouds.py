@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazymc.compiler.hashing import mix
-from lazymc.inference.record import floats, integers
 from lazymc.kernels.adaptive.one_site import shift_coordinate
 from lazymc.kernels.adaptive.reseating import reseat
 from lazymc.kernels.adaptive.sizes import Sizes
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats, integers
 from lazymc.language.trace import DISCRETE, EDGE, Trace, label_of
 from lazymc.processes.restaurant import STICK
 

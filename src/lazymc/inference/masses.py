@@ -8,9 +8,9 @@ import numpy as np
 
 from lazymc.inference.climbs import ENDLESS, NEAR, height_of, place
 from lazymc.inference.engine import Engine
-from lazymc.inference.record import floats
 from lazymc.kernels.leap import Patch, outline
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats
 from lazymc.language.trace import Trace
 
 ACCEPTED_SHARE = 0.25

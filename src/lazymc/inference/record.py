@@ -9,19 +9,12 @@ from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import scramble
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats, integers
 from lazymc.language.results import OPAQUE
 
 # The choices of a state serve to replay it. Past this many in one record, they are kept only if
 # there is no other way to the returned value.
 MOST_KEPT_CHOICES = 1 << 22
-
-
-def integers() -> Any:
-    return field(default_factory=lambda: array("q"))
-
-
-def floats() -> Any:
-    return field(default_factory=lambda: array("d"))
 
 
 @dataclass

@@ -19,7 +19,6 @@ from lazymc.inference.sampler import Sampler
 from lazymc.inference.survey import suspects
 from lazymc.inference.values import room_for
 from lazymc.kernels.adaptive.gauge import rough_ess
-from lazymc.kernels.hamiltonian.hybrid import Hybrid
 
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
 FIXED_RUN_ESS = 400  # what a run of given length needs, to pass (Vehtari et al. 2021)
@@ -198,9 +197,8 @@ def spare_draws(sampler: Sampler, goal: Goal) -> tuple[float, int]:
         return 0.0, 1
     steps = SPARE_WORK / (plan.step_work * plan.run.heft)
     draws = min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_CELLS / (plan.run.numbers + 2))
-    # A step is about half an effective draw, and costs less than judging one more draw. But those
-    # of NUTS swing from side to side, so that every other one would be on the same side.
-    whole = sampler.exact or isinstance(sampler.chains[0].kernel, Hybrid)
+    # A step is about half an effective draw, and costs less than judging one more draw.
+    whole = sampler.exact or not sampler.chains[0].kernel.may_be_thinned()
     thin = 2 if steps > 1.5 * draws >= 1.5 * goal.ess and not whole else 1
     return min(steps / thin, draws) / len(sampler.chains), thin
 

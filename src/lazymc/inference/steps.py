@@ -12,13 +12,14 @@ from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
-from lazymc.inference.record import Record, Rows, floats, integers
+from lazymc.inference.record import Record, Rows
 from lazymc.inference.replay import Replay, by_name
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import WARMUP_SHARE, warm_up
 from lazymc.inference.values import Results
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats, integers
 
 LONGEST_BATCH = 4096
 

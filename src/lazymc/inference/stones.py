@@ -17,7 +17,6 @@ from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak
 from lazymc.inference.modes import LARGEST_PATCH, map_modes, with_leaps
 from lazymc.inference.progress import Progress
-from lazymc.inference.record import floats
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.weighing import Estimate
 from lazymc.kernels.base import Kernel
@@ -26,6 +25,7 @@ from lazymc.kernels.default import default_kernel
 from lazymc.kernels.leap import Leap, Patch
 from lazymc.kernels.tempered import Tempered
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats
 
 BATCHES = 8  # for each chain
 FIRST_STRETCH, LEAST_STRETCH, LONGEST_STRETCH = 4, 16, 4096  # steps

@@ -14,10 +14,10 @@ from lazymc.inference.climbs import climb_from, search_widely
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak
 from lazymc.inference.modes import LARGEST_PATCH
-from lazymc.inference.record import floats
 from lazymc.inference.replay import Replay
 from lazymc.kernels.leap import Patch, evaluate_outline, outline
 from lazymc.kernels.walker import Walker
+from lazymc.language.columns import floats
 from lazymc.language.trace import Trace
 
 LEAST_ESS = 2000  # with fewer, the weights may not have shown their tail

@@ -43,6 +43,10 @@ class Kernel:
         """Whether warm-up has more to do than to leave the start behind. Not compiled."""
         return True
 
+    def may_be_thinned(self) -> bool:
+        """Whether to keep every other draw loses little, as for a random walk. Not compiled."""
+        return True
+
     def freeze(self) -> None:
         """Stop adapting, and forget the counts so far: warm-up is over. Not compiled."""
 

@@ -67,15 +67,19 @@ class Walker:
         run.key = self.rng.key()
         return run.held
 
-    def evaluate(self) -> bool:
-        """Run the model on the held numbers, and say whether the weight is positive."""
+    def evaluate(self, sound: bool = False) -> bool:
+        """Run the model on the held numbers, and say whether the weight is positive.
+
+        If the run is known to be `sound` but for rounding, any arithmetic error is an overflow.
+        """
         if compiled() or not self.forgiving:  # compiled code leaves an overflow to CPython
             return transient(attempt, self.model, self.run)
         try:
             with np.errstate(all="ignore"):
                 return attempt(self.model, self.run)
         except Exception as error:
-            if not is_overflow(error):
+            rounded = sound and isinstance(error, ArithmeticError | ValueError)
+            if not (rounded or is_overflow(error)):
                 raise
             self.run.errors["overflow"] = self.run.errors.get("overflow", 0) + 1
             self.run.new.logw = -math.inf

@@ -6,10 +6,9 @@ microsecond. The answer is the same either way, so CPython does without.
 
 from typing import Any
 
-from lazymc.compiler.hashing import MASK, NUMBER
-from lazymc.compiler.primitives import NOTEPAD_WORDS, compiled, fields_of, float_bits, notepad
+from lazymc.compiler.hashing import NUMBER, with_number
+from lazymc.compiler.primitives import NOTEPAD_WORDS, compiled, fields_of, notepad
 from lazymc.distributions.base import Distribution
-from lazymc.language.rng import GAMMA
 
 
 def inverted(address: int, dist: Distribution, z: float) -> tuple[Any, float]:
@@ -29,8 +28,3 @@ def inverted(address: int, dist: Distribution, z: float) -> tuple[Any, float]:
         value = dist.from_normal(z)
         answers[first + 1], answers[first + 2], keys[first] = value, dist.log_density(value), key
     return dist.from_number(answers[first + 1]), answers[first + 2]
-
-
-def with_number(key: int, number: Any) -> int:
-    bits = float_bits(float(number))
-    return (key * GAMMA + (bits ^ (bits >> 32))) & MASK  # quicker than `mix` over a long list

@@ -136,13 +136,10 @@ class NUTS(Kernel):
             held[i], run.by_value[i] = float(end.held[k]), not self.density.chart.by_coordinate[k]
         recording, work = run.recording, run.work
         run.recording = not self.tuning  # the end is nearly always kept, and this spares a run
-        try:
-            alive = walker.evaluate()
-        except (ArithmeticError, ValueError):  # as from log(1 - p), which the tape does not round
-            alive, self.divergences = False, self.divergences + 1
+        alive = walker.evaluate(sound=True)  # the tape does not round as log(1 - p) does
         run.recording = recording
         if not alive:
-            self.walls += 1
+            self.walls, self.divergences = self.walls + 1, self.divergences + 1
             return False
         self.run_work = run.work - work
         old, new = walker.current, walker.proposed
@@ -208,6 +205,10 @@ class NUTS(Kernel):
 
     def settled(self) -> bool:
         return self.calm_rounds > 1 and not self.divergent
+
+    def may_be_thinned(self) -> bool:
+        """Draws swing from side to side, so every other one would be on the same side."""
+        return False
 
     def freeze(self) -> None:
         self.trials_left, self.tuning = TRIALS * (self.tuning and self.rounds > 0), False

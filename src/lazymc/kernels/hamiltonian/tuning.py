@@ -5,6 +5,7 @@ from array import array
 from dataclasses import dataclass, field
 
 from lazymc.compiler.primitives import outlined
+from lazymc.language.columns import floats, integers
 from lazymc.transforms.gradients.density import Density
 
 LONGEST_STEP = 1.15  # three of these just pass half a turn of the standard normal
@@ -70,25 +71,17 @@ class Settling:
                 scales[address] = min(scale, 4 * scales[address])
 
 
-def floats() -> "array[float]":
-    return array("d")
-
-
-def integers() -> "array[int]":
-    return array("q")
-
-
 @dataclass
 class Diary:
     """Some states of a round, end to end. It takes them ever less often as it fills."""
 
-    lengths: "array[int]" = field(default_factory=integers)
-    addresses: "array[int]" = field(default_factory=integers)
-    labels: "array[int]" = field(default_factory=integers)
-    positions: "array[float]" = field(default_factory=floats)
-    gradients: "array[float]" = field(default_factory=floats)
-    stretched: "array[float]" = field(default_factory=floats)
-    coordinates: "array[float]" = field(default_factory=floats)
+    lengths: "array[int]" = integers()
+    addresses: "array[int]" = integers()
+    labels: "array[int]" = integers()
+    positions: "array[float]" = floats()
+    gradients: "array[float]" = floats()
+    stretched: "array[float]" = floats()
+    coordinates: "array[float]" = floats()
     wait: int = 0
 
     def is_due(self) -> bool:

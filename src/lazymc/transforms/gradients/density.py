@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.hashing import MASK, mix
-from lazymc.compiler.primitives import compiled, float_bits, outlined, survives, transient
+from lazymc.compiler.hashing import mix, with_number
+from lazymc.compiler.primitives import compiled, outlined, survives, transient
 from lazymc.compiler.signatures import Linked
 from lazymc.errors import quote
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace, label_of
@@ -71,8 +71,8 @@ class Density:
         for i, kind in enumerate(trace.kinds):
             key = mix(key, trace.addresses[i])
             if chart.staying[i]:
-                bits = float_bits(trace.values[i] if kind != EDGE else trace.coordinates[i])
-                key = mix(mix(key, kind), (bits ^ bits >> 32) & MASK)
+                number = trace.values[i] if kind != EDGE else trace.coordinates[i]
+                key = mix(with_number(key, number), kind)
         self.key = key | 1
 
     @property

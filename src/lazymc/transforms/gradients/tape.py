@@ -6,7 +6,7 @@ ago is not recorded again.
 
 from typing import Any
 
-from lazymc.compiler.hashing import MASK, mix
+from lazymc.compiler.hashing import mix, with_bits
 from lazymc.compiler.interception import TOKEN_BITS, is_token
 from lazymc.compiler.library.intrinsics import machine
 from lazymc.compiler.primitives import float_bits, outlined
@@ -57,7 +57,7 @@ def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     """The node of an operation, with its operands, its detail and its value."""
     words, count = links(), counters()[storage.NODES]
     head, operands = op | c << 32, a | b << 32
-    place = mix(mix(head, operands), (more ^ more >> 32) & MASK) >> 40 & storage.TABLE_SIZE - 1
+    place = mix(with_bits(mix(head, operands), more), 0) >> 40 & storage.TABLE_SIZE - 1
     seen = storage.table()[place]
     alike = words[3 * seen] == head and words[3 * seen + 1] == operands
     if seen < count and alike and words[3 * seen + 2] == more:
