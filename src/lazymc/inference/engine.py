@@ -1,7 +1,9 @@
 """Runs steps of inference on one model: as machine code if it can, and otherwise in CPython."""
 
 import importlib.util
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +15,7 @@ from lazymc.compiler.stack import notice_interrupt
 from lazymc.errors import Disagreement, ModelError, quote
 from lazymc.inference.flaws import naming_flaws
 from lazymc.inference.hints import hinting
+from lazymc.inference.pace import Pace
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -76,7 +79,7 @@ class Engine:
         self.compiled: Native | None = None
         self.reason = ""
         self.steppers: dict[tuple[Step, int], Stepper[Any]] = {}
-        self.paces: dict[Step, float] = {}  # steps per second
+        self.paces: dict[Step, Pace] = defaultdict(Pace)
         if native is not False:
             self.compile()
 
@@ -158,32 +161,35 @@ class Engine:
         self.steppers = {key: x for key, x in self.steppers.items() if key[0] is not step}
         self.paces.pop(step, None)
 
-    def run(self, step: Step, state: Any, steps: int, lane: int = 0) -> bool:
-        """Call `step(state)` some number of times, or until it returns True; say whether it did."""
+    def run(
+        self, step: Step, state: Any, steps: int, lane: int = 0, seconds: float = math.inf
+    ) -> bool:
+        """Call `step(state)` some number of times, or until it returns True; say whether it did.
+
+        It stops sooner if about so many `seconds` pass.
+        """
         self.prepare(step, state)
         stepper = self.steppers.get((step, lane))
+        allowed = self.paces[step].allowance(seconds)
         if stepper is None:
-            return any(step(state) for _ in range(steps))
+            taken = 0
+            while more := min(steps - taken, allowed(taken)):
+                if any(step(state) for _ in range(more)):
+                    return True
+                taken += more
+            return False
         try:
-            return stepper.run(state, steps)
+            return stepper.run(state, steps, allowed)
         except CompileError as error:  # in code that had not been reached before
             self.interpret(str(error))
             return False
 
     def batch(self, step: Step, state: Any, most: int, lane: int = 0) -> bool:
         """Like `run`, for as many of the steps as take a moment. The state must count them."""
-        self.prepare(step, state)
         notice_interrupt()
         stepper = self.steppers.get((step, lane))
         seconds = max(BATCH_SECONDS, min(10 * stepper.copying_seconds, 1) if stepper else 0)
-        steps = min(most, max(int(self.paces.get(step, 0.0) * seconds), 1))
-        start = time.perf_counter()
-        finished = self.run(step, state, steps, lane)
-        taken = time.perf_counter() - start - (stepper.copying_seconds if stepper else 0)
-        pace = steps / max(taken, 1e-6)
-        if not finished and (steps < most or pace > self.paces.get(step, 0.0)):
-            self.paces[step] = min(pace, 64 * steps / seconds)
-        return finished
+        return self.run(step, state, most, lane, seconds)
 
     def excuse(self, step: Step) -> None:
         """Overlook what a search has left to CPython, since it goes where no chain would."""

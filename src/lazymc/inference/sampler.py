@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import math
 import os
 import sys
 import time
@@ -180,7 +179,7 @@ class Sampler:
         """Advance the chains for a while: in this thread, in several, or in other processes."""
         engine, pool = self.engine, self.pool
         own = [pair for pair in zip(self.chains, self.kept) if pair[0].steps < steps]
-        left = sum(steps - chain.steps for chain, _ in own) / engine.paces.get(advance, math.inf)
+        left = sum(steps - chain.steps for chain, _ in own) * engine.paces[advance].seconds
         lanes = min(self.workers, len(own))
         worth = pool.models or left > PROCESS_SECONDS
         if not pool.trouble and (pool.executor or (engine.calls_python and lanes > 1 and worth)):

@@ -24,6 +24,7 @@ from lazymc.compiler.runtime.writing import Mismatch
 from lazymc.errors import quote
 
 State = TypeVar("State")
+Allowance = Callable[[int], int]  # from the steps taken so far, to the most to take before asking
 
 STRETCH_SECONDS = 5e-6  # to leave machine code and come back
 
@@ -44,6 +45,10 @@ def repeat(step: Callable[[Any], Any], batch: Batch) -> None:
             return
 
 
+def unlimited(taken: int) -> int:
+    return sys.maxsize
+
+
 class Stepper(Generic[State]):
     """Runs `step(state)` in one thread. Compiled code releases the GIL.
 
@@ -62,17 +67,19 @@ class Stepper(Generic[State]):
         self.snapshot_steps = 1.0  # those that take as long as a snapshot
         self.position: tuple[str, int] | None = None  # the user's line where a step last failed
 
-    def run(self, state: State, steps: int) -> bool:
-        """Take some steps, and say whether one of them returned True."""
+    def run(self, state: State, steps: int, allowed: Allowance = unlimited) -> bool:
+        """Take some steps, or as many as are allowed, and say whether one of them returned True."""
         while steps > 0:
-            done, finished = self.try_batch(state, steps)
-            if finished is None and not self.outdated:
+            done, finished = self.try_batch(state, steps, allowed)
+            if finished is not None:
+                return finished
+            if not self.outdated:
                 self.abandoned += 1
                 self.taken += 1
                 done, finished = done + 1, self.step_in_cpython(state)
             steps -= done
-            if finished:
-                return True
+            if finished or (done and not allowed(self.taken)):
+                return bool(finished)
         return False
 
     def step_in_cpython(self, state: State) -> bool:
@@ -108,7 +115,9 @@ class Stepper(Generic[State]):
         site = self.callbacks.failed_at
         return site is not None and site.outdated
 
-    def try_batch(self, state: State, steps: int) -> tuple[int, bool | None]:
+    def try_batch(
+        self, state: State, steps: int, allowed: Allowance = unlimited
+    ) -> tuple[int, bool | None]:
         """The steps taken, and whether the last returned True; None if the next was abandoned."""
         loaded, memory, callbacks = self.native.current(), self.memory, self.callbacks
         start = time.perf_counter()
@@ -130,10 +139,9 @@ class Stepper(Generic[State]):
         memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()
         entered, done = time.perf_counter(), 0
         finished: bool | None = False
-        while finished is False and done < steps:
-            more, finished = self.stretch(
-                loaded, address, min(steps - done, self.longest_stretch())
-            )
+        while finished is False and done < steps and (most := allowed(self.taken)):
+            most = min(most, steps - done, self.longest_stretch())
+            more, finished = self.stretch(loaded, address, most)
             done, self.taken = done + more, self.taken + more
         inside = time.perf_counter() - entered
         if not done or self.outdated:
