@@ -7,7 +7,7 @@ from draws.synthetic import SHAPE, autoregression, normals
 from statsmodels.tsa import stattools
 
 from lazymc.draws.diagnostics import acf, pacf, summarise
-from lazymc.draws.mixing import BLOCKS
+from lazymc.draws.mixing import Halves
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -32,10 +32,14 @@ def test_the_numbers_are_those_of_arviz(array):
     assert summary.rhat == pytest.approx(array_stats.rhat(array), abs=1e-5)
 
 
-def test_chains_that_disagree_have_the_ess_of_arviz_too():
-    array = autoregression(3, 0.9) + np.arange(4)[:, None]
-    # ArviZ sums all lags but the last four or five, which count for more among few blocks.
-    assert summarise("x", array).ess == pytest.approx(array_stats.ess(array), rel=5 / BLOCKS)
+@pytest.mark.parametrize("length", [8, 9, 11, 30, 51, 52, 53, 1001])
+@pytest.mark.parametrize("correlation", [-0.9, 0.0, 0.8, 0.999])
+@pytest.mark.parametrize("chains, gap", [(1, 0), (4, 0), (3, 2)])
+def test_chains_of_every_sort_have_the_ess_and_rhat_of_arviz(length, correlation, chains, gap):
+    array = autoregression(length, correlation)[:chains, :length] + gap * np.arange(chains)[:, None]
+    halves = np.concatenate([array[:, : length // 2], array[:, -(length // 2) :]])
+    assert Halves(array).ess == pytest.approx(array_stats.ess(halves, method="identity"))
+    assert Halves(array).rhat == pytest.approx(array_stats.rhat(halves, method="identity"))
 
 
 def test_chains_that_differ_only_in_spread_disagree():

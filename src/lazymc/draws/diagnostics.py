@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lazymc.draws.levels import Floats, Levels, is_text, normal_scores
-from lazymc.draws.mixing import RHAT_LIMIT, array_stats, split_ess, split_rhat, stuck_chains
+from lazymc.draws.mixing import RHAT_LIMIT, Halves, lagged_products, stuck_chains
 
 QUANTILES = (0.05, 0.5, 0.95)
 COMMONEST = 5
@@ -64,24 +64,25 @@ def summarise(name: str, array: ArrayLike) -> Summary:
     return _with_strings(summary, levels) if is_text(draws) else _with_numbers(summary, levels)
 
 
-def _ess(levels: Levels, scores: NDArray[Any], rhat: float) -> float:
-    return split_ess(levels.centred(scores), rhat <= RHAT_LIMIT) * levels.share
+def _ess(levels: Levels, scores: NDArray[Any]) -> float:
+    return Halves(levels.centred(scores)).ess * levels.share
 
 
 def _with_ranks(summary: Summary, levels: Levels) -> Summary:
     """Add what depends only on the order of the values."""
     bulk = levels.centred(normal_scores(levels.counts))
-    rhat = split_rhat(bulk)
-    ess = tail = within = split_ess(bulk, rhat <= RHAT_LIMIT) * levels.share
+    halves = Halves(bulk)
+    rhat = halves.rhat
+    ess = tail = within = halves.ess * levels.share
     last = len(levels.values) - 1
     if last > 1 and not is_text(levels.values):
-        rhat = float(np.fmax(rhat, split_rhat(levels.centred(_folded_scores(levels)))))
+        rhat = float(np.fmax(rhat, Halves(levels.centred(_folded_scores(levels))).rhat))
     if last > 1:  # every function of two values has the same ESS
         # Cut below the greatest value: "at most the greatest" is always true.
         cuts = set(np.minimum(levels.quantile_codes((0.05, 0.95)), last - 1))
-        tail = min(_ess(levels, np.arange(last + 1) <= cut, rhat) for cut in cuts)
+        tail = min(_ess(levels, np.arange(last + 1) <= cut) for cut in cuts)
     if rhat > RHAT_LIMIT:
-        within = split_ess(bulk - bulk.mean(axis=1, keepdims=True)) * levels.share
+        within = Halves(bulk - bulk.mean(axis=1, keepdims=True)).ess * levels.share
     return replace(summary, ess=ess, ess_tail=tail, ess_within=within, rhat=rhat)
 
 
@@ -103,9 +104,8 @@ def _with_strings(summary: Summary, levels: Levels) -> Summary:
     shares = tuple((str(levels.values[i]), float(levels.counts[i] / levels.total)) for i in top)
     ess, rhat = summary.ess, summary.rhat
     for code in top if len(levels.values) > 2 else ():
-        series = levels.centred(np.arange(len(levels.values)) == code)
-        ess = min(ess, split_ess(series) * levels.share)
-        rhat = max(rhat, split_rhat(series))
+        halves = Halves(levels.centred(np.arange(len(levels.values)) == code))
+        ess, rhat = min(ess, halves.ess * levels.share), max(rhat, halves.rhat)
     return replace(summary, commonest=shares, ess=ess, rhat=rhat)
 
 
@@ -126,7 +126,7 @@ def _with_numbers(summary: Summary, levels: Levels) -> Summary:
     origin, unit, scaled = _rescaled(levels)
     centre = levels.mean(scaled)
     spread = math.sqrt(levels.mean((scaled - centre) ** 2) * levels.total / (levels.total - 1))
-    ess = summary.ess if len(values) == 2 else _ess(levels, scaled / spread, summary.rhat)
+    ess = summary.ess if len(values) == 2 else _ess(levels, scaled / spread)
     sd = unit * spread
     return replace(summary, mean=float(origin + unit * centre), sd=sd, mcse=sd / math.sqrt(ess))
 
@@ -157,8 +157,7 @@ def acf(array: ArrayLike, lags: int) -> Floats:
             row[finite] = shifted - shifted.mean()
     if not deviations.any():
         return np.full(min(lags + 1, draws.shape[1]), math.nan)
-    covariances = array_stats().autocov(deviations / np.abs(deviations).max())
-    pooled: Floats = covariances[:, : lags + 1].mean(axis=0)
+    pooled = lagged_products(deviations / np.abs(deviations).max(), min(lags + 1, draws.shape[1]))
     return pooled / float(pooled[0])
 
 

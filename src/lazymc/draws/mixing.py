@@ -1,6 +1,11 @@
-"""ESS and R-hat of one finite series of order 1, chains by draws, from `arviz_stats`."""
+"""ESS and R-hat of one finite series of order 1, chains by draws (Vehtari et al. 2021).
+
+Tests hold them equal to those of `arviz_stats`, which takes longer to import than most models take
+to infer, and several times as long for each quantity.
+"""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,48 +14,63 @@ from numpy.typing import NDArray
 from lazymc.draws.levels import Floats
 
 RHAT_LIMIT = 1.01
-FEWEST_DRAWS = 8  # per chain: ArviZ needs four in each half
-BLOCKS = 128
+FEWEST_DRAWS = 8  # per chain, for four in each half
+FEW_LAGS = 24  # are summed faster than a Fourier transform gives them all
 CHANCE = 1e-5  # a chain this unlikely to have stood still by luck is stuck
 
 
-def array_stats() -> Any:
-    """ArviZ's statistics of arrays, which take a second to import."""
-    from arviz_stats.base import array_stats
-
-    return array_stats
-
-
-def _halves(series: Floats) -> Floats:
-    half, odd = divmod(series.shape[1], 2)
-    if not odd:
-        return series.reshape(-1, half)
-    return np.concatenate([series[:, :half], series[:, series.shape[1] - half :]])
+def lagged_products(rows: Floats, lags: int) -> Floats:
+    """The sum over all rows of the products of items at each distance below `lags`."""
+    count, length = rows.shape
+    if lags <= FEW_LAGS:
+        spaced = np.zeros((count, length + lags))
+        spaced[:, :length] = rows
+        return np.correlate(spaced.ravel(), spaced.ravel()[:-lags], "valid")[:lags]
+    size = 2 ** math.ceil(math.log2(length + lags))
+    spectra = np.fft.rfft(rows, size)
+    return np.fft.irfft((spectra.real**2 + spectra.imag**2).sum(axis=0), size)[:lags]
 
 
-def split_rhat(series: Floats) -> float:
-    """R-hat over the halves of the chains, so that one chain is enough. NaN if nothing varies."""
-    if series.shape[1] < FEWEST_DRAWS or series.min() == series.max():
-        return math.nan
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return float(array_stats().rhat(_halves(series), method="identity"))
+class Halves:
+    """The halves of the chains of a series, so that one chain is enough to judge."""
 
+    def __init__(self, series: Floats) -> None:
+        self.length = half = series.shape[1] // 2
+        rows = np.concatenate([series[:, :half], series[:, series.shape[1] - half :]])
+        self.defined = series.shape[1] >= FEWEST_DRAWS
+        if self.defined:
+            means = rows.sum(axis=1) / half
+            self.deviations = np.subtract(rows, means[:, None], out=rows)
+            squares = float(np.vdot(rows, rows)) / len(rows)
+            means -= means.sum() / len(means)
+            self.within = squares / (half - 1)
+            self.variance = squares / half + float(means @ means) / (len(means) - 1)
 
-def split_ess(series: Floats, mixed: bool = False) -> float:
-    """The effective sample size for the mean, over the halves of the chains.
+    @cached_property
+    def rhat(self) -> float:
+        """NaN if nothing varies."""
+        if not (self.defined and self.variance > 1e-30):
+            return math.nan
+        return math.sqrt(self.variance / self.within) if self.within else math.inf
 
-    If the chains are known to have `mixed`, no time is spent on finding that out.
-    """
-    if series.shape[1] < FEWEST_DRAWS:
-        return math.nan
-    halves, gain = _halves(series), 1.0
-    if not mixed and halves.shape[1] > 2 * BLOCKS and split_rhat(series) > RHAT_LIMIT:
-        # ArviZ would visit every lag in a Python loop. Averages of blocks, which are here shorter
-        # than the autocorrelation time, have the same mean and so the same error of the mean.
-        edges = np.linspace(0, halves.shape[1], BLOCKS + 1).astype(int)
-        blocks = np.add.reduceat(halves, edges[:-1], axis=1) / np.diff(edges)
-        halves, gain = blocks, float(halves.var() / blocks.var())
-    return gain * float(array_stats().ess(halves, method="identity"))
+    @cached_property
+    def ess(self) -> float:
+        """For the mean, by the initial monotone sequence of Geyer (1992)."""
+        if not self.defined:
+            return math.nan
+        size, most = self.deviations.size, (self.length - 1) // 2 * 2
+        if math.isnan(self.rhat):
+            return size
+        for lags in (min(FEW_LAGS, most), most):
+            rho = 1 - (self.within - lagged_products(self.deviations, lags) / size) / self.variance
+            rho[0] = 1.0
+            pairs = rho[::2] + rho[1::2]
+            if pairs.min() <= 0:
+                break
+        pairs[-1] = 0.0
+        end = int((pairs <= 0).argmax())
+        time = 2 * np.minimum.accumulate(pairs[:end]).sum() - 1 + max(rho[2 * end], 0.0)
+        return size / max(float(time), 1 / math.log10(size))
 
 
 def stuck_chains(codes: NDArray[Any]) -> tuple[int, ...]:
@@ -69,7 +89,7 @@ def stuck_chains(codes: NDArray[Any]) -> tuple[int, ...]:
     for value in np.unique(codes[frozen, 0]):
         held = frozen & (codes[:, 0] == value)
         away = (codes[~held] != value).astype(float)
-        departures = math.inf if away.all() else -math.log1p(-away.mean()) * split_ess(away)
+        departures = math.inf if away.all() else -math.log1p(-away.mean()) * Halves(away).ess
         if (1 - held.mean()) ** departures < CHANCE:
             stuck.extend(np.flatnonzero(held).tolist())
     return tuple(sorted(stuck))
