@@ -90,6 +90,20 @@ def leaves():
     return {"count": min(len(values), 6), "first": values[0], "last": values[-1]}
 
 
+def expression():
+    kind = sample(lm.Categorical([0.4, 0.25, 0.2, 0.15]))
+    if kind < 2:
+        return (1, sample(DiscreteUniform(0, 1)) if kind else 2)
+    (left, a), (right, b) = expression(), expression()
+    return (left + right, a + b if kind == 2 else a * b)
+
+
+def formula():
+    count, value = expression()
+    factor(-0.3 * min(abs(value - 2), 9) - 1.5 * (count == 1))
+    return {"count": min(count, 6), "value": min(value, 6)}
+
+
 def new_walker(model, key):
     return Engine(Model(model, ()), native=False).walker(key)
 

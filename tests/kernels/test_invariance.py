@@ -8,6 +8,7 @@ from checking import TOLERANCE, short_run
 from invariance import (
     drift,
     exact_draws,
+    formula,
     hidden,
     leaves,
     markov,
@@ -21,12 +22,23 @@ from invariance import (
 import lazymc as lm
 from lazymc import Cycle, Mixture, RandomWalk, Resample, SingleSite
 from lazymc.kernels import resample
-from lazymc.kernels.adaptive import exchange, flock, one_site, sites
+from lazymc.kernels.adaptive import exchange, flock, one_site, rewrites, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.bell import Bells
 from lazymc.kernels.adaptive.blind import Drift
 from lazymc.kernels.adaptive.joint import ABOUT_CENTRE, ACROSS, WITHIN, Joint
-from lazymc.kernels.adaptive.kernel import ATLAS, DRIFT, FLOCK, JOINT, RESTART, SCATTER, WHOLE
+from lazymc.kernels.adaptive.kernel import (
+    ATLAS,
+    DRIFT,
+    FLOCK,
+    JOINT,
+    RESTART,
+    REWRITE,
+    SCATTER,
+    WHOLE,
+    Adaptive,
+)
+from lazymc.kernels.adaptive.rewrites import Rewrites
 from lazymc.kernels.walker import Walker
 from lazymc.language.run import Run
 from lazymc.language.trace import label
@@ -43,6 +55,8 @@ ARMS = {
     "restart": RESTART,
     "scatter": SCATTER,
     "drift": DRIFT,
+    "rewrite": REWRITE,
+    "fenced": RESTART,
     "joint": JOINT + ACROSS,
     "within": JOINT + WITHIN,
     "centre": JOINT + ABOUT_CENTRE,
@@ -62,6 +76,7 @@ CROWDS = {
     pieces: ("table", "point"),
     leaves: ("", ""),
     markov: ("state", ""),
+    formula: ("kind", ""),
 }
 
 
@@ -71,6 +86,7 @@ def kernel_for(name, model, restarts=0.0):
     turns = 3 if model is pieces or name == "among_coordinates" else 2
     kernel = only(model, ARMS[name], restarts, turns=turns if ARMS[name] >= WHOLE else 1)
     kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
+    kernel.fence = 4 if name == "fenced" else kernel.fence
     kernel.scatter.sizes.logs = [-1.0]
     kernel.flock.shares.logs = [0.0] * len(flock.TITLES)
     return kernel
@@ -89,6 +105,9 @@ BUGS = [
     ("restart", shifting, Walker.propose, "run.new.logw - run.old.logw", "run.new.logw / 4"),
     ("scatter", shifting, resample.redraw, "= rng.normal()", "= abs(rng.normal())"),
     ("drift", hidden, Drift.change, "crank(coordinates[i], size, ", "(coordinates[i] + size * "),
+    ("fenced", formula, Adaptive.take_turn, "> walker.run.longest", "< 0"),
+    ("rewrite", formula, Rewrites.swap, "back * total / self.chances[block]", "1.0"),
+    ("rewrite", leaves, Rewrites.propose, "rng.normal(), False", "rng.normal() + 1, False"),
     ("joint", shifting, Joint.move, "+= bells.colour(bell) + self.log_shape(by_value, way)",
      "+= bells.colour(bell)"),
     ("within", shifting, Joint.move, "size * rng.normal()", "size * abs(rng.normal())"),
@@ -126,6 +145,15 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
     assert drift(model, kernel) > TOLERANCE
 
 
+def test_rewrites_with_a_gap_keep_exact_draws_exact(monkeypatch):
+    kernel = only(formula, REWRITE)
+    monkeypatch.setattr(rewrites, "GAP_SHARE", 1.0)
+    monkeypatch.setattr(rewrites, "LONGEST_GAP", 3)
+    assert drift(formula, kernel) < TOLERANCE
+    plant(monkeypatch, Rewrites.propose, "log_mass(old, middle + self.gap, end)", "0.0")
+    assert drift(formula, kernel, steps=3) > TOLERANCE
+
+
 @functools.cache
 def truth(model):
     post = lm.rejection(model, draws=40_000, seed=1)
@@ -142,11 +170,13 @@ def assert_long_run_is_right(model, kernel, draws, thin=20):
 @short_run
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ARMS)
-@pytest.mark.parametrize("model", [shifting, hidden, pieces, leaves])
+@pytest.mark.parametrize("model", [shifting, hidden, pieces, leaves, formula])
 def test_a_long_compiled_run_of_each_move_is_right(model, name):
     """A few restarts make it irreducible, and leave its own bias to show."""
     if JOINT <= ARMS[name] < FLOCK and not tuned(model).joint.ready():
         return  # no continuous choice is in every run
+    if name == "rewrite" and not tuned(model).rewrites.ready():
+        return
     assert_long_run_is_right(model, kernel_for(name, model, restarts=0.08), 1500)
 
 

@@ -92,9 +92,9 @@ class Walker:
         the change was reversible for the standard normal (coordinates) or symmetric (values). New
         and dropped choices come from their priors, so they cancel.
         """
-        if not self.evaluate():
-            return -math.inf
         run = self.run
+        if not self.evaluate() or len(run.new.addresses) > run.longest:
+            return -math.inf
         if run.new.improper != run.old.improper:
             fail(
                 "an unbounded `Flat` is read by some runs and not by others, so their odds are "

@@ -50,6 +50,8 @@ class Run:
     reach: float = 1.0
     steepest: float = math.inf  # a bound on the change in a held value's log prior: see `is_near`
     in_order: bool = False  # whether choices are matched by `find_in_order`
+    in_line: bool = False  # whether that goes by position alone
+    longest: int = MOST_CHOICES  # a proposal with more choices is rejected
     cursors: dict[int, int] = field(default_factory=dict)  # where that goes on, for each label
     marks: dict[int, int] = field(default_factory=dict)  # some addresses, numbered: see `mark`
     marked: list[float] = field(default_factory=list)
@@ -130,6 +132,8 @@ class Run:
                 self.new.located = False
         else:
             if i < 0:
+                if len(self.new.addresses) > self.longest:
+                    self.reject()
                 z = normal_at(self.key, address)
             else:
                 z = old.coordinates[i] if self.by_value[i] else self.held[i]
@@ -181,7 +185,12 @@ class Run:
 
     def find_in_order(self, address: int, dist: Distribution) -> int:
         """Like `find`, but match the nth choices with a label, unless they place a point."""
-        i = self.next_labelled(address, label(self.name, dist.discrete))
+        if self.in_line:
+            i, kinds = len(self.new.addresses), self.old.kinds
+            if i == len(kinds) or (kinds[i] == DISCRETE) != dist.discrete:
+                self.reject()
+        else:
+            i = self.next_labelled(address, label(self.name, dist.discrete))
         if i >= 0 and dist.discrete and dist.from_number(self.held[i]) != self.held[i]:
             self.reject()  # it came from another family
         return i

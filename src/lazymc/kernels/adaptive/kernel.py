@@ -16,21 +16,25 @@ from lazymc.kernels.adaptive.flock import Flock
 from lazymc.kernels.adaptive.gauge import CROWD_POWER, Gauge
 from lazymc.kernels.adaptive.history import Diary, Floats, History
 from lazymc.kernels.adaptive.joint import Joint
+from lazymc.kernels.adaptive.rewrites import Rewrites
 from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
+from lazymc.language.run import MOST_CHOICES
 
-TITLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, *joint.TITLES, *flock.TITLES)
+SINGLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, Rewrites.title)
+TITLES = (*SINGLES, *joint.TITLES, *flock.TITLES)
 SWEEP, TITLES = len(TITLES), (*TITLES, *sweep.TITLES)
-ATLAS, RESTART, SCATTER, DRIFT, JOINT = range(5)
+ATLAS, RESTART, SCATTER, DRIFT, REWRITE, JOINT = range(6)
 FLOCK = JOINT + len(joint.TITLES)
 WHOLE = len(TITLES)  # arms that move the whole trace; those of the groups of choices follow
 EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 
 # The share of the work that is spread over all arms, whatever they seem to be worth.
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
-ATLAS_HOPE, JOINT_HOPE = 0.45, 0.08  # their shares of the first round in which they are ready
+# Their shares of the first round in which they are ready.
+ATLAS_HOPE, REWRITE_HOPE, JOINT_HOPE = 0.45, 0.2, 0.08
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
 FEW_LABELS = 100
@@ -41,6 +45,7 @@ MOST_WORK = 40_000  # of a step, unless one run takes more
 RENEWALS = 8  # the most independent draws that it pays to accept for one effective draw
 LUCKY = 10  # accepted moves
 MOST_EXCHANGE = 0.08  # of the work
+OPEN_SHARE, MANY_LENGTHS = 0.03, 5  # see `fenced`
 FAIR = 0.6  # in a slow chain, the share that serves all features alike, not just the slowest
 
 
@@ -68,6 +73,7 @@ class Adaptive(Kernel):
     restart: Restart = field(default_factory=Restart)
     scatter: Scatter = field(default_factory=Scatter)
     drift: Drift = field(default_factory=Drift)
+    rewrites: Rewrites = field(default_factory=Rewrites)
     joint: Joint = field(default_factory=Joint)
     flock: Flock = field(default_factory=Flock)
     sweeps: Sweeps = field(default_factory=Sweeps)
@@ -76,6 +82,7 @@ class Adaptive(Kernel):
     final_plan: Plan = field(default_factory=Plan)  # for when warm-up is over
     tuning: bool = True
     rounds: int = 0
+    fence: int = MOST_CHOICES  # a length far beyond those of the last round
     atlas_tried: bool = False  # in the last round
     sweeping: bool = False  # whether sweeps suffice
     diary: Diary = field(default_factory=Diary)
@@ -98,12 +105,15 @@ class Adaptive(Kernel):
         moved = False
         for _ in range(self.plan.turns):
             moved = self.take_turn(walker) or moved
-        walker.run.locating = locating
+        walker.run.locating, walker.run.longest = locating, MOST_CHOICES
         return moved
 
     def take_turn(self, walker: Walker) -> bool:
         work, spin, bounds = walker.run.work, self.sweeps.spin(walker.rng), self.plan.bounds
         arm = ATLAS if spin < bounds[ATLAS] else bisect_right(bounds, spin)
+        walker.run.longest = self.fence if self.fenced(arm, walker) else MOST_CHOICES
+        if len(walker.current.addresses) > walker.run.longest:
+            return False
         if arm < WHOLE:
             accepted = self.move_whole(walker, arm)
         else:
@@ -123,7 +133,17 @@ class Adaptive(Kernel):
             if accepted:
                 self.gauge.read(walker.current, self.atlas.covers(walker.current))
                 self.gauge.add_jump(arm)
+                if arm >= WHOLE or arm in (SCATTER, DRIFT):
+                    self.rewrites.notice(walker.proposed, walker.current)
         return accepted
+
+    def fenced(self, arm: int, walker: Walker) -> bool:
+        """Whether a turn is to neither enter nor leave the traces that are longer than the fence.
+
+        The prior of a tree has a long tail, and its huge trees are dear and nearly always refused.
+        """
+        guessing = arm == WHOLE or RESTART <= arm <= DRIFT
+        return guessing and self.fence < MOST_CHOICES and walker.rng.uniform() > OPEN_SHARE
 
     def move_whole(self, walker: Walker, arm: int) -> bool:
         if arm == ATLAS:
@@ -134,6 +154,8 @@ class Adaptive(Kernel):
             return self.scatter.step(walker)
         if arm == DRIFT:
             return self.drift.step(walker)
+        if arm == REWRITE:
+            return self.rewrites.step(walker)
         if arm < FLOCK:
             return self.joint.move(walker, arm - JOINT)
         if arm >= SWEEP:
@@ -176,18 +198,23 @@ class Adaptive(Kernel):
         Atlas.learn([each.atlas for each in copies], history)
         Scatter.learn([each.scatter for each in copies], history)
         Drift.learn([each.drift for each in copies], history)
+        Rewrites.learn([each.rewrites for each in copies])
         Joint.learn([each.joint for each in copies], history)
         Flock.learn([each.flock for each in copies], history)
         parents = Sites.learn([each.sites for each in copies], history)
-        ready = [first.atlas.ready(), True, True, True, *[first.joint.ready()] * len(joint.TITLES)]
-        ready += first.flock.ready() + first.sweeps.ready()
+        ready = [first.atlas.ready(), True, True, True, first.rewrites.ready()]
+        ready += (
+            [first.joint.ready()] * len(joint.TITLES) + first.flock.ready() + first.sweeps.ready()
+        )
         plans = budget.plans(np.array(ready), parents, first.sites.span)
         for plan in plans:
             visit_shared(plan, first, len(budget.crowds) // WAYS, history)
+        lengths = np.unique(history.lengths)
+        fence = 3 * int(lengths[-1]) if len(lengths) >= MANY_LENGTHS else MOST_CHOICES
         for each in copies:
             each.plan, each.final_plan = (x.copy() for x in plans)
             each.diary = each.diary.next_round(history.lengths.mean())
-            each.rounds += 1
+            each.rounds, each.fence = each.rounds + 1, fence
             each.atlas_tried = bool(budget.tries[ATLAS] > 0)
             each.forget_counts()
         Gauge.watch([each.gauge for each in copies], history, len(first.proposed))
@@ -212,7 +239,7 @@ class Adaptive(Kernel):
 
     def freeze(self) -> None:
         self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False
-        self.flock.shares.tuning = self.sweeps.tuning = False
+        self.flock.shares.tuning = self.sweeps.tuning = self.rewrites.tuning = False
         self.scatter.freeze()
         self.drift.freeze()
         self.plan = self.final_plan.copy()
@@ -311,7 +338,7 @@ class Budget:
         spread = FAST_SHARE if runs < FAST_RUNS else slow_share
 
         hopes = np.zeros(len(even))  # a fitted move that is new is likely to be the best
-        hopes[ATLAS], hopes[JOINT:FLOCK] = ATLAS_HOPE, JOINT_HOPE
+        hopes[ATLAS], hopes[REWRITE], hopes[JOINT:FLOCK] = ATLAS_HOPE, REWRITE_HOPE, JOINT_HOPE
         hopes *= (even > 0) & (self.tries == 0)
 
         def plan(share: float, hopes: Floats, runs: float, rounds: int) -> Plan:
