@@ -35,12 +35,13 @@ class Halves:
     """The halves of the chains of a series, so that one chain is enough to judge."""
 
     def __init__(self, series: Floats) -> None:
-        self.length = half = series.shape[1] // 2
+        half: int = series.shape[1] // 2
+        self.length = half
         rows = np.concatenate([series[:, :half], series[:, series.shape[1] - half :]])
         self.defined = series.shape[1] >= FEWEST_DRAWS
         if self.defined:
             means = rows.sum(axis=1) / half
-            self.deviations = np.subtract(rows, means[:, None], out=rows)
+            self.deviations: Floats = np.subtract(rows, means[:, None], out=rows)
             squares = float(np.vdot(rows, rows)) / len(rows)
             means -= means.sum() / len(means)
             self.within = squares / (half - 1)

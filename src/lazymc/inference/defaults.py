@@ -1,14 +1,17 @@
 """Which kernel the chains get when the user names none."""
 
+import math
 from collections.abc import Sequence
 
 from lazymc.inference.chains import Chain
+from lazymc.inference.costs import RunCost
 from lazymc.inference.engine import Engine
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.hamiltonian.hybrid import Hybrid
 from lazymc.kernels.hamiltonian.scan import Scan
-from lazymc.language.trace import CONTINUOUS, Trace
+from lazymc.kernels.listed import listed
+from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
 from lazymc.transforms.gradients.suiting import MANY
 
 
@@ -18,6 +21,16 @@ def suit_gradients(engine: Engine, traces: Sequence[Trace]) -> bool:
     choices = (zip(x.addresses, x.kinds, x.names) for x in traces)
     blocks = [{a for a, k, name in x if k == CONTINUOUS and name not in drawn} for x in choices]
     return engine.model.charted and len(set.intersection(*blocks)) >= MANY
+
+
+def listed_for(engine: Engine, chains: Sequence[Chain]) -> Kernel | None:
+    """Exact draws for chains that have started, if all their model's runs can be listed."""
+    traces = [chain.walker.current for chain in chains]
+    if not engine.model.charted or any(kind != DISCRETE for x in traces for kind in x.kinds):
+        return None
+    cost = RunCost.of(engine, traces[0])
+    work = cost.work * cost.heft if cost.heft < math.inf else 1.0
+    return listed(engine.model, work, chains[0].walker.run.errors)
 
 
 def default_for(engine: Engine, chains: Sequence[Chain], thorough: bool = False) -> Kernel:

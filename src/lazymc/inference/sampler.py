@@ -17,7 +17,7 @@ from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.inference.chains import Chain, advance, advance_until
 from lazymc.inference.checks import check_rows, check_trace
-from lazymc.inference.defaults import default_for
+from lazymc.inference.defaults import default_for, listed_for
 from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
@@ -54,7 +54,7 @@ class Sampler:
         self.engine, self.originals, self.key = engine, originals, keys[0]
         self.kernel, self.workers = kernel, workers or usable_cores()
         self.chains = [
-            Chain(engine.walker(key), copy.deepcopy(kernel), Record(afresh=engine.model.partial))
+            Chain(engine.walker(key), kernel, Record(afresh=engine.model.partial))
             for key in keys[1:]
         ]
         self.kept = [Rows() for _ in self.chains]
@@ -92,9 +92,11 @@ class Sampler:
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()
-        kernel = Exact() if self.exact else self.kernel
-        if self.watch and not self.exact:  # no kernel was given
-            kernel = default_for(self.engine, self.chains)
+        kernel = self.kernel
+        if self.engine.model.partial and not self.chains[0].walker.current.addresses:
+            kernel = Exact()
+        elif self.watch:  # no kernel was given
+            kernel = listed_for(self.engine, self.chains) or default_for(self.engine, self.chains)
         for chain in self.chains:
             chain.kernel = copy.deepcopy(kernel)
             chain.kernel.begin(chain.walker)
@@ -113,8 +115,8 @@ class Sampler:
 
     @property
     def exact(self) -> bool:
-        """Whether a transformation has left no choices, so that draws are independent."""
-        return self.engine.model.partial and not self.chains[0].walker.current.addresses
+        """Whether the draws are independent."""
+        return self.chains[0].kernel.independent
 
     @property
     def work(self) -> int:
@@ -212,9 +214,10 @@ class Sampler:
 
     def check_traces(self) -> None:
         """Replay the present states in CPython: all of them, unless they are large."""
-        for chain in self.chains:
-            check_trace(self.engine, self.originals, chain.walker.current)
-            if chain.walker.current.passed + len(chain.walker.current.values) > 2_000:
+        distinct = {tuple(x.walker.current.values): x.walker.current for x in self.chains}
+        for trace in distinct.values():
+            check_trace(self.engine, self.originals, trace)
+            if trace.passed + len(trace.values) > 2_000:
                 break
 
     def check_draws(self) -> None:

@@ -32,7 +32,7 @@ LONG_ROUND = 1024  # enough to tune by, so a third of that will do
 MOST_EXTRAS, AMPLE = 2, 4  # with so many times the effective draws, it need not settle
 LONGEST_WARMUP = 2  # times the steps asked for, if a number was asked for
 AMPLE_WARMUP = 1000  # steps, which are allowed however few were asked for
-TUNING_SHARE = 0.04  # of the steps to come: a shorter round is followed by another
+TUNING_SHARE = 0.06  # of the steps to come: a shorter round is followed by another
 LONGEST_TUNING = 4096  # but not one of so many steps
 WARMUP_SHARE = 0.4  # of the time allowed
 MARGIN = 1.25
@@ -42,7 +42,7 @@ DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
 # Cheap draws go on past the target: by at most this factor, counted work, and numbers to judge.
-SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 16, 2_500_000, 160_000
+SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 40, 6_000_000, 320_000
 SPARE_COST = 8  # steps for an effective draw; a slower chain's draws are not cheap
 
 
@@ -155,9 +155,9 @@ def warm_up(
             plan.cost = plan.length * count / ess
             if ess > NEARLY_INDEPENDENT * plan.length * count / sampler.thin:
                 plan.cost /= sampler.thin  # they cannot show how few steps would have done
-            worth = TUNING_SHARE * goal.steps(plan.cost, count) if goal else 0.0
+            coming = max(goal.steps(plan.cost, count), spare_draws(sampler, goal)) if goal else 0.0
             enough = count * (PILOT_ESS if tuning and plan.length < LONG_ROUND else PILOT_ESS / 3)
-            if ess >= enough and plan.length >= min(worth, LONGEST_TUNING):
+            if ess >= enough and plan.length >= min(TUNING_SHARE * coming, LONGEST_TUNING):
                 plan.extras += 1
                 if (
                     plan.extras > MOST_EXTRAS
@@ -186,21 +186,18 @@ def draws_to_keep(sampler: Sampler, ess: float) -> float:
     return min(wanted, room) if ess < room else min(AMPLE_DRAWS, room)
 
 
-def spare_draws(sampler: Sampler, goal: Goal) -> tuple[float, int]:
-    """The draws that each chain of the default kernel can make in a moment, and their thinning.
+def spare_draws(sampler: Sampler, goal: Goal) -> float:
+    """The draws that each chain of the default kernel can make in a moment.
 
     A model that is this cheap has spent far longer on being compiled and tuned, so stopping at the
     target would give up much precision for no gain that anyone could notice.
     """
     plan: Plan = sampler.plan
-    if plan.run.opaque or plan.cost > SPARE_COST or goal.thin or goal.draws:
-        return 0.0, 1
+    if plan.run.opaque or goal.thin or goal.draws:
+        return 0.0
     steps = SPARE_WORK / (plan.step_work * plan.run.heft)
     draws = min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_CELLS / (plan.run.numbers + 2))
-    # A step is about half an effective draw, and costs less than judging one more draw.
-    whole = sampler.exact or not sampler.chains[0].kernel.may_be_thinned()
-    thin = 2 if steps > 1.5 * draws >= 1.5 * goal.ess and not whole else 1
-    return min(steps / thin, draws) / len(sampler.chains), thin
+    return min(steps, draws) / len(sampler.chains)
 
 
 def recorded_thin(sampler: Sampler) -> int:
@@ -218,24 +215,20 @@ def sample(
     """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests."""
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
-    spare, thin = spare_draws(sampler, goal)
-    if not (plan.aim or sampler.steps or goal.thin):
-        sampler.set_thin(thin)
+    spare = spare_draws(sampler, goal) if plan.cost <= SPARE_COST else 0.0
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
         cost /= HOPED_GAIN if sampler.engine.calls_python else 1.0
-        plan.aim = max(
-            goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare * thin
-        )
+        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
         with clock.phase("sampling"):
             while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
                 # Thinning for a far aim all at once would leave few draws if time ran out.
-                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws * thin))
+                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws))
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)

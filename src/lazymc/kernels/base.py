@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Self
+from typing import ClassVar, Self
 
 from lazymc.kernels.walker import Walker
 
@@ -20,6 +20,8 @@ class Kernel:
     A subclass is a dataclass that defines `step`, which is compiled along with the library's own
     code. Each chain has its own deep copy, so a kernel may keep state in annotated fields.
     """
+
+    independent: ClassVar[bool] = False  # whether its draws are exact, and so need no warm-up
 
     def step(self, walker: Walker) -> bool:
         """Make one move, and say whether it was accepted."""
@@ -41,10 +43,6 @@ class Kernel:
 
     def needs_tuning(self) -> bool:
         """Whether warm-up has more to do than to leave the start behind. Not compiled."""
-        return True
-
-    def may_be_thinned(self) -> bool:
-        """Whether to keep every other draw loses little, as for a random walk. Not compiled."""
         return True
 
     def freeze(self) -> None:

@@ -1,6 +1,7 @@
 """The kernel for a model that has no choices left to move."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
@@ -9,6 +10,8 @@ from lazymc.kernels.walker import Walker
 @dataclass(frozen=True, repr=False)
 class Exact(Kernel):
     """A transformed model draws all its choices afresh for each kept draw, so a step is nothing."""
+
+    independent: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return "exact draws"

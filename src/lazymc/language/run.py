@@ -306,6 +306,11 @@ def current_run() -> Run:
 def kind_of(dist: Distribution, value: Any) -> int:
     """Whether a value is continuous, discrete or at an edge."""
     if dist.discrete:
+        if isinstance(value, float) and value % 1 != 0:
+            fail(
+                f"{dist.describe()} is discrete, but gave {value}, which is no integer",
+                "have it give an index, or use `Categorical(probs, values)`.",
+            )
         return DISCRETE
     if not compiled() and isinstance(value, bool):
         fail(f"{dist.describe()} gave {value}", "set `discrete = True` in its class.")

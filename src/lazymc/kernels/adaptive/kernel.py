@@ -35,6 +35,7 @@ EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
 TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
 # Their shares of the first round in which they are ready.
 ATLAS_HOPE, REWRITE_HOPE, JOINT_HOPE = 0.45, 0.2, 0.08
+ATLAS_AGAIN, PROMISING = 0.25, 0.025  # its share of later ones, if this much of it was accepted
 SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
 SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
 FEW_LABELS = 100
@@ -340,6 +341,9 @@ class Budget:
         hopes = np.zeros(len(even))  # a fitted move that is new is likely to be the best
         hopes[ATLAS], hopes[REWRITE], hopes[JOINT:FLOCK] = ATLAS_HOPE, REWRITE_HOPE, JOINT_HOPE
         hopes *= (even > 0) & (self.tries == 0)
+        # Each fit of the atlas is far better than the last, so one that works at all is retried.
+        promise = min(self.accepted[ATLAS] / (self.tries[ATLAS] + 1) / PROMISING, 1.0)
+        hopes[ATLAS] += ready[ATLAS] * promise * ATLAS_AGAIN
 
         def plan(share: float, hopes: Floats, runs: float, rounds: int) -> Plan:
             moves = max(min(runs / 2, most_runs(span, rounds), MOST_WORK / self.run), 1.0)

@@ -99,9 +99,6 @@ class Hybrid(Kernel):
     def settled(self) -> bool:
         return (self.nuts.settled() or not self.nuts.density.taped) and self.others.settled()
 
-    def may_be_thinned(self) -> bool:
-        return self.nuts.may_be_thinned()
-
     def freeze(self) -> None:
         self.nuts.freeze()
         self.others.freeze()

@@ -206,10 +206,6 @@ class NUTS(Kernel):
     def settled(self) -> bool:
         return self.calm_rounds > 1 and not self.divergent
 
-    def may_be_thinned(self) -> bool:
-        """Draws swing from side to side, so every other one would be on the same side."""
-        return False
-
     def freeze(self) -> None:
         self.trials_left, self.tuning = TRIALS * (self.tuning and self.rounds > 0), False
         self.forget()
