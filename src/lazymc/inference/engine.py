@@ -1,7 +1,6 @@
 """Runs steps of inference on one model: as machine code if it can, and otherwise in CPython."""
 
 import importlib.util
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -161,22 +160,19 @@ class Engine:
         self.steppers = {key: x for key, x in self.steppers.items() if key[0] is not step}
         self.paces.pop(step, None)
 
-    def run(
-        self, step: Step, state: Any, steps: int, lane: int = 0, seconds: float = math.inf
-    ) -> bool:
+    def run(self, step: Step, state: Any, steps: int, lane: int = 0, seconds: float = 0.0) -> bool:
         """Call `step(state)` some number of times, or until it returns True; say whether it did.
 
-        It stops sooner if about so many `seconds` pass.
+        It stops sooner if about so many `seconds` are given, and pass.
         """
         self.prepare(step, state)
         stepper = self.steppers.get((step, lane))
-        allowed = self.paces[step].allowance(seconds)
-        if stepper is None:
-            taken = 0
-            while more := min(steps - taken, allowed(taken)):
-                if any(step(state) for _ in range(more)):
-                    return True
-                taken += more
+        allowed = self.paces[step].allowance(seconds) if seconds else lambda taken: steps
+        if stepper is None:  # there is no copying to spare, so the next look at the clock ends it
+            steps = min(steps, allowed(0))
+            if any(step(state) for _ in range(steps)):
+                return True
+            allowed(steps)
             return False
         try:
             return stepper.run(state, steps, allowed)
