@@ -1,6 +1,7 @@
 """Print Markdown tables of lazymc's speed beside its peers'. README.md gives the method."""
 
 import argparse
+import compileall
 import os
 import platform
 import shutil
@@ -47,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if (python := shutil.which(given.python)) is None:
         parser.error(f"--python: {given.python} is not a program")
     settings = Settings(given.workloads, given.peers, os.path.abspath(python), given.effort)
+    compileall.compile_dir(os.path.dirname(lm.__file__), quiet=1)  # as pip has for the peers
     print(f"Python {platform.python_version()}, {platform.platform()}, {os.cpu_count()} cores\n")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", lm.ConvergenceWarning)
