@@ -23,7 +23,7 @@ from lazymc.kernels.adaptive.gauge import rough_ess
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
 FIXED_RUN_ESS = 400  # what a run of given length needs, to pass (Vehtari et al. 2021)
 FIRST_ROUND = 32
-ROUND_WORK = 10_000  # of one chain: in machine code, a round with less is mostly overhead
+ROUND_WORK = 25_000  # of one chain: in machine code, a round with less is mostly overhead
 PILOT_DRAWS = 256  # kept from each round of warm-up, to see how the chains mix
 NEARLY_INDEPENDENT = 0.3  # effective draws for each of those
 LEAST_ROUND = 128
