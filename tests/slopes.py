@@ -9,27 +9,36 @@ from lazymc.inference.engine import Engine
 from lazymc.inference.options import model_from
 from lazymc.inference.start import find_start
 from lazymc.transforms.gradients.density import POSITIVE, Density
+from lazymc.transforms.gradients.guides import NO_GUIDE
 from lazymc.transforms.gradients.linking import runner_for
 
 
-def densities(model, args=(), coordinates=False, key=1):
-    """A taped density and one in CPython, at the same state."""
+def densities(model, args=(), coordinates=False, guide=NO_GUIDE, key=1):
+    """A taped density and one in CPython, at the same state. Normal choices get the guide."""
     engine = Engine(model_from(model, args), True)
     walker = engine.walker(key)
     find_start(engine, walker, None)
-    pair = [Density(runner_for(each), beta=0.7) for each in (engine.compiled, engine.model)]
+    pair = [
+        Density(runner_for(each), beta=0.7, widest=64) for each in (engine.compiled, engine.model)
+    ]
     for density in pair:
         assert density.locate(walker.current)
         positions = zip(density.chart.stretched, density.chart.coordinates)
-        density.read([math.isnan(x) or (coordinates and not math.isnan(z)) for x, z in positions])
+        density.read(
+            [math.isnan(x) or (coordinates and not math.isnan(z)) for x, z in positions],
+            [guide if sd > 0 else NO_GUIDE for sd in density.chart.sds],
+        )
     return pair
 
 
-def assert_right_gradient(model, *args, coordinates=False, points=6, reach=0.4):
-    """The density and its gradient agree at some points, so that one tape must serve for others."""
+def assert_right_gradient(model, *args, coordinates=False, guide=NO_GUIDE, points=6, reach=0.4):
+    """The density and its gradient agree at some points, so that one tape must serve for others.
+
+    Returns the size of that tape.
+    """
 
     def work():
-        taped, plain = densities(model, args, coordinates)
+        taped, plain = densities(model, args, coordinates, guide)
         rng, start, checked = np.random.default_rng(1), np.array(plain.chart.position), 0
         for _ in range(points):
             position = start + rng.normal(0, reach, len(start))
@@ -47,5 +56,6 @@ def assert_right_gradient(model, *args, coordinates=False, points=6, reach=0.4):
                 np.testing.assert_allclose(taped.gradient, plain.gradient, rtol=1e-5, atol=scale)
                 assert np.any(taped.gradient)
         assert checked > 1
+        return taped.size
 
-    on_deep_stack(work)
+    return on_deep_stack(work)

@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 import scipy.special
 from reference import large
-from slopes import assert_right_gradient
+from slopes import assert_right_gradient, densities
 
 import lazymc as lm
 from lazymc import Normal, Uniform, condition, factor, observe, sample
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.transforms.gradients.chart import EVALUATE
+from lazymc.transforms.gradients.density import POSITIVE
 
+GUIDED = {"coordinates": True, "guide": (3.0, -0.7)}
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(30, 20)), RNG.normal(size=30)
 
@@ -202,10 +206,63 @@ def test_a_wall_and_a_change_of_addresses_have_density_zero():
     assert_right_gradient(model, points=30)
 
 
-@pytest.mark.parametrize("coordinates", [False, True])
+@pytest.mark.parametrize("reading", [{}, {"coordinates": True}, GUIDED], ids=str)
 @pytest.mark.parametrize(
     ("name", "sizes"), [("logistic", (500, 20)), ("intercepts", (200, 20)), ("volatility", (80,))]
 )
-def test_the_large_models(name, sizes, coordinates):
+def test_the_large_models(name, sizes, reading):
     model, simulate = large.PROBLEMS[name]
-    assert_right_gradient(model, *simulate(*sizes).values(), coordinates=coordinates, points=2)
+    assert_right_gradient(model, *simulate(*sizes).values(), points=2, **reading)
+
+
+def test_a_comparison_is_guarded_unless_its_sign_is_certain():
+    def model():
+        x, s = sample(Normal(0, 0.1)), sample(lm.LogNormal(0, 1))
+        signed = [-3 * s, x * s, x + s * s / 9, x * x * s - 0.05, 1 / x, math.sqrt(s) + x * x]
+        factor(sum([x * 2**i for i, number in enumerate(signed) if number > 0]) + x * s)
+
+    assert_right_gradient(model, points=30)
+
+
+# --- Sums of squares ---------------------------------------------------------------------------
+
+ROWS = np.arange(1200)
+GROUP, OTHER, WIDE = ROWS % 40, RNG.integers(0, 5, 1200), RNG.normal(size=(1200, 20))
+
+
+def by_group(v):
+    return v[GROUP] + v[40] * WIDE[:, 0]
+
+
+def with_slopes(v):
+    return 3 - v[40] * v[GROUP] - v[GROUP // 2 + 20] * WIDE[:, 1] + v[OTHER]
+
+
+def dense(v):
+    return 2 * (WIDE @ v[:20]) + v[GROUP] + v[3]
+
+
+@pytest.mark.parametrize("means", [by_group, with_slopes, dense])
+def test_squared_residuals_are_compressed(means):
+    def model():
+        mean, sd = means(sample(Normal(0, 1), size=41)), sample(lm.LogNormal(0, 0.3), size=2)
+        observe(Normal(mean, sd[ROWS // 600] * (1 + ROWS % 3)), WIDE[:, 2])
+        factor(np.sum(mean[:2] ** 2))
+
+    assert assert_right_gradient(model, points=3) < 7 * len(ROWS)  # and over 10, if not
+
+
+def test_compressed_squares_keep_their_digits_far_from_zero():
+    def model(years, y):
+        levels, slope = sample(Normal(1e8, 1), size=40), sample(Normal(2, 1e-4))
+        observe(Normal(levels[GROUP] + slope * years, sample(lm.LogNormal(0, 0.1))), y)
+
+    def work():
+        years = 1990.0 + OTHER
+        taped, plain = densities(model, (years, 1e8 + 2 * years + WIDE[:, 0]), coordinates=True)
+        taped.evaluate()
+        assert taped.size < 2 * len(ROWS)
+        assert plain.carry_out(EVALUATE) == POSITIVE
+        assert taped.chart.log_weight == pytest.approx(plain.chart.log_weight, abs=1e-4)
+
+    on_deep_stack(work)

@@ -16,6 +16,7 @@ from lazymc import Bernoulli, HalfNormal, Normal, factor, observe, sample
 from lazymc.kernels.hamiltonian.metric import Frame, Tethers
 from lazymc.kernels.hamiltonian.trajectory import Trajectory
 from lazymc.transforms.gradients import chart
+from lazymc.transforms.gradients.density import Density
 
 
 def used_nuts(post):
@@ -32,15 +33,29 @@ def scaled():
     return {"scale": scale, "z": z, "share": share}
 
 
+def nested():
+    scale = sample(lm.LogNormal(0, 0.5))
+    x = sample(Normal(scale - 1, scale))
+    y = sample(lm.LogNormal(x / 2, scale / 2))
+    factor(-((x - 0.5) ** 2) / 4)
+    return {"scale": scale, "x": x, "y": y}
+
+
 def untuned(model):
-    """With long steps. For `scaled` it has a frame with every part, which fits nothing."""
+    """With long steps. For `scaled` it has a frame with every part, which fits nothing.
+
+    For `nested` it has guides, which are as wrong.
+    """
     kernel, walker = lm.NUTS(), new_walker(model, 1)
     kernel.begin(walker)
     kernel.freeze()
     kernel.sizes.log_mean = math.log(0.8)
+    walker.hold_nothing()
+    walker.evaluate()
+    if model is nested:
+        kernel.metric.precisions = dict(zip(walker.proposed.addresses[1:], (3.0, 2.0)))
+        kernel.metric.pulls = dict(zip(walker.proposed.addresses[1:], (1.0, -0.5)))
     if model is scaled:
-        walker.hold_nothing()
-        walker.evaluate()
         tethers = Tethers(np.array([0]), np.array([0.1]), np.array([[0.0, 0.9, 0.0]]))
         parts = np.array([[0.6, 0.0, 0.8]]), np.array([1.4]), tethers, True
         kernel.metric.whole = Frame(np.array([0.2, 0.4, -0.3]), np.array([0.5, 0.7, 1.2]), *parts)
@@ -48,7 +63,7 @@ def untuned(model):
     return kernel
 
 
-@pytest.mark.parametrize("model", [shifting, scaled])
+@pytest.mark.parametrize("model", [shifting, scaled, nested])
 def test_exact_draws_stay_exact(model):
     assert drift(model, untuned(model), steps=1, count=1000) < TOLERANCE
 
@@ -64,6 +79,18 @@ def test_exact_draws_stay_exact(model):
 def test_a_planted_bug_shows(function, right, wrong, monkeypatch):
     plant(monkeypatch, function, right, wrong)
     assert drift(scaled, untuned(scaled), steps=1, count=1000) > TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("function", "right", "wrong"),
+    [
+        (chart.Charted.place, "log_slope - 0.5", "- 0.5"),
+        (Density.read, "z = position_of(guide, x, z, chart.sds[k])", "pass"),
+    ],
+)
+def test_a_planted_bug_in_the_guides_shows(function, right, wrong, monkeypatch):
+    plant(monkeypatch, function, right, wrong)
+    assert drift(nested, untuned(nested), steps=1, count=1000) > TOLERANCE
 
 
 def test_a_change_of_addresses_has_density_zero():
@@ -179,6 +206,26 @@ def test_both_spellings_of_a_hierarchy_are_right_and_cost_about_the_same(sd):
         leaps = sum(chain.kernel.nuts.leaps for chain in post.origin.chains[0].chains)
         gains.append(post.ess("tau") / leaps)
     assert min(gains) > max(gains) / 3 > 0.01
+
+
+def test_a_random_walk_is_guided_by_what_follows_it():
+    def model(y):
+        step, x = sample(lm.LogNormal(-1.5, 0.5)), 0.0
+        for each in y:
+            x = sample(Normal(x, step))
+            observe(Normal(x, 1), each)
+        return {"step": step}
+
+    rng, steps = np.random.default_rng(1), np.geomspace(0.02, 2, 400)
+    y, times = rng.normal(np.cumsum(rng.normal(0, 0.25, 150))), np.arange(1, 151)
+    squares, axes = np.linalg.eigh(np.minimum.outer(times, times))
+    variances = 1 + steps[:, None] ** 2 * squares
+    logs = -((y @ axes) ** 2 / variances + np.log(variances)).sum(axis=1) / 2
+    weights = np.exp(logs - logs.max() - 2 * (np.log(steps) + 1.5) ** 2)
+    post = lm.infer(model, y, transform=False, seed=1)
+    assert_means(post, step=np.average(steps, weights=weights))
+    leaps = sum(chain.kernel.nuts.leaps for chain in post.origin.chains[0].chains)
+    assert post.ess("step") > leaps / 30
 
 
 def test_a_change_point_is_left_to_other_moves():

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.kernels.hamiltonian.guiding import guides
 from lazymc.kernels.hamiltonian.metric import Frame, Metric
 from lazymc.kernels.hamiltonian.readings import FEWEST, readings
 from lazymc.kernels.hamiltonian.sample import Sample
 from lazymc.kernels.hamiltonian.tethering import loosened, tethers_for
 
+REREADING_ROUNDS = 5
 MOST_DENSE = 200
 MOST_PAGES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
@@ -22,18 +24,17 @@ APART = 10  # the variance over all chains, as a multiple of that within them
 
 
 @np.errstate(all="ignore")
-def fit(sample: Sample, old: Metric, tape: int, may_reread: bool) -> tuple[Metric, bool]:
+def fit(sample: Sample, old: Metric, tape: int, rounds: int) -> tuple[Metric, bool]:
     """The metric for the next round, and whether it keeps nearly all the readings.
 
     A gradient works on `tape` numbers.
     """
-    metric = Metric(by_coordinate=readings(sample, old) if may_reread else old.by_coordinate)
-    keys = list(zip(sample.addresses.tolist(), sample.labels.tolist()))
-    now, before = (np.array([x.reads_coordinate(*key) for key in keys]) for x in (metric, old))
-    reread = (now != before) & np.isfinite(sample.mean(sample.coordinates + sample.stretched))
-    if reread.any():
-        sample.reread(reread, np.where(now[sample.rows], sample.coordinates, sample.stretched))
-    calm = np.mean(reread & ~sample.are_alike()) < FEW
+    metric = Metric(by_coordinate=old.by_coordinate, precisions=old.precisions, pulls=old.pulls)
+    if rounds < REREADING_ROUNDS:
+        metric.by_coordinate, found = readings(sample, old), guides(sample, old, rounds < 2)
+        metric.precisions = {address: guide[0] for address, guide in found.items()}
+        metric.pulls = {address: guide[1] for address, guide in found.items()}
+    calm = np.mean(sample.reread(old, metric)) < FEW
     scales = scales_of(sample, sample.positions, sample.gradients)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)
     metric.scales = old.scales | dict(zip(sample.addresses[known].tolist(), scales[known].tolist()))

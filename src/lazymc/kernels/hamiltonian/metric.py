@@ -1,11 +1,13 @@
 """The mass matrix, as a map to positions from free numbers, which are near standard normal."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import outlined
+from lazymc.compiler.primitives import fields_of, outlined
+from lazymc.transforms.gradients.guides import Guide
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,19 @@ class Metric:
     whole: Frame = field(default_factory=lambda: Frame(np.empty(0), np.empty(0)))
     scales: dict[int, float] = field(default_factory=dict)
     by_coordinate: dict[int, int] = field(default_factory=dict)  # 1 or 0, by address or by ~label
+    precisions: dict[int, float] = field(default_factory=dict)  # of the guides, by address
+    pulls: dict[int, float] = field(default_factory=dict)
+
+    def copy(self) -> "Metric":
+        """Far quicker than a deep one, for which the frozen parts have no need."""
+        return Metric(*map(copy.copy, fields_of(self)))
+
+    def guide(self, address: int) -> Guide:
+        return self.precisions.get(address, 0.0), self.pulls.get(address, 0.0)
 
     def reads_coordinate(self, address: int, label: int) -> bool:
-        return self.by_coordinate.get(address, self.by_coordinate.get(~label, 1)) == 1
+        usual = self.by_coordinate.get(~label, 1)
+        return address in self.precisions or self.by_coordinate.get(address, usual) == 1
 
     @outlined
     def frame(self, addresses: list[int]) -> Frame:

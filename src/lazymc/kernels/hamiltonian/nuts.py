@@ -1,6 +1,5 @@
 """The NUTS kernel: from a trace to a position, along a trajectory, and back to a trace."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,11 +23,11 @@ from lazymc.transforms.gradients.linking import runner_for, source_of
 
 DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows one more
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
-REREADING_ROUNDS = 5
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
+WIDEST = 256  # see `Density.widest`; for a tape that is seldom recorded again
 RERECORDING = 3  # runs for each leap: with more, guards must be failing often
 
 
@@ -121,7 +120,8 @@ class NUTS(Kernel):
                 math.isnan(x)
                 or (z == z and self.metric.reads_coordinate(trace.addresses[i], label_of(trace, i)))
                 for i, x, z in zip(self.places, chart.stretched, chart.coordinates)
-            ]
+            ],
+            [self.metric.guide(trace.addresses[i]) for i in self.places],
         )
         density.beta = walker.beta
         density.evaluate()
@@ -167,7 +167,7 @@ class NUTS(Kernel):
         metric, calm = first.metric, True
         if len(sample.rows):
             size = max(each.density.size for each in copies)
-            metric, calm = fit(sample, metric, size, first.rounds < REREADING_ROUNDS)
+            metric, calm = fit(sample, metric, size, first.rounds)
         log_size = float(np.median([each.sizes.log_mean for each in copies]))
         count = sum(each.trajectories for each in copies)
         share = (sum(each.divergences for each in copies) - 1) / max(count, 1)
@@ -176,8 +176,10 @@ class NUTS(Kernel):
         if divergent and first.calm_rounds > 0 and first.rounds > 1:
             missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
+        lasting = sum(each.runs - RERECORDING * each.leaps for each in copies) < 0
         for each in copies:
-            each.metric, each.divergent = copy.deepcopy(metric), divergent
+            each.metric, each.divergent = metric.copy(), divergent
+            each.density.widest = WIDEST * lasting
             each.sizes = StepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target
             )

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.kernels.hamiltonian.metric import Metric
 from lazymc.kernels.hamiltonian.tuning import Diary
+from lazymc.transforms.gradients.guides import position_of
+
+CLOSE = 0.99  # in `likeness`: two such positions can share a fit
 
 
 class Sample:
@@ -25,7 +29,7 @@ class Sample:
                 )
             chains.append(np.full(len(diary.addresses) - start, chain))
         lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
-        self.positions, self.gradients, self.stretched, self.coordinates = numbers
+        self.positions, self.gradients, self.stretched, self.coordinates, self.sds = numbers
         size = lengths[0] if len(lengths) else 0
         self.regular = bool(size and (lengths == size).all())  # whether all have the same addresses
         self.regular = self.regular and (addresses.reshape(-1, size) == addresses[:size]).all()
@@ -49,19 +53,42 @@ class Sample:
     def variance(self, column: Any) -> Any:
         return self.mean(self.within(column) ** 2)
 
-    def are_alike(self) -> Any:
-        """For each address, whether its two readings are in proportion."""
-        x, z = self.within(self.stretched), self.within(self.coordinates)
-        return self.mean(x * z) ** 2 > (1 - 1e-6) * self.mean(x * x) * self.mean(z * z)
+    def likeness(self, one: Any, other: Any) -> Any:
+        """The squared correlation of two columns."""
+        x, z = self.within(one), self.within(other)
+        return self.mean(x * z) ** 2 / (self.mean(x * x) * self.mean(z * z))
 
-    def reread(self, changed: Any, positions: Any) -> None:
-        """Give some addresses other positions, and such gradients as can be had for those."""
-        variances, rows = self.variance(positions), self.rows
+    def are_alike(self) -> Any:
+        """For each address, whether its value and its coordinate are in proportion."""
+        return self.likeness(self.stretched, self.coordinates) > 1 - 1e-6
+
+    def readings(self, metric: Metric) -> tuple[Any, Any]:
+        """Whether a metric reads each address by coordinate; and its precisions and pulls."""
+        keys = list(zip(self.addresses.tolist(), self.labels.tolist()))
+        guides = np.array([metric.guide(address) for address, _ in keys])
+        return np.array([metric.reads_coordinate(*key) for key in keys]), guides.T
+
+    def reread(self, old: Metric, new: Metric) -> Any:
+        """Take new positions, and such gradients as can be had. Says which changed much."""
+        (was, guided), (now, guides), rows = self.readings(old), self.readings(new), self.rows
+        changed = (now != was) | (guides != guided).any(axis=0)
+        changed &= np.isfinite(self.mean(self.coordinates + self.stretched))
+        if not changed.any():
+            return changed
+        x, z = self.stretched, self.coordinates
+        positions = position_of(guides[:, rows], x, z, self.sds)
+        positions = np.where(guides[0, rows] > 0, positions, np.where(now[rows], z, x))
+        variances, alike = (
+            self.variance(positions),
+            self.likeness(positions, self.positions) > CLOSE,
+        )
         rescaled = self.gradients * np.sqrt(self.variance(self.positions) / variances)[rows]
         fitted = -self.within(positions) / variances[rows]  # those of a normal
-        gradients = np.where(self.are_alike()[rows], rescaled, fitted)
+        fitted = np.where(guides[0, rows] > 0, -positions, fitted)  # which a guide makes standard
+        gradients = np.where(alike[rows], rescaled, fitted)
         self.positions = np.where(changed[rows], positions, self.positions)
         self.gradients = np.where(changed[rows], gradients, self.gradients)
+        return changed & ~alike
 
     def table(self, column: Any) -> Any:
         """A column of a regular sample, as states by addresses."""

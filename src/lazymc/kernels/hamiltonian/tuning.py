@@ -82,6 +82,7 @@ class Diary:
     gradients: "array[float]" = floats()
     stretched: "array[float]" = floats()
     coordinates: "array[float]" = floats()
+    sds: "array[float]" = floats()
     wait: int = 0
 
     def is_due(self) -> bool:
@@ -97,5 +98,6 @@ class Diary:
         self.gradients.extend(density.gradient)
         self.stretched.extend(density.chart.stretched)
         self.coordinates.extend(density.chart.coordinates)
+        self.sds.extend(density.chart.sds)
         fullness = max(len(self.lengths) / MOST_PAGES, len(self.addresses) / MOST_NUMBERS)
         self.wait = int(16 ** min(fullness - 1, 10.0))

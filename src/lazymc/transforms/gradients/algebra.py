@@ -24,6 +24,7 @@ from lazymc.transforms.gradients.tape import (
 
 # A node is taken never to reach these, so the many checks against overflow need no guards.
 VAST, SLIGHT = 1e100, 1e-100
+DEEPEST = 5  # operations, in the search for a sign
 
 
 @outlined
@@ -66,6 +67,9 @@ def multiply(a: int, b: int) -> Any:
 
 
 def reciprocal(node: int) -> Any:
+    inner, factor = factored(node)
+    if inner != node and SLIGHT < abs(factor) < VAST:
+        return scale(apply(rules.RECIPROCAL, inner, 0), 1 / factor)
     plus_one = op_of(node) == ADD and is_constant(second(node)) and value(second(node)) == 1
     if plus_one and op_of(first(node)) == EXP:
         return apply(EXPIT, scale(first(first(node)), -1.0), 0)
@@ -73,6 +77,9 @@ def reciprocal(node: int) -> Any:
 
 
 def log(node: int) -> Any:
+    inner, factor = factored(node)
+    if inner != node and SLIGHT < factor < VAST:
+        return add(log(inner), constant(math.log(factor)))
     if op_of(node) == EXPIT:
         return scale(apply(SOFTPLUS, scale(first(node), -1.0), 0), -1.0)
     return first(node) if op_of(node) == EXP else apply(rules.LOG, node, 0)
@@ -95,13 +102,31 @@ def minimum(a: int, b: int) -> Any:
     return scale(maximum(scale(a, -1.0), scale(b, -1.0)), -1.0)
 
 
+@outlined
+def least_sign(node: int, depth: int) -> int:
+    """1 if a node is always positive, 0 if it is never negative, and otherwise -1."""
+    op = op_of(node)
+    if op == rules.CONSTANT:
+        return int(value(node) > 0) - int(not value(node) >= 0)
+    if op in (EXP, EXPIT):
+        return 1
+    if depth == 0 or op not in (ADD, MULTIPLY, rules.SQUARE, rules.SQRT, rules.RECIPROCAL):
+        return -1
+    a = least_sign(first(node), depth - 1)
+    if op in (ADD, MULTIPLY):
+        b = least_sign(second(node), depth - 1)
+        return max(a, b) if op == ADD and min(a, b) == 0 else min(a, b)
+    return a if op == rules.RECIPROCAL else max(a, 0)
+
+
 def side_of(node: int, number: float) -> int:
     """1 if a node is always above a number, -1 if it is always below, and otherwise 0."""
     node, factor = factored(node)
-    if abs(factor) != 1:
+    if abs(factor) != 1 and number != 0:
         node, factor = 0, 1.0
+    factor = math.copysign(1.0, factor)
     op, number = op_of(node), number * factor
-    if number <= (SLIGHT if op in (EXP, EXPIT) else -VAST):
+    if number <= -VAST or (number <= SLIGHT and least_sign(node, DEEPEST) > 0):
         return int(factor)
     return -int(factor) if number >= (1.0 if op == EXPIT else VAST) else 0
 

@@ -1,7 +1,8 @@
 """A model's density as a function of one unconstrained number for each continuous choice.
 
-That number, its position, is either its coordinate or its value stretched over the whole line. The
-other choices stay as a trace has them. A run that reads other addresses has density zero.
+That number, its position, is its coordinate, its value stretched over the whole line, or something
+between that a guide gives. The other choices stay as a trace has them. A run that reads other
+addresses has density zero.
 """
 
 import math
@@ -15,6 +16,7 @@ from lazymc.language.model import Model
 from lazymc.language.run import Run, kind_of
 from lazymc.language.trace import EDGE, Trace
 from lazymc.transforms.gradients import recording, substitutes  # noqa: F401
+from lazymc.transforms.gradients.guides import follow, is_normal, moments
 
 LOCATE, EVALUATE, RECORD = range(3)
 
@@ -30,8 +32,11 @@ class Chart:
     # `LOCATE` finds the positions of the trace. A choice may lack either, and has NaN there.
     stretched: list[float] = field(default_factory=list)
     coordinates: list[float] = field(default_factory=list)
+    sds: list[float] = field(default_factory=list)  # of the priors that are normal
     # The others go from positions to the density, and to the numbers that a move would hold.
     by_coordinate: list[bool] = field(default_factory=list)
+    precisions: list[float] = field(default_factory=list)  # of the guides; 0 where there is none
+    pulls: list[float] = field(default_factory=list)
     position: list[float] = field(default_factory=list)
     held: list[float] = field(default_factory=list)
     log_weight: float = 0.0
@@ -73,6 +78,7 @@ class Charted(Run):
                 self.old.coordinates[i] = self.coordinate(0, dist, value)
             z = self.old.coordinates[i]
         self.chart.coordinates.append(z)
+        self.chart.sds.append(moments(dist)[1] if is_normal(dist) else math.nan)
         self.chart.stretched.append(math.nan if bounds is None else stretch(value, *bounds))
 
     def place(self, dist: Distribution) -> float:
@@ -80,7 +86,12 @@ class Charted(Run):
         chart, index, bounds = self.chart, self.made, dist.bounds()
         held = position = self.inputs[index]
         self.made += 1
-        if bounds is None or (dist.smooth_inverse and chart.by_coordinate[index]):
+        if bounds is not None and is_normal(dist) and chart.precisions[index] > 0:
+            guide = chart.precisions[index], chart.pulls[index]
+            stretched, held, log_slope = follow(guide, *moments(dist), position)
+            value = confine(stretched, *bounds)[0]
+            self.log_held += log_slope - 0.5 * held * held
+        elif bounds is None or (dist.smooth_inverse and chart.by_coordinate[index]):
             value = float(dist.from_normal(position))
             self.log_held -= 0.5 * position * position
         else:

@@ -18,6 +18,7 @@ from lazymc.errors import quote
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace, label_of
 from lazymc.transforms.gradients import replay, storage
 from lazymc.transforms.gradients.chart import EVALUATE, LOCATE, RECORD, Chart
+from lazymc.transforms.gradients.guides import NO_GUIDE, Guide, position_of
 from lazymc.transforms.gradients.linking import natively, runner_for
 from lazymc.transforms.gradients.rules import RELATIVE_STEP
 from lazymc.transforms.gradients.schedule import arrange
@@ -38,6 +39,7 @@ class Density:
     chart: Chart = field(default_factory=Chart)
     left_out: dict[int, int] = field(default_factory=dict)  # a set: labels that stay as they are
     beta: float = 1.0
+    widest: int = 8  # the columns that squares may be compressed to; each slows the recording
     key: int = 0  # a hash of all but the position
     outcome: int = ZERO
     gradient: list[float] = field(default_factory=list)
@@ -55,19 +57,23 @@ class Density:
         ]
         chart.stretched.clear()
         chart.coordinates.clear()
+        chart.sds.clear()
         return self.carry_out(LOCATE) == POSITIVE
 
-    def read(self, by_coordinate: list[bool]) -> None:
+    def read(self, by_coordinate: list[bool], guides: list[Guide]) -> None:
         """Say how each moving choice of the trace is read, and move to its position."""
         chart, trace = self.chart, self.chart.trace
         chart.by_coordinate[:] = by_coordinate
-        chart.position[:] = [
-            z if by else x for by, z, x in zip(by_coordinate, chart.coordinates, chart.stretched)
-        ]
+        chart.precisions[:], chart.pulls[:] = [x[0] for x in guides], [x[1] for x in guides]
+        chart.position.clear()
+        key = self.widest + 1
+        for k, guide in enumerate(guides):
+            x, z = chart.stretched[k], chart.coordinates[k]
+            if guide[0] > 0:
+                z = position_of(guide, x, z, chart.sds[k])
+            chart.position.append(z if by_coordinate[k] else x)
+            key = mix(with_number(with_number(key, guide[0]), guide[1]), 2 * by_coordinate[k])
         chart.held[:] = self.gradient[:] = chart.position
-        key = 1
-        for by in by_coordinate:
-            key = mix(key, int(by))
         for i, kind in enumerate(trace.kinds):
             key = mix(key, trace.addresses[i])
             if chart.staying[i]:
@@ -128,7 +134,8 @@ class Density:
     def record(self, position: Any) -> int:
         self.chart.position[:] = position.tolist()
         outcome = self.carry_out(RECORD)
-        if outcome == POSITIVE and not transient(survives, arrange, len(self.gradient), self.key):
+        settings = len(self.gradient), self.key, self.widest
+        if outcome == POSITIVE and not transient(survives, arrange, *settings):
             outcome = BROKEN
         self.taped = not counters()[storage.REFUSED]
         return outcome
@@ -159,7 +166,8 @@ def obstacle_to_gradients(model: Any, trace: Trace) -> str:
     """What keeps a compiled model from having a tape at a trace, if anything. Not compiled."""
     density = Density(runner_for(model), by_differences=False)
     if density.locate(trace):
-        density.read([math.isnan(x) for x in density.chart.stretched])
+        by_coordinate = [math.isnan(x) for x in density.chart.stretched]
+        density.read(by_coordinate, [NO_GUIDE] * len(by_coordinate))
         density.evaluate()
     if density.taped:
         return ""

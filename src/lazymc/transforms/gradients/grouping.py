@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import outlined
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.algebra import factored
 from lazymc.transforms.gradients.rules import CONSTANT, INPUT, OUTPUT
+from lazymc.transforms.gradients.squares import compress
 from lazymc.transforms.gradients.storage import counters
 from lazymc.transforms.gradients.tape import (
     constant,
@@ -59,10 +61,11 @@ def operands(node: int) -> tuple[int, int, int]:
     return first(node), second(node), third(node)
 
 
-def count_users(count: int) -> Any:
+@outlined
+def count_users() -> Any:
     """For each node, how often it is an operand of those that are needed."""
-    users = np.zeros(count, dtype=np.int64)
-    for node in range(count - 1, 0, -1):
+    users = np.zeros(counters()[storage.NODES], dtype=np.int64)
+    for node in range(len(users) - 1, 0, -1):
         if users[node] > 0 or is_end(op_of(node)):
             for operand in operands(node):
                 users[operand] += 1
@@ -89,15 +92,22 @@ def describe(users: Any) -> tuple[Any, Any]:
     return shapes, depths
 
 
-def groups() -> list[list[int]]:
+@outlined
+def put_in_order(numbers: list[int]) -> None:
+    numbers.sort()
+
+
+def groups(widest: int) -> list[list[int]]:
     """The groups, each after those that give its operands.
 
     They are found from the ends backwards. The deepest go first, so that while a long chain is
-    taken link by link, the nodes that hang from it collect into groups.
+    taken link by link, the nodes that hang from it collect into groups. `widest` is for `compress`.
     """
     spell_out(counters()[storage.WEIGHT_ROOT], rules.WEIGHT)
     spell_out(counters()[storage.PRIOR_ROOT], rules.PRIOR)
-    users = count_users(counters()[storage.NODES])
+    if widest:
+        compress(count_users(), widest)
+    users = count_users()
     shapes, depths = describe(users)
     places: dict[int, int] = {}  # by shape, in `begun`
     begun: list[list[int]] = []
@@ -118,8 +128,7 @@ def groups() -> list[list[int]]:
     while queue:
         group = begun[heapq.heappop(queue) & 2**32 - 1]
         places[shapes[group[0]]] = -1
-        if group[0] > group[-1]:
-            group.reverse()
+        put_in_order(group)
         done.append(group)
         for node in group:
             for operand in operands(node):

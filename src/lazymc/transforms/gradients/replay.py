@@ -54,11 +54,15 @@ def vector(numbers: Any, slot: int, length: int) -> Any:
     return new_array(offset(numbers, slot), (length,), None)
 
 
-def blocks(it: Instruction) -> Any:
-    """The rows of a product's matrix, some at a time, each with the number of the first."""
+def blocks(it: Instruction, backwards: bool) -> Any:
+    """The rows of a product's matrix, some at a time, each with the number of the first.
+
+    The way back starts with those that are still in the cache.
+    """
     width = it.detail
     most = max(BLOCK // width, 1)
-    for row in range(0, it.length, most):
+    for start in range(0, it.length, most):
+        row = (it.length - 1) // most * most - start if backwards else start
         yield row, new_array(at(it.b + row * width), (min(most, it.length - row), width), None)
 
 
@@ -114,7 +118,7 @@ def work_out(it: Instruction) -> None:
     elif it.op == rules.CHAIN:
         follow_chain(it)
     elif it.op == rules.DOT:
-        for row, matrix in blocks(it):
+        for row, matrix in blocks(it, False):
             copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
     elif it.op == rules.FOREIGN:
         for i in range(it.length):
@@ -201,7 +205,7 @@ def pass_back(it: Instruction) -> None:
     elif it.op == rules.CHAIN:
         pass_back_chain(it)
     elif it.op == rules.DOT:
-        for row, matrix in blocks(it):
+        for row, matrix in blocks(it, True):
             part = vector(given, row, len(matrix)) @ matrix
             accumulate(offset(target, it.a), 1.0, part._items, it.detail)
     elif it.op == rules.FOREIGN:

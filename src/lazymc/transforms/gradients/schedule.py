@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import outlined
 from lazymc.transforms.gradients import rules, storage
-from lazymc.transforms.gradients.grouping import groups
+from lazymc.transforms.gradients.grouping import groups, put_in_order
 from lazymc.transforms.gradients.storage import INSTRUCTION_WORDS, counters
 from lazymc.transforms.gradients.tape import (
+    HALF,
     detail,
     first,
     is_constant,
@@ -24,6 +26,7 @@ from lazymc.transforms.gradients.tape import (
 )
 
 SHORTEST_CHAIN, IN_CHAIN = 4, -2
+CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
 SUBTRACT_FROM = 3  # in a chain, beside the operations 0 to 2: the one before is subtracted
 REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
 
@@ -56,6 +59,7 @@ class Schedule:
         storage.make_room(self.constants, 4)
         return -self.constants
 
+    @outlined
     def in_a_row(self, nodes: list[int]) -> int:
         """The first of a run of slots that hold these nodes, which may have to be copied there."""
         if is_constant(nodes[0]):
@@ -87,11 +91,12 @@ class Schedule:
                 storage.values()[matrix + i * width + j] = storage.coefficients()[detail(node) + j]
         return self.emit(rules.DOT, len(group), self.in_a_row(vector), matrix, 0, width)
 
+    @outlined
     def add_elementwise(self, op: int, group: list[int]) -> int:
         left, right = [first(node) for node in group], [second(node) for node in group]
         more, c = detail(group[0]), 0
         if op == rules.ADD or op == rules.MULTIPLY:
-            if are_same(left) and not is_constant(right[0]):
+            if are_same(left) and not are_same(right):
                 left, right = right, left
             if are_same(right):
                 right, more = right[:1], REPEATED
@@ -134,19 +139,44 @@ class Schedule:
             for node in group:
                 storage.outputs()[detail(node)] = self.in_a_row([first(node)])
         elif op != rules.LIST:
-            out = self.add_products(group) if op == rules.DOT else self.add_elementwise(op, group)
-            for i, node in enumerate(group):
-                self.slots[node] = out + i
+            for piece in self.pieces(group):
+                out = (
+                    self.add_products(piece) if op == rules.DOT else self.add_elementwise(op, piece)
+                )
+                for i, node in enumerate(piece):
+                    self.slots[node] = out + i
+
+    def pieces(self, group: list[int]) -> list[list[int]]:
+        """A group, cut where its operands' slots jump, if a few cuts spare a `GATHER`."""
+        if len(group) < CUT_COST or op_of(group[0]) == rules.DOT:
+            return [group]
+        if op_of(group[0]) >= rules.WEIGHT:  # it has no results, so any order will do
+            group = [(self.slot_of(first(x)) + self.slot_of(second(x))) << 32 | x for x in group]
+            put_in_order(group)
+            group = [x & HALF for x in group]
+        cuts = [0]
+        for i in range(1, len(group)):
+            a = self.slot_of(first(group[i])) - self.slot_of(first(group[i - 1]))
+            b = self.slot_of(second(group[i])) - self.slot_of(second(group[i - 1]))
+            if not (0 <= a <= 1 and 0 <= b <= 1):
+                cuts.append(i)
+        if len(cuts) * CUT_COST > len(group):
+            return [group]
+        cuts.append(len(group))
+        return [group[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)]
+
+    def slot_of(self, node: int) -> int:
+        return 0 if is_constant(node) else int(self.slots[node])
 
 
 def are_same(nodes: list[int]) -> bool:
     return all(node == nodes[0] for node in nodes)
 
 
-def arrange(inputs: int, key: int) -> None:
+def arrange(inputs: int, key: int, widest: int) -> None:
     """Replace the schedule with that of the tape, whose first nodes after 0 are its inputs."""
     counters()[storage.KEY] = 0
-    ordered = groups()
+    ordered = groups(widest)
     schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs, [])
     for group in ordered:
         schedule.add(group)

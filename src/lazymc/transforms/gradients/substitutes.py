@@ -14,11 +14,9 @@ from lazymc.compiler.library.arrays import exponentials, linear, operations
 from lazymc.compiler.library.arrays.conversion import cast
 from lazymc.compiler.library.arrays.layout import contiguous
 from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
-from lazymc.transforms.gradients import storage
 from lazymc.transforms.gradients.algebra import add, multiply
 from lazymc.transforms.gradients.replay import sum_of_products
-from lazymc.transforms.gradients.rules import DOT, LIST
-from lazymc.transforms.gradients.tape import constant, node_of, number_of, record, value
+from lazymc.transforms.gradients.tape import constant, list_of, node_of, number_of, product, value
 
 SHORT = 16  # a product with fewer terms than this is recorded term by term
 
@@ -61,9 +59,7 @@ def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
     """Fill `made` with `matrix @ x`. A row of constants times many tokens is one node."""
     columns = [j for j in range(len(x)) if is_token(x[j])]
     plain: Any = np.array([0.0 if is_token(number) else number for number in x])
-    vector, counters, kept = 0, storage.counters(), storage.coefficients()
-    for j in columns:
-        vector = record(LIST, vector, node_of(x[j]), 0, 0, 0.0)
+    vector, kept = list_of([node_of(x[j]) for j in columns]), np.empty(len(columns))
     numbers: Any = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
     for i, row in enumerate(matrix):
         if count_tokens(row) > 0 or 0 < len(columns) * len(matrix) < SHORT:
@@ -74,13 +70,10 @@ def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
             continue
         made[i] = sum_of_products(row._items, plain._items, len(x))
         if columns:
-            start = counters[storage.COEFFICIENTS]
-            storage.make_room(start + len(columns), 4)
-            counters[storage.COEFFICIENTS] = start + len(columns)
             for k, j in enumerate(columns):
-                kept[start + k] = row._items[j]
+                kept[k] = row._items[j]
             result = sum_of_products(row._items, numbers._items, len(x))
-            made[i] = number_of(add(record(DOT, vector, 0, 0, start, result), constant(made[i])))
+            made[i] = number_of(add(product(vector, kept, result), constant(made[i])))
 
 
 @substitutes(linear.matrix_times_vector)

@@ -11,7 +11,7 @@ from lazymc.compiler.interception import TOKEN_BITS, is_token
 from lazymc.compiler.library.intrinsics import machine
 from lazymc.compiler.primitives import float_bits, outlined
 from lazymc.transforms.gradients import storage
-from lazymc.transforms.gradients.rules import CONSTANT, value_of
+from lazymc.transforms.gradients.rules import CONSTANT, DOT, LIST, value_of
 from lazymc.transforms.gradients.storage import counters, links, node_values
 
 HALF = 2**32 - 1
@@ -80,6 +80,28 @@ def apply(op: int, a: int, b: int) -> Any:
     if is_constant(a) and is_constant(b):
         return constant(result)
     return record(op, a, b, 0, 0, result)
+
+
+def list_of(nodes: list[int]) -> Any:
+    vector = 0
+    for node in nodes:
+        vector = record(LIST, vector, node, 0, 0, 0.0)
+    return vector
+
+
+def product(vector: int, factors: Any, result: float) -> Any:
+    """The node of a list times some constants."""
+    start = counters()[storage.COEFFICIENTS]
+    storage.make_room(start + len(factors), 4)
+    counters()[storage.COEFFICIENTS] = start + len(factors)
+    for j in range(len(factors)):
+        storage.coefficients()[start + j] = factors[j]
+    return record(DOT, vector, 0, 0, start, result)
+
+
+def strike_out(node: int) -> None:
+    """Make a term count for nothing."""
+    links()[3 * node] = CONSTANT
 
 
 def node_of(number: float) -> Any:

@@ -1,0 +1,59 @@
+"""Fits the guides of normal choices to the gradients of a round. Not compiled.
+
+Less its prior's part, the gradient at a choice is on average the slope of the logarithm of all that
+comes after it. A guide is the straight line through those slopes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lazymc.kernels.hamiltonian.metric import Metric
+from lazymc.kernels.hamiltonian.readings import FEWEST
+from lazymc.kernels.hamiltonian.sample import CLOSE, Sample
+from lazymc.transforms.gradients.guides import Guide, position_of
+
+# The guides' share of the precision. Outside this range a plain reading does as well, for less.
+LEAST_SHARE, MOST_SHARE = 0.02, 0.98
+FARTHEST = 10  # coordinate: only a value can go on from far out
+
+
+def guides(sample: Sample, old: Metric, first: bool) -> dict[int, Guide]:
+    """By address, for the names whose priors vary. The `first` guides are always fitted again."""
+    x, z, sds, rows = sample.stretched, sample.coordinates, sample.sds, sample.rows
+    by_coordinate, (before, _) = sample.readings(old)
+    steps = np.where(by_coordinate[rows], sds / np.sqrt(1 + before[rows] * sds**2), 1.0)
+    slopes = sample.gradients / steps + z / sds
+    variances = sample.variance(x)
+    precisions = -sample.mean(sample.within(slopes) * sample.within(x)) / variances
+    errors = np.maximum(sample.variance(slopes) / variances - precisions**2, 1e-9 * precisions**2)
+    errors /= sample.counts
+    judged = (sample.counts >= FEWEST) & np.isfinite(precisions) & (errors > 0)
+    judged &= ~sample.are_alike() & (sample.mean(z * z) < FARTHEST**2)
+    groups = [judged & (sample.labels == label) for label in np.unique(sample.labels[judged])]
+    for own in groups:
+        precisions[own] = pooled(precisions[own], errors[own])
+    pulls = sample.mean(slopes) + precisions * sample.mean(x)
+    shares = sample.mean(1 - 1 / (1 + precisions[rows] * sds**2))
+    positions = position_of((precisions[rows], pulls[rows]), x, z, sds)
+    likeness = sample.likeness(positions, sample.positions)
+    new: dict[int, Guide] = {}
+    for own in groups:
+        addresses = sample.addresses[own].tolist()
+        if not first and likeness[own].mean() > CLOSE and before[own].all():
+            new |= {address: old.guide(address) for address in addresses}
+        elif LEAST_SHARE < shares[own].mean() < MOST_SHARE:
+            new |= zip(addresses, zip(precisions[own].tolist(), pulls[own].tolist()))
+    return new
+
+
+def pooled(estimates: Any, errors: Any) -> Any:
+    """Positive estimates, drawn together as far as their squared errors explain their spread.
+
+    The spread is that of DerSimonian and Laird.
+    """
+    excess = np.sum((estimates - np.average(estimates, weights=1 / errors)) ** 2 / errors)
+    spread = max(excess - len(errors), 0.0) / np.sum(1 / errors)
+    usual = np.average(estimates, weights=1 / (errors + spread))
+    shrunk = usual + (estimates - usual) * spread / (errors + spread)
+    return np.maximum(shrunk, 1e-3 * np.sqrt(errors))
