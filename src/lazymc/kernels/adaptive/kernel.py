@@ -21,6 +21,7 @@ from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
+from lazymc.language.trace import DISCRETE
 from lazymc.language.run import MOST_CHOICES
 
 SINGLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, Rewrites.title)
@@ -44,6 +45,7 @@ FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their w
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
 RENEWALS = 8  # the most independent draws that it pays to accept for one effective draw
+SCOUTING = 4  # over the effective draws that other arms made: the share that the atlas leaves them
 LUCKY = 10  # accepted moves
 MOST_EXCHANGE = 0.08  # of the work
 OPEN_SHARE, MANY_LENGTHS = 0.03, 5  # see `fenced`
@@ -195,7 +197,7 @@ class Adaptive(Kernel):
         history, first = History([each.diary for each in copies]), copies[0]
         if not len(history.sites):
             return
-        budget = Budget(copies)
+        budget = Budget(copies, history)
         Atlas.learn([each.atlas for each in copies], history)
         Scatter.learn([each.scatter for each in copies], history)
         Drift.learn([each.drift for each in copies], history)
@@ -289,7 +291,7 @@ def visit_shared(plan: Plan, kernel: Adaptive, known: int, history: History) -> 
 class Budget:
     """What a round of warm-up showed about the arms."""
 
-    def __init__(self, copies: Sequence[Adaptive]) -> None:
+    def __init__(self, copies: Sequence[Adaptive], history: History) -> None:
         self.progress = Gauge.progress([each.gauge for each in copies], RESTART)
         self.rounds = copies[0].rounds
         self.tries = np.sum([each.proposed for each in copies], axis=0)
@@ -297,6 +299,9 @@ class Budget:
         work = np.sum([each.gauge.work for each in copies], axis=0)
         self.run = max(work.sum(), 1) / max(self.tries.sum(), 1)  # the work of a usual move
         self.costs = (work + self.run) / (self.tries + 1)
+        # The fewer effective draws the other arms made, the likelier that the atlas lacks a path.
+        scouted = np.delete(work[:, None] * self.progress.speeds, ATLAS, 0).sum(0).max(initial=1)
+        self.scouting = min(SCOUTING / scouted, 0.5) if DISCRETE in history.kinds else 0.0
         visits = np.sum([each.sites.visits for each in copies], axis=0)
         scans = sum(each.sites.turns / (each.sites.span + 1) for each in copies)
         self.crowds = np.repeat(visits / max(scans, 1e-9), WAYS)  # choices of a group in a trace
@@ -325,10 +330,10 @@ class Budget:
             best = (1 - FAIR) * best + FAIR * self.progress.best_shares(even, 0)
         # One independent draw does all that the next could, until other moves leave the atlas.
         runs_to_renew = (self.tries[ATLAS] + 1) / (self.accepted[ATLAS] + 1)
-        most = RENEWALS * runs_to_renew / max(runs, 1.0)
+        most = min(RENEWALS * runs_to_renew / max(runs, 1.0), 1 - self.scouting)
         if best[ATLAS] > most:
-            best[ATLAS] = 0.0
-            best = (1 - most) * (best + 1e-9 * even) / (best + 1e-9 * even).sum()
+            others = np.where(np.arange(len(even)) == ATLAS, 0.0, even)
+            best = (1 - most) * self.progress.best_shares(others / others.sum(), 2)
             best[ATLAS] = most
         # The jumps of an exchange are no progress, though they make progress possible.
         success = np.minimum(5 * self.accepted / (self.tries + 10), 1.0)[EXCHANGES]
