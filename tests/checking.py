@@ -43,3 +43,14 @@ def position(function, text):
     lines, first = inspect.getsourcelines(function)
     number = next(n for n, line in enumerate(lines, start=first) if text in line)
     return rf"{re.escape(Path(function.__code__.co_filename).name)}:{number}\b"
+
+
+def partitions(items):
+    """Every way to part a list into blocks."""
+    if not items:
+        yield []
+        return
+    for rest in partitions(items[1:]):
+        yield [items[:1], *rest]
+        for i, block in enumerate(rest):
+            yield [*rest[:i], items[:1] + block, *rest[i + 1 :]]

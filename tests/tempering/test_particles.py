@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from checking import partitions
 from scipy import stats
 from scipy.special import logsumexp
 
@@ -90,16 +91,6 @@ def clusters(ys, alpha):
     mean = lm.mem(lambda table: sample(Normal(0, 3)))
     for y in ys:
         observe(Normal(mean(next_table()), 1), y)
-
-
-def partitions(items):
-    if not items:
-        yield []
-        return
-    for rest in partitions(items[1:]):
-        yield [items[:1], *rest]
-        for i, block in enumerate(rest):
-            yield [*rest[:i], items[:1] + block, *rest[i + 1 :]]
 
 
 def evidence_of_clusters(ys):

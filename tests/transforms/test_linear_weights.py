@@ -1,19 +1,23 @@
 """Integrated weights and conditional draws, against dense algebra and quadrature."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, assert_means
-from integrating import marginal_traces
+from checking import TOLERANCE, assert_means, problem
+from integrating import marginal_traces, propose
 from scipy import integrate, stats
 
 import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
+from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
+from lazymc.language.rng import Rng
+from lazymc.language.run import Run
 from lazymc.transforms.linear.elimination import draw
 from lazymc.transforms.linear.integrating import Integrating, chooser
+from lazymc.transforms.linear.marginal import Marginal
 
 
 def integrating(function, *args, labels):
@@ -94,9 +98,12 @@ def test_a_draw_is_the_right_linear_function_of_its_noise(seed):
     nodes = random_network(seed)
     _, mean, cov = solve_densely(nodes)
     run, factors = integrating(network, nodes, labels={"x"})
-    own, count = [variable for _, variable in run.holes], len(factors.ranks)
-    centre = np.array(draw(factors, [0.0] * count))[own]
-    root = np.array([draw(factors, noise) for noise in np.eye(count).tolist()])[:, own] - centre
+    own, count = [factors.ranks[hole.variable] for hole in run.holes], len(factors.ranks)
+    rows = np.eye(count + 1, count).tolist()
+    for noise in rows:
+        draw(factors, noise)
+    centre = np.array(rows)[-1, own]
+    root = np.array(rows)[:-1, own] - centre
     assert centre == pytest.approx(mean, abs=1e-8)
     assert root.T @ root == pytest.approx(cov, abs=1e-8)
 
@@ -130,6 +137,35 @@ def test_a_weight_that_depends_on_other_choices_equals_quadrature():
             return stats.norm.pdf(x, u, math.sqrt(u)) * likelihood * math.exp(-u)
 
         assert trace.logw == pytest.approx(math.log(integrate.quad(joint, -15, 15)[0]), rel=1e-7)
+
+
+def test_a_kept_draw_uses_the_draw_of_a_proposal_only_if_that_was_accepted():
+    def model():
+        scale = sample(Uniform(1, 2))
+        x = sample(Normal(0, 1))
+        observe(Normal(scale * x, 1e-6), 1.0)
+
+    def described():
+        walker.run.describing, work = True, walker.run.work
+        walker.repeat()
+        walker.run.describing = False
+        assert math.prod(walker.proposed.values) == pytest.approx(1, abs=1e-5)
+        assert walker.proposed.values[0] == walker.current.values[0]
+        return walker.proposed.values[1], walker.run.work - work
+
+    marginal = Marginal(model, (), (), (), model, chooser(frozenset({("x", Normal)})))
+    walker = Walker(replace(marginal, as_written=Model(model, ())), Rng(1), Run(recording=True))
+    propose(walker)
+    walker.accept()
+    (first, cheap), (second, dear) = described(), described()
+    propose(walker)
+    assert first != second != described()[0]
+    assert cheap < dear
+
+
+def test_a_small_hierarchy_is_integrated_out():
+    model, args = problem("eight_schools")
+    assert "Integrated out: `mu`, `z`." in str(lm.explain(model, *args))
 
 
 def test_arrays_have_the_weight_of_their_joint_normal():

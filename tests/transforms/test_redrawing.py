@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, assert_matches_reference, assert_means, problem
+from checking import TOLERANCE, assert_matches_reference, assert_means, partitions, problem
 from invariance import plant
 from scipy import special, stats
 
@@ -20,16 +20,6 @@ from lazymc.transforms.linear.partition import BETA, GAMMA, NORMAL, Clue, Partit
 
 YS = [0.0, 1.0, 4.0, 2.0, 5.0]
 SLOW = pytest.mark.slow
-
-
-def partitions(points):
-    if not points:
-        yield []
-        return
-    for rest in partitions(points[1:]):
-        yield [points[:1], *rest]
-        for i in range(len(rest)):
-            yield [*rest[:i], points[:1] + rest[i], *rest[i + 1 :]]
 
 
 def truth(alpha, log_marginal):

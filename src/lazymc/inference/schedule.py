@@ -203,9 +203,11 @@ def spare_draws(sampler: Sampler, goal: Goal) -> float:
 def recorded_thin(sampler: Sampler) -> int:
     """The most steps to a draw at which describing all their runs costs less than one more run."""
     model, run = sampler.engine.model, sampler.plan.run
-    if model.partial or model.probes or run.opaque:
-        return 0
     runs = sampler.plan.step_work / run.work
+    if model.partial:  # at most it draws what it has integrated out, for a fifth of a run
+        return int(3 / runs)
+    if model.probes or run.opaque:
+        return 0
     return int(run.work * run.heft / (runs * (0.5 + run.numbers / 8)))
 
 

@@ -43,6 +43,14 @@ class Trace:
         self.located = True
         self.recorded = False
 
+    def add(self, address: int, value: float, z: float, log_prior: float, kind: int) -> None:
+        """Add a choice without its name, which a run that follows addresses does not need."""
+        self.addresses.append(address)
+        self.values.append(value)
+        self.coordinates.append(z)
+        self.log_priors.append(log_prior)
+        self.kinds.append(kind)
+
 
 def label(name: str, discrete: bool) -> int:
     """What a choice has in common with others of its sort. It is odd for a discrete one."""

@@ -128,9 +128,8 @@ def sticks_for(tables: list[int]) -> int:
 
 
 def is_other(trace: Trace, i: int) -> bool:
-    """Whether a choice is neither the restaurant's, nor an unknown that has no value yet."""
-    name = trace.names[i]
-    return name != TABLE and name != STICK and not math.isnan(trace.values[i])
+    """Whether a choice is not the restaurant's."""
+    return trace.names[i] != TABLE and trace.names[i] != STICK
 
 
 def other_values(trace: Trace) -> list[tuple[str, int, float]]:

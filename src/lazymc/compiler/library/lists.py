@@ -17,7 +17,7 @@ from lazymc.compiler.library.intrinsics import (
 )
 from lazymc.compiler.library.iteration import bounds, position
 from lazymc.compiler.library.registry import implements, per_site, replaces
-from lazymc.compiler.primitives import outlined, seldom
+from lazymc.compiler.primitives import compiled, outlined, seldom
 
 SHORT = 12  # runs this short are sorted by insertion
 
@@ -29,6 +29,16 @@ def new_list(cls: type, size: int) -> Any:
     made._size = size
     made._capacity = size if size > 0 else 8
     made._items = new_buffer(made._capacity)
+    return made
+
+
+@per_site
+def roomy_list() -> Any:
+    """An empty list that will get some dozens of items, for code that runs at both speeds."""
+    if not compiled():
+        return []
+    made = new_list(list, 64)
+    made.clear()
     return made
 
 

@@ -21,8 +21,8 @@ from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import DISCRETE
 from lazymc.language.run import MOST_CHOICES
+from lazymc.language.trace import DISCRETE
 
 SINGLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, Rewrites.title)
 TITLES = (*SINGLES, *joint.TITLES, *flock.TITLES)

@@ -158,7 +158,7 @@ class Rewrites:
         """Add some of a trace's choices to the template, and give their log prior."""
         log_prior = 0.0
         for i in range(start, end):
-            add_choice(self.template, trace.values[i], trace.kinds[i])
+            self.template.add(0, trace.values[i], 0.0, 0.0, trace.kinds[i])
             log_prior += trace.log_priors[i]
         return log_prior
 
@@ -166,7 +166,7 @@ class Rewrites:
         """Add some of a block's choices to the template."""
         for i in range(start, min(end, int(self.rows[block * WIDTH + SIZE]))):
             value = self.rows[block * WIDTH + VALUES + i]
-            add_choice(self.template, value, CONTINUOUS if value == FRESH else DISCRETE)
+            self.template.add(0, value, 0.0, 0.0, CONTINUOUS if value == FRESH else DISCRETE)
 
     def notice(self, one: Trace, other: Trace) -> None:
         """Note how two successive states differ, if that is by one block and changes the length."""
@@ -238,11 +238,3 @@ def log_mass(trace: Trace, start: int, end: int) -> float:
 def is_plain(trace: Trace) -> bool:
     """Whether a run could be given a trace's values, knowing nothing of their priors."""
     return EDGE not in trace.kinds and all(abs(own) < STEEPEST for own in trace.log_priors)
-
-
-def add_choice(template: Trace, value: float, kind: int) -> None:
-    template.addresses.append(0)
-    template.values.append(value)
-    template.coordinates.append(0.0)
-    template.log_priors.append(0.0)
-    template.kinds.append(kind)

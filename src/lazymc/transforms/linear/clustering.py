@@ -17,7 +17,7 @@ from lazymc.language.run import Run
 from lazymc.language.trace import Trace
 from lazymc.transforms.linear.forms import Affine, Form
 from lazymc.transforms.linear.integrating import Integrating
-from lazymc.transforms.linear.marginal import Conditional
+from lazymc.transforms.linear.marginal import Conditional, redraw
 from lazymc.transforms.linear.pairs import Chance, Rate
 from lazymc.transforms.linear.partition import BETA, GAMMA, NORMAL, Clue, Partition, shuffle
 from lazymc.transforms.seating import Seating, drawn_seating, seating_of
@@ -39,7 +39,7 @@ class Gathering(Integrating):
         if isinstance(dist, Normal):
             mean, sd = dist.mean, float(dist.sd)
             if not isinstance(mean, Form) and 1 / WIDEST < sd < WIDEST and abs(mean) < WIDEST:
-                self.normal_priors[len(self.system.degrees)] = Clue(NORMAL, sd**-2, mean / sd**2)
+                self.normal_priors[len(self.system.singles)] = Clue(NORMAL, sd**-2, mean / sd**2)
         return Integrating.unknown(self, site, dist)
 
     def take_in(self, dist: Any, value: Any) -> Any:
@@ -53,17 +53,17 @@ class Gathering(Integrating):
             if isinstance(rate, Rate):
                 gamma = rate.events.prior
                 prior = Clue(GAMMA, float(gamma.shape), gamma.inverse_scale())
-                self.note_clue(rate.events.hole, prior, float(value), rate.scale)
+                self.note_clue(rate.events.address, prior, float(value), rate.scale)
         else:
             p, tries = dist.p, float(dist.n) if isinstance(dist, Binomial) else 1.0
             if isinstance(p, Chance):
                 prior = Clue(BETA, float(p.outcomes.prior.a), float(p.outcomes.prior.b))
-                self.note_clue(p.outcomes.hole, prior, float(value), tries - float(value))
+                self.note_clue(p.outcomes.address, prior, float(value), tries - float(value))
         return logw
 
     def note_normal(self, mean: Affine, sd: float, value: float) -> None:
-        variable = mean.terms.variables[mean.start]
-        slope, offset = mean.scale * mean.terms.slopes[mean.start] / sd, value - mean.constant
+        variable = mean.terms[mean.start].variable
+        slope, offset = mean.scale * mean.terms[mean.start].slope / sd, value - mean.constant
         usual = 1 / WIDEST < abs(slope) < WIDEST and abs(offset) < WIDEST * sd
         if mean.stop == mean.start + 1 and variable in self.normal_priors and usual:
             self.note_clue(variable, self.normal_priors[variable], slope**2, slope * offset / sd)
@@ -85,7 +85,7 @@ class Clustering(Conditional):
     """If the sweep asks, it moves the customers before it draws the unknowns."""
 
     def __call__(self, run: Run) -> None:
-        found = self.gathering(run, run.whole)
+        found = self.gathering(run, run.new)
         self.solve(run, found)
         seating = seating_of(found.new)
         width = len(found.clues) // max(len(seating.tables), 1)
@@ -94,16 +94,15 @@ class Clustering(Conditional):
             if found.priors == priors * len(seating.tables):
                 mixture = Partition(seating.alpha, priors, found.clues)
                 found = self.moved(run, found, seating, mixture)
-        found.note_holes()
-        found.fill_holes()
+        redraw(found)
 
     def gathering(self, run: Run, into: Trace) -> Gathering:
         inner = Gathering(*fields_of(run), self.chooses)  # type: ignore[call-arg]
-        inner.describing, inner.new = True, into
+        inner.new = into
         return inner
 
     def moved(self, run: Run, old: Gathering, before: Seating, mixture: Partition) -> Gathering:
-        """The run after a Metropolis step. Its trace is `run.whole`."""
+        """The run after a Metropolis step."""
         rng = Rng(scramble(mix(run.key, -1)))
         mixture.seat(before.tables)
         log_before = before.log_excess(old.new, 1.0) - mixture.log_likelihood
@@ -114,7 +113,7 @@ class Clustering(Conditional):
             return old
         current = run.old
         after.dictate(run, old.new)
-        new = self.gathering(run, run.new)
+        new = self.gathering(run, Trace())
         alive = attempt(self.solve, run, new)
         run.in_order = False
         run.follow(current)
@@ -124,6 +123,5 @@ class Clustering(Conditional):
         log_after = after.log_excess(new.new, 1.0) - mixture.log_likelihood
         if not math.log(rng.uniform()) < log_after - log_before:
             return old
-        run.new, run.whole = run.whole, run.new
         run.sweep.clustered = True
         return new

@@ -9,86 +9,60 @@ normal equations, lose nothing to a very precise observation or an uncentred pre
 import math
 from dataclasses import dataclass, field
 
+from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.primitives import outlined
 from lazymc.distributions.tails import LOG_SQRT_2PI
-from lazymc.transforms.linear.forms import NotAffine
-from lazymc.transforms.linear.system import Rows, System, TooLarge
+from lazymc.transforms.linear.forms import NotAffine, Term
+from lazymc.transforms.linear.system import Row, System, TooLarge
 
 NONE = -1
 DETERMINED = 1e-10  # the least pivot of a variable with no prior, as a share of its largest slope
+FEW = 16  # variables, which make one front
 
 
 @dataclass
 class Factors:
     """The elimination of a system's variables, which go by their ranks here.
 
-    A row waits at the first of its variables. A front gathers the rows of some variables into a
-    dense triangle, keeps a pivot row for each of those, and passes the other rows on.
+    A front gathers the rows of some variables into a dense triangle, keeps a pivot row for each of
+    those, and passes the other rows on.
     """
 
-    rows: Rows
+    system: System
     ranks: list[int]
-    waiting: list[int]  # for each variable, the first row that waits there
     slots: list[int]  # for each variable, its column in the front
-    limit: float
-    following: list[int] = field(default_factory=list)  # for each row, the next in its queue
-    pivots: list[int] = field(default_factory=list)  # for each variable so far, its row
-    columns: list[int] = field(default_factory=list)  # the variables of the front, in order
-    places: list[int] = field(default_factory=list)  # where in `cells` the row of each begins
-    cells: list[float] = field(default_factory=list)
-    incoming: list[float] = field(default_factory=list)
-    log_integral: float = 0.0
+    pivots: list[Row] = field(default_factory=roomy_list)  # for each variable so far
+    columns: list[int] = field(default_factory=roomy_list)  # the variables of the front, in order
+    places: list[int] = field(default_factory=roomy_list)  # where in `cells` each one's row begins
+    cells: list[float] = field(default_factory=roomy_list)
+    incoming: list[float] = field(default_factory=roomy_list)
     operations: int = 0
 
-    def queue(self, row: int, variable: int) -> None:
-        self.following.append(self.waiting[variable])
-        self.waiting[variable] = row
-
     def open_front(self) -> None:
-        """Start a front with all the variables of the rows that wait at the next one."""
-        columns, row = self.columns, self.waiting[len(self.pivots)]
-        columns.clear()
-        while row != NONE:
-            for i in self.rows.span(row):
-                variable = self.rows.terms.variables[i]
-                if self.slots[variable] == NONE:
-                    self.slots[variable] = 0
-                    columns.append(variable)
-            row = self.following[row]
-        columns.sort()
+        """Start a triangle on the `columns`."""
         self.places.clear()
         self.cells.clear()
-        for slot in range(len(columns)):
-            self.slots[columns[slot]] = slot
+        for slot in range(len(self.columns)):
+            self.slots[self.columns[slot]] = slot
             self.places.append(NONE)
-        while len(self.incoming) <= len(columns):
+        while len(self.incoming) <= len(self.columns):
             self.incoming.append(0.0)
 
-    def takes(self, variable: int) -> bool:
-        """Whether a variable is next, and the front has columns for the rows that wait there."""
-        if variable != len(self.pivots):
-            return False
-        row = self.waiting[variable]
-        while row != NONE:
-            for i in self.rows.span(row):
-                if self.slots[self.rows.terms.variables[i]] == NONE:
-                    return False
-            row = self.following[row]
-        return True
-
-    def absorb(self, row: int, first: int) -> None:
-        """Rotate a row, with nothing before column `first`, into the triangle."""
-        terms, incoming, cells = self.rows.terms, self.incoming, self.cells
-        width = len(self.columns)
-        if self.operations > self.limit:
+    def absorb(self, row: Row) -> None:
+        """Rotate a row into the triangle."""
+        terms, incoming, cells = self.system.terms, self.incoming, self.cells
+        first = width = len(self.columns)
+        if self.operations > self.system.limit:
             raise TooLarge
-        for i in self.rows.span(row):
-            incoming[self.slots[terms.variables[i]]] = terms.slopes[i]
-        incoming[width] = self.rows.constants[row]
+        for i in range(row.start, row.stop):
+            slot = self.slots[terms[i].variable]
+            incoming[slot], first = terms[i].slope, min(first, slot)
+        incoming[width] = row.constant
         for slot in range(first, width):
-            entry, place = incoming[slot], self.places[slot]
+            entry = incoming[slot]
             if entry == 0:
                 continue
+            place = self.places[slot]
             self.operations += 4 + width - slot
             if place == NONE:
                 self.places[slot] = len(cells)
@@ -105,71 +79,121 @@ class Factors:
                 kept, entry = cells[place + k], incoming[slot + k]
                 cells[place + k] = cosine * kept + sine * entry
                 incoming[slot + k] = cosine * entry - sine * kept
-        self.log_integral -= 0.5 * incoming[width] * incoming[width]
+        self.system.log_scale -= 0.5 * incoming[width] * incoming[width]
         incoming[width] = 0.0
 
-    def release(self, slot: int, variable: int) -> int:
-        """Make a sparse row of one row of the triangle, to wait at a variable."""
-        place, width = self.places[slot] - slot, len(self.columns)
+    def release(self, slot: int) -> Row:
+        """One row of the triangle, as a sparse one."""
+        terms, place, width = self.system.terms, self.places[slot] - slot, len(self.columns)
+        start = len(terms)
         for k in range(slot, width):
             if self.cells[place + k] != 0:
-                self.rows.terms.add(self.columns[k], self.cells[place + k])
-        row = self.rows.end_row(self.cells[place + width])
-        self.queue(row, variable)
-        return row
+                terms.append(Term(self.columns[k], self.cells[place + k]))
+        return Row(start, len(terms), self.cells[place + width])
+
+    def pivot(self, slot: int) -> None:
+        """Eliminate the next variable, all of whose rows have been absorbed."""
+        if slot == NONE or self.places[slot] == NONE:
+            raise NotAffine  # it has no prior, or one that was lost to underflow
+        self.system.log_scale += LOG_SQRT_2PI
+        self.system.divide(abs(self.cells[self.places[slot]]))
+        self.pivots.append(self.release(slot))
+
+    def eliminate_together(self) -> None:
+        """Eliminate all the variables in one front, which needs no bookkeeping."""
+        for variable in range(len(self.ranks)):
+            self.columns.append(variable)
+        self.open_front()
+        for row in self.system.rows:
+            self.absorb(row)
+        for slot in range(len(self.ranks)):
+            self.pivot(slot)
+
+
+@dataclass
+class Fronts:
+    """Eliminates a sparse system front by front. A row waits at the first of its variables."""
+
+    factors: Factors
+    waiting: list[int]  # for each variable, the first row that waits there
+    following: list[int] = field(default_factory=list)  # for each row, the next in its queue
+
+    def queue(self, variable: int) -> None:
+        """Have the system's next row wait at a variable."""
+        self.following.append(self.waiting[variable])
+        self.waiting[variable] = len(self.following) - 1
+
+    def widen(self, variable: int, allowed: bool) -> bool:
+        """Give the front columns for the rows that wait at a variable; or say whether it has."""
+        factors, row = self.factors, self.waiting[variable]
+        while row != NONE:
+            for i in range(factors.system.rows[row].start, factors.system.rows[row].stop):
+                other = factors.system.terms[i].variable
+                if factors.slots[other] == NONE:
+                    if not allowed:
+                        return False
+                    factors.slots[other] = 0
+                    factors.columns.append(other)
+            row = self.following[row]
+        return True
 
     def eliminate_front(self) -> None:
         """Eliminate the next variable, and those after it that fit in the same front."""
-        self.open_front()
-        columns, done = self.columns, 0
-        while done == 0 or (done < len(columns) and self.takes(columns[done])):
-            variable = len(self.pivots)
-            row = self.waiting[variable]
+        factors, done = self.factors, 0
+        columns, rows, first = factors.columns, factors.system.rows, len(factors.pivots)
+        columns.clear()
+        self.widen(first, True)
+        columns.sort()
+        factors.open_front()
+        while done == 0 or (
+            done < len(columns)
+            and columns[done] == first + done
+            and self.widen(first + done, False)
+        ):
+            row = self.waiting[first + done]
             while row != NONE:
-                self.absorb(row, done)
+                factors.absorb(rows[row])
                 row = self.following[row]
-            if not columns or columns[done] != variable or self.places[done] == NONE:
-                raise NotAffine  # it has no prior, or one that was lost to underflow
-            self.log_integral += LOG_SQRT_2PI - math.log(abs(self.cells[self.places[done]]))
-            self.pivots.append(self.release(done, variable))
+            factors.pivot(factors.slots[first + done])
             done += 1
         for slot in range(len(columns)):
-            self.slots[columns[slot]] = NONE
-            if slot >= done and self.places[slot] != NONE:
-                self.release(slot, columns[done])
+            factors.slots[columns[slot]] = NONE
+            if slot >= done and factors.places[slot] != NONE:
+                rows.append(factors.release(slot))
+                self.queue(columns[done])
 
 
 @outlined
 def factorise(system: System) -> Factors:
-    """Integrate over all of a system's variables. This uses up its rows."""
-    rows, count = system.rows, len(system.degrees)
-    factors = Factors(rows, system.ranks(), [NONE] * count, [NONE] * count, system.limit)
-    factors.log_integral = system.log_scale
-    variables, largest = rows.terms.variables, [0.0] * count
-    for row in range(len(rows.constants)):
-        first = count
-        for i in rows.span(row):
-            largest[variables[i]] = max(largest[variables[i]], abs(rows.terms.slopes[i]))
-            variables[i] = factors.ranks[variables[i]]
-            first = min(first, variables[i])
-        factors.queue(row, first)
-    while len(factors.pivots) < count:
-        factors.eliminate_front()
+    """Integrate over all of a system's variables, into its scale. This uses up its rows."""
+    terms, count = system.terms, len(system.singles)
+    ranks = system.ranks() if count > FEW else [count - 1 - i for i in range(count)]
+    factors, largest = Factors(system, ranks, [NONE] * count), [0.0] * (count if system.flat else 0)
+    for i in range(len(terms)):
+        term = terms[i]
+        terms[i] = Term(ranks[term.variable], term.slope)
+        if system.flat:
+            largest[term.variable] = max(largest[term.variable], abs(term.slope))
+    if count > FEW:
+        fronts = Fronts(factors, [NONE] * count)
+        for row in system.rows:
+            fronts.queue(min(terms[i].variable for i in range(row.start, row.stop)))
+        while len(factors.pivots) < count:
+            fronts.eliminate_front()
+    else:
+        factors.eliminate_together()
     for variable in system.flat:
-        pivot = rows.terms.slopes[rows.starts[factors.pivots[factors.ranks[variable]]]]
-        if abs(pivot) < DETERMINED * largest[variable]:
+        if abs(terms[factors.pivots[ranks[variable]].start].slope) < DETERMINED * largest[variable]:
             raise NotAffine  # it is rounding error, and the posterior is improper
     return factors
 
 
-@outlined
-def draw(factors: Factors, noise: list[float]) -> list[float]:
-    """The values of the variables, from their joint distribution, given standard normal noise."""
-    rows, values = factors.rows, [0.0] * len(noise)
-    for rank in range(len(noise) - 1, -1, -1):
+def draw(factors: Factors, values: list[float]) -> None:
+    """Turn standard normal noise into a joint draw of the variables, which go by their ranks."""
+    terms = factors.system.terms
+    for rank in range(len(values) - 1, -1, -1):
         row = factors.pivots[rank]
-        rest, pivot = noise[rank] - rows.constants[row], rows.starts[row]
-        for i in range(pivot + 1, rows.starts[row + 1]):
-            rest -= rows.terms.slopes[i] * values[rows.terms.variables[i]]
-        values[rank] = rest / rows.terms.slopes[pivot]
-    return [values[rank] for rank in factors.ranks]
+        rest = values[rank] - row.constant
+        for i in range(row.start + 1, row.stop):
+            rest -= terms[i].slope * values[terms[i].variable]
+        values[rank] = rest / terms[row.start].slope

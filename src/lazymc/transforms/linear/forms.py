@@ -6,13 +6,14 @@ which no path reaches that function depends on those choices in no other way.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.library.intrinsics import is_known
+from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import compiled
 from lazymc.distributions.base import Unknown
@@ -30,16 +31,16 @@ def not_affine(*args: Any, **named: Any) -> Any:
     raise NotAffine
 
 
-@dataclass
-class Terms:
-    """The terms of many forms, end to end. Those of one form increase in variable."""
+@dataclass(frozen=True, slots=True)
+class Term:
+    variable: int
+    slope: float
 
-    variables: list[int] = field(default_factory=list)
-    slopes: list[float] = field(default_factory=list)
 
-    def add(self, variable: int, slope: float) -> None:
-        self.variables.append(variable)
-        self.slopes.append(slope)
+def new_terms() -> list[Term]:
+    """For the terms of many forms, end to end. Those of one form increase in variable."""
+    terms: list[Term] = roomy_list()
+    return terms
 
 
 class Form(Unknown):
@@ -94,7 +95,7 @@ class Affine(Form):
     """`constant` plus `scale` times the sum of a stretch of terms."""
 
     system: Any  # that has its variables
-    terms: Terms
+    terms: list[Term]
     start: int
     stop: int
     scale: float

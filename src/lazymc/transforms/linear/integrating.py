@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazymc.compiler.hashing import MASK, mix, scramble
+from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import folded
 from lazymc.distributions import Bernoulli, Beta, Binomial, Flat, Gamma, Normal, Poisson
@@ -15,7 +16,7 @@ from lazymc.distributions.flat import FlatReference
 from lazymc.language.addresses import sample_at
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Run, as_shape, check_length
-from lazymc.language.trace import CONTINUOUS, EDGE
+from lazymc.language.trace import CONTINUOUS, EDGE, Trace
 from lazymc.transforms.linear.elimination import draw, factorise
 from lazymc.transforms.linear.forms import (
     SINGLE,
@@ -35,6 +36,7 @@ from lazymc.transforms.linear.system import System
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
 # The family that can be integrated out of each family of observations.
 PRIORS: dict[type, type] = {Normal: Normal, Poisson: Gamma, Bernoulli: Beta, Binomial: Beta}
+TALLIED = -1
 REFERENCE = FlatReference(-math.inf, math.inf)  # what a trace holds for a `Flat`
 
 Label = tuple[str, type]  # the name of some choices, and their family
@@ -49,14 +51,22 @@ def chooser(labels: Labels) -> Callable[[tuple[str | None, type]], bool]:
     return lambda label: (label[0] or "", label[1]) in labels
 
 
+@dataclass(frozen=True, slots=True)
+class Hole:
+    """Where a trace lacks an unknown."""
+
+    position: int  # the number of its choices that come before
+    address: int
+    variable: int  # in the system; or `TALLIED`, for the next of the tallies
+
+
 @dataclass
 class Integrating(Run):
     """Which choices are unknown is decided by `chooses`, from their labels."""
 
     chooses: Any = None
     system: System = field(default_factory=System)
-    # For each normal, its position in a trace that describes, and its variable.
-    holes: list[tuple[int, int]] = field(default_factory=list)
+    holes: list[Hole] = field(default_factory=roomy_list)
     tallies: list[Any] = field(default_factory=list)  # one for each gamma or beta
     observations: int = 0  # of elements that depend on unknowns
     factors: Any = None  # of the system, once it is integrated
@@ -101,18 +111,14 @@ class Integrating(Run):
         )
 
     def unknown(self, site: int, dist: Any) -> Any:
-        check_length(self.count())
-        hole = len(self.new.values)
-        if self.describing:
-            self.site = site
-            address = self.address_of(0, REFERENCE if isinstance(dist, Flat) else dist)
-            self.note(address, math.nan, math.nan, 0.0, CONTINUOUS)
-        else:
-            self.work += 1
+        check_length(len(self.holes))
+        self.site, self.work = site, self.work + 1
+        address = self.address_of(0, REFERENCE if isinstance(dist, Flat) else dist)
+        variable = len(self.system.singles) if isinstance(dist, (Normal, Flat)) else TALLIED
+        self.holes.append(Hole(len(self.new.values), address, variable))
         if isinstance(dist, Normal):
             value = self.system.unknown()
             self.system.add_density(value - dist.mean, float(dist.sd))
-            self.holes.append((hole, value.start))
             return value
         if any(isinstance(value, Form) for value in dist.parameters()):
             return not_affine()
@@ -122,17 +128,12 @@ class Integrating(Run):
             value = self.system.unknown()
             self.system.flat.append(value.start)
             self.new.improper = (self.new.improper + site) & MASK
-            self.holes.append((hole, value.start))
             return value
         if isinstance(dist, Gamma):
-            self.tallies.append(events := Events(dist, hole))
+            self.tallies.append(events := Events(dist, address))
             return Rate(events, 1.0)
-        self.tallies.append(outcomes := Outcomes(dist, hole))
+        self.tallies.append(outcomes := Outcomes(dist, address))
         return Chance(outcomes)
-
-    def count(self) -> int:
-        """The number of unknowns so far."""
-        return len(self.holes) + len(self.tallies)
 
     # --- Weights -------------------------------------------------------------------------------
 
@@ -191,32 +192,45 @@ class Integrating(Run):
 
     def integrate(self) -> None:
         """Complete the weight, once the model has run."""
-        self.factors = factors = factorise(self.system)
-        self.work += (factors.operations + self.system.size()) // OPERATIONS_PER_WORK
-        logw = factors.log_integral
+        system = self.system
+        self.factors = factors = factorise(system)
+        self.work += (factors.operations + system.size()) // OPERATIONS_PER_WORK
+        logw = system.log_scale - math.log(system.divisor)
         for tally in self.tallies:
             logw += tally.log_integral()
         self.add_weight(logw)
 
-    def note_holes(self) -> None:
-        """Tell the sweep which choices are about to be drawn."""
-        for address, value in zip(self.new.addresses, self.new.values):
-            if math.isnan(value):
-                self.sweep.note(address)
+    def normals(self, key: int) -> list[float]:
+        """A draw of the system's variables given all else, by rank."""
+        values = [0.0] * len(self.factors.ranks)
+        for rank in range(len(values)):
+            values[rank] = normal_at(key, rank)
+        draw(self.factors, values)
+        return values
 
-    def fill_holes(self) -> None:
-        """Draw the unknowns, given all else."""
-        trace, factors = self.new, self.factors
+    def complete(self, whole: Trace) -> None:
+        """Write down all the choices of this run, with a draw of the unknowns given the others."""
         key = scramble(self.key)  # so that the noise is not that of any address
-        values = draw(factors, [normal_at(key, rank) for rank in range(len(factors.ranks))])
-        for hole, variable in self.holes:
-            trace.values[hole] = values[variable]
-        for tally in self.tallies:
-            hole = tally.hole
-            value = tally.posterior().from_normal(normal_at(key, trace.addresses[hole]))
-            trace.values[hole] = value
-            if not tally.prior.resolves(value):
-                trace.kinds[hole], trace.coordinates[hole] = EDGE, tally.prior.to_normal(value)
+        normals, copied, tallied = self.normals(key), 0, 0
+        whole.clear()
+        for hole in self.holes:
+            copy_choices(self.new, copied, hole.position, whole)
+            copied, kind, z = hole.position, CONTINUOUS, math.nan
+            if hole.variable == TALLIED:
+                tally, tallied = self.tallies[tallied], tallied + 1
+                value = tally.posterior().from_normal(normal_at(key, hole.address))
+                if not tally.prior.resolves(value):
+                    kind, z = EDGE, tally.prior.to_normal(value)
+            else:
+                value = normals[self.factors.ranks[hole.variable]]
+            whole.add(hole.address, value, z, 0.0, kind)
+        copy_choices(self.new, copied, len(self.new.values), whole)
+
+
+def copy_choices(trace: Trace, start: int, stop: int, into: Trace) -> None:
+    for i in range(start, stop):
+        value, z = trace.values[i], trace.coordinates[i]
+        into.add(trace.addresses[i], value, z, trace.log_priors[i], trace.kinds[i])
 
 
 def part(dist: Any, parameters: Any, index: int, count: int) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from lazymc.compiler.hashing import MASK, scramble
+from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt, fields_of
 from lazymc.errors import Disagreement
 from lazymc.language.model import Model
@@ -25,14 +25,10 @@ class Conditional(Model):
     chooses: Any = None
 
     def __call__(self, run: Run) -> None:
-        inner = self.integrated(run, True)
-        inner.note_holes()
-        inner.fill_holes()
+        redraw(self.integrated(run))
 
-    def integrated(self, run: Run, drawing: bool) -> Integrating:
+    def integrated(self, run: Run) -> Integrating:
         inner = Integrating(*fields_of(run), self.chooses)  # type: ignore[call-arg]
-        if drawing:
-            inner.describing, inner.new = True, run.whole
         self.solve(run, inner)
         return inner
 
@@ -58,25 +54,33 @@ class Marginal(Conditional):
     charted: ClassVar[bool] = False
 
     def __call__(self, run: Run) -> None:
-        if not run.describing:
-            self.integrated(run, False)
-            return
-        if not run.stock:
-            self.draw_stock(run)
-        size = len(run.whole.values)
-        run.whole.values[:] = run.stock[len(run.stock) - size :]
-        del run.stock[len(run.stock) - size :]
-        on_whole(self.as_written, run)
+        if not (run.describing and run.stock and run.stocked == run.old.values):
+            earlier, inner = run.work, self.integrated(run)
+            if run.describing or run.recording:  # a proposal is then likely to be the next draw
+                restock(run, inner, earlier)
+        if run.describing:
+            values = run.whole.values
+            for i in range(len(values) - 1, -1, -1):
+                values[i] = run.stock.pop()
+            on_whole(self.as_written, run)
 
-    def draw_stock(self, run: Run) -> None:
-        """One draw; or if all choices are normal unknowns, ever more from the one factorisation."""
-        earlier, inner = run.work, self.integrated(run, True)
-        size = len(run.whole.values)
-        spare = min(earlier, STOCK) // size if len(inner.holes) == size > 0 else 0
-        for _ in range(1 + spare):
-            inner.fill_holes()
-            run.stock.extend(run.whole.values)
-            inner.key = scramble(inner.key + 1 & MASK)
+
+def restock(run: Run, inner: Integrating, earlier_work: int) -> None:
+    """One draw; or if all choices are normal unknowns, ever more from the one factorisation."""
+    inner.complete(run.whole)
+    run.stock[:], run.stocked[:] = run.whole.values, inner.new.values
+    if inner.holes and not (inner.new.values or inner.tallies):
+        for spare in range(min(earlier_work, STOCK) // len(inner.holes)):
+            normals = inner.normals(scramble(mix(inner.key, spare)))
+            for hole in inner.holes:
+                run.stock.append(normals[inner.factors.ranks[hole.variable]])
+
+
+def redraw(inner: Integrating) -> None:
+    """Draw the unknowns of a swept run, and tell the sweep so."""
+    for hole in inner.holes:
+        inner.sweep.note(hole.address)
+    inner.complete(inner.whole)
 
 
 def on_whole(model: Any, run: Run) -> None:

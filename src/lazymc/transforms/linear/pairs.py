@@ -32,7 +32,7 @@ class Events:
     """What has been observed of one gamma choice."""
 
     prior: Gamma
-    hole: int  # its position in a trace that describes
+    address: int
     count: float = 0.0
     exposure: float = 0.0
 
@@ -50,7 +50,7 @@ class Outcomes:
     """What has been observed of one beta choice."""
 
     prior: Beta
-    hole: int
+    address: int
     successes: float = 0.0
     failures: float = 0.0
 

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
+from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.primitives import outlined
 from lazymc.distributions.tails import LOG_SQRT_2PI
-from lazymc.transforms.linear.forms import Affine, NotAffine, Terms
+from lazymc.transforms.linear.forms import Affine, NotAffine, Term, new_terms
 
 HUB = 4  # a variable in this many times as many rows as the average is eliminated late
 LONG = 8  # terms
@@ -16,45 +17,33 @@ class TooLarge(Exception):
     """A system has gone past its limit."""
 
 
-@dataclass
-class Rows:
-    """Sparse rows, each a constant and some terms, whose squares are to be summed."""
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A constant plus a stretch of a system's terms. The squares of rows are to be summed."""
 
-    terms: Terms = field(default_factory=Terms)
-    starts: list[int] = field(default_factory=lambda: [0])
-    constants: list[float] = field(default_factory=list)
-
-    def end_row(self, constant: float) -> int:
-        """Make a row of the terms added since the last, and give its number."""
-        self.starts.append(len(self.terms.variables))
-        self.constants.append(constant)
-        return len(self.constants) - 1
-
-    def span(self, row: int) -> range:
-        return range(self.starts[row], self.starts[row + 1])
+    start: int
+    stop: int
+    constant: float
 
 
 @dataclass
 class System:
     """The unknowns of one run, and the densities that bear on them."""
 
-    singles: Terms = field(default_factory=Terms)
-    sums: Terms = field(default_factory=Terms)
-    rows: Rows = field(default_factory=Rows)
-    degrees: list[int] = field(default_factory=list)  # the number of rows that each variable is in
-    aliases: list[bool] = field(default_factory=list)  # whether it only stands for a total
-    flat: list[int] = field(default_factory=list)  # the variables that have no prior
-    log_scale: float = 0.0  # of the densities' constant factors
+    singles: list[Term] = field(default_factory=new_terms)  # one for each variable
+    sums: list[Term] = field(default_factory=new_terms)
+    terms: list[Term] = field(default_factory=new_terms)  # of the rows
+    rows: list[Row] = field(default_factory=roomy_list)
+    aliases: list[int] = field(default_factory=list)  # the variables that only stand for a total
+    flat: list[int] = field(default_factory=list)  # and those that have no prior
+    log_scale: float = 0.0  # the factor outside the integral is `exp(log_scale) / divisor`
+    divisor: float = 1.0
     limit: float = math.inf  # on its terms, and on the operations that factorise it
-    last_sd: float = 1.0
-    last_log_sd: float = 0.0
 
     def unknown(self) -> Affine:
         """A new variable."""
-        variable = len(self.degrees)
-        self.singles.add(variable, 1.0)
-        self.degrees.append(0)
-        self.aliases.append(False)
+        variable = len(self.singles)
+        self.singles.append(Term(variable, 1.0))
         return Affine(self, self.singles, variable, variable + 1, 1.0, 0.0)
 
     @outlined
@@ -68,10 +57,10 @@ class System:
             a, b = b, a
         if b.start == b.stop:
             return a.placed(a.scale, a.constant + b.constant)
-        fresh = b.terms is self.singles and b.stop == len(self.degrees)
-        if fresh and a.stop - a.start >= LONG and a.terms.variables[a.stop - 1] < b.start:
+        fresh = b.terms is self.singles and b.stop == len(self.singles)
+        if fresh and a.stop - a.start >= LONG and a.terms[a.stop - 1].variable < b.start:
             total = self.unknown()
-            self.aliases[total.start] = True
+            self.aliases.append(total.start)
             self.add_density(self.merge(a.placed(-a.scale, 0.0), total), LEAST_SD)
             return self.merge(b, total.placed(1.0, a.constant))
         return self.merge(a, b)
@@ -79,55 +68,64 @@ class System:
     @outlined
     def merge(self, a: Affine, b: Affine) -> Affine:
         """Add term by term. The latest sum grows in place, so a running total is not copied."""
-        sums, left, right = self.sums, a.terms.variables, b.terms.variables
-        start, i, j = len(sums.variables), a.start, b.start
-        if a.terms is sums and a.stop == start and a.scale == 1 and left[start - 1] < right[j]:
+        sums, start, i, j = self.sums, len(self.sums), a.start, b.start
+        latest = a.terms is sums and a.stop == start and a.scale == 1
+        if latest and sums[start - 1].variable < b.terms[j].variable:
             start, i = i, a.stop
         while i < a.stop or j < b.stop:
-            from_a = j == b.stop or (i < a.stop and left[i] <= right[j])
-            variable, slope = left[i] if from_a else right[j], 0.0
+            from_a = j == b.stop or (i < a.stop and a.terms[i].variable <= b.terms[j].variable)
+            variable, slope = a.terms[i].variable if from_a else b.terms[j].variable, 0.0
             if from_a:
-                slope = a.scale * a.terms.slopes[i]
+                slope = a.scale * a.terms[i].slope
                 i += 1
-            if j < b.stop and right[j] == variable:
-                slope += b.scale * b.terms.slopes[j]
+            if j < b.stop and b.terms[j].variable == variable:
+                slope += b.scale * b.terms[j].slope
                 j += 1
-            sums.add(variable, slope)
-        return Affine(self, sums, start, len(sums.variables), 1.0, a.constant + b.constant)
+            sums.append(Term(variable, slope))
+        return Affine(self, sums, start, len(sums), 1.0, a.constant + b.constant)
 
     def size(self) -> int:
         """The number of terms that have been written down."""
-        return len(self.sums.slopes) + len(self.rows.terms.slopes)
+        return len(self.sums) + len(self.terms)
 
-    @outlined
+    def divide(self, number: float) -> None:
+        """Divide the integral by a positive number. A logarithm is seldom needed."""
+        product = self.divisor * number
+        if 1e-100 < product < 1e100:
+            self.divisor = product
+        else:
+            self.log_scale -= math.log(self.divisor) + math.log(number)
+            self.divisor = 1.0
+
     def add_density(self, residual: Affine, sd: float) -> None:
         """Multiply by the density of a form under a normal with mean 0."""
         if not (math.isfinite(residual.constant) and math.isfinite(residual.scale)):
             raise NotAffine  # the model as written will report it
-        sd = max(sd, LEAST_SD)
-        if sd != self.last_sd:
-            self.last_sd, self.last_log_sd = sd, math.log(sd)
-        self.log_scale -= self.last_log_sd + LOG_SQRT_2PI
+        sd, terms, start = max(sd, LEAST_SD), self.terms, len(self.terms)
+        self.divide(sd)
+        self.log_scale -= LOG_SQRT_2PI
+        scale, constant = residual.scale / sd, residual.constant / sd
         if residual.start == residual.stop:
-            self.log_scale -= 0.5 * (residual.constant / sd) * (residual.constant / sd)
+            self.log_scale -= 0.5 * constant * constant
             return
-        scale = residual.scale / sd
         for i in range(residual.start, residual.stop):
-            variable = residual.terms.variables[i]
-            self.rows.terms.add(variable, scale * residual.terms.slopes[i])
-            self.degrees[variable] += 1
-        self.rows.end_row(residual.constant / sd)
+            term = residual.terms[i]
+            terms.append(Term(term.variable, scale * term.slope))
+        self.rows.append(Row(start, len(terms), constant))
         if self.size() > self.limit:
             raise TooLarge
 
     def ranks(self) -> list[int]:
         """The turn on which each variable is eliminated: children before parents, and hubs last."""
-        count = len(self.degrees)
-        ranks, rank = [0] * count, 0
+        count = len(self.singles)
+        degrees, ranks, rank = [0] * count, [0] * count, 0
+        for term in self.terms:
+            degrees[term.variable] += 1
+        for variable in self.aliases:
+            degrees[variable] = 0
         for late in range(2):
             for variable in range(count - 1, -1, -1):
-                hub = self.degrees[variable] * count > HUB * len(self.rows.terms.variables)
-                if (hub and not self.aliases[variable]) == late:
+                if (degrees[variable] * count > HUB * len(self.terms)) == late:
                     ranks[variable] = rank
                     rank += 1
         return ranks

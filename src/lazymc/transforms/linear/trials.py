@@ -37,9 +37,9 @@ MOST_OPERATIONS, OPERATIONS_PER_UNKNOWN, OPERATIONS_PER_ROW = 2_000_000, 300, 10
 TOO_LARGE = "The linear algebra would take too long."
 
 # Costs, in units of a plain choice or weight.
-SOLVER_COST, ROW_COST = 20, 2
+SOLVER_COST = 10
 # How many times as many runs an effective draw takes for each choice that is left in.
-GAIN_PER_UNKNOWN, GAIN_IF_SHIFTING = 0.4, 30.0
+GAIN_PER_UNKNOWN, GAIN_IF_FUNNEL, GAIN_IF_SHIFTING = 0.4, 3.0, 30.0
 GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
 MOST_GAIN, MOST_GAIN_IF_FUNNEL = 15.0, 60.0  # where moves that follow the gradient would serve
 FEW = 10
@@ -138,7 +138,7 @@ class Trials:
         It cannot do that where they come and go, or where discrete choices decide what they do.
         """
         again = self.integrating(labels)
-        counts = [run.count() for run in again]
+        counts = [len(run.holes) for run in again]
         observations = sum(run.observations for run in again)
         left = [kind for run in again for kind in run.new.kinds]
         if not observations or sum(counts) < LEAST_SHARE * (sum(counts) + len(left)):
@@ -148,8 +148,9 @@ class Trials:
         sds = {tuple(map(run.sds.get, labels)) for run in self.runs}
         bending = any(run.system.sums != again[0].system.sums for run in again)
         if len(sds) > 1 or bending:
-            gain *= max(usual / FEW, 1)  # other choices set their scale, which makes a funnel
-        terms = sum(len(run.system.rows.terms.variables) for run in again)
+            # Other choices set their scale, which makes a funnel.
+            gain *= max(usual / FEW, min(usual / 2, GAIN_IF_FUNNEL), 1)
+        terms = sum(len(run.system.terms) for run in again)
         if not left:
             gain *= GAIN_IF_EXACT
         elif DISCRETE in left and min(counts) >= 2 * MANY and terms > WIDE * observations:
@@ -170,7 +171,7 @@ class Trials:
     def cost(self, labels: Labels) -> float:
         """Of a run that integrates, in plain runs."""
         costs = (
-            SOLVER_COST + run.work + ROW_COST * (run.observations + run.count())
+            SOLVER_COST + run.work + run.observations + len(run.holes)
             for run in self.integrating(labels)
         )
         return sum(costs) / sum(run.work for run in self.runs)
