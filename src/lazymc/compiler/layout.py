@@ -106,11 +106,15 @@ def field_range(of: Struct, index: int) -> slice:
 
 
 def object_fields(of: Object) -> tuple[dict[str, tuple[int, Type]], int]:
-    """The first word and the type of each of an object's fields, and the words in all."""
-    fields, size = {}, 0
-    for name, slot in sorted(of.root.slots.items()):
-        fields[name] = (size, slot.type)
-        size += len(words(slot.type))
+    """The first word and the type of each of an object's fields, and the words in all.
+
+    They go by name, but inherited ones first, so that subclasses share the code of a method.
+    """
+    bases = [getattr(cls, "__dataclass_fields__", ()) for cls in of.cls.__mro__[1:-1]]
+    slots, fields, size = of.root.slots, {}, 0
+    for name in sorted(slots, key=lambda name: (-sum(name in base for base in bases), name)):
+        fields[name] = (size, slots[name].type)
+        size += len(words(slots[name].type))
     return fields, size
 
 

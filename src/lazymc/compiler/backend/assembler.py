@@ -29,6 +29,8 @@ Words = list[str]
 LLVM = {"b": "i1", "q": "i64", "d": "double", "p": "ptr"}
 ZERO = {"b": "false", "q": "0", "d": "0.0", "p": "null"}
 LIKELY = ", !prof !0"
+# That a length is neither negative nor huge lets LLVM drop many checks of signs and overflow.
+RANGES = dict.fromkeys(("list._size", "tuple._size"), f", !range !{{i64 0, i64 {2**48}}}")
 
 
 def typed(kinds: str, operands: Sequence[str]) -> list[str]:
@@ -96,6 +98,7 @@ class Assembler:
         loaded = []
         for i, kind in enumerate(kinds, first):
             tail = f"ptr {self.address(base, i)}, align 8, !tbaa {self.part.tag(region + kind)}"
+            tail += RANGES.get(region, "")
             word = self.let(f"load {'i64' if kind == 'b' else LLVM[kind]}, {tail}")
             loaded.append(self.let(f"icmp ne i64 {word}, 0") if kind == "b" else word)
         return loaded

@@ -7,7 +7,15 @@ from lazymc.compiler.backend import tokens
 from lazymc.compiler.backend.assembler import LLVM, Words, typed, zeros
 from lazymc.compiler.backend.operations import operation
 from lazymc.compiler.ir import Instr
-from lazymc.compiler.layout import FUEL, REMEMBERED, Context, field_range, object_fields, words
+from lazymc.compiler.layout import (
+    FUEL,
+    REMEMBERED,
+    WORD,
+    Context,
+    field_range,
+    object_fields,
+    words,
+)
 from lazymc.compiler.types import (
     UNBOUND,
     Object,
@@ -24,6 +32,7 @@ from lazymc.errors import is_ours
 if TYPE_CHECKING:
     from lazymc.compiler.backend.function import Emitter
 
+LINE = 8  # the words in a line of the processor's cache
 USERS_TURN = 4  # a turn of a model's own loop counts as so many of the library's, which do little
 
 
@@ -112,6 +121,10 @@ def allocate(e: "Emitter", instr: Instr) -> Words:
     (count,) = e.operand(instr.args[0])
     e.require(e.let(f"icmp ult i64 {count}, {2**40}"))
     size = e.let(f"mul i64 {count}, {len(words(item_type(instr.result.type)))}")
+    if isinstance(instr.result.type, Pointer):  # a vector that straddles two lines is slow to store
+        room = e.address(e.allocate(e.let(f"add i64 {size}, {LINE - 1}")), LINE - 1)
+        mask = e.part.external("llvm.ptrmask.p0.i64", "ptr", ["ptr", "i64"])
+        return [e.let(f"call ptr {mask}(ptr {room}, i64 {-LINE * WORD})")]
     owner = instr.args[-1]
     if not (isinstance(owner.type, Object) and "state" in owner.type.root.origins):
         return [e.allocate(size)]

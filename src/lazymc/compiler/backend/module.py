@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import re
 from collections.abc import Hashable
 
 from lazymc.compiler.backend.assembler import Assembler, typed
@@ -68,8 +67,8 @@ class Module:
             text = part.text("", exported=inner)
             name = f"{inner.partition('.')[0]}.{hashlib.sha256(text.encode()).hexdigest()[:20]}"
             self.parts[name] = text = text.replace(f"{inner}(", f"{name}(")
-            head = re.findall(rf"^define (.*{re.escape(name)}\(.*) {{$", text, re.MULTILINE)[0]
-            self.outlined[function, hook] = (name, f"declare {head}", can_fail)
+            head = text.partition("define fastcc ")[2].partition(" {\n")[0]
+            self.outlined[function, hook] = (name, f"declare fastcc {head}", can_fail)
         return self.outlined[function, hook]
 
     def entry(self, program: Program, main: Part) -> str:

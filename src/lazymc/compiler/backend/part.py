@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lazymc.compiler.backend.module import Module
 
 SEPARATOR = "\n; next part\n"
+LONGEST_INLINED = 800  # lines of text
 CALL = re.compile(r"call fastcc [^@]*(@[\w.]+)")
 
 
@@ -30,15 +31,20 @@ class Part:
         """The whole, with an entry point or else the name of the function to export.
 
         A function with one caller is inlined first of all. LLVM would otherwise simplify it again
-        at each level that it passes through, which takes twice as long.
+        at each level that it passes through, which takes twice as long. But a long one is never
+        inlined, since LLVM's time grows faster than the length of a function.
         """
-        calls = Counter(CALL.findall("\n".join([entry, *self.definitions])))
-        bodies = []
-        for body, name in self.definitions.items():
+        callees = {body: CALL.findall(body) for body in (entry, *self.definitions)}
+        calls = Counter(name for names in callees.values() for name in names)
+        bodies, inlined = [], Counter[str]()  # the lines that each function adds to its caller
+        for body, name in self.definitions.items():  # which has callees first
             if name == exported:
                 body = body.replace("define internal", "define", 1)
             elif calls[name] == 1:
-                body = body.replace(" nounwind  {", " nounwind alwaysinline {", 1)
+                lines = body.count("\n") + sum(inlined[callee] for callee in callees[body])
+                inlined[name] = lines if lines <= LONGEST_INLINED else 0
+                wish = "alwaysinline" if inlined[name] else "noinline"
+                body = body.replace(" nounwind  {", f" nounwind {wish} {{", 1)
             bodies.append(body.replace("@SELF", name))
         return "\n".join([*self.externals.values(), *bodies, entry, self.metadata()])
 
