@@ -109,6 +109,11 @@ def add_in_any_order(total: float, term: float) -> float:
     return total + term
 
 
+def refill(items: list[T], item: T, count: int) -> None:
+    """Make a list hold one item so many times. Compiled code makes no second list for that."""
+    items[:] = [item] * count
+
+
 def in_any_order(items: Iterable[T]) -> Iterable[T]:
     """The items, with leave to go through those of a set in another order than CPython's."""
     return items

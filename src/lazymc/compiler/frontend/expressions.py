@@ -6,7 +6,15 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from lazymc.compiler.frontend import callouts, calls, conditions, instances, operators, statements
+from lazymc.compiler.frontend import (
+    callouts,
+    calls,
+    conditions,
+    fusion,
+    instances,
+    operators,
+    statements,
+)
 from lazymc.compiler.frontend.builder import (
     UNKNOWN,
     UNSET,
@@ -220,19 +228,26 @@ def callee_of(b: Builder, node: ast.expr) -> list[Value]:
     return [instances.get_attribute(b, owner, node.attr)]
 
 
-def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> Value:
+def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> "Value | fusion.Formula":
     """An operation. Under a constant mask, overflow loses only bits that are masked anyway."""
 
-    def operand(part: ast.expr, low_bits_only: bool) -> Value:
+    def operand(part: ast.expr, low_bits_only: bool) -> "Value | fusion.Formula":
         return binary(b, part, low_bits_only) if isinstance(part, ast.BinOp) else evaluate(b, part)
 
+    right: Value | fusion.Formula
     if isinstance(node.op, ast.BitAnd) and isinstance(node.right, (ast.Name, ast.Constant)):
         mask = known(right := evaluate(b, node.right))
         left = operand(node.left, type(mask) is int and 0 <= mask < 2**63)
     else:
         inherited = wrap and isinstance(node.op, LOW_BITS_ONLY)
-        left, right = operand(node.left, inherited), operand(node.right, inherited)
+        left = operand(node.left, inherited)
+        if isinstance(left, fusion.Formula) and not fusion.is_inert(b, node.right):
+            left = fusion.worked_out(b, left)
+        right = operand(node.right, inherited)
     b.at(node)
+    if formula := fusion.joined(node.op, left, right):
+        return formula
+    left, right = fusion.worked_out(b, left), fusion.worked_out(b, right)
     return operators.binary(b, OPERATORS[type(node.op)], left, right, wrap)
 
 
@@ -332,7 +347,7 @@ HANDLERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Subscript: subscript,
     ast.Slice: slicing,
     ast.Call: call,
-    ast.BinOp: binary,
+    ast.BinOp: lambda b, node: fusion.worked_out(b, binary(b, node)),
     ast.UnaryOp: unary,
     ast.BoolOp: lambda b, node: conditions.boolean(b, node),
     ast.Compare: comparison,

@@ -23,7 +23,7 @@ from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library import iteration
 from lazymc.compiler.library.standard import contexts
 from lazymc.compiler.primitives import Signal
-from lazymc.compiler.types import UNBOUND, Cell, Struct, is_object, members_of, widened
+from lazymc.compiler.types import UNBOUND, Cell, Struct, const, is_object, members_of, widened
 
 
 def function(b: Builder) -> NoReturn:
@@ -113,7 +113,10 @@ def augmented(b: Builder, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
         value = expressions.evaluate(b, node.value)
         b.at(node)
-        return operators.binary(b, expressions.OPERATORS[type(node.op)], old, value, in_place=True)
+        op = expressions.OPERATORS[type(node.op)]
+        # The library's own tallies, which go by ones, would take centuries to overflow.
+        tally = b.routine.ours and type(node.target) is ast.Attribute and value.type is const(1)
+        return operators.binary(b, op, old, value, wrap=tally, in_place=True)
 
     match node.target:
         case ast.Name(name):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler import primitives
 from lazymc.compiler.library.intrinsics import (
     grown_buffer,
     index,
@@ -73,17 +74,41 @@ def is_buffered(items: Any) -> bool:
     return isinstance(items, (list, tuple)) and hasattr(items, "_items")
 
 
+@outlined
+def copy_items(target: Any, start: int, source: Any, count: int) -> None:
+    for i in range(count):
+        target[machine("add nsw", int, start, i)] = source[i]
+
+
 def extend(items: Any, more: Any) -> None:
     if is_buffered(more):
         size, count = items._size, len(more)
         reserve(items, size + count)
-        target, source = items._items, more._items
-        for i in range(count):
-            target[machine("add nsw", int, size, i)] = source[i]
+        copy_items(items._items, size, more._items, count)
         items._size = size + count
     else:
         for item in more:
             append(items, item)
+
+
+@replaces(primitives.refill)
+@outlined
+def refill(items: Any, item: Any, count: int) -> None:
+    reserve(items, count)
+    items._size = max(count, 0)
+    for i in range(count):
+        items._items[i] = item
+
+
+@outlined
+def repeat(made: Any, items: Any, times: int) -> None:
+    """Fill an empty list with the items of another, so many times over."""
+    size, count = len(items), max(len(items) * times, 0)
+    reserve(made, count)
+    made._size, source = count, 0
+    for i in range(count):
+        made._items[i] = items._items[source]
+        source = source + 1 if source + 1 < size else 0
 
 
 @replaces(list)
@@ -132,9 +157,7 @@ class Ordered:
         if not isinstance(times, (int, float)):
             return NotImplemented
         made = new_list(class_of(self), 0)
-        reserve(made, len(self) * index(times))
-        for _ in range(index(times)):
-            extend(made, self)
+        repeat(made, self if is_buffered(self) else list(self), index(times))
         return made
 
     __rmul__ = __mul__

@@ -36,7 +36,6 @@ def apply_at(function: Any, sources: Any, i: int) -> Any:
 
 
 @outlined
-@outlined
 def tabulate(items: Any, size: int, function: Any, sources: Any) -> None:
     for i in range(size):
         items[i] = apply_at(function, sources, i)
@@ -66,6 +65,21 @@ def elementwise(function: Any, *values: Any) -> Any:
     made = blank(dtype, shape)
     tabulate(made._items, size_of(shape), function, sources)
     return made
+
+
+def fused(steps: Any, *values: Any) -> Any:
+    """Like `elementwise`, for a formula in postfix order: None takes the next of the values."""
+
+    def formula(*numbers: Any) -> Any:
+        stack: Any = ()
+        for step in steps:
+            if step is None:
+                stack, numbers = (*stack, numbers[0]), numbers[1:]
+            else:
+                stack = (*stack[:-2], step(stack[-2], stack[-1]))
+        return stack[0]
+
+    return elementwise(formula, *values)
 
 
 def ufunc(function: Any, count: int, single: Any = None) -> Any:

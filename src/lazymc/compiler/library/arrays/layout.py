@@ -100,7 +100,6 @@ def item_at(a: Any, i: int) -> Any:
 
 
 @outlined
-@outlined
 def transfer(target: Any, source: Any) -> None:
     """Copy the elements of an array to one of the same shape that it does not overlap."""
     shape = target.shape
