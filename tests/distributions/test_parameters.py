@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
+from both_speeds import Abandoned, check, natively
 from scipy import special, stats
 
 from lazymc import distributions as d
@@ -91,6 +92,22 @@ def test_parameters_broadcast(make, scipy):
     assert make(a, 3).log_likelihood(xs) == pytest.approx(scipy(a, 3).logpdf(xs).sum())
     column = pd.Series(xs[0], index=[9, 8, 7])
     assert make(1, b).log_likelihood(column) == pytest.approx(scipy(1, b).logpdf(xs[0]).sum())
+
+
+@pytest.mark.parametrize("sd", [2, 0.3, 1e-200, 1e200])
+def test_a_normal_sums_its_elements_alike_at_both_speeds(sd):
+    def totals(means, sd, xs):
+        return [d.Normal(mean, sd).log_likelihood(xs) for mean in (means, 0)]
+
+    means = sd * np.linspace(-1.0, 1.0, 41)
+    check(totals, means, sd, 2 * means[::-1])
+    for stranger in (math.nan, math.inf):
+        check(totals, means, sd, np.append(means[1:], stranger))
+
+
+def test_an_sd_too_small_to_invert_is_left_to_cpython():
+    with pytest.raises(Abandoned):
+        natively(lambda xs: d.Normal(0, 1e-310).log_likelihood(xs), np.full(3, 1e-310))
 
 
 def test_narrow_numpy_types_are_widened():

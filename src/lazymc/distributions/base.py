@@ -167,9 +167,12 @@ class Distribution:
         shape = shape_of(value)
         if not compiled():
             return float(self.log_densities(value, shape).sum())
-        xs, flat = spread(value, shape), self.spread_parameters(shape)
+        return self.log_total(self.spread_parameters(shape), spread(value, shape), size_of(shape))
+
+    def log_total(self, flat: Any, xs: Any, count: int) -> float:
+        """The sum of `element_log_density`, in compiled code. A subclass may have a quicker way."""
         total = 0.0
-        for i in range(size_of(shape)):
+        for i in range(count):
             total = add_in_any_order(total, self.element_log_density(flat, xs, i))
         return total
 

@@ -51,12 +51,14 @@ class FlatReference(Distribution):
     high: Extended
 
     def log_density(self, x: float) -> float:
-        z = self.to_normal(x)
-        if not math.isfinite(z):
+        if not self.low < x < self.high:
             return -math.inf
-        slope = float(min(x - self.low, self.high - x))  # of the value, against STRETCH * z
-        if slope == math.inf:
-            slope = math.hypot(1.0, x)
+        if self.low > -math.inf or self.high < math.inf:
+            slope = float(min(x - self.low, self.high - x))  # of the value, against STRETCH * z
+            z = self.to_normal(x)
+        else:  # `hypot` and `asinh` take four times as long, for digits that are not needed here
+            slope = math.sqrt(1.0 + x * x) if abs(x) < 1e150 else abs(x)
+            z = math.log(abs(x) + slope) / STRETCH
         return -0.5 * z * z - math.log(slope) - (math.log(STRETCH) + LOG_SQRT_2PI)
 
     def bounds(self) -> tuple[float, float]:

@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special.cython_special import betaln, stdtr, stdtrit
 
+from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.primitives import add_in_any_order
 from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real
-from lazymc.distributions.shapes import broadcast
+from lazymc.distributions.shapes import broadcast, pick
 from lazymc.distributions.tails import (
     HUGE,
     LOG_2,
@@ -55,6 +57,19 @@ class Normal(OnTheLine):
 
     def to_normal(self, x: float) -> float:
         return float((x - self.mean) / self.sd)
+
+    def log_total(self, flat: Any, xs: Any, count: int) -> float:
+        """With one `sd` for all, a sum of squares that needs no division."""
+        means, sd = flat
+        if type(self) is not Normal or not isinstance(sd, NUMBER):
+            return super().log_total(flat, xs, count)
+        squares, scale = 0.0, 1 / sd
+        if scale == math.inf:
+            raise OverflowError  # which leaves the step to CPython
+        for i in range(count):
+            z = (float(pick(xs, i)) - pick(means, i)) * scale
+            squares = add_in_any_order(squares, z * z)
+        return count * Normal(0.0, sd).log_density(0.0) - 0.5 * squares
 
     def log_densities(self, x: Any, shape: Any) -> Any:
         """Scale a standard normal, whose density NumPy can take whole."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lazymc.compiler.primitives import attempt, compiled, transient
+from lazymc.compiler.primitives import attempt, compiled, refill, transient
 from lazymc.errors import fail, is_overflow
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
@@ -61,9 +61,7 @@ class Walker:
         """Start a move from these numbers, with new draws for any new addresses."""
         run = self.run
         run.held[:] = numbers
-        run.by_value.clear()
-        for _ in numbers:
-            run.by_value.append(by_value)
+        refill(run.by_value, by_value, len(numbers))
         run.key = self.rng.key()
         return run.held
 

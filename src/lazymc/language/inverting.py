@@ -7,7 +7,7 @@ microsecond. The answer is the same either way, so CPython does without.
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER, with_number
-from lazymc.compiler.primitives import NOTEPAD_WORDS, compiled, fields_of, notepad
+from lazymc.compiler.primitives import NOTEPAD_WORDS, compiled, fields_of, notepad, outlined
 from lazymc.distributions.base import Distribution
 
 
@@ -25,6 +25,12 @@ def inverted(address: int, dist: Distribution, z: float) -> tuple[Any, float]:
                 key = with_number(key, number)
     keys, answers, first = notepad(int), notepad(float), 4 * (address % (NOTEPAD_WORDS // 4))
     if keys[first] != key:
-        value = dist.from_normal(z)
-        answers[first + 1], answers[first + 2], keys[first] = value, dist.log_density(value), key
+        remember(first, key, dist, z)
     return dist.from_number(answers[first + 1]), answers[first + 2]
+
+
+@outlined
+def remember(first: int, key: int, dist: Distribution, z: float) -> None:
+    answers, value = notepad(float), dist.from_normal(z)
+    answers[first + 1], answers[first + 2] = value, dist.log_density(value)
+    notepad(int)[first] = key

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from lazymc.compiler.hashing import MASK, mix, scramble
-from lazymc.compiler.primitives import seldom
+from lazymc.compiler.primitives import outlined, seldom
 
 GAMMA = 0x1E3779B97F4A7C15  # odd, so the counter visits every value
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples, modulo 1, spread evenly
@@ -50,6 +50,7 @@ def normal_at_edge(bits: int, layer: int, x: float) -> float:
     return x if low + more.uniform() * (high - low) < math.exp(-x * x / 2) else more.normal()
 
 
+@outlined
 def normal_at(key: int, address: int) -> float:
     """The standard normal that a key assigns to an address."""
     return normal_from(scramble(mix(key, address)))

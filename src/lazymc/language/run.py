@@ -110,7 +110,7 @@ class Run:
         """Make one choice, and add it to the new trace."""
         address = self.address_of(part, dist)
         old, i = self.old, self.expected
-        if i < len(old.addresses) and old.addresses[i] == address:
+        if 0 <= i < len(old.addresses) and old.addresses[i] == address:
             self.expected = i + 1
         else:
             i = self.find_in_order(address, dist) if self.in_order else self.find(address)
@@ -155,6 +155,7 @@ class Run:
         """The address of one choice of the `sample` in progress."""
         return self.site ^ dist.family ^ ((part * GAMMA) & MASK)  # near sites differ in low bits
 
+    @outlined
     def note(self, address: int, value: Any, z: float, log_prior: float, kind: int) -> None:
         """Add a choice to the new trace."""
         new = self.new
@@ -184,6 +185,7 @@ class Run:
             self.expected = position + 1
         return position
 
+    @outlined
     def find_in_order(self, address: int, dist: Distribution) -> int:
         """Like `find`, but match the nth choices with a label, unless they place a point."""
         if self.in_line:
@@ -214,6 +216,7 @@ class Run:
         self.expected = MOST_CHOICES  # so that all later choices come here too
         return position if position < len(old.names) else -1
 
+    @outlined
     def coordinate(self, address: int, dist: Distribution, value: Any) -> float:
         """The coordinate of a value: for a discrete one, drawn afresh from within its cell."""
         if not dist.discrete:
@@ -222,6 +225,7 @@ class Run:
         share = unit(scramble(mix(self.key, address)))
         return normal_between(*cell_of(dist, value), share)
 
+    @outlined
     def moved(self, address: int, dist: Distribution, noise: float) -> float:
         """A new coordinate for the choice in focus, whose distribution only the run knows.
 
@@ -318,6 +322,7 @@ def kind_of(dist: Distribution, value: Any) -> int:
     return CONTINUOUS if dist.resolves(value) else EDGE
 
 
+@outlined
 def is_near(log_prior: float, other: float, steepest: float) -> bool:
     """Whether a move may go between values with these log priors, in either direction.
 
