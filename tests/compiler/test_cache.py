@@ -3,6 +3,7 @@
 import pytest
 from both_speeds import check
 
+import lazymc as lm
 from lazymc.compiler.backend import cache, jit
 from lazymc.compiler.runtime import unit
 
@@ -39,6 +40,17 @@ def test_a_full_cache_is_trimmed(folder, monkeypatch):
     for key in "abcdefgh":
         cache.cached(key, lambda: b"content")
     assert len(list(folder.iterdir())) <= 4
+
+
+def test_the_default_kernels_can_be_kept_on_disk_as_they_never_call_cpython():
+    def model():
+        scales = lm.sample(lm.Exponential(1), size=20)
+        lm.observe(lm.Normal(0, 1 + scales), [1.0] * 20)
+
+    unit._units.clear()
+    post = lm.infer(model, seed=1, native=True, workers=1)
+    assert any(move.move == "NUTS" for move in post.draws.acceptance)
+    assert not any(each.blueprint.sites for each in unit._units.values())
 
 
 def test_programs_share_what_they_have_in_common(folder, monkeypatch):

@@ -97,8 +97,8 @@ class Density:
             gradient, held = np.zeros(len(self.gradient)), np.zeros(len(self.gradient))
             self.replay(np.array(chart.position), gradient, held)
             self.gradient[:], chart.held[:] = gradient.tolist(), held.tolist()
-        elif self.taped and isinstance(self.runner, Linked):  # in a step that CPython repeats
-            natively(self.runner, Density.evaluate, self)
+        elif not compiled() and self.taped and isinstance(self.runner, Linked):
+            natively(self.runner, Density.evaluate, self)  # in a step that CPython repeats
         else:
             self.taped = False
         if self.by_differences and not self.taped:
