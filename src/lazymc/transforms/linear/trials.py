@@ -29,11 +29,12 @@ from lazymc.transforms.linear.proof import NEEDED
 from lazymc.transforms.linear.system import TooLarge
 
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
-MOST_CHOICES = 20_000  # in one run; trials of more would take CPython too long
+# In one run; trials of more would take CPython too long. Labels need only one run.
+MOST_CONTINUOUS, MOST_DISCRETE = 20_000, 100_000
 FRUITLESS = 3  # runs without a candidate, after which the search ends
 
 # CPython repeats some runs of any model, so they must not take it much longer than plain ones.
-MOST_OPERATIONS, OPERATIONS_PER_UNKNOWN, OPERATIONS_PER_ROW = 2_000_000, 300, 100
+MOST_OPERATIONS, OPERATIONS_PER_CHOICE, OPERATIONS_PER_ROW = 2_000_000, 300, 100
 TOO_LARGE = "The linear algebra would take too long."
 
 # Costs, in units of a plain choice or weight.
@@ -55,9 +56,11 @@ class Census(Run):
     counts: Counter[Label] = field(default_factory=Counter)
     sds: dict[Label, float] = field(default_factory=dict)  # of the last normal with each label
     observed: Counter[type] = field(default_factory=Counter)  # elements, by the prior that suits
+    discrete: int = 0  # choices
 
     def choose(self, part: int, dist: Distribution) -> Any:
-        if len(self.new.addresses) == MOST_CHOICES:
+        self.discrete += dist.discrete
+        if self.discrete > MOST_DISCRETE or len(self.new.kinds) - self.discrete >= MOST_CONTINUOUS:
             raise TooLarge
         unbounded = type(dist) is type(REFERENCE) and dist == REFERENCE
         self.counts[self.name, Flat if unbounded else type(dist)] += 1
@@ -94,7 +97,8 @@ class Trials:
                 self.counts.update(run.counts)
             work += run.work
             fruitless = len(self.runs) >= FRUITLESS and not self.candidates()
-            if fruitless or len(self.runs) == MOST_RUNS or (key and work > MOST_WORK):
+            long = work > MOST_WORK if key else run.discrete > MOST_CONTINUOUS
+            if fruitless or long or len(self.runs) == MOST_RUNS:
                 return
 
     def candidates(self) -> list[Label]:
@@ -114,8 +118,8 @@ class Trials:
     def repeat(self, labels: Labels) -> list[Integrating] | str:
         again = []
         for plain in self.runs:
-            unknowns = sum(plain.counts[label] for label in labels)
-            limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_UNKNOWN * unknowns
+            choices = sum(plain.counts[label] for label in labels) + plain.discrete
+            limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_CHOICE * choices
             if plain.observed.total() > limit / OPERATIONS_PER_ROW:
                 return TOO_LARGE
             again.append(Integrating(key=plain.key, chooses=chooser(labels)))
