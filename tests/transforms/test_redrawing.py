@@ -4,7 +4,14 @@ import math
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, assert_matches_reference, assert_means, partitions, problem
+from checking import (
+    TOLERANCE,
+    assert_matches_reference,
+    assert_means,
+    partitions,
+    problem,
+    short_run,
+)
 from invariance import plant
 from scipy import special, stats
 
@@ -15,7 +22,7 @@ from lazymc.inference.engine import Engine
 from lazymc.kernels.sweep import Sweeps
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
-from lazymc.transforms.linear import partition
+from lazymc.transforms.linear import partition, trials
 from lazymc.transforms.linear.partition import BETA, GAMMA, NORMAL, Clue, Partition
 
 YS = [0.0, 1.0, 4.0, 2.0, 5.0]
@@ -217,3 +224,35 @@ def test_shares_are_redrawn_from_their_counts(tilt):
     assert shares.successes > 0
     assert (shares.successes == shares.tries) == (tilt == 0)
     assert_means(post, stay=stay, right=right, last=last)
+
+
+def ordered_mixture(ys):
+    weights = sample(lm.Dirichlet([1.0] * 3))
+    means, sd = [sample(Normal(0, 10)) for _ in range(3)], sample(lm.HalfNormal(2))
+    lm.condition(means[0] < means[1] < means[2])
+    for y in ys:
+        observe(Normal(means[sample(lm.Categorical(weights))], sd), y)
+    return means
+
+
+@short_run
+def test_chains_on_a_large_sorted_mixture_start_at_its_components():
+    """From the prior, most would take thousands of sweeps to find all three."""
+    rng, centres = np.random.default_rng(1), [-4.0, 0.0, 4.0]
+    ys = np.sort(rng.choice(centres, 900) + rng.normal(size=900))
+    post = lm.infer(ordered_mixture, ys, draws=4, warmup=0, chains=3, seed=1)
+    for i, centre in enumerate(centres):
+        assert np.abs(post[f"value[{i}]"] - centre).max() < 0.5
+
+
+def test_the_means_of_very_many_labels_are_candidates(monkeypatch):
+    def model(ys):
+        means = sample(Normal(0, 10), size=2)
+        for y in ys:
+            observe(Normal(means[sample(lm.Categorical([1, 1]))], 1), y)
+
+    monkeypatch.setattr(trials, "MOST_OPERATIONS", 2000)
+    monkeypatch.setattr(trials, "MOST_CONTINUOUS", 20)
+    found = trials.Trials(Model(model, ([0.0] * 100,)))
+    assert len(found.runs) == 1
+    assert found.obstacle(frozenset(found.candidates())) is None

@@ -19,6 +19,7 @@ from lazymc.inference.chains import Chain, advance, advance_until
 from lazymc.inference.checks import check_rows, check_trace
 from lazymc.inference.defaults import default_for, listed_for
 from lazymc.inference.engine import Engine
+from lazymc.inference.portions import improve_start
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.remote import Pool
@@ -89,6 +90,8 @@ class Sampler:
                 chain.walker.run.follow(trace)
             else:
                 find_start(self.engine, chain.walker, init)
+                if not init:
+                    improve_start(self.engine, chain.walker)
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()

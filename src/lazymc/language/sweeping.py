@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES = range(4)  # the last is a proposal, not a sweep
+# The last two are no sweeps: a proposal, and a run whose loops are summed over a portion of items.
+NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES, SUMMING = range(5)
 
 
 @dataclass
@@ -12,6 +13,8 @@ class Sweep:
     way: int = NO_SWEEP
     beta: float = 1.0  # the power of the weights
     reach: float = 1.0  # the usual step of a continuous choice's coordinate
+    stride: int = 1  # a sum takes one item in so many
+    phase: int = 0  # decides which
     outer: bool = False  # whether to sweep the outer of two nested loops
     active: bool = False  # whether iterations are being run out of turn
     failed: bool = False  # whether some loop was left as it was

@@ -9,6 +9,7 @@ for y in ys:                        def iteration(__item, __carried, __shared):
 """
 
 import ast
+import math
 from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
@@ -16,11 +17,11 @@ from typing import Any
 from lazymc.compiler.source import copy_tree
 from lazymc.language.run import RUN, current_run
 from lazymc.language.source_pass import call, constant
-from lazymc.language.sweeping import BY_ENUMERATION
+from lazymc.language.sweeping import BY_ENUMERATION, SUMMING
 from lazymc.transforms.analysis import parsed, spelt
 from lazymc.transforms.local.deferral import Deferred, is_item, made_at
 from lazymc.transforms.local.eligibility import LocalLoop
-from lazymc.transforms.local.enumeration import redraw
+from lazymc.transforms.local.enumeration import log_mass_of_portion, redraw
 from lazymc.transforms.local.loop import Loop
 from lazymc.transforms.local.steps import step_through
 from lazymc.transforms.local.turn import turn_within
@@ -32,9 +33,13 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
     run = current_run()
     listed = [item for item in items]  # noqa: C416 (each loop's list needs a type of its own)
     loop = Loop(iteration, listed, shared, turn_within(run, line), [carried], [carried], [])
-    run.sweep.active = True
-    loaded = loop.load()
-    if loaded and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
+    run.sweep.active, loaded = True, True
+    if run.sweep.way == SUMMING:
+        run.new.logw += log_mass_of_portion(loop)
+        loaded = run.new.logw > -math.inf
+    elif (loaded := loop.load()) and (
+        redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)
+    ):
         loop.store()
     else:
         run.sweep.failed = True

@@ -7,7 +7,7 @@ from typing import Any
 from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
-from lazymc.language.sweeping import NO_SWEEP, SHARES
+from lazymc.language.sweeping import NO_SWEEP, SHARES, SUMMING
 from lazymc.transforms.linear.marginal import on_whole
 from lazymc.transforms.local.eligibility import Loops
 from lazymc.transforms.local.rewriting import sweeping_function
@@ -30,6 +30,9 @@ class Swept(Sliced):
     def __call__(self, run: Run) -> None:
         if self.shares is not None and run.sweep.way == SHARES:
             self.shares(run)
+            return
+        if run.sweep.way == SUMMING:
+            Model(self.sweep, self.args).value(run)
             return
         sweeping = run.sweep.way != NO_SWEEP
         if sweeping:

@@ -1,0 +1,76 @@
+"""A better start for a model with many labels, from climbs on ever larger portions of its data.
+
+Given thousands of labels the shared choices can barely move, and given those the labels stay put,
+so sweeps take very long to leave a poor fit. The climbs have the labels summed out.
+"""
+
+from dataclasses import dataclass, replace
+
+from lazymc.compiler.hashing import mix
+from lazymc.inference.climbs import Climber, height_of, run_climber
+from lazymc.inference.engine import Engine
+from lazymc.inference.start import Search
+from lazymc.kernels.leap import evaluate_outline
+from lazymc.kernels.sweep import Sweeps
+from lazymc.kernels.walker import Walker
+from lazymc.language.sweeping import SUMMING
+from lazymc.language.trace import DISCRETE, Trace
+from lazymc.processes.restaurant import STICK
+
+FEWEST_LABELS, MOST_SHARED = 300, 40
+FIRST_PORTION, LARGEST_PORTION, GROWTH = 100, 900, 3  # in labels
+CLIMBS, MOST_WORK = 12, 10_000_000  # on the first portion; after it, `GROWTH` times fewer go on
+
+
+@dataclass
+class Arrival:
+    walker: Walker
+    outline: Trace
+
+
+def arrive(arrival: Arrival) -> bool:
+    """Go to an outline if it has some weight, and say whether it has. Draw the labels to suit."""
+    walker = arrival.walker
+    if not evaluate_outline(walker, arrival.outline):
+        return False
+    walker.accept()
+    if walker.run.sweep.way != SUMMING:
+        Sweeps().sweep(walker, 0)
+    return True
+
+
+def improve_start(engine: Engine, walker: Walker) -> None:
+    """Move a walker to the best top that some climbs find, if its model is of that kind."""
+    trace = walker.current
+    labels = trace.kinds.count(DISCRETE)
+    suits = labels >= FEWEST_LABELS and 0 < len(trace.kinds) - labels <= MOST_SHARED
+    if not (suits and hasattr(engine.model, "sweep")) or STICK in trace.names:
+        return
+    key, portion = walker.rng.key(), FIRST_PORTION
+
+    def climber(wanted: int) -> Climber:
+        own = engine.walker(mix(key, walker.rng.key()))
+        sweep = own.run.sweep
+        sweep.way, sweep.stride, sweep.phase = SUMMING, max(labels // portion, 1), key % labels
+        return Climber(Search(own), wanted, MOST_WORK)
+
+    def climbed(start: Trace) -> Climber:
+        each = climber(1)
+        each.lost = not engine.run(arrive, Arrival(each.search.walker, start), 1)
+        return run_climber(engine, each)
+
+    first = climber(CLIMBS)
+    if not engine.run(arrive, Arrival(first.search.walker, trace), 1):
+        return  # its labels cannot be listed
+    tops = best_tops([run_climber(engine, first)])
+    while len(tops) > 1 and portion < min(labels, LARGEST_PORTION):
+        portion *= GROWTH
+        tops = best_tops([climbed(start) for start in tops[: len(tops) // GROWTH + 1]])
+    if tops:
+        engine.run(arrive, Arrival(walker, tops[0]), 1)
+
+
+def best_tops(climbers: list[Climber]) -> list[Trace]:
+    """The highest first. Heights are noisy, so chains choose differently among near equals."""
+    tops = [replace(x.kept(i), logw=logw) for x in climbers for i, logw in enumerate(x.logws)]
+    return sorted(tops, key=lambda top: -height_of(top, 1.0))
