@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 from checking import TOLERANCE, assert_means, short_run
-from invariance import drift
+from invariance import drift, new_walker
 from slopes import assert_right_gradient
 
 import lazymc as lm
@@ -154,6 +154,24 @@ def often_at_an_edge():
 
 def test_a_scan_does_not_drain_the_edge_of_a_support():
     assert drift(often_at_an_edge, Scan(), count=600) < TOLERANCE
+
+
+def test_a_scan_visits_slow_choices_most_and_keeps_the_posterior():
+    def model():
+        slow, quick = sample(lm.DiscreteUniform(0, 30)), sample(Bernoulli(0.3))
+        factor(-2.0 * (slow % 2) - 0.5 * quick * (slow > 15))
+        return {"slow": slow, "quick": quick}
+
+    kernel, walker = Scan(), new_walker(model, 1)
+    walker.hold_nothing()
+    walker.evaluate()
+    walker.accept()
+    for _ in range(500):
+        kernel.step(walker)
+    Scan.adapt([kernel])
+    slow, quick = kernel.chances.values()
+    assert quick < 0.7 < slow == 1
+    assert drift(model, kernel, count=600) < TOLERANCE
 
 
 @short_run

@@ -215,6 +215,36 @@ def test_the_large_models(name, sizes, reading):
     assert_right_gradient(model, *simulate(*sizes).values(), points=2, **reading)
 
 
+def drifting(x, last, z, a, t):
+    return a + 0.5 * a * (x - a) + 0.1 * z
+
+
+def alternating(x, last, z, a, t):
+    return (Y[t % 30] - x * 0.9 if t % 3 else z * z - x * math.tanh(z)) - 0.2
+
+
+def second_order(x, last, z, a, t):
+    return 0.3 * a * x - 0.2 * last + z
+
+
+def bent(x, last, z, a, t):
+    return a * math.sin(x) * 0.5 + z if t % 10 == 0 else (x + a) * 0.7
+
+
+@pytest.mark.parametrize("step", [drifting, alternating, second_order, bent])
+@pytest.mark.parametrize("series", [1, 3])
+def test_recurrences(step, series):
+    def model(series):
+        a = sample(Uniform(0.5, 1))
+        for _ in range(series):
+            x = last = 0.0
+            for t in range(90):
+                x, last = step(x, last, sample(Normal(0, 1)), a, t), x
+                observe(lm.StudentT(4, x, 1 + abs(last)), Y[t % 30])
+
+    assert_right_gradient(model, series, points=2)
+
+
 def test_a_comparison_is_guarded_unless_its_sign_is_certain():
     def model():
         x, s = sample(Normal(0, 0.1)), sample(lm.LogNormal(0, 1))

@@ -13,10 +13,15 @@ from reference import large
 
 import lazymc as lm
 from lazymc import Bernoulli, HalfNormal, Normal, factor, observe, sample
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.inference.engine import Engine
+from lazymc.kernels.hamiltonian.idling import Idling
 from lazymc.kernels.hamiltonian.metric import Frame, Tethers
 from lazymc.kernels.hamiltonian.trajectory import Trajectory
+from lazymc.language.model import Model
 from lazymc.transforms.gradients import chart
 from lazymc.transforms.gradients.density import Density
+from lazymc.transforms.gradients.linking import runner_for
 
 
 def used_nuts(post):
@@ -279,6 +284,31 @@ def test_spike_and_slab_matches_enumeration(model, transform):
     truth = {"used": np.average(patterns, 0, weights), "beta": np.average(means, 0, weights)}
     post = lm.infer(model, X, y, transform=transform, seed=1)
     assert_means(post, **{f"{k}[{j}]": x[j] for k, x in truth.items() for j in range(1, 10)})
+
+
+def test_a_slab_has_one_scale_when_it_is_used_and_another_when_it_is_not():
+    post = lm.infer(slabs_by_arrays, *sparse_data(1000, 12), transform=False, seed=1)
+    kernels = [chain.kernel for chain in post.origin.chains[0].chains]
+    assert not any(kernel.nuts.divergences for kernel in kernels)
+    assert all(kernel.nuts.leaps < 10 * kernel.nuts.trajectories for kernel in kernels)
+
+
+def test_idleness_goes_by_the_other_choices_and_not_by_the_position():
+    def model():
+        used, b, c = sample(Bernoulli(0.5)), sample(Normal(0, 1)), sample(Normal(0, 1))
+        factor(-((used * b - 1) ** 2) - max(c - 0.5, 0.0))
+
+    def work():
+        engine, seen = Engine(Model(model, ()), True), set()
+        walker, density = new_walker(model, 1), Density(runner_for(engine.compiled))
+        for _ in range(30):
+            walker.hold_nothing()
+            assert walker.evaluate() and density.locate(walker.proposed)
+            (idling := Idling()).look(density)
+            seen.add((walker.proposed.values[0], *idling.idle))
+        assert seen == {(0, 1, 1), (1, 0, 1)}
+
+    on_deep_stack(work)
 
 
 @pytest.mark.slow

@@ -37,7 +37,10 @@ def fit(sample: Sample, old: Metric, tape: int, rounds: int) -> tuple[Metric, bo
     calm = np.mean(sample.reread(old, metric)) < FEW
     scales = scales_of(sample, sample.positions, sample.gradients)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)
-    metric.scales = old.scales | dict(zip(sample.addresses[known].tolist(), scales[known].tolist()))
+    kept = old.scales if rounds else {}  # those that the first round set as it went are rough
+    metric.scales = kept | dict(zip(sample.addresses[known].tolist(), scales[known].tolist()))
+    for label in np.unique(sample.labels[known]).tolist():  # for the rare, and those yet to come
+        metric.scales[~label] = float(np.median(scales[known & (sample.labels == label)]))
     if sample.regular and known.all():
         metric.core = sample.addresses.tolist()
         metric.whole = whole_frame(sample, tape)

@@ -13,8 +13,9 @@ from lazymc.kernels.hamiltonian.readings import FEWEST
 from lazymc.kernels.hamiltonian.sample import CLOSE, Sample
 from lazymc.transforms.gradients.guides import Guide, position_of
 
-# The guides' share of the precision. Outside this range a plain reading does as well, for less.
-LEAST_SHARE, MOST_SHARE = 0.02, 0.98
+# Of the guides' shares of the precision. Beyond these a plain reading does as well, for less.
+LEAST_SUM, MOST_MEAN = 0.25, 0.98
+MEDIAN_SQUARE = 0.455  # of a standard normal
 FARTHEST = 10  # coordinate: only a value can go on from far out
 
 
@@ -42,7 +43,7 @@ def guides(sample: Sample, old: Metric, first: bool) -> dict[int, Guide]:
         addresses = sample.addresses[own].tolist()
         if not first and likeness[own].mean() > CLOSE and before[own].all():
             new |= {address: old.guide(address) for address in addresses}
-        elif LEAST_SHARE < shares[own].mean() < MOST_SHARE:
+        elif shares[own].sum() > LEAST_SUM and shares[own].mean() < MOST_MEAN:
             new |= zip(addresses, zip(precisions[own].tolist(), pulls[own].tolist()))
     return new
 
@@ -50,10 +51,9 @@ def guides(sample: Sample, old: Metric, first: bool) -> dict[int, Guide]:
 def pooled(estimates: Any, errors: Any) -> Any:
     """Positive estimates, drawn together as far as their squared errors explain their spread.
 
-    The spread is that of DerSimonian and Laird.
+    None moves by more than two standard errors, since a few may be both unusual and exact.
     """
-    excess = np.sum((estimates - np.average(estimates, weights=1 / errors)) ** 2 / errors)
-    spread = max(excess - len(errors), 0.0) / np.sum(1 / errors)
-    usual = np.average(estimates, weights=1 / (errors + spread))
-    shrunk = usual + (estimates - usual) * spread / (errors + spread)
-    return np.maximum(shrunk, 1e-3 * np.sqrt(errors))
+    usual, reach = np.median(estimates), 2 * np.sqrt(errors)
+    spread = max(np.median((estimates - usual) ** 2) / MEDIAN_SQUARE - np.median(errors), 0.0)
+    shifts = np.clip((usual - estimates) * errors / (errors + spread), -reach, reach)
+    return np.maximum(estimates + shifts, 1e-3 * reach)

@@ -83,7 +83,7 @@ class Hybrid(Kernel):
         walled = tuned and sum(x.walls for x in all_nuts) > WALLED * smooth.proposed
         if not NUTS.leave_out_steps(all_nuts):
             NUTS.adapt(all_nuts)
-        irregular = tuned and nuts.rounds > 0 and not nuts.metric.core
+        irregular = tuned and nuts.rounds > 0 and not nuts.steady
         others, turns = copies[0].others, turns_of(copies[0].others)
         others.adapt([x.others for x in copies])
         rest.work = rest.work * turns_of(others) // turns  # as its steps will be from now on

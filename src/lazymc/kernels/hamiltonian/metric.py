@@ -73,8 +73,8 @@ class Metric:
 
     core: list[int] = field(default_factory=list)
     whole: Frame = field(default_factory=lambda: Frame(np.empty(0), np.empty(0)))
-    scales: dict[int, float] = field(default_factory=dict)
-    by_coordinate: dict[int, int] = field(default_factory=dict)  # 1 or 0, by address or by ~label
+    scales: dict[int, float] = field(default_factory=dict)  # by address, or else by ~label
+    by_coordinate: dict[int, int] = field(default_factory=dict)  # 1 or 0, likewise
     precisions: dict[int, float] = field(default_factory=dict)  # of the guides, by address
     pulls: dict[int, float] = field(default_factory=dict)
 
@@ -90,9 +90,9 @@ class Metric:
         return address in self.precisions or self.by_coordinate.get(address, usual) == 1
 
     @outlined
-    def frame(self, addresses: list[int]) -> Frame:
+    def frame(self, addresses: list[int], labels: list[int]) -> Frame:
         """It depends on the addresses alone, which a trajectory does not change."""
         if addresses == self.core:
             return self.whole
-        scales = np.array([self.scales.get(address, 1.0) for address in addresses])
-        return Frame(np.zeros(len(addresses)), scales)
+        scales = [self.scales.get(a, self.scales.get(~b, 1.0)) for a, b in zip(addresses, labels)]
+        return Frame(np.zeros(len(addresses)), np.array(scales))

@@ -11,6 +11,7 @@ from lazymc.compiler.primitives import outlined
 from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hamiltonian.entering import draw_in
 from lazymc.kernels.hamiltonian.fitting import fit
+from lazymc.kernels.hamiltonian.idling import IDLE, Idling
 from lazymc.kernels.hamiltonian.jumps import stepwise_labels
 from lazymc.kernels.hamiltonian.metric import Metric
 from lazymc.kernels.hamiltonian.sample import Sample
@@ -25,9 +26,11 @@ DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows o
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
+BOLD = 0.7  # the acceptance rate, for as long as no trajectory diverges
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
-WIDEST = 256  # see `Density.widest`; for a tape that is seldom recorded again
+WIDEST, COLUMN_COST = 256, 8  # see `Density.widest`; the leaps to a recording that a column needs
+FIRST_RECORDINGS = 2  # of a round, which any model has
 RERECORDING = 3  # runs for each leap: with more, guards must be failing often
 
 
@@ -40,14 +43,18 @@ class NUTS(Kernel):
     sizes: StepSize = field(default_factory=StepSize)
     settling: Settling = field(default_factory=Settling)
     diary: Diary = field(default_factory=Diary)
+    idling: Idling = field(default_factory=Idling)
     tuning: bool = True
     entered: bool = False  # whether it has looked at its first state
     trials_left: int = 0  # trajectories that fit the step size to the last metric
     rounds: int = 0
     calm_rounds: int = 0  # since a group was last read anew
     divergent: bool = False  # in the last round
+    steady: bool = True  # whether all its states had the same choices
     last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
     places: list[int] = field(default_factory=list)  # of its moving choices
+    addresses: list[int] = field(default_factory=list)  # of those, as the metric knows them
+    labels: list[int] = field(default_factory=list)
     edged: bool = False  # whether it has a choice at the edge of its support
     run_work: int = 1  # of the last run of the model
     trajectories: int = 0
@@ -71,7 +78,7 @@ class NUTS(Kernel):
 
     @outlined
     def travel(self, walker: Walker) -> bool:
-        trace, density = walker.current, self.density
+        trace, density, addresses = walker.current, self.density, self.addresses
         noting = self.tuning and self.diary.is_due()
         known = trace.values == self.last.values and trace.addresses == self.last.addresses
         # A value at an edge does not show whether its coordinate has moved.
@@ -81,15 +88,14 @@ class NUTS(Kernel):
         elif noting:
             noting = density.locate(trace)
         density.chart.trace = trace
-        addresses = [trace.addresses[i] for i in self.places]
         if noting:
-            self.diary.note(addresses, [label_of(trace, i) for i in self.places], density)
+            self.diary.note(addresses, self.labels, density)
         # Outside `infer` no round ever ends, and adaptation must still die away.
         overdue = self.rounds == 0 and self.trajectories > LONGEST_FIRST_ROUND
         first_round = self.tuning and self.rounds == 0 and not overdue
         if first_round:
             self.settling.follow(self.metric.scales, addresses, density)
-        trajectory = Trajectory(density, self.metric.frame(addresses), walker.rng)
+        trajectory = Trajectory(density, self.metric.frame(addresses, self.labels), walker.rng)
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
         allowed = FIRST_DEEPEST + self.rounds if self.tuning and not overdue else DEEPEST
         sizing = self.tuning or self.trials_left > 0
@@ -115,13 +121,14 @@ class NUTS(Kernel):
         self.places[:] = [i for i, stays in enumerate(chart.staying) if not stays]
         if not (located and self.places):
             return False
+        self.idling.look(density)
+        pairs = list(zip(self.places, self.idling.idle))
+        self.addresses[:] = [trace.addresses[i] ^ IDLE * idle for i, idle in pairs]
+        self.labels[:] = [label_of(trace, i) ^ idle for i, idle in pairs]
+        choices = zip(self.addresses, self.labels, chart.stretched, chart.coordinates)
         density.read(
-            [
-                math.isnan(x)
-                or (z == z and self.metric.reads_coordinate(trace.addresses[i], label_of(trace, i)))
-                for i, x, z in zip(self.places, chart.stretched, chart.coordinates)
-            ],
-            [self.metric.guide(trace.addresses[i]) for i in self.places],
+            [x != x or (z == z and self.metric.reads_coordinate(a, b)) for a, b, x, z in choices],
+            [self.metric.guide(address) for address in self.addresses],
         )
         density.beta = walker.beta
         density.evaluate()
@@ -165,6 +172,7 @@ class NUTS(Kernel):
         first = copies[0]
         sample = Sample([each.diary for each in copies], 0.8 if first.rounds else 0.4)
         metric, calm = first.metric, True
+        watching = first.idling.watching and (first.rounds > 0 or sample.needs_idling())
         if len(sample.rows):
             size = max(each.density.size for each in copies)
             metric, calm = fit(sample, metric, size, first.rounds)
@@ -173,13 +181,16 @@ class NUTS(Kernel):
         share = (sum(each.divergences for each in copies) - 1) / max(count, 1)
         divergent = share > DIVERGENT_SHARE
         target = first.sizes.target
-        if divergent and first.calm_rounds > 0 and first.rounds > 1:
+        if first.rounds == 1 or target == BOLD:
+            target = ACCEPTANCE if any(each.divergences for each in copies) else BOLD
+        elif divergent and first.calm_rounds > 0 and first.rounds > 1:
             missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
-        lasting = sum(each.runs - RERECORDING * each.leaps for each in copies) < 0
+        again = sum(max(each.density.recordings - FIRST_RECORDINGS, 0) for each in copies)
+        widest = min(sum(each.leaps for each in copies) // max(COLUMN_COST * again, 1), WIDEST)
         for each in copies:
-            each.metric, each.divergent = metric.copy(), divergent
-            each.density.widest = WIDEST * lasting
+            each.metric, each.divergent, each.steady = metric.copy(), divergent, sample.steady
+            each.density.widest, each.idling = widest, Idling(watching)
             each.sizes = StepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target
             )
@@ -215,6 +226,7 @@ class NUTS(Kernel):
     def forget(self) -> None:
         self.diary, self.settling, self.last = Diary(), Settling(), Trace()
         self.trajectories = self.divergences = self.walls = self.runs = self.leaps = 0
+        self.density.recordings = 0
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
         return [("NUTS", proposed, accepted), (DIVERGENCES, self.trajectories, self.divergences)]

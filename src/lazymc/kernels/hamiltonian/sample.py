@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.kernels.hamiltonian.idling import own_addresses
 from lazymc.kernels.hamiltonian.metric import Metric
 from lazymc.kernels.hamiltonian.tuning import Diary
 from lazymc.transforms.gradients.guides import position_of
@@ -31,8 +32,12 @@ class Sample:
         lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
         self.positions, self.gradients, self.stretched, self.coordinates, self.sds = numbers
         size = lengths[0] if len(lengths) else 0
-        self.regular = bool(size and (lengths == size).all())  # whether all have the same addresses
-        self.regular = self.regular and (addresses.reshape(-1, size) == addresses[:size]).all()
+        even = size > 0 and (lengths == size).all()
+        # Whether all states have the same choices, and whether the same ones are idle too.
+        self.steady, self.regular = (
+            bool(even and (x.reshape(-1, size) == x[:size]).all())
+            for x in (own_addresses(addresses, labels), addresses)
+        )
         if self.regular:
             firsts, self.rows = np.arange(size), np.arange(len(addresses)) % size
         else:
@@ -41,6 +46,14 @@ class Sample:
         self.counts = np.bincount(self.rows)
         self.cells = self.rows * len(diaries) + np.concatenate(chains)
         self.cell_counts = np.maximum(np.bincount(self.cells), 1)
+
+    def needs_idling(self) -> bool:
+        """Whether some choice is idle only at times. If not, all get their own addresses back."""
+        addresses = own_addresses(self.addresses, self.labels)
+        if len(np.unique(addresses)) < len(addresses):
+            return True
+        self.addresses, self.labels = addresses, self.labels & ~1
+        return False
 
     def mean(self, column: Any) -> Any:
         """For each address."""

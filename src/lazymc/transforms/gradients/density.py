@@ -45,6 +45,7 @@ class Density:
     gradient: list[float] = field(default_factory=list)
     path: int = 0  # a hash of the last tape
     size: int = 0  # the numbers that it works on
+    recordings: int = 0
     runs: int = 0  # the work so far; a gradient counts as one run of the model
 
     def locate(self, trace: Trace) -> bool:
@@ -60,6 +61,7 @@ class Density:
         chart.sds.clear()
         return self.carry_out(LOCATE) == POSITIVE
 
+    @outlined
     def read(self, by_coordinate: list[bool], guides: list[Guide]) -> None:
         """Say how each moving choice of the trace is read, and move to its position."""
         chart, trace = self.chart, self.chart.trace
@@ -81,6 +83,11 @@ class Density:
                 key = mix(with_number(key, number), kind)
         self.key = key | 1
 
+    def read_plainly(self) -> None:
+        """By coordinate, wherever a choice has one."""
+        by_coordinate = [z == z for z in self.chart.coordinates]
+        self.read(by_coordinate, [NO_GUIDE] * len(by_coordinate))
+
     @property
     def log_density(self) -> float:
         return self.beta * self.chart.log_weight + self.chart.log_prior
@@ -91,6 +98,7 @@ class Density:
             return self.raising
         return POSITIVE if self.chart.alive else ZERO
 
+    @outlined
     def evaluate(self) -> None:
         chart, self.outcome = self.chart, BROKEN
         if self.taped and compiled():
@@ -129,7 +137,7 @@ class Density:
         # Chains share a thread's tape, so this counts the recordings that a chain alone would need.
         path, self.size = counters()[storage.PATH] ^ self.key, counters()[storage.SIZE]
         self.runs += 1 if path == self.path else RECORDING_COST
-        self.path = path
+        self.path, self.recordings = path, self.recordings + int(path != self.path)
 
     def record(self, position: Any) -> int:
         self.chart.position[:] = position.tolist()
@@ -166,8 +174,7 @@ def obstacle_to_gradients(model: Any, trace: Trace) -> str:
     """What keeps a compiled model from having a tape at a trace, if anything. Not compiled."""
     density = Density(runner_for(model), by_differences=False)
     if density.locate(trace):
-        by_coordinate = [math.isnan(x) for x in density.chart.stretched]
-        density.read(by_coordinate, [NO_GUIDE] * len(by_coordinate))
+        density.read_plainly()
         density.evaluate()
     if density.taped:
         return ""

@@ -13,17 +13,18 @@ from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import outlined
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.algebra import factored
-from lazymc.transforms.gradients.rules import CONSTANT, INPUT, OUTPUT
+from lazymc.transforms.gradients.recurrences import DEEP, straighten
+from lazymc.transforms.gradients.rules import CONSTANT, INPUT, is_end
 from lazymc.transforms.gradients.squares import compress
 from lazymc.transforms.gradients.storage import counters
 from lazymc.transforms.gradients.tape import (
+    add_term,
     constant,
     detail,
     first,
     op_of,
-    record,
+    operands,
     second,
-    third,
     value,
 )
 
@@ -49,16 +50,8 @@ def spell_out(total: int, term: int) -> None:
         if factors[node] != 0 and op_of(node) == CONSTANT:
             rest += factors[node] * value(node)
         elif factors[node] != 0:
-            record(term, node, constant(factors[node]), 0, 0, 0.0)
-    record(term, constant(rest), constant(1.0), 0, 0, 0.0)
-
-
-def is_end(op: int) -> bool:
-    return rules.WEIGHT <= op <= rules.EQUAL or op == OUTPUT
-
-
-def operands(node: int) -> tuple[int, int, int]:
-    return first(node), second(node), third(node)
+            add_term(term, node, factors[node])
+    add_term(term, constant(rest), 1.0)
 
 
 @outlined
@@ -72,6 +65,7 @@ def count_users() -> Any:
     return users
 
 
+@outlined
 def describe(users: Any) -> tuple[Any, Any]:
     """For each node, a hash of its expression as far as that is its own, and its depth."""
     shapes, depths = np.zeros_like(users), np.zeros_like(users)
@@ -109,6 +103,10 @@ def groups(widest: int) -> list[list[int]]:
         compress(count_users(), widest)
     users = count_users()
     shapes, depths = describe(users)
+    if depths.max() > 4 * DEEP:
+        straighten(users, depths, HUB)
+        users = count_users()
+        shapes, depths = describe(users)
     places: dict[int, int] = {}  # by shape, in `begun`
     begun: list[list[int]] = []
     queue: list[int] = []  # minus the depth of each open group, with its place in the low half

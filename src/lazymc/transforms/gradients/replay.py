@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.library.arrays.exponentials import multiply_add
-from lazymc.compiler.library.arrays.layout import select
-from lazymc.compiler.library.intrinsics import machine, new_array, offset
+from lazymc.compiler.library.intrinsics import new_array, offset
 from lazymc.compiler.primitives import add_in_any_order, outlined
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.rules import RULES
-from lazymc.transforms.gradients.schedule import REPEATED, SUBTRACT_FROM
+from lazymc.transforms.gradients.schedule import REPEATED
 from lazymc.transforms.gradients.storage import (
     INSTRUCTION_WORDS,
     adjoints,
@@ -91,19 +90,10 @@ def sum_of_products(a: Any, b: Any, length: int) -> float:
     return total_of(lambda x, y: x * y, a, b, length)
 
 
-def link_of(it: Instruction, index: int) -> tuple[int, float, float]:
-    """A link's other slot, its factor of the link before, and its factor of that slot."""
-    word = storage.indices()[machine("add", int, it.detail, index)]
-    slot, op = word >> 2, word & 3
-    factor = select(op == rules.MULTIPLY, values()[slot], select(op == SUBTRACT_FROM, -1.0, 1.0))
-    return slot, factor, select(op == rules.MULTIPLY, 0.0, select(op == rules.SUBTRACT, -1.0, 1.0))
-
-
 def follow_chain(it: Instruction) -> None:
-    out, carried = at(it.out), values()[it.a]
+    out, carried, slopes, shifts = at(it.out), values()[it.a], at(it.b), at(it.c)
     for i in range(it.length):
-        slot, factor, sign = link_of(it, i)
-        out[i] = carried = multiply_add(carried, factor, sign * values()[slot])
+        out[i] = carried = multiply_add(carried, slopes[i], shifts[i])
 
 
 @outlined
@@ -117,6 +107,10 @@ def work_out(it: Instruction) -> None:
             out[i] = source[slots[i]]
     elif it.op == rules.CHAIN:
         follow_chain(it)
+    elif it.op == rules.LINK:
+        c = at(it.c)
+        for i in range(it.length):
+            out[i] = multiply_add(a[i], b[i], c[i])
     elif it.op == rules.DOT:
         for row, matrix in blocks(it, False):
             copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
@@ -182,15 +176,20 @@ def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
 
 
 def pass_back_chain(it: Instruction) -> None:
-    """The link before the first has the slot before the results."""
-    target, before, given = adjoints(), at(it.a), offset(adjoints(), it.a)
-    carried = given[it.length]
+    """To all but the shifts. The adjoints of the results are completed first."""
+    given, slopes, carried, onward = offset(adjoints(), it.out), at(it.b), 0.0, 0.0
     for i in range(it.length - 1, -1, -1):
-        slot, factor, sign = link_of(it, i)
-        if slot >= 0:
-            target[slot] += carried * select(sign == 0.0, before[i], sign)
-        carried = multiply_add(carried, factor, given[i])
-    given[0] = carried
+        given[i] = carried = multiply_add(carried, onward, given[i])
+        onward = slopes[i]
+    add_products(it.a, given, slopes, 1)
+    add_products(it.b, given, at(it.a), 1)
+    add_products(it.b + 1, offset(given, 1), at(it.out), (it.length - 1) * (it.b >= 0))
+
+
+def add_products(slot: int, given: Any, factors: Any, length: int) -> None:
+    if slot >= 0:
+        target, unused = offset(adjoints(), slot), Same(0.0)
+        spread(lambda a, b, y: a, target, given, factors, unused, unused, length)
 
 
 @outlined
@@ -201,9 +200,15 @@ def pass_back(it: Instruction) -> None:
     elif it.op == rules.GATHER:
         slots = offset(storage.indices(), it.detail)
         for i in range(it.length):
-            target[slots[i]] += given[i]
-    elif it.op == rules.CHAIN:
-        pass_back_chain(it)
+            if slots[i] >= 0:
+                target[slots[i]] += given[i]
+    elif it.op == rules.CHAIN or it.op == rules.LINK:
+        if it.op == rules.CHAIN:
+            pass_back_chain(it)
+        else:
+            add_products(it.a, given, b, it.length)
+            add_products(it.b, given, a, it.length)
+        accumulate(offset(target, it.c), 1.0, given, it.length * (it.c >= 0))
     elif it.op == rules.DOT:
         for row, matrix in blocks(it, True):
             part = vector(given, row, len(matrix)) @ matrix

@@ -16,13 +16,18 @@ ADD, MULTIPLY, SUBTRACT, MAXIMUM, COPYSIGN = range(5)
 SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS = range(5, 13)
 FOREIGN = 13  # the C function at the address `detail`, of up to three operands
 DOT = 14  # the coefficients that start at `detail`, times a `LIST`
-WEIGHT, PRIOR = 15, 16  # a term of one of the two totals, and its constant factor
-LESS, EQUAL = 17, 18  # a comparison that held when the tape was recorded, and must hold still
-GATHER = 19  # only in a schedule: a copy of scattered slots
-CHAIN = 20  # likewise: sums and products, each of the one before and some other slot
-CONSTANT, INPUT, OUTPUT, LIST = range(21, 25)  # a list is a shorter list, and one more item
+LINK = 15  # `a * b + c`
+WEIGHT, PRIOR = 16, 17  # a term of one of the two totals, and its constant factor
+LESS, EQUAL = 18, 19  # a comparison that held when the tape was recorded, and must hold still
+GATHER = 20  # only in a schedule: a copy of scattered slots
+CHAIN = 21  # likewise: links, each with the one before as its `a`
+CONSTANT, INPUT, OUTPUT, LIST = range(22, 26)  # a list is a shorter list, and one more item
 
 RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
+
+
+def is_end(op: int) -> bool:
+    return WEIGHT <= op <= EQUAL or op == OUTPUT
 
 
 def sign(x: float) -> float:

@@ -25,9 +25,7 @@ from lazymc.transforms.gradients.tape import (
     value,
 )
 
-SHORTEST_CHAIN, IN_CHAIN = 4, -2
 CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
-SUBTRACT_FROM = 3  # in a chain, beside the operations 0 to 2: the one before is subtracted
 REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
 
 
@@ -37,7 +35,7 @@ class Schedule:
 
     slots: Any  # of each node
     used: int  # slots
-    chain: list[int]  # nodes that may be about to form a `CHAIN`
+    chain: list[int]  # links that are about to form a `CHAIN`
     count: int = 0
     constants: int = 0
     gathered: int = 0
@@ -62,13 +60,16 @@ class Schedule:
     @outlined
     def in_a_row(self, nodes: list[int]) -> int:
         """The first of a run of slots that hold these nodes, which may have to be copied there."""
-        if is_constant(nodes[0]):
+        if all(is_constant(node) for node in nodes):
             start = self.reserve(len(nodes))
             for i, node in enumerate(nodes):
                 storage.values()[start + i] = value(node)
             return start
+        for node in nodes:
+            if is_constant(node):
+                self.slots[node] = self.in_a_row([node])
         start = int(self.slots[nodes[0]])
-        if all(self.slots[node] == start + i for i, node in enumerate(nodes)):
+        if start >= 0 and all(self.slots[node] == start + i for i, node in enumerate(nodes)):
             return start
         if are_same(nodes):
             return self.emit(rules.GATHER, len(nodes), start, 0, 0, -1)
@@ -102,53 +103,47 @@ class Schedule:
                 right, more = right[:1], REPEATED
         elif rules.SQUARE <= op < rules.FOREIGN:
             right = right[:1]
-        elif op == rules.FOREIGN:
+        elif op == rules.FOREIGN or op == rules.LINK:
             c = self.in_a_row([third(node) for node in group])
         return self.emit(op, len(group), self.in_a_row(left), self.in_a_row(right), c, more)
 
     def end_chain(self) -> None:
-        """Emit the nodes of a recurrence as one instruction, so that a register can carry it."""
-        chain = self.chain
-        for node in chain[: len(chain) if len(chain) < SHORTEST_CHAIN else 1]:
-            self.slots[node] = self.add_elementwise(op_of(node), [node])
-        if len(chain) >= SHORTEST_CHAIN:
-            out = self.emit(rules.CHAIN, len(chain) - 1, self.slots[chain[0]], 0, 0, self.gathered)
-            for i, node in enumerate(chain[1:]):
-                op, other = op_of(node), second(node)
-                if other == chain[i]:
-                    op, other = SUBTRACT_FROM if op == rules.SUBTRACT else op, first(node)
-                storage.indices()[self.gathered + i] = 4 * self.in_a_row([other]) + op
-                self.slots[node] = out + i
-            self.gathered += len(chain) - 1
-        chain.clear()
+        """Emit the links of a recurrence as one instruction, so that a register can carry it."""
+        if chain := self.chain:
+            slopes = self.in_a_row([second(node) for node in chain])
+            shifts = self.in_a_row([third(node) for node in chain])
+            start = self.in_a_row([first(chain[0])])
+            self.assign(chain, self.emit(rules.CHAIN, len(chain), start, slopes, shifts, 0))
+            chain.clear()
 
-    def continues_chain(self, node: int) -> bool:
-        a, b = first(node), second(node)
-        one_link = (self.slots[a] == IN_CHAIN) != (self.slots[b] == IN_CHAIN)
-        return bool(one_link and self.chain[-1] in (a, b))
+    def assign(self, nodes: list[int], out: int) -> None:
+        for i, node in enumerate(nodes):
+            self.slots[node] = out + i
 
     def add(self, group: list[int]) -> None:
         op = op_of(group[0])
-        linking = len(group) == 1 and op <= rules.SUBTRACT
-        if not (linking and self.continues_chain(group[0])):
+        linking = len(group) == 1 and op == rules.LINK
+        if not (linking and self.chain and self.continues_chain(group[0])):
             self.end_chain()
         if linking:
             self.chain.append(group[0])
-            self.slots[group[0]] = IN_CHAIN
+            self.slots[group[0]] = -1  # not known yet
         elif op == rules.OUTPUT:
             for node in group:
                 storage.outputs()[detail(node)] = self.in_a_row([first(node)])
+        elif op == rules.DOT:
+            self.assign(group, self.add_products(group))
         elif op != rules.LIST:
             for piece in self.pieces(group):
-                out = (
-                    self.add_products(piece) if op == rules.DOT else self.add_elementwise(op, piece)
-                )
-                for i, node in enumerate(piece):
-                    self.slots[node] = out + i
+                self.assign(piece, self.add_elementwise(op, piece))
+
+    def continues_chain(self, node: int) -> bool:
+        known = self.slot_of(second(node)) >= 0 and self.slot_of(third(node)) >= 0
+        return bool(known and first(node) == self.chain[-1])
 
     def pieces(self, group: list[int]) -> list[list[int]]:
         """A group, cut where its operands' slots jump, if a few cuts spare a `GATHER`."""
-        if len(group) < CUT_COST or op_of(group[0]) == rules.DOT:
+        if len(group) < CUT_COST:
             return [group]
         if op_of(group[0]) >= rules.WEIGHT:  # it has no results, so any order will do
             group = [(self.slot_of(first(x)) + self.slot_of(second(x))) << 32 | x for x in group]

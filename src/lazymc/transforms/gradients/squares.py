@@ -148,5 +148,4 @@ def record_rows(block: Block, common: list[int], hub: int) -> None:
             total = add(total, scale(node, row[j]))
         total = add(total, constant(row[-1]))
         square = tape.apply(rules.SQUARE, multiply(total, hub) if hub else total, 0)
-        unique = storage.counters()[storage.NODES]  # so that equal terms both count
-        tape.record(rules.WEIGHT, square, constant(-1.0), 0, unique, 0.0)
+        tape.add_term(rules.WEIGHT, square, -1.0)

@@ -33,6 +33,10 @@ def third(node: int) -> Any:
     return links()[3 * node] >> 32
 
 
+def operands(node: int) -> tuple[int, int, int]:
+    return first(node), second(node), third(node)
+
+
 def detail(node: int) -> Any:
     return links()[3 * node + 2]
 
@@ -99,8 +103,13 @@ def product(vector: int, factors: Any, result: float) -> Any:
     return record(DOT, vector, 0, 0, start, result)
 
 
+def add_term(total: int, node: int, factor: float) -> None:
+    """Its detail is its own, so that equal terms all count."""
+    record(total, node, constant(factor), 0, counters()[storage.NODES], 0.0)
+
+
 def strike_out(node: int) -> None:
-    """Make a term count for nothing."""
+    """Make a term, guard or output count for nothing."""
     links()[3 * node] = CONSTANT
 
 
