@@ -6,6 +6,7 @@ made the object, a parameter (below 0), or `ANYWHERE`.
 """
 
 import ast
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,10 +14,10 @@ from typing import Any
 
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.comprehensions import COMPREHENSIONS
-from lazymc.compiler.frontend.program import Instance, Program
+from lazymc.compiler.frontend.program import MOST_KEPT, Instance, Program
 from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.source import as_written
-from lazymc.compiler.types import NONE, Box, Const, Object, Scalar, members_of
+from lazymc.compiler.types import NONE, Box, Const, Object, Scalar, Union
 from lazymc.errors import quote
 from lazymc.language import delayed
 from lazymc.language.addresses import here, sample_at
@@ -82,16 +83,28 @@ class Summary:
 
 def effects_by_line(program: Program, top: Instance) -> dict[int, Effects]:
     """The effects of each line of one function. Raises `Unknown` if they cannot be listed."""
+    return Reading(top, summaries_under(program, top)).by_line()
+
+
+@functools.lru_cache(MOST_KEPT)
+def summaries_under(program: Program, top: Instance) -> dict[Instance, Summary]:
+    """The summary of each function that one leads to."""
     summaries: dict[Instance, Summary] = {}
     reached: dict[Instance, None] = {}
     program.visit(top, set(), reached)
-    while True:  # callees come first, so only recursion takes a further pass
-        before, recursive = dict(summaries), False
-        for function in reached:
-            recursive |= any(callee not in summaries for callee in function.callees)
-            summaries[function] = Reading(function, summaries).summary()
-        if summaries == before or not (before or recursive):
-            return Reading(top, summaries).by_line()
+    callers = defaultdict(set)
+    for function in reached:
+        for callee in function.callees:
+            callers[callee].add(function)
+    stale = set(reached)
+    while stale:  # callees come first, so only recursion takes a further pass
+        for function in filter(stale.__contains__, reached):
+            stale.remove(function)
+            summary = Reading(function, summaries).summary()
+            if summary != summaries.get(function):
+                summaries[function] = summary
+                stale |= callers[function]
+    return summaries
 
 
 def order_forcing(lines: dict[int, Effects], body: list[ast.stmt]) -> None:
@@ -179,6 +192,10 @@ class Reading:
         if instr.op in ("store", "set"):
             return Effects(writes=self.places(instr))
         inner = self.called(instr).effects
+        if not (
+            inner.reads or inner.writes or inner.guarded or inner.delayed or instr.op == "resume"
+        ):
+            return Effects(inner.weighs, inner.chooses, inner.forces)
         frame = self.places(instr) if instr.op == "resume" else set()
         reads, writes, guarded, lazily = (
             {(kind, source) for kind, within in part for source in self.outside([within], instr)}
@@ -227,7 +244,9 @@ class Reading:
 
 
 def has_memory(value: Value) -> bool:
-    return not all(isinstance(of, (Scalar, Const)) for of in members_of(value.type))
+    if isinstance(value.type, Union):
+        return not all(isinstance(of, (Scalar, Const)) for of in value.type.members)
+    return not isinstance(value.type, (Scalar, Const))
 
 
 def calls(instr: Instr, function: Any) -> bool:

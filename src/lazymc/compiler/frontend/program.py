@@ -22,6 +22,7 @@ from lazymc.compiler.source import as_written
 from lazymc.compiler.types import Object, Slot, Type, const, join
 
 MOST_WORK = 400_000  # instructions built, over all passes
+MOST_KEPT = 8  # programs
 CALLS = ("call", "attempt", "survives", "start", "resume", "yielded")
 
 
@@ -209,11 +210,12 @@ _latest: dict[Hashable, Program] = {}
 
 
 def program_of(function: FunctionType, data: Signature, state: Signature) -> Program:
-    """A program; the latest one again if that still fits, as when it is analysed and then run."""
+    """A program; a recent one again if that still fits, as when it is analysed and then run."""
     key = (function, data, state)
-    program = _latest.get(key)
+    program = _latest.pop(key, None)
     if program is None or not program.still_fits():
         program = Program(*key)
-        _latest.clear()
-        _latest[key] = program
+    _latest[key] = program
+    for old in list(_latest)[:-MOST_KEPT]:
+        _latest.pop(old, None)
     return program
