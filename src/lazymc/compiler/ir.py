@@ -25,6 +25,7 @@ OPS = {
     "count": "adds to the tally of the turns of loops",
     "new": "an object with nothing stored in it",
     "allocate": "room for a number of items; with a second argument, as lasting as that object",
+    "copy": "puts in one buffer the first so many items of another of its type",
     "load": "the field `detail` of an object",
     "store": "puts a value in the field `detail` of an object",
     "get": "an item of a buffer or array, unchecked",

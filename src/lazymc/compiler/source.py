@@ -6,6 +6,7 @@ import ast
 import dis
 import functools
 import linecache
+import re
 import sys
 import sysconfig
 import warnings
@@ -52,14 +53,17 @@ def functions(scope: dict[str, Any]) -> list[Any]:
 def definition(code: CodeType) -> Definition | None:
     """The syntax of a function, if source can be found that really compiles to it."""
     if id(code) not in _definitions:
-        found = (find(code, text) for text in candidate_texts(code.co_filename))
+        found = (find(code, text) for text in candidate_texts(code))
         _definitions[id(code)] = (code, next(filter(None, found), None))
     return _definitions[id(code)][1]
 
 
-def candidate_texts(filename: str) -> Iterator[str]:
-    """Texts that code with this file name may have come from."""
+def candidate_texts(code: CodeType) -> Iterator[str]:
+    """Texts that some code may have come from."""
+    filename = code.co_filename
     if lines := linecache.getlines(filename):
+        if is_ours(filename) and code.co_name != "<lambda>":
+            yield excerpt(lines, code.co_firstlineno)
         yield "".join(lines)
         linecache.checkcache(filename)  # the file may have been edited and imported again
         yield "".join(linecache.getlines(filename))
@@ -73,6 +77,16 @@ def candidate_texts(filename: str) -> Iterator[str]:
             if not line[:1].isspace():
                 yield block
                 block = block if line.startswith(("def ", "class ")) else ""
+
+
+def excerpt(lines: list[str], first: int) -> str:
+    """Just the function that starts on a line, in its place. Most of a file is never compiled."""
+    rest = "".join(lines[first - 1 :])
+    indent = len(rest) - len(rest.lstrip(" "))
+    start = rest.find("def ")
+    after = re.compile(rf"\n {{0,{indent}}}[^\s)]").search(rest, start)
+    above = "\n" * (first - 2) + ("if True:\n" if indent else "\n" * (first > 1))
+    return above + rest[: after.start() if after else None]
 
 
 @functools.lru_cache(maxsize=256)
@@ -90,7 +104,7 @@ def find(code: CodeType, text: str) -> Definition | None:
     spans = [
         ((line, column), (end_line, end_column))
         for line, end_line, column, end_column in code.co_positions()
-        if line and end_line and end_column and column is not None
+        if code.co_name == "<lambda>" and line and end_line and end_column and column is not None
     ]
     matches = [
         (node, owner)

@@ -133,6 +133,14 @@ def allocate(e: "Emitter", instr: Instr) -> Words:
     return e.cases(e.let(f"zext i1 {lasting} to i64"), "p", arms)
 
 
+def copy(e: "Emitter", instr: Instr) -> None:
+    (target,), (source,), (count,) = map(e.operand, instr.args)
+    size = e.let(f"mul i64 {count}, {WORD * len(words(item_type(instr.args[0].type)))}")
+    operands = [f"ptr {target}", f"ptr {source}", f"i64 {size}", "i1 false"]
+    symbol = e.part.external("llvm.memcpy.p0.p0.i64", "void", operands)
+    e.do(f"call void {symbol}({', '.join(operands)})")
+
+
 def guard(e: "Emitter", of: Type, owner: str, kinds: str, stored: Words) -> None:
     """Abandon a step that would change data, or leave state pointing into the arena."""
     origins = of.root.origins if isinstance(of, Object) else ()
@@ -285,6 +293,7 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "progress": progress,
     "new": new,
     "allocate": allocate,
+    "copy": copy,
     "load": load,
     "store": store,
     "get": get,

@@ -37,8 +37,10 @@ def new_buffer(b: Builder, count: Value) -> Value:
 
 
 @define(native.grown_buffer)
-def grown_buffer(b: Builder, like: Value, count: Value, owner: Value) -> Value:
-    return b.emit("allocate", [numbers.as_int(b, count), owner], like.type)
+def grown_buffer(b: Builder, old: Value, used: Value, count: Value, owner: Value) -> Value:
+    fresh = b.emit("allocate", [numbers.as_int(b, count), owner], old.type)
+    b.emit("copy", [fresh, old, numbers.as_int(b, used)])
+    return fresh
 
 
 @define(native.new_items, split=True)

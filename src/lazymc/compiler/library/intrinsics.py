@@ -32,8 +32,8 @@ def new_buffer(count: int) -> Any:
     """Room for items of any type, which are read and written by index, unchecked."""
 
 
-def grown_buffer(like: Any, count: int, owner: Any) -> Any:
-    """Room for items of the type in another buffer, which lasts as long as `owner` does."""
+def grown_buffer(old: Any, used: int, count: int, owner: Any) -> Any:
+    """Room for `count` items, with a copy of those `used`. It lasts as long as `owner` does."""
 
 
 def new_items(dtype: type, count: int) -> Any:

@@ -46,13 +46,8 @@ def roomy_list() -> Any:
 @seldom
 def grow(items: Any, capacity: int) -> None:
     """Move the items to a buffer with room for at least so many."""
-    capacity = max(capacity, 2 * items._capacity)
-    old = items._items
-    fresh = grown_buffer(old, capacity, items)
-    for i in range(items._size):
-        fresh[i] = old[i]
-    items._items = fresh
-    items._capacity = capacity
+    items._capacity = capacity = machine("llvm.smax.i64", int, capacity, 2 * items._capacity)
+    items._items = grown_buffer(items._items, items._size, capacity, items)
 
 
 def reserve(items: Any, capacity: int) -> None:
