@@ -35,8 +35,8 @@ class Recorder:
         self.log_prior += dist.log_density(value)
         return value
 
-    def cancel(self, log_density):
-        self.logw -= log_density
+    def cancel(self, dist, value):
+        self.logw -= dist.log_density(value)
 
 
 def draws(dist, count=2000):

@@ -46,8 +46,8 @@ class Site(Protocol):
     def choose(self, part: int, dist: "Distribution") -> Any:
         """Make the choice numbered `part` of this site, from a distribution of one number."""
 
-    def cancel(self, log_density: float) -> None:
-        """Take a density out of the run's weight, which makes the choice improper."""
+    def cancel(self, dist: "Distribution", value: float) -> None:
+        """Take the latest choice's density out of the run's weight, which makes it improper."""
 
 
 class Distribution:

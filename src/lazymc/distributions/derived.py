@@ -143,8 +143,8 @@ class ComponentSite:
     def choose(self, part: int, dist: Distribution) -> Any:
         return self.site.choose(1 + self.index + self.count * part, dist)
 
-    def cancel(self, log_density: float) -> None:
-        self.site.cancel(log_density)
+    def cancel(self, dist: Distribution, value: float) -> None:
+        self.site.cancel(dist, value)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Flat(Distribution):
         else:
             reference = FlatReference(self.low, self.high)
             x = site.choose(0, reference)
-            site.cancel(reference.log_density(x))
+            site.cancel(reference, x)
         return float(x)
 
 

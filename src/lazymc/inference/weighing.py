@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.distributions.base import Distribution
 from lazymc.errors import Disagreement, fail
 from lazymc.inference.climbs import climb_from, search_widely
 from lazymc.inference.engine import Engine
@@ -84,7 +85,7 @@ class Scale:
 class Proper(Replay):
     """A replay that refuses an improper prior."""
 
-    def cancel(self, log_density: float) -> None:
+    def cancel(self, dist: Distribution, value: float) -> None:
         fail(
             "an unbounded `Flat` has no normalising constant, so the model has no evidence",
             "give it bounds, or a proper prior.",

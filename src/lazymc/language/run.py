@@ -155,7 +155,6 @@ class Run:
         """The address of one choice of the `sample` in progress."""
         return self.site ^ dist.family ^ ((part * GAMMA) & MASK)  # near sites differ in low bits
 
-    @outlined
     def note(self, address: int, value: Any, z: float, log_prior: float, kind: int) -> None:
         """Add a choice to the new trace."""
         new = self.new
@@ -246,10 +245,12 @@ class Run:
         if slot >= 0:
             self.marked[2 * slot], self.marked[2 * slot + 1] = self.new.logw, self.log_held
 
-    def cancel(self, log_density: float) -> None:
-        """Make the choice in progress improper."""
+    def cancel(self, dist: Distribution, value: float) -> None:
+        """Make the latest choice improper."""
         if not self.weighing:
             fail("an unbounded `Flat` has no prior to draw from", "give it bounds, or use `infer`.")
+        noted = type(self).choose is Run.choose  # which has just found the density
+        log_density = self.new.log_priors[-1] if noted else dist.log_density(value)
         self.weigh(-log_density, "an unbounded `Flat`")
         self.new.log_reference -= log_density
         self.new.improper = (self.new.improper + self.site) & MASK

@@ -127,7 +127,7 @@ class Turn(Run):
             self.reject()
         return moved
 
-    def cancel(self, log_density: float) -> None:
+    def cancel(self, dist: Distribution, value: float) -> None:
         self.refuse()
 
 
