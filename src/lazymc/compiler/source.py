@@ -5,6 +5,7 @@ import __future__
 import ast
 import dis
 import functools
+import itertools
 import linecache
 import re
 import sys
@@ -53,17 +54,15 @@ def functions(scope: dict[str, Any]) -> list[Any]:
 def definition(code: CodeType) -> Definition | None:
     """The syntax of a function, if source can be found that really compiles to it."""
     if id(code) not in _definitions:
-        found = (find(code, text) for text in candidate_texts(code))
+        texts = itertools.chain(excerpts(code), candidate_texts(code.co_filename))
+        found = (find(code, text) for text in texts)
         _definitions[id(code)] = (code, next(filter(None, found), None))
     return _definitions[id(code)][1]
 
 
-def candidate_texts(code: CodeType) -> Iterator[str]:
-    """Texts that some code may have come from."""
-    filename = code.co_filename
+def candidate_texts(filename: str) -> Iterator[str]:
+    """Texts that code with this file name may have come from."""
     if lines := linecache.getlines(filename):
-        if is_ours(filename) and code.co_name != "<lambda>":
-            yield excerpt(lines, code.co_firstlineno)
         yield "".join(lines)
         linecache.checkcache(filename)  # the file may have been edited and imported again
         yield "".join(linecache.getlines(filename))
@@ -79,14 +78,15 @@ def candidate_texts(code: CodeType) -> Iterator[str]:
                 block = block if line.startswith(("def ", "class ")) else ""
 
 
-def excerpt(lines: list[str], first: int) -> str:
-    """Just the function that starts on a line, in its place. Most of a file is never compiled."""
-    rest = "".join(lines[first - 1 :])
-    indent = len(rest) - len(rest.lstrip(" "))
-    start = rest.find("def ")
-    after = re.compile(rf"\n {{0,{indent}}}[^\s)]").search(rest, start)
-    above = "\n" * (first - 2) + ("if True:\n" if indent else "\n" * (first > 1))
-    return above + rest[: after.start() if after else None]
+def excerpts(code: CodeType) -> Iterator[str]:
+    """Just the text of one of the library's functions, on its own lines: it is quicker to parse."""
+    if is_ours(code.co_filename) and code.co_name != "<lambda>":
+        above = code.co_firstlineno - 1
+        rest = "".join(linecache.getlines(code.co_filename)[above:])
+        indent = len(rest) - len(rest.lstrip(" "))
+        after = re.compile(rf"\n {{0,{indent}}}[^\s)]").search(rest, rest.find("def "))
+        padding = "\n" * (above - 1) + "if True:\n" if indent else "\n" * above
+        yield padding + rest[: after.start() if after else None]
 
 
 @functools.lru_cache(maxsize=256)
