@@ -46,6 +46,7 @@ FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
 RENEWALS = 8  # the most independent draws that it pays to accept for one effective draw
 SCOUTING = 4  # over the effective draws that other arms made: the share that the atlas leaves them
+SURE = 0.6  # from this acceptance rate on, the atlas is favoured
 LUCKY = 10  # accepted moves
 MOST_EXCHANGE = 0.08  # of the work
 OPEN_SHARE, MANY_LENGTHS = 0.03, 5  # see `fenced`
@@ -330,6 +331,9 @@ class Budget:
             best = (1 - FAIR) * best + FAIR * self.progress.best_shares(even, 0)
         # One independent draw does all that the next could, until other moves leave the atlas.
         runs_to_renew = (self.tries[ATLAS] + 1) / (self.accepted[ATLAS] + 1)
+        # Jumps understate what such draws are worth, and cannot tell them from other long ones.
+        sure = min(max((1 / runs_to_renew - SURE) / (1 - SURE) * 2, 0.0), 1.0)
+        best = (1 - sure) * best + sure * (np.arange(len(best)) == ATLAS)
         most = min(RENEWALS * runs_to_renew / max(runs, 1.0), 1 - self.scouting)
         if best[ATLAS] > most:
             others = np.where(np.arange(len(even)) == ATLAS, 0.0, even)
