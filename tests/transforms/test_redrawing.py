@@ -24,6 +24,7 @@ from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.transforms.linear import partition, trials
 from lazymc.transforms.linear.partition import BETA, GAMMA, NORMAL, Clue, Partition
+from lazymc.transforms.local import unlabelled
 
 YS = [0.0, 1.0, 4.0, 2.0, 5.0]
 SLOW = pytest.mark.slow
@@ -236,8 +237,10 @@ def ordered_mixture(ys):
 
 
 @short_run
-def test_chains_on_a_large_sorted_mixture_start_at_its_components():
+@pytest.mark.parametrize("summed", [False, True])
+def test_chains_on_a_large_sorted_mixture_start_at_its_components(summed, monkeypatch):
     """From the prior, most would take thousands of sweeps to find all three."""
+    monkeypatch.setattr(unlabelled, "FEWEST_LABELS", 100 if summed else math.inf)
     rng, centres = np.random.default_rng(1), [-4.0, 0.0, 4.0]
     ys = np.sort(rng.choice(centres, 900) + rng.normal(size=900))
     post = lm.infer(ordered_mixture, ys, draws=4, warmup=0, chains=3, seed=1)

@@ -16,6 +16,8 @@ from lazymc.kernels.walker import Walker
 from lazymc.language.sweeping import SUMMING
 from lazymc.language.trace import DISCRETE, Trace
 from lazymc.processes.restaurant import STICK
+from lazymc.transforms.local.swept import Swept
+from lazymc.transforms.local.unlabelled import Unlabelled
 
 FEWEST_LABELS, MOST_SHARED = 300, 40
 FIRST_PORTION, LARGEST_PORTION, GROWTH = 100, 900, 3  # in labels
@@ -41,10 +43,14 @@ def arrive(arrival: Arrival) -> bool:
 
 def improve_start(engine: Engine, walker: Walker) -> None:
     """Move a walker to the best top that some climbs find, if its model is of that kind."""
-    trace = walker.current
-    labels = trace.kinds.count(DISCRETE)
-    suits = labels >= FEWEST_LABELS and 0 < len(trace.kinds) - labels <= MOST_SHARED
-    if not (suits and hasattr(engine.model, "sweep")) or STICK in trace.names:
+    trace, model = walker.current, engine.model
+    held = trace.kinds.count(DISCRETE)
+    labels = held if isinstance(model, Swept) else trace.passed * isinstance(model, Unlabelled)
+    if (
+        labels < FEWEST_LABELS
+        or not 0 < len(trace.kinds) - held <= MOST_SHARED
+        or STICK in trace.names
+    ):
         return
     key, portion = walker.rng.key(), FIRST_PORTION
 

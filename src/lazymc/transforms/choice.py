@@ -13,10 +13,12 @@ from lazymc.transforms.linear.selection import Selection
 from lazymc.transforms.local.exposing import with_helpers, with_local_loops
 from lazymc.transforms.local.shares import Shares
 from lazymc.transforms.local.swept import swept
+from lazymc.transforms.local.unlabelled import unlabelled
 from lazymc.transforms.slicing import Slice, sliced
 
 INTEGRATED = "Integrated out"
 REDRAWN = "Drawn from their conditional distribution after each sweep"
+SUMMED = "Summed out: the discrete choices in its loops."
 LEFT_IN = "Not integrated out, as it would not pay"
 
 
@@ -41,9 +43,12 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         return model, notes + selection.notes(LEFT_IN)
     cut = with_helpers(model, cut)
     lean, on_slicing = sliced(model, cut)
-    local, on_loops = swept(model, with_local_loops(model, cut))
+    cut = with_local_loops(model, cut)
+    local, on_loops = swept(model, cut)
     if not local:
         return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
+    if summed := unlabelled(model, cut):
+        return summed, [*on_slicing, SUMMED]
     conditional = selection.conditional(local.weights)
     notes = on_slicing + on_loops + selection.notes(REDRAWN if conditional else LEFT_IN)
     drawn = {name for name, _ in selection.labels if conditional}

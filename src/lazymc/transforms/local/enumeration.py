@@ -16,7 +16,6 @@ from lazymc.transforms.local.turn import LISTING
 
 COMMON = 0.01
 LOWEST_FLOOR = 1e-260  # coordinates do not reach the values that are rarer
-NEGLIGIBLE = -300.0  # a difference of `top` that no ratio of totals makes up for
 LARGEST_TOTAL = 1e30
 BLOCK = 20  # successive items in a portion, where each depends on the one before
 # Given the floors, the listing does not depend on the present choices, so it may give up at will.
@@ -33,15 +32,17 @@ class State:
     path: Path
 
     def takes(self, top: float, mass: float, rng: Rng) -> bool:
-        """Count one more path, of `mass * exp(top)`, and say whether it is now the drawn one."""
-        if top > self.top:
-            self.total, self.top = self.total * math.exp(self.top - top), top
-        elif top < self.top + NEGLIGIBLE:
-            return False
-        else:
-            mass *= math.exp(top - self.top)
-        self.total += mass
+        """Count one more path, and say whether it is now the drawn one."""
+        mass = self.add(top, mass)
         return rng.uniform() * self.total < mass
+
+    def add(self, top: float, mass: float) -> float:
+        """Count a path of `mass * exp(top)`, and give its part of the total."""
+        ratio = math.exp(-abs(top - self.top))  # one call and no branch, as the order is random
+        total = self.total * (ratio if top > self.top else 1.0)
+        mass *= 1.0 if top > self.top else ratio
+        self.top, self.total = max(top, self.top), total + mass
+        return mass
 
     def settle(self) -> None:
         """Keep the total, which is at least 1 and only grows, far from overflow."""

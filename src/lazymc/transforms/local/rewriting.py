@@ -50,12 +50,14 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
         run.reject()  # what follows might depend on the iterations that were not run
 
 
-def sweeping_function(cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep) -> FunctionType:
-    """The slice as far as its last local loop, with a sweep in place of each."""
+def sweeping_function(
+    cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep, whole: bool = False
+) -> FunctionType:
+    """The slice, `whole` or as far as its last local loop, with a sweep in place of each."""
     sweeps: dict[ast.AST, ast.stmt] = {loop.node: sweep_of(cut, loop, sweeper) for loop in loops}
     last = max(i for i, node in enumerate(cut.body) if not sweeps.keys().isdisjoint(ast.walk(node)))
     sweeps |= {loop.opening.node: ast.Pass() for loop in loops if loop.opening}
-    body = copy_tree(cut.body[: last + 1], sweeps.get)
+    body = copy_tree(cut.body if whole else cut.body[: last + 1], sweeps.get)
     for each in (each for loop in loops for each in loop.sequences):
         making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
         body[each.position] = ast.copy_location(making, body[each.position])

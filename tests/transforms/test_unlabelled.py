@@ -1,0 +1,108 @@
+"""Labels that are summed out leave the posterior as it is."""
+
+import math
+
+import numpy as np
+import pytest
+from checking import TOLERANCE, assert_means, short_run
+from integrating import propose
+from invariance import plant
+from scipy import stats
+
+import lazymc as lm
+from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.inference.engine import Engine
+from lazymc.language.model import Model
+from lazymc.transforms.choice import transformed
+from lazymc.transforms.local import unlabelled
+
+YS = np.random.default_rng(1).normal([0.0, 2.0, 0.0] * 40).tolist()
+
+
+def mixture(ys):
+    """An iteration has one choice or two, one path has weight zero, and a weight follows."""
+    share, labels = sample(Uniform(0, 1)), []
+    for y in ys:
+        label = 1 + sample(Categorical([3, 1, 1])) if sample(Bernoulli(share)) else 0
+        lm.condition(label < 3)
+        observe(Normal(2.0 * label, 1), y)
+        labels.append(label)
+    lm.factor(-5 * share)
+    return {"share": share, "first": labels[0] == 0, "zeros": labels.count(0)}
+
+
+def masses(share):
+    """Of each point and label."""
+    priors = [1 - share, 0.6 * share, 0.2 * share]
+    return priors * stats.norm.pdf(np.array(YS)[:, None], [0, 2, 4])
+
+
+def log_weight(share):
+    return np.log(masses(share).sum(axis=1)).sum() - 5 * share
+
+
+def zero_chances(share):
+    return masses(share)[:, 0] / masses(share).sum(axis=1)
+
+
+def test_the_posterior_is_that_of_quadrature():
+    shares = np.linspace(0.001, 0.999, 300)
+    logs = np.array([log_weight(share) for share in shares])
+    chances, zeros = np.exp(logs - logs.max()), np.array([zero_chances(x) for x in shares])
+    chances /= chances.sum()
+    assert "Summed out" in str(lm.explain(mixture, YS))
+    assert_means(
+        lm.infer(mixture, YS, seed=1),
+        share=chances @ shares,
+        first=chances @ zeros[:, 0],
+        zeros=chances @ zeros.sum(axis=1),
+    )
+
+
+def test_weights_and_labels_are_right_and_a_planted_bug_is_caught(monkeypatch):
+    model, _ = on_deep_stack(lambda: transformed(Model(mixture, (YS,))))
+
+    def errors():
+        walker = Engine(model, False).walker(1)
+        propose(walker)
+        walker.accept()
+        (share,), surplus = walker.current.values, 0.0
+        walker.run.describing, chances = True, zero_chances(share)
+        for _ in range(10):
+            walker.repeat()
+            surplus += walker.proposed.numbers[-1] - chances.sum()
+        spread = math.sqrt(10 * chances @ (1 - chances))
+        return abs(walker.current.logw - log_weight(share)), abs(surplus) / spread
+
+    weight, labels = errors()
+    assert weight < 1e-9
+    assert labels < TOLERANCE
+    plant(monkeypatch, unlabelled.sum_paths, "turn.prior", "1.0")
+    assert min(errors()) > TOLERANCE
+
+
+@short_run
+@pytest.mark.slow
+def test_a_path_that_cannot_be_listed_sends_the_model_back_as_written():
+    def model(ys):
+        x = sample(Normal(0, 1))
+        observe(Normal(x, 0.1), 4.0)
+        for _ in ys:
+            if sample(Bernoulli(0.5)) and x > 3:  # no trial gets here
+                observe(Normal(sample(Normal(0, 1)), 1), 0.0)
+        return {"x": x}
+
+    assert "Summed out" in str(lm.explain(model, YS))
+    post = lm.infer(model, YS, init={"x": 4.0}, draws=5, warmup=0, chains=1, seed=1)
+    assert post.draws.size.min() > len(YS)
+
+
+@pytest.mark.parametrize(("rate", "size"), [(1.0, 1), (0.0, 12)])
+def test_endless_labels_and_many_shared_choices_are_left_to_sweeps(rate, size):
+    def model(ys, rate, size):
+        means = sample(Normal(0, 1), size=size)
+        for y in ys:
+            observe(Normal(sample(lm.Poisson(rate)) + means.sum() ** 3, 1), y)
+
+    assert "updated by itself" in str(lm.explain(model, YS, rate, size))
