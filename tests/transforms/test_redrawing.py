@@ -248,6 +248,18 @@ def test_chains_on_a_large_sorted_mixture_start_at_its_components(summed, monkey
         assert np.abs(post[f"value[{i}]"] - centre).max() < 0.5
 
 
+@short_run
+def test_a_model_that_cannot_skip_items_still_starts():
+    def model(count):
+        sd, last = sample(lm.HalfNormal(1)), -1
+        for t in range(count):
+            observe(Normal([0.0, 1.0][t - last] * sample(Bernoulli(0.5)), sd), 0.3)
+            last = t
+        return sd
+
+    assert len(lm.infer(model, 300, draws=4, warmup=0, chains=1, seed=1).values) == 1
+
+
 def test_the_means_of_very_many_labels_are_candidates(monkeypatch):
     def model(ys):
         means = sample(Normal(0, 10), size=2)

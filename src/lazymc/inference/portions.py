@@ -4,6 +4,7 @@ Given thousands of labels the shared choices can barely move, and given those th
 so sweeps take very long to leave a poor fit. The climbs have the labels summed out.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from lazymc.compiler.hashing import mix
@@ -46,11 +47,8 @@ def improve_start(engine: Engine, walker: Walker) -> None:
     trace, model = walker.current, engine.model
     held = trace.kinds.count(DISCRETE)
     labels = held if isinstance(model, Swept) else trace.passed * isinstance(model, Unlabelled)
-    if (
-        labels < FEWEST_LABELS
-        or not 0 < len(trace.kinds) - held <= MOST_SHARED
-        or STICK in trace.names
-    ):
+    shared = len(trace.kinds) - held
+    if labels < FEWEST_LABELS or not 0 < shared <= MOST_SHARED or STICK in trace.names:
         return
     key, portion = walker.rng.key(), FIRST_PORTION
 
@@ -60,13 +58,18 @@ def improve_start(engine: Engine, walker: Walker) -> None:
         sweep.way, sweep.stride, sweep.phase = SUMMING, max(labels // portion, 1), key % labels
         return Climber(Search(own), wanted, MOST_WORK)
 
+    def arrives(each: Climber, start: Trace) -> bool:
+        with suppress(Exception):  # a sound model may break where items are missing
+            return engine.run(arrive, Arrival(each.search.walker, start), 1)
+        return False
+
     def climbed(start: Trace) -> Climber:
         each = climber(1)
-        each.lost = not engine.run(arrive, Arrival(each.search.walker, start), 1)
+        each.lost = not arrives(each, start)
         return run_climber(engine, each)
 
     first = climber(CLIMBS)
-    if not engine.run(arrive, Arrival(first.search.walker, trace), 1):
+    if not arrives(first, trace):
         return  # its labels cannot be listed
     tops = best_tops([run_climber(engine, first)])
     while len(tops) > 1 and portion < min(labels, LARGEST_PORTION):

@@ -33,20 +33,20 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
     run = current_run()
     listed = [item for item in items]  # noqa: C416 (each loop's list needs a type of its own)
     loop = Loop(iteration, listed, shared, turn_within(run, line), [carried], [carried], [])
-    run.sweep.active, loaded = True, True
+    run.sweep.active = True
     if run.sweep.way == SUMMING:
         run.new.logw += log_mass_of_portion(loop)
-        loaded = run.new.logw > -math.inf
-    elif (loaded := loop.load()) and (
-        redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)
-    ):
-        loop.store()
+        alive = run.new.logw > -math.inf
     else:
-        run.sweep.failed = True
+        alive = loop.load()
+        if alive and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
+            loop.store()
+        else:
+            run.sweep.failed = True
     run.sweep.active = False
     run.work += loop.turn.work
     RUN.set(run)
-    if not loaded:
+    if not alive:
         run.reject()  # what follows might depend on the iterations that were not run
 
 

@@ -15,6 +15,7 @@ from lazymc.compiler.primitives import survives
 from lazymc.errors import Disagreement
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run, current_run
+from lazymc.language.sweeping import SUMMING
 from lazymc.language.trace import DISCRETE
 from lazymc.transforms.gradients.suiting import MANY
 from lazymc.transforms.linear.integrating import copy_choices
@@ -44,7 +45,8 @@ class Unlabelled(Sliced):
         run.whole.clear()
         copy_choices(run.old, 0, len(run.old.values), run.whole)
         self.weigh(run)
-        on_whole(self.as_written, run)
+        if run.sweep.way != SUMMING:  # a portion has no draw
+            on_whole(self.as_written, run)
 
     def as_written(self, run: Run) -> None:
         Model.__call__(self, run)
