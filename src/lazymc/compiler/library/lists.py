@@ -46,8 +46,9 @@ def roomy_list() -> Any:
 @seldom
 def grow(items: Any, capacity: int) -> None:
     """Move the items to a buffer with room for at least so many."""
-    items._capacity = capacity = machine("llvm.smax.i64", int, capacity, 2 * items._capacity)
+    capacity = machine("llvm.smax.i64", int, capacity, 2 * items._capacity)
     items._items = grown_buffer(items._items, items._size, capacity, items)
+    items._capacity = capacity
 
 
 def reserve(items: Any, capacity: int) -> None:
