@@ -13,12 +13,13 @@ from lazymc.kernels.hamiltonian.guiding import guides
 from lazymc.kernels.hamiltonian.metric import Frame, Metric
 from lazymc.kernels.hamiltonian.readings import FEWEST, readings
 from lazymc.kernels.hamiltonian.sample import Sample
-from lazymc.kernels.hamiltonian.tethering import loosened, tethers_for
+from lazymc.kernels.hamiltonian.tethering import hubs_of, loosened, tethers_for
 
 REREADING_ROUNDS = 5
 MOST_DENSE = 200
 MOST_PAGES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
+MOST_HUBS, MOST_ALLOWANCE = 8, 2.0
 FEW = 0.1  # of the choices: to read so many anew changes little
 APART = 10  # the variance over all chains, as a multiple of that within them
 
@@ -65,8 +66,9 @@ def whole_frame(sample: Sample, tape: int) -> Frame:
     if not (np.isfinite(x).all() and (np.abs(g) < 1e100).all()):
         return Frame(np.zeros(size), scales_of(sample, sample.positions, sample.gradients))
     dense = size <= min(MOST_DENSE, len(x) / 2)
-    basis = np.eye(size) if dense else np.linalg.qr(np.vstack([outliers(x), outliers(g)]).T)[0]
+    basis = np.eye(size) if dense else subspace(x, g, sample.labels)
     variances, axes = np.linalg.eigh(geometric_mean(x @ basis, g @ basis))
+    variances *= allowance(x @ (basis @ axes), g @ (basis @ axes))
     gains = np.abs(np.log(variances))
     most = min(max(tape // size, 8), MOST_ENTRIES // size)
     kept = [i for i in np.argsort(-gains)[:most] if 0.05 < gains[i] < np.inf]
@@ -76,6 +78,21 @@ def whole_frame(sample: Sample, tape: int) -> Frame:
     centres = frame.position(frame.pull(frame.centres, sample.mean(forces))[0])
     together = bool((sample.table(loose).var(axis=0) < APART * sample.variance(loose)).all())
     return replace(frame, centres=centres, tethers=tethers, gaussian=together)
+
+
+def subspace(x: Any, g: Any, labels: Any) -> Any:
+    """Orthonormal columns, for the hyperparameters and for the directions that stand out."""
+    hubs = np.arange(len(labels)) == hubs_of(labels)[:MOST_HUBS, None]
+    return np.linalg.qr(np.vstack([hubs, outliers(x), outliers(g)]).T)[0]
+
+
+def allowance(x: Any, g: Any) -> Any:
+    """A factor for each variance: 1 for a normal, and more where the gradient is less linear.
+
+    The many normal directions decide when a trajectory turns, and these would lag behind them.
+    """
+    correlations = np.abs((x * g).mean(axis=0)) / (x.std(axis=0) * g.std(axis=0))
+    return np.fmin(correlations**-0.5, MOST_ALLOWANCE)
 
 
 def outliers(rows: Any) -> Any:

@@ -24,10 +24,15 @@ def loosened(tethers: Tethers, positions: Any, gradients: Any) -> tuple[Any, Any
     return positions * factors, gradients
 
 
+def hubs_of(labels: Any) -> Any:
+    """The places of the choices that are in no large group, as hyperparameters are."""
+    _, groups, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.flatnonzero(counts[groups] < SMALLEST_GROUP)
+
+
 def tethers_for(positions: Any, gradients: Any, labels: Any) -> Tethers:
     """Each large group gets the hub, and the power, that leave the least force on that hub."""
-    names, groups, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    hubs = np.flatnonzero(counts[groups] < SMALLEST_GROUP)
+    (names, counts), hubs = np.unique(labels, return_counts=True), hubs_of(labels)
     large = [g for g in np.argsort(-counts)[:MOST_TETHERS] if counts[g] >= SMALLEST_GROUP]
     found, pivots = [], positions.mean(axis=0)
     for group in large if len(hubs) else ():
