@@ -168,6 +168,16 @@ def test_vectors_and_improper_priors(coordinates):
     assert_right_gradient(model, coordinates=coordinates)
 
 
+def test_a_latent_gaussian_process():
+    def model(times):
+        length, gaps = sample(lm.LogNormal(-1.5, 0.2)), times[:, None] - times
+        cov = np.exp(-abs(gaps) / length) * (gaps**2 < 4) + 0.3 * np.eye(len(times))
+        observe(lm.Poisson(np.exp(sample(lm.MultivariateNormal(times, cov)))), ROWS[:25] % 4)
+        observe(lm.MultivariateNormal(times * length, np.eye(25) + 1), Y[:25])
+
+    assert_right_gradient(model, np.linspace(0, 3, 25), points=2)
+
+
 def test_discrete_choices_and_observations_pass_gradients_to_their_parameters():
     def model():
         p, rate = sample(lm.Beta(2, 2)), sample(lm.Gamma(3, rate=1))

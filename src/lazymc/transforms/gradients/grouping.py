@@ -73,7 +73,7 @@ def describe(users: Any) -> tuple[Any, Any]:
         op = op_of(node)
         if op == CONSTANT or not (users[node] > 0 or is_end(op)):
             continue
-        shape = mix(op + 1, first(node) if op == rules.DOT else 0)
+        shape = mix(op + 1, first(node) if op in (rules.DOT, rules.FACTOR) else 0)
         if op == rules.FOREIGN:
             shape = mix(shape, detail(node))
         for operand in operands(node):
@@ -81,7 +81,8 @@ def describe(users: Any) -> tuple[Any, Any]:
                 shape = mix(shape, shapes[operand])
             else:
                 shape = mix(shape, operand if users[operand] >= HUB else 1)
-            depths[node] = max(depths[node], depths[operand] + 1)
+            rise = int(op != rules.LIST or op_of(operand) != op)  # a long list is not a deep one
+            depths[node] = max(depths[node], depths[operand] + rise)
         shapes[node] = shape
     return shapes, depths
 

@@ -7,6 +7,7 @@ from lazymc.compiler.library.arrays.exponentials import multiply_add
 from lazymc.compiler.library.intrinsics import new_array, offset
 from lazymc.compiler.primitives import add_in_any_order, outlined
 from lazymc.transforms.gradients import rules, storage
+from lazymc.transforms.gradients.factors import factorise, pass_back_factor
 from lazymc.transforms.gradients.rules import RULES
 from lazymc.transforms.gradients.schedule import REPEATED
 from lazymc.transforms.gradients.storage import (
@@ -107,6 +108,8 @@ def work_out(it: Instruction) -> None:
             out[i] = source[slots[i]]
     elif it.op == rules.CHAIN:
         follow_chain(it)
+    elif it.op == rules.FACTOR:
+        factorise(a, out, it.detail)
     elif it.op == rules.LINK:
         c = at(it.c)
         for i in range(it.length):
@@ -202,6 +205,9 @@ def pass_back(it: Instruction) -> None:
         for i in range(it.length):
             if slots[i] >= 0:
                 target[slots[i]] += given[i]
+    elif it.op == rules.FACTOR:
+        pass_back_factor(at(it.out), given, it.detail)
+        accumulate(offset(target, it.a), 1.0, given, it.length)
     elif it.op == rules.CHAIN or it.op == rules.LINK:
         if it.op == rules.CHAIN:
             pass_back_chain(it)

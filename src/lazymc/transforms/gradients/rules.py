@@ -17,11 +17,12 @@ SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS = range(5, 13)
 FOREIGN = 13  # the C function at the address `detail`, of up to three operands
 DOT = 14  # the coefficients that start at `detail`, times a `LIST`
 LINK = 15  # `a * b + c`
-WEIGHT, PRIOR = 16, 17  # a term of one of the two totals, and its constant factor
-LESS, EQUAL = 18, 19  # a comparison that held when the tape was recorded, and must hold still
-GATHER = 20  # only in a schedule: a copy of scattered slots
-CHAIN = 21  # likewise: links, each with the one before as its `a`
-CONSTANT, INPUT, OUTPUT, LIST = range(22, 26)  # a list is a shorter list, and one more item
+FACTOR = 16  # the entry `detail` of the Cholesky factor of a `LIST`, both as lower triangles
+WEIGHT, PRIOR = 17, 18  # a term of one of the two totals, and its constant factor
+LESS, EQUAL = 19, 20  # a comparison that held when the tape was recorded, and must hold still
+GATHER = 21  # only in a schedule: a copy of scattered slots
+CHAIN = 22  # likewise: links, each with the one before as its `a`
+CONSTANT, INPUT, OUTPUT, LIST = range(23, 27)  # a list is a shorter list, and one more item
 
 RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
 

@@ -4,6 +4,7 @@ An instruction is an operation, a length, the first slot of its results, the fir
 three operands, and a detail. The inputs are the first slots.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,17 +81,20 @@ class Schedule:
         return out
 
     def add_products(self, group: list[int]) -> int:
-        vector, rest = [], first(group[0])
-        while rest:
-            vector.append(second(rest))
-            rest = first(rest)
-        vector.reverse()
+        vector = items_of(first(group[0]))
         width = len(vector)
         matrix = self.reserve(len(group) * width)
         for i, node in enumerate(group):
             for j in range(width):
                 storage.values()[matrix + i * width + j] = storage.coefficients()[detail(node) + j]
         return self.emit(rules.DOT, len(group), self.in_a_row(vector), matrix, 0, width)
+
+    def add_factor(self, group: list[int]) -> None:
+        entries = items_of(first(group[0]))
+        size = int(math.sqrt(2 * len(entries)))
+        out = self.emit(rules.FACTOR, len(entries), self.in_a_row(entries), 0, 0, size)
+        for node in group:
+            self.slots[node] = out + detail(node)
 
     @outlined
     def add_elementwise(self, op: int, group: list[int]) -> int:
@@ -133,6 +137,8 @@ class Schedule:
                 storage.outputs()[detail(node)] = self.in_a_row([first(node)])
         elif op == rules.DOT:
             self.assign(group, self.add_products(group))
+        elif op == rules.FACTOR:
+            self.add_factor(group)
         elif op != rules.LIST:
             for piece in self.pieces(group):
                 self.assign(piece, self.add_elementwise(op, piece))
@@ -162,6 +168,15 @@ class Schedule:
 
     def slot_of(self, node: int) -> int:
         return 0 if is_constant(node) else int(self.slots[node])
+
+
+def items_of(vector: int) -> list[int]:
+    nodes = []
+    while vector:
+        nodes.append(int(second(vector)))
+        vector = first(vector)
+    nodes.reverse()
+    return nodes
 
 
 def are_same(nodes: list[int]) -> bool:

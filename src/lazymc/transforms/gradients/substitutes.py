@@ -14,9 +14,21 @@ from lazymc.compiler.library.arrays import exponentials, linear, operations
 from lazymc.compiler.library.arrays.conversion import cast
 from lazymc.compiler.library.arrays.layout import contiguous
 from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
+from lazymc.distributions import MultivariateNormal
 from lazymc.transforms.gradients.algebra import add, multiply
+from lazymc.transforms.gradients.factors import factorise
 from lazymc.transforms.gradients.replay import sum_of_products
-from lazymc.transforms.gradients.tape import constant, list_of, node_of, number_of, product, value
+from lazymc.transforms.gradients.rules import FACTOR
+from lazymc.transforms.gradients.tape import (
+    constant,
+    is_constant,
+    list_of,
+    node_of,
+    number_of,
+    product,
+    record,
+    value,
+)
 
 SHORT = 16  # a product with fewer terms than this is recorded term by term
 
@@ -24,6 +36,8 @@ substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
 substitutes(exponentials.log)(lambda x: machine("log", float, x))
 substitutes(exponentials.log1p)(lambda x: machine("log1p", float, x))
 substitutes(maths.lgamma)(maths.log_gamma)
+# Its test of symmetry would fill the tape. The model makes it anyway, where a trajectory ends.
+substitutes(MultivariateNormal.check)(lambda self: None)
 
 
 @substitutes(exponentials.logaddexp)
@@ -107,13 +121,23 @@ def matrix_product(a: Any, b: Any) -> Any:
 # --- Factors -----------------------------------------------------------------------------------
 
 
+@direct
+def record_factor(a: Any, made: Any) -> None:
+    places = [(i, j) for i in range(len(a)) for j in range(i + 1)]
+    nodes = [int(node_of(a[place])) for place in places]
+    matrix: Any = np.array([value(node) for node in nodes])
+    factor: Any = np.empty(len(nodes))
+    factorise(matrix._items, factor._items, len(a))
+    vector, varies = list_of(nodes), not all(is_constant(node) for node in nodes)
+    for k, place in enumerate(places):
+        require(math.isfinite(factor[k]))
+        made[place] = number_of(record(FACTOR, vector, 0, 0, k, factor[k])) if varies else factor[k]
+
+
 @substitutes(linear.lower_factor)
 def lower_factor(a: Any) -> Any:
     made = np.zeros(a.shape)
-    for j in range(len(a)):
-        column = a[j:, j] - made[j:, :j] @ made[j, :j]
-        require(column[0] > 0)
-        made[j:, j] = column / math.sqrt(column[0])
+    record_factor(cast(a, float), made)
     return made
 
 
