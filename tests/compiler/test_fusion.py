@@ -1,11 +1,14 @@
 """Arithmetic on vectors takes one loop, and gives what NumPy gives step by step."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from both_speeds import Abandoned, check, natively
 
 from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.signatures import signature
+from lazymc.distributions import Normal, Positive
 
 A, K = np.linspace(-1, 2, 37), np.arange(37) % 5
 
@@ -45,3 +48,15 @@ def test_lengths_must_match():
 def test_there_is_one_loop():
     program = Program(lambda a, x: x + x * a - a / 2, signature(A), signature(0.7))
     assert [function.name for function in program.functions].count("tabulate") == 1
+
+
+@dataclass(frozen=True)
+class Damped(Normal):
+    power: Positive = 1.0
+
+    def log_density(self, x):
+        return -self.power * abs(x - self.mean) / self.sd
+
+
+def test_a_subclass_of_normal_keeps_its_own_parameters_and_density():
+    check(lambda a: Damped(0.5, 2.0, 0.3).log_likelihood(a), A)

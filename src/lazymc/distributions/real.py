@@ -60,9 +60,9 @@ class Normal(OnTheLine):
 
     def log_total(self, flat: Any, xs: Any, count: int) -> float:
         """With one `sd` for all, a sum of squares that needs no division."""
-        means, sd = flat
-        if type(self) is not Normal or not isinstance(sd, NUMBER):
+        if type(self) is not Normal or not isinstance(flat[1], NUMBER):
             return super().log_total(flat, xs, count)
+        means, sd = flat
         squares, scale = 0.0, 1 / sd
         if scale == math.inf:
             raise OverflowError  # which leaves the step to CPython
