@@ -1,10 +1,11 @@
 """A model with few runs gets exact draws from a list of them; any other keeps its chains."""
 
 import math
+import time
 
 import numpy as np
 import pytest
-from checking import assert_means
+from checking import assert_means, short_run
 
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, DiscreteUniform, Normal, condition, observe, sample
@@ -88,3 +89,26 @@ def test_runs_that_an_exception_rejects_are_still_reported():
     assert is_listed(post)
     assert_means(post, value=4.5)
     assert "ZeroDivisionError" in str(post)
+
+
+@short_run
+def test_a_slow_listing_stops_when_time_is_up():
+    runs = []
+
+    def model():
+        runs.append(time.sleep(0.002))
+        return sample(DiscreteUniform(1, 4000))
+
+    assert not is_listed(lm.infer(model, seed=6, max_seconds=0.2, native=False, workers=1))
+    assert len(runs) < 2000
+
+
+def test_a_returned_function_has_draws_to_spare_for_what_is_asked_later():
+    def model():
+        coin = lm.mem(lambda i: sample(Bernoulli(0.3)))
+        condition(coin(0) or coin(1))
+        return coin
+
+    post = lm.infer(model, seed=4, native=False)
+    assert is_listed(post)
+    assert all(post.map(lambda coin, i=i: coin(i)).converged for i in range(6))

@@ -23,14 +23,14 @@ def suit_gradients(engine: Engine, traces: Sequence[Trace]) -> bool:
     return engine.model.charted and len(set.intersection(*blocks)) >= MANY
 
 
-def listed_for(engine: Engine, chains: Sequence[Chain]) -> Kernel | None:
-    """Exact draws for chains that have started, if all their model's runs can be listed."""
+def listed_for(engine: Engine, chains: Sequence[Chain], seconds: float) -> Kernel | None:
+    """Exact draws for chains that have started, if all their model's runs can be listed in time."""
     traces = [chain.walker.current for chain in chains]
     if not engine.model.charted or any(kind != DISCRETE for x in traces for kind in x.kinds):
         return None
     cost = RunCost.of(engine, traces[0])
     work = cost.work * cost.heft if cost.heft < math.inf else 1.0
-    return listed(engine.model, work, chains[0].walker.run.errors)
+    return listed(engine.model, work, chains[0].walker.run.errors, seconds)
 
 
 def default_for(engine: Engine, chains: Sequence[Chain], thorough: bool = False) -> Kernel:

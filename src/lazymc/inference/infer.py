@@ -16,7 +16,7 @@ from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.running import run
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import Goal
+from lazymc.inference.schedule import WARMUP_SHARE, Goal
 from lazymc.kernels.base import Kernel
 
 MOST_CHAINS = 100_000  # each holds its own kernel and traces
@@ -74,7 +74,7 @@ def infer(
             sampler = Sampler(engine, args, moves, keys, threads, executor)
             sampler.watch = ModeWatch() if kernel is None else None
             if not (saved and saved.restore(sampler, steps, shown)):
-                sampler.start(inits)
+                sampler.start(inits, seconds=WARMUP_SHARE * goal.seconds)
             sampler.check_room(goal.draws or 0)
         if saved:
             sampler.on_pause = saved.write

@@ -15,7 +15,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import Goal, warm_up
+from lazymc.inference.schedule import WARMUP_SHARE, Goal, warm_up
 from lazymc.inference.start import Initial
 from lazymc.inference.values import Results
 from lazymc.language.model import Model
@@ -94,7 +94,8 @@ def take_over(
     for chain in sampler.chains:  # so that no random number serves twice
         chain.walker.rng.counter = mix(chain.walker.rng.counter, done)
     starts = itertools.islice(itertools.cycle(standing.choices), count)
-    sampler.start([None] * count, [trace_of(model, choices) for choices in starts])
+    traces = [trace_of(model, choices) for choices in starts]
+    sampler.start([None] * count, traces, WARMUP_SHARE * goal.seconds)
     sampler.chains[0].walker.run.errors.update(standing.errors)
     if not standing.kept:
         return

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import os
 import sys
 import time
@@ -82,9 +83,15 @@ class Sampler:
         return copy.deepcopy(self, shared)
 
     def start(
-        self, inits: Sequence[Mapping[str, Any] | None], traces: Sequence[Trace | None] = ()
+        self,
+        inits: Sequence[Mapping[str, Any] | None],
+        traces: Sequence[Trace | None] = (),
+        seconds: float = math.inf,
     ) -> None:
-        """Start each chain at its trace if it has one, and otherwise from its `init`."""
+        """Start each chain at its trace if it has one, and otherwise from its `init`.
+
+        A list of all runs takes the place of warm-up, and may take as many `seconds`.
+        """
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
             if trace:
                 chain.walker.run.follow(trace)
@@ -99,7 +106,8 @@ class Sampler:
         if self.engine.model.partial and not self.chains[0].walker.current.addresses:
             kernel = Exact()
         elif self.watch:  # no kernel was given
-            kernel = listed_for(self.engine, self.chains) or default_for(self.engine, self.chains)
+            exact = listed_for(self.engine, self.chains, seconds)
+            kernel = exact or default_for(self.engine, self.chains)
         for chain in self.chains:
             chain.kernel = copy.deepcopy(kernel)
             chain.kernel.begin(chain.walker)

@@ -36,6 +36,7 @@ TUNING_SHARE = 0.06  # of the steps to come: a shorter round is followed by anot
 LONGEST_TUNING = 4096  # but not one of so many steps
 WARMUP_SHARE = 0.4  # of the time allowed
 MARGIN = 1.25
+UNSEEN_COST = 1.5  # exact draws for an effective one: the ESS that `map` finds later is noisy
 HOPED_GAIN = 3.0  # of the tuned kernel over the pilot: where runs are dear, it pays to look early
 MOST_GROWTH = 8.0
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
@@ -118,7 +119,8 @@ def first_plan(sampler: Sampler, left: float) -> Plan:
     run = RunCost.of(sampler.engine, trace)
     cheap = ROUND_WORK / (run.work * run.heft * (1 + len(trace.values) / 2))
     length = int(max(min(cheap, PILOT_DRAWS, left / 15), FIRST_ROUND))
-    return Plan(left, length, run=run, step_work=run.work)
+    cost = UNSEEN_COST if sampler.exact and run.opaque else 1.0
+    return Plan(left, length, cost=cost, run=run, step_work=run.work)
 
 
 def warm_up(
@@ -222,7 +224,7 @@ def sample(
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
-        cost /= HOPED_GAIN if sampler.engine.calls_python else 1.0
+        cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
         plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
         plan.leg = sampler.steps
     progress.stage("sampling")

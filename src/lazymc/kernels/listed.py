@@ -1,6 +1,7 @@
 """The kernel for a model with so few runs that they can all be listed."""
 
 import math
+import time
 from array import array
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -83,16 +84,18 @@ class Weighing(Model):
         self.function(run)
 
 
-def listed(model: Model, run_work: float, errors: dict[str, int]) -> Listed | None:
+def listed(model: Model, run_work: float, errors: dict[str, int], seconds: float) -> Listed | None:
     """The kernel, if a model whose runs take about so much work has few enough of them.
 
-    The runs that exceptions have rejected are then counted in `errors`.
+    It gives up after some `seconds`, since a call into CPython may take any time for its work. The
+    runs that exceptions have rejected are counted in `errors`.
     """
     query, weighing = (
         Listing(most_runs=min(MOST_RUNS, MOST_WORK / run_work)),
         Weighing(model.weigh, ()),
     )
     kernel, log_masses = Listed(starts=array("q", [0])), []
+    deadline = time.monotonic() + seconds
     try:
         while not query.work or query.advance():
             if query.play(weighing, []):
@@ -101,7 +104,7 @@ def listed(model: Model, run_work: float, errors: dict[str, int]) -> Listed | No
                     kernel.addresses.append(options.address)
                     kernel.values.append(options.numbers[taken])
                 kernel.starts.append(len(kernel.values))
-            if query.work > 2 * MOST_WORK:
+            if query.work > 2 * MOST_WORK or time.monotonic() > deadline:
                 return None
         kernel.bounds = array("d", softmax(log_masses).cumsum()[:-1])
     except (Exception, Unlistable):  # a model may break where no chain would go
