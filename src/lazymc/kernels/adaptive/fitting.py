@@ -14,6 +14,7 @@ LEAST_TO_BEND = 60  # effective points
 TAIL_WIDTH = 1.3
 LEAST_TO_SPLIT = 12  # points on each side
 SEPARATE = 0.8  # the share of the variance between two clusters; halves of a uniform have 0.75
+WIDE_GAP = 0.2  # of the range of an axis
 MOST_SPLITS = 3  # one within another
 
 
@@ -178,7 +179,10 @@ def halves(cloud: Cloud) -> list[Integers]:
     ordered = cloud.ordered
     sums = np.cumsum((ordered - ordered.mean(axis=0)) / ordered.std(axis=0), axis=0)[:-1]
     left = np.arange(1, count)[:, None]
-    between = (sums**2 / (left * (count - left)))[LEAST_TO_SPLIT - 1 : count - LEAST_TO_SPLIT]
+    # No one cut explains most of the variance of three clusters in a row, but their gaps show.
+    gaps = np.diff(ordered, axis=0) / (ordered[-1] - ordered[0])
+    between = sums**2 / (left * (count - left)) + (gaps > WIDE_GAP)
+    between = between[LEAST_TO_SPLIT - 1 : count - LEAST_TO_SPLIT]
     cut, axis = np.unravel_index(between.argmax(), between.shape)
     if between[cut, axis] < SEPARATE:
         return []
