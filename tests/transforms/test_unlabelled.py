@@ -12,6 +12,7 @@ from scipy import stats
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.inference import modes
 from lazymc.inference.engine import Engine
 from lazymc.language.model import Model
 from lazymc.transforms.choice import transformed
@@ -106,3 +107,26 @@ def test_endless_labels_and_many_shared_choices_are_left_to_sweeps(rate, size):
             observe(Normal(sample(lm.Poisson(rate)) + means.sum() ** 3, 1), y)
 
     assert "updated by itself" in str(lm.explain(model, YS, rate, size))
+
+
+def exchangeable(ys, order):
+    means = sample(Normal(0, 10), size=2)
+    for y in ys:
+        observe(Normal(means[sample(Categorical([1, 1]))], 1), y)
+    return np.sort(means)[0] if order else means[0]
+
+
+@pytest.mark.parametrize("order", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_chains_are_gathered_only_if_the_order_of_components_does_not_show(order, monkeypatch):
+    def spy(*args):
+        gathered.append(gather(*args))
+        return gathered[-1]
+
+    gathered, gather = [], modes.gather_twins
+    monkeypatch.setattr(modes, "gather_twins", spy)
+    ys = np.random.default_rng(1).normal([-3.0, 3.0] * 150)
+    starts = [{"means": [-3.0, 3.0]}, {"means": [3.0, -3.0]}] * 2
+    post = lm.infer(exchangeable, ys, order, init=starts, seed=1)
+    assert any(gathered) == order
+    low, high = ys[::2].mean(), ys[1::2].mean()
+    assert_means(post, value=low if order else (low + high) / 2)
