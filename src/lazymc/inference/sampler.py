@@ -181,7 +181,8 @@ class Sampler:
         self.engine.prepare(advance, self.chains[0])
         while self.steps < steps and (time.monotonic() < deadline or self.steps < self.thin):
             seconds = min(max(deadline - time.monotonic(), 0.0), STINT_SECONDS)
-            self.stint(steps, seconds, lambda: progress.show(self.steps / steps))
+            aim = steps if seconds else min(steps, self.thin)  # one draw, however late
+            self.stint(aim, seconds, lambda: progress.show(self.steps / steps))
             if self.on_pause:
                 ended = self.steps >= steps or time.monotonic() >= deadline
                 self.on_pause(self, ended and self.frozen)
