@@ -7,12 +7,11 @@ import pytest
 from checking import TOLERANCE, assert_means, short_run
 from integrating import propose
 from invariance import plant
-from scipy import stats
+from scipy import special, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference import modes
 from lazymc.inference.engine import Engine
 from lazymc.language.model import Model
 from lazymc.transforms.choice import transformed
@@ -109,24 +108,19 @@ def test_endless_labels_and_many_shared_choices_are_left_to_sweeps(rate, size):
     assert "updated by itself" in str(lm.explain(model, YS, rate, size))
 
 
-def exchangeable(ys, order):
-    means = sample(Normal(0, 10), size=2)
+def nearly_exchangeable(ys):
+    a, b = sample(Normal(0, 5), name="a"), sample(Normal(0, 5), name="b")
     for y in ys:
-        observe(Normal(means[sample(Categorical([1, 1]))], 1), y)
-    return np.sort(means)[0] if order else means[0]
+        observe(Normal(b if sample(Bernoulli(0.52)) else a, 1), y)
+    return min(a, b)
 
 
-@pytest.mark.parametrize("order", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_chains_are_gathered_only_if_the_order_of_components_does_not_show(order, monkeypatch):
-    def spy(*args):
-        gathered.append(gather(*args))
-        return gathered[-1]
-
-    gathered, gather = [], modes.gather_twins
-    monkeypatch.setattr(modes, "gather_twins", spy)
-    ys = np.random.default_rng(1).normal([-3.0, 3.0] * 150)
-    starts = [{"means": [-3.0, 3.0]}, {"means": [3.0, -3.0]}] * 2
-    post = lm.infer(exchangeable, ys, order, init=starts, seed=1)
-    assert any(gathered) == order
-    low, high = ys[::2].mean(), ys[1::2].mean()
-    assert_means(post, value=low if order else (low + high) / 2)
+def test_orders_of_components_that_are_nearly_alike_both_count():
+    ys = np.random.default_rng(0).normal([-1.2] * 200 + [1.2] * 200)
+    grid = np.linspace(-2, 2, 100)
+    densities = stats.norm.pdf(ys, grid[:, None])
+    logs = np.log(0.48 * densities[:, None] + 0.52 * densities).sum(axis=2)
+    chances = special.softmax(logs - np.add.outer(grid**2, grid**2) / 50)
+    starts = [{"a": -1.2, "b": 1.2}, {"a": 1.2, "b": -1.2}] * 2
+    post = lm.infer(nearly_exchangeable, ys, init=starts, seed=1)
+    assert_means(post, value=(chances * np.minimum.outer(grid, grid)).sum())

@@ -16,16 +16,14 @@ from lazymc.inference.climbs import PATIENCE, climb_from, patch_around, place, s
 from lazymc.inference.defaults import default_for, reinforce
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak, reweighed, ridge_patch
-from lazymc.inference.portions import FEWEST_LABELS
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import FIRST_ROUND, LEAST_ROUND, pilot_ess
+from lazymc.inference.schedule import LEAST_ROUND, pilot_ess
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.leap import Leap, Patch
 from lazymc.kernels.tempered import Tempered
 from lazymc.language.trace import Trace
-from lazymc.transforms.local.unlabelled import Unlabelled
 
 SEARCH_SHARE = 0.3  # of the work of warm-up
 LEAST_WORK, LEAST_PYTHON_WORK = 400_000, 3_000
@@ -33,8 +31,6 @@ USUAL_HEFT = 4  # a model whose loops make its work dearer than this is given le
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 TELLING_ROUND = 256  # steps; chains that are apart in a shorter round may just be slow
 OUTLYING = 0.02  # the share of its draws at each end that a chain may have among another's
-MODE_GAP = 0.3  # of a range: four clusters leave a wider one
-ALIKE = 1.5  # the range of the chains' means, in their standard deviations
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 ROVING, MOST_BRANCHES = 2, 3  # times the work of a search, to reweigh so many unvisited branches
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
@@ -50,17 +46,13 @@ class ModeWatch:
 
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
-        self.acted = self.gathered = False
+        self.acted = False
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
         if reinforce(sampler.engine, sampler.chains):
             sampler.engine.forget(advance)
             return True
-        if not (self.acted or self.gathered) and sampler.steps > FIRST_ROUND:
-            self.gathered = gather_twins(sampler, pilot)
-            if self.gathered:
-                return True
         if self.acted or sampler.steps < (LEAST_ROUND if settled else TELLING_ROUND):
             return False
         draws = pilot()
@@ -82,34 +74,6 @@ class ModeWatch:
 def columns(draws: Draws) -> dict[str, NDArray[Any]]:
     """All by which one mode can be told from another."""
     return {"the log weight": draws.logw, "the size": draws.size, **draws.quantities}
-
-
-def gather_twins(sampler: Sampler, pilot: Callable[[], Draws]) -> bool:
-    """Bring together chains on a large mixture that differ only in the order of its components.
-
-    Nothing that is returned tells those modes apart, and moves fitted to all of them suit none.
-    """
-    traces = [chain.walker.current for chain in sampler.chains]
-    if not isinstance(sampler.engine.model, Unlabelled) or traces[0].passed < FEWEST_LABELS:
-        return False
-    if len({tuple(np.argsort(trace.values)) for trace in traces}) == 1:
-        return False
-    if not all(map(is_one_cluster, columns(pilot()).values())):
-        return False
-    for chain in sampler.chains:
-        chain.walker.run.follow(copy.deepcopy(traces[0]))
-        chain.kernel = default_for(sampler.engine, sampler.chains)
-        chain.kernel.begin(chain.walker)
-    return True
-
-
-def is_one_cluster(column: NDArray[Any]) -> bool:
-    """Whether the chains agree on a quantity, and not because they cross between its modes."""
-    if column.dtype == object:
-        return False
-    ordered = np.sort(column, axis=None).astype(float)
-    alike = np.ptp(column.mean(axis=1)) <= ALIKE * column.std(axis=1).mean()
-    return bool(alike and np.diff(ordered).max() <= MODE_GAP * np.ptp(ordered))
 
 
 def kept_apart(draws: Draws) -> list[str]:
