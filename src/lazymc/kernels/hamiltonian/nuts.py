@@ -26,7 +26,8 @@ DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows o
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
-BOLD = 0.7  # the acceptance rate, for as long as no trajectory diverges
+# An acceptance rate for steps this long. A little longer, and three can do the work of seven.
+BOLD, LONG_STEP = 0.7, 0.8
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
 WIDEST, COLUMN_COST = 256, 8  # see `Density.widest`; the leaps to a recording that a column needs
@@ -182,7 +183,8 @@ class NUTS(Kernel):
         divergent = share > DIVERGENT_SHARE
         target = first.sizes.target
         if first.rounds == 1 or target == BOLD:
-            target = ACCEPTANCE if any(each.divergences for each in copies) else BOLD
+            easy = log_size > math.log(LONG_STEP) and not any(each.divergences for each in copies)
+            target = BOLD if easy else ACCEPTANCE
         elif divergent and first.calm_rounds > 0 and first.rounds > 1:
             missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
