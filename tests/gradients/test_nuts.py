@@ -233,6 +233,18 @@ def test_a_random_walk_is_guided_by_what_follows_it():
     assert post.ess("step") > leaps / 30
 
 
+def test_a_smooth_gaussian_process_is_not_misguided():
+    def model(times):
+        length = sample(lm.LogNormal(-2, 0.3))
+        cov = np.exp(-((times[:, None] - times) ** 2) / length) + 1e-6 * np.eye(len(times))
+        observe(Normal(sample(lm.MultivariateNormal(0 * times, cov)), 0.3), np.sin(5 * times))
+        return {"length": length}
+
+    post = lm.infer(model, np.linspace(0, 1, 16), transform=False, seed=1)
+    assert all(len(chain.kernel.nuts.metric.pulls) <= 1 for chain in post.origin.chains[0].chains)
+    assert post.converged
+
+
 def test_a_change_point_is_left_to_other_moves():
     def model(times, y):
         change, levels = sample(lm.Uniform(0, 1)), sample(Normal(0, 1), size=len(y))

@@ -32,7 +32,7 @@ class Chart:
     # `LOCATE` finds the positions of the trace. A choice may lack either, and has NaN there.
     stretched: list[float] = field(default_factory=list)
     coordinates: list[float] = field(default_factory=list)
-    sds: list[float] = field(default_factory=list)  # of the priors that are normal
+    sds: list[float] = field(default_factory=list)  # of the priors, where there may be a guide
     # The others go from positions to the density, and to the numbers that a move would hold.
     by_coordinate: list[bool] = field(default_factory=list)
     precisions: list[float] = field(default_factory=list)  # of the guides; 0 where there is none
@@ -62,7 +62,7 @@ class Charted(Run):
             value = dist.from_number(old.values[i])
             self.log_held += dist.log_density(value)
             if not (dist.discrete or self.chart.staying[i]):
-                self.locate(i, dist, value)
+                self.locate(i, part, dist, value)
         else:
             value = self.place(dist)
         if not self.log_held > -math.inf or kind_of(dist, value) != old.kinds[i]:
@@ -71,14 +71,15 @@ class Charted(Run):
             self.reject()  # nothing more is needed
         return value
 
-    def locate(self, i: int, dist: Distribution, value: float) -> None:
+    def locate(self, i: int, part: int, dist: Distribution, value: float) -> None:
         bounds, z = dist.bounds(), math.nan
         if bounds is None or dist.smooth_inverse:
             if math.isnan(self.old.coordinates[i]):
                 self.old.coordinates[i] = self.coordinate(0, dist, value)
             z = self.old.coordinates[i]
         self.chart.coordinates.append(z)
-        self.chart.sds.append(moments(dist)[1] if is_normal(dist) else math.nan)
+        # What follows a later part of a vector depends too much on the others for a guide.
+        self.chart.sds.append(moments(dist)[1] if is_normal(dist) and part == 0 else math.nan)
         self.chart.stretched.append(math.nan if bounds is None else stretch(value, *bounds))
 
     def place(self, dist: Distribution) -> float:
