@@ -98,7 +98,7 @@ def test_a_path_that_cannot_be_listed_sends_the_model_back_as_written():
     assert post.draws.size.min() > len(YS)
 
 
-@pytest.mark.parametrize(("rate", "size"), [(1.0, 1), (0.0, 12)])
+@pytest.mark.parametrize(("rate", "size"), [(1.0, 1), (1e-40, 1), (0.0, 12)])
 def test_endless_labels_and_many_shared_choices_are_left_to_sweeps(rate, size):
     def model(ys, rate, size):
         means = sample(Normal(0, 1), size=size)

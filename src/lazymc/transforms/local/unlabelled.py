@@ -16,7 +16,7 @@ from lazymc.errors import Disagreement
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run, current_run
 from lazymc.language.sweeping import SUMMING
-from lazymc.language.trace import DISCRETE
+from lazymc.language.trace import CONTINUOUS, DISCRETE
 from lazymc.transforms.gradients.suiting import MANY
 from lazymc.transforms.linear.integrating import copy_choices
 from lazymc.transforms.linear.marginal import on_whole
@@ -66,6 +66,7 @@ def sum_out(line: int, iteration: Any, items: Iterable[Any], carried: Any, share
         RUN.set(run)
         if sweep.refused:
             raise Disagreement  # this loop has a path that cannot be listed
+        sweep.failed |= turn.trail.clipped
         run.weigh(log_mass, "`observe`")
 
 
@@ -98,7 +99,9 @@ def unlabelled(model: Model, cut: Slice) -> Unlabelled | None:
     for key in range(TRIES):
         run = Run(key=key, describing=True)
         alive = survives(Model(weights, model.args).value, run)
-        if run.sweep.refused or DISCRETE in run.new.kinds or len(run.new.kinds) >= MANY:
+        # A count whose rate is tiny here, as vague priors make it, has many paths elsewhere.
+        wide, kinds = run.sweep.refused or run.sweep.failed, run.new.kinds
+        if wide or any(kind != CONTINUOUS for kind in kinds) or len(kinds) >= MANY:
             return None
         if alive and len(run.whole.values) >= FEWEST_LABELS:
             parts = (model.function, model.args, model.reject_on, model.probes)
