@@ -1,6 +1,7 @@
 """Effective draws per CPU second on defaults, beside the best tuned peer."""
 
 import functools
+import gc
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -80,6 +81,7 @@ def our_score(workload: str, settings: Settings, ess: float | None = None) -> fl
     )
     effective = seconds = 0.0
     for seed in range(1, SEEDS + 1):
+        gc.collect()  # or the objects that compiling has made are swept in some later warm-up
         post = lm.infer(model, *args, seed=seed, progress=False, **options)  # type: ignore[arg-type]
         if not post.converged:
             raise Unmeasured(f"not converged in {options['max_seconds']:g} s, with seed {seed}")

@@ -44,6 +44,7 @@ AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so run
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
 # Cheap draws go on past the target: by at most this factor, counted work, and numbers to judge.
 SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 40, 6_000_000, 320_000
+DRAW_WORK = 12  # a run with less costs less than keeping and judging a draw, so steps go in pairs
 SPARE_COST = 8  # steps for an effective draw; a slower chain's draws are not cheap
 
 
@@ -220,19 +221,24 @@ def sample(
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
     spare = spare_draws(sampler, goal) if plan.cost <= SPARE_COST else 0.0
+    thin = 2 if spare and not sampler.exact and plan.run.work * plan.run.heft < DRAW_WORK else 1
+    if not (plan.aim or sampler.steps or goal.thin):
+        sampler.set_thin(thin)
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
         cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
-        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
+        plan.aim = max(
+            goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare * thin
+        )
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
         with clock.phase("sampling"):
             while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
                 # Thinning for a far aim all at once would leave few draws if time ran out.
-                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws))
+                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws * thin))
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -172,6 +173,9 @@ class Memory:
     def __init__(self) -> None:
         self.state_bytes, self.arena_bytes = allowed(STATE_BYTES), allowed(ARENA_BYTES)
         self.block = address_space(Context.SIZE * WORD + self.state_bytes + self.arena_bytes)
+        if sys.platform == "linux":  # the first touch of a small page costs more than its draws
+            with suppress(OSError):
+                self.block.madvise(mmap.MADV_HUGEPAGE, 0, self.state_bytes)
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.block))
         self.context = view(self.address, Context.SIZE * WORD).cast("q")
         self.base = self.address + Context.SIZE * WORD

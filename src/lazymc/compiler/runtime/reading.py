@@ -126,7 +126,9 @@ class Readers:
             _, address, size = header.unpack_from(EVERYTHING, found[0] - ORIGIN)
             original = reading.originals.get(found[0])
             if isinstance(original, array.array):
-                items: Any = array.array(original.typecode, bytes(view(address, size * WORD)))
+                del original[:]
+                original.frombytes(view(address, size * WORD))
+                items: Any = original
             elif not size:
                 items = []
             elif numbers:
@@ -138,7 +140,7 @@ class Readers:
                 items = [read_item(row, reading) for row in rows]
             if of.cls is tuple:
                 items = tuple(items)
-            elif original is not None:
+            elif original is not None and items is not original:
                 original[:], items = items, original
             reading.done[found[0]], reading.lists[found[0]] = items, of
             return items
