@@ -20,7 +20,7 @@ from lazymc.inference.engine import Engine
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import warm_up
-from lazymc.kernels.adaptive.kernel import RESTART, WHOLE, Plan
+from lazymc.kernels.adaptive.plan import RESTART, WHOLE, Plan
 from lazymc.kernels.adaptive.sites import WAYS
 from lazymc.language.model import Model
 

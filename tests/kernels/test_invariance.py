@@ -27,7 +27,8 @@ from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.bell import Bells
 from lazymc.kernels.adaptive.blind import Drift
 from lazymc.kernels.adaptive.joint import ABOUT_CENTRE, ACROSS, WITHIN, Joint
-from lazymc.kernels.adaptive.kernel import (
+from lazymc.kernels.adaptive.kernel import Adaptive
+from lazymc.kernels.adaptive.plan import (
     ATLAS,
     DRIFT,
     FLOCK,
@@ -36,7 +37,6 @@ from lazymc.kernels.adaptive.kernel import (
     REWRITE,
     SCATTER,
     WHOLE,
-    Adaptive,
 )
 from lazymc.kernels.adaptive.rewrites import Rewrites
 from lazymc.kernels.walker import Walker

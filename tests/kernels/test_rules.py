@@ -8,7 +8,8 @@ from invariance import drift, exact_draws, new_walker, only, plant, shifting
 import lazymc as lm
 from lazymc import Bernoulli, Cycle, DiscreteUniform, Normal, Resample, SingleSite, factor, sample
 from lazymc.kernels.adaptive import atlas, exchange, flock, one_site, sites
-from lazymc.kernels.adaptive.kernel import ATLAS, DRIFT, FLOCK, JOINT, WHOLE, Adaptive
+from lazymc.kernels.adaptive.kernel import Adaptive
+from lazymc.kernels.adaptive.plan import ATLAS, DRIFT, FLOCK, JOINT, WHOLE
 from lazymc.language.run import Run
 from lazymc.language.trace import label
 

@@ -9,61 +9,37 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.kernels import sweep
-from lazymc.kernels.adaptive import flock, joint, sites
+from lazymc.kernels.adaptive import joint, sites
 from lazymc.kernels.adaptive.atlas import Atlas
 from lazymc.kernels.adaptive.blind import Drift, Restart, Scatter
+from lazymc.kernels.adaptive.budget import FAST_RUNS, MOST_WORK, Budget, most_runs
 from lazymc.kernels.adaptive.flock import Flock
-from lazymc.kernels.adaptive.gauge import CROWD_POWER, Gauge
-from lazymc.kernels.adaptive.history import Diary, Floats, History
+from lazymc.kernels.adaptive.gauge import Gauge
+from lazymc.kernels.adaptive.history import Diary, History
 from lazymc.kernels.adaptive.joint import Joint
+from lazymc.kernels.adaptive.plan import (
+    ATLAS,
+    DRIFT,
+    FLOCK,
+    JOINT,
+    RESTART,
+    REWRITE,
+    SCATTER,
+    SWEEP,
+    TITLES,
+    WHOLE,
+    Plan,
+)
 from lazymc.kernels.adaptive.rewrites import Rewrites
-from lazymc.kernels.adaptive.sites import EXCHANGE, WAYS, Sites
+from lazymc.kernels.adaptive.sites import WAYS, Sites
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.sweep import Sweeps
 from lazymc.kernels.walker import Walker
 from lazymc.language.run import MOST_CHOICES
-from lazymc.language.trace import DISCRETE
 
-SINGLES = (Atlas.title, Restart.title, Scatter.title, Drift.title, Rewrites.title)
-TITLES = (*SINGLES, *joint.TITLES, *flock.TITLES)
-SWEEP, TITLES = len(TITLES), (*TITLES, *sweep.TITLES)
-ATLAS, RESTART, SCATTER, DRIFT, REWRITE, JOINT = range(6)
-FLOCK = JOINT + len(joint.TITLES)
-WHOLE = len(TITLES)  # arms that move the whole trace; those of the groups of choices follow
-EXCHANGES = slice(WHOLE + EXCHANGE, None, WAYS)
-
-# The share of the work that is spread over all arms, whatever they seem to be worth.
-TRIAL_SHARE, SLOW_SHARE, FAST_SHARE = 0.4, 0.15, 0.04
-# Their shares of the first round in which they are ready.
-ATLAS_HOPE, REWRITE_HOPE, JOINT_HOPE = 0.45, 0.2, 0.08
-ATLAS_AGAIN, PROMISING = 0.25, 0.025  # its share of later ones, if this much of it was accepted
-SWEPT_SHARE = 0.6  # in place of the slow one: sweeps make shared choices seem to move
-SWEPT_CROWD, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and of the other arms
-FEW_LABELS = 100
 SWEEPING_CHANCES = (0.005, 0.005, 0.005, 0.97)  # see `plan_sweeps`; the rest goes to the scan
 FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
-FAST_RUNS = 8  # for an effective draw
-MOST_WORK = 40_000  # of a step, unless one run takes more
-RENEWALS = 8  # the most independent draws that it pays to accept for one effective draw
-SCOUTING = 4  # over the effective draws that other arms made: the share that the atlas leaves them
-SURE = 0.6  # from this acceptance rate on, the atlas is favoured
-LUCKY = 10  # accepted moves
-MOST_EXCHANGE = 0.08  # of the work
 OPEN_SHARE, MANY_LENGTHS = 0.03, 5  # see `fenced`
-FAIR = 0.6  # in a slow chain, the share that serves all features alike, not just the slowest
-
-
-@dataclass
-class Plan:
-    """How a step goes: so many turns, each given to an arm on the whole trace or to the scan."""
-
-    turns: int = 1
-    bounds: list[float] = field(default_factory=list)  # the running sum of the arms' chances
-    odds: list[float] = field(default_factory=list)  # for `Sites`
-    runs: float = 0.0  # of the model, in a step
-
-    def copy(self) -> "Plan":
-        return Plan(self.turns, self.bounds[:], self.odds[:], self.runs)
 
 
 @dataclass(repr=False)
@@ -198,7 +174,14 @@ class Adaptive(Kernel):
         history, first = History([each.diary for each in copies]), copies[0]
         if not len(history.sites):
             return
-        budget = Budget(copies, history)
+        budget = Budget(
+            [each.gauge for each in copies],
+            [each.sites for each in copies],
+            tries=np.sum([each.proposed for each in copies], axis=0),
+            accepted=np.sum([each.accepted for each in copies], axis=0),
+            swept=swept_groups(first),
+            history=history,
+        )
         Atlas.learn([each.atlas for each in copies], history)
         Scatter.learn([each.scatter for each in copies], history)
         Drift.learn([each.drift for each in copies], history)
@@ -210,7 +193,7 @@ class Adaptive(Kernel):
         ready += (
             [first.joint.ready()] * len(joint.TITLES) + first.flock.ready() + first.sweeps.ready()
         )
-        plans = budget.plans(np.array(ready), parents, first.sites.span)
+        plans = budget.plans(np.array(ready), parents, first.sites.span, first.rounds)
         for plan in plans:
             visit_shared(plan, first, len(budget.crowds) // WAYS, history)
         lengths = np.unique(history.lengths)
@@ -257,11 +240,6 @@ class Adaptive(Kernel):
         return list(zip(TITLES + sites.TITLES, by_title(self.proposed), by_title(self.accepted)))
 
 
-def most_runs(span: int, rounds: int) -> float:
-    """Of a step. The first rounds are kept short, since frequent tuning saves the most runs."""
-    return (1 + span / 2) * min(max(rounds - 2, 1), 4)
-
-
 def overhead(walker: Walker, arm: int) -> int:
     """The work of making a proposal, beside that of its run."""
     return 2 + len(walker.current.values) // (1 if JOINT <= arm < FLOCK else 8)
@@ -287,94 +265,3 @@ def visit_shared(plan: Plan, kernel: Adaptive, known: int, history: History) -> 
     odds /= np.maximum(odds.sum(axis=1, keepdims=True), 1)
     plan.turns, plan.odds = round(whole[-1] + longer), odds.ravel().tolist()
     plan.bounds = (whole / plan.turns).tolist()
-
-
-class Budget:
-    """What a round of warm-up showed about the arms."""
-
-    def __init__(self, copies: Sequence[Adaptive], history: History) -> None:
-        self.progress = Gauge.progress([each.gauge for each in copies], RESTART)
-        self.rounds = copies[0].rounds
-        self.tries = np.sum([each.proposed for each in copies], axis=0)
-        self.accepted = np.sum([each.accepted for each in copies], axis=0)
-        work = np.sum([each.gauge.work for each in copies], axis=0)
-        self.run = max(work.sum(), 1) / max(self.tries.sum(), 1)  # the work of a usual move
-        self.costs = (work + self.run) / (self.tries + 1)
-        # The fewer effective draws the other arms made, the likelier that the atlas lacks a path.
-        scouted = np.delete(work[:, None] * self.progress.speeds, ATLAS, 0).sum(0).max(initial=1)
-        self.scouting = min(SCOUTING / scouted, 0.5) if DISCRETE in history.kinds else 0.0
-        visits = np.sum([each.sites.visits for each in copies], axis=0)
-        scans = sum(each.sites.turns / (each.sites.span + 1) for each in copies)
-        self.crowds = np.repeat(visits / max(scans, 1e-9), WAYS)  # choices of a group in a trace
-        self.swept = np.repeat(swept_groups(copies[0]), WAYS)
-
-    def plans(self, ready: Floats, parents: list[int], span: int) -> tuple[Plan, Plan]:
-        """The plans for another round and for sampling. A new group is treated as its parent."""
-        crowds = np.where(self.swept, SWEPT_CROWD, self.crowds**CROWD_POWER)
-        sweeping = self.swept.any()
-        even = np.concatenate([ready / ready.sum(), crowds / max(crowds.sum(), sweeping, 1e-9)])
-        if sweeping:
-            even[:SWEEP] *= BESIDE_SWEEPS
-            if not ready[WHOLE - 1]:  # no move by coordinates gets far among many drawn labels
-                claim = FEW_LABELS / max(self.crowds[self.swept][::WAYS].sum(), FEW_LABELS)
-                even[:SWEEP] *= claim
-                even[WHOLE:].reshape(-1, WAYS)[:, sites.AMONG_COORDINATES :] *= claim
-            even[SWEEP:WHOLE] = ready[SWEEP:] / ready[SWEEP:].sum() / 2
-        even *= np.where((self.accepted == 0) & (self.tries > 50), 0.25, 1.0)
-        even /= even.sum()
-        self.progress.speeds[EXCHANGES] = 0.0
-        # The best of many arms is apt to be one that made a few lucky jumps.
-        self.progress.speeds[:] *= ((self.accepted + 1) / (self.accepted + LUCKY))[:, None]
-        best = self.progress.best_shares(even, 2)
-        runs = self.progress.slowest(best) / self.run - 1
-        if runs > FAST_RUNS:
-            best = (1 - FAIR) * best + FAIR * self.progress.best_shares(even, 0)
-        # One independent draw does all that the next could, until other moves leave the atlas.
-        runs_to_renew = (self.tries[ATLAS] + 1) / (self.accepted[ATLAS] + 1)
-        # Jumps understate what such draws are worth, and cannot tell them from other long ones.
-        sure = min(max((1 / runs_to_renew - SURE) / (1 - SURE) * 2, 0.0), 1.0)
-        best = (1 - sure) * best + sure * (np.arange(len(best)) == ATLAS)
-        most = min(RENEWALS * runs_to_renew / max(runs, 1.0), 1 - self.scouting)
-        if best[ATLAS] > most:
-            others = np.where(np.arange(len(even)) == ATLAS, 0.0, even)
-            best = (1 - most) * self.progress.best_shares(others / others.sum(), 2)
-            best[ATLAS] = most
-        # The jumps of an exchange are no progress, though they make progress possible.
-        success = np.minimum(5 * self.accepted / (self.tries + 10), 1.0)[EXCHANGES]
-        claims, share = success * crowds[::WAYS], MOST_EXCHANGE / (4 if runs < FAST_RUNS else 1)
-        best[EXCHANGES] = share * success.max() * claims / max(claims.sum(), 1e-9)
-        best = best / best.sum()
-        slow_share = SWEPT_SHARE if sweeping else SLOW_SHARE
-        spread = FAST_SHARE if runs < FAST_RUNS else slow_share
-
-        hopes = np.zeros(len(even))  # a fitted move that is new is likely to be the best
-        hopes[ATLAS], hopes[REWRITE], hopes[JOINT:FLOCK] = ATLAS_HOPE, REWRITE_HOPE, JOINT_HOPE
-        hopes *= (even > 0) & (self.tries == 0)
-        # Each fit of the atlas is far better than the last, so one that works at all is retried.
-        promise = min(self.accepted[ATLAS] / (self.tries[ATLAS] + 1) / PROMISING, 1.0)
-        hopes[ATLAS] += ready[ATLAS] * promise * ATLAS_AGAIN
-
-        def plan(share: float, hopes: Floats, runs: float, rounds: int) -> Plan:
-            moves = max(min(runs / 2, most_runs(span, rounds), MOST_WORK / self.run), 1.0)
-            shares = (1 - hopes.sum()) * ((1 - share) * best + share * even) + hopes
-            return self.plan(shares, moves * self.run, parents, span)
-
-        # The first round watches no values, so it says little of how long a step should be.
-        trial = plan(
-            max(TRIAL_SHARE, spread), hopes, max(runs, 6 * (not self.rounds)), self.rounds + 1
-        )
-        return trial, plan(spread, 0 * hopes, runs, self.rounds)
-
-    def plan(self, shares: Floats, work: float, parents: list[int], span: int) -> Plan:
-        """A step of about so much work, shared out so."""
-        moves = work * shares / self.costs
-        if self.swept.any():  # a step should hold a sweep, if that is not far more
-            moves *= np.clip(1 / max(moves[SWEEP:WHOLE].sum(), 1e-9), 1.0, 4.0)
-        visits = (moves[WHOLE:] / np.maximum(self.crowds, 0.05)).reshape(-1, WAYS)
-        scans = max(visits.sum(axis=1).max(), 1e-9)
-        odds = visits / scans
-        odds[self.crowds[::WAYS] == 0] = odds.sum(axis=0).mean() / len(odds) + 1e-3
-        turns = np.append(moves[:WHOLE], scans * (span + 1))
-        bounds = np.cumsum(turns)[:-1] / turns.sum()
-        count, runs = max(round(turns.sum()), 1), float(moves.sum())
-        return Plan(count, bounds.tolist(), odds[parents].ravel().tolist(), runs)
