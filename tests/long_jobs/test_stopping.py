@@ -175,4 +175,5 @@ def test_ctrl_c_does_not_wait_for_a_call_that_cannot_be_interrupted(stuck_at):
 @pytest.mark.parametrize("ess", [1e12, math.inf])
 def test_an_ess_that_could_never_fit_runs_in_flat_memory(ess, monkeypatch):
     monkeypatch.setattr(schedule, "AMPLE_DRAWS", 8000)
+    monkeypatch.setattr(schedule, "SPARE_GAIN", 4)  # spare draws stay fewer than ample ones
     assert lm.infer(shifted, 1.0, ess=ess, max_seconds=1, seed=7)["x"].size <= 16_000
