@@ -134,6 +134,11 @@ def height_of(trace: Trace, beta: float) -> float:
     return height
 
 
+def doubt(trace: Trace) -> float:
+    """How far below the best a rough log mass must be, for its mode to be negligible."""
+    return 6 + 2 * math.sqrt(len(trace.addresses))
+
+
 def move(climber: Climber, walker: Walker, i: int) -> None:
     arrived, log_steps, signs = climber.arrived(), climber.log_steps, climber.signs
     if i == len(log_steps):

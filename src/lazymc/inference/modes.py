@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.chains import advance
-from lazymc.inference.climbs import PATIENCE, climb_from, patch_around, place, search_widely
+from lazymc.inference.climbs import PATIENCE, climb_from, doubt, patch_around, place, search_widely
 from lazymc.inference.defaults import default_for, reinforce
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak, reweighed, ridge_patch
@@ -135,11 +135,6 @@ def are_new_combinations(found: Draws, known: Draws) -> NDArray[np.bool_]:
     combinations, counts = np.unique(codes[1], return_counts=True)
     exhausted = bool(np.sum(counts == 1) < 0.01 * counts.sum())
     return ~np.isin(codes[0], combinations) & exhausted
-
-
-def doubt(trace: Trace) -> float:
-    """How far below the best a rough log mass must be, for its mode to be negligible."""
-    return 6 + 2 * math.sqrt(len(trace.addresses))
 
 
 def own_peaks(sampler: Sampler) -> list[Peak]:

@@ -4,11 +4,12 @@ Given thousands of labels the shared choices can barely move, and given those th
 so sweeps take very long to leave a poor fit. The climbs have the labels summed out.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from lazymc.compiler.hashing import mix
-from lazymc.inference.climbs import Climber, height_of, run_climber
+from lazymc.inference.climbs import Climber, doubt, height_of, run_climber
 from lazymc.inference.engine import Engine
 from lazymc.inference.start import Search
 from lazymc.kernels.leap import evaluate_outline
@@ -42,8 +43,11 @@ def arrive(arrival: Arrival) -> bool:
     return True
 
 
-def improve_start(engine: Engine, walker: Walker) -> None:
-    """Move a walker to the best top that some climbs find, if its model is of that kind."""
+def improve_start(engine: Engine, walker: Walker, taken: list[Trace]) -> None:
+    """Move a walker to a good top that some climbs find, if its model is of that kind.
+
+    The top joins those that other chains have `taken`.
+    """
     trace, model = walker.current, engine.model
     held = trace.kinds.count(DISCRETE)
     labels = held if isinstance(model, Swept) else trace.passed * isinstance(model, Unlabelled)
@@ -71,15 +75,27 @@ def improve_start(engine: Engine, walker: Walker) -> None:
     first = climber(CLIMBS)
     if not arrives(first, trace):
         return  # its labels cannot be listed
-    tops = best_tops([run_climber(engine, first)])
+    tops = best_tops([run_climber(engine, first)], taken)
     while len(tops) > 1 and portion < min(labels, LARGEST_PORTION):
         portion *= GROWTH
-        tops = best_tops([climbed(start) for start in tops[: len(tops) // GROWTH + 1]])
+        tops = best_tops([climbed(start) for start in tops[: len(tops) // GROWTH + 1]], taken)
     if tops:
         engine.run(arrive, Arrival(walker, tops[0]), 1)
+        taken.append(tops[0])
 
 
-def best_tops(climbers: list[Climber]) -> list[Trace]:
-    """The highest first. Heights are noisy, so chains choose differently among near equals."""
+def best_tops(climbers: list[Climber], taken: list[Trace]) -> list[Trace]:
+    """The highest first; but before them, their near equal that is farthest from those taken.
+
+    Chains that all had one order of a mixture's components would agree, and miss the other orders.
+    """
+
+    def apart(top: Trace) -> float:
+        alike = (x for x in taken if x.addresses == top.addresses)
+        return min((math.dist(x.coordinates, top.coordinates) for x in alike), default=math.inf)
+
     tops = [replace(x.kept(i), logw=logw) for x in climbers for i, logw in enumerate(x.logws)]
-    return sorted(tops, key=lambda top: -height_of(top, 1.0))
+    tops.sort(key=lambda top: -height_of(top, 1.0))
+    near = [top for top in tops if height_of(top, 1.0) >= height_of(tops[0], 1.0) - doubt(top)]
+    boldest = max(near, key=apart, default=None)
+    return sorted(tops, key=lambda top: top is not boldest)

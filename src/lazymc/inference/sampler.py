@@ -92,13 +92,14 @@ class Sampler:
 
         A list of all runs takes the place of warm-up, and may take as many `seconds`.
         """
+        tops: list[Trace] = []
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
             if trace:
                 chain.walker.run.follow(trace)
             else:
                 find_start(self.engine, chain.walker, init)
                 if not init:
-                    improve_start(self.engine, chain.walker)
+                    improve_start(self.engine, chain.walker, tops)
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()
