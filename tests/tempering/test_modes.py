@@ -42,7 +42,7 @@ def test_chains_that_all_start_in_one_mode_do_not_pass_by_luck(monkeypatch):
     post = lm.infer(model, *args, init=ONE_MODE, seed=2)
     assert is_tempered(post)
     assert_means(post, **means)
-    monkeypatch.setattr(modes, "missed_mode", lambda *_: None)
+    monkeypatch.setattr(modes, "search", lambda *_: None)
     with pytest.warns(lm.ConvergenceWarning):
         assert lm.infer(model, *args, init=ONE_MODE, draws=500, seed=2).mean("right") == 1
 

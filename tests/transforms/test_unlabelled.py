@@ -115,12 +115,12 @@ def nearly_exchangeable(ys):
     return min(a, b)
 
 
-def test_orders_of_components_that_are_nearly_alike_both_count():
-    ys = np.random.default_rng(0).normal([-1.2] * 200 + [1.2] * 200)
+@pytest.mark.parametrize("count", [200, 70])
+def test_orders_of_components_that_are_nearly_alike_both_count(count):
+    ys = np.random.default_rng(0).normal([-1.2] * count + [1.2] * count)
     grid = np.linspace(-2, 2, 100)
     densities = stats.norm.pdf(ys, grid[:, None])
     logs = np.log(0.48 * densities[:, None] + 0.52 * densities).sum(axis=2)
     chances = special.softmax(logs - np.add.outer(grid**2, grid**2) / 50)
-    starts = [{"a": -1.2, "b": 1.2}, {"a": 1.2, "b": -1.2}] * 2
-    post = lm.infer(nearly_exchangeable, ys, init=starts, seed=1)
+    post = lm.infer(nearly_exchangeable, ys, init={"a": -1.2, "b": 1.2}, seed=1)
     assert_means(post, value=(chances * np.minimum.outer(grid, grid)).sum())

@@ -12,13 +12,22 @@ from numpy.typing import NDArray
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.chains import advance
-from lazymc.inference.climbs import PATIENCE, climb_from, doubt, patch_around, place, search_widely
+from lazymc.inference.climbs import (
+    PATIENCE,
+    Climber,
+    climb_from,
+    doubt,
+    patch_around,
+    place,
+    search_widely,
+)
 from lazymc.inference.defaults import default_for, reinforce
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak, reweighed, ridge_patch
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import LEAST_ROUND, pilot_ess
+from lazymc.inference.twins import unseen_twin
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.leap import Leap, Patch
@@ -46,7 +55,7 @@ class ModeWatch:
 
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
-        self.acted = False
+        self.acted = self.twinned = False
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
@@ -61,14 +70,27 @@ class ModeWatch:
             if rescue_stragglers(sampler):
                 self.apart.clear()
                 return True
-        elif settled and pilot_ess(draws) > MIXING_ESS and (missed := missed_mode(sampler, draws)):
+        elif settled and pilot_ess(draws) > MIXING_ESS and (climber := search(sampler)):
             # If nothing then crosses to it, the chains will disagree, and the verdict will say so.
+            if not (missed := missed_mode(sampler, climber, draws)):
+                return self.visit_twin(sampler, climber)
             place(sampler.chains[-1].walker, missed)
         else:
             return False
         temper(sampler)
         self.acted = True
         return True
+
+    def visit_twin(self, sampler: Sampler, climber: Climber) -> bool:
+        """Send half of the chains, once, to a mode that only its choices tell from theirs."""
+        count = len(sampler.chains)
+        if self.twinned or count == 1:
+            return False
+        if twin := unseen_twin(climber, [state_of(sampler, i) for i in range(count)]):
+            for chain in sampler.chains[1::2]:
+                place(chain.walker, twin)
+            self.twinned = True
+        return self.twinned
 
 
 def columns(draws: Draws) -> dict[str, NDArray[Any]]:
@@ -159,16 +181,19 @@ def search_work(sampler: Sampler) -> int:
     return int(max(LEAST_WORK / heft, LEAST_PYTHON_WORK, SEARCH_SHARE * sampler.work))
 
 
-def missed_mode(sampler: Sampler, draws: Draws) -> Trace | None:
-    """The top of a climb that is new, has some mass, and holds a chain that is put there."""
+def search(sampler: Sampler) -> Climber | None:
+    """Climbs from the prior, unless they could show nothing."""
     if not any(chain.walker.current.passed for chain in sampler.chains):
         return None  # the posterior is the prior
     work, fewest = search_work(sampler), min(len(c.walker.current.values) for c in sampler.chains)
     if work < 2 * PATIENCE * fewest * sampler.plan.run.work and fewest > MOST_CLIMBED:
         return None  # it would not get to the top of one climb
     climber = search_widely(sampler.engine, mix(sampler.key, -1), work, FIRST_CLIMBS)
-    if not climber.scores:
-        return None
+    return climber if climber.scores else None
+
+
+def missed_mode(sampler: Sampler, climber: Climber, draws: Draws) -> Trace | None:
+    """The top of a climb that is new, has some mass, and holds a chain that is put there."""
     scores = np.array(climber.scores)
     strange = are_strange(sampler.results.draws([climber.record.rows]), draws)[0]
     if not strange.any():
