@@ -41,6 +41,7 @@ SETTINGS = {
     "single_site": {"kernel": lm.SingleSite()},
     "random_walk": {"kernel": lm.RandomWalk(0.7)},
 }
+pytestmark = pytest.mark.usefixtures("unlisted")
 
 
 def under(*names):

@@ -83,7 +83,7 @@ CROWDS = {
 def kernel_for(name, model, restarts=0.0):
     if name in KERNELS:
         return KERNELS[name]
-    turns = 3 if model is pieces or name == "among_coordinates" else 2
+    turns = 6 if name == "among_coordinates" else 3 if model is pieces else 2
     kernel = only(model, ARMS[name], restarts, turns=turns if ARMS[name] >= WHOLE else 1)
     kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
     kernel.fence = 4 if name == "fenced" else kernel.fence
@@ -188,4 +188,4 @@ def test_a_long_compiled_run_of_the_basic_kernels_is_right():
 @short_run
 @pytest.mark.parametrize("model", [shifting, pieces])
 def test_a_long_compiled_run_of_the_default_is_right(model):
-    assert_long_run_is_right(model, tuned(model), 1500, thin=3)
+    assert_long_run_is_right(model, tuned(model), 1500, thin=8)

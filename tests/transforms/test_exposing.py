@@ -182,7 +182,7 @@ def test_the_weight_and_the_addresses_stay_the_same(function):
         assert set(part.proposed.addresses) <= set(whole.proposed.addresses)
 
 
-def test_the_posterior_matches_enumeration():
+def test_the_posterior_matches_enumeration(unlisted):
     post = lm.infer(in_a_helper, YS, seed=1, ess=4000)
     assert hasattr(post.origin.chains[0].engine.model, "sweep")
     truth = lm.exact(lambda: tuple(in_a_helper(YS).values()))
@@ -197,7 +197,7 @@ def labelled(table, ys):
 
 
 @pytest.mark.parametrize("shape", [(2,), (2, 2)])
-def test_labels_in_an_array_keep_their_posterior_whatever_the_shapes(shape):
+def test_labels_in_an_array_keep_their_posterior_whatever_the_shapes(shape, unlisted):
     table, ys = np.arange(np.prod(shape)).reshape(shape) / 2, np.ones(shape)
     post, truth = (
         lm.infer(labelled, table, ys, seed=1),

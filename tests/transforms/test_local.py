@@ -397,7 +397,7 @@ def test_the_work_of_a_sweep_grows_as_the_data_do(function):
     assert work(600) < 15 * work(60)
 
 
-def test_the_posterior_matches_enumeration():
+def test_the_posterior_matches_enumeration(unlisted):
     post, truth = lm.infer(markov, YS, seed=1, ess=4000), lm.exact(lambda: markov(YS)["last"])
     assert hasattr(post.origin.chains[0].engine.model, "sweep")
     assert_means(post, last=sum(value * truth.prob(value) for value in truth.support))
