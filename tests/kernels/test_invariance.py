@@ -83,7 +83,7 @@ CROWDS = {
 def kernel_for(name, model, restarts=0.0):
     if name in KERNELS:
         return KERNELS[name]
-    turns = 6 if name == "among_coordinates" else 3 if model is pieces else 2
+    turns = 3 if model is pieces else 2
     kernel = only(model, ARMS[name], restarts, turns=turns if ARMS[name] >= WHOLE else 1)
     kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
     kernel.fence = 4 if name == "fenced" else kernel.fence
@@ -127,22 +127,26 @@ BUGS = [
 ]  # fmt: skip
 
 
+def count_for(name):
+    return 4000 if name == "among_coordinates" else 1500
+
+
 @pytest.mark.parametrize(
     ("name", "model"),
     dict.fromkeys(bug[:2] for bug in BUGS),
     ids=lambda x: getattr(x, "__name__", x),
 )
 def test_exact_draws_stay_exact(name, model):
-    assert drift(model, kernel_for(name, model)) < TOLERANCE
+    assert drift(model, kernel_for(name, model), count=count_for(name)) < TOLERANCE
 
 
 @pytest.mark.parametrize("bug", BUGS, ids=[f"{x[0]}-{x[2].__name__}" for x in BUGS])
 def test_a_planted_bug_is_caught(bug, monkeypatch):
     name, model, *change = bug
     kernel = kernel_for(name, model)
-    exact_draws(model, 1500)
+    exact_draws(model, count_for(name))
     plant(monkeypatch, *change)
-    assert drift(model, kernel) > TOLERANCE
+    assert drift(model, kernel, count=count_for(name)) > TOLERANCE
 
 
 def test_rewrites_with_a_gap_keep_exact_draws_exact(monkeypatch):
