@@ -30,7 +30,7 @@ from lazymc.kernels.base import Kernel
 from lazymc.kernels.exact import Exact
 from lazymc.language.trace import DISCRETE, Trace
 
-THREAD_SECONDS = 0.005  # less work than this is not worth a thread
+THREAD_SECONDS = 0.05  # less work than this is not worth a thread
 PROCESS_SECONDS = 4.0  # nor less than this the start of other processes
 ROOMY_DRAWS = 1000
 STINT_SECONDS = 1.0  # between the moments when all chains stand still

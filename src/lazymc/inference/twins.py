@@ -3,10 +3,11 @@
 Its results may yet differ a little, which the verdict can see only if some chain is there.
 """
 
+import copy
 import math
 
-from lazymc.inference.climbs import Climber, doubt, height_of
-from lazymc.kernels.leap import evaluate_outline, outline
+from lazymc.inference.climbs import Climber, doubt
+from lazymc.kernels.leap import evaluate_outline
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, Trace
 
@@ -20,16 +21,23 @@ def unseen_twin(climber: Climber, states: list[Trace]) -> Trace | None:
     tops = (climber.kept(i) for i, score in enumerate(climber.scores) if score > floor)
     alike = [top for top in tops if top.addresses == first.addresses]
     top = max(alike, key=lambda top: math.dist(top.coordinates, first.coordinates), default=None)
-    if top is None or not are_parted(walker, first, top):
+    if top is None or not evaluate_outline(walker, top):
+        return None
+    if not are_parted(walker, first, copy.deepcopy(walker.proposed)):
         return None
     return None if any(are_parted(walker, first, state) for state in states[1:]) else top
 
 
 def are_parted(walker: Walker, state: Trace, other: Trace) -> bool:
-    """Whether the density halfway from a state to another is negligible beside the first's."""
-    middle = [(x + y) / 2 for x, y in zip(state.coordinates, other.coordinates)]
+    """Whether the density halfway between the values of two states is negligible beside both."""
+    floor = min(log_joint(state), log_joint(other)) - doubt(state)
+    walker.run.follow(state)
+    walker.hold([(x + y) / 2 for x, y in zip(state.values, other.values)], by_value=True)
     try:
-        positive = evaluate_outline(walker, outline(state.addresses, middle))
+        return not walker.evaluate() or log_joint(walker.proposed) < floor
     except Exception:  # as in a climb, a model may break where no chain would go
         return True
-    return not positive or height_of(walker.proposed, 1.0) < height_of(state, 1.0) - doubt(state)
+
+
+def log_joint(trace: Trace) -> float:
+    return trace.logw + sum(trace.log_priors)
