@@ -13,6 +13,7 @@ from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
 
 STEEPEST = 100.0  # in log prior: 14 standard deviations from the centre of a normal
+ROUNDING = 1e-10  # a log ratio this near 0 takes no random number, so both speeds stay in step
 
 
 @dataclass
@@ -110,7 +111,8 @@ class Walker:
 
     def decide(self, log_ratio: float) -> bool:
         """Accept the proposal with probability `min(1, exp(log_ratio))`."""
-        if log_ratio >= 0 or (log_ratio > -math.inf and self.rng.uniform() < math.exp(log_ratio)):
+        sure = log_ratio > -ROUNDING
+        if sure or (log_ratio > -math.inf and self.rng.uniform() < math.exp(log_ratio)):
             self.accept()
             return True
         return False
