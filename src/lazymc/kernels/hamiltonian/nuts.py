@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from lazymc.compiler.primitives import outlined
+from lazymc.compiler.primitives import outlined, transient
 from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hamiltonian.entering import draw_in
 from lazymc.kernels.hamiltonian.fitting import fit
@@ -72,7 +72,7 @@ class NUTS(Kernel):
             self.entered = True
             draw_in(walker)
         while self.trials_left:  # before the first kept draw
-            self.travel(walker)
+            transient(self.travel, walker)
             self.trials_left -= 1
             self.trajectories = self.divergences = 0
         return self.travel(walker)
