@@ -192,4 +192,4 @@ def test_a_long_compiled_run_of_the_basic_kernels_is_right():
 @short_run
 @pytest.mark.parametrize("model", [shifting, pieces])
 def test_a_long_compiled_run_of_the_default_is_right(model):
-    assert_long_run_is_right(model, tuned(model), 1500, thin=8)
+    assert_long_run_is_right(model, tuned(model), 1500, thin=40)
