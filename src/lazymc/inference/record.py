@@ -11,6 +11,7 @@ from lazymc.compiler.hashing import scramble
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.results import OPAQUE
+from lazymc.language.trace import log_joint
 
 # The choices of a state serve to replay it. Past this many in one record, they are kept only if
 # there is no other way to the returned value.
@@ -99,12 +100,9 @@ class Record:
                 walker.rng.counter, run.describing = counter, False
             trace = walker.proposed
         shape, size = trace.shape, len(trace.values)
-        log_joint = trace.logw
-        for log_prior in trace.log_priors:
-            log_joint += log_prior
         rows.shapes.append(shape)
         rows.logw.append(trace.logw - trace.log_reference)
-        rows.log_joint.append(log_joint)
+        rows.log_joint.append(log_joint(trace))
         rows.sizes.append(size)
         rows.number_counts.append(len(trace.numbers))
         rows.numbers.extend(trace.numbers)

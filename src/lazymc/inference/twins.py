@@ -9,7 +9,7 @@ import math
 from lazymc.inference.climbs import Climber, doubt
 from lazymc.kernels.leap import evaluate_outline
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import DISCRETE, Trace
+from lazymc.language.trace import DISCRETE, Trace, log_joint
 
 
 def unseen_twin(climber: Climber, states: list[Trace]) -> Trace | None:
@@ -37,7 +37,3 @@ def are_parted(walker: Walker, state: Trace, other: Trace) -> bool:
         return not walker.evaluate() or log_joint(walker.proposed) < floor
     except Exception:  # as in a climb, a model may break where no chain would go
         return True
-
-
-def log_joint(trace: Trace) -> float:
-    return trace.logw + sum(trace.log_priors)

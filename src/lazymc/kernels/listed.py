@@ -41,10 +41,7 @@ class Listed(Kernel):
         template, current = self.template, walker.current
         template.clear()
         for i in range(self.starts[index], self.starts[index + 1]):
-            template.addresses.append(self.addresses[i])
-            template.values.append(self.values[i])
-            template.log_priors.append(0.0)
-            template.kinds.append(DISCRETE)
+            template.add(self.addresses[i], self.values[i], 0.0, 0.0, DISCRETE)
         if template.values != current.values or template.addresses != current.addresses:
             walker.run.follow(template)
             walker.repeat()

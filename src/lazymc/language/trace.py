@@ -52,6 +52,14 @@ class Trace:
         self.kinds.append(kind)
 
 
+def log_joint(trace: Trace) -> float:
+    """The log of the weight times the priors of the values."""
+    total = trace.logw
+    for log_prior in trace.log_priors:
+        total += log_prior
+    return total
+
+
 def label(name: str, discrete: bool) -> int:
     """What a choice has in common with others of its sort. It is odd for a discrete one."""
     return 2 * text_code(name) + int(discrete)

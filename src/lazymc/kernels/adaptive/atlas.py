@@ -88,11 +88,8 @@ class Atlas(Move):
             charts, template, self.template_path = self.charts, self.template, path
             template.clear()
             for entry in range(charts.first_entries[path], charts.first_entries[path + 1]):
-                template.addresses.append(charts.addresses[entry])
-                template.kinds.append(charts.kinds[entry])
-                template.values.append(charts.values[entry])
-                template.coordinates.append(0.0)
-                template.log_priors.append(charts.log_priors[entry])
+                address, kind = charts.addresses[entry], charts.kinds[entry]
+                template.add(address, charts.values[entry], 0.0, charts.log_priors[entry], kind)
 
     def covers(self, trace: Trace) -> bool:
         return len(self.charts.paths) > 0 and path_of(trace) in self.charts.paths
