@@ -4,6 +4,7 @@ import linecache
 import os
 import reprlib
 import sys
+from enum import Enum
 from numbers import Number
 from types import FrameType
 from typing import NoReturn
@@ -12,10 +13,19 @@ PACKAGE = os.path.dirname(__file__) + os.sep
 GENERATED = "<lazymc"  # starts the file name of source that the library writes for itself
 
 
+class Arithmetic(Enum):
+    """What is wrong with a number, where the limits of floats may be to blame and not the model."""
+
+    OVERFLOW = "overflow"  # it is infinite
+    ROUNDING = "rounding"  # it is on a bound that it may not reach, or past it by a rounding error
+    NAN = "nan"
+    SIZE = "size limit"  # the run has met a limit on its choices, turns or depth
+
+
 class ModelError(Exception):
     """A fault in a model or its data. The message starts with `file.py:line`."""
 
-    overflow = False  # whether a number has left the range of floats, as sound models' can
+    arithmetic: Arithmetic | None = None  # set if a sound model can meet this, far from its mass
 
 
 class Disagreement(Exception):
@@ -87,19 +97,23 @@ def describe_here(message: str) -> str:
     return text + (f"\nwhere {', '.join(numbers[:12])}" if numbers else "")
 
 
-def fail(message: str, fix: str = "", overflow: bool = False) -> NoReturn:
+def fail(message: str, fix: str = "", arithmetic: Arithmetic | None = None) -> NoReturn:
     """Raise a `ModelError` at the user's current line.
 
     Compiled code abandons its step on reaching a function that never returns, without evaluating
     the arguments, so a message may use any Python.
     """
     error = ModelError(describe_here(message) + (f"\nFix: {fix}" if fix else ""))
-    error.overflow = overflow
+    error.arithmetic = arithmetic
     raise error
 
 
 def is_overflow(error: Exception) -> bool:
-    return isinstance(error, OverflowError) or (isinstance(error, ModelError) and error.overflow)
+    arithmetic = error.arithmetic if isinstance(error, ModelError) else None
+    return isinstance(error, OverflowError) or arithmetic in (
+        Arithmetic.OVERFLOW,
+        Arithmetic.ROUNDING,
+    )
 
 
 def brief(value: object) -> str:

@@ -8,7 +8,13 @@ import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import add_in_any_order, compiled, fields_of, text_code
-from lazymc.distributions.parameters import Rule, declared_rules, parameter_methods, predicate
+from lazymc.distributions.parameters import (
+    Rule,
+    blame,
+    declared_rules,
+    parameter_methods,
+    predicate,
+)
 from lazymc.distributions.shapes import (
     as_numbers,
     common_shape,
@@ -21,7 +27,7 @@ from lazymc.distributions.shapes import (
     size_of,
     spread,
 )
-from lazymc.errors import brief, fail
+from lazymc.errors import Arithmetic, brief, fail
 
 FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
 BY_CHANCE = "if some runs are bound to give such a value, rule them out first with `condition`."
@@ -285,13 +291,11 @@ class Distribution:
             for name, (rule, _) in self.rules.items()
             if getattr(self, name) is not None and not predicate(rule)(getattr(self, name))
         )
-        value = getattr(self, name)
-        overflow = isinstance(value, float) and abs(value) in (0, math.inf)
-        self.refuse(f"`{name}` must be {rule.words}", BY_CHANCE, overflow)
+        self.refuse(f"`{name}` must be {rule.words}", BY_CHANCE, blame(getattr(self, name), rule))
 
-    def refuse(self, reason: str, fix: str = "", overflow: bool = False) -> NoReturn:
+    def refuse(self, reason: str, fix: str = "", arithmetic: Arithmetic | None = None) -> NoReturn:
         """Report invalid parameters, at the user's line."""
-        fail(f"{self.describe()} is not a distribution: {reason}", fix, overflow)
+        fail(f"{self.describe()} is not a distribution: {reason}", fix, arithmetic)
 
     def describe(self) -> str:
         """The distribution as a message should show it."""

@@ -7,6 +7,7 @@ then stands for one distribution per element. Any other field is taken whole.
 import functools
 import inspect
 import linecache
+import math
 import sys
 import types
 import typing
@@ -15,7 +16,9 @@ from typing import Annotated, Any
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
-from lazymc.errors import GENERATED
+from lazymc.errors import GENERATED, Arithmetic
+
+ROUNDING = 1e-12  # a parameter this near a valid value may have missed it by rounding alone
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,16 @@ def evaluate(annotation: str, cls: type) -> Any:
 def predicate(rule: Rule) -> Any:
     """The function that says whether one number passes a rule."""
     return eval(f"lambda x: {rule.test.format('x')}")
+
+
+def blame(value: Any, rule: Rule) -> Arithmetic | None:
+    """The limit of floats, if any, that could account for a parameter breaking its rule."""
+    if not isinstance(value, float):
+        return None
+    if not math.isfinite(value):
+        return Arithmetic.NAN if math.isnan(value) else Arithmetic.OVERFLOW
+    near = any(map(predicate(rule), (value - ROUNDING, value + ROUNDING)))
+    return Arithmetic.ROUNDING if near else None
 
 
 def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[str, Any]:

@@ -15,6 +15,10 @@ SETTLED_ESS = 25  # per chain: it has explored the region that it is in
 class Cause(Enum):
     """A likely cause and what to try, the gravest first."""
 
+    WALL = (
+        "rounding, overflow or a limit of size cuts the posterior off, where the model does not",
+        "the fix above. A longer run will not help",
+    )
     UNEVEN_WEIGHTS = (
         "a few runs carry most of the weight",
         "more draws, or infer(), which does not need the prior to be near the posterior",

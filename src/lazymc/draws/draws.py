@@ -40,6 +40,9 @@ class Draws:
     suspects: frozenset[str] = frozenset()
     weights_ess: float | None = None  # set if the draws were resampled from weighted runs
     continuous: bool = False  # whether a draw has a continuous choice, which must be able to move
+    # Where the draws come near a limit of floating point or of size that the model does not have.
+    # Each continues a sentence that begins "the posterior".
+    walls: tuple[str, ...] = ()
 
     @property
     def moves(self) -> list[Acceptance]:

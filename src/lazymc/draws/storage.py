@@ -94,6 +94,7 @@ def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
         "quantities": quantities,
         "acceptance": [[x.move, x.proposed, x.accepted] for x in draws.acceptance],
         "suspects": sorted(draws.suspects),
+        "walls": list(draws.walls),
         **{name: getattr(draws, name) for name in SETTINGS},
     }
 
@@ -113,5 +114,6 @@ def unpack_draws(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
         arrays["moved"],
         acceptance=tuple(Acceptance(*counts) for counts in entry["acceptance"]),
         suspects=frozenset(entry["suspects"]),
+        walls=tuple(entry.get("walls", ())),
         **{name: entry[name] for name in SETTINGS},
     )

@@ -60,7 +60,8 @@ class Verdict:
     @property
     def final(self) -> bool:
         """Whether a longer run would change nothing."""
-        return all(trouble.cause is Cause.DIVERGENT for trouble in self.troubles)
+        causes = {trouble.cause for trouble in self.troubles}
+        return Cause.WALL in causes or causes <= {Cause.DIVERGENT}
 
     @property
     def gravest_first(self) -> list[str]:
@@ -159,6 +160,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
     least = min((check.scaled_ess for check in checks), default=math.inf)
     if has_choices and not troubles and (whole := _trouble_of_run(draws, ess, frozen, least)):
         troubles.append(whole)
+    troubles += [Trouble("The posterior", wall, Cause.WALL) for wall in draws.walls]
     notes = [] if troubles else list(_notes(checks, summaries, draws))
     for count in draws.acceptance:
         symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"

@@ -79,7 +79,8 @@ class Origin:
         """The verdict on some draws. Independent ones have no mixing that could be at fault."""
         verdict = judge(draws, target)
         if self.independent and (draws.weights_ess is None or draws.weights_ess >= target):
-            return replace(verdict, troubles=(), target=min(target, verdict.least_ess))
+            walls = tuple(x for x in verdict.troubles if x.cause is Cause.WALL)
+            return replace(verdict, troubles=walls, target=min(target, verdict.least_ess))
         if self.warming:
             trouble = Trouble("the run", "was stopped in warm-up", Cause.TOO_SHORT)
             return replace(verdict, troubles=(trouble, *verdict.troubles))
