@@ -18,6 +18,7 @@ from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.survey import suspects
 from lazymc.inference.values import room_for
+from lazymc.inference.walls import walls_near
 from lazymc.kernels.adaptive.gauge import rough_ess
 
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
@@ -245,7 +246,8 @@ def sample(
             sampler.run_to(sampler.thin, deadline, progress)
         with clock.phase("diagnostics"):
             sampler.check_draws()
-            draws = sampler.draws()
+            walls = walls_near(sampler.engine, sampler.rows(), sampler.errors(), sampler.key)
+            draws = replace(sampler.draws(), walls=walls)
             last = bool(goal.draws) or time.monotonic() > deadline
             some = draws if last else likely_slowest(draws)
             verdict = judge(some, goal.ess)
