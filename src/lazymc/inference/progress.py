@@ -7,12 +7,19 @@ from typing import Any, Self
 DELAY_SECONDS = 2.0
 
 
+def is_writable(stream: Any) -> bool:
+    """Under `pythonw` the standard streams are None, and a daemon may have closed them."""
+    return stream is not None and not getattr(stream, "closed", False)
+
+
 class Progress:
     """Shown if `wanted`; or, if that is None, on a terminal or in a notebook after a delay."""
 
     def __init__(self, wanted: bool | None) -> None:
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self.enabled = watched if wanted is None else wanted
+        if wanted is None and is_writable(sys.stderr):
+            self.enabled = "ipykernel" in sys.modules or sys.stderr.isatty()
+        else:
+            self.enabled = bool(wanted) and is_writable(sys.stderr)
         self.forced = bool(wanted)
         self.due = time.monotonic() + (0.0 if wanted else DELAY_SECONDS)
         self.text = ""
@@ -27,7 +34,7 @@ class Progress:
 
     def stage(self, text: str) -> None:
         """Say what is being done."""
-        self.text = text
+        self.text = "".join(x if x.isprintable() else ascii(x)[1:-1] for x in text)
 
     def show(self, share: float) -> None:
         """Say how much of the stage is done."""
@@ -36,9 +43,17 @@ class Progress:
         if self.bar is None:
             from rich import console, progress
 
-            columns = progress.BarColumn(), progress.TimeElapsedColumn(), "{task.description}"
+            text = progress.TextColumn("{task.description}", markup=False)
             screen = console.Console(stderr=True, force_jupyter=False, force_terminal=True)
-            bar = progress.Progress(*columns, console=screen, transient=not self.forced)
+            bar = progress.Progress(
+                progress.BarColumn(),
+                progress.TimeElapsedColumn(),
+                text,
+                console=screen,
+                transient=not self.forced,
+                redirect_stdout=False,  # rich would read what the model prints as markup
+                redirect_stderr=False,
+            )
             bar.add_task(self.text, total=1.0)
             self.bar = bar
             bar.start()

@@ -7,6 +7,7 @@ alone, a task that is lost is simply done again.
 import io
 import linecache
 import marshal
+import multiprocessing
 import os
 import pickle
 import secrets
@@ -14,8 +15,9 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from types import CodeType
 from typing import Any
 
@@ -31,6 +33,7 @@ from lazymc.inference.record import Rows
 from lazymc.transforms.gradients.linking import runner_for
 
 MOST_FAILURES = 3  # rounds of tasks in a row in which none succeeds
+LATENCY_SECONDS = 0.2  # allowed for a task's way there and back
 
 _engines: dict[tuple[str, int], Engine] = {}  # in a worker: by job and thread
 
@@ -44,6 +47,7 @@ class Outcome:
     texts: list[str]
     seconds: dict[str, float]
     process: int
+    step_seconds: float  # by the clock
 
 
 def packed(value: Any) -> bytes:
@@ -111,13 +115,46 @@ def advance_elsewhere(job: str, model: bytes, state: bytes, steps: int, seconds:
                     _engines.pop(old, None)
                 _engines[key] = engine
             engine.prepare(advance, chain)
-            deadline = time.monotonic() + seconds
-            advance_until(engine, [(chain, rows)], steps, lambda: time.monotonic() > deadline)
+            start, first = time.monotonic(), chain.steps
+            advance_until(
+                engine, [(chain, rows)], steps, lambda: time.monotonic() > start + seconds
+            )
+            pace = (time.monotonic() - start) / max(chain.steps - first, 1)
         spent = {name: total - before.get(name, 0) for name, total in engine.clock.seconds.items()}
-        return Outcome(without_model(chain), rows, list(TEXTS.values()), spent, os.getpid())
+        return Outcome(without_model(chain), rows, list(TEXTS.values()), spent, os.getpid(), pace)
 
     caller = threading.get_ident()
     return on_deep_stack(work)
+
+
+@cache
+def lifeline() -> tuple[Any, Any]:
+    """The ends of a pipe that nothing is written to. It closes when this process ends, however."""
+    return multiprocessing.Pipe(duplex=False)
+
+
+def end_with_parent(reader: Any) -> None:
+    """In a new worker: exit as soon as the other end of a pipe is closed."""
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            reader.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@dataclass(frozen=True)
+class Task:
+    """One that has been sent. It is of use for as long as its chain stays as it was."""
+
+    future: "Future[Outcome]"
+    rows: Rows  # a sampler takes new ones whenever it changes a chain other than by steps
+    steps: int
+    native: bool
+
+    def continues(self, engine: Engine, chain: Chain, rows: Rows) -> bool:
+        return self.rows is rows and (self.steps, self.native) == (chain.steps, engine.native)
 
 
 class Pool:
@@ -127,6 +164,8 @@ class Pool:
         self.executor, self.workers = executor, workers
         self.trouble, self.failures = "", 0
         self.models: dict[bool, tuple[str, bytes]] = {}  # the job's name and package, by speed
+        self.tasks: dict[int, Task] = {}  # not yet answered, by the `id` of their chain
+        self.step_seconds: float | None = None  # in the latest answer
 
     def __deepcopy__(self, memo: Any) -> "Pool":
         return self
@@ -141,40 +180,76 @@ class Pool:
         if executor is None:
             import loky
 
-            executor = loky.get_reusable_executor(self.workers)
+            executor = loky.get_reusable_executor(
+                self.workers, initializer=end_with_parent, initargs=lifeline()[:1]
+            )
         task = (*self.models[engine.native], without_model(chain), steps, seconds)
         return executor.submit(advance_elsewhere, *task)
+
+    def cancel(self) -> None:
+        """Give up the tasks that have not been answered."""
+        while self.tasks:
+            self.tasks.popitem()[1].future.cancel()
 
     def advance(
         self, engine: Engine, own: Sequence[tuple[Chain, Rows]], steps: int, seconds: float
     ) -> list[tuple[Chain, Rows]]:
-        """Take chains towards a number of steps, for a while. Returns those whose tasks failed."""
+        """Take chains towards a number of steps, for some seconds. Returns those that failed.
+
+        A task that is not answered by then is left to the next call. With no seconds at all, the
+        steps are overdue, and a task fails unless it is answered in the time that they should take.
+        """
         try:
-            futures = [self.submit(engine, chain, steps, seconds) for chain, _ in own]
+            for chain, rows in own:
+                self.send(engine, chain, rows, steps, seconds)
         except Exception as error:
             self.trouble = f"the model could not be sent to the workers: {error}"
+            self.cancel()
             return list(own)
-        try:
-            while wait(futures, timeout=0.05).not_done:
-                notice_interrupt()
-        finally:
-            for future in futures:
-                future.cancel()
+        left = sum(steps - chain.steps for chain, _ in own)
+        self.wait((seconds or 2 * left * (self.step_seconds or 0.0)) + LATENCY_SECONDS)
         failed, reason = [], None
-        for (chain, rows), future in zip(own, futures):
+        for chain, rows in own:
+            future = self.tasks[id(chain)].future
+            if seconds and not future.done():
+                continue
+            del self.tasks[id(chain)]
             try:
-                outcome = future.result()
+                outcome = future.result(timeout=0)
             except Exception as error:
                 failed.append((chain, rows))
-                reason = error
-                continue
-            vars(chain).update(vars(with_model(outcome.chain, engine)))
-            rows.extend(outcome.rows)
-            for text in outcome.texts:
-                text_code(text)
-            if outcome.process != os.getpid():
-                engine.clock.add(outcome.seconds)
-        self.failures = self.failures + 1 if len(failed) == len(own) else 0
+                reason = error if future.done() else reason
+                future.cancel()
+            else:
+                self.receive(engine, chain, rows, outcome)
+        if reason is not None and len(failed) == len(own):
+            self.failures += 1
         if self.failures == MOST_FAILURES:
             self.trouble = f"the workers keep failing: {reason!r}"
+        elif self.executor and not seconds and self.step_seconds is None and reason is None:
+            self.trouble = "the executor has answered no task in the time allowed"
         return failed
+
+    def send(self, engine: Engine, chain: Chain, rows: Rows, steps: int, seconds: float) -> None:
+        """See that a chain has a task."""
+        if task := self.tasks.get(id(chain)):
+            if task.continues(engine, chain, rows):
+                return
+            task.future.cancel()
+        future = self.submit(engine, chain, steps, seconds)
+        self.tasks[id(chain)] = Task(future, rows, chain.steps, engine.native)
+
+    def wait(self, seconds: float) -> None:
+        """Wait for all tasks, for at most some time."""
+        futures, end = [task.future for task in self.tasks.values()], time.monotonic() + seconds
+        while wait(futures, timeout=0.05).not_done and time.monotonic() < end:
+            notice_interrupt()
+
+    def receive(self, engine: Engine, chain: Chain, rows: Rows, outcome: Outcome) -> None:
+        vars(chain).update(vars(with_model(outcome.chain, engine)))
+        rows.extend(outcome.rows)
+        for text in outcome.texts:
+            text_code(text)
+        if outcome.process != os.getpid():
+            engine.clock.add(outcome.seconds)
+        self.failures, self.step_seconds = 0, outcome.step_seconds

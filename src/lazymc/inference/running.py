@@ -2,13 +2,15 @@
 
 import time
 import warnings
-from functools import cache, cached_property
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any, Self
 
 from lazymc.compiler.stack import if_left_behind, on_deep_stack, stopped_cleanly
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
+from lazymc.inference import blas
 from lazymc.inference.engine import Clock, Engine
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.origin import Origin
@@ -46,24 +48,18 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
         raise
     finally:
         sampler.on_pause = None
+        sampler.pool.cancel()
     return Posterior(draws, verdict, Origin.of_chains(sampler, goal))
 
 
-@cache
-def thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (compiled code uses its BLAS, which must be loaded to be seen)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-def one_blas_thread(engine: Engine) -> Any:
+def one_blas_thread(engine: Engine) -> AbstractContextManager[None]:
     """Chains already use the cores, where BLAS's own threads would only spin.
 
     A model that calls into CPython may have a solver that needs them.
     """
     with engine.clock.phase("compile"):
-        return thread_pools().limit(limits=None if engine.calls_python else 1, user_api="blas")
+        blas.thread_pools()
+    return nullcontext() if engine.calls_python else blas.single_threaded()
 
 
 class CutShort(Posterior):
