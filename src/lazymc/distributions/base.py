@@ -31,6 +31,11 @@ from lazymc.errors import Arithmetic, brief, fail
 
 FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
 BY_CHANCE = "if some runs are bound to give such a value, rule them out first with `condition`."
+RESCALE = (
+    "keep the numbers within the range of floats: centre and scale the predictors, or narrow the "
+    "priors."
+)
+IF_MISSING = " If the NaN comes from the data, leave out the missing values."
 
 
 class Unknown:
@@ -67,6 +72,7 @@ class Distribution:
     discrete: ClassVar[bool] = False  # whether its values are integers
     whole_values: ClassVar[bool] = False  # whether one value may be a sequence, a string, ...
     smooth_inverse: ClassVar[bool] = False  # whether `from_normal` is quick to differentiate
+    stable_spelling: ClassVar[str] = RESCALE  # the fix for parameters that overflow or round
     family: ClassVar[int] = 0  # part of the address of a choice
     rules: ClassVar[dict[str, tuple[Rule, bool]]] = {}
 
@@ -124,6 +130,10 @@ class Distribution:
         Where much of the mass rounds to a few floats, a choice is moved by its coordinate only.
         """
         return True
+
+    def is_pole(self, x: float) -> bool:
+        """Whether `x` is an end of the support at which the density grows without bound."""
+        return False
 
     def from_number(self, number: float) -> Any:
         """A value, from the float that a trace holds for it."""
@@ -193,7 +203,7 @@ class Distribution:
                 compiled() or self.whole_values or isinstance(value, NUMBER) or is_sequence(value)
             ):
                 as_numbers(values)  # which says where the stranger is
-            total = add_in_any_order(total, self.log_likelihood(value))
+            total = add_in_any_order(total, Distribution.log_likelihood(self, value))
         return total
 
     def log_densities(self, x: Any, shape: Any) -> Any:
@@ -295,6 +305,9 @@ class Distribution:
 
     def refuse(self, reason: str, fix: str = "", arithmetic: Arithmetic | None = None) -> NoReturn:
         """Report invalid parameters, at the user's line."""
+        if arithmetic:
+            advice = self.stable_spelling + (IF_MISSING if arithmetic is Arithmetic.NAN else "")
+            fix = f"{advice} Or, {fix}" if fix else advice
         fail(f"{self.describe()} is not a distribution: {reason}", fix, arithmetic)
 
     def describe(self) -> str:

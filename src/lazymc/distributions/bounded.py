@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from scipy.special.cython_special import betainccinv, betaincinv
 
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.beta import LogOddsBeta, beta_to_normal, log_odds_density
-from lazymc.distributions.parameters import Positive, Real
+from lazymc.distributions.parameters import Positive, Real, blame_order
+from lazymc.distributions.poles import WithPoles
 from lazymc.distributions.tails import (
     NEAR_TINY,
     TINY,
@@ -16,6 +18,7 @@ from lazymc.distributions.tails import (
     normal_cdf,
     strictly_inside,
 )
+from lazymc.errors import Arithmetic
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,13 @@ class Uniform(Distribution):
 
     low: Real
     high: Real
+    stable_spelling: ClassVar[str] = "write `low + (high - low) * sample(Uniform(0, 1))`."
 
     def check(self) -> None:
         if not self.low < self.high:
-            self.refuse("`low` must be below `high`")
+            self.refuse("`low` must be below `high`", arithmetic=blame_order(self.low, self.high))
         if self.high - self.low == math.inf:
-            self.refuse("its width is too large for a float")
+            self.refuse("its width is too large for a float", arithmetic=Arithmetic.OVERFLOW)
 
     def bounds(self) -> tuple[float, float]:
         return float(self.low), float(self.high)
@@ -50,11 +54,15 @@ class Uniform(Distribution):
 
 
 @dataclass(frozen=True)
-class Beta(Distribution):
+class Beta(WithPoles):
     """A probability with mean a / (a + b)."""
 
     a: Positive
     b: Positive
+    stable_spelling: ClassVar[str] = (
+        "for a mean of `expit(eta)`, write `Beta(k * expit(eta), k * expit(-eta))`, since "
+        "`1 - expit(eta)` rounds to 0. Centre and scale the predictors."
+    )
 
     def log_density(self, x: float) -> float:
         a, b = float(self.a), float(self.b)
@@ -81,6 +89,9 @@ class Beta(Distribution):
 
     def bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
+
+    def is_pole(self, x: float) -> bool:
+        return bool((x == 0 and self.a < 1) or (x == 1 and self.b < 1))
 
     def resolves(self, x: float) -> bool:
         return NEAR_TINY < x < 1.0 - 1e-10  # floats are 1e-16 apart just below 1

@@ -7,9 +7,12 @@ from typing import Any, ClassVar
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
 from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.shapes import SEQUENCE, as_list, is_sequence
+from lazymc.distributions.parameters import NonNegative, Positive, blame_any
+from lazymc.distributions.shapes import SEQUENCE, as_list, is_sequence, plain
 from lazymc.distributions.tails import coordinate, is_count, log_or_minus_inf, normal_cdf
-from lazymc.errors import brief, fail
+from lazymc.errors import Arithmetic, brief, fail
+
+SOFTMAX = "make the weights from their logarithms, with `scipy.special.softmax`."
 
 
 def check_weights(dist: Distribution, name: str, weights: Any) -> None:
@@ -18,7 +21,15 @@ def check_weights(dist: Distribution, name: str, weights: Any) -> None:
         dist.refuse(f"`{name}` must be a flat sequence of one or more numbers")
     negative = any(weight < 0 for weight in weights) if compiled() else min(weights) < 0
     if negative or not 0 < sum(weights) < math.inf:
-        dist.refuse(f"`{name}` must be finite, at least 0 and not all 0")
+        reason = f"`{name}` must be finite, at least 0 and not all 0"
+        dist.refuse(reason, arithmetic=blame_weights(weights))
+
+
+def blame_weights(weights: Any) -> Arithmetic | None:
+    """The limit of floats, if any, that could account for weights that cannot be normalised."""
+    if all(0 <= weight < math.inf for weight in weights):
+        return blame_any([sum(map(plain, weights))], Positive)
+    return blame_any(weights, NonNegative)
 
 
 def depth(value: Any) -> int:
@@ -51,6 +62,7 @@ class Categorical(Distribution):
 
     probs: Any
     values: Any = None
+    stable_spelling: ClassVar[str] = "give the log weights, as in `Categorical(logits=eta)`."
     discrete: ClassVar[bool] = True
     whole_values: ClassVar[bool] = True
 

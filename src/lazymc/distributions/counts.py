@@ -37,6 +37,7 @@ class Poisson(Distribution):
     """The number of events, when `rate` are expected."""
 
     rate: NonNegative
+    stable_spelling: ClassVar[str] = "give the log of the rate, as in `Poisson(log_rate=eta)`."
     discrete: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
@@ -66,6 +67,7 @@ class Binomial(Distribution):
 
     n: Count
     p: Probability
+    stable_spelling: ClassVar[str] = "give the log odds, as in `Binomial(n, logit=eta)`."
     discrete: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
@@ -123,6 +125,9 @@ class NegativeBinomial(Distribution):
 
     n: Positive
     p: PositiveProbability
+    stable_spelling: ClassVar[str] = (
+        "give the mean, as in `NegativeBinomial(n, mean=m)`. Centre and scale the predictors."
+    )
     discrete: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER, mix
-from lazymc.compiler.primitives import compiled, text_code, with_fields
+from lazymc.compiler.primitives import compiled, survives, text_code, with_fields
 from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.categorical import Categorical, check_weights
-from lazymc.distributions.parameters import Extended
+from lazymc.distributions.categorical import SOFTMAX, Categorical, check_weights
+from lazymc.distributions.parameters import ROUNDING, Extended, blame_order
+from lazymc.distributions.poles import WithPoles
 from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
 from lazymc.distributions.tails import (
     clamp,
@@ -21,18 +22,22 @@ from lazymc.distributions.tails import (
     log_or_minus_inf,
     strictly_inside,
 )
-from lazymc.errors import fail
+from lazymc.errors import Arithmetic, fail
 
 TRUNCATED = text_code("Truncated")
 
 
 @dataclass(frozen=True)
-class Truncated(Distribution):
+class Truncated(WithPoles):
     """A distribution of one number, given that it lies from `low` to `high`, both included."""
 
     dist: Any
     low: Extended = -math.inf
     high: Extended = math.inf
+    stable_spelling: ClassVar[str] = (
+        "keep `low` below `high`, and `dist` within reach of them: centre and scale the "
+        "predictors, or narrow the priors."
+    )
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
@@ -46,7 +51,20 @@ class Truncated(Distribution):
         if self.inner().batched():
             self.check_elements()
         elif not (self.low <= self.high and self.log_mass() > -math.inf):
-            self.refuse("it has no probability from `low` to `high`")
+            self.refuse("it has no probability from `low` to `high`", arithmetic=self.blame())
+
+    def blame(self) -> Arithmetic | None:
+        """The limit of floats, if any, that could account for a range with no probability."""
+        if self.low > self.high or (self.low == self.high and not self.dist.discrete):
+            return blame_order(self.low, self.high)
+        if self.dist.discrete:  # a parameter may have rounded to its bound, as a rate does to 0
+            ends = (whole_above(self.low), -whole_above(-self.high))
+            kept = [x for x in ends if self.low <= x <= self.high]
+            possible = any(d.log_density(x) > -math.inf for d in nearby(self.dist) for x in kept)
+        else:
+            ends = self.bounds() or (self.low, self.high)
+            possible = ends[0] < ends[1] or blame_order(*ends) is not None
+        return Arithmetic.ROUNDING if possible else None
 
     def inner(self) -> Any:
         """`dist`, if it is a distribution that can be truncated."""
@@ -105,6 +123,9 @@ class Truncated(Distribution):
     def resolves(self, x: float) -> bool:
         return bool(self.dist.resolves(x))
 
+    def is_pole(self, x: float) -> bool:
+        return bool(self.low <= x <= self.high and self.dist.is_pole(x))
+
     def from_number(self, number: float) -> Any:
         return self.dist.from_number(number)
 
@@ -118,6 +139,18 @@ class Truncated(Distribution):
     def with_parameters(self, values: tuple[Any, ...]) -> "Truncated":
         dist = self.dist.with_parameters(values[2:])
         return with_fields(self, dist=dist, low=values[0], high=values[1])
+
+
+def nearby(dist: Distribution) -> list[Distribution]:
+    """A distribution, and the valid ones that differ by a rounding error in one parameter."""
+    values = dist.parameters()
+    nudged = [
+        dist.with_parameters((*values[:i], value + step, *values[i + 1 :]))
+        for i, value in enumerate(values)
+        for step in (-ROUNDING, ROUNDING)
+        if isinstance(value, float)
+    ]
+    return [dist, *(other for other in nudged if survives(other.__post_init__))]
 
 
 def whole_above(x: float) -> float:
@@ -153,6 +186,7 @@ class MixtureOf(Distribution):
 
     components: Any
     weights: Any = None
+    stable_spelling: ClassVar[str] = SOFTMAX
     whole_values: ClassVar[bool] = True
 
     def check(self) -> None:

@@ -14,7 +14,7 @@ from lazymc.distributions.tails import (
     normal_cdf,
     normal_quantile,
 )
-from lazymc.errors import fail
+from lazymc.errors import Arithmetic, fail
 
 LAST_SEED = 2**32 - 1
 
@@ -24,6 +24,7 @@ class Bernoulli(Distribution):
     """`True` with probability `p`. It observes 0 and 1 too."""
 
     p: Probability
+    stable_spelling: ClassVar[str] = "give the log odds, as in `Bernoulli(logit=eta)`."
     discrete: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
@@ -56,7 +57,8 @@ class DiscreteUniform(Distribution):
         if self.low > self.high:
             self.refuse("`low` must not be above `high`")
         if self.low < -(2**53) or self.high > 2**53:
-            self.refuse("its ends must be within 2**53 of 0, where floats hold every integer")
+            reason = "its ends must be within 2**53 of 0, where floats hold every integer"
+            self.refuse(reason, arithmetic=Arithmetic.OVERFLOW)
 
     def log_density(self, x: float) -> float:
         inside = self.low <= x <= self.high and x % 1 == 0

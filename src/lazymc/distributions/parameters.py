@@ -11,11 +11,13 @@ import math
 import sys
 import types
 import typing
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
+from lazymc.distributions.shapes import plain
 from lazymc.errors import GENERATED, Arithmetic
 
 ROUNDING = 1e-12  # a parameter this near a valid value may have missed it by rounding alone
@@ -114,6 +116,23 @@ def blame(value: Any, rule: Rule) -> Arithmetic | None:
         return Arithmetic.NAN if math.isnan(value) else Arithmetic.OVERFLOW
     near = any(map(predicate(rule), (value - ROUNDING, value + ROUNDING)))
     return Arithmetic.ROUNDING if near else None
+
+
+def blame_any(values: Iterable[Any], annotation: Any) -> Arithmetic | None:
+    """`blame` for many numbers. It is None if any of them breaks the rule by a true fault."""
+    rule = annotation.__metadata__[0]
+    causes = {blame(plain(value), rule) for value in values if not predicate(rule)(value)}
+    ranked = (None, Arithmetic.OVERFLOW, Arithmetic.NAN, Arithmetic.ROUNDING)
+    return next((cause for cause in ranked if cause in causes), None)
+
+
+def blame_order(low: Any, high: Any) -> Arithmetic | None:
+    """The limit of floats, if any, that could account for `low` not being below `high`."""
+    if not (isinstance(low, float) or isinstance(high, float)):
+        return None
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return blame_any((float(low), float(high)), Real)
+    return Arithmetic.ROUNDING if math.isclose(low, high, rel_tol=ROUNDING) else None
 
 
 def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from scipy.special.cython_special import erfinv
 from lazymc.distributions.base import AboveZero
 from lazymc.distributions.gamma import gamma_to_normal, log_gamma_density, log_gamma_from_normal
 from lazymc.distributions.parameters import Positive, Real
+from lazymc.distributions.poles import WithPoles
 from lazymc.distributions.real import Cauchy, Normal
 from lazymc.distributions.tails import (
     HUGE,
@@ -122,7 +123,7 @@ class LogNormal(WideRanging):
 
 
 @dataclass(frozen=True)
-class Gamma(WideRanging):
+class Gamma(WideRanging, WithPoles):
     """The gamma distribution, with mean shape / rate or shape * scale. Name one of the two."""
 
     shape: Positive
@@ -149,6 +150,9 @@ class Gamma(WideRanging):
             return -math.inf
         rate = self.inverse_scale()
         return gamma_to_normal(float(self.shape), rate * x, math.log(rate) + math.log(x))
+
+    def is_pole(self, x: float) -> bool:
+        return bool(x == 0 and self.shape < 1)
 
     def inverse_scale(self) -> float:
         """The rate, however it was given."""
@@ -182,7 +186,7 @@ class InverseGamma(WideRanging):
 
 
 @dataclass(frozen=True)
-class Weibull(WideRanging):
+class Weibull(WideRanging, WithPoles):
     """A lifetime that exceeds x with probability exp(-(x / scale)**shape)."""
 
     shape: Positive
@@ -203,6 +207,9 @@ class Weibull(WideRanging):
         if log_hazard < -40:  # the probability below x then equals the hazard, which may underflow
             return log_normal_quantile(log_hazard)
         return exponential_to_normal(exp_or_inf(log_hazard))
+
+    def is_pole(self, x: float) -> bool:
+        return bool(x == 0 and self.shape < 1)
 
     def log_cumulative_hazard(self, x: float) -> float:
         """The logarithm of (x / scale)**shape."""

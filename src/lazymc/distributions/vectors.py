@@ -9,15 +9,18 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled
 from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.categorical import check_weights
+from lazymc.distributions.categorical import SOFTMAX, check_weights
 from lazymc.distributions.counts import Binomial, Poisson
 from lazymc.distributions.gamma import LogGamma
+from lazymc.distributions.parameters import Count, Positive, Real, blame_any
+from lazymc.distributions.poles import refuse_at
 from lazymc.distributions.real import Normal
 from lazymc.distributions.shapes import as_numbers, has_nan, size_of
 from lazymc.distributions.tails import TINY, is_count, log_or_minus_inf
-from lazymc.errors import fail
+from lazymc.errors import Arithmetic, fail
 
 TOLERANCE = 1e-6  # for sums to 1 and for symmetry; enough for data in single precision
+SINGULAR = 1e-10  # an eigenvalue that is negative by this share of the greatest may be 0 rounded
 
 
 class VectorValued(Distribution):
@@ -49,11 +52,25 @@ class Dirichlet(VectorValued):
     """Shares that sum to 1, with means in proportion to `alphas`."""
 
     alphas: Any
+    stable_spelling: ClassVar[str] = (
+        "keep each alpha above 0, as in `np.maximum(k * softmax(eta), 1e-300)`. Centre and scale "
+        "the predictors."
+    )
 
     def check(self) -> None:
         for alpha in self.flat_parameter("alphas", self.alphas):
             if not 0 < alpha < math.inf:
-                self.refuse("`alphas` must be positive and finite")
+                cause = blame_any(as_numbers(self.alphas), Positive)
+                self.refuse("`alphas` must be positive and finite", arithmetic=cause)
+
+    def log_likelihood(self, value: Any) -> float:
+        """A share of 0 is a pole of the density if its alpha is below 1: see `WithPoles`."""
+        total = Distribution.log_likelihood(self, value)
+        if total == -math.inf:
+            shares, alphas = as_numbers(value), as_numbers(self.alphas)
+            if ((shares == 0) & (alphas < 1)).any():
+                refuse_at(self, shares, int(np.argmax((shares == 0) & (alphas != 1))))
+        return total
 
     def log_density(self, x: Any) -> float:
         alphas = as_numbers(self.alphas)
@@ -88,11 +105,13 @@ class Multinomial(VectorValued):
 
     n: Any
     probs: Any
+    stable_spelling: ClassVar[str] = SOFTMAX
     discrete: ClassVar[bool] = True
 
     def check(self) -> None:
         if not (isinstance(self.n, NUMBER) and is_count(float(self.n))):
-            self.refuse("`n` must be one whole number, at least 0")
+            cause = blame_any([self.n], Count) if isinstance(self.n, NUMBER) else None
+            self.refuse("`n` must be one whole number, at least 0", arithmetic=cause)
         check_weights(self, "probs", self.flat_parameter("probs", self.probs))
 
     def log_density(self, x: Any) -> float:
@@ -135,6 +154,10 @@ class MultivariateNormal(VectorValued):
 
     mean: Any
     cov: Any
+    stable_spelling: ClassVar[str] = (
+        "add a little to the diagonal, as in `cov + 1e-9 * np.diag(np.diag(cov))`, or give a "
+        "Cholesky factor as `chol=`, or use `gaussian_process`."
+    )
 
     def check(self) -> None:
         mean, cov = self.flat_parameter("mean", self.mean), as_numbers(self.cov)
@@ -142,10 +165,14 @@ class MultivariateNormal(VectorValued):
         if cov.ndim != 2 or len(cov) != size or size_of(cov.shape) != size * size:
             self.refuse(f"`cov` must have shape ({size}, {size}), not {cov.shape}")
         if not (np.isfinite(mean).all() and np.isfinite(cov).all()):
-            self.refuse("`mean` and `cov` must be finite")
+            cause = blame_any([*mean, *cov.ravel()], Real)
+            self.refuse("`mean` and `cov` must be finite", arithmetic=cause)
         if abs(cov - 1.0 * cov.T).max() > TOLERANCE * abs(cov).max():
             self.refuse("`cov` must be symmetric")
         if not compiled() and not is_positive_definite(cov):  # compiled code finds out in `factor`
+            if is_nearly_definite(cov):
+                reason = "`cov` must be positive definite, but is singular to within rounding"
+                self.refuse(reason, arithmetic=Arithmetic.ROUNDING)
             self.refuse("`cov` must be positive definite")
 
     def factor(self) -> Any:
@@ -200,6 +227,12 @@ def conditional(mean: Any, factor: Any, zs: Any, index: int) -> Normal:
 def as_doubles(value: Any) -> Any:
     """Numbers as an array of double precision."""
     return np.asarray(as_numbers(value), dtype=np.float64)
+
+
+def is_nearly_definite(matrix: Any) -> bool:
+    """Whether no eigenvalue of a symmetric matrix is below 0 by more than a rounding error."""
+    eigenvalues = np.linalg.eigvalsh(as_doubles(matrix))
+    return bool(eigenvalues[0] >= -SINGULAR * eigenvalues[-1])
 
 
 def is_positive_definite(matrix: Any) -> bool:

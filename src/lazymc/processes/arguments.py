@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.distributions.base import Distribution, Unknown
+from lazymc.distributions.base import RESCALE, Distribution, Unknown
+from lazymc.distributions.parameters import NonNegative, Real, blame_any
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import sample
 
@@ -17,15 +18,21 @@ THREADED = True
 def finite(name: str, value: Any) -> float:
     """An argument that must be one finite number."""
     if not (isinstance(value, NUMBER) and -math.inf < value < math.inf):
-        fail(f"{name} must be a finite number, not {brief(value)}")
+        refuse(f"{name} must be a finite number, not {brief(value)}", value, Real)
     return float(value)
 
 
 def non_negative(name: str, value: Any) -> float:
     """An argument that must be one finite number, from 0."""
     if finite(name, value) < 0:
-        fail(f"{name} must be at least 0, not {brief(value)}")
+        refuse(f"{name} must be at least 0, not {brief(value)}", value, NonNegative)
     return float(value)
+
+
+def refuse(message: str, value: Any, annotation: Any) -> NoReturn:
+    """Report a number that breaks the rule of an annotation, perhaps by overflow or rounding."""
+    cause = blame_any([value], annotation) if isinstance(value, NUMBER) else None
+    fail(message, RESCALE if cause else "", cause)
 
 
 def sampler(base: Any) -> Callable[[], Any]:

@@ -11,11 +11,10 @@ a coin for each.
 import math
 from collections.abc import Callable
 
-from lazymc.distributions import Bernoulli, Exponential, Gamma, Poisson
-from lazymc.errors import fail
+from lazymc.distributions import Bernoulli, Exponential, Gamma, Poisson, Positive
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lasting, lazy
-from lazymc.processes.arguments import finite
+from lazymc.processes.arguments import finite, refuse
 from lazymc.processes.restaurant import crp
 
 THREADED = True
@@ -28,7 +27,7 @@ def ibp(alpha: float) -> Callable[[], list[int]]:
     The list is increasing. Dishes are numbered from 0, and the numbers in use may have gaps.
     """
     if not finite("`alpha`", alpha) > 0:
-        fail(f"`alpha` must be above 0, not {alpha}")
+        refuse(f"`alpha` must be above 0, not {alpha}", alpha, Positive)
     menu = lazy(lambda: popular_dishes(alpha))
     appetite = lazy(lambda: sample(Gamma(alpha, rate=RARITY), name="appetite"))
     rare_dish = crp(alpha)

@@ -9,13 +9,14 @@ import math
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.primitives import compiled
 from lazymc.distributions import Normal
-from lazymc.errors import brief, fail
+from lazymc.distributions.vectors import is_nearly_definite
+from lazymc.errors import Arithmetic, brief, fail
 from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import check_function, mem
 from lazymc.language.ownership import in_order
@@ -71,7 +72,7 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
             mean = mean + weight * surprise
             unexplained -= weight * weight
         if unexplained < -INDEFINITE * abs(variance):
-            fail(f"`cov` is not positive definite: it leaves a negative variance at {brief(t)}")
+            refuse_covariance(cov, [*points, t])
         sd = math.sqrt(max(unexplained, JITTER * variance))
         height: float = sample(Normal(mean, sd))
         row.append(sd)
@@ -82,6 +83,17 @@ def gaussian_process(cov: Callable[[Any, Any], float]) -> Callable[[Any], Any]:
 
     height_at = in_order(here(), mem(draw_height))
     return lambda t: at_each(height_at, t)
+
+
+def refuse_covariance(cov: Callable[[Any, Any], float], points: list[Any]) -> NoReturn:
+    """Report a negative variance at the last point. Close points magnify rounding errors."""
+    message = (
+        f"`cov` is not positive definite: it leaves a negative variance at {brief(points[-1])}"
+    )
+    if is_nearly_definite(np.array([[cov(s, t) for s in points] for t in points])):
+        fix = "add a little to the variance, as in `cov(s, t) + 1e-6 * (s == t)`."
+        fail(f"{message}, by rounding", fix, Arithmetic.ROUNDING)
+    fail(message)
 
 
 def solve_lower(triangle: Any, values: list[float]) -> list[float]:

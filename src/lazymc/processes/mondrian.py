@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.distributions import Categorical, Exponential, Uniform
+from lazymc.distributions import Categorical, Exponential, Positive, Uniform
 from lazymc.distributions.shapes import is_sequence
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lazy
-from lazymc.processes.arguments import finite, non_negative, sampler
+from lazymc.processes.arguments import finite, non_negative, refuse, sampler
 
 THREADED = True
+SIDE = "a side of `box` must be `(low, high)` with low below high"
 
 Box = list[tuple[float, float]]
 
@@ -97,7 +98,9 @@ def as_box(box: Any) -> Box:
         fail(f"`box` must list `(low, high)` for each axis, not {brief(box)}")
     sides: Box = []
     for side in box:
-        if not (is_sequence(side) and len(side) == 2 and side[0] < side[1]):
-            fail(f"a side of `box` must be `(low, high)` with low below high, not {brief(side)}")
+        if not (is_sequence(side) and len(side) == 2):
+            fail(f"{SIDE}, not {brief(side)}")
         sides.append((finite("an end of `box`", side[0]), finite("an end of `box`", side[1])))
+        if not side[0] < side[1]:
+            refuse(f"{SIDE}, not {brief(side)}", side[1] - side[0], Positive)
     return sides

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lazymc.distributions import Poisson, Uniform
-from lazymc.errors import fail
+from lazymc.distributions.base import RESCALE
+from lazymc.errors import Arithmetic, fail
 from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import Stream, numbered
 from lazymc.language.ownership import check_current, owned
@@ -49,7 +50,11 @@ def poisson_process(rate: float, start: float = 0.0) -> Stream[float]:
     def scatter(index: int) -> Cell:
         low, high = origin + index * width, origin + (index + 1) * width
         if not width > 1e-14 * abs(high):
-            fail(f"floats near {low} are too coarse to hold points at a rate of {rate}")
+            fail(
+                f"floats near {low} are too coarse to hold points at a rate of {rate}",
+                RESCALE,
+                Arithmetic.ROUNDING,
+            )
         point_count = sample(Poisson(1.0))
         cell: Cell = []
         for number in range(point_count):

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lazymc.distributions import Beta, Categorical, Exponential, Uniform
-from lazymc.errors import fail
+from lazymc.distributions import Beta, Categorical, Exponential, Positive, Uniform
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lasting, numbered
 from lazymc.language.ownership import in_turn
-from lazymc.processes.arguments import finite, sampler
+from lazymc.processes.arguments import finite, refuse, sampler
 
 THREADED = True
 BLOCK = 12  # sticks are broken this many at a time
@@ -25,9 +24,10 @@ def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:
     option leads on to the next block.
     """
     if not 0 <= finite("`discount`", discount) < 1:
-        fail(f"`discount` must be at least 0 and below 1, not {discount}")
+        margin = discount if discount < 0 else 1 - discount
+        refuse(f"`discount` must be at least 0 and below 1, not {discount}", margin, Positive)
     if not finite("`alpha`", alpha) > -discount:
-        fail(f"`alpha` must be above {0 - discount:g}, not {alpha}")
+        refuse(f"`alpha` must be above {0 - discount:g}, not {alpha}", alpha + discount, Positive)
 
     blocks = numbered(lambda block: break_sticks(alpha + block * BLOCK * discount, discount))
     overflow = seating(alpha + MOST_BLOCKS * BLOCK * discount, discount)
