@@ -46,7 +46,6 @@ def is_transparent(cls: Any) -> bool:
     return cls is not object
 
 
-@functools.cache
 def has_generated_init(cls: Any) -> bool:
     """Whether a class is a dataclass with the `__init__` that `dataclasses` wrote."""
     code = getattr(cls.__init__, "__code__", None)
@@ -58,14 +57,18 @@ def has_generated_init(cls: Any) -> bool:
     )
 
 
-@functools.cache
 def struct_fields(cls: Any) -> tuple[str, ...] | None:
     """The fields of a class whose instances never change, and so are held by value."""
+    return fixed_fields(cls, cls.__init__, getattr(cls, "__post_init__", None))
+
+
+@functools.cache
+def fixed_fields(cls: Any, init: Any, after: Any) -> tuple[str, ...] | None:
+    """The methods are arguments since they may be replaced."""
     if tuple in cls.__mro__:
         return getattr(cls, "_fields", None)
     if not (has_generated_init(cls) and cls.__dataclass_params__.frozen):
         return None
-    after = getattr(cls, "__post_init__", None)
     fields = dataclasses.fields(cls)
     if (after and "__setattr__" in after.__code__.co_names) or not all(f.init for f in fields):
         return None

@@ -64,8 +64,10 @@ def from_python(b: Builder, key: Hashable, get: Callable[[], Any], ours: bool) -
     except (LookupError, AttributeError, ValueError):
         b.abandon()
     if is_baked(value, ours):
-        if not ours and get() is value:
-            environment.constants[key] = (get, value)
+        if not (ours and b.routine.ours):
+            environment.rely_on(key, get)
+        if not ours and isinstance(value, type):
+            environment.rely_on_class(value)
         return from_constant(b, value)
     datum = environment.datum(key, get)
     return b.emit("global", [], datum.type, datum.index)
@@ -227,6 +229,7 @@ def call_function(
             return result
     routine = routine_of(function.__code__, function.__globals__)
     assert routine
+    b.program.environment.rely_on_function(function)
 
     def default(name: str) -> Value | None:
         named = dict(zip(routine.positional[::-1], (function.__defaults__ or ())[::-1]))

@@ -1,16 +1,19 @@
 """What compiled code takes from the Python objects around it: globals, closures, attributes."""
 
+import enum
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.reflection import is_constant
+from lazymc.compiler.reflection import is_constant, is_transparent
 from lazymc.compiler.signatures import Signature, signature, type_from
-from lazymc.compiler.types import Type
+from lazymc.compiler.types import Const, Struct, Type, reachable
+from lazymc.errors import is_ours
 
 Getter = Callable[[], Any]
 LONGEST_CONSTANT = 16
@@ -26,6 +29,30 @@ def is_baked(value: Any, ours: bool) -> bool:
     if isinstance(value, (float, np.floating)):
         return ours and type(value) is float
     return type(value) in (bool, int, str) or is_constant(value)
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """Whether two objects give the same constants in compiled code."""
+    if first is second or type(first) is not type(second):
+        return first is second
+    if type(first) is tuple:
+        return len(first) == len(second) and all(map(is_same, first, second))
+    return type(first) in (int, float, str) and bool(first == second)
+
+
+def function_parts(function: FunctionType) -> tuple[Any, ...]:
+    """All that can be assigned to a function to change what a call of it does."""
+    return function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).items()
+
+
+def class_parts(cls: type) -> tuple[Any, ...]:
+    """A class's bases, the names of its members, and those members that are not plain data."""
+    members = (
+        (name, member if hasattr(member, "__get__") or is_constant(member) else None)
+        for name, member in vars(cls).items()
+        if name not in ("__slotnames__", "__annotations__")  # which CPython adds when first asked
+    )
+    return cls.__mro__, *members
 
 
 @dataclass(frozen=True)
@@ -48,6 +75,33 @@ class Environment:
         self.data: dict[Hashable, Datum] = {}
         self.twins: dict[Hashable, FunctionType | None] = {}
 
+    def rely_on(self, key: Hashable, get: Getter) -> Any:
+        """What `get` gives now. The program fits only for as long as it gives the same."""
+        if key not in self.constants:
+            self.constants[key] = (get, get())
+        return self.constants[key][1]
+
+    def rely_on_function(self, function: FunctionType) -> None:
+        if not is_ours(function.__code__.co_filename):
+            self.rely_on(function, lambda: function_parts(function))
+
+    def rely_on_class(self, cls: type) -> None:
+        for base in cls.__mro__:
+            looked_into = is_transparent(base) or issubclass(base, enum.Enum)
+            if looked_into and not base.__module__.startswith("lazymc."):
+                self.rely_on(base, partial(class_parts, base))
+
+    def rely_on_classes(self, types: Iterable[Type]) -> None:
+        """Rely on each class that some types mention, or whose instances they hold."""
+        seen: set[Type] = set()
+        for part in (part for of in types for part in reachable(of, seen)):
+            if isinstance(part, Const):
+                cls: Any = part.value if isinstance(part.value, type) else type(part.value)
+            else:
+                cls = getattr(part, "kind" if isinstance(part, Struct) else "cls", None)
+            if isinstance(cls, type):
+                self.rely_on_class(cls)
+
     def datum(self, key: Hashable, get: Getter) -> Datum:
         if key not in self.data:
             found = signature(get())
@@ -60,7 +114,7 @@ class Environment:
     def unchanged(self) -> bool:
         """Whether the program still fits its surroundings."""
         try:
-            return all(get() is value for get, value in self.constants.values()) and all(
+            return all(is_same(get(), value) for get, value in self.constants.values()) and all(
                 signature(datum.get()) == datum.signature for datum in self.data.values()
             )
         except (LookupError, AttributeError, ValueError):  # a name has been deleted

@@ -163,6 +163,7 @@ def dictionary(b: Builder, node: ast.Dict) -> Value:
 def call(b: Builder, node: ast.Call) -> Value:
     first = b.routine.children.get(node.args[0]) if node.args else None
     if first and first.comprehension in FUSED:
+        evaluate(b, node.func)  # so that the program relies on its being the builtin
         return comprehension(b, node.args[0])
     callee, *leading = callee_of(b, node.func)
     if calls.never_returns(callee.type):

@@ -41,6 +41,7 @@ OURS = ("lazymc", "math", "numpy", "scipy", "builtins", "operator", "itertools",
 
 def construct(b: Builder, cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
     """`cls(*args, **kwargs)`."""
+    b.program.environment.rely_on_class(cls)
     names = struct_fields(cls)
     if names is None and not has_generated_init(cls):
         if cls.__new__ is not object.__new__ or inspect.isabstract(cls):
@@ -59,13 +60,17 @@ def construct(b: Builder, cls: Any, args: Sequence[Value], kwargs: Mapping[str, 
         made = new_instance(b, cls)
         for name, value in given.items():
             b.store(made, name, value)
-    if hasattr(cls, "__post_init__") and tuple not in cls.__mro__:
+    if tuple not in cls.__mro__ and "__post_init__" in cls.__init__.__code__.co_names:
         calls.call(b, literal(cls.__post_init__), [made])
     return made
 
 
-@functools.cache
 def constructor(cls: Any) -> inspect.Signature:
+    return cached_signature(cls, cls.__init__)
+
+
+@functools.cache
+def cached_signature(cls: Any, init: Any) -> inspect.Signature:
     return inspect.signature(cls)
 
 
@@ -268,7 +273,8 @@ def has_attribute(b: Builder, owner: Value, name: str) -> Value:
     if of is OPAQUE:
         return callouts.call(b, literal(hasattr), [owner, literal(name)], returns=BOOL)
     if isinstance(of, Const):
-        return literal(hasattr(of.value, name))
+        get = functools.partial(hasattr, of.value, name)
+        return literal(b.program.environment.rely_on((of, name, hasattr), get))
     if find_attribute(of, name) is not MISSING:
         return literal(True)
     if isinstance(of, Object) and (held := b.read(of.slot(name))) is not NEVER:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from lazymc.compiler import interception, primitives, source
@@ -32,6 +32,7 @@ from lazymc.compiler.types import (
     struct,
     widened,
 )
+from lazymc.errors import is_ours
 
 Intrinsic = Callable[..., Value]
 TABLE: dict[int, Intrinsic] = {}  # by the identity of the function
@@ -251,14 +252,24 @@ def partial(b: Builder, function: Value, /, *args: Value, **kwargs: Value) -> Va
 
 @define(source.rewritten, split=True)
 def rewritten(b: Builder, function: Value, rewrite: Value) -> Value:
-    of, twins = function.type, b.program.environment.twins
+    of, environment = function.type, b.program.environment
+    twins = environment.twins
+
+    def new_code(code: CodeType, scope: dict[str, Any]) -> Any:
+        """A rewrite may go by what global names stand for."""
+        get = functools.partial(known(rewrite), code, scope)
+        if is_ours(code.co_filename):
+            return get()
+        return environment.rely_on((id(code), id(scope), rewrite.type), get)
+
     if isinstance(of, Const) and isinstance(of.value, FunctionType):
         key = (of, rewrite.type)
         if key not in twins:
-            twins[key] = source.rewritten(of.value, known(rewrite))
+            environment.rely_on_function(of.value)
+            twins[key] = source.rewritten(of.value, new_code)
         return literal(twins[key])
     assert isinstance(of, Struct) and isinstance(of.kind, Routine)
-    code = known(rewrite)(of.kind.code, of.kind.scope)
+    code = new_code(of.kind.code, of.kind.scope)
     if code is None:
         return NOTHING
     twin = struct(routine_of(code, of.kind.scope), of.names, of.fields)

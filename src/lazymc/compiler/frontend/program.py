@@ -118,6 +118,7 @@ class Program:
                 self.main = self.instance(routine, (const(function), self.data, self.state))
                 self.functions = self.settle()
                 self.check()
+                self.environment.rely_on_classes(self.given_types())
                 return
 
     def instance(
@@ -196,6 +197,13 @@ class Program:
                     self.left_out.setdefault(helper.routine, error)
         if len(self.left_out) > count:
             raise Restart
+
+    def given_types(self) -> Iterator[Type]:
+        """The types of all that comes from CPython."""
+        yield from (self.data, self.state)
+        yield from (datum.type for datum in self.environment.data.values())
+        for function in self.functions:
+            yield from (site.result for site in function.callouts.values())
 
     def still_fits(self) -> bool:
         """Whether its globals, and what its calls into CPython have returned, are as they were."""

@@ -12,12 +12,14 @@ from lazymc.errors import is_ours
 Names = frozenset[str]
 EMPTY: Names = frozenset()
 
-_routines: dict[tuple[int, int], "Routine | None"] = {}
+_routines: dict[tuple[int, int], "Routine"] = {}
 
 
 def routine_of(code: CodeType, scope: dict[str, Any]) -> "Routine | None":
     """The routine for some code with these globals, if it has source."""
     key = (id(code), id(scope))  # a routine keeps both alive
+    if key in _routines and _routines[key].is_outdated():
+        del _routines[key]
     if key not in _routines and (node := definition(code)):
         _routines[key] = Routine(node, code, scope)
     return _routines.get(key)
@@ -54,6 +56,7 @@ class Routine:
         self.assigns: dict[ast.AST, Names] = {}  # of each loop
         self.live_after: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
+        self.builtins: set[str] = set()  # names that it or its children take to be builtins'
         self._written: list[str] = []
         self._declared: set[str] = set()
         for statement in self.body:
@@ -63,6 +66,10 @@ class Routine:
         self.cells = sorted(self.locals & (self.nonlocals | (self.escaping & self.unsettled)))
         self.always_live = frozenset(self.cells + self.free)
         self.live(self.body, EMPTY, EMPTY, EMPTY)
+
+    def is_outdated(self) -> bool:
+        """Whether a global has since hidden a builtin such as `sum`."""
+        return not self.scope.keys().isdisjoint(self.builtins)
 
     # --- Variables -----------------------------------------------------------------------------
 
@@ -83,6 +90,7 @@ class Routine:
         elif kind in COMPREHENSIONS:
             self.scan_comprehension(node, COMPREHENSIONS[kind], reads, looping)
         elif kind is ast.Call and (consumer := consumer_of(node, self.code, self.scope)):
+            self.builtins.add(node.func.id)
             self.scan_comprehension(node.args[0], consumer, reads, looping)
             for part in (node.func, *node.args[1:], *node.keywords):
                 self.scan(part, reads, looping)
@@ -154,6 +162,7 @@ class Routine:
         self.children[node] = child
         if child:
             reads.update(child.free)
+            self.builtins |= child.builtins
             self.nonlocals |= child.nonlocals - child.locals
             self.escaping |= child.escaping - child.locals if child.immediate else set(child.free)
 

@@ -236,12 +236,16 @@ def importing(b: Builder, node: ast.Import | ast.ImportFrom) -> None:
         name = alias.asname or alias.name.partition(".")[0]
         try:
             if isinstance(node, ast.Import):
-                module = importlib.import_module(alias.name)
-                value = literal(module if alias.asname else sys.modules[name])
+                importlib.import_module(alias.name)
+                home = alias.name if alias.asname else name
+                get = partial(sys.modules.__getitem__, home)
+                value = literal(b.program.environment.rely_on(("import", home), get))
             else:
                 module = __import__(
                     node.module or "", b.routine.scope, {}, [alias.name], node.level
                 )
+                home = module.__name__
+                b.program.environment.rely_on(("import", home), partial(sys.modules.get, home))
                 value = instances.get_attribute(b, literal(module), alias.name)
         except ImportError:
             b.abandon()
