@@ -62,7 +62,9 @@ class Context(enum.IntEnum):
     MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED
     OVERRUN = NOTEPAD + NOTEPAD_WORDS  # see `primitives.note_overrun`
-    SIZE = OVERRUN + 1
+    SHORT = OVERRUN + 1  # the bits of the areas that have run out of room
+    GROWABLE = SHORT + 1  # and of those that can be made larger
+    SIZE = GROWABLE + 1
 
 
 # A status may also be the address of a unit's data, with the number of a user's line above it.

@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
 ATTRIBUTES: dict[CodeType, str] = {}
 NOTEPAD_WORDS = 1 << 14
+STATE, ARENA, WORKSPACE = 1, 2, 4  # the areas of a thread's memory, as bits
 TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
 # While CPython repeats a step that called `note_overrun`: the user's line at which it did.
@@ -101,7 +102,12 @@ def workspace(cls: type) -> Any:
 
 
 def workspace_words() -> Any:
-    """How many those are: 2 ** 28, unless the process has a limit on its address space."""
+    """How many those are just now. They grow as far as 2 ** 28: see `note_small_workspace`."""
+
+
+def note_small_workspace() -> None:
+    """Have this batch of steps taken again with a larger, empty workspace, if there can be one."""
+    notepad(int)[NOTEPAD_WORDS + 1] |= WORKSPACE
 
 
 def add_in_any_order(total: float, term: float) -> float:

@@ -2,6 +2,7 @@
 
 import contextvars
 import ctypes
+import math
 import sys
 import threading
 import time
@@ -9,17 +10,28 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+from weakref import WeakSet
 
 from lazymc.errors import is_ours, quote, without_our_frames
 
 T = TypeVar("T")
 
-STACK_BYTES = 512 << 20  # address space; only what is used takes memory
-MOST_FRAMES = 120_000  # a level of recursion through `mem` takes three
+STACK_BYTES = 255 << 20  # Windows refuses 256 MB; only what is used takes memory
+# The hungriest recursion through C that was measured, `sorted` with a key, takes 2.5 KB a call.
+MOST_C_CALLS = 100_000
+# Python 3.11 has one count for frames and calls in C. A level of recursion through `mem` is three.
+MOST_FRAMES = 120_000 if sys.version_info >= (3, 12) else MOST_C_CALLS
+# Where `PyThreadState.c_recursion_remaining` lies (see CPython's `cpython/pystate.h`).
+C_CALLS_OFFSET = {(3, 12): 36, (3, 13): 52}.get(sys.version_info[:2])
 SHOWN_FRAMES = 12  # of an endless recursion
 GRACE_SECONDS = 0.4  # for work to notice Ctrl-C, before it is interrupted wherever it is
 LAST_SECONDS = 0.2  # more, before work that is stuck outside Python is left to end by itself
+REPEAT_SECONDS = 2.0  # a Ctrl-C that follows another so soon raises, even in a later call
+
+
+class Resource(Protocol):
+    def release(self) -> None: ...
 
 
 @dataclass
@@ -27,7 +39,9 @@ class Team:
     """The threads that work on one call from the user."""
 
     threads: set[int] = field(default_factory=set)
+    resources: WeakSet[Resource] = field(default_factory=WeakSet)
     interrupted: bool = False
+    repeated: bool = False  # whether Ctrl-C has been pressed twice
     noticed: bool = False
     forced: bool = False  # whether work was stopped at an arbitrary place, or left behind
     salvage: Callable[[], Any] | None = (
@@ -43,30 +57,40 @@ _team: contextvars.ContextVar[Team] = contextvars.ContextVar("team")
 _lock = threading.Lock()
 _users = 0
 _usual_limit = 0
+_last_absorbed = -math.inf  # when a call last answered Ctrl-C with a result
+_thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
     """Do some work on a deep stack: this one, if it is one."""
+    global _last_absorbed
     if (team := _team.get(None)) and threading.get_ident() in team.threads:
         return work()
     context = contextvars.copy_context()
     context.run(_team.set, team := Team())
-
-    def counted() -> T:
-        count_user(+1)
-        try:
-            return work()
-        finally:
-            count_user(-1)
-
+    task = Task(work, context.copy(), last=True)
     try:
-        return context.run(in_parallel, [counted])[0]
+        supervise(team, task)
+        result: Any = task.result()
     except LeftBehind:
         if (result := context.run(team.salvage) if team.salvage else None) is None:
             raise KeyboardInterrupt from None
-        return result  # type: ignore[no-any-return]
     except BaseException as error:
         raise shortened(without_our_frames(error))  # noqa: B904
+    if team.repeated:
+        stop = KeyboardInterrupt()
+        if team.salvage:
+            vars(stop)["posterior"] = result
+            stop.add_note("The draws so far are in this exception's `posterior`.")
+        raise stop
+    if team.interrupted:
+        _last_absorbed = time.monotonic()
+    return result  # type: ignore[no-any-return]
+
+
+def release_at_end(resource: Resource) -> None:
+    """Have something released when the present call from the user ends."""
+    _team.get().resources.add(resource)
 
 
 def if_left_behind(salvage: Callable[[], Any] | None) -> None:
@@ -101,59 +125,91 @@ def notice_interrupt() -> None:
         raise KeyboardInterrupt
 
 
-def in_parallel(works: Sequence[Callable[[], T]]) -> list[T]:
-    """Do each piece of work in a new thread with a deep stack."""
-    team = _team.get()
-    outcomes: list[Any] = [None] * len(works)
-    errors: list[BaseException | None] = [None] * len(works)
-    ended = [threading.Event() for _ in works]
+class Task(Generic[T]):
+    """Work for a new thread with a deep stack. The `last` to end releases the team's resources."""
 
-    def run(index: int, context: contextvars.Context) -> None:
-        team.threads.add(threading.get_ident())
+    outcome: T
+
+    def __init__(self, work: Callable[[], T], context: contextvars.Context, last: bool) -> None:
+        self.work, self.context, self.team, self.last = work, context, context[_team], last
+        self.error: BaseException | None = None
+        self.ended = threading.Event()
+
+    def start(self) -> None:
+        with _lock:
+            usual_size = threading.stack_size(STACK_BYTES)
+            try:
+                threading.Thread(target=self.run, daemon=True).start()
+            finally:
+                threading.stack_size(usual_size)
+
+    def run(self) -> None:
+        team, ident = self.team, threading.get_ident()
+        count_user(+1)
+        if C_CALLS_OFFSET:  # these Pythons allow for an ordinary stack, and have no setting
+            ctypes.c_int.from_address(_thread_state() + C_CALLS_OFFSET).value = MOST_C_CALLS
         try:
-            outcomes[index] = context.run(works[index])
+            try:
+                team.threads.add(ident)
+                self.outcome = self.context.run(self.work)
+            finally:
+                with _lock:  # `interrupt` strikes once, and after this block it cannot
+                    team.threads.discard(ident)
+                    raise_in(ident, ctypes.py_object())
         except BaseException as error:
-            errors[index] = error
-        finally:
-            team.threads.discard(threading.get_ident())
-            ended[index].set()
+            self.error = error
+        team.threads.discard(ident)
+        for resource in list(team.resources) if self.last else ():
+            resource.release()
+        count_user(-1)
+        self.ended.set()
 
-    with _lock:
-        usual_size = threading.stack_size(STACK_BYTES)
-        try:
-            for index in range(len(works)):
-                args = (index, contextvars.copy_context())
-                threading.Thread(target=run, args=args, daemon=True).start()
-        finally:
-            threading.stack_size(usual_size)
-    wait(team, ended)
-    for error in errors:
-        if error is not None:
-            raise error
-    return outcomes
+    def wait(self, seconds: float = math.inf) -> bool:
+        """Say whether the work ends in time. Windows delivers no Ctrl-C during one long wait."""
+        deadline = time.monotonic() + seconds
+        while not self.ended.wait(0.05) and time.monotonic() < deadline:
+            pass
+        return self.ended.is_set()
+
+    def result(self) -> T:
+        if self.error is not None:
+            raise self.error
+        return self.outcome
 
 
-def wait(team: Team, ended: list[threading.Event]) -> None:
-    """Wait for threads, and pass a first Ctrl-C on to them. A second ends the wait."""
-
-    def until(stop: Callable[[], bool]) -> None:
-        for event in ended:
-            while not (event.wait(0.05) or stop()):
-                pass
-
+def in_parallel(works: Sequence[Callable[[], T]]) -> list[T]:
+    """From a deep stack: do the first piece of work here, and each other in a thread of its own."""
+    tasks: list[Task[T]] = []
     try:
-        until(lambda: False)
+        for work in works[1:]:
+            (task := Task(work, contextvars.copy_context(), last=False)).start()
+            tasks.append(task)
+        first = [contextvars.copy_context().run(work) for work in works[:1]]
+        for task in tasks:
+            task.wait()
+    except BaseException:  # the others may be using what the caller is about to read
+        for task in tasks:
+            task.wait()
+        raise
+    return first + [task.result() for task in tasks]
+
+
+def supervise(team: Team, task: Task[Any]) -> None:
+    """Start a team's first thread, wait for it, and pass Ctrl-C on to the team."""
+    try:
+        task.start()
+        task.wait()
     except KeyboardInterrupt:
-        if team.interrupted:  # this is one of the team's threads, waiting for others
-            until(lambda: False)
-            raise
-        team.interrupted, deadline = True, time.monotonic() + GRACE_SECONDS
-        until(lambda: time.monotonic() > deadline)
-        if not all(event.is_set() for event in ended):
+        team.interrupted = True
+        team.repeated = time.monotonic() < _last_absorbed + REPEAT_SECONDS
+        try:
+            task.wait(GRACE_SECONDS)
+        except KeyboardInterrupt:
+            team.repeated = True
+        if not task.ended.is_set():
             interrupt(team)
-            until(lambda: time.monotonic() > deadline + LAST_SECONDS)
-        if not all(event.is_set() for event in ended):
-            raise LeftBehind from None
+            if not task.wait(LAST_SECONDS):
+                raise LeftBehind from None
         if not team.noticed:
             raise
     except BaseException:  # from a signal handler, such as a time limit's
@@ -162,17 +218,23 @@ def wait(team: Team, ended: list[threading.Event]) -> None:
 
 
 def interrupt(team: Team) -> None:
+    """Raise `KeyboardInterrupt` in each of a team's threads, wherever it is."""
     team.noticed = team.forced = True
-    for ident in list(team.threads):
-        error = ctypes.py_object(KeyboardInterrupt)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), error)
+    with _lock:
+        for ident in list(team.threads):
+            raise_in(ident, ctypes.py_object(KeyboardInterrupt))
+
+
+def raise_in(ident: int, error: "ctypes.py_object[Any]") -> None:
+    """Send an exception to a thread. A null one withdraws any that has yet to arrive."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), error)
 
 
 def count_user(change: int) -> None:
     """The recursion limit is the whole process's, so it is raised only while it is needed."""
     global _users, _usual_limit
     with _lock:
-        if _users == 0:
-            _usual_limit = sys.getrecursionlimit()
+        if _users == 0 or sys.getrecursionlimit() != max(MOST_FRAMES, _usual_limit):
+            _usual_limit = sys.getrecursionlimit()  # which the user may set at any time
         _users += change
         sys.setrecursionlimit(max(MOST_FRAMES, _usual_limit) if _users else _usual_limit)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from lazymc.compiler.layout import Context, places, words
-from lazymc.compiler.primitives import text_code
+from lazymc.compiler.primitives import ARENA, STATE, text_code
 from lazymc.compiler.types import (
     BOOL,
     INT,
@@ -67,6 +67,10 @@ class Assembler:
         self.label = label
         self.lines.append(f"{label}:")
 
+    def note_failure(self, target: str) -> None:
+        """Note that the current block may leave for `%abandon` or `%fail`."""
+        self.can_fail = True
+
     def require(self, condition: str, otherwise: str = "abandon") -> None:
         onward, self.can_fail = self.name(), True
         self.do(f"br i1 {condition}, label %{onward}, label %{otherwise}{LIKELY}")
@@ -122,9 +126,20 @@ class Assembler:
         start = self.get(top, "p")
         after = self.let(f"getelementptr i64, ptr {start}, i64 {size}")
         end = self.get(Context.END if top is Context.TOP else Context.SCRATCH, "p")
-        self.require(self.let(f"icmp ule ptr {after}, {end}"))
+        fits, short, onward = self.let(f"icmp ule ptr {after}, {end}"), self.name(), self.name()
+        self.do(f"br i1 {fits}, label %{onward}, label %{short}{LIKELY}")
+        self.start(short)
+        areas = self.let(f"or i64 {self.short_areas()}, {ARENA if top is Context.TOP else STATE}")
+        self.store("%ctx", Context.SHORT.value, "q", [areas], "element")
+        self.note_failure("abandon")
+        self.do("br label %abandon")
+        self.start(onward)
         self.put(top, "p", after)
         return start
+
+    def short_areas(self) -> str:
+        """The word `SHORT`. Its region is the notepad's, through which it is set too."""
+        return self.load("%ctx", Context.SHORT.value, "q", "element")[0]
 
     def within(self, pointer: str, first: Context, last: Context) -> str:
         above = self.let(f"icmp uge ptr {pointer}, {self.get(first, 'p')}")

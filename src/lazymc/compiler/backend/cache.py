@@ -1,7 +1,13 @@
-"""Machine code on disk. A missing, damaged or read-only cache costs only time."""
+"""Machine code on disk. A missing, damaged or read-only cache costs only time.
+
+What is read from it is run, so only what this user has written is read.
+"""
 
 import hashlib
 import os
+import re
+import stat
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +17,8 @@ import platformdirs
 
 CHECKSUM_BYTES = 32
 MOST_FILES = 2000
+ENTRY = re.compile(r"([0-9a-f]{64}|tmp\w{8})\.o")  # a name; the second is of one being written
+OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def directory() -> Path:
@@ -20,26 +28,58 @@ def directory() -> Path:
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` returns, or what it returned for this key before."""
+    if not claim(folder := directory()):
+        return make()
     digest = hashlib.sha256(key.encode()).digest()
-    path = directory() / f"{digest.hex()}.o"
-    with suppress(OSError):
-        stored = path.read_bytes()
+    path = folder / f"{digest.hex()}.o"
+    with suppress(OSError), path.open("rb") as entry:
+        stored = entry.read() if is_own(os.fstat(entry.fileno()), writable=False) else b""
         content = stored[CHECKSUM_BYTES:]
         if stored[:CHECKSUM_BYTES] == hashlib.sha256(digest + content).digest():
             return content
     content = make()
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".o", delete=False) as file:
+        with tempfile.NamedTemporaryFile(dir=folder, suffix=".o", delete=False) as file:
             file.write(hashlib.sha256(digest + content).digest() + content)
         os.replace(file.name, path)
-        trim(path.parent)
+        trim(folder)
     return content
+
+
+def is_own(status: os.stat_result, writable: bool) -> bool:
+    """Whether this user owns a file, which others may not change unless it may be `writable`.
+
+    On Windows the status tells neither. There the user's cache folder is private as it comes.
+    """
+    if sys.platform == "win32":
+        return True
+    shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return status.st_uid == os.geteuid() and (writable or not shared)
+
+
+def claim(folder: Path) -> bool:
+    """Make the folder if need be, and say whether it is this user's.
+
+    It is closed to others, unless it has another use too. Its entries are private in any case.
+    """
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return False
+    if not is_own(status, writable=True):
+        return False
+    if sys.platform != "win32" and status.st_mode & OTHERS and not status.st_mode & stat.S_ISVTX:
+        with suppress(OSError):
+            if all(map(ENTRY.fullmatch, os.listdir(folder))):
+                folder.chmod(0o700)
+    return True
 
 
 def trim(folder: Path) -> None:
     """Once the cache is full, drop its older half."""
-    files = list(folder.glob("*.o"))
-    if len(files) > MOST_FILES:
+    names = list(filter(ENTRY.fullmatch, os.listdir(folder)))
+    if len(names) > MOST_FILES:
+        files = (folder / name for name in names)
         for file in sorted(files, key=lambda file: file.stat().st_mtime)[: MOST_FILES // 2]:
             file.unlink(missing_ok=True)

@@ -16,10 +16,11 @@ from lazymc.compiler.backend.cache import cached
 from lazymc.compiler.backend.part import SEPARATOR
 from lazymc.compiler.special import special_address
 
-# LLVM's newer linker keeps an object's sections together, which allows short addresses. The older
-# one, which is kept where the newer is untried, may put them gigabytes apart.
-NEAR = sys.platform == "linux" and platform.machine() == "x86_64"
-RELOCATION, CODE_MODEL = ("pic", "small") if NEAR else ("default", "large")
+# JITLink allows short addresses, which make steps up to 6% quicker. It is used where it is well
+# tried. Everywhere else, code is compiled and linked with the settings that Numba ships.
+JITLINK = sys.platform == "linux" and platform.machine() == "x86_64"
+C_FUNCTION = re.compile(r"^declare double @(?:llvm\.)?(\w+)(?:\.f64)?\(", re.MULTILINE)
+IMPLIED = ("fmod", "exp2", "ldexp", "sqrt")  # LLVM may call these for `frem` and `pow`
 PIPELINE = "2"  # part of the key in the cache, to be changed whenever `optimised` is
 
 _lock = threading.Lock()
@@ -37,18 +38,18 @@ def host() -> tuple[str, str, str]:
     )
 
 
+def addressing() -> tuple[str, str]:
+    """The relocation and code models. On Windows, "jitdefault" also gives the ELF MCJIT needs."""
+    return ("pic", "small") if JITLINK else ("default", "jitdefault")
+
+
 def new_machine() -> Any:
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, 2, RELOCATION, CODE_MODEL, jit=True)
+    return target.create_target_machine(cpu, features, 2, *addressing(), jit=True)
 
 
-target_machine = functools.cache(new_machine)  # used under the lock; the engine owns another
-
-
-@functools.cache
-def engine() -> Any:
-    return llvm.create_lljit_compiler(new_machine(), use_jit_link=NEAR)
+target_machine = functools.cache(new_machine)  # used under the lock; an engine owns another
 
 
 def optimised(text: str) -> Any:
@@ -71,20 +72,57 @@ def optimised(text: str) -> Any:
 @functools.lru_cache(maxsize=1024)
 def image(text: str) -> bytes:
     """The object file for one part of a program."""
-    key = "\n".join([llvmlite.__version__, PIPELINE, CODE_MODEL, *host(), text])
+    key = "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host(), text])
     return cached(key, lambda: target_machine().emit_object(optimised(text)))
+
+
+@functools.cache
+def lljit() -> Any:
+    return llvm.create_lljit_compiler(new_machine(), use_jit_link=True)
+
+
+def link_with_jitlink(images: list[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
+    """What keeps some object files loaded, and the address of their `entry`."""
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    for each in images:
+        builder.add_object_img(each)
+    for name, address in symbols.items():
+        builder.import_symbol(name, address)
+    library = builder.export_symbol("entry").link(lljit(), f"unit{next(_numbers)}")
+    return library, library["entry"]
+
+
+def link_with_mcjit(images: list[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
+    """Like `link_with_jitlink`. MCJIT unloads code only with its engine, so each program has one.
+
+    llvmlite's memory manager keeps an object's sections together. LLVM's own may put them over 4 GB
+    apart, and on ARM it then aborts the process.
+    """
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), new_machine(), use_lmm=True)
+    for name, address in symbols.items():
+        llvm.add_symbol(name, address)
+    for each in images:
+        engine.add_object_file(llvm.ObjectFileRef.from_data(each))
+    return engine, engine.get_function_address("entry")
+
+
+def symbols_for(text: str) -> dict[str, int]:
+    """The addresses of the functions that a search of the process would miss, or get wrong."""
+    names = set(re.findall(r"@special\.(\w+)", text))
+    symbols = {f"special.{name}": special_address(name) for name in names}
+    if sys.platform == "win32":  # several of its libraries have a `pow`, and CPython uses this one
+        for name in {*C_FUNCTION.findall(text), *IMPLIED}:
+            if function := getattr(ctypes.cdll.ucrtbase, name, None):
+                symbols[name] = ctypes.cast(function, ctypes.c_void_p).value or 0
+    return symbols
 
 
 class MachineCode:
     """A loaded program. It is unloaded when this object is dropped."""
 
     def __init__(self, text: str) -> None:
+        link = link_with_jitlink if JITLINK else link_with_mcjit
         with _lock:
-            library = llvm.JITLibraryBuilder().add_current_process()
-            for part in text.split(SEPARATOR):
-                library.add_object_img(image(part))
-            for name in set(re.findall(r"@special\.(\w+)", text)):
-                library.import_symbol(f"special.{name}", special_address(name))
-            self.library = library.export_symbol("entry").link(engine(), f"unit{next(_numbers)}")
-        self.address: int = self.library["entry"]
+            images = [image(part) for part in text.split(SEPARATOR)]
+            self.owner, self.address = link(images, symbols_for(text))
         self.entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(self.address)

@@ -11,7 +11,14 @@ from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.interception import DIRECT
 from lazymc.compiler.ir import CompileError, Function
-from lazymc.compiler.layout import STACK_BYTES, VARIABLE_WORDS, Context, object_fields, words
+from lazymc.compiler.layout import (
+    ABANDONED,
+    STACK_BYTES,
+    VARIABLE_WORDS,
+    Context,
+    object_fields,
+    words,
+)
 from lazymc.compiler.types import Object, Type
 
 
@@ -74,6 +81,9 @@ class Module:
     def entry(self, program: Program, main: Part) -> str:
         symbol, can_fail = main.symbol(program.main)
         a = Assembler(main)
+        # A batch that has run out of room is void. This ends it, even if `survives` let it go on.
+        void = a.let(f"and i64 {a.short_areas()}, {a.get(Context.GROWABLE, 'q')}")
+        a.require(a.let(f"icmp eq i64 {void}, 0"))
         here = a.let(f"call ptr {main.external('llvm.stacksave.p0', 'ptr', [])}()")
         limit = a.get(Context.STACK_LIMIT, "p")
         unset = a.let(f"icmp eq ptr {limit}, null")
@@ -90,5 +100,8 @@ class Module:
         if can_fail:
             succeeded = a.let(f"extractvalue {aggregate(returned)} {whole}, {len(returned) - 1}")
         a.do(f"ret i64 {a.let(f'select i1 {succeeded}, i64 0, i64 1')}")
+        a.start("abandon")
+        a.put(Context.STATUS, "q", str(ABANDONED))
+        a.do("ret i64 1")
         head = "define i64 @entry(ptr %ctx, ptr %data, ptr %state) nounwind {"
         return "\n".join([head, *a.lines, "}"])

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.layout import FUEL, WORD, Context
+from lazymc.compiler.primitives import ARENA, STATE, WORKSPACE
 
-# Address space only: a page costs nothing until it is touched.
-STATE_BYTES = 2 << 30
-ARENA_BYTES = 2 << 30
-WORKSPACE_BYTES = 2 << 30
+# Areas start small, as Windows and `ulimit -v` count pages that have never been touched.
+FIRST_BYTES = {STATE: 8 << 20, ARENA: 4 << 20, WORKSPACE: 4 << 20}
+GROWTH = 4
+STATE_BYTES = ARENA_BYTES = WORKSPACE_BYTES = 2 << 30  # the most that each grows to
 HANDLES, TOP, END = Context.HANDLES.value, Context.TOP.value, Context.END.value
 NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Linux's, which Python names from 3.13
 
@@ -27,21 +28,17 @@ def view(address: int, size: int) -> memoryview:
     return EVERYTHING[address - ORIGIN : address - ORIGIN + size]
 
 
-def allowed(size: int) -> int:
-    """A size, or less under a limit on address space, which clusters set and all threads share."""
-    if sys.platform == "win32":
-        return size
-    import resource
-
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return size if limit == resource.RLIM_INFINITY else min(size, limit >> 18 << 12)
-
-
 def address_space(size: int) -> mmap.mmap:
     """Pages that Linux does not count as promised, or a few runs would make `fork` fail."""
     if sys.platform == "linux":
         return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | NO_RESERVE)
-    return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if sys.platform == "win32":
+        return mmap.mmap(-1, size)
+    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+
+
+def start_of(pages: mmap.mmap) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(pages))
 
 
 class Full(Exception):
@@ -127,6 +124,7 @@ class Arena(Region):
         context = self.memory.context
         start: int = context[TOP]
         if start + size * WORD > context[END]:
+            context[Context.SHORT] |= ARENA
             raise Full
         context[TOP] = start + size * WORD
         return start
@@ -137,9 +135,10 @@ class State(Region):
 
     def __init__(self, memory: "Memory") -> None:
         super().__init__(memory)
-        self.free, self.end = memory.base, memory.base + memory.state_bytes
+        self.free, self.end = memory.base, memory.base + memory.sizes[STATE]
 
     def make_room(self, size: int) -> None:
+        self.memory.context[Context.SHORT] |= STATE
         raise Full
 
     def words(self) -> Any:
@@ -168,31 +167,73 @@ class Loan(Heap):
 
 
 class Memory:
-    """The context, state and arena of one thread."""
+    """The context, state, arena and workspace of one thread. It has pages only while it is open.
+
+    Values hold addresses, so an area cannot grow while it is in use. Compiled code notes that it
+    is short of room and gives up, and the batch of steps starts again in new pages.
+    """
+
+    block: mmap.mmap  # the context, the state and the arena
+    workspace: mmap.mmap
+    context: memoryview
 
     def __init__(self) -> None:
-        self.state_bytes, self.arena_bytes = allowed(STATE_BYTES), allowed(ARENA_BYTES)
-        self.block = address_space(Context.SIZE * WORD + self.state_bytes + self.arena_bytes)
+        self.limits = {STATE: STATE_BYTES, ARENA: ARENA_BYTES, WORKSPACE: WORKSPACE_BYTES}
+        self.sizes = {area: min(FIRST_BYTES[area], most) for area, most in self.limits.items()}
+        self.address = self.base = self.end = self.runs = 0
+        self.handles: list[Any] = []
+
+    def open(self) -> None:
+        """Map empty pages, unless there are pages already."""
+        if self.address:
+            return
+        size = Context.SIZE * WORD + self.sizes[STATE] + self.sizes[ARENA]
+        self.block, self.workspace = address_space(size), address_space(self.sizes[WORKSPACE])
         if sys.platform == "linux":  # the first touch of a small page costs more than its draws
             with suppress(OSError):
-                self.block.madvise(mmap.MADV_HUGEPAGE, 0, self.state_bytes)
-        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self.block))
-        self.context = view(self.address, Context.SIZE * WORD).cast("q")
-        self.base = self.address + Context.SIZE * WORD
-        self.handles: list[Any] = []
-        self.workspace = address_space(allowed(WORKSPACE_BYTES))
-        self.workspace_address = ctypes.addressof(ctypes.c_char.from_buffer(self.workspace))
+                self.block.madvise(mmap.MADV_HUGEPAGE, 0, self.sizes[STATE])
+        address = start_of(self.block)
+        self.base, self.end = address + Context.SIZE * WORD, address + size
+        self.context = view(address, Context.SIZE * WORD).cast("q")
+        self.context[Context.RUNS] = self.runs
+        self.address = address
+
+    def close(self) -> None:
+        """Give the pages back. The sizes are remembered."""
+        if self.address:
+            self.address, self.runs = 0, self.context[Context.RUNS]
+            self.handles.clear()
+            del self.context, self.block, self.workspace
+
+    @property
+    def short(self) -> int:
+        """The bits of the areas that have run out of room, and can grow."""
+        return self.context[Context.SHORT] & self.context[Context.GROWABLE]
+
+    def grow(self) -> None:
+        """Move to new pages, with more for the areas that were short, if the system has them."""
+        short, before = self.short, dict(self.sizes)
+        areas = [area for area in before if area & short]
+        self.close()
+        self.sizes |= {area: min(GROWTH * before[area], self.limits[area]) for area in areas}
+        try:
+            self.open()
+        except OSError:
+            self.sizes = before
+            self.limits |= {area: before[area] for area in areas}
+            self.open()
 
     def reset(self, callback: int) -> State:
         """Free everything but the remembered results. Returns the place for the state."""
-        context = self.context
+        context, sizes = self.context, self.sizes
         ctypes.memset(self.address, 0, Context.RUNS * WORD)
-        context[Context.BASE] = self.base
-        context[Context.SCRATCH] = context[Context.TOP] = self.base + self.state_bytes
-        context[Context.END] = self.base + self.state_bytes + self.arena_bytes
+        context[Context.BASE], context[Context.END] = self.base, self.end
+        context[Context.SCRATCH] = context[Context.TOP] = self.base + sizes[STATE]
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
-        context[Context.WORKSPACE] = self.workspace_address
-        context[Context.WORKSPACE_WORDS] = len(self.workspace) // WORD
+        context[Context.WORKSPACE] = start_of(self.workspace)
+        context[Context.WORKSPACE_WORDS] = sizes[WORKSPACE] // WORD
+        context[Context.SHORT] = 0
+        context[Context.GROWABLE] = sum(area for area in sizes if sizes[area] < self.limits[area])
         self.handles.clear()
         return State(self)
 
@@ -207,4 +248,4 @@ class Memory:
 
     def owns(self, address: int) -> bool:
         """Whether an address is that of state or of the arena, rather than of data."""
-        return self.base <= address < self.base + self.state_bytes + self.arena_bytes
+        return self.base <= address < self.end

@@ -6,6 +6,7 @@ the steps before it are taken again from a snapshot of the memory, and CPython t
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from lazymc.compiler.runtime.memory import Full, Memory, view
 from lazymc.compiler.runtime.reading import Reading
 from lazymc.compiler.runtime.unit import Loaded, Native
 from lazymc.compiler.runtime.writing import Mismatch
+from lazymc.compiler.stack import release_at_end
 from lazymc.errors import quote
 
 State = TypeVar("State")
@@ -52,7 +54,8 @@ def unlimited(taken: int) -> int:
 class Stepper(Generic[State]):
     """Runs `step(state)` in one thread. Compiled code releases the GIL.
 
-    It must be used on a deep stack (see `lazymc.compiler.stack`).
+    It must be used on a deep stack (see `lazymc.compiler.stack`), and has memory only until that
+    call from the user ends.
     """
 
     def __init__(self, step: Callable[[State], Any], example: State) -> None:
@@ -61,7 +64,9 @@ class Stepper(Generic[State]):
         self.native = Native(repeat, step, Batch(0, example))
         self.memory = Memory()
         self.callbacks = Callbacks(self.memory)
+        self.lock = threading.Lock()  # calls that extend one posterior at once share a stepper
         self.taken = self.abandoned = 0
+        self.overran = False  # whether the last batch met `primitives.note_overrun`
         self.turns = 0  # of loops, in the last batch
         self.copying_seconds = 0.0  # in and out, for the last batch
         self.snapshot_steps = 1.0  # those that take as long as a snapshot
@@ -82,11 +87,16 @@ class Stepper(Generic[State]):
                 return bool(finished)
         return False
 
+    def release(self) -> None:
+        """Give back the memory. It is mapped again if more steps are taken."""
+        with self.lock:
+            self.callbacks.handlers.clear()  # they hold addresses
+            self.callbacks.recall.results.clear()
+            self.memory.close()
+
     def step_in_cpython(self, state: State) -> bool:
         """Take the step that compiled code has just abandoned."""
-        context = self.memory.context
-        token = OVERRUN.set(self.position if context[Context.OVERRUN] else None)
-        context[Context.OVERRUN] = 0
+        token = OVERRUN.set(self.position if self.overran else None)
         try:
             return bool(self.step(state))
         finally:
@@ -119,6 +129,23 @@ class Stepper(Generic[State]):
         self, state: State, steps: int, allowed: Allowance = unlimited
     ) -> tuple[int, bool | None]:
         """The steps taken, and whether the last returned True; None if the next was abandoned."""
+        memory = self.memory
+        with self.lock:
+            release_at_end(self)
+            memory.open()
+            while True:
+                memory.context[Context.OVERRUN] = 0
+                outcome = self.try_in_memory(state, steps, allowed)
+                if not memory.short:
+                    self.overran = bool(memory.context[Context.OVERRUN])
+                    return outcome
+                self.callbacks.handlers.clear()
+                memory.grow()
+
+    def try_in_memory(
+        self, state: State, steps: int, allowed: Allowance
+    ) -> tuple[int, bool | None]:
+        """Like `try_batch`. If the memory turns out to be short, the state stays as it was."""
         loaded, memory, callbacks = self.native.current(), self.memory, self.callbacks
         start = time.perf_counter()
         unit, batch = loaded.unit, Batch(steps, state)
@@ -139,12 +166,13 @@ class Stepper(Generic[State]):
         memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()
         entered, done = time.perf_counter(), 0
         finished: bool | None = False
-        while finished is False and done < steps and (most := allowed(self.taken)):
+        # One step is always due: the time may have gone on a batch that was short of memory.
+        while finished is False and done < steps and (most := allowed(self.taken) or int(not done)):
             most = min(most, steps - done, self.longest_stretch())
             more, finished = self.stretch(loaded, address, most)
             done, self.taken = done + more, self.taken + more
         inside = time.perf_counter() - entered
-        if not done or self.outdated:
+        if not done or self.outdated or memory.short:
             return 0, None
         self.turns = memory.context[Context.TURNS]
         reading = Reading(memory.handles, loaded.heap.handles, memory.owns, heap.originals)
@@ -164,6 +192,8 @@ class Stepper(Generic[State]):
             failed = loaded.unit.code.entry(memory.address, loaded.address, address)
             if callbacks.interrupt:
                 raise callbacks.interrupt
+            if memory.short:
+                break
             done: int = memory.context[Context.PROGRESS]
             if not failed:
                 if steps == wanted:

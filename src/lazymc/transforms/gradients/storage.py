@@ -1,14 +1,16 @@
 """Where a tape and its schedule lie in the thread's workspace. Only ever compiled.
 
 They last from step to step, and the kernel and the model, which are compiled apart, both see them.
+The workspace is empty again whenever it has grown, and at each new call from the user.
 """
 
 from typing import Any
 
 from lazymc.compiler.library.intrinsics import offset, require
-from lazymc.compiler.primitives import workspace, workspace_words
+from lazymc.compiler.primitives import note_small_workspace, workspace, workspace_words
 
 TABLE_SIZE = 1 << 16
+HEAD_WORDS = 64 + TABLE_SIZE  # the counters and the table
 INSTRUCTION_WORDS = 7
 
 # The counters. `KEY` says which runs the schedule stands for, and is 0 while there is none.
@@ -17,21 +19,23 @@ KEY, PATH, INSTRUCTIONS, SLOTS, SIZE = range(6, 11)  # `PATH` is a hash of the s
 
 
 def unit() -> Any:
-    """The workspace is laid out in 32 of these."""
-    return (workspace_words() >> 5) - 72
+    """After its head, the workspace is laid out in 32 of these."""
+    return (workspace_words() >> 5) - (72 + (HEAD_WORDS >> 5))
 
 
 def region(cls: type, start: int) -> Any:
     """Each starts a little out of step with the others, so that they do not clash in the cache."""
-    return offset(workspace(cls), start * (unit() + 72))
+    return offset(workspace(cls), HEAD_WORDS + start * (unit() + 72))
 
 
 def counters() -> Any:
-    return region(int, 0)
+    return workspace(int)
 
 
 def make_room(count: int, units: int) -> None:
-    insist(count < units * unit())
+    if count >= units * unit():
+        note_small_workspace()
+        insist(False)
 
 
 def insist(condition: bool) -> None:
