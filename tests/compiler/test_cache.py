@@ -1,11 +1,16 @@
 """Machine code on disk."""
 
+import os
+import stat
+
 import pytest
 from both_speeds import check
 
 import lazymc as lm
 from lazymc.compiler.backend import cache, jit
 from lazymc.compiler.runtime import unit
+
+posix = pytest.mark.skipif(os.name != "posix", reason="it reads owners and modes")
 
 
 @pytest.fixture
@@ -33,6 +38,44 @@ def test_a_folder_that_cannot_be_written_costs_only_time(folder):
     folder.write_text("a file is in the way")
     assert cache.cached("key", lambda: b"first") == b"first"
     assert cache.cached("key", lambda: b"second") == b"second"
+
+
+@posix
+@pytest.mark.parametrize("existing", [False, True])
+def test_the_folder_is_private(folder, existing):
+    if existing:
+        cache.cached("key", lambda: b"first")
+        folder.chmod(0o775)
+    assert cache.cached("key", lambda: b"first") == b"first"
+    assert [stat.S_IMODE(x.stat().st_mode) for x in (folder, *folder.iterdir())] == [0o700, 0o600]
+
+
+@posix
+def test_a_folder_of_another_user_is_neither_read_nor_written(folder, monkeypatch):
+    cache.cached("key", lambda: b"theirs")
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert cache.cached("key", lambda: b"ours") == b"ours"
+    assert cache.cached("other", lambda: b"ours") == b"ours"
+    assert len(list(folder.iterdir())) == 1
+
+
+@posix
+def test_an_entry_that_others_could_have_changed_is_not_read(folder):
+    cache.cached("key", lambda: b"first")
+    next(folder.iterdir()).chmod(0o666)
+    assert cache.cached("key", lambda: b"second") == b"second"
+    assert cache.cached("key", lambda: b"third") == b"second"
+
+
+def test_a_folder_with_another_use_keeps_its_mode_and_files(folder, monkeypatch):
+    folder.mkdir()
+    (folder / "solver.o").touch()
+    mode = folder.stat().st_mode
+    monkeypatch.setattr(cache, "MOST_FILES", 2)
+    for key in "abcde":
+        cache.cached(key, lambda: b"content")
+    assert folder.stat().st_mode == mode
+    assert (folder / "solver.o").exists()
 
 
 def test_a_full_cache_is_trimmed(folder, monkeypatch):

@@ -18,8 +18,8 @@ from lazymc.errors import is_ours, quote, without_our_frames
 T = TypeVar("T")
 
 STACK_BYTES = 255 << 20  # Windows refuses 256 MB; only what is used takes memory
-# The hungriest recursion through C that was measured, `sorted` with a key, takes 2.5 KB a call.
-MOST_C_CALLS = 100_000
+# The hungriest recursion through C that was measured, by a ufunc of objects, takes 3 KB a call.
+MOST_C_CALLS = 80_000
 # Python 3.11 has one count for frames and calls in C. A level of recursion through `mem` is three.
 MOST_FRAMES = 120_000 if sys.version_info >= (3, 12) else MOST_C_CALLS
 # Where `PyThreadState.c_recursion_remaining` lies (see CPython's `cpython/pystate.h`).
