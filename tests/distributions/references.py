@@ -1,5 +1,6 @@
 """The table of distributions, each beside an independent account of it."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -157,6 +158,28 @@ def negative_binomial(n, p):
     )
 
 
+def by_mean(n, mean):
+    """The tails are sums of masses, as `n` may be too large for any incomplete beta function."""
+    wide = mp.clone()
+    wide.dps = 700
+    size = wide.mpf(n)
+    masses = [wide.power(size / (size + mean), size)]
+    for k in range(2500):
+        masses.append(masses[-1] * (size + k) / (k + 1) * mean / (size + mean))
+    below = list(itertools.accumulate(masses))
+    return by_tails(
+        d.NegativeBinomial(n, mean=mean),
+        stats.nbinom(n, n / (n + mean)) if n < 1e12 else stats.poisson(mean),
+        lambda k: below[int(k)],
+        lambda k: 1 - below[int(k)],
+        lambda k: wide.log(masses[int(k)]),
+    )
+
+
+def respelt(case, dist):
+    return Case(dist, case.scipy, case.exact_coordinate, case.exact_log_density)
+
+
 def by_tails(dist, scipy, below, above, log_density=None):
     def coordinate(x):
         return normal_quantile(mp.log(below(mp.mpf(x))), mp.log(above(mp.mpf(x))))
@@ -244,6 +267,18 @@ CASES = [
     table(d.Geometric(1), {1: 1}),
     *(negative_binomial(*p) for p in [(3, 0.4), (0.1, 0.01), (5000.5, 0.2)]),
     table(d.NegativeBinomial(2, 1), {0: 1}),
+    table(d.NegativeBinomial(2, mean=0), {0: 1}),
+    *(by_mean(*p) for p in [(3, 4.5), (2000, 60), (1e7, 6), (1e10, 6), (1e18, 700), (1e300, 6)]),
+    respelt(negative_binomial(5000.5, 0.2), d.NegativeBinomial(5000.5, mean=20002)),
+    respelt(negative_binomial(2, 2**-20), d.NegativeBinomial(2, mean=2**21 - 2)),
+    *(respelt(poisson(math.exp(x)), d.Poisson(log_rate=x)) for x in [-20, 1, 9]),
+    table(d.Poisson(log_rate=-math.inf), {0: 1}),
+    *(respelt(binomial(30, special.expit(x)), d.Binomial(30, logit=x)) for x in [-40, -1, 2]),
+    table(d.Binomial(2, logit=50), {0: math.exp(-100), 1: 2 * math.exp(-50), 2: 1}),
+    table(d.Binomial(2, logit=math.inf), {2: 1}),
+    *(table(d.Bernoulli(logit=x), {0: 1, 1: math.exp(x)}) for x in [-300, 0.7, 60]),
+    table(d.Bernoulli(logit=-math.inf), {0: 1}),
+    table(d.Categorical(logits=[900, -math.inf, 901, 800]), {0: 1, 2: math.e, 3: math.exp(-100)}),
     table(d.Truncated(d.Poisson(2), 0.5, 3), {1: 2, 2: 2, 3: 4 / 3}),
     table(d.Truncated(d.Categorical([1, 0, 1, 3, 0, 1]), 1, 4), {2: 1, 3: 3}),
     table(d.Truncated(d.Bernoulli(0.5), low=1), {1: 1}),

@@ -12,6 +12,7 @@ from lazymc.distributions.parameters import (
     Rule,
     blame,
     declared_rules,
+    make_required,
     parameter_methods,
     predicate,
 )
@@ -73,6 +74,7 @@ class Distribution:
     whole_values: ClassVar[bool] = False  # whether one value may be a sequence, a string, ...
     smooth_inverse: ClassVar[bool] = False  # whether `from_normal` is quick to differentiate
     stable_spelling: ClassVar[str] = RESCALE  # the fix for parameters that overflow or round
+    alternatives: ClassVar[tuple[str, ...]] = ()  # two parameters, of which just one is given
     family: ClassVar[int] = 0  # part of the address of a choice
     rules: ClassVar[dict[str, tuple[Rule, bool]]] = {}
 
@@ -84,9 +86,13 @@ class Distribution:
             del cls.log_prob
         if "__init__" not in vars(cls) and (rules := declared_rules(cls)):
             cls.rules = cls.rules | rules
-            for name, method in parameter_methods(cls.__name__, cls.rules).items():
+            for name, method in parameter_methods(
+                cls.__name__, cls.rules, cls.alternatives
+            ).items():
                 if name not in vars(cls):
                     setattr(cls, name, method)
+        if cls.alternatives and "__init__" not in vars(cls):
+            make_required(cls, cls.alternatives[0])
 
     # --- What a subclass defines ---------------------------------------------------------------
 
@@ -270,6 +276,8 @@ class Distribution:
 
     def check_elements(self) -> None:
         """Check the parameters of each element."""
+        if not compiled():  # compiled code finds out from `follows_rules`
+            self.check_alternatives()
         known = self.with_parameters(tuple(stand_in(value) for value in self.parameters()))
         shape = common_shape(known.parameters())
         if not compiled() and known.clearly_valid():
@@ -290,9 +298,16 @@ class Distribution:
     def clearly_valid(self) -> bool:
         """Whether all elements are valid, if that shows without making a distribution of each."""
         return type(self).check is Distribution.check and all(
-            value is not None and all(map(predicate(rule), as_numbers(value).ravel().tolist()))
-            for value, (rule, _) in zip(self.parameters(), self.rules.values())
+            optional
+            if value is None
+            else all(map(predicate(rule), as_numbers(value).ravel().tolist()))
+            for value, (rule, optional) in zip(self.parameters(), self.rules.values())
         )
+
+    def check_alternatives(self) -> None:
+        """Refuse both or neither of two ways to give a parameter."""
+        if self.alternatives and sum(getattr(self, x) is None for x in self.alternatives) != 1:
+            self.refuse("give exactly one of `{}=` and `{}=`".format(*self.alternatives))
 
     def refuse_parameters(self) -> NoReturn:
         """Report the first parameter that breaks its rule."""

@@ -16,7 +16,7 @@ from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import Positive
 from lazymc.distributions.tails import (
     REMOTE,
-    log_add,
+    log_expit,
     log_normal_cdf,
     log_normal_quantile,
     normal_quantile,
@@ -53,6 +53,17 @@ def beta_to_normal(a: float, b: float, x: float) -> float:
     return -lower_half_to_normal(b, a, 1.0 - x, math.log1p(-x))
 
 
+@outlined
+def log_odds_to_normal(a: float, b: float, log_odds: float) -> float:
+    """The coordinate of the value of Beta(a, b) that has these log odds."""
+    if math.isinf(log_odds):
+        return log_odds
+    log_smaller = log_expit(-abs(log_odds))
+    if log_odds <= 0:
+        return lower_half_to_normal(a, b, math.exp(log_smaller), log_smaller)
+    return -lower_half_to_normal(b, a, math.exp(log_smaller), log_smaller)
+
+
 def lower_half_to_normal(a: float, b: float, x: float, log_x: float) -> float:
     """The coordinate of a value up to 1/2, which may have underflowed."""
     if b > 1e4:  # for whole parameters SciPy sums powers of the rounded 1 - x, and loses digits
@@ -79,7 +90,7 @@ class LogOddsBeta(Distribution):
     b: Positive
 
     def log_density(self, x: float) -> float:
-        return log_odds_density(self.a, self.b, -log_add(0.0, -x), -log_add(0.0, x))
+        return log_odds_density(self.a, self.b, log_expit(x), log_expit(-x))
 
     def from_normal(self, z: float) -> float:
         a, b = self.a, self.b
@@ -91,7 +102,4 @@ class LogOddsBeta(Distribution):
         return solve(self, z, low if low + high < 0 else high)
 
     def to_normal(self, x: float) -> float:
-        log_smaller = -log_add(0.0, abs(x))
-        if x <= 0:
-            return lower_half_to_normal(self.a, self.b, math.exp(log_smaller), log_smaller)
-        return -lower_half_to_normal(self.b, self.a, math.exp(log_smaller), log_smaller)
+        return log_odds_to_normal(self.a, self.b, x)

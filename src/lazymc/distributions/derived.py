@@ -9,7 +9,8 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER, mix
 from lazymc.compiler.primitives import compiled, survives, text_code, with_fields
 from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.categorical import SOFTMAX, Categorical, check_weights
+from lazymc.distributions.categorical import Categorical
+from lazymc.distributions.counts import Counting, refuse_count
 from lazymc.distributions.parameters import ROUNDING, Extended, blame_order
 from lazymc.distributions.poles import WithPoles
 from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
@@ -22,6 +23,7 @@ from lazymc.distributions.tails import (
     log_or_minus_inf,
     strictly_inside,
 )
+from lazymc.distributions.weights import SOFTMAX, check_weights
 from lazymc.errors import Arithmetic, fail
 
 TRUNCATED = text_code("Truncated")
@@ -122,6 +124,12 @@ class Truncated(WithPoles):
 
     def resolves(self, x: float) -> bool:
         return bool(self.dist.resolves(x))
+
+    def compose(self, site: Site) -> Any:
+        value = site.choose(0, self)
+        if isinstance(self.dist, Counting) and value >= 2**53:
+            refuse_count(self)
+        return value
 
     def is_pole(self, x: float) -> bool:
         return bool(self.low <= x <= self.high and self.dist.is_pole(x))

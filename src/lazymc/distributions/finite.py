@@ -1,15 +1,21 @@
 """Distributions on two values, or on a range of integers."""
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar, NoReturn
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NoReturn
 
-from lazymc.distributions.base import Distribution
-from lazymc.distributions.parameters import Integer, Probability
+from lazymc.distributions.base import Distribution, Site
+from lazymc.distributions.parameters import (
+    Extended,
+    Integer,
+    Probability,
+)
 from lazymc.distributions.shapes import DRAW_FROM_IT
 from lazymc.distributions.tails import (
     coordinate,
     log_complement,
+    log_expit,
+    log_odds_coordinate,
     log_or_minus_inf,
     normal_cdf,
     normal_quantile,
@@ -21,28 +27,47 @@ LAST_SEED = 2**32 - 1
 
 @dataclass(frozen=True)
 class Bernoulli(Distribution):
-    """`True` with probability `p`. It observes 0 and 1 too."""
+    """`True` with probability `p`, or with log odds `logit`. It observes 0 and 1 too."""
 
-    p: Probability
+    p: Probability = None
+    logit: Extended = field(default=None, kw_only=True)
+    alternatives: ClassVar[tuple[str, ...]] = ("p", "logit")
     stable_spelling: ClassVar[str] = "give the log odds, as in `Bernoulli(logit=eta)`."
     discrete: ClassVar[bool] = True
 
     def log_density(self, x: float) -> float:
+        if self.p is None:
+            return log_expit((2.0 * x - 1.0) * float(self.logit)) if x == 0 or x == 1 else -math.inf
         if x == 1:
             return log_or_minus_inf(self.p)
         return log_complement(self.p) if x == 0 else -math.inf
 
+    def threshold(self) -> float:
+        """The coordinate above which the value is `True`."""
+        return (
+            -log_odds_coordinate(float(self.logit)) if self.p is None else -normal_quantile(self.p)
+        )
+
     def from_normal(self, z: float) -> bool:
-        return bool(z > -normal_quantile(self.p))
+        return bool(z > (self.threshold() if self.p is None else -normal_quantile(self.p)))
 
     def to_normal(self, x: float) -> float:
-        return -math.inf if x < 0 else -normal_quantile(self.p) if x < 1 else math.inf
+        return -math.inf if x < 0 else self.threshold() if x < 1 else math.inf
+
+    def compose(self, site: Site) -> Any:
+        if self.p is None and type(self) is Bernoulli:
+            return site.choose(0, LogitBernoulli(logit=self.logit))
+        return site.choose(0, self)
 
     def from_number(self, number: float) -> bool:
         return bool(number)
 
     def __bool__(self) -> NoReturn:
         fail(f"{self.describe()} is a distribution, so it is neither true nor false", DRAW_FROM_IT)
+
+
+class LogitBernoulli(Bernoulli):
+    """The choice that `Bernoulli(logit=)` makes. A plain `Bernoulli` choice always has its `p`."""
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,11 @@ def divergence(k: float, x: float, log_x: float) -> float:
     return excess - (math.log1p(excess) if abs(excess) < 0.5 else log_x - math.log(k))
 
 
+def log_poisson_peak(k: float) -> float:
+    """`log_poisson` of a positive `k` that is its own mean."""
+    return log_poisson(k, k, math.log(k))
+
+
 def log_gamma_density(shape: float, x: float, log_x: float) -> float:
     """The log density of log(X) at `log_x`, for a standard gamma variable X."""
     return log_poisson(shape, x, log_x) + math.log(shape)

@@ -4,6 +4,7 @@ A parameter with one of these annotations (or `float`, or `int`) may also be giv
 then stands for one distribution per element. Any other field is taken whole.
 """
 
+import dataclasses
 import functools
 import inspect
 import linecache
@@ -11,7 +12,7 @@ import math
 import sys
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -38,6 +39,7 @@ Positive = Annotated[Any, Rule("0 < {0} < 1e999", "positive and finite")]
 NonNegative = Annotated[Any, Rule("0 <= {0} < 1e999", "finite and at least 0")]
 Probability = Annotated[Any, Rule("0 <= {0} <= 1", "between 0 and 1")]
 PositiveProbability = Annotated[Any, Rule("0 < {0} <= 1", "above 0 and at most 1")]
+LogWeight = Annotated[Any, Rule("{0} < 1e999", "a finite number or -inf")]
 Integer = Annotated[Any, Rule("-1e999 < {0} < 1e999 and {0} % 1 == 0", "a whole number")]
 Count = Annotated[Any, Rule("0 <= {0} < 1e999 and {0} % 1 == 0", "a whole number, at least 0")]
 
@@ -89,8 +91,16 @@ def declared_rules(cls: type) -> dict[str, tuple[Rule, bool]]:
         union = origin is typing.Union or origin is types.UnionType
         options = typing.get_args(annotation) if union else (annotation,)
         if rule := rule_of(next(option for option in options if option is not type(None))):
-            rules[name] = (rule, type(None) in options)
+            rules[name] = (rule, type(None) in options or name in getattr(cls, "alternatives", ()))
     return rules
+
+
+def make_required(cls: Any, name: str) -> None:
+    """Drop the default of an inherited field, if a subclass adds fields that have none."""
+    own, inherited = inspect.get_annotations(cls), getattr(cls, "__dataclass_fields__", {})
+    if name in inherited and not inherited[name].kw_only and not own.keys() <= vars(cls).keys():
+        cls.__annotations__ = {name: inherited[name].type} | own
+        setattr(cls, name, dataclasses.field())
 
 
 def evaluate(annotation: str, cls: type) -> Any:
@@ -135,21 +145,39 @@ def blame_order(low: Any, high: Any) -> Arithmetic | None:
     return Arithmetic.ROUNDING if math.isclose(low, high, rel_tol=ROUNDING) else None
 
 
-def parameter_methods(name: str, rules: dict[str, tuple[Rule, bool]]) -> dict[str, Any]:
-    """The methods of `TEMPLATE` for a class with these parameters."""
+def parameter_methods(
+    name: str, rules: dict[str, tuple[Rule, bool]], alternatives: tuple[str, ...]
+) -> dict[str, Any]:
+    """The methods of `TEMPLATE` for a class with these parameters.
 
-    def for_all(test: typing.Callable[[str, Rule], str]) -> str:
-        return " and ".join(
-            f"({f'self.{field} is None or ' if optional else ''}{test(f'self.{field}', rule)})"
-            for field, (rule, optional) in rules.items()
-        )
+    `with_parameters` may be given too few values, and then keeps the optional ones that follow.
+    """
+
+    def change(i: int, field: str) -> str:
+        otherwise = f" if len(values) > {i} else self.{field}" if rules[field][1] else ""
+        return f"{field}=values[{i}]{otherwise}"
+
+    def for_all(test: Callable[[str, Rule], str]) -> str:
+        tests = {field: test(f"self.{field}", rule) for field, (rule, _) in rules.items()}
+        parts = [
+            f"({f'self.{field} is None or ' if optional else ''}{tests[field]})"
+            for field, (_, optional) in rules.items()
+            if field not in alternatives
+        ]
+        if alternatives and alternatives[0] in rules:
+            one, other = alternatives
+            parts.append(
+                f"(self.{one} is not None and {tests[one]} if self.{other} is None "
+                f"else self.{one} is None and {tests[other]})"
+            )
+        return " and ".join(parts)
 
     source = TEMPLATE.format(
         plain=for_all(lambda value, rule: f"isinstance({value}, PLAIN)"),
         scalar=for_all(lambda value, rule: f"isinstance({value}, NUMBER)"),
         valid=for_all(lambda value, rule: rule.test.format(value)),
         values="".join(f"self.{field}, " for field in rules),
-        changes=", ".join(f"{field}=values[{i}]" for i, field in enumerate(rules)),
+        changes=", ".join(change(i, field) for i, field in enumerate(rules)),
     )
     filename = f"{GENERATED} parameters of {name}({', '.join(rules)}) {hash(source):x}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)

@@ -129,10 +129,7 @@ class Gamma(WideRanging, WithPoles):
     shape: Positive
     rate: Positive | None = field(default=None, kw_only=True)
     scale: Positive | None = field(default=None, kw_only=True)
-
-    def check(self) -> None:
-        if (self.rate is None) == (self.scale is None):
-            self.refuse("give exactly one of `rate=` and `scale=`")
+    alternatives: ClassVar[tuple[str, ...]] = ("rate", "scale")
 
     def log_density(self, x: float) -> float:
         rate = self.inverse_scale()

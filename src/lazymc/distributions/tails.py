@@ -58,6 +58,11 @@ def log_add(a: float, b: float) -> float:
     return a + LOG_2 if a == b else max(a, b) + math.log1p(math.exp(-abs(a - b)))
 
 
+def log_expit(x: float) -> float:
+    """The log probability whose log odds are `x`."""
+    return float(min(x, 0.0) - math.log1p(math.exp(-abs(x))))
+
+
 def log1p_square(x: float) -> float:
     """log(1 + x**2)."""
     return math.log1p(x * x) if abs(x) < 1e150 else 2.0 * math.log(abs(x))
@@ -115,6 +120,11 @@ def log_normal_mass(low: float, high: float) -> float:
         low, high = -high, -low
     log_high = log_normal_cdf(high)
     return log_high + log_or_minus_inf(-math.expm1(log_normal_cdf(low) - log_high))
+
+
+def log_odds_coordinate(log_odds: float) -> float:
+    """The coordinate that has these log odds below it."""
+    return math.copysign(log_normal_quantile(log_expit(-abs(log_odds))), log_odds)
 
 
 def exponential_from_normal(z: float) -> float:

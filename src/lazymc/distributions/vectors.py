@@ -1,7 +1,7 @@
 """Distributions of vectors, each composed from one choice per element."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled
 from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.categorical import SOFTMAX, check_weights
 from lazymc.distributions.counts import Binomial, Poisson
 from lazymc.distributions.gamma import LogGamma
 from lazymc.distributions.parameters import Count, Positive, Real, blame_any
@@ -17,6 +16,7 @@ from lazymc.distributions.poles import refuse_at
 from lazymc.distributions.real import Normal
 from lazymc.distributions.shapes import as_numbers, has_nan, size_of
 from lazymc.distributions.tails import TINY, is_count, log_or_minus_inf
+from lazymc.distributions.weights import SOFTMAX, check_weights
 from lazymc.errors import Arithmetic, fail
 
 TOLERANCE = 1e-6  # for sums to 1 and for symmetry; enough for data in single precision
@@ -60,8 +60,10 @@ class Dirichlet(VectorValued):
     def check(self) -> None:
         for alpha in self.flat_parameter("alphas", self.alphas):
             if not 0 < alpha < math.inf:
-                cause = blame_any(as_numbers(self.alphas), Positive)
-                self.refuse("`alphas` must be positive and finite", arithmetic=cause)
+                self.refuse(
+                    "`alphas` must be positive and finite",
+                    arithmetic=blame_any(as_numbers(self.alphas), Positive),
+                )
 
     def log_likelihood(self, value: Any) -> float:
         """A share of 0 is a pole of the density if its alpha is below 1: see `WithPoles`."""
@@ -110,8 +112,10 @@ class Multinomial(VectorValued):
 
     def check(self) -> None:
         if not (isinstance(self.n, NUMBER) and is_count(float(self.n))):
-            cause = blame_any([self.n], Count) if isinstance(self.n, NUMBER) else None
-            self.refuse("`n` must be one whole number, at least 0", arithmetic=cause)
+            self.refuse(
+                "`n` must be one whole number, at least 0",
+                arithmetic=blame_any([self.n], Count) if isinstance(self.n, NUMBER) else None,
+            )
         check_weights(self, "probs", self.flat_parameter("probs", self.probs))
 
     def log_density(self, x: Any) -> float:
@@ -150,23 +154,56 @@ class Multinomial(VectorValued):
 
 @dataclass(frozen=True)
 class MultivariateNormal(VectorValued):
-    """The normal distribution of a vector, by its mean and covariance matrix."""
+    """The normal distribution of a vector, by its mean and covariance matrix.
+
+    `chol`, a lower triangle with `cov = chol @ chol.T`, may be given in place of `cov`.
+    """
 
     mean: Any
-    cov: Any
+    cov: Any = None
+    chol: Any = field(default=None, kw_only=True)
+    alternatives: ClassVar[tuple[str, ...]] = ("cov", "chol")
     stable_spelling: ClassVar[str] = (
         "add a little to the diagonal, as in `cov + 1e-9 * np.diag(np.diag(cov))`, or give a "
         "Cholesky factor as `chol=`, or use `gaussian_process`."
     )
 
     def check(self) -> None:
-        mean, cov = self.flat_parameter("mean", self.mean), as_numbers(self.cov)
+        if (self.cov is None) == (self.chol is None):
+            self.refuse("give exactly one of `cov=` and `chol=`")
+        if self.chol is None:
+            self.check_covariance(self.matrix("cov", self.cov))
+        else:
+            self.check_factor(self.matrix("chol", self.chol))
+
+    def matrix(self, name: str, parameter: Any) -> Any:
+        """A parameter as an array, which must be square and, like the mean, finite."""
+        mean, matrix = self.flat_parameter("mean", self.mean), as_numbers(parameter)
         size = len(mean)
-        if cov.ndim != 2 or len(cov) != size or size_of(cov.shape) != size * size:
-            self.refuse(f"`cov` must have shape ({size}, {size}), not {cov.shape}")
-        if not (np.isfinite(mean).all() and np.isfinite(cov).all()):
-            cause = blame_any([*mean, *cov.ravel()], Real)
-            self.refuse("`mean` and `cov` must be finite", arithmetic=cause)
+        if matrix.ndim != 2 or len(matrix) != size or size_of(matrix.shape) != size * size:
+            self.refuse(f"`{name}` must have shape ({size}, {size}), not {matrix.shape}")
+        if not (np.isfinite(mean).all() and np.isfinite(matrix).all()):
+            self.refuse(
+                f"`mean` and `{name}` must be finite",
+                arithmetic=blame_any([*mean, *matrix.ravel()], Real),
+            )
+        return matrix
+
+    def check_factor(self, chol: Any) -> None:
+        for i in range(len(chol)):
+            for j in range(i + 1, len(chol)):
+                if chol[i, j] != 0:
+                    self.refuse(
+                        "`chol` must be lower triangular",
+                        "give `np.linalg.cholesky(cov)`, or the transpose of an upper factor.",
+                    )
+            if not chol[i, i] > 0:
+                self.refuse(
+                    "the diagonal of `chol` must be positive",
+                    arithmetic=blame_any(np.diag(chol), Positive),
+                )
+
+    def check_covariance(self, cov: Any) -> None:
         if abs(cov - 1.0 * cov.T).max() > TOLERANCE * abs(cov).max():
             self.refuse("`cov` must be symmetric")
         if not compiled() and not is_positive_definite(cov):  # compiled code finds out in `factor`
@@ -177,6 +214,8 @@ class MultivariateNormal(VectorValued):
 
     def factor(self) -> Any:
         """The lower Cholesky factor of the covariance."""
+        if self.chol is not None:
+            return as_doubles(self.chol)
         return np.linalg.cholesky(as_doubles(self.cov))
 
     def log_density(self, x: Any) -> float:

@@ -81,8 +81,12 @@ def log(node: int) -> Any:
     if inner != node and SLIGHT < factor < VAST:
         return add(log(inner), constant(math.log(factor)))
     if op_of(node) == EXPIT:
-        return scale(apply(SOFTPLUS, scale(first(node), -1.0), 0), -1.0)
+        return log_expit(first(node))
     return first(node) if op_of(node) == EXP else apply(rules.LOG, node, 0)
+
+
+def log_expit(node: int) -> Any:
+    return scale(apply(SOFTPLUS, scale(node, -1.0), 0), -1.0)
 
 
 def log1p(node: int) -> Any:

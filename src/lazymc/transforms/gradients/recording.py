@@ -100,6 +100,8 @@ def arithmetic(name: str, a: int, b: int) -> Any:
             return algebra.log1p(a)
         case "special.expit":
             return apply(rules.EXPIT, a, 0)
+        case "special.log_expit":
+            return algebra.log_expit(a)
         case "tanh":
             return add(scale(apply(rules.EXPIT, scale(a, 2.0), 0), 2.0), constant(-1.0))
         case "maxnum" | "llvm.maximum.f64":

@@ -14,7 +14,7 @@ from lazymc.compiler.library.arrays import exponentials, linear, operations
 from lazymc.compiler.library.arrays.conversion import cast
 from lazymc.compiler.library.arrays.layout import contiguous
 from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
-from lazymc.distributions import MultivariateNormal
+from lazymc.distributions import MultivariateNormal, tails
 from lazymc.transforms.gradients.algebra import add, multiply
 from lazymc.transforms.gradients.factors import factorise
 from lazymc.transforms.gradients.replay import sum_of_products
@@ -35,11 +35,15 @@ SHORT = 16  # a product with fewer terms than this is recorded term by term
 substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
 substitutes(exponentials.log)(lambda x: machine("log", float, x))
 substitutes(exponentials.log1p)(lambda x: machine("log1p", float, x))
+substitutes(exponentials.log_expit)(lambda x: machine("special.log_expit", float, x))
+substitutes(tails.log_expit)(lambda x: machine("special.log_expit", float, float(x)))
+substitutes(tails.exp_or_inf)(lambda x: machine("exp", float, float(x)))
 substitutes(maths.lgamma)(maths.log_gamma)
 # Its test of symmetry would fill the tape. The model makes it anyway, where a trajectory ends.
 substitutes(MultivariateNormal.check)(lambda self: None)
 
 
+@substitutes(tails.log_add)
 @substitutes(exponentials.logaddexp)
 def logaddexp(x: float, y: float) -> Any:
     gap = abs(x - y) if x > -math.inf else math.inf
