@@ -1,11 +1,14 @@
 """A compiled function, and the same together with its data."""
 
+import gc
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from lazymc.compiler.backend.jit import MachineCode
 from lazymc.compiler.ir import CompileError
@@ -17,10 +20,14 @@ from lazymc.compiler.runtime.reading import Readers
 from lazymc.compiler.runtime.writing import Mismatch, Writers, put
 from lazymc.compiler.signatures import Linked, Signature, signature
 
-MOST_UNITS = 64
+MOST_UNITS = 64  # each keeps a few MB of IR
+MOST_ALIKE = 8  # with one machine code, as fresh closures have; those seldom come back
+GARBAGE_SHARE = 0.5  # of Python's objects: the growth that is worth a collection
 
 _lock = threading.RLock()
 _units: OrderedDict[Hashable, "Unit"] = OrderedDict()
+_codes: WeakValueDictionary[str, MachineCode] = WeakValueDictionary()
+_blocks = 0  # that Python had allocated after the last collection
 
 
 class Unit:
@@ -28,7 +35,8 @@ class Unit:
 
     def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
         self.blueprint = blueprint_of(function, data, state)
-        self.code = MachineCode(self.blueprint.text)
+        text = self.blueprint.text
+        self.code = _codes[text] = _codes.get(text) or MachineCode(text)
         self.state_layout = deep_layout(self.blueprint.state)
         self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
 
@@ -47,13 +55,30 @@ def unit_for(function: FunctionType, data: Any, state: Signature) -> Unit:
     """A unit for this data, compiled unless a recent one still fits."""
     key = (function, signature(data), state)
     with _lock:
-        unit = _units.pop(key, None)
-        if unit is None or not unit.still_fits():
-            unit = Unit(*key)
-        _units[key] = unit
-        if len(_units) > MOST_UNITS:
-            _units.popitem(last=False)
+        if key in _units and _units[key].still_fits():
+            _units.move_to_end(key)
+            return _units[key]
+        dropped = _units.pop(key, None) is not None
+        unit = _units[key] = Unit(*key)
+        alike = [each for each in _units if _units[each].code is unit.code]
+        for old in alike[:-MOST_ALIKE] or list(_units)[:-MOST_UNITS]:
+            del _units[old]
+            dropped = True
+    if dropped:
+        collect_garbage()
     return unit
+
+
+def collect_garbage() -> None:
+    """Free dropped units, once there are enough to repay a full collection.
+
+    Their IR is full of cycles, and the front end hides it from the counts that would set one off.
+    """
+    global _blocks
+    _blocks = _blocks or sys.getallocatedblocks()
+    if gc.isenabled() and sys.getallocatedblocks() > (1 + GARBAGE_SHARE) * _blocks:
+        gc.collect()
+        _blocks = sys.getallocatedblocks()
 
 
 class Loaded:
