@@ -75,9 +75,8 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
     warnings.simplefilter("ignore", lm.ConvergenceWarning)
-    print(
-        "| Fits | Resident, MB | Mapped, MB | Most mapped, MB | CPU seconds |\n|---|---|---|---|---|"
-    )
+    print("| Fits | Resident, MB | Mapped, MB | Most mapped, MB | CPU seconds |")
+    print("|---|---|---|---|---|")
     for number in range(options.fits + 1):
         if number:
             model = kinds[options.kind](number)
