@@ -241,7 +241,12 @@ CASES = [
     *(beta(*p) for p in [(2, 5), (1, 1), (0.5, 0.5), (0.001, 0.001), (9999, 0.1), (0.1, 9999)]),
     *(beta(*p) for p in [(300, 2), (1000, 20), (1e3, 1e9), (1e7, 2e7)]),
     *(truncated_normal(*ends) for ends in [(-1, 2), (50, math.inf), (-math.inf, -3)]),
-    Case(d.Truncated(d.Exponential(1), high=3), stats.truncexpon(3)),
+    by_tails(
+        d.Truncated(d.Exponential(1), high=3),
+        stats.truncexpon(3),
+        lambda x: mp.expm1(-x) / mp.expm1(-3),
+        lambda x: mp.expm1(3 - x) / mp.expm1(3),
+    ),
     table(d.Bernoulli(0.3), {0: 0.7, 1: 0.3}),
     table(d.Bernoulli(1e-200), {0: 1, 1: 1e-200}),
     table(d.Bernoulli(1), {1: 1}),

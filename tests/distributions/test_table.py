@@ -46,6 +46,30 @@ def test_to_normal_matches_far_into_the_tails(case):
         assert case.dist.to_normal(x) == pytest.approx(case.coordinate(x), abs=ROUNDING)
 
 
+def test_both_tails_match_however_small(case):
+    dist = case.dist
+    xs = sorted({dist.from_normal(z) for z in COORDINATES})
+    if isinstance(dist, d.Truncated) and not dist.discrete:
+        # The reference has 40 digits, and so none for a value within rounding of a bound.
+        xs = [x for x in xs if min(x - dist.low, dist.high - x) > 1e-20]
+    zs = np.array([case.coordinate(x) for x in xs])
+    # An error in a coordinate is up to 38 times as large, relatively, in the smaller tail.
+    near = {"rel": 38 * ROUNDING, "abs": 1e-305}
+    assert dist.log_cdf(xs) == pytest.approx(special.log_ndtr(zs), **near)
+    assert dist.log_sf(xs) == pytest.approx(special.log_ndtr(-zs), **near)
+    if dist.discrete:
+        assert dist.log_cdf(xs[0] + 0.5) == dist.log_cdf(xs[0])
+
+
+def test_the_tails_of_any_number_add_up(case):
+    xs = [-math.inf, -1e300, -1e18, -1, 0, 1e-200, 0.5, 1, 3, 1e18, 1e300, math.inf]
+    below, above = case.dist.log_cdf(xs), case.dist.log_sf(xs)
+    assert np.exp(below) + np.exp(above) == pytest.approx(1, abs=1e-12)
+    assert (below[0], below[-1], above[0], above[-1]) == (-math.inf, 0, 0, -math.inf)
+    assert np.all(np.diff(np.exp(below)) >= 0)
+    assert math.isnan(case.dist.log_cdf(math.nan))
+
+
 def test_from_normal_inverts_to_normal(case):
     dist = case.dist
     for z in GRID:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import add_in_any_order, compiled, fields_of, text_code
+from lazymc.distributions.cumulative import ABOVE, BELOW, give_tails, log_tails, no_tail
 from lazymc.distributions.parameters import (
     Rule,
     blame,
@@ -28,6 +29,7 @@ from lazymc.distributions.shapes import (
     size_of,
     spread,
 )
+from lazymc.distributions.tails import LOG_SQRT_2PI, exp_or_inf
 from lazymc.errors import Arithmetic, brief, fail
 
 FARTHEST = 38.0  # no coordinate beyond this has a tail probability that a float can hold
@@ -84,6 +86,7 @@ class Distribution:
         if "log_prob" in vars(cls) and "log_density" not in vars(cls):
             cls.log_density = vars(cls)["log_prob"]  # type: ignore[method-assign]
             del cls.log_prob
+        give_tails(cls)
         if "__init__" not in vars(cls) and (rules := declared_rules(cls)):
             cls.rules = cls.rules | rules
             for name, method in parameter_methods(
@@ -121,7 +124,20 @@ class Distribution:
                 low = middle
             else:
                 high = middle
-        return low
+        if self.discrete:
+            return low
+        # Halving leaves no derivative on a gradient tape. A last step of Newton's method does.
+        slope = exp_or_inf(self.log_density(x) + 0.5 * low * low + LOG_SQRT_2PI)
+        step: float = (x - self.from_normal(low)) * slope
+        return low + step if abs(step) < 1e-9 else low
+
+    def log_below(self, x: float) -> float:
+        """`log_cdf` at one finite value, whole if discrete. `give_tails` supplies the default."""
+        no_tail(self, x)
+
+    def log_above(self, x: float) -> float:
+        """`log_sf`, likewise."""
+        no_tail(self, x)
 
     def check(self) -> None:
         """Call `refuse` if the parameters, each valid alone, do not go together."""
@@ -171,6 +187,14 @@ class Distribution:
         if compiled():
             return self.log_densities_in_turn(x, shape)
         return self.log_densities(x, shape)
+
+    def log_cdf(self, x: Any) -> Any:
+        """The log probability of a value up to and including each element of `x`."""
+        return log_tails(self, x, BELOW, lambda dist, value: dist.log_below(value))
+
+    def log_sf(self, x: Any) -> Any:
+        """The log probability of a value above each element of `x`."""
+        return log_tails(self, x, ABOVE, lambda dist, value: dist.log_above(value))
 
     # --- What the language calls ---------------------------------------------------------------
 

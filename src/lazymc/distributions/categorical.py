@@ -23,6 +23,7 @@ from lazymc.distributions.tails import (
     coordinate,
     is_count,
     log_add,
+    log_expit,
     log_odds_coordinate,
     log_or_minus_inf,
     normal_cdf,
@@ -154,21 +155,37 @@ class Categorical(Distribution):
         return index
 
     def to_normal(self, x: float) -> float:
-        below = above = 0.0
         if self.logits is not None:
-            below = above = -math.inf
-            for index, logit in enumerate(self.logits):
-                if index <= x:
-                    below = log_add(below, float(logit))
-                else:
-                    above = log_add(above, float(logit))
-            return log_odds_coordinate(below - above)
+            return log_odds_coordinate(with_fields(self, values=None).log_odds(x))
+        below = above = 0.0
         for index, weight in enumerate(self.probs):
             if index <= x:
                 below += weight
             else:
                 above += weight
         return coordinate(below, above)
+
+    def log_below(self, x: float) -> float:
+        return log_expit(self.log_odds(x))
+
+    def log_above(self, x: float) -> float:
+        return log_expit(-self.log_odds(x))
+
+    def log_odds(self, x: float) -> float:
+        """Of a value up to `x` against one above it."""
+        below = above = -math.inf
+        for index, number in enumerate(self.table()):
+            value = index if self.values is None else self.values[index]
+            if not isinstance(value, NUMBER):
+                fail(
+                    f"{self.describe()} has no `log_cdf` or `log_sf`, as its values are no numbers"
+                )
+            logit = log_or_minus_inf(number) if self.logits is None else float(number)
+            if value <= x:
+                below = log_add(below, logit)
+            else:
+                above = log_add(above, logit)
+        return below - above
 
     def remembered(self) -> bool:
         return self.values is None

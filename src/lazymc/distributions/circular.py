@@ -11,11 +11,14 @@ from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import NonNegative, Real
 from lazymc.distributions.tails import (
+    log_add,
+    log_expit,
     log_normal_quantile,
     log_or_minus_inf,
     normal_cdf,
     strictly_inside,
 )
+from lazymc.distributions.windows import log_mass_between
 
 NODES, WEIGHTS = (tuple(row.tolist()) for row in np.polynomial.legendre.leggauss(32))
 NEGLIGIBLE = 36.0  # a fall in log density after which the rest of a tail is lost in rounding
@@ -41,6 +44,27 @@ class VonMises(Distribution):
             return -math.inf
         fall = 2.0 * self.kappa * math.sin(0.5 * (x - self.loc)) ** 2
         return float(-fall - math.log(math.tau * i0e(float(self.kappa))))
+
+    def log_below(self, x: float) -> float:
+        return log_expit(self.log_odds(x))
+
+    def log_above(self, x: float) -> float:
+        return log_expit(-self.log_odds(x))
+
+    def log_odds(self, x: float) -> float:
+        """Of a draw being below an angle, on the turn from -pi to pi."""
+        if not -math.pi < x < math.pi:
+            return math.inf if x > 0 else -math.inf
+        return self.log_arc(-math.pi, x) - self.log_arc(x, math.pi)
+
+    def log_arc(self, low: float, high: float) -> float:
+        """The log probability between two angles of that turn."""
+        unwrapped, total = UnwrappedVonMises(wrap(self.loc), self.kappa), -math.inf
+        for turn in range(-1, 2):
+            a, b = low + turn * math.tau, high + turn * math.tau
+            start, end = unwrapped.to_normal(a), unwrapped.to_normal(b)
+            total = log_add(total, log_mass_between(unwrapped, a, b, start, end))
+        return total
 
     def compose(self, site: Site) -> float:
         return wrap(site.choose(0, UnwrappedVonMises(self.loc, self.kappa)))
@@ -75,7 +99,7 @@ class UnwrappedVonMises(Distribution):
     def to_normal(self, x: float) -> float:
         start = abs(x - self.loc)
         if start >= math.pi:
-            return math.copysign(math.inf, x - self.loc)
+            return math.inf if x > self.loc else -math.inf
         log_tail = self.log_density(x) + log_or_minus_inf(self.tail_over_density(start))
         return math.copysign(log_normal_quantile(log_tail), x - self.loc)
 

@@ -5,25 +5,37 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from lazymc.compiler.hashing import NUMBER, mix
-from lazymc.compiler.primitives import compiled, survives, text_code, with_fields
+from lazymc.compiler.primitives import compiled, text_code, with_fields
 from lazymc.distributions.base import Distribution, Site
+from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.categorical import Categorical
 from lazymc.distributions.counts import Counting, refuse_count
-from lazymc.distributions.parameters import ROUNDING, Extended, blame_order
+from lazymc.distributions.parameters import Extended, blame_order
 from lazymc.distributions.poles import WithPoles
 from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
 from lazymc.distributions.tails import (
     clamp,
     log_add,
     log_coordinate,
+    log_expit,
     log_normal_cdf,
-    log_normal_mass,
+    log_odds_coordinate,
     log_or_minus_inf,
     strictly_inside,
 )
 from lazymc.distributions.weights import SOFTMAX, check_weights
+from lazymc.distributions.windows import (
+    FARTHEST_WINDOW,
+    NARROW,
+    is_level,
+    is_resolved,
+    log_mass_between,
+    nearby,
+    whole_above,
+)
 from lazymc.errors import Arithmetic, fail
 
 TRUNCATED = text_code("Truncated")
@@ -52,8 +64,23 @@ class Truncated(WithPoles):
     def check(self) -> None:
         if self.inner().batched():
             self.check_elements()
-        elif not (self.low <= self.high and self.log_mass() > -math.inf):
-            self.refuse("it has no probability from `low` to `high`", arithmetic=self.blame())
+        elif not (self.low <= self.high and self.has_mass()):
+            self.refuse(
+                "it has no probability from `low` to `high`, or too little to work out",
+                arithmetic=self.blame(),
+            )
+
+    def has_mass(self) -> bool:
+        """Whether the values that are kept have a probability that floats can work with."""
+        start, end = self.window()
+        if is_resolved(start, end):
+            return True
+        return abs(start) < FARTHEST_WINDOW and self.is_uniform(start, end)
+
+    def is_uniform(self, start: float, end: float) -> bool:
+        """Whether the range is too narrow for coordinates to resolve, or the density to change."""
+        narrow = end - start < NARROW and not self.dist.discrete
+        return narrow and is_level(self.dist, float(self.low), float(self.high))
 
     def blame(self) -> Arithmetic | None:
         """The limit of floats, if any, that could account for a range with no probability."""
@@ -90,7 +117,7 @@ class Truncated(WithPoles):
     def log_mass(self) -> float:
         """The log probability that `dist` gives to the values that are kept."""
         start, end = self.window()
-        return log_normal_mass(start, end)
+        return log_mass_between(self.dist, float(self.low), float(self.high), start, end)
 
     def log_density(self, x: float) -> float:
         if not self.low <= x <= self.high:
@@ -99,6 +126,8 @@ class Truncated(WithPoles):
 
     def from_normal(self, z: float) -> Any:
         start, end = self.window()
+        if self.is_uniform(start, end):
+            return self.from_number(Uniform(self.low, self.high).from_normal(z))
         log_p, log_q = log_normal_cdf(z), log_normal_cdf(-z)
         inner = log_coordinate(
             log_add(log_q + log_normal_cdf(start), log_p + log_normal_cdf(end)),
@@ -111,12 +140,22 @@ class Truncated(WithPoles):
         return self.from_number(clamp(x, whole_above(self.low), -whole_above(-self.high)))
 
     def to_normal(self, x: float) -> float:
+        return log_odds_coordinate(self.log_odds(float(x)))
+
+    def log_below(self, x: float) -> float:
+        return log_expit(self.log_odds(x))
+
+    def log_above(self, x: float) -> float:
+        return log_expit(-self.log_odds(x))
+
+    def log_odds(self, x: float) -> float:
+        """Of a value up to `x` against one above it."""
+        if x < self.low or x >= self.high:
+            return -math.inf if x < self.low else math.inf
         start, end = self.window()
-        inner = clamp(self.inner_coordinate(float(x)), start, end)
-        log_mass = log_normal_mass(start, end)
-        return log_coordinate(
-            log_normal_mass(start, inner) - log_mass, log_normal_mass(inner, end) - log_mass
-        )
+        inner = clamp(self.inner_coordinate(x), start, end)
+        below = log_mass_between(self.dist, float(self.low), x, start, inner)
+        return below - log_mass_between(self.dist, x, float(self.high), inner, end)
 
     def bounds(self) -> tuple[float, float] | None:
         own = self.dist.bounds()
@@ -147,23 +186,6 @@ class Truncated(WithPoles):
     def with_parameters(self, values: tuple[Any, ...]) -> "Truncated":
         dist = self.dist.with_parameters(values[2:])
         return with_fields(self, dist=dist, low=values[0], high=values[1])
-
-
-def nearby(dist: Distribution) -> list[Distribution]:
-    """A distribution, and the valid ones that differ by a rounding error in one parameter."""
-    values = dist.parameters()
-    nudged = [
-        dist.with_parameters((*values[:i], value + step, *values[i + 1 :]))
-        for i, value in enumerate(values)
-        for step in (-ROUNDING, ROUNDING)
-        if isinstance(value, float)
-    ]
-    return [dist, *(other for other in nudged if survives(other.__post_init__))]
-
-
-def whole_above(x: float) -> float:
-    """The least whole number from `x` up, or the infinity that `x` is."""
-    return float(math.ceil(x)) if math.isfinite(x) else float(x)
 
 
 def has_quantiles(dist: object) -> bool:
@@ -209,6 +231,10 @@ class MixtureOf(Distribution):
             if len(self.weights) != len(self.components):
                 self.refuse("`components` and `weights` must have the same length")
 
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return all(component.discrete for component in self.components)
+
     def shares(self) -> list[float]:
         """The probability of each component."""
         if self.weights is None:
@@ -217,25 +243,51 @@ class MixtureOf(Distribution):
         return [weight / total for weight in self.weights]
 
     def log_terms(self, x: Any) -> list[Any]:
-        """The log joint density of each component and `x`."""
+        """The log joint density of each component and `x`.
+
+        A continuous draw is never exactly on a point mass, so there a density counts for nothing.
+        That holds even if the point's weight is 0: runs must all be weighed in the same units.
+        """
         shares = self.shares()
-        return [
+        terms = [
             log_or_minus_inf(shares[index]) + self.components[index].log_prob(x)
             for index in range(len(shares))
         ]
+        for component in self.components:
+            if (component.discrete or isinstance(component, MixtureOf)) and not self.discrete:
+                anywhere = has_point_mass(self, x)
+                return [
+                    kept_if(has_point_mass(self.components[index], x) == anywhere, terms[index])
+                    for index in range(len(terms))
+                ]
+        return terms
 
     def log_density(self, x: Any) -> float:
         return float(self.log_prob(x))
 
     def log_prob(self, x: Any) -> Any:
-        terms = self.log_terms(x)
-        total = terms[0]
-        for term in terms[1:]:
-            if isinstance(total, float) and isinstance(term, float):
-                total = log_add(total, term)
-            else:
-                total = np.logaddexp(total, term)
-        return total
+        return log_sum(self.log_terms(x))
+
+    def log_cdf(self, x: Any) -> Any:
+        return special.log_expit(self.log_odds(x))
+
+    def log_sf(self, x: Any) -> Any:
+        return special.log_expit(-self.log_odds(x))
+
+    def log_below(self, x: float) -> float:
+        return float(self.log_cdf(x))
+
+    def log_above(self, x: float) -> float:
+        return float(self.log_sf(x))
+
+    def log_odds(self, x: Any) -> Any:
+        """Of a value up to `x` against one above it. Both tails keep their digits in this form."""
+        logs, each = (
+            [log_or_minus_inf(share) for share in self.shares()],
+            range(len(self.components)),
+        )
+        below = log_sum([logs[index] + self.components[index].log_cdf(x) for index in each])
+        return below - log_sum([logs[index] + self.components[index].log_sf(x) for index in each])
 
     def log_likelihood(self, value: Any) -> float:
         if has_nan(value):
@@ -260,3 +312,31 @@ class MixtureOf(Distribution):
         terms = self.log_terms(value)
         index = terms.index(max(terms))
         return [float(index), *self.components[index].decompose(value)]
+
+
+def log_sum(terms: list[Any]) -> Any:
+    """The log of the sum of the exponentials of some numbers or arrays."""
+    total = terms[0]
+    for term in terms[1:]:
+        if isinstance(total, float) and isinstance(term, float):
+            total = log_add(total, term)
+        else:
+            total = np.logaddexp(total, term)
+    return total
+
+
+def has_point_mass(dist: Any, x: Any) -> Any:
+    """Whether a distribution, or any component of it, has a point mass at each element of `x`."""
+    if not isinstance(dist, MixtureOf):
+        return dist.log_prob(x) > -math.inf if dist.discrete else False
+    found: Any = False
+    for component in dist.components:
+        found = found | has_point_mass(component, x)
+    return found
+
+
+def kept_if(keep: Any, term: Any) -> Any:
+    """A log term, or -inf in its place, for each element."""
+    if isinstance(keep, np.ndarray) or isinstance(term, np.ndarray):
+        return np.where(keep, term, -math.inf)
+    return term if keep else -math.inf

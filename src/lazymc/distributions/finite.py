@@ -94,6 +94,8 @@ class DiscreteUniform(Distribution):
         return int(self.low) + margin if z <= 0 else int(self.high) - margin
 
     def to_normal(self, x: float) -> float:
+        if not self.low <= x < self.high:
+            return -math.inf if x < self.low else math.inf
         return coordinate(x - self.low + 1, self.high - x)
 
 

@@ -67,12 +67,12 @@ def gamma_to_normal(shape: float, x: float, log_x: float) -> float:
     if shape >= TEMME_FROM:
         eta = math.copysign(math.sqrt(2.0 * max(divergence(shape, x, log_x), 0.0)), x - shape)
         return (eta - temme_shift(shape, eta - temme_shift(shape, eta))) * math.sqrt(shape)
-    if x < shape:
+    if x < shape + 4.0 * math.sqrt(shape) + 4.0:  # one way for the bulk, so that a tape lasts
         below = gammainc(shape, x)
         if below < REMOTE or x < REMOTE:
             log_below = log_poisson(shape, x, log_x) - math.log(lower_fraction(shape, x, 0.0))
             return log_normal_quantile(log_below)
-        if below < 0.9:
+        if below < 0.9999:
             return normal_quantile(below)
     above = gammaincc(shape, x)
     if above < REMOTE and x > shape + 100:

@@ -51,6 +51,9 @@ class Exponential(AboveZero):
     def to_normal(self, x: float) -> float:
         return exponential_to_normal(self.rate * x)
 
+    def log_above(self, x: float) -> float:
+        return float(-self.rate * x) if x > 0 else 0.0
+
 
 @dataclass(frozen=True)
 class HalfNormal(AboveZero):
@@ -204,6 +207,9 @@ class Weibull(WideRanging, WithPoles):
         if log_hazard < -40:  # the probability below x then equals the hazard, which may underflow
             return log_normal_quantile(log_hazard)
         return exponential_to_normal(exp_or_inf(log_hazard))
+
+    def log_above(self, x: float) -> float:
+        return -exp_or_inf(self.log_cumulative_hazard(x)) if x > 0 else 0.0
 
     def is_pole(self, x: float) -> bool:
         return bool(x == 0 and self.shape < 1)

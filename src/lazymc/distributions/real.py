@@ -25,8 +25,10 @@ from lazymc.distributions.tails import (
     exp_or_inf,
     log1p_square,
     log_add,
+    log_expit,
     log_normal_cdf,
     log_normal_quantile,
+    log_odds_coordinate,
     normal_cdf,
     normal_quantile,
 )
@@ -175,5 +177,10 @@ class Logistic(OnTheLine):
         return place(log_normal_cdf(abs(z)) - log_normal_cdf(-abs(z)), z, self.loc, self.scale)
 
     def to_normal(self, x: float) -> float:
-        log_tail = -log_add(0.0, abs(x - self.loc) / self.scale)
-        return math.copysign(log_normal_quantile(log_tail), x - self.loc)
+        return log_odds_coordinate((x - self.loc) / self.scale)
+
+    def log_below(self, x: float) -> float:
+        return log_expit((x - self.loc) / self.scale)
+
+    def log_above(self, x: float) -> float:
+        return log_expit((self.loc - x) / self.scale)

@@ -103,7 +103,7 @@ def log_normal_quantile(log_p: float) -> float:
 def coordinate(below: float, above: float) -> float:
     """The coordinate that splits the probability in this ratio. A negative part counts as 0."""
     z = normal_quantile(max(min(below, above) / (below + above), 0.0))
-    return z if below < above else -z
+    return math.copysign(z, below - above)
 
 
 def log_coordinate(log_below: float, log_above: float) -> float:
