@@ -65,11 +65,15 @@ def optimised(text: str) -> Any:
     first.add_simplify_cfg_pass()
     first.run(module, llvm.create_pass_builder(machine, options))
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    standard = builder.getModulePassManager()
+    standard.run(module, builder)
+    for passes in first, standard:  # llvmlite 0.50's `close` misses this method, and leaks 170 KB
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
     return module
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
 def image(text: str) -> bytes:
     """The object file for one part of a program."""
     key = "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host(), text])
