@@ -140,6 +140,10 @@ class Task(Generic[T]):
             usual_size = threading.stack_size(STACK_BYTES)
             try:
                 threading.Thread(target=self.run, daemon=True).start()
+            except RuntimeError as error:
+                need = f"{STACK_BYTES >> 20} MB of address space"
+                error.add_note(f"Each thread needs {need}: use fewer `workers`, or allow more.")
+                raise
             finally:
                 threading.stack_size(usual_size)
 
