@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lazymc.draws.angles import Angle, as_angle
 from lazymc.draws.levels import Floats, Levels, is_text, normal_scores
 from lazymc.draws.mixing import RHAT_LIMIT, Halves, lagged_products, stuck_chains
+from lazymc.draws.standard_error import standard_error
+from lazymc.draws.tails import Tail, long_tail
 
 QUANTILES = (0.05, 0.5, 0.95)
 COMMONEST = 5
@@ -34,14 +37,19 @@ class Summary:
     stuck_chains: tuple[int, ...] = ()
     commonest: tuple[tuple[str, float], ...] = ()  # for strings: values and their shares
     existence: "Summary | None" = None  # of "this draw has the quantity", unless all or none do
+    unusual: float = 0.0  # the share of its draws that do not have its commonest value
+    tail: Tail | None = None  # if it has a long one
+    angle: Angle | None = None  # if its draws wrap round the ends of a circle
 
 
-def summarise(name: str, array: ArrayLike) -> Summary:
+def summarise(name: str, array: ArrayLike, weights_ess: float | None = None) -> Summary:
     """Summarise a quantity, given as chains by draws (or one chain) with NaN where it is absent.
 
     ESS and R-hat are the rank-normalised, split ones of Vehtari et al. (2021). The mean of a
     quantity that some draws lack is a ratio of two averages. To first order its error is that of
     the average of the deviations from it, taken as 0 where absent, so that series is judged.
+    Draws that were resampled from weighted runs look independent, so `weights_ess` caps each ESS
+    and adds to the MCSE.
 
     >>> summarise("coin", np.random.default_rng(0).random((4, 1000)) < 0.5).rhat < 1.01
     True
@@ -58,10 +66,18 @@ def summarise(name: str, array: ArrayLike) -> Summary:
         constant=len(levels.values) == 1,
         stuck_chains=stuck_chains(levels.codes),
         existence=summarise(name, levels.codes >= 0) if levels.share < 1 else None,
+        unusual=1 - int(levels.counts.max()) / levels.total,
     )
     if not summary.constant:
         summary = _with_ranks(summary, levels)
-    return _with_strings(summary, levels) if is_text(draws) else _with_numbers(summary, levels)
+    cap = math.inf if weights_ess is None else weights_ess * levels.share
+    if is_text(draws):
+        summary = _with_strings(summary, levels)
+    else:
+        summary = _with_numbers(summary, levels, cap)
+    if weights_ess is None:
+        return summary
+    return replace(summary, ess=min(summary.ess, cap), ess_tail=min(summary.ess_tail, cap))
 
 
 def _ess(levels: Levels, scores: NDArray[Any]) -> float:
@@ -109,7 +125,7 @@ def _with_strings(summary: Summary, levels: Levels) -> Summary:
     return replace(summary, commonest=shares, ess=ess, rhat=rhat)
 
 
-def _with_numbers(summary: Summary, levels: Levels) -> Summary:
+def _with_numbers(summary: Summary, levels: Levels, cap: float) -> Summary:
     """Add the quantiles, the moments and the error of the mean."""
     values = levels.values.astype(float)
     summary = replace(
@@ -123,12 +139,29 @@ def _with_numbers(summary: Summary, levels: Levels) -> Summary:
         return replace(summary, mean=float(values[0]), sd=error, mcse=error)
     if np.isinf(values[[0, -1]]).any():
         return replace(summary, mean=float(values[0]) + float(values[-1]))
+    return _with_moments(summary, levels, cap)
+
+
+def _with_moments(summary: Summary, levels: Levels, cap: float) -> Summary:
+    """Add the mean, the sd and the MCSE of finite numbers, and any reason to doubt them."""
+
+    def capped(ess: float) -> float:
+        return ess / (1 + ess / cap)  # the errors of the weights and of resampling add up
+
     origin, unit, scaled = _rescaled(levels)
     centre = levels.mean(scaled)
     spread = math.sqrt(levels.mean((scaled - centre) ** 2) * levels.total / (levels.total - 1))
-    ess = summary.ess if len(values) == 2 else _ess(levels, scaled / spread)
-    sd = unit * spread
-    return replace(summary, mean=float(origin + unit * centre), sd=sd, mcse=sd / math.sqrt(ess))
+    sd, scores = unit * spread, (scaled - centre) / spread
+    series = levels.centred(scores)
+    ess = capped(summary.ess if len(scores) == 2 else Halves(series).ess * levels.share)
+    cubes = scores * scores * scores
+    mcse = sd * standard_error(series, levels.total, ess, skewness=levels.mean(cubes))
+    angle = as_angle(levels, sd, QUANTILES, lambda scores: capped(_ess(levels, scores)))
+    tail = None if angle else long_tail(levels, scaled, ess, kurtosis=levels.mean(cubes * scores))
+    if tail:
+        mcse = math.nan if tail.heavy else math.hypot(mcse, unit * tail.unseen)
+    mean = float(origin + unit * centre)
+    return replace(summary, mean=mean, sd=sd, mcse=mcse, tail=tail, angle=angle)
 
 
 def _rescaled(levels: Levels) -> tuple[float, float, Floats]:

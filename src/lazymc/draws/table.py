@@ -1,6 +1,7 @@
 """A verdict with its table, as plain text and as HTML."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 
@@ -9,6 +10,7 @@ from lazymc.draws.verdict import Verdict, format_rhat
 
 MOST_ROWS = 30
 LONGEST_TEXT = 40
+UNKNOWN = "?"  # for a moment that a long tail hides
 HEADER = ("", "mean", "sd", *(f"{p:.0%}" for p in QUANTILES), "mcse", "ess", "tail ess", "r-hat")
 
 
@@ -80,7 +82,7 @@ def _html(text: str) -> str:
 
 
 def _table(verdict: Verdict, most_rows: int) -> Table:
-    """Rows in the model's order. A long table keeps the quantities in trouble, then the first."""
+    """Rows in the model's order. A long table keeps the gravest quantities, then the first."""
     kept = set(verdict.gravest_first[:most_rows])
     shown = [summary for name, summary in verdict.summaries.items() if name in kept]
     partial = any(summary.share < 1 for summary in shown)
@@ -88,6 +90,9 @@ def _table(verdict: Verdict, most_rows: int) -> Table:
     rows = []
     for summary in shown:
         rows.append(_row(summary) + [_percent(summary.share)] * partial)
+        if angle := summary.angle:
+            shown_as = (angle.mean, angle.sd, angle.quantiles, angle.mcse, summary.discrete)
+            rows.append(["  as an angle", *_numbers(*shown_as)])
         for value, share in summary.commonest:
             rows.append([f"  {shortened(repr(value))}", _percent(share)])
     hidden = len(verdict.summaries) - len(shown)
@@ -99,16 +104,32 @@ def _table(verdict: Verdict, most_rows: int) -> Table:
 
 
 def _row(summary: Summary) -> list[str]:
-    mcse = summary.mcse
-    quantiles = [summary.quantiles.get(p, math.nan) for p in QUANTILES]
+    cells = _numbers(summary.mean, summary.sd, summary.quantiles, summary.mcse, summary.discrete)
+    if summary.tail:  # the error of the mean says nothing of the digits of the quantiles
+        low, *_, high = summary.quantiles.values()
+        error = min(high - summary.quantiles[0.5], summary.quantiles[0.5] - low) or high - low
+        error = 1.0 if summary.discrete else error / math.sqrt(summary.ess)
+        cells[1:-1] = [UNKNOWN, *(format_number(q, error) for q in summary.quantiles.values())]
+        if summary.tail.heavy:
+            cells[0] = cells[-1] = UNKNOWN
     return [
         shortened(summary.name),
-        format_number(summary.mean, mcse),
-        format_number(summary.sd, min(mcse, summary.sd / 10)),
-        *(format_number(q, 1.0 if summary.discrete else mcse) for q in quantiles),
-        "" if summary.constant else format_number(mcse, mcse / 10),
+        *cells,
         *("" if math.isnan(n) else f"{int(n):,}" for n in (summary.ess, summary.ess_tail)),
         "" if math.isnan(summary.rhat) else format_rhat(summary.rhat),
+    ]
+
+
+def _numbers(
+    mean: float, sd: float, quantiles: Mapping[float, float], mcse: float, discrete: bool
+) -> list[str]:
+    """The cells from the mean to the MCSE."""
+    error = 0.0 if sd == 0 else mcse  # a constant is shown in full
+    return [
+        format_number(mean, error),
+        format_number(sd, min(error, sd / 10)),
+        *(format_number(quantiles.get(p, math.nan), 1.0 if discrete else error) for p in QUANTILES),
+        format_number(mcse, mcse / 10) if mcse else "",
     ]
 
 

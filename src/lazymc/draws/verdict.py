@@ -17,6 +17,7 @@ from lazymc.draws.diagnostics import Summary, summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.mixing import FEWEST_DRAWS, RHAT_LIMIT
+from lazymc.draws.remarks import allowing_for_unseen, listed, remarks
 from lazymc.kernels.base import COVERED_DIVERGENCES, DIVERGENCES
 
 TAIL_NEED = 0.4  # of the target ESS
@@ -52,6 +53,7 @@ class Verdict:
     chains: int
     draws: int  # per chain
     notes: tuple[str, ...] = ()  # worth knowing, but no bar to convergence
+    remarks: tuple[str, ...] = ()  # on numbers in the table that do not mean what they usually do
 
     @property
     def converged(self) -> bool:
@@ -65,9 +67,11 @@ class Verdict:
 
     @property
     def gravest_first(self) -> list[str]:
-        """The names of the quantities: those in trouble, then the rest in the model's order."""
+        """The names of the quantities: those in trouble, those with a remark, then the rest."""
         troubled = [trouble.name for trouble in self.troubles if trouble.name in self.summaries]
-        return list(dict.fromkeys([*troubled, *self.summaries]))
+        heavy = [name for name, s in self.summaries.items() if s.tail and s.tail.heavy]
+        odd = [name for name, s in self.summaries.items() if s.tail or s.angle]
+        return list(dict.fromkeys([*troubled, *heavy, *odd, *self.summaries]))
 
     @property
     def headline(self) -> str:
@@ -89,11 +93,10 @@ class Verdict:
             if troubles := [trouble for trouble in self.troubles if trouble.cause is cause]:
                 lines = [f"{trouble.name} {trouble.symptom}." for trouble in troubles[:LISTED]]
                 if others := [trouble.name for trouble in troubles[LISTED:]]:
-                    lines.append(f"Likewise {_listed(others)}.")
+                    lines.append(f"Likewise {listed(others)}.")
                 advice = [f"Likely cause: {cause.explanation}.", f"Try {cause.remedy}."]
                 paragraphs.append(lines + advice)
-        constants = [f"Constant: {_listed(self.constants)}."] if self.constants else []
-        return paragraphs + [[line] for line in (*self.notes, *constants)]
+        return paragraphs + [[line] for line in (*self.notes, *self.remarks)]
 
     def __str__(self) -> str:
         return "\n\n".join([self.headline, *map("\n".join, self.paragraphs)])
@@ -122,7 +125,7 @@ class _Check:
             return "is stuck: it never changed, though other values are possible"
         if summary.stuck_chains:
             chains = "chain" if len(summary.stuck_chains) == 1 else "each of chains"
-            numbers = _listed([str(chain) for chain in summary.stuck_chains], most=8)
+            numbers = listed([str(chain) for chain in summary.stuck_chains], most=8)
             return f"is stuck: it keeps one value in {chains} {numbers}, and the chains differ"
         faults = []
         if summary.rhat > RHAT_LIMIT:
@@ -145,7 +148,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
     frozen &= draws.continuous or bool(draws.suspects)
     summaries = {}
     for name, array in draws.quantities.items():
-        summary = _capped(summarise(name, array), draws.weights_ess)
+        summary = summarise(name, array, draws.weights_ess)
         if summary.constant and (frozen or name in draws.suspects):
             stuck = tuple(range(chains))
             summary = replace(summary, constant=False, mcse=math.nan, stuck_chains=stuck)
@@ -171,16 +174,19 @@ def judge(draws: Draws, ess: float) -> Verdict:
     if has_choices and not checks:
         least = 0.0 if frozen else draws.moved.size
     doubtful = has_choices and (length < FEWEST_DRAWS or (draws.weights_ess or math.inf) < 2)
-    constants = [name for name, s in summaries.items() if s.constant and not s.existence]
+    constants = [n for n, s in summaries.items() if s.constant and not (s.existence or doubtful)]
+    run_ess = _ess_of_run(checks, draws) if has_choices else math.inf
+    summaries = {name: allowing_for_unseen(s, run_ess) for name, s in summaries.items()}
     return Verdict(
         summaries,
         troubles=tuple(sorted(troubles, key=lambda trouble: list(Cause).index(trouble.cause))),
-        constants=() if doubtful else tuple(constants),
+        constants=tuple(constants),
         least_ess=max(1.0, min(least, draws.weights_ess or math.inf)),
         target=ess,
         chains=chains,
         draws=length,
         notes=tuple(notes),
+        remarks=tuple(remarks(summaries, constants, run_ess)),
     )
 
 
@@ -195,6 +201,12 @@ def _checks(summaries: Mapping[str, Summary], draws: Draws) -> Iterator[_Check]:
     for name, array in (("the log weight", _rounded(draws.logw)), ("the trace size", draws.size)):
         if not (summary := summarise(name, array)).constant:
             yield _Check(name, summary, RUN_NEED, tail=0.0)
+
+
+def _ess_of_run(checks: Sequence[_Check], draws: Draws) -> float:
+    """The chances that the run had to meet something rare: the least ESS of what all draws have."""
+    found = [x.summary.ess for x in checks if x.summary.share == 1 and x.summary.ess > 0]
+    return min(draws.moved.size, draws.weights_ess or math.inf, *found)
 
 
 def _trouble_of_run(draws: Draws, target: float, frozen: bool, least: float) -> Trouble | None:
@@ -218,19 +230,6 @@ def _rounded(logw: Floats) -> Floats:
     return np.round((logw - top) / (1e-9 + 1e-12 * abs(top)))
 
 
-def _capped(summary: Summary, weights_ess: float | None) -> Summary:
-    """Allow for resampling, after which copies of a few runs look like independent draws."""
-    if weights_ess is None or summary.constant:
-        return summary
-    cap = weights_ess * summary.share
-    return replace(
-        summary,
-        ess=min(summary.ess, cap),
-        ess_tail=min(summary.ess_tail, cap),
-        mcse=math.hypot(summary.mcse, summary.sd / math.sqrt(cap)),
-    )
-
-
 def _notes(
     checks: Sequence[_Check], summaries: Mapping[str, Summary], draws: Draws
 ) -> Iterator[str]:
@@ -250,17 +249,12 @@ def _notes(
         and np.fmin(summary.ess, summary.existence.ess * summary.share) < ROUGH_ESS
     ]
     if rare:
-        yield f"Only roughly known, since few draws have them: {_listed(rare)}."
+        yield f"Only roughly known, since few draws have them: {listed(rare)}."
 
 
 def format_rhat(rhat: float) -> str:
     """R-hat rounded up, so that a value over the limit never reads as the limit."""
     return f"{math.ceil(rhat * 1000) / 1000:.3f}" if rhat < 10 else ">10"
-
-
-def _listed(names: Sequence[str], most: int = 6) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
 
 
 def _count(number: int, noun: str) -> str:
