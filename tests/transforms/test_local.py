@@ -406,3 +406,25 @@ def test_the_posterior_matches_enumeration(unlisted):
 def test_a_long_hidden_markov_model():
     model, args = problem("hmm")
     assert_matches_reference("hmm", lm.infer(model, *args, seed=1, draws=500))
+
+
+def first_state_apart(ys):
+    means = sample(Normal(0, 1), size=2)
+    state = sample(Categorical([1, 1]))
+    for t in range(len(ys)):
+        if t:
+            state = sample(Categorical([[2, 1], [1, 2]][state]))
+        lm.observe(Normal(means[state], 1), ys[t])
+    return means.sum()
+
+
+def mean_of_either_type(ys):
+    x = sample(Normal(0, 1))
+    lm.observe(Normal(x if len(ys) else np.array([x, x]), 1), ys[0])
+    return x
+
+
+@pytest.mark.filterwarnings("ignore::lazymc.ConvergenceWarning")
+@pytest.mark.parametrize("model", [first_state_apart, mean_of_either_type])
+def test_a_parameter_that_might_be_an_array_compiles(model):
+    assert lm.infer(model, np.array(YS), seed=1, workers=1, draws=20, warmup=20).native

@@ -209,7 +209,7 @@ class Distribution:
                 return self.log_likelihood_of_each(value)
             if isinstance(value, NUMBER):
                 number = value if compiled() or isinstance(value, float) else plain(value)
-                return self.log_density(number) if number == number else math.nan
+                return float(self.log_density(number)) if number == number else math.nan
         shape = shape_of(value)
         if not compiled():
             return float(self.log_densities(value, shape).sum())
