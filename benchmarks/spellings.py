@@ -1,0 +1,40 @@
+"""Effective draws per CPU second of one posterior, in each of several spellings.
+
+python benchmarks/spellings.py hmm clusters_crp --seconds 15
+"""
+
+import argparse
+import gc
+import warnings
+
+from reference.spellings import GROUPS
+
+import lazymc as lm
+
+
+def row(name, model, args, options):
+    """Warm-up and sampling are charged; compiling and diagnostics are not."""
+    gc.collect()
+    post = lm.infer(
+        model, *args, seed=options.seed, ess=options.ess, workers=1, max_seconds=options.seconds
+    )
+    ess, seconds = post.verdict.least_ess, post.seconds["warmup"] + post.seconds["sampling"]
+    means = " ".join(f"{post[quantity].mean():.3f}" for quantity in list(post)[:4])
+    figures = f"{ess / seconds:,.1f} | {ess:,.0f} | {seconds:.2f} | {post.seconds['compile']:.1f}"
+    return f"| `{name}` | {figures} | {'yes' if post.converged else 'no'} | {means} |"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"models, or groups: {', '.join(GROUPS)}")
+    parser.add_argument("--seconds", type=float, default=15.0, help="the limit for each model")
+    parser.add_argument("--ess", type=float, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", lm.ConvergenceWarning)
+    print("| Spelling | ESS per second | Least ESS | Seconds | Compiling | Converged | Means |")
+    print("|---|--:|--:|--:|--:|---|---|")
+    for group, models in GROUPS.items():
+        for name, (model, args) in models.items():
+            if not options.names or group in options.names or name in options.names:
+                print(row(name, model, args, options), flush=True)
