@@ -126,3 +126,13 @@ def test_text_stays_text_beside_and_in_the_progress_bar(capsys, monkeypatch):
     out, err = capsys.readouterr()
     assert out == "[/red]"
     assert r"[/bold] {x} :smile: \x1b[2J" in err
+
+
+def test_a_call_can_be_profiled_after_a_run():
+    script = (
+        "import sys, lazymc as lm\n"
+        "lm.prior(lambda: lm.sample(lm.Normal(0, 1)), draws=2, native=False)\n"
+        "sys.setprofile(lambda *event: None)\n"
+        "(lambda: None)()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -159,7 +159,6 @@ class Task(Generic[T]):
             finally:
                 with _lock:  # `interrupt` strikes once, and after this block it cannot
                     team.threads.discard(ident)
-                    raise_in(ident, ctypes.py_object())
         except BaseException as error:
             self.error = error
         team.threads.discard(ident)
@@ -230,7 +229,10 @@ def interrupt(team: Team) -> None:
 
 
 def raise_in(ident: int, error: "ctypes.py_object[Any]") -> None:
-    """Send an exception to a thread. A null one withdraws any that has yet to arrive."""
+    """Send an exception to a thread, which raises it by the end of its next call.
+
+    None is ever withdrawn: after that, Python 3.11 loops for ever in any profiled or traced call.
+    """
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), error)
 
 
