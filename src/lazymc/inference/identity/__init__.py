@@ -1,0 +1,1 @@
+"""Whether a model is still the one that made some draws."""
