@@ -23,8 +23,7 @@ CHECKPOINT = Path(__file__).with_name("version1_checkpoint.npz")  # of `curve`; 
 def from_another_release(path):
     """Make a file's exact state unreadable, as any change to the library might."""
     manifest, arrays = storage.read(path)
-    manifest["release"], manifest["sampler"]["state"] = "another", {"named": "lazymc.gone:Gone"}
-    manifest["fingerprints"]["`Uniform`, which the model uses"] = "it had other bases"
+    manifest["release"], manifest["sampler"]["state"] = "another", {"given": "gone"}
     if "settings" in manifest:
         manifest["settings"]["kernel"] = "it had other fields"
     storage.write(path, manifest, arrays)

@@ -1,11 +1,15 @@
 """One file that holds a tree of plain values and arrays. `docs/long-jobs.md` has the format."""
 
+import io
 import json
 import os
 import secrets
+import shutil
+import time
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +18,59 @@ from numpy.typing import NDArray
 
 from lazymc.draws.draws import Acceptance, Draws
 
-FORMAT, VERSION = "lazymc", 1
+FORMAT, VERSION = "lazymc", 2
 SETTINGS = ("thin", "weights_ess", "continuous")
+COLUMNS = ("logw", "log_joint", "size", "moved")
+STORED = ("quantities", "acceptance", "suspects", "walls", *COLUMNS, *SETTINGS)  # by `pack_draws`
+WAITS = (0.01, 0.05, 0.2)  # in seconds, for a reader to close a file
 
 Arrays = dict[str, NDArray[Any]]
 PathLike = str | os.PathLike[str]
+
+
+class InUse(PermissionError):
+    """A file cannot be replaced. On Windows that is so while any program has it open."""
+
+
+def damaged(path: PathLike) -> ValueError:
+    return ValueError(f"{os.fspath(path)} is not a file that lazymc saved, or it is damaged")
 
 
 def write(path: PathLike, manifest: Mapping[str, Any], arrays: Arrays) -> None:
     """Write a file whole, or leave what was there."""
     target = Path(os.path.realpath(path))
     partial = target.with_name(f"{partial_prefix(target)}{secrets.token_hex(8)}.partial")
-    text = json.dumps({"format": FORMAT, "version": VERSION, **manifest, "arrays": sorted(arrays)})
+    text = json.dumps({**manifest, "format": FORMAT, "version": VERSION, "arrays": sorted(arrays)})
     contents: dict[str, Any] = {"manifest": np.frombuffer(text.encode(), np.uint8), **arrays}
     try:
         with open(partial, "xb") as file:
+            copy_permissions(target, partial)
             np.savez(file, **contents)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, target)
+        move(partial, target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    """As far as there is a source, and the file system has any."""
+    with suppress(OSError):
+        shutil.copymode(source, target)
+        if hasattr(os, "chown"):
+            os.chown(target, -1, source.stat().st_gid)
+
+
+def move(source: Path, target: Path) -> None:
+    for seconds in (*WAITS, None):
+        try:
+            return os.replace(source, target)
+        except PermissionError as error:
+            if seconds is None:
+                raise InUse(error.errno, f"{error.strerror} (is it open elsewhere?)") from None
+            time.sleep(seconds)
 
 
 def partial_prefix(target: Path) -> str:
@@ -54,27 +88,27 @@ def read(path: PathLike) -> tuple[dict[str, Any], Arrays]:
     """The manifest and the arrays of a file."""
     with open(path, "rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                manifest = json.loads(archive["manifest"].tobytes())
+            with zipfile.ZipFile(file) as archive:
+                manifest = json.loads(array_in(archive, "manifest").tobytes())
                 kind, version = manifest["format"], int(manifest["version"])
-                names = manifest.get("arrays", archive.files)
-                arrays = {name: archive[name] for name in names if name != "manifest"}
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            TypeError,
-            ValueError,
-            OSError,
-            RuntimeError,
-        ):
-            kind = None
+                listed = [name.removesuffix(".npy") for name in archive.namelist()]
+                names = [name for name in manifest.get("arrays", listed) if name != "manifest"]
+                arrays = {name: array_in(archive, name) for name in names}
+        except MemoryError:
+            raise
+        except Exception as error:  # the readers of zip and of NumPy have many
+            raise damaged(path) from error
     if kind != FORMAT:
-        raise ValueError(f"{os.fspath(path)} is not a file that lazymc saved, or it is damaged")
+        raise damaged(path)
     if version > VERSION:
         raise ValueError(f"{os.fspath(path)} has format version {version}: upgrade lazymc")
     return manifest, arrays
+
+
+def array_in(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """An array, whose checksum is tested before its header is believed."""
+    array: NDArray[Any] = np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+    return array
 
 
 def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
@@ -86,10 +120,10 @@ def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
             codes: dict[Any, int] = {}
             items = (codes.setdefault(x, len(codes)) if x == x else -1 for x in column.flat)
             column = np.fromiter(items, np.int64).reshape(column.shape)
-            entry["levels"] = list(codes)
+            entry["levels"] = [x.item() if isinstance(x, np.generic) else x for x in codes]
         arrays[entry["array"]] = column
         quantities.append(entry)
-    arrays.update(logw=draws.logw, log_joint=draws.log_joint, size=draws.size, moved=draws.moved)
+    arrays.update({name: getattr(draws, name) for name in COLUMNS})
     return {
         "quantities": quantities,
         "acceptance": [[x.move, x.proposed, x.accepted] for x in draws.acceptance],

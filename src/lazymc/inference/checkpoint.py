@@ -2,20 +2,24 @@
 
 import os
 import time
-from dataclasses import replace
+import warnings
+from dataclasses import asdict, replace
 from typing import Any
 
 from lazymc.draws import storage
 from lazymc.draws.storage import Arrays, PathLike
-from lazymc.inference.encoding import Decoder, Encoder, Unknown
-from lazymc.inference.fingerprints import check_unchanged, fingerprints, release
+from lazymc.inference import manifests
+from lazymc.inference.changes import check_draws, check_file, watched
+from lazymc.inference.encoding import Encoder, Unknown
+from lazymc.inference.fingerprints import release
+from lazymc.inference.manifests import pack, reading, unpack_results, with_saved_probes
 from lazymc.inference.origin import Origin
 from lazymc.inference.packing import pack_sampler, standing_in, unpack_sampler
 from lazymc.inference.record import Rows
 from lazymc.inference.resuming import take_over
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.saving import pack, unpack_results, with_saved_probes
 from lazymc.inference.schedule import Goal
+from lazymc.inference.supply import Kernels, Records
 from lazymc.kernels.base import Kernel
 from lazymc.language.model import Model
 
@@ -36,9 +40,9 @@ class Checkpoint:
             self.settings = {name: repr(encoder.encode(value)) for name, value in given}
         except Unknown as error:
             raise ValueError(f"`checkpoint` cannot save {error}") from None
-        self.named = encoder.named  # the user's classes and functions, wherever they are defined
-        self.fingerprints = fingerprints(model)
-        self.found = storage.read(path) if os.path.exists(path) and os.path.getsize(path) else None
+        self.supply = Kernels(model.function, model.args, encoder.given)
+        exists = os.path.exists(path) and os.path.getsize(path)
+        self.found = manifests.read(path) if exists else None
         saved = self.found[0] if self.found else {}
         self.own = saved.get("release") == release() and "sampler" in saved
         # Whether this release has already run the model untransformed, and so should again.
@@ -52,10 +56,11 @@ class Checkpoint:
         """Refuse a file that another call left, rather than write over it."""
         if "settings" not in manifest:
             raise ValueError(f"{self.path} is a saved posterior, not a checkpoint: use `load`")
-        check_unchanged(manifest, model, self.path)
-        saved = dict(manifest["settings"])
+        with reading(self.path):
+            check_file(manifest, model, self.path)
+            saved = dict(manifest["settings"])
         if not self.own:  # its kernels have other fields, and are not used
-            del saved["kernel"]
+            saved.pop("kernel", None)
         other = [
             key
             for key, value in self.settings.items()
@@ -71,7 +76,8 @@ class Checkpoint:
         """The model with the probes that the saved draws answer, if there are any draws."""
         if self.found is None or "draws" not in self.found[0]:
             return None
-        return with_saved_probes(model, *self.found)
+        with reading(self.path):
+            return with_saved_probes(model, *self.found)
 
     def restore(self, sampler: Sampler, warmup: int | None, progress: bool | None) -> bool:
         """Put a sampler where the last call stopped, and say whether there was one."""
@@ -79,13 +85,17 @@ class Checkpoint:
             return False
         (manifest, arrays), engine, rows = self.found, sampler.engine, list[Rows]()
         if "draws" in manifest:
-            sampler.results, rows = unpack_results(manifest, arrays, engine.original, True)
+            model = engine.original
+            with reading(self.path):
+                records = Records(model.function, model.args)
+                sampler.results, rows = unpack_results(manifest, arrays, model, records)
+            check_draws(sampler.results, model, rows)
         if self.own and engine.native and not (manifest["sampler"]["native"] or engine.demanded):
             engine.interpret("the run that left the checkpoint was in CPython")
         first, self.restored = not self.restored, True
         if first:
             engine.clock.carry_over(manifest["seconds"])
-        if first and unpack_sampler(manifest, Decoder(arrays, self.named, True), sampler):
+        if first and unpack_sampler(manifest, arrays, self.supply, sampler):
             sampler.check_traces()
             return True
         standing = standing_in(manifest, arrays, rows)
@@ -99,15 +109,17 @@ class Checkpoint:
         start, arrays = time.monotonic(), Arrays()
         if not now and start < self.due:
             return
-        manifest: dict[str, Any] = {"settings": self.settings, "fingerprints": self.fingerprints}
-        manifest |= {"release": release()}
+        manifest: dict[str, Any] = {"settings": self.settings, "release": release()}
+        manifest["fingerprints"] = asdict(watched(sampler.results).fingerprints)
         if sampler.rows():
             unfinished = not (now and sampler.steps >= sampler.plan.aim)
             origin = Origin.of_chains(sampler, self.goal, unfinished)
-            origin = replace(origin, fingerprints=self.fingerprints, chains=None)
-            manifest |= pack(sampler.draws(), self.goal.ess, origin, arrays)
-        chains = {"sampler": pack_sampler(sampler, arrays, self.goal)}
-        storage.write(
-            self.path, {**manifest, **chains, "seconds": sampler.engine.clock.seconds}, arrays
-        )
+            manifest |= pack(sampler.draws(), self.goal.ess, replace(origin, chains=None), arrays)
+        manifest["sampler"] = pack_sampler(sampler, arrays, self.goal)
+        try:
+            storage.write(self.path, manifest | {"seconds": sampler.engine.clock.seconds}, arrays)
+        except storage.InUse as error:  # the last checkpoint is whole, and a later one may succeed
+            if now and sampler.frozen:
+                message = f"The checkpoint was not brought up to date: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=1)
         self.due = start + max(LEAST_SECONDS, (time.monotonic() - start) / TIME_SHARE)

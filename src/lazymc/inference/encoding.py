@@ -1,21 +1,23 @@
-"""Plain data, and instances that hold it, as JSON and arrays.
+"""Values as JSON and arrays, under the fixed list of tags in `Decoder.decode`.
 
-Decoding imports nothing and calls nothing that a file names: a class or function must be the
-library's own, or be offered by the caller.
+Files hold those tags, so none may change its meaning.
 """
 
 import array
 import dataclasses
+import enum
 import hashlib
-import sys
 from collections.abc import Iterable, Mapping
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.reflection import attributes
+from lazymc.compiler.reflection import attributes, slots_of
 from lazymc.draws.storage import Arrays
+from lazymc.inference import recipes
+from lazymc.inference.identity.owners import is_users, package_of
+from lazymc.inference.supply import Supply, key_of
 
 LONG = 32  # a list of at least this many numbers goes into an array
 COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (tuple, list, set, frozenset)}
@@ -25,25 +27,27 @@ class Unknown(Exception):
     """Something cannot be written down; or a class, function or field cannot be found again."""
 
 
-def name_of(thing: Any) -> str:
-    return f"{thing.__module__}:{thing.__qualname__}"
-
-
-def check_fit(blank: Any, saved: Mapping[str, Any]) -> None:
-    """Refuse saved fields that would leave an instance of a dataclass without one of its own."""
-    for field in dataclasses.fields(blank) if dataclasses.is_dataclass(blank) else ():
-        if field.init and field.name not in saved and not hasattr(blank, field.name):
-            raise Unknown(f"a value for `{type(blank).__name__}.{field.name}`")
+def is_passive(cls: Any) -> bool:
+    """Whether an instance is no more than its attributes, and does nothing when it is dropped."""
+    plain = isinstance(cls, type) and cls.__new__ is object.__new__  # type: ignore[comparison-overlap]
+    return plain and not hasattr(cls, "__del__") and (is_users(cls) or package_of(cls) == "lazymc")
 
 
 class Encoder:
     """Writes values down. Those in `outside` are only named, for the decoder to supply."""
 
-    def __init__(self, arrays: Arrays, outside: Iterable[tuple[str, Any]] = ()) -> None:
-        self.arrays = arrays
+    def __init__(
+        self,
+        arrays: Arrays,
+        outside: Iterable[tuple[str, Any]] = (),
+        given: Mapping[str, Any] | None = None,
+        exact: bool = False,
+    ) -> None:
+        """Unless `exact`, the library's kernels are written as recipes, without their tuning."""
+        self.arrays, self.exact = arrays, exact
         self.outside = {id(value): name for name, value in outside}
         self.seen: dict[int, tuple[int, Any]] = {}  # instances, numbered in order
-        self.named: dict[str, Any] = {}  # the classes and functions met
+        self.given = dict(given or {})  # the classes and functions met, by key
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -55,12 +59,13 @@ class Encoder:
         if id(value) in self.seen:
             return {"again": self.seen[id(value)][0]}
         if isinstance(value, (type, FunctionType)):
-            self.named[name_of(value)] = value
-            return {"named": name_of(value)}
+            return {"given": self.key(value)}
+        if isinstance(value, enum.Enum):
+            return {"member": value.name, "of": self.key(type(value))}
         if isinstance(value, array.array):
             return {"buffer": self.store(value), "typecode": value.typecode}
         if isinstance(value, np.ndarray):
-            if value.dtype != object:
+            if not value.dtype.hasobject:
                 return {"array": self.store(value)}
             return {"objects": self.each(value.flat), "shape": value.shape}
         if isinstance(value, dict):
@@ -71,16 +76,27 @@ class Encoder:
                 return {"numbers": self.store(value)}
         if type(value) in COLLECTIONS.values():
             return {type(value).__name__: self.each(value)}
-        if hasattr(value, "_fields"):
-            return {"record": self.encode(type(value)), "items": self.each(value)}
-        if type(value).__new__ is not object.__new__:  # type: ignore[comparison-overlap]
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return {"items": self.each(value), "of": self.key(type(value))}
+        if type(value) in recipes.TAGS and not self.exact:
+            tag, inner, settings = recipes.recipe_for(value)
+            return {"kernel": tag, "inner": self.each(inner), "settings": self.by_name(settings)}
+        if not is_passive(type(value)):
             raise Unknown(f"a {type(value).__name__}")
         self.seen[id(value)] = (len(self.seen), value)
-        fields = {name: self.encode(item) for name, item in attributes(value).items()}
-        return {"instance": self.encode(type(value)), "fields": fields}
+        return {"fields": self.by_name(attributes(value)), "of": self.key(type(value))}
 
     def each(self, values: Iterable[Any]) -> list[Any]:
         return [self.encode(value) for value in values]
+
+    def by_name(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.encode(value) for name, value in values.items()}
+
+    def key(self, thing: Any) -> str:
+        key = key_of(thing)
+        while self.given.setdefault(key, thing) is not thing:  # as for two lambdas
+            key = f"+{key}"
+        return key
 
     def store(self, numbers: Any) -> str:
         """The name of an array in the file. Equal arrays are stored once."""
@@ -94,22 +110,20 @@ class Encoder:
 class Decoder:
     """Reads values back, in the order in which one encoder wrote them."""
 
-    def __init__(self, arrays: Arrays, known: Mapping[str, Any], users_too: bool = False) -> None:
-        """`known` has what is outside, and classes and functions by name.
-
-        With `users_too`, those of any module that is already imported can be named.
-        """
-        self.arrays, self.known, self.users_too = arrays, known, users_too
+    def __init__(
+        self, arrays: Arrays, supply: Supply | None = None, outside: Mapping[str, Any] | None = None
+    ) -> None:
+        self.arrays, self.supply, self.outside = arrays, supply or Supply(), outside or {}
         self.seen: list[Any] = []
 
     def decode(self, entry: Any) -> Any:
+        if not isinstance(entry, dict):
+            return entry
         match entry:
             case {"outside": name}:
-                return self.known[name]
+                return self.outside[name]
             case {"again": number}:
                 return self.seen[number]
-            case {"named": name}:
-                return self.find(name)
             case {"buffer": name, "typecode": typecode}:
                 return array.array(typecode, self.arrays[name].tobytes())
             case {"array": name}:
@@ -120,28 +134,44 @@ class Decoder:
                 return np.fromiter(map(self.decode, items), object).reshape(shape)
             case {"keys": keys, "values": values}:
                 return dict(zip(self.decode(keys), self.decode(values)))
-            case {"record": cls, "items": items}:
-                return tuple.__new__(self.decode(cls), map(self.decode, items))
-            case {"instance": cls, "fields": fields}:
-                self.seen.append(made := object.__new__(self.decode(cls)))
-                check_fit(made, fields)
-                for name, item in fields.items():
-                    object.__setattr__(made, name, self.decode(item))
-                return made
-            case dict():
-                ((kind, items),) = entry.items()
-                return COLLECTIONS[kind](map(self.decode, items))
-        return entry
+            case {"list": items} | {"tuple": items} | {"set": items} | {"frozenset": items}:
+                return COLLECTIONS[next(iter(entry))](map(self.decode, items))
+            case {"kernel": tag, "inner": inner, "settings": settings} if tag in recipes.MAKERS:
+                return recipes.follow(tag, list(map(self.decode, inner)), self.by_name(settings))
+            case {"given": key}:
+                return self.find(key)
+            case {"member": name, "of": key}:
+                if name in (members := getattr(self.find(key), "__members__", {})):
+                    return members[name]
+            case {"items": items, "of": key}:
+                cls = self.find(key)
+                if len(getattr(cls, "_fields", ())) == len(items) and not hasattr(cls, "__del__"):
+                    return tuple.__new__(cls, map(self.decode, items))
+            case {"fields": fields, "of": key} if is_passive(cls := self.find(key)):
+                return self.instance(cls, fields)
+        raise Unknown("something that cannot be made again")
 
-    def find(self, name: str) -> Any:
-        if name in self.known:
-            return self.known[name]
-        module, _, path = name.partition(":")
-        found: Any = (
-            sys.modules.get(module) if self.users_too or module.startswith("lazymc.") else None
-        )
-        for part in path.split("."):
-            found = getattr(found, part, None)
-        if not (isinstance(found, (type, FunctionType)) and name_of(found) == name):
-            raise Unknown(f"`{path}`, which must be defined at the top level of its module")
+    def by_name(self, entries: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(entry) for name, entry in entries.items()}
+
+    def find(self, key: str) -> Any:
+        if (found := self.supply.find(key)) is None:
+            raise Unknown(
+                "a class or function that is not at the top level of this script, or of the "
+                "model's module"
+            )
         return found
+
+    def instance(self, cls: Any, fields: Mapping[str, Any]) -> Any:
+        """One that has some attributes. No code of its class is run."""
+        for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+            usual = field.default is not dataclasses.MISSING and field.name not in slots_of(cls)
+            if field.init and field.name not in fields and not usual:
+                raise Unknown(f"a value for `{cls.__name__}.{field.name}`")
+        self.seen.append(made := object.__new__(cls))
+        for name, value in self.by_name(fields).items():
+            if name in slots_of(cls):
+                object.__setattr__(made, name, value)
+            elif hasattr(made, "__dict__"):
+                vars(made)[name] = value
+        return made

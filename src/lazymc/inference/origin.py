@@ -8,6 +8,7 @@ from lazymc.draws.causes import Cause
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays
 from lazymc.draws.verdict import Trouble, Verdict, judge
+from lazymc.inference.changes import watched
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Rows
 from lazymc.inference.resuming import Paused
@@ -33,7 +34,6 @@ class Origin:
     chains: tuple[Sampler, Goal] | None = None  # as they were left
     revive: Callable[[], tuple[Sampler | Paused, Goal]] | None = None  # those in `file`
     file: tuple[dict[str, Any], Arrays] | None = None  # what it was loaded from
-    fingerprints: dict[str, str] | None = None
     PLAIN: ClassVar = (
         "title",
         "native",
@@ -61,6 +61,7 @@ class Origin:
     def of(engine: Engine, results: Results, rows: Sequence[Rows], **more: Any) -> "Origin":
         title = getattr(engine.model.function, "__name__", "model")
         seconds = dict(engine.clock.seconds)
+        watched(results)
         return Origin(title, engine.native, engine.reason, seconds, results, rows, **more)
 
     @staticmethod

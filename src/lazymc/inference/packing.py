@@ -1,6 +1,7 @@
 """A sampler in a file: exactly, for the release that wrote it, and in outline for all others."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from lazymc.compiler.primitives import TEXTS, text_code
 from lazymc.draws.storage import Arrays
 from lazymc.inference.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.fingerprints import release
-from lazymc.inference.recipes import recipe_for
 from lazymc.inference.record import Rows
 from lazymc.inference.resuming import Standing, last_kept_choices, present_choices
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
+from lazymc.inference.supply import Supply
 from lazymc.transforms.gradients.linking import runner_for
 
 
@@ -30,32 +31,38 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
     models = [engine.model, *(chain.walker.model for chain in sampler.chains)]
     charts = [("chart", x) for model in models for x in getattr(model, "siblings", {}).values()]
     outside = [("model", model) for model in models] + charts
-    state, choices = (None, None) if sampler.torn else (sampler.state(), present_choices(sampler))
+    recipes, state = Encoder(arrays), None
+    kernel = None if sampler.watch else recipes.encode(sampler.kernel)
+    if not sampler.torn:
+        with suppress(Unknown):  # the outline will serve
+            state = Encoder(arrays, outside, recipes.given, exact=True).encode(sampler.state())
     return {
-        "state": Encoder(arrays, outside).encode(state),
+        "state": state,
         "texts": texts_in(sampler.kept),
         "charted": bool(charts),
         "native": engine.native,
         "transformed": engine.model is not engine.original,
-        "choices": Encoder(arrays).encode(choices),
-        "kernel": None if sampler.watch else Encoder(arrays).encode(recipe_for(sampler.kernel)),
+        "choices": Encoder(arrays).encode(None if sampler.torn else present_choices(sampler)),
+        "kernel": kernel,
         "thin": goal.thin,
     }
 
 
-def unpack_sampler(manifest: Mapping[str, Any], decoder: Decoder, sampler: Sampler) -> bool:
+def unpack_sampler(
+    manifest: Mapping[str, Any], arrays: Arrays, supply: Supply, sampler: Sampler
+) -> bool:
     """Put a saved state into a sampler if it fits, and say whether it did."""
     entry, engine = manifest["sampler"], sampler.engine
     alike = entry["transformed"] == (engine.model is not engine.original)
     if not (alike and entry["state"] and manifest.get("release") == release()):
         return False
     model = engine.compiled or engine.model
-    chart = runner_for(model) if entry["charted"] else None
-    decoder.known = {**decoder.known, "model": model, "chart": chart}
+    outside = {"model": model, "chart": runner_for(model) if entry["charted"] else None}
     try:
-        vars(sampler).update(decoder.decode(entry["state"]))
+        state = Decoder(arrays, supply, outside).decode(entry["state"])
     except Unknown:  # the user's own kernel has changed, or cannot be found
         return False
+    vars(sampler).update({name: state[name] for name in sampler.state()})
     sampler.results.key = sampler.key
     for text in entry["texts"]:
         text_code(text)
@@ -64,7 +71,7 @@ def unpack_sampler(manifest: Mapping[str, Any], decoder: Decoder, sampler: Sampl
 
 def standing_in(manifest: Mapping[str, Any], arrays: Arrays, rows: list[Rows]) -> Standing:
     """How far a saved run had got, by the parts of its file that every release can read."""
-    choices = Decoder(arrays, {}).decode(manifest["sampler"].get("choices"))
+    choices = Decoder(arrays).decode(manifest["sampler"].get("choices"))
     choices = choices or last_kept_choices(rows)
     if not rows or manifest["warming"]:
         return Standing(choices, [], 1, 0.0, manifest.get("errors", {}))

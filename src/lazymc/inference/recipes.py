@@ -1,47 +1,56 @@
-"""A kernel as the public calls that make it, which outlast any change to its fields."""
+"""A kernel as the public call that makes it, which outlasts any change to its fields."""
 
 import inspect
-import sys
+from numbers import Real
 from typing import Any
 
-from lazymc.inference.encoding import Unknown
 from lazymc.kernels.base import Kernel
-from lazymc.kernels.combinators import Combination
+from lazymc.kernels.combinators import Combination, Cycle, Mixture
 from lazymc.kernels.default import default_kernel
+from lazymc.kernels.hamiltonian.nuts import NUTS
+from lazymc.kernels.proposal import Proposal
+from lazymc.kernels.random_walk import RandomWalk
+from lazymc.kernels.resample import Resample
+from lazymc.kernels.single_site import SingleSite
 from lazymc.kernels.tempered import Tempered
 
-Recipe = tuple[str, list[Any], dict[str, Any]]  # a public name, inner kernels, and other arguments
+# Files hold these tags, so none may change.
+MAKERS: dict[str, Any] = {
+    "default": default_kernel,
+    "cycle": Cycle,
+    "mixture": Mixture,
+    "nuts": NUTS,
+    "proposal": Proposal,
+    "random walk": RandomWalk,
+    "resample": Resample,
+    "single site": SingleSite,
+    "tempered": Tempered,
+}
+TAGS = {maker: tag for tag, maker in MAKERS.items()} | {type(default_kernel()): "default"}
+
+Recipe = tuple[str, list[Kernel], dict[str, Any]]  # a tag, inner kernels, and other arguments
 
 
-def exported(name: str) -> Any:
-    return getattr(sys.modules["lazymc"], name, None)
-
-
-def recipe_for(kernel: Kernel) -> Recipe | Kernel:
-    """How to make an untuned kernel again. The user's own stands for itself."""
-    name = type(kernel).__name__
-    if exported(name) is not type(kernel):
-        return ("Default", [], {}) if type(kernel) is type(default_kernel()) else kernel
+def recipe_for(kernel: Any) -> Recipe:
+    """How to make one of the library's kernels again, untuned."""
+    tag = TAGS[type(kernel)]
     if isinstance(kernel, Tempered):
         rungs = None if kernel.resizes else len(kernel.rungs)
-        return name, [recipe_for(kernel.rungs[-1].kernel)], {"rungs": rungs}
-    inner = [recipe_for(one) for one in kernel.kernels] if isinstance(kernel, Combination) else []
-    given = {key: getattr(kernel, key, None) for key in inspect.signature(type(kernel)).parameters}
-    return name, inner, {key: x for key, x in given.items() if key == "weights" or is_setting(x)}
+        return tag, [kernel.rungs[-1].kernel], {"rungs": rungs}
+    settings = {}
+    for name, parameter in inspect.signature(MAKERS[tag]).parameters.items():
+        value = getattr(kernel, name, None)
+        if name == "weights" or (is_setting(value) and value != parameter.default):
+            settings[name] = value
+    return tag, list(kernel.kernels) if isinstance(kernel, Combination) else [], settings
 
 
 def is_setting(value: Any) -> bool:
     """Whether a field's value is of a kind that a user passes, and not working room."""
-    return isinstance(value, (int, float, str)) or inspect.isfunction(value)
+    return isinstance(value, (Real, str)) or callable(value)
 
 
-def follow(recipe: Recipe | Kernel) -> Kernel:
-    """The kernel. Only the library's public kernels are called."""
-    if isinstance(recipe, Kernel):
-        return recipe
-    name, inner, given = recipe
-    make = exported(name)
-    if not (make is default_kernel or (isinstance(make, type) and issubclass(make, Kernel))):
-        raise Unknown(f"the kernel `{name}`")
-    known = inspect.signature(make).parameters
-    return make(*map(follow, inner), **{key: x for key, x in given.items() if key in known})
+def follow(tag: str, inner: list[Kernel], settings: dict[str, Any]) -> Kernel:
+    known = inspect.signature(MAKERS[tag]).parameters
+    kernel: Kernel = MAKERS[tag](*inner, **{k: x for k, x in settings.items() if k in known})
+    return kernel

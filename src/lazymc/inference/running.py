@@ -3,6 +3,7 @@
 import time
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +12,8 @@ from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
 from lazymc.inference import blas
+from lazymc.inference.changes import check_extension, watched
+from lazymc.inference.data import copy_of
 from lazymc.inference.engine import Clock, Engine
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.origin import Origin
@@ -27,6 +30,7 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
     After Ctrl-C the draws so far are the result. After an exception they are its `posterior`.
     """
     started = time.monotonic()
+    watched(sampler.results)  # now, since a run that is cut short has its origin made later
     if_left_behind(lambda: so_far(sampler, goal, True))
     try:
         with Progress(progress) as bar, one_blas_thread(sampler.engine):
@@ -107,6 +111,9 @@ def go_on(
     goal = Goal.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
     source = earlier.sampler if isinstance(earlier, Paused) else earlier
     engine, intact = source.engine, earlier is source and not source.torn
+    kept = earlier.standing.kept if isinstance(earlier, Paused) else source.rows()
+    check_extension(source.results, replace(engine.original, args=copy_of(source.originals)), kept)
+    source.pool.trouble, source.pool.failures = "", 0
     if source.torn:  # a thread that was left behind may still be using its engine
         engine = Engine(engine.original, engine.native and None, engine.transforms)
     engine.clock = Clock(seconds)
