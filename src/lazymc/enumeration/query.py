@@ -82,6 +82,10 @@ class Query(Run):
         self.made = -1
         return returned
 
+    def taken(self) -> dict[int, float]:
+        """The values of the latest run's choices, by address."""
+        return {x.address: float(x.numbers[i]) for x, i in zip(self.options, self.path)}
+
     def advance(self) -> bool:
         """Change the path to the next in depth-first order, and say whether there is one."""
         while self.path and self.path[-1] + 1 == len(self.options[-1].numbers):

@@ -13,6 +13,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled, is_opaque
 from lazymc.compiler.source import Definition, compile_rewritten, definition, is_library, rewritten
 from lazymc.errors import is_ours
+from lazymc.language.kept import SAMPLED, watched
 from lazymc.language.run import RUN, current_run
 from lazymc.language.source_pass import Helpers, thread_addresses
 
@@ -35,10 +36,11 @@ def at(callee: Any, address: int) -> Any:
         return callee
     if isinstance(callee, FunctionType):
         twin = rewritten(callee, twin_code)
+        if not compiled():
+            call = without_twin(callee, address) if twin is None else MethodType(twin, address)
+            return watched(callee, call) if address == ROOT else call  # which is a whole run
         if twin is not None:
             return MethodType(twin, address)
-        if not compiled() and id(callee.__code__) in _opaque:
-            return direct(functools.partial(counting_from, address, callee))
     elif isinstance(callee, MethodType):
         return direct(MethodType(at(callee.__func__, address), callee.__self__))
     elif isinstance(callee, functools.partial):
@@ -49,6 +51,12 @@ def at(callee: Any, address: int) -> Any:
     elif callable(callee) and has_twin(type(callee).__call__):
         return direct(MethodType(at(type(callee).__call__, address), callee))
     return callee
+
+
+def without_twin(function: FunctionType, address: int) -> Any:
+    if id(function.__code__) in _opaque:
+        return direct(functools.partial(counting_from, address, function))
+    return function
 
 
 def direct(callee: Any) -> Any:
@@ -100,7 +108,10 @@ def counting_from(address: int, callee: Callable[..., Any], /, *args: Any, **kwa
 
 def sample_at(address: int, dist: Any, size: Any = None, name: str | None = None) -> Any:
     """The twin of `sample`."""
-    return current_run().sample(address, dist, size, name)
+    run = current_run()
+    if not compiled() and id(run) in SAMPLED:
+        SAMPLED[id(run)].add(address)
+    return run.sample(address, dist, size, name)
 
 
 def sample(dist: Any, size: Any = None, name: str | None = None) -> Any:
