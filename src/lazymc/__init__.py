@@ -40,10 +40,10 @@ from lazymc.distributions import (
     VonMises,
     Weibull,
 )
-from lazymc.enumeration import exact
 from lazymc.errors import ConvergenceWarning, ModelError
 from lazymc.inference.compare import Comparison, compare
 from lazymc.inference.evidence import Evidence, evidence
+from lazymc.inference.exact import exact
 from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer

@@ -247,5 +247,5 @@ def test_an_outer_restaurant_is_an_infinite_choice():
 
 def test_randomness_from_elsewhere_is_reported():
     generator = random.Random(1)
-    with pytest.raises(lm.ModelError, match="different ways"):
+    with pytest.raises(lm.ModelError, match="different (ways|results)"):
         lm.exact(lambda: [flip() for _ in range(generator.randint(5, 9))])

@@ -1,5 +1,6 @@
 """What the compiler knows of tables. It imports neither pandas nor Polars."""
 
+from collections import Counter
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
@@ -23,6 +24,30 @@ def is_table(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.names is not None
     return type(value).__module__.partition(".")[0] in PACKAGES
+
+
+def has_index(value: Any) -> bool:
+    """Whether an object is a column or a frame of pandas."""
+    return hasattr(type(value), "reindex") and hasattr(value, "iloc")
+
+
+def misplaced(first: Any, second: Any) -> int | None:
+    """Where two equally long indexes first differ, if they list shared labels in different orders.
+
+    Those that only overlap, as a series and its lag do, are for pairing by position. So is the
+    default index beside any other set of labels, since nobody chose it.
+    """
+    if len(first) != len(second) or first.equals(second):
+        return None
+    one, other = first.tolist(), second.tolist()
+    if Counter(one) != Counter(other):
+        if list(range(len(one))) in (one, other):
+            return None
+        shared = set(one) & set(other)
+        orders = [list(dict.fromkeys(x for x in labels if x in shared)) for labels in (one, other)]
+        if orders[0] == orders[1]:
+            return None
+    return next((i for i, (x, y) in enumerate(zip(one, other)) if x != y), None)
 
 
 def missing_test(function: Any) -> str:

@@ -1,23 +1,45 @@
 """Broadcasting: parameters and values of any shape, seen as flat sequences."""
 
+import datetime
+import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled
+from lazymc.compiler.tables import has_index, misplaced
 from lazymc.errors import brief, fail
 
 SEQUENCE = (list, tuple, np.ndarray)
+UNLABELLED = frozenset((float, int, list, tuple, np.ndarray))
 DRAW_FROM_IT = "draw a value from it with `sample(...)`."
 
 
 def plain(value: Any) -> Any:
     """A NumPy value with no dimensions as a Python one, and anything else as it is."""
     if not compiled() and isinstance(value, (np.generic, np.ndarray)) and value.ndim == 0:
+        if value.dtype.kind in "mM":  # whose `item` may be a count of the storage unit
+            return refuse_time(value) if value.dtype.kind == "m" else np.asarray(value)[()]
         return value if value is np.ma.masked else value.item()
     return value
+
+
+def is_time(value: Any) -> bool:
+    """Whether a value is a date or a duration, or an array of them."""
+    if isinstance(value, (np.generic, np.ndarray)):
+        return value.dtype.kind in "mM"
+    return isinstance(value, (datetime.date, datetime.time, datetime.timedelta))
+
+
+def refuse_time(value: Any) -> NoReturn:
+    fail(
+        f"expected a number, but found a date or a duration, {brief(np.ravel(value)[0])}, which is "
+        "no number until it has a unit",
+        "divide durations by a unit, as in `waits / np.timedelta64(1, 'D')`, `.dt.total_seconds()` "
+        "or `.total_seconds()`; subtract a start from dates first.",
+    )
 
 
 def is_sequence(value: Any) -> bool:
@@ -53,7 +75,7 @@ def as_list(value: Any) -> list[Any]:
         fail(f"expected a sequence, but found {brief(value)}", "list its values and keys apart.")
     if not isinstance(plain(value), Iterable):
         fail(f"expected a sequence, but found {brief(value)}")
-    return list(value.tolist() if isinstance(value, np.ndarray) else value)
+    return list(value.tolist() if isinstance(value, np.ndarray) and not is_time(value) else value)
 
 
 def is_single(value: Any) -> bool:
@@ -74,7 +96,11 @@ def as_numbers(value: Any) -> Any:
         fail(f"the rows of {brief(value)} differ in length")
     if array.dtype.kind in "biuf":
         return array
+    if is_time(array) and array.size:
+        refuse_time(array)
     for position, item in enumerate(array.ravel().tolist() if array.ndim > 1 else items(value)):
+        if is_time(item):
+            refuse_time(item)
         if not isinstance(item, NUMBER):
             where = f" at position {position}" if array.ndim else ""
             fix = DRAW_FROM_IT if hasattr(item, "log_prob") else ""
@@ -99,8 +125,24 @@ def fits(part: Any, whole: Any) -> bool:
     return all(part[-k] == 1 or part[-k] == whole[-k] for k in range(1, len(part) + 1))
 
 
+def check_order(values: Any) -> None:
+    """Refuse pandas columns that would be paired by position against their labels."""
+    indexes = [x.index for x in values if type(x) not in UNLABELLED and has_index(x)]
+    for first, second in itertools.combinations(indexes, 2):
+        if (position := misplaced(first, second)) is not None:
+            fail(
+                "two pandas objects have the same labels in different orders, so their items would "
+                f"be paired wrongly: position {position} is labelled {brief(first[position])} in "
+                f"one and {brief(second[position])} in the other",
+                "put them in one order, as with `x = x.loc[y.index]`; or, to pair them by "
+                "position, use `x.to_numpy()`.",
+            )
+
+
 def common_shape(values: Any) -> Any:
     """The shape to which all of the values broadcast."""
+    if not compiled():
+        check_order(values)
     shapes = tuple(shape_of(value) for value in values)
     try:
         return np.broadcast_shapes(*shapes)

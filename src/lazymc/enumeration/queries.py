@@ -1,4 +1,4 @@
-"""`exact`, and the cache of the queries that a run makes.
+"""The queries that a run makes with `exact`, and their cache.
 
 Only numbers outlive a step of compiled code. So the cache holds no values, only the path of choices
 that leads to each, and a value is made again by one run of its path when somebody asks for it.
@@ -6,16 +6,15 @@ that leads to each, and a value is made again by one run of its path when somebo
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lazymc.compiler.hashing import mix, stable_hash
 from lazymc.compiler.primitives import compiled, folded
-from lazymc.compiler.stack import on_deep_stack
 from lazymc.enumeration.enumerated import Enumerated
 from lazymc.enumeration.fingerprints import fingerprint
 from lazymc.enumeration.query import Query, refuse_unsteady
 from lazymc.enumeration.search import search
-from lazymc.language.delayed import check_function
 from lazymc.language.keys import is_key
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
@@ -24,23 +23,17 @@ MOST_CACHED = 200_000  # numbers; a full cache is emptied
 HALF = 32  # a key is stored as two numbers, since a float cannot hold it
 
 
-def exact(model: Callable[..., Any], *args: Any) -> Enumerated:
-    """The distribution of `model(*args)`, by trying every way in which its choices can fall.
-
-    Inside another model this is a query of its own: its conditions and weights do not touch the
-    outer run, and memoised values from outside are given, not inferred.
-    """
-    check_function("exact", model)
-    bound, outer = Model(model, args), RUN.get()
-    if outer is None:
-        try:
-            return search(bound, Query(), [])
-        except RecursionError:  # only then, since errors in another thread lose the caller's line
-            return on_deep_stack(lambda: search(bound, Query(), []))
-    mark = folded(fingerprint, model)
-    if mark is None or mark == 0 or not is_key(args):
+def nested_query(
+    function: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], reject_on: Any
+) -> Enumerated:
+    """`exact(function, *args, **named)` within the run in progress."""
+    errors = tuple(reject_on) if isinstance(reject_on, (list, tuple)) else (reject_on,)
+    outer, mark = RUN.get(), folded(fingerprint, function)
+    bound = Model(partial(function, **named) if len(named) > 0 else function, args, errors)
+    given = (args, tuple(named.items())) if len(named) > 0 else args
+    if mark is None or mark == 0 or len(errors) > 0 or not is_key(given):
         return search(bound, query_within(outer), [])
-    key = mix(mark, stable_hash(args))
+    key = mix(mark ^ len(named), stable_hash(given))
     if key not in outer.answer_starts:
         paths: list[list[int]] = []
         answer = search(bound, query_within(outer), paths)

@@ -16,10 +16,12 @@ from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
 from lazymc.inference.infer import infer
+from lazymc.inference.keywords import by_position
 from lazymc.inference.record import Rows
 from lazymc.inference.repeats import is_memoryless, kernel_runs, rejection_runs, tuned
 from lazymc.inference.values import Results, room_for
 from lazymc.kernels.base import Kernel
+from lazymc.language.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,6 +85,8 @@ def compare(
     log_bound: float = 0.0,
     seed: int | None = None,
     native: bool | None = None,
+    reject_on: Any = (),
+    **data: Any,
 ) -> Comparison:
     """Score kernels by how well one chain's mean estimates a quantity of `model(*args)`.
 
@@ -92,7 +96,8 @@ def compare(
     mean `truth` gives the bias. Its posterior `variance` turns precision into effective draws, and
     is found by `infer` if it is not given.
     """
-    bound, methods = options.model_from(model, args), methods_from(kernels)
+    model, args = by_position(compare, model, args, data)
+    bound, methods = options.model_from(model, args, reject_on), methods_from(kernels)
     sizes = sorted({options.count("lengths", n) for n in np.ravel(lengths).tolist() or [lengths]})
     count, (start,) = (
         options.count("runs", runs, 2, room_for(len(sizes))),
@@ -124,7 +129,7 @@ def compare(
                 means.append(running_means(values.reshape(-1, sizes[-1]), sizes))
             assert name is not None
             per_draw = (engine.clock.seconds["sampling"] - before) / count / sizes[-1]
-            spread = spread or posterior_variance(model, args, name, own_key, start, native)
+            spread = spread or posterior_variance(bound, name, own_key, start, native)
             scores += [
                 score(label, name, size, column, per_draw * size, spread, centre)
                 for size, column in zip(sizes, np.concatenate(means).T)
@@ -176,15 +181,13 @@ def running_means(values: Floats, lengths: list[int]) -> Floats:
 
 
 def posterior_variance(
-    model: Callable[..., Any],
-    args: tuple[Any, ...],
-    name: str,
-    seed: int,
-    init: options.Init | None,
-    native: bool | None,
+    model: Model, name: str, seed: int, init: options.Init | None, native: bool | None
 ) -> Estimate:
     """From the default kernel: the compared runs may be too short to have reached the posterior."""
-    post = infer(model, *args, ess=VARIANCE_ESS, seed=seed, init=init, native=native)
+    settings: dict[str, Any] = {"seed": seed, "init": init, "native": native}
+    post = infer(
+        model.function, *model.args, ess=VARIANCE_ESS, reject_on=model.reject_on, **settings
+    )
     _, values = numbers_of(post.draws, name)
     squares = summarise(name, (values - values.mean()) ** 2)
     return Estimate(squares.mean, squares.mcse)

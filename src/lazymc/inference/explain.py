@@ -11,12 +11,16 @@ from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.defaults import suit_gradients
 from lazymc.inference.engine import Engine
+from lazymc.inference.flaws import naming_flaws
+from lazymc.inference.hints import hinting
+from lazymc.inference.keywords import by_position, name_of
 from lazymc.inference.start import find_start
 from lazymc.inference.survey import Survey, take_survey
 from lazymc.language.trace import CONTINUOUS
 from lazymc.transforms.gradients.density import obstacle_to_gradients
 
 TRIAL_RUNS, TRIAL_SECONDS = 200, 2.0
+CPYTHON_RUNS = 2  # of a model that is not compiled: they only look for its faults
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,22 +66,21 @@ def on_gradients(engine: Engine) -> list[str]:
     return [f"Gradients: NUTS moves the {count:,} continuous choices."]
 
 
-def explain(model: Callable[..., Any], *args: Any) -> Explanation:
+def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: Any) -> Explanation:
     """Say what is compiled, what calls into CPython, which transformations apply, and why.
 
     The model is run a few times from its prior, to learn what those calls return.
     """
-    bound = options.model_from(model, args)
-    inner = getattr(model, "func", model)  # of a partial
-    name = getattr(inner, "__name__", type(inner).__name__)
+    model, args = by_position(explain, model, args, data)
+    bound, name = options.model_from(model, args, reject_on), name_of(model)
 
     def work() -> Explanation:
         engine = Engine(bound, None)
-        if engine.native:
-            survey = Survey(engine.walker(1), wanted=TRIAL_RUNS)
-            survey.walker.forgiving = True
-            with suppress(Disagreement):
-                check_rows(engine, args, take_survey(engine, survey, TRIAL_RUNS, TRIAL_SECONDS))
+        tries = TRIAL_RUNS if engine.native else CPYTHON_RUNS
+        survey = Survey(engine.walker(1), wanted=tries)
+        survey.walker.forgiving = True
+        with suppress(Disagreement), naming_flaws(bound), hinting():
+            check_rows(engine, args, take_survey(engine, survey, tries, TRIAL_SECONDS))
         if engine.compiled is None:
             return Explanation(name, False, engine.reason)
         blueprint = engine.compiled.current().unit.blueprint

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -29,6 +30,9 @@ def named_arguments(model: Model) -> Iterator[tuple[str, Any]]:
     names = code.co_varnames[inspect.ismethod(model.function) : code.co_argcount] if code else ()
     for i, argument in enumerate(model.args):
         yield names[i] if i < len(names) else f"argument {i + 1}", argument
+    function = model.function  # which holds any data of keyword-only parameters
+    yield from (getattr(function, "__kwdefaults__", None) or {}).items()
+    yield from function.keywords.items() if isinstance(function, partial) else ()
 
 
 def parts_of(value: Any) -> list[tuple[Any, Any]]:

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 from traceback import walk_tb
 
 from lazymc import distributions
+from lazymc.errors import ModelError, quote
+from lazymc.language.model import Model
 
 SOLVERS = ("scipy.", "numpy.linalg")  # by module
 BAD_CALL = re.compile(r"(\w+)\.__init__\(\)")
+BETWEEN_RUNS = re.compile(r"threading\.py:\d+: (.*)(\n    .*)?(\nwhere .*)?")
 
 
 @contextmanager
@@ -19,6 +22,21 @@ def hinting() -> Iterator[None]:
     except Exception as error:
         if hint := on_parameters(error) or on_solver(error):
             error.add_note(hint)
+        raise
+
+
+@contextmanager
+def naming_model(model: Model) -> Iterator[None]:
+    """Put an error that arose between runs, on no line of the user's, at the model's definition."""
+    try:
+        yield
+    except ModelError as error:
+        code = getattr(getattr(model.function, "func", model.function), "__code__", None)
+        if between := BETWEEN_RUNS.match(str(error)):
+            message = (
+                quote(code.co_filename, code.co_firstlineno, between[1]) if code else between[1]
+            )
+            error.args = (message + str(error)[between.end() :],)
         raise
 
 

@@ -13,6 +13,8 @@ from lazymc.errors import ModelError
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
+from lazymc.inference.hints import naming_model
+from lazymc.inference.keywords import by_position
 from lazymc.inference.origin import Origin
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.record import Rows
@@ -33,9 +35,12 @@ def prior(
     draws: int = USUAL_DRAWS,
     seed: int | None = None,
     native: bool | None = None,
+    reject_on: Any = (),
+    **data: Any,
 ) -> Posterior:
     """Draw from the prior. `condition` is kept, and all other weights are ignored."""
-    return survey_posterior(model, args, draws, seed, native, weighing=False)
+    model, args = by_position(prior, model, args, data)
+    return survey_posterior(model, args, draws, seed, native, reject_on, weighing=False)
 
 
 def rejection(
@@ -45,13 +50,16 @@ def rejection(
     seed: int | None = None,
     log_bound: float = 0.0,
     native: bool | None = None,
+    reject_on: Any = (),
+    **data: Any,
 ) -> Posterior:
     """Draw exactly from the posterior, keeping each prior run with chance `weight / bound`.
 
     Raises `ModelError` if a run's log weight exceeds `log_bound`.
     """
     bound = options.finite("log_bound", log_bound)
-    return survey_posterior(model, args, draws, seed, native, log_bound=bound)
+    model, args = by_position(rejection, model, args, data)
+    return survey_posterior(model, args, draws, seed, native, reject_on, log_bound=bound)
 
 
 def importance(
@@ -60,12 +68,15 @@ def importance(
     draws: int = USUAL_DRAWS,
     seed: int | None = None,
     native: bool | None = None,
+    reject_on: Any = (),
+    **data: Any,
 ) -> Posterior:
     """Draw prior runs of positive weight, and resample them by weight.
 
     The ESS of the weights caps that of every quantity, and is `post.draws.weights_ess`.
     """
-    return survey_posterior(model, args, draws, seed, native, resampling=True)
+    model, args = by_position(importance, model, args, data)
+    return survey_posterior(model, args, draws, seed, native, reject_on, resampling=True)
 
 
 def survey_posterior(
@@ -74,12 +85,13 @@ def survey_posterior(
     draws: int,
     seed: int | None,
     native: bool | None,
+    reject_on: Any,
     weighing: bool = True,
     log_bound: float = math.inf,
     resampling: bool = False,
 ) -> Posterior:
     """One chain of independent draws."""
-    model, count = options.model_from(function, args), options.count("draws", draws)
+    model, count = options.model_from(function, args, reject_on), options.count("draws", draws)
     check_size(0, count)
     key, walker_key = options.keys_from(seed, 2)
 
@@ -97,7 +109,8 @@ def survey_posterior(
                 results.learn_shapes(rows)
                 rows = rows.select(np.random.default_rng(key).choice(count, count, p=weights))
             table = replace(results.draws([rows]), weights_ess=weights_ess)
-            origin = Origin.of(engine, results, [rows], independent=True)
+            errors = dict(survey.walker.run.errors)
+            origin = Origin.of(engine, results, [rows], independent=True, errors=errors)
             verdict = origin.judge(table, min(NEEDED_ESS, count / 2))
         return Posterior(table, verdict, replace(origin, seconds=dict(engine.clock.seconds)))
 
@@ -116,8 +129,8 @@ def fill(engine: Engine, survey: Survey) -> Rows:
             message = f"only {survey.kept:,} of {survey.tries:,} runs from the prior were kept"
             raise ModelError(blocked.report(message) + "\nFix: use `infer`.")
         seconds += TRIAL_SECONDS if survey.tries else 0.0
-        rows.extend(
-            take_survey(engine, survey, 2**62 if survey.tries else FIRST_TRIES, TRIAL_SECONDS)
-        )
+        with naming_model(engine.model):
+            tries = 2**62 if survey.tries else FIRST_TRIES
+            rows.extend(take_survey(engine, survey, tries, TRIAL_SECONDS))
         check_size(len(rows.numbers) // max(len(rows.shapes), 1), survey.wanted)
     return rows

@@ -11,6 +11,7 @@ from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.engine import Engine
 from lazymc.inference.flaws import naming_flaws
 from lazymc.inference.hints import hinting
+from lazymc.inference.keywords import by_position
 from lazymc.inference.modes import ModeWatch
 from lazymc.inference.pilot import with_probes
 from lazymc.inference.posterior import Posterior
@@ -41,8 +42,9 @@ def infer(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
     transform: bool = True,
+    **data: Any,
 ) -> Posterior:
-    """Draw from the posterior of `model(*args)` by Markov chain Monte Carlo.
+    """Draw from the posterior of `model(*args, **data)` by Markov chain Monte Carlo.
 
     It runs until every returned quantity has `ess` effective draws and the chains agree, giving up
     with a `ConvergenceWarning` after `max_seconds` (120 unless told); or for exactly `draws` per
@@ -53,6 +55,7 @@ def infer(
     is saved to that path as it goes, and the same call goes on from there. `transform=False`
     runs the model as it is written, as giving a `kernel` does.
     """
+    model, args = by_position(infer, model, args, data)
     bound = options.model_from(model, args, reject_on)
     goal = Goal.of(ess, draws, thin, max_seconds)
     moves, steps = options.kernel_from(kernel), options.optional_count("warmup", warmup, 0)

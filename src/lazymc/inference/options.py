@@ -14,10 +14,13 @@ from lazymc.distributions import Seed
 from lazymc.errors import ModelError, quote
 from lazymc.inference.data import copy_of
 from lazymc.inference.flaws import refuse_iterators
+from lazymc.inference.keywords import bind, signature_of
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
 from lazymc.language.addresses import sample
+from lazymc.language.kept import refuse_random_properties
 from lazymc.language.model import Model
+from lazymc.language.reach import Reach
 from lazymc.language.run import RUN
 
 Init = Mapping[str, Any]
@@ -89,17 +92,14 @@ def inits_from(init: Init | Sequence[Init | None] | None, chains: int) -> list[I
 
 
 def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: Any = ()) -> Model:
-    """The model, with its own copy of the data."""
+    """The model, with its own copy of the data. Every entry point gets its model from here."""
     never_compiled("a sampler within a model (only `exact` compiles there)")
     if not callable(function):
         raise TypeError(
             f"the model must be a function, not {function!r}: pass `model, data`, not `model(data)`"
         )
     if inspect.isfunction(function):
-        try:
-            inspect.signature(function, follow_wrapped=False).bind(*args)
-        except TypeError as error:
-            raise TypeError(f"the arguments do not fit `{function.__name__}`: {error}") from None
+        bind(function, signature_of(function, follow_wrapped=False), args, {})
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
             code, reason = function.__code__, "calling this model would not run its body"
             fix = "\nFix: make it a plain function, with no `yield` or `async`."
@@ -109,4 +109,5 @@ def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: A
         raise refuse("reject_on", reject_on, "an exception class, or a tuple of them")
     model = Model(function, copy_of(args), errors)
     refuse_iterators(model)
+    refuse_random_properties(Reach(function, args))
     return model

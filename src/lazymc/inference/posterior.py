@@ -22,14 +22,16 @@ from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.enumeration import Enumerated
-from lazymc.errors import ConvergenceWarning, user_frame_depth
+from lazymc.errors import ConvergenceWarning, quote, user_frame_depth
 from lazymc.inference.origin import Origin
-from lazymc.inference.values import columns, described
+from lazymc.inference.values import columns, described, large_integers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 HOARDING = 2**30
+UNNAMED_FACTOR = "this `factor` has no name, so the log likelihood and LOO leave it out"
+NAME_IT = 'Fix: if it weighs data, give it the name of the other rows, as in `factor(logw, "y")`.'
 ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
 
 
@@ -190,7 +192,7 @@ class Posterior:
     def mapped(self, function: Callable[[Any], Any]) -> "Posterior":
         shape = self.draws.logw.shape
         values = self.applied(function)
-        found = columns(*described(values), len(values))
+        found = columns(*described(values), len(values), lambda i: large_integers(values[i]))
         quantities = {name: column.reshape(shape) for name, column in found.items()}
         # What is derived from a stuck quantity may be stuck too.
         suspects = frozenset(quantities if self.draws.suspects else ())
@@ -235,6 +237,11 @@ class Posterior:
 
     def summary(self, most_rows: int = 1000) -> str:
         """The table of quantities, and then the verdict in words."""
+        if isinstance(most_rows, bool) or not isinstance(most_rows, (int, np.integer)):
+            raise TypeError(
+                f"`summary` takes the number of rows to show, not {most_rows!r}. For one quantity, "
+                "use `post.mean(name)`, `post.mcse(name)` or `post[name]`."
+            )
         return "\n\n".join([table.as_text(self.verdict, most_rows).rstrip(), *self.notes()])
 
     def notes(self) -> list[str]:
@@ -287,6 +294,11 @@ class Posterior:
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws for ArviZ; with `log_likelihood`, also that of each observation, for LOO."""
+        if not log_likelihood:
+            return exports.to_arviz(self.draws)
         results, rows = self.origin.results, self.origin.rows
-        pointwise = on_deep_stack(lambda: results.log_likelihoods(rows)) if log_likelihood else None
+        pointwise, left_out = on_deep_stack(lambda: results.log_likelihoods(rows))
+        if left_out:
+            lines = "\n".join(quote(*line, UNNAMED_FACTOR) for line in left_out)
+            warnings.warn(f"{lines}\n{NAME_IT}", UserWarning, stacklevel=user_frame_depth())
         return exports.to_arviz(self.draws, pointwise)

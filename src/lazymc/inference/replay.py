@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.distributions.base import Distribution
-from lazymc.errors import ModelError
+from lazymc.errors import ModelError, user_frame
 from lazymc.language.model import Model
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Rejected, Run, kind_of
@@ -105,6 +105,13 @@ class Pointwise(Replay):
     def __init__(self, choices: Sequence[float]) -> None:
         super().__init__(choices)
         self.log_likelihoods: dict[str, list[Any]] = {}
+        self.left_out: set[tuple[str, int]] = set()  # the lines of each `factor` with no name
+
+    def note_factor(self, logw: Any, name: str | None) -> None:
+        if name:
+            self.log_likelihoods.setdefault(name, []).append(np.ravel(logw).astype(float))
+        elif frame := user_frame():
+            self.left_out.add((frame.f_code.co_filename, frame.f_lineno))
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         self.log_likelihoods.setdefault(name or "y", []).append(np.ravel(dist.log_prob(value)))

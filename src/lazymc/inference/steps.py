@@ -11,6 +11,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference import options
 from lazymc.inference.checks import check_rows
 from lazymc.inference.engine import Engine
+from lazymc.inference.keywords import by_position
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.replay import Replay, by_name
@@ -83,12 +84,15 @@ def chain(
     seed: int | None = None,
     init: options.Init | None = None,
     native: bool | None = None,
+    reject_on: Any = (),
+    **data: Any,
 ) -> Iterator[Step]:
     """The endless steps of one chain, from its very start.
 
     Only the default kernel is warmed up first, on a chain of its own, since it must be tuned.
     """
-    bound, moves = options.model_from(model, args), options.kernel_from(kernel)
+    model, args = by_position(chain, model, args, data)
+    bound, moves = options.model_from(model, args, reject_on), options.kernel_from(kernel)
     keys, inits = options.keys_from(seed, 2), options.inits_from(init, 1)
 
     def start(engine: Engine) -> tuple[Sampler, Log]:

@@ -1,7 +1,8 @@
 """From kept rows to named quantities, and back to the values that the model returned."""
 
 import math
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,10 @@ from lazymc.language.results import OPAQUE, flatten, leaves, rebuild, unlisted
 
 MOST_CELLS = 1 << 28  # 2 GiB, and several times that while the table is made and judged
 EXACT = 2.0**53
+INTEGER = (int, np.integer)
 MOST_NAMED = 6
+
+IntegersAt = Callable[[int], dict[str, int]]  # the `large_integers` of a state, given its number
 
 
 class Results:
@@ -32,6 +36,7 @@ class Results:
         self.key = key
         self.queries: dict[int, Queries] = {}  # by the key of a draw
         self.templates: dict[int, Any] = {}
+        self.integers: dict[int, dict[str, int]] = {}  # by the hash of a run's choices
         self.weighing = True
 
     def __deepcopy__(self, memo: Any) -> "Results":
@@ -97,7 +102,19 @@ class Results:
             states.append(rows.column("states") + len(whole.shapes))
             whole.extend(rows)
         probed = [name for probe in self.needed_model().probes for name in probe.names]
-        return tabulate(whole, np.array(states), self.templates, probed)
+        starts = whole.starts("choice_counts")
+
+        def integers_at(state: int) -> dict[str, int]:
+            choices = whole.choices_of(state, starts)
+            return {} if choices is None else self.integers_from(choices)
+
+        return tabulate(whole, np.array(states), self.templates, probed, integers_at)
+
+    def integers_from(self, choices: Sequence[float]) -> dict[str, int]:
+        """The large integers that a run returns, by name. Each table asks for them again."""
+        if (key := hash(array("d", choices).tobytes())) not in self.integers:
+            self.integers[key] = large_integers(on_deep_stack(lambda: self.replay(choices))[0])
+        return self.integers[key]
 
     def reader(self, rows: Rows, chain: int) -> Callable[[int], Any]:
         """A function from the number of a draw to its value."""
@@ -117,9 +134,14 @@ class Results:
 
         return value_of
 
-    def log_likelihoods(self, chains: Sequence[Rows]) -> dict[str, NDArray[np.float64]]:
-        """The log density of each observed element: chains by draws by elements, for each name."""
-        tables = []
+    def log_likelihoods(
+        self, chains: Sequence[Rows]
+    ) -> tuple[dict[str, NDArray[np.float64]], list[tuple[str, int]]]:
+        """The log density of each observed element: chains by draws by elements, for each name.
+
+        Also the lines of the calls of `factor` that are left out, since they give no name.
+        """
+        tables, left_out = [], set[tuple[str, int]]()
         for rows in chains:
             starts, found = rows.starts("choice_counts"), []
             for state in range(len(rows.shapes)):
@@ -127,11 +149,16 @@ class Results:
                 if choices is None:
                     raise ValueError("these draws were too many to keep their choices: take fewer")
                 (run := Pointwise(choices)).play(self.needed_model())
+                left_out |= run.left_out
                 found.append({k: np.concatenate(v) for k, v in run.log_likelihoods.items()})
             tables.append([found[state] for state in rows.states])
         if len({tuple((k, len(v)) for k, v in x.items()) for row in tables for x in row}) > 1:
-            raise ValueError("pointwise log likelihoods need the same observations in every run")
-        return {k: np.array([[x[k] for x in row] for row in tables]) for k in tables[0][0]}
+            raise ValueError(
+                "pointwise log likelihoods need the same observations in every run, with the same "
+                "`name=` for each row whether `observe` or `factor` weighs it"
+            )
+        arrays = {k: np.array([[x[k] for x in row] for row in tables]) for k in tables[0][0]}
+        return arrays, sorted(left_out)
 
 
 def room_for(quantities: int) -> int:
@@ -157,10 +184,14 @@ def is_rounded(numbers: Sequence[float]) -> bool:
 
 
 def tabulate(
-    rows: Rows, states: NDArray[np.int64], templates: dict[int, Any], probed: Sequence[str]
+    rows: Rows,
+    states: NDArray[np.int64],
+    templates: dict[int, Any],
+    probed: Sequence[str],
+    integers_at: IntegersAt,
 ) -> Draws:
     """The table of the draws whose states are `states`, chains by draws."""
-    found = columns(rows, templates, states.size)
+    found = columns(rows, templates, states.size, integers_at)
     for back, name in enumerate(probed, -len(probed)):
         found[name] = rows.column("numbers")[rows.starts("number_counts")[1:] + back]
     moved = np.ones(states.shape, bool)
@@ -175,7 +206,9 @@ def tabulate(
     )
 
 
-def columns(rows: Rows, templates: dict[int, Any], draws: int) -> dict[str, NDArray[Any]]:
+def columns(
+    rows: Rows, templates: dict[int, Any], draws: int, integers_at: IntegersAt
+) -> dict[str, NDArray[Any]]:
     """Each quantity, with an item for each state."""
     shapes, starts, numbers = (
         rows.column("shapes"),
@@ -186,14 +219,46 @@ def columns(rows: Rows, templates: dict[int, Any], draws: int) -> dict[str, NDAr
     groups = np.split(order, np.flatnonzero(np.diff(shapes[order])) + 1) if len(order) else []
     pieces: dict[str, list[tuple[NDArray[np.int64], NDArray[np.float64], Any]]] = {}
     for group in sorted(groups, key=lambda group: group[0]):
-        taken: set[str] = set()
-        for offset, (name, example) in enumerate(leaves(templates[int(shapes[group[0]])])):
-            while name in taken:  # as for the keys 1 and "1"
-                name += "'"
-            taken.add(name)
+        for offset, (name, example) in enumerate(quantities_in(templates[int(shapes[group[0]])])):
             pieces.setdefault(name, []).append((group, numbers[starts[group] + offset], example))
     check_size(len(pieces), draws)
-    return {name: column_from(parts, len(shapes)) for name, parts in pieces.items()}
+    found = {name: column_from(parts, len(shapes)) for name, parts in pieces.items()}
+    for name, column in found.items():
+        if column.dtype == float and all(isinstance(x, INTEGER) for _, _, x in pieces[name]):
+            found[name] = unrounded(name, column, integers_at)
+    return found
+
+
+def quantities_in(value: Any) -> Iterator[tuple[str, Any]]:
+    """The numbers and strings in a value, each with a name of its own."""
+    taken: set[str] = set()
+    for name, part in leaves(value):
+        while name in taken:  # as for the keys 1 and "1"
+            name += "'"
+        taken.add(name)
+        yield name, part
+
+
+def large_integers(value: Any) -> dict[str, int]:
+    """The integers in a value that a float may not hold, by name."""
+    whole = ((name, int(x)) for name, x in quantities_in(value) if isinstance(x, INTEGER))
+    return {name: number for name, number in whole if abs(number) >= EXACT}
+
+
+def unrounded(name: str, column: NDArray[Any], integers_at: IntegersAt) -> NDArray[Any]:
+    """A quantity whose values are integers, with those that floats have rounded put right.
+
+    If some are missing or pass 64 bits, it stays as floats unless that would merge two values.
+    """
+    if not len(states := np.flatnonzero(np.abs(column) >= EXACT)):
+        return column
+    exact = [int(x) if x.is_integer() else x for x in column.tolist()]
+    for state in states.tolist():
+        exact[state] = integers_at(state).get(name, column[state])
+    if all(type(x) is int and -(2**63) <= x < 2**63 for x in exact):
+        return np.array(exact, np.int64)
+    merged = len({exact[state] for state in states}) > len(set(column[states].tolist()))
+    return np.array(exact, object) if merged else column
 
 
 def column_from(pieces: list[Any], count: int) -> NDArray[Any]:
