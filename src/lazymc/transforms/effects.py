@@ -3,6 +3,8 @@
 The facts come from the compiler's typed IR. A place in memory is known by its type and by its
 source, which says where the object came from. Within one function a source is a line (above 0) that
 made the object, a parameter (below 0), or `ANYWHERE`.
+
+Only the operations that are listed here are known. Any other might read and write everything.
 """
 
 import ast
@@ -16,8 +18,9 @@ from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.comprehensions import COMPREHENSIONS
 from lazymc.compiler.frontend.program import MOST_KEPT, Instance, Program
 from lazymc.compiler.ir import Instr, Value
+from lazymc.compiler.library.arrays.linear import matrix_product, matrix_times_vector
 from lazymc.compiler.source import as_written
-from lazymc.compiler.types import NONE, Box, Const, Object, Scalar, Union
+from lazymc.compiler.types import NONE, Box, Const, Object, Pointer, Scalar, Union
 from lazymc.errors import quote
 from lazymc.language import delayed
 from lazymc.language.addresses import here, sample_at
@@ -28,6 +31,17 @@ ANYWHERE = 0
 CONTAINERS = (list, tuple, dict, set, frozenset, Box)  # they own what their fields point to
 NESTED = (ast.FunctionDef, ast.Lambda, *COMPREHENSIONS)  # each is compiled as a function
 CACHES = ("memoised", "forced", "item")  # in `delayed`; but see `order_forcing`
+
+# The operations of the IR, by what they do to the memory that a model can see.
+READING, WRITING = ("load", "get", "yielded"), ("store", "set")
+CALLING = ("call", "attempt", "survives", "resume")
+INERT = {"convert", "zero", "struct", "field", "is", "checked", "require", "tick", "count", "new"}
+INERT |= {"allocate", "start", "global", "writable", "notepad", "workspace", "mark", "release"}
+INERT |= {"progress", "jump", "branch", "yield", "return", "signal", "abandon"}
+KNOWN = {*INERT, *READING, *WRITING, *CALLING, "copy", "variable", "machine"}
+ON_ADDRESSES = ("getelementptr", "icmp", "select")  # machine operations that follow no pointer
+# BLAS may write to all that it is given, but these have it write only to the array that they make.
+PRODUCTS = (matrix_product.__code__, matrix_times_vector.__code__)
 
 Place = tuple[Hashable, int]
 CURSOR: Place = ("cursor", ANYWHERE)  # it numbers the addresses of code that has no twin
@@ -177,20 +191,29 @@ class Reading:
                 found |= self.sources[call.args[~source]]
         return found
 
-    def places(self, instr: Instr) -> set[Place]:
+    def places(self, instr: Instr, operand: int = 0) -> set[Place]:
         """Where an instruction reads or writes. The run's own bookkeeping does not count."""
-        of: Any = instr.args[0].type
+        of: Any = instr.args[operand].type
         if isinstance(of, Object):
             if "state" in of.root.origins:
                 return set()
             of = (of.root, instr.detail)
-        return {(of, source) for source in self.sources[instr.args[0]]}
+        return {(of, source) for source in self.sources[instr.args[operand]]}
 
     def effects_of(self, instr: Instr) -> Effects:
-        if instr.op in ("load", "get", "yielded"):
+        if instr.op in READING:
             return Effects(reads=self.places(instr))
-        if instr.op in ("store", "set"):
+        if instr.op in WRITING:
             return Effects(writes=self.places(instr))
+        if instr.op == "copy":
+            return Effects(reads=self.places(instr, 1), writes=self.places(instr))
+        if instr.op == "variable":  # the library's own only says which run is in progress
+            held: set[Place] = set() if self.function.routine.ours else {(instr.detail, ANYWHERE)}
+            return Effects(writes=held) if instr.args else Effects(reads=held)
+        if instr.op == "machine":
+            arrays = (i for i, arg in enumerate(instr.args) if has_memory(arg))
+            given = {place for i in arrays for place in self.places(instr, i)}
+            return Effects(reads=given, writes=set(given))
         inner = self.called(instr).effects
         if not (
             inner.reads or inner.writes or inner.guarded or inner.delayed or instr.op == "resume"
@@ -206,8 +229,7 @@ class Reading:
         )
 
     def acting(self) -> Iterator[Instr]:
-        acts = ("load", "get", "yielded", "store", "set", "call", "attempt", "resume")
-        return (instr for instr in self.function.instrs() if instr.op in acts)
+        return (instr for instr in self.function.instrs() if not is_inert(instr))
 
     def by_line(self) -> dict[int, Effects]:
         lines: dict[int, Effects] = defaultdict(Effects)
@@ -225,6 +247,8 @@ class Reading:
             if cache and not calls(instr, force):
                 effects.writes.clear()
             total.add(effects)
+        if as_written(code) in PRODUCTS:
+            total.writes.clear()
         if code is force.__code__:
             total.chooses, total.forces = False, total.chooses or total.forces
             total.delayed |= total.reads
@@ -249,15 +273,27 @@ def has_memory(value: Value) -> bool:
     return not isinstance(value.type, (Scalar, Const))
 
 
+def is_inert(instr: Instr) -> bool:
+    """Whether an instruction is known to touch no memory."""
+    if instr.op == "machine":
+        return not any(map(has_memory, instr.args)) or instr.detail.startswith(ON_ADDRESSES)
+    return instr.op in INERT or (instr.op == "python" and is_builtin(instr.detail))
+
+
 def calls(instr: Instr, function: Any) -> bool:
     return instr.op == "call" and instr.detail.routine.code is function.__code__
 
 
 def check_complete(function: Instance) -> None:
-    """Refuse a function in which CPython could run code that the IR lacks."""
+    """Refuse a function that has an unknown operation, or code that only CPython would run."""
     for instr in function.instrs():
-        if instr.op == "linked" or (instr.op == "python" and not is_builtin(instr.detail)):
-            raise unknown(function, instr.line, "this call into CPython")
+        if instr.op == "machine":
+            known = all(isinstance(x.type, Pointer) for x in instr.args if has_memory(x))
+        else:
+            known = instr.op in KNOWN
+        if not (known or is_inert(instr)):
+            what = "this call into CPython" if instr.op == "python" else "an operation here"
+            raise unknown(function, instr.line, what)
     if function.routine.ours:
         return
     nodes = [node for part in function.routine.body for node in ast.walk(part)]
