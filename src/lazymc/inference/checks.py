@@ -3,31 +3,42 @@
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Number
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.primitives import survives
 from lazymc.compiler.source import is_library
 from lazymc.errors import Disagreement, ModelError, is_ours, quote
+from lazymc.inference.chains import Chain
 from lazymc.inference.data import copy_of, is_intact
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Rows
 from lazymc.inference.replay import Replay
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.hamiltonian.nuts import NUTS
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.results import flatten
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
-from lazymc.language.trace import Trace
+from lazymc.language.trace import CONTINUOUS, Trace
+from lazymc.transforms.agreement import NUDGE, FailedCheck, differ, nudged
+from lazymc.transforms.gradients.chart import EVALUATE, Chart, use_chart
 
 TOLERANCE = 1e-6
 REPLAYED_DRAWS, REPLAYED_WORK = 12, 5_000  # for each chain: at most this many, or this much
 WATCHED_LINES = 20_000
+# A tape simplifies, so it rounds differently. NUTS corrects its log weight after each trajectory.
+TAPE_TOLERANCE = 0.1
+NUDGES = 3  # runs that show how far rounding can move a number
+COARSE = 14.0  # the last bit of a value matters if it has more prior mass than `exp(-COARSE)`
 
 Position = tuple[str, int]
 
@@ -41,13 +52,55 @@ def close(first: Any, second: Any) -> bool:
 
 def check_trace(engine: Engine, originals: tuple[Any, ...], trace: Trace) -> None:
     """Check that CPython finds the same addresses, values and weight from a trace."""
-    again = Walker(engine.model, Rng(0), Run(old=trace))
-    again.hold_coordinates() if trace.located else again.hold_values()
-    again.evaluate()
-    new = again.proposed
-    agrees = new.addresses == trace.addresses and close(new.values, trace.values)
-    if not (agrees and close(new.logw, trace.logw) and is_intact(engine.model.args, originals)):
-        explain_difference(engine, originals, trace.values)
+
+    def rerun(nudge: int) -> list[Any]:
+        again = Walker(engine.model, Rng(0), Run(old=trace))
+        held = again.hold_coordinates() if trace.located else again.hold_values()
+        if nudge:
+            held[:] = nudged_all(held, nudge)
+        again.evaluate()
+        return [again.proposed.addresses, again.proposed.logw, *again.proposed.values]
+
+    found, expected = rerun(0), [trace.addresses, trace.logw, *trace.values]
+    if not (matches(found, expected) and is_intact(engine.model.args, originals)):
+        rounding = is_coarse(trace) or is_rounding(rerun, found, expected)
+        explain_difference(engine, originals, trace.values, rounding)
+
+
+def matches(found: list[Any], expected: list[Any]) -> bool:
+    """Whether two runs do. Each is given as its form, and then its numbers."""
+    return bool(found[0] == expected[0] and close(found[1:], expected[1:]))
+
+
+def nudged_all(numbers: list[float], nudge: int) -> list[float]:
+    """Whole numbers stay, as they may be discrete choices."""
+    first = nudge * len(numbers)
+    return [nudged(x, NUDGE, i) if x % 1 else x for i, x in enumerate(numbers, first)]
+
+
+@np.errstate(all="ignore")
+def is_rounding(rerun: Callable[[int], list[Any]], found: list[Any], expected: list[Any]) -> bool:
+    """Whether nudging the choices of a run changes it by as much as it differs from another."""
+    try:
+        others = [rerun(nudge) for nudge in range(1, NUDGES + 1)]
+    except (ArithmeticError, ValueError, ModelError):
+        return True  # it is that near to where the model breaks
+    if any(other[0] != found[0] or len(other) != len(found) for other in others):
+        return True
+    if found[0] != expected[0] or len(found) != len(expected):
+        return False
+    noise = np.max([np.abs(np.subtract(other[1:], found[1:])) for other in others], axis=0)
+    near = np.isclose(found[1:], expected[1:], TOLERANCE, TOLERANCE, equal_nan=True)
+    return bool(np.all(near | (np.abs(np.subtract(found[1:], expected[1:])) <= noise)))
+
+
+def is_coarse(trace: Trace) -> bool:
+    """Whether some prior is so narrow that the last bit of its value or its parameters matters."""
+    return any(
+        log_prior + math.log(math.ulp(value)) > -COARSE
+        for kind, value, log_prior in zip(trace.kinds, trace.values, trace.log_priors)
+        if kind == CONTINUOUS
+    )
 
 
 def check_rows(
@@ -62,9 +115,10 @@ def check_rows(
         own = rows.numbers[numbers[state] : numbers[state + 1]]
         found, cost = outcome(engine.model, kept, weighing)
         work += cost
-        expected = [rows.logw[state], *own[: len(found) - 2]]  # without the answers to probes
-        if not (found[0] == rows.shapes[state] and close(found[1:], expected)):
-            explain_difference(engine, originals, kept)
+        expected = [rows.shapes[state], rows.logw[state], *own[: len(found) - 2]]  # but no probes
+        if not matches(found, expected):
+            rerun = partial(nudged_outcome, engine.model, kept, weighing)
+            explain_difference(engine, originals, kept, is_rounding(rerun, found, expected))
     if not is_intact(engine.model.args, originals):
         explain_difference(engine, originals, [])
 
@@ -80,10 +134,62 @@ def outcome(model: Model, choices: list[float], weighing: bool = True) -> tuple[
     return [shape, run.new.logw - run.new.log_reference, *numbers], run.work
 
 
-def explain_difference(engine: Engine, originals: tuple[Any, ...], choices: list[float]) -> None:
-    """Raise the error that accounts for two runs on the same choices having differed."""
+def nudged_outcome(model: Model, choices: list[float], weighing: bool, nudge: int) -> list[Any]:
+    return outcome(model, nudged_all(choices, nudge), weighing)[0]
+
+
+def check_tape(engine: Engine, chains: Sequence[Chain]) -> None:
+    """Check that CPython finds the weight, the log prior and the values that a tape last gave."""
+    for chain in chains if engine.native else ():
+        trace = chain.walker.current
+        for nuts in nuts_within(chain.kernel):
+            if nuts.density.taped and nuts.last.addresses == trace.addresses and not nuts.edged:
+                chart, last = nuts.density.chart, replace(trace, values=nuts.last.values)
+                found = charted(engine.model, chart, last, 0)
+                expected = [True, chart.log_weight, chart.log_prior, *chart.held]
+                if abs(found[1] - expected[1]) < TAPE_TOLERANCE:
+                    expected[1] = found[1]
+                if differ_on_chart(found, expected):
+                    rerun = partial(charted, engine.model, chart, last)
+                    if not is_rounding(rerun, found, expected):
+                        raise FailedCheck
+                return
+
+
+def nuts_within(part: Any) -> Iterator[NUTS]:
+    if isinstance(part, NUTS):
+        yield part
+    elif isinstance(part, (Kernel, list, tuple)):
+        for inner in getattr(part, "__dict__", {}).values() if isinstance(part, Kernel) else part:
+            yield from nuts_within(inner)
+
+
+@np.errstate(all="ignore")
+def charted(model: Model, chart: Chart, trace: Trace, nudge: int) -> list[Any]:
+    """Whether CPython finds a density at a chart's position; its two parts; and what is held."""
+    position = nudged_all(chart.position, nudge) if nudge else chart.position
+    own = replace(chart, task=EVALUATE, trace=trace, position=position, held=chart.held[:])
+    alive = survives(use_chart, model, own) and own.alive
+    return [alive, own.log_weight, own.log_prior, *own.held]
+
+
+def differ_on_chart(found: list[Any], expected: list[Any]) -> bool:
+    """A tape has no guard against overflow, so it may go where the model does not."""
+    densities = any(map(differ, found[1:3], expected[1:3]))
+    return found[0] and (densities or not close(found[3:], expected[3:]))
+
+
+def explain_difference(
+    engine: Engine, originals: tuple[Any, ...], choices: list[float], rounding: bool = False
+) -> None:
+    """Raise the error that accounts for two runs on the same choices having differed.
+
+    There is none if the model is repeatable and `rounding` could have done it.
+    """
     model = engine.model
     if model is not engine.original:
+        if rounding and is_intact(model.args, originals) and not engine.calls_python:
+            return
         raise Disagreement  # the model as written will show why
     if not is_intact(model.args, originals):
         fresh = replace(model, args=copy_of(originals))
@@ -94,7 +200,10 @@ def explain_difference(engine: Engine, originals: tuple[Any, ...], choices: list
             + "\nFix: work on a copy, such as `list(data)` or `data.copy()`."
         )
     first = outcome(model, choices)[0]
-    if not engine.native or any(not close(outcome(model, choices)[0], first) for _ in range(30)):
+    repeatable = all(close(outcome(model, choices)[0], first) for _ in range(30))
+    if repeatable and rounding and engine.native:
+        return
+    if not (engine.native and repeatable):
         histories = zip(watch(model, choices, numbers_in), watch(model, choices, numbers_in))
         position = next((one[0] for one, other in histories if one != other), home(model))
         raise ModelError(

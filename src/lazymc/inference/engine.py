@@ -2,13 +2,16 @@
 
 import importlib.util
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from lazymc.compiler.ir import CompileError
+from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.errors import Disagreement, ModelError, quote
@@ -19,6 +22,7 @@ from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
+from lazymc.transforms.agreement import FailedCheck
 
 if TYPE_CHECKING:
     from lazymc.compiler.runtime.stepper import Stepper
@@ -29,6 +33,10 @@ BATCH_SECONDS = 0.1  # between looks at the clock, and at Ctrl-C
 # Compiled code is given up once it has left this many steps, and this share, to CPython.
 MANY_ABANDONED, ABANDONED_SHARE = 40, 0.3
 NO_SOURCE = "the model's source cannot be found, or has changed since it was loaded"
+FAILED_CHECK = (
+    "A transformation, the gradient or the list of all runs differed from the model as written, so "
+    "the run starts again without it. That is a fault in lazymc, or else rounding."
+)
 
 Step = Callable[[Any], Any]
 T = TypeVar("T")
@@ -66,6 +74,13 @@ class Clock:
         return time.process_time() + self.elsewhere - sum(self.seconds.values())
 
 
+@dataclass(frozen=True)
+class Uncharted(Model):
+    """A model that is to have neither a gradient nor a list of its runs."""
+
+    charted: ClassVar[bool] = False
+
+
 class Engine:
     """A model at one speed. `reason` says why, if it had to fall back on CPython."""
 
@@ -74,6 +89,7 @@ class Engine:
         self.original = self.model = model
         self.demanded, self.transforms = bool(native), transforms
         self.notes: list[str] = []  # on the transformations
+        self.failed_check = False  # in an earlier engine, whose draws may therefore be wrong
         self.clock = Clock()
         self.compiled: Native | None = None
         self.reason = ""
@@ -86,19 +102,36 @@ class Engine:
         return self
 
     def until_agreed(self, attempt: Callable[["Engine"], T]) -> T:
-        """`attempt(engine)`, begun again after each `Disagreement`: untransformed, then in CPython.
+        """`attempt(engine)`, begun again after each `Disagreement`, with fewer shortcuts.
 
-        It ends, since the check that finds one in the model as written gives up its compiled code.
+        The transformations go first, then the gradient and the list of runs, then the machine code.
         """
         engine = self
         while True:
             try:
                 with naming_flaws(engine.original), hinting():
                     return attempt(engine)
-            except Disagreement:
-                if engine.model is not engine.original:
-                    spent, engine = engine.clock, Engine(engine.original, engine.demanded or None)
-                    engine.clock.carry_over(spent.seconds)
+            except Disagreement as error:
+                engine = engine.plainer(isinstance(error, FailedCheck))
+
+    def plainer(self, failed: bool) -> "Engine":
+        """The engine with which to begin again. `failed` says whether a check has."""
+        model, speed = self.original, self.demanded or None
+        if failed:
+            warnings.warn(FAILED_CHECK, RuntimeWarning, stacklevel=1)
+        if self.model is not model:
+            engine = Engine(model, speed)
+        elif not failed:
+            return self
+        elif model.charted:
+            engine = Engine(Uncharted(*fields_of(model)), speed if self.native else False)
+        else:  # the user's own kernel has a tape, which only machine code can have
+            engine = Engine(model, False)
+            engine.demanded = self.demanded
+            engine.interpret("the gradient's tape differed from the model as written")
+        engine.failed_check = self.failed_check or failed
+        engine.clock.carry_over(self.clock.seconds)
+        return engine
 
     def compile(self) -> None:
         if importlib.util.find_spec("llvmlite") is None:
@@ -154,6 +187,13 @@ class Engine:
                         self.steppers[step, lane] = Stepper(step, state)
                     except CompileError as error:
                         self.interpret(str(error))
+
+    def prepare_brief(self, step: Step, state: Any) -> None:
+        """Compile a step to run in another's memory, as new pages would cost more than it does."""
+        other = next((x for (_, lane), x in self.steppers.items() if lane == 0), None)
+        self.prepare(step, state)
+        if other and (stepper := self.steppers.get((step, 0))):
+            stepper.memory, stepper.callbacks = other.memory, other.callbacks
 
     def forget(self, step: Step) -> None:
         """Compile a step afresh when it is next taken: the type of its state has changed."""

@@ -131,6 +131,7 @@ def estimate(
     ladder.tune(after(1))
     ratio = ladder.cross(after(1))
     sampler.check_traces()
+    sampler.check_draws()
     return chance.times(ratio), "stepping stones"
 
 

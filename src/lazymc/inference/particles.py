@@ -22,6 +22,7 @@ from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE, Trace
+from lazymc.transforms.agreement import run_checked
 from lazymc.transforms.local.summed import Growing, summed
 
 FEWEST_WEIGHTS, MOST_WEIGHTS = 4, 600  # in a run that is not summed; the work goes as their square
@@ -70,7 +71,12 @@ class Filtering:
             compiled = model and self.compiled(model, Growing())
         except CompileError:
             return None
-        return self.estimate(compiled, Growing(), beta, precision, deadline) if compiled else None
+        if not (model and compiled):
+            return None
+        guide = self.guides[0]  # with whole loops, it must be the model as written
+        run = Growing(old=guide, by_value=[True] * len(guide.values), done=END, stop=END)
+        run_checked(model, run, guide.logw)
+        return self.estimate(compiled, Growing(), beta, precision, deadline)
 
     def by_draws(self, beta: float, precision: float, deadline: float) -> Estimate | None:
         """Extend runs of the model as written from the prior."""

@@ -102,6 +102,8 @@ def take_over(
     with Progress(progress) as bar:
         warm_up(sampler, warmup, goal.longest_warmup, goal.seconds, bar, goal)
     sampler.set_thin(standing.thin)
+    if sampler.engine.failed_check:  # the earlier draws may be wrong, so they are made again
+        return
     for chain, rows, earlier in zip(sampler.chains, sampler.kept, standing.kept):
         rows.extend(earlier)
         chain.record.restart(rows)

@@ -16,9 +16,11 @@ from typing import Any
 
 from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
+from lazymc.draws.verdict import judge
 from lazymc.inference.chains import Chain, advance, advance_until
-from lazymc.inference.checks import check_rows, check_trace
+from lazymc.inference.checks import check_rows, check_tape, check_trace
 from lazymc.inference.defaults import default_for, listed_for
+from lazymc.inference.detailed_balance import lacks_balance
 from lazymc.inference.engine import Engine
 from lazymc.inference.portions import improve_start
 from lazymc.inference.progress import Progress
@@ -29,10 +31,12 @@ from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.exact import Exact
 from lazymc.language.trace import DISCRETE, Trace
+from lazymc.transforms.agreement import FailedCheck
 
 THREAD_SECONDS = 0.05  # less work than this is not worth a thread
 PROCESS_SECONDS = 4.0  # nor less than this the start of other processes
 ROOMY_DRAWS = 1000
+FAIR_ESS = 50  # draws that have not converged with so many need not be in detailed balance
 STINT_SECONDS = 1.0  # between the moments when all chains stand still
 
 
@@ -234,7 +238,13 @@ class Sampler:
                 break
 
     def check_draws(self) -> None:
+        """Check the kept draws against the model as written, however they were made."""
         check_rows(self.engine, self.originals, self.kept[0])
+        check_tape(self.engine, self.chains)
+        kept = [rows for rows in self.kept if rows.states and self.engine.model.partial]
+        suspect = kept and lacks_balance(self.engine, kept, self.key, self.work)
+        if suspect and judge(self.draws(), FAIR_ESS).converged:
+            raise FailedCheck
 
     def rows(self) -> list[Rows]:
         """The kept draws of the chains that have any, cut to the length of the shortest."""

@@ -12,9 +12,11 @@ from lazymc.compiler.hashing import mix
 from lazymc.distributions.base import Distribution
 from lazymc.errors import Disagreement, fail
 from lazymc.inference.climbs import climb_from, search_widely
+from lazymc.inference.detailed_balance import check_support
 from lazymc.inference.engine import Engine
 from lazymc.inference.masses import Peak
 from lazymc.inference.modes import LARGEST_PATCH
+from lazymc.inference.record import Record
 from lazymc.inference.replay import Replay
 from lazymc.kernels.leap import Patch, evaluate_outline, outline
 from lazymc.kernels.walker import Walker
@@ -28,6 +30,8 @@ ROAMING_SWEEPS, CHECKED_STATES = 1000, 200
 HEAVY_CLIMBS = 4  # from the heaviest prior run
 GREED = 4.0  # the power of the weight in their first part, lest they step off a narrow ridge
 NOTICEABLE = 0.01  # as a share of the evidence
+# So many runs of a transformed model are checked, from those that are nearly as heavy as any.
+CHECKED_RUNS, UNCHECKED_TRIES, NEARLY = 500, 200, 5.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Scale:
     log_sum: float = -math.inf  # this and the next cover the batches before
     log_squares: float = -math.inf
     heaviest: Trace = field(default_factory=Trace)  # the addresses, coordinates and log weight
+    checks: int = 0  # the runs still to be kept as draws, which checks them
+    record: Record = field(default_factory=lambda: Record(afresh=True))
 
     def log_correction(self, coordinates: list[float]) -> float:
         """The log of the prior's density over the proposal's."""
@@ -114,6 +120,11 @@ def weigh_run(scale: Scale) -> bool:
             scale.heaviest.addresses[:] = walker.proposed.addresses
             scale.heaviest.coordinates[:] = walker.proposed.coordinates
             scale.heaviest.logw = walker.proposed.logw
+        heavy = walker.proposed.logw > scale.heaviest.logw - NEARLY
+        if heavy and scale.checks and scale.tries > UNCHECKED_TRIES:
+            scale.checks -= 1
+            walker.accept()
+            scale.record.keep(walker)
     return walker.proposed.improper != 0
 
 
@@ -149,7 +160,10 @@ def mean_prior_weight(
     If not, some peaks that must be counted. Few climbs may reach those above the heaviest run.
     """
     scale = scale_for(engine, key, beta=1.0)
+    scale.checks = CHECKED_RUNS * engine.model.partial
     enough = fill(engine, scale, precision, prior_work(engine), deadline)
+    if scale.record.rows.states:
+        check_support(engine, [scale.record.rows], key, scale.walker.run.work)
     heaviest, climbers = scale.heaviest, []
     if 0 < len(heaviest.addresses) <= LARGEST_PATCH:
         start = outline(heaviest.addresses, heaviest.coordinates)

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from lazymc.distributions.base import Distribution
 from lazymc.enumeration.query import Query, end_of
@@ -16,7 +16,8 @@ from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.model import Model
 from lazymc.language.run import Run
-from lazymc.language.trace import DISCRETE, Trace
+from lazymc.language.trace import DISCRETE, Trace, log_joint
+from lazymc.transforms.agreement import ABSOLUTE, FailedCheck, differ, is_checked
 
 MOST_RUNS = 4096
 MOST_WORK = 30_000  # of listing them in CPython, which takes about as long as a warm-up
@@ -31,13 +32,15 @@ class Listed(Kernel):
     starts: "array[int]" = integers()  # of each run's part of the next two, and then the end
     addresses: "array[int]" = integers()
     values: "array[float]" = floats()
+    log_total: float = 0.0  # of the runs' masses
     template: Trace = field(default_factory=Trace)  # stands in for the state during a step
 
     def __repr__(self) -> str:
         return "exact draws from a list of all runs"
 
     def step(self, walker: Walker) -> bool:
-        index = bisect_right(self.bounds, walker.rng.uniform())
+        share = walker.rng.uniform()
+        index = bisect_right(self.bounds, share)
         template, current = self.template, walker.current
         template.clear()
         for i in range(self.starts[index], self.starts[index + 1]):
@@ -45,10 +48,23 @@ class Listed(Kernel):
         if template.values != current.values or template.addresses != current.addresses:
             walker.run.follow(template)
             walker.repeat()
-            assert walker.proposed.addresses == template.addresses
+            if walker.proposed.addresses != template.addresses:
+                raise FailedCheck
+            if is_checked(walker.run.key):
+                self.check(walker.proposed, index, share)
             walker.run.follow(current)
             walker.accept()
         return True
+
+    def check(self, trace: Trace, index: int, share: float) -> None:
+        """Check that a run was picked by the probability that the model itself gives it."""
+        low = self.bounds[index - 1] if index else 0.0
+        high = self.bounds[index] if index < len(self.bounds) else 1.0
+        rounded = high - low < 1e-9
+        if not low <= share <= high or (
+            not rounded and differ(log_joint(trace), math.log(high - low) + self.log_total)
+        ):
+            raise FailedCheck
 
 
 class Unlistable(BaseException):
@@ -92,7 +108,7 @@ def listed(model: Model, run_work: float, errors: dict[str, int], seconds: float
         Weighing(model.weigh, ()),
     )
     kernel, log_masses = Listed(starts=array("q", [0])), []
-    deadline = time.monotonic() + seconds
+    deadline, prior = time.monotonic() + seconds, 0.0
     try:
         while not query.work or query.advance():
             if query.play(weighing, []):
@@ -101,10 +117,14 @@ def listed(model: Model, run_work: float, errors: dict[str, int], seconds: float
                     kernel.addresses.append(options.address)
                     kernel.values.append(options.numbers[taken])
                 kernel.starts.append(len(kernel.values))
+            prior += math.exp(query.log_prior)
             if query.work > 2 * MOST_WORK or time.monotonic() > deadline:
                 return None
         kernel.bounds = array("d", softmax(log_masses).cumsum()[:-1])
     except (Exception, Unlistable):  # a model may break where no chain would go
         return None
+    if abs(prior - 1) > ABSOLUTE**2:
+        raise FailedCheck  # some runs are missing, and might have any weight
+    kernel.log_total = float(logsumexp(log_masses))
     errors.update(query.errors)
     return kernel

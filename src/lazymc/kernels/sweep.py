@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lazymc.errors import fail
 from lazymc.kernels.adaptive.one_site import shift_coordinate
 from lazymc.kernels.adaptive.reseating import reseat
 from lazymc.kernels.walker import Walker
@@ -12,6 +11,7 @@ from lazymc.language.rng import GOLDEN, Rng
 from lazymc.language.sweeping import BY_ENUMERATION, NO_SWEEP, SHARES
 from lazymc.language.trace import label_of
 from lazymc.processes.restaurant import STICK, TABLE
+from lazymc.transforms.agreement import FailedCheck
 
 TITLES = ("sweep by enumeration", "sweep by steps")  # in the order of their ways
 ACCEPTANCE = 0.4
@@ -93,7 +93,7 @@ class Sweeps:
         alive = walker.evaluate()
         sweep.way = NO_SWEEP
         if not alive:
-            fail("a sweep led to a run of weight zero", "pass `transform=False` to `infer`.")
+            raise FailedCheck
         walker.accept()
 
     def goes_outside(self, way: int, rng: Rng) -> bool:

@@ -15,6 +15,7 @@ from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.errors import quote
 from lazymc.language.model import Model
 from lazymc.language.run import Run
+from lazymc.transforms.agreement import AS_WRITTEN, run_checked
 from lazymc.transforms.analysis import Analysis, loaded, parsed, stored
 from lazymc.transforms.effects import Effects, Place
 
@@ -34,10 +35,15 @@ class Sliced(Model):
         Model(self.weights, self.args).value(run)
 
     def __call__(self, run: Run) -> None:
-        if run.describing:
-            Model.__call__(self, run)
+        if run.sweep.way == AS_WRITTEN:
+            self.as_written(run)
+        elif run.describing:
+            run_checked(self.as_written, run, run.old.logw)
         else:
             self.weigh(run)
+
+    def as_written(self, run: Run) -> None:
+        Model.__call__(self, run)
 
 
 def sliced(model: Model, cut: "Slice") -> tuple[Sliced | None, list[str]]:

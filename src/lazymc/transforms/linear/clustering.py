@@ -15,6 +15,7 @@ from lazymc.distributions import Binomial, Normal, Poisson
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import Trace
+from lazymc.transforms.agreement import is_checked, require_equal
 from lazymc.transforms.linear.forms import Affine, Form
 from lazymc.transforms.linear.integrating import Integrating
 from lazymc.transforms.linear.marginal import Conditional, redraw
@@ -106,7 +107,10 @@ class Clustering(Conditional):
         rng = Rng(scramble(mix(run.key, -1)))
         mixture.seat(before.tables)
         log_before = before.log_excess(old.new, 1.0) - mixture.log_likelihood
+        log_mass = mixture.log_claim = mixture.log_mass() if is_checked(run.key) else math.nan
         shuffle(mixture, rng)
+        if is_checked(run.key):
+            require_equal(mixture.log_mass(), mixture.log_claim, abs(log_mass))
         run.work += mixture.work // SCORES_PER_WORK
         after = drawn_seating(before.alpha, mixture.clusters, rng)
         if not after.tables:

@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.primitives import outlined
 from lazymc.distributions.tails import LOG_SQRT_2PI
+from lazymc.language.rng import normal_at
 from lazymc.transforms.linear.forms import NotAffine, Term
-from lazymc.transforms.linear.system import Row, System, TooLarge
+from lazymc.transforms.linear.system import LEAST_SD, Row, System, TooLarge
 
 NONE = -1
 DETERMINED = 1e-10  # the least pivot of a variable with no prior, as a share of its largest slope
+EXACT = 1e100  # a larger pivot comes from a row that holds to within `LEAST_SD`
 FEW = 16  # variables, which make one front
 
 
@@ -186,6 +188,22 @@ def factorise(system: System) -> Factors:
         if abs(terms[factors.pivots[ranks[variable]].start].slope) < DETERMINED * largest[variable]:
             raise NotAffine  # it is rounding error, and the posterior is improper
     return factors
+
+
+@outlined
+def log_density_of_draw(factors: Factors, key: int) -> float:
+    """That of the draw whose noise has some key, without the variables that stand for totals.
+
+    It is NaN if some other variable is fixed as tightly as those are.
+    """
+    terms, total, exact = factors.system.terms, 0.0, 0
+    for rank, row in enumerate(factors.pivots):
+        pivot = abs(terms[row.start].slope)
+        if pivot > EXACT:
+            total, exact = total + math.log(pivot * LEAST_SD), exact + 1
+        else:
+            total += math.log(pivot) - LOG_SQRT_2PI - 0.5 * normal_at(key, rank) ** 2
+    return total if exact == len(factors.system.aliases) else math.nan
 
 
 def draw(factors: Factors, values: list[float]) -> None:

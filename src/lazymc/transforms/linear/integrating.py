@@ -17,7 +17,8 @@ from lazymc.language.addresses import sample_at
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Run, as_shape, check_length
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace
-from lazymc.transforms.linear.elimination import draw, factorise
+from lazymc.transforms.agreement import is_checked
+from lazymc.transforms.linear.elimination import draw, factorise, log_density_of_draw
 from lazymc.transforms.linear.forms import (
     SINGLE,
     Affine,
@@ -208,11 +209,20 @@ class Integrating(Run):
         draw(self.factors, values)
         return values
 
+    def log_joint_of_normals(self, key: int) -> float:
+        """The log of the marginal weight times the density of the `normals` with some key."""
+        return self.new.logw + log_density_of_draw(self.factors, key)
+
     def complete(self, whole: Trace) -> None:
-        """Write down all the choices of this run, with a draw of the unknowns given the others."""
+        """Write down all the choices of this run, with a draw of the unknowns given the others.
+
+        Its `logw` becomes the claim that `on_whole` checks.
+        """
         key = scramble(self.key)  # so that the noise is not that of any address
         normals, copied, tallied = self.normals(key), 0, 0
+        checked = is_checked(self.key)
         whole.clear()
+        whole.logw = self.log_joint_of_normals(key) if checked else math.nan
         for hole in self.holes:
             copy_choices(self.new, copied, hole.position, whole)
             copied, kind, z = hole.position, CONTINUOUS, math.nan
@@ -220,7 +230,9 @@ class Integrating(Run):
                 tally, tallied = self.tallies[tallied], tallied + 1
                 value = tally.posterior().from_normal(normal_at(key, hole.address))
                 if not tally.prior.resolves(value):
-                    kind, z = EDGE, tally.prior.to_normal(value)
+                    kind, z, whole.logw = EDGE, tally.prior.to_normal(value), math.nan
+                elif checked:
+                    whole.logw += tally.posterior().log_density(value)
             else:
                 value = normals[self.factors.ranks[hole.variable]]
             whole.add(hole.address, value, z, 0.0, kind)

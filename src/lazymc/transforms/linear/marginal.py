@@ -1,13 +1,15 @@
 """A model with some of its choices integrated out."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import mix, scramble
-from lazymc.compiler.primitives import attempt, fields_of
+from lazymc.compiler.primitives import fields_of
 from lazymc.errors import Disagreement
 from lazymc.language.model import Model
 from lazymc.language.run import Run
+from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole
 from lazymc.transforms.linear.integrating import Integrating
 
 STOCK = 1024  # values
@@ -54,26 +56,35 @@ class Marginal(Conditional):
     charted: ClassVar[bool] = False
 
     def __call__(self, run: Run) -> None:
+        if run.sweep.way == AS_WRITTEN:
+            self.as_written(run)
+            return
         if not (run.describing and run.stock and run.stocked == run.old.values):
             earlier, inner = run.work, self.integrated(run)
             if run.describing or run.recording:  # a proposal is then likely to be the next draw
                 restock(run, inner, earlier)
         if run.describing:
-            values = run.whole.values
+            values, run.whole.logw = run.whole.values, run.stock.pop()
             for i in range(len(values) - 1, -1, -1):
                 values[i] = run.stock.pop()
             on_whole(self.as_written, run)
 
 
 def restock(run: Run, inner: Integrating, earlier_work: int) -> None:
-    """One draw; or if all choices are normal unknowns, ever more from the one factorisation."""
+    """One draw; or if all choices are normal unknowns, ever more from the one factorisation.
+
+    The values of each are followed by its claim: see `on_whole`.
+    """
     inner.complete(run.whole)
     run.stock[:], run.stocked[:] = run.whole.values, inner.new.values
+    run.stock.append(run.whole.logw)
     if inner.holes and not (inner.new.values or inner.tallies):
         for spare in range(min(earlier_work, STOCK) // len(inner.holes)):
-            normals = inner.normals(scramble(mix(inner.key, spare)))
+            key = scramble(mix(inner.key, spare))
+            normals = inner.normals(key)
             for hole in inner.holes:
                 run.stock.append(normals[inner.factors.ranks[hole.variable]])
+            run.stock.append(inner.log_joint_of_normals(key) if is_checked(key) else math.nan)
 
 
 def redraw(inner: Integrating) -> None:
@@ -81,16 +92,3 @@ def redraw(inner: Integrating) -> None:
     for hole in inner.holes:
         inner.sweep.note(hole.address)
     inner.complete(inner.whole)
-
-
-def on_whole(model: Any, run: Run) -> None:
-    """Run a model, holding the values of `run.whole`."""
-    current, whole = run.old, run.whole
-    run.held[:] = whole.values
-    run.by_value[:] = [True] * len(whole.values)
-    run.follow(whole)
-    try:
-        if not attempt(model, run):
-            raise Disagreement
-    finally:
-        run.follow(current)

@@ -53,6 +53,7 @@ class Partition:
     scores: list[float] = field(default_factory=list)  # room for `place`
     log_likelihood: float = 0.0  # as of the last `seat`
     work: int = 0
+    log_claim: float = math.nan  # what `log_mass` is by the odds that moves have used, if kept
 
     def seat(self, clusters: list[int]) -> None:
         """Start again from some clusters."""
@@ -62,6 +63,11 @@ class Partition:
         for point, cluster in enumerate(clusters):
             self.log_likelihood += self.score(point, cluster)
             self.count(point, cluster, 1)
+
+    def log_mass(self) -> float:
+        """The log posterior of the clusters as of the last `seat`, but for a constant."""
+        sizes = [size for size in self.sizes if size]
+        return self.log_likelihood + sum([math.log(self.alpha) + math.lgamma(n) for n in sizes])
 
     def score(self, point: int, cluster: int) -> float:
         """The log predictive density of a point that is not in the cluster."""
@@ -109,6 +115,9 @@ class Partition:
         share, chosen = rng.uniform() * total, 0
         for bound in scores:
             chosen += int(bound < share)
+        if not math.isnan(self.log_claim):
+            home = self.clusters[point] if sizes[self.clusters[point]] else fresh
+            self.log_claim += log_share(scores, chosen) - log_share(scores, home)
         self.count(point, chosen, 1)
         self.work += len(sizes)
 
@@ -129,6 +138,7 @@ class Partition:
         trial = Partition(self.alpha, self.priors, self.clues, self.clusters[:], [0, 0, 0])
         trial.sums = [0.0] * (6 * len(self.priors))
         log_odds = math.log(self.alpha)  # of the parts, over the chance of their allocation
+        log_chance = 0.0
         for rank, point in enumerate(points):
             log_odds -= trial.score(point, 2) + math.log(max(rank, 1))
             trial.count(point, 2, 1)
@@ -142,16 +152,25 @@ class Partition:
                 log_total, part = top + math.log(total), int(self.clusters[point] == homes[1])
                 if splitting:
                     part = int(rng.uniform() * total >= mass)
+                if not math.isnan(self.log_claim):
+                    log_chance += log_share([mass, total], part)
             log_odds += log_total
             trial.count(point, part, 1)
         self.work += 3 * len(points)
 
         if math.log(rng.uniform()) < (log_odds if splitting else -log_odds):
+            self.log_claim += (log_odds + log_chance) * (1 if splitting else -1)
             target = self.empty_cluster() if splitting else homes[0]
             for point in points:
                 if trial.clusters[point] == 1:
                     self.count(point, homes[1], -1)
                     self.count(point, target, 1)
+
+
+def log_share(bounds: list[float], index: int) -> float:
+    """The log of one term's share of a running sum, or NaN if rounding has lost it."""
+    share = (bounds[index] - (bounds[index - 1] if index else 0.0)) / bounds[-1]
+    return math.log(share) if share > 1e-9 else math.nan
 
 
 @outlined

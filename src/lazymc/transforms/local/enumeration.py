@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.language.rng import Rng
+from lazymc.transforms.agreement import is_checked, require_equal
 from lazymc.transforms.local.loop import Loop, Path
 from lazymc.transforms.local.turn import LISTING
 
@@ -30,11 +31,14 @@ class State:
     total: float
     source: int  # the state that the drawn path starts from
     path: Path
+    chance: float = 1.0  # that the draws so far had of leaving that one
 
     def takes(self, top: float, mass: float, rng: Rng) -> bool:
         """Count one more path, and say whether it is now the drawn one."""
-        mass = self.add(top, mass)
-        return rng.uniform() * self.total < mass
+        share = self.add(top, mass) / self.total
+        taken = rng.uniform() < share
+        self.chance = share if taken else self.chance * (1 - share)
+        return taken
 
     def add(self, top: float, mass: float) -> float:
         """Count a path of `mass * exp(top)`, and give its part of the total."""
@@ -94,11 +98,19 @@ def redraw_from(loop: Loop, start: int) -> float:
     for source in range(first, len(states)):
         if last.takes(states[source].top, states[source].total, turn.rng):
             last.source = source
-    state = states[last.source]
+    state, checked = states[last.source], is_checked(turn.outer.key)
+    found, size = -math.log(last.chance), 0.0  # the mass of the drawn paths, over their chance
     for index in range(len(loop.items) - 1, start - 1, -1):
         loop.paths[index] = state.path
+        if checked:
+            logw = turn.sweep.beta * state.path.logw
+            found += logw + math.log(max(state.path.prior, COMMON) / state.chance)
+            size += abs(logw)
         state = states[state.source]
-    return last.top + math.log(last.total) + math.log(COMMON) * (len(loop.items) - start)
+    log_mass = last.top + math.log(last.total) + math.log(COMMON) * (len(loop.items) - start)
+    if checked:
+        require_equal(found, log_mass, size)
+    return log_mass
 
 
 def extend(loop: Loop, index: int, states: list[State], carried: list[Any], first: int) -> bool:

@@ -1,5 +1,6 @@
 """A loop that is being swept: what each iteration has chosen, and the means to run it again."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ class Path:
     end: int
     log_prior: float
     logw: float
+    prior: float = 1.0  # if it was listed, since its choices then have no log priors
 
 
 @dataclass
@@ -50,7 +52,7 @@ class Loop:
         turn, first = self.turn, len(self.turn.kept)
         for choice in turn.made:
             turn.kept.append(choice)
-        return Path(first, len(turn.kept), turn.log_prior, turn.new.logw)
+        return Path(first, len(turn.kept), turn.log_prior, turn.new.logw, turn.prior)
 
     def load(self) -> bool:
         """Follow the chain's current state, and say whether it is one that a sweep may leave."""
@@ -62,6 +64,21 @@ class Loop:
             self.paths.append(self.keep())
             self.carried.append(self.handed[0])
         return True
+
+    def log_weight(self) -> float:
+        return sum([path.logw for path in self.paths], 0.0)
+
+    def log_prior_ratio(self) -> float:
+        """What the outer run is to find for the choices on the paths, once they are stored."""
+        run, total = self.turn.outer, 0.0
+        expected, run.expected = run.expected, self.start
+        for path in self.paths:
+            total += math.log(path.prior)
+            for index in range(path.first, path.end):
+                choice = self.turn.kept[index]
+                total += choice.log_prior - run.old.log_priors[position_in(run, choice.address)]
+        run.expected = expected
+        return total
 
     def store(self) -> None:
         """Have the outer run hold the values on the paths. New addresses join its old trace."""

@@ -18,6 +18,7 @@ from lazymc.compiler.source import copy_tree
 from lazymc.language.run import RUN, current_run
 from lazymc.language.source_pass import call, constant
 from lazymc.language.sweeping import BY_ENUMERATION, SUMMING
+from lazymc.transforms.agreement import is_checked
 from lazymc.transforms.analysis import parsed, spelt
 from lazymc.transforms.local.deferral import Deferred, is_item, made_at
 from lazymc.transforms.local.eligibility import LocalLoop
@@ -29,7 +30,10 @@ from lazymc.transforms.slicing import Slice
 
 
 def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared: Any) -> None:
-    """Move the choices of a loop, in the values that the run holds."""
+    """Move the choices of a loop, in the values that the run holds.
+
+    A run that is checked adds the change in the log joint to `run.aside.logw`.
+    """
     run = current_run()
     listed = [item for item in items]  # noqa: C416 (each loop's list needs a type of its own)
     loop = Loop(iteration, listed, shared, turn_within(run, line), [carried], [carried], [])
@@ -38,9 +42,12 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
         run.new.logw += log_mass_of_portion(loop)
         alive = run.new.logw > -math.inf
     else:
-        alive = loop.load()
+        alive, checked = loop.load(), is_checked(run.key)
+        before = loop.log_weight() if checked else 0.0
         if alive and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
             loop.store()
+            if checked:
+                run.aside.logw += loop.log_weight() - before + loop.log_prior_ratio()
         else:
             run.sweep.failed = True
     run.sweep.active = False

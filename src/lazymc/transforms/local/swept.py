@@ -8,7 +8,7 @@ from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
 from lazymc.language.sweeping import NO_SWEEP, SHARES, SUMMING
-from lazymc.transforms.linear.marginal import on_whole
+from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.local.eligibility import Loops
 from lazymc.transforms.local.rewriting import sweeping_function
 from lazymc.transforms.slicing import Slice, Sliced
@@ -34,19 +34,29 @@ class Swept(Sliced):
         if run.sweep.way == SUMMING:
             Model(self.sweep, self.args).value(run)
             return
-        sweeping = run.sweep.way != NO_SWEEP
+        sweeping = run.sweep.way not in (NO_SWEEP, AS_WRITTEN)
         if sweeping:
-            outer = RUN.get()
+            outer, run.aside.logw = RUN.get(), run.old.logw
             if self.outer_sweep is not None and run.sweep.outer:
                 attempt(Model(self.outer_sweep, self.args).value, run)
             else:
                 attempt(Model(self.sweep, self.args).value, run)
             RUN.set(outer)
+            if is_checked(run.key):
+                self.check_sweep(run)
         if self.conditional is not None and sweeping and run.sweep.beta == 1:
             self.conditional(run)
             on_whole(self.as_sliced, run)
         else:
             self.as_sliced(run)
+
+    def check_sweep(self, run: Run) -> None:
+        """Check that the whole run changes as the iterations that were run apart did."""
+        work = run.work
+        self.as_sliced(run)
+        size = abs(run.old.logw) + sum([abs(log_prior) for log_prior in run.old.log_priors])
+        require_equal(run.new.logw + run.log_prior_ratio, run.aside.logw, size)
+        run.work = work
 
     def as_sliced(self, run: Run) -> None:
         Sliced.__call__(self, run)

@@ -17,9 +17,9 @@ from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run, current_run
 from lazymc.language.sweeping import SUMMING
 from lazymc.language.trace import CONTINUOUS, DISCRETE
+from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.gradients.suiting import MANY
 from lazymc.transforms.linear.integrating import copy_choices
-from lazymc.transforms.linear.marginal import on_whole
 from lazymc.transforms.local.eligibility import Loops
 from lazymc.transforms.local.enumeration import LOWEST_FLOOR, State
 from lazymc.transforms.local.loop import Loop, Path
@@ -39,17 +39,18 @@ class Unlabelled(Sliced):
     charted: ClassVar[bool] = False
 
     def __call__(self, run: Run) -> None:
+        if run.sweep.way == AS_WRITTEN:
+            self.as_written(run)
+            return
         if not run.describing:
             self.weigh(run)
             return
         run.whole.clear()
+        run.whole.logw = run.old.logw if is_checked(run.key) else math.nan
         copy_choices(run.old, 0, len(run.old.values), run.whole)
         self.weigh(run)
         if run.sweep.way != SUMMING:  # a portion has no draw
             on_whole(self.as_written, run)
-
-    def as_written(self, run: Run) -> None:
-        Model.__call__(self, run)
 
 
 def sum_out(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared: Any) -> None:
@@ -74,16 +75,21 @@ def sum_paths(loop: Loop, index: int, run: Run) -> float:
     """The log of prior times weight, summed over the paths through an iteration."""
     turn, drawn = loop.turn, State(-math.inf, 0.0, 0, Path(0, 0, 0.0, 0.0))
     turn.kept.clear()
+    listed = 0.0  # the prior of the paths so far
     for _ in range(MOST_PATHS):
         if loop.play(index, loop.carried[0]):
             if not run.describing:
                 drawn.add(turn.new.logw, turn.prior)
             elif drawn.takes(turn.new.logw, turn.prior, turn.rng):
                 drawn.path = loop.keep()
+        listed += turn.prior
         if not turn.trail.advance():
             break
     if turn.trail.ends or turn.trail.overflowed:
         run.sweep.refused = True
+    if run.describing and is_checked(run.key) and not run.sweep.refused:
+        require_equal(listed, 1.0)
+        run.whole.logw += math.log(drawn.chance)
     for i in range(drawn.path.first, drawn.path.end):
         run.whole.add(turn.kept[i].address, turn.kept[i].value, math.nan, 0.0, DISCRETE)
     return drawn.top + math.log(drawn.total) if drawn.total > 0 else -math.inf
