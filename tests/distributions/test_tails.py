@@ -151,6 +151,23 @@ def test_tails_compile_and_have_gradients(function):
     assert_right_gradient(model, xs)
 
 
+def test_censored_lifetimes_under_nuts():
+    def lifetimes(failures, running):
+        shape, rate = sample(lm.LogNormal(1, 0.5)), sample(lm.LogNormal(0, 0.5))
+        observe(lm.Gamma(shape, rate=rate), failures)
+        lm.factor(lm.Gamma(shape, rate=rate).log_sf(running).sum())
+        return {"shape": shape, "rate": rate}
+
+    failures, running = np.array([0.8, 1.9, 2.2, 3.1, 1.4, 2.7]), np.array([2.5, 3.5, 3.5, 9.0])
+    shape, rate = np.exp(np.mgrid[-2:4:150j, -3:3:150j])
+    dist = stats.gamma(shape[..., None], scale=1 / rate[..., None])
+    logs = dist.logpdf(failures).sum(-1) + dist.logsf(running).sum(-1)
+    weights = special.softmax(logs - 2 * (np.log(shape) - 1) ** 2 - 2 * np.log(rate) ** 2)
+    post = lm.infer(lifetimes, failures, running, kernel=lm.NUTS(), seed=1, workers=1, native=True)
+    assert_means(post, shape=np.sum(weights * shape), rate=np.sum(weights * rate))
+    assert_right_gradient(lifetimes, failures, running)
+
+
 # --- Truncation ----------------------------------------------------------------------------------
 
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from lazymc.compiler.backend.assembler import Assembler, Words, typed
 from lazymc.compiler.backend.operations import CASTS, address_of, operation
-from lazymc.compiler.interception import TOKEN_BITS
+from lazymc.compiler.interception import LEAVE, MOST_OPERANDS, OPERATIONS, REVEAL, TOKEN_BITS
+from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import Context
-from lazymc.compiler.primitives import text_code
 
 if TYPE_CHECKING:
     from lazymc.compiler.backend.function import Emitter
 
-MOST_OPERANDS = 3
+PASSING = {("select", "bdd")}  # operations that only hand a float on, with their kinds of operand
 
 
 def any_of(a: Assembler, conditions: Words) -> str:
@@ -31,33 +31,38 @@ def either(
     return a.cases(a.let(f"zext i1 {condition} to i64"), kinds, {1: yes, 0: no})
 
 
-def ask(e: "Emitter", name: str, floats: Words, address: str = "0") -> Words:
+def ask(e: "Emitter", op: int, floats: Words, address: str = "0") -> Words:
     assert e.part.hook
     padded = floats + ["0.0"] * (MOST_OPERANDS - len(floats))
-    return e.invoke_or_fail(e.part.hook, [str(text_code(name)), address, *padded])
+    return e.invoke_or_fail(e.part.hook, [str(op), address, *padded])
 
 
 def leaving(e: "Emitter", kinds: str, operands: Words) -> None:
     """Tell the hook if these arguments of foreign code may hold a token."""
     floats = [word for kind, word in zip(kinds, operands) if kind == "d"]
     own = [e.within(x, Context.BASE, Context.END) for k, x in zip(kinds, operands) if k == "p"]
-    either(e, any_of(e, [any_token(e, floats), *own]), "", lambda: ask(e, "leave", []), list)
+    either(e, any_of(e, [any_token(e, floats), *own]), "", lambda: ask(e, LEAVE, []), list)
 
 
 def intercepted(e: "Emitter", name: str, kinds: str, bare: Words, result: str) -> Words:
-    """A machine operation, or what the hook makes of it."""
+    """A machine operation, or what the hook makes of it.
+
+    One on floats that is listed nowhere is refused, as it might pass a token off as its result.
+    """
 
     def plain(operands: Words = bare) -> Words:
         return [operation(e, name, kinds, operands, result)]
 
     def hooked() -> Words:
         if name in CASTS:
-            return plain(ask(e, "reveal", bare))
-        (answer,) = ask(e, name, bare, address_of(e, name, typed(kinds, bare)))
+            return plain(ask(e, REVEAL, bare))
+        (answer,) = ask(e, OPERATIONS[name], bare, address_of(e, name, typed(kinds, bare)))
         return [e.let(f"fcmp one double {answer}, 0.0") if result == "b" else answer]
 
     if name.startswith("special.") and ("p" in kinds or len(kinds) > MOST_OPERANDS):
         leaving(e, kinds, bare)
-    elif set(kinds) == {"d"}:
+    elif set(kinds) == {"d"} and (name in OPERATIONS or name in CASTS):
         return either(e, any_token(e, bare), result, hooked, plain)
+    elif "d" in kinds and (name, kinds) not in PASSING:
+        raise CompileError(f"`{name}` on operands of kinds `{kinds}` cannot be intercepted")
     return plain()

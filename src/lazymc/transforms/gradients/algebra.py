@@ -7,10 +7,23 @@ factors of the totals and cost nothing. Logarithms cancel exponentials.
 import math
 from typing import Any
 
+from lazymc.compiler.interception import (
+    ADD,
+    EQUAL,
+    EXP,
+    EXPIT,
+    LESS,
+    LOG,
+    LOG1P,
+    MAXIMUM,
+    MULTIPLY,
+    SQRT,
+    SUBTRACT,
+)
 from lazymc.compiler.library.intrinsics import require
 from lazymc.compiler.primitives import outlined
 from lazymc.transforms.gradients import rules
-from lazymc.transforms.gradients.rules import ADD, EXP, EXPIT, MULTIPLY, SOFTPLUS
+from lazymc.transforms.gradients.rules import SOFTPLUS
 from lazymc.transforms.gradients.tape import (
     apply,
     constant,
@@ -39,7 +52,7 @@ def add(a: int, b: int) -> Any:
 def subtract(a: int, b: int) -> Any:
     if is_constant(b):
         return add(a, constant(-value(b)))
-    return a if is_constant(a) and math.isinf(value(a)) else apply(rules.SUBTRACT, a, b)
+    return a if is_constant(a) and math.isinf(value(a)) else apply(SUBTRACT, a, b)
 
 
 def factored(node: int) -> tuple[int, float]:
@@ -82,7 +95,7 @@ def log(node: int) -> Any:
         return add(log(inner), constant(math.log(factor)))
     if op_of(node) == EXPIT:
         return log_expit(first(node))
-    return first(node) if op_of(node) == EXP else apply(rules.LOG, node, 0)
+    return first(node) if op_of(node) == EXP else apply(LOG, node, 0)
 
 
 def log_expit(node: int) -> Any:
@@ -93,13 +106,13 @@ def log1p(node: int) -> Any:
     inner, factor = factored(node)
     if op_of(inner) == EXPIT and factor == -1:
         return scale(apply(SOFTPLUS, first(inner), 0), -1.0)
-    return apply(SOFTPLUS, first(node), 0) if op_of(node) == EXP else apply(rules.LOG1P, node, 0)
+    return apply(SOFTPLUS, first(node), 0) if op_of(node) == EXP else apply(LOG1P, node, 0)
 
 
 @outlined
 def maximum(a: int, b: int) -> Any:
     known = evident_order(a, b)
-    return apply(rules.MAXIMUM, a, b) if known == 0 else a if known > 0 else b
+    return apply(MAXIMUM, a, b) if known == 0 else a if known > 0 else b
 
 
 def minimum(a: int, b: int) -> Any:
@@ -114,7 +127,7 @@ def least_sign(node: int, depth: int) -> int:
         return int(value(node) > 0) - int(not value(node) >= 0)
     if op in (EXP, EXPIT):
         return 1
-    if depth == 0 or op not in (ADD, MULTIPLY, rules.SQUARE, rules.SQRT, rules.RECIPROCAL):
+    if depth == 0 or op not in (ADD, MULTIPLY, rules.SQUARE, SQRT, rules.RECIPROCAL):
         return -1
     a = least_sign(first(node), depth - 1)
     if op in (ADD, MULTIPLY):
@@ -150,7 +163,7 @@ def order(a: int, b: int) -> int:
         return known
     require(x == x and y == y)
     if x > y:
-        record(rules.LESS, b, a, 0, 0, 0.0)
+        record(LESS, b, a, 0, 0, 0.0)
         return 1
-    record(rules.LESS if x < y else rules.EQUAL, a, b, 0, 0, 0.0)
+    record(LESS if x < y else EQUAL, a, b, 0, 0, 0.0)
     return -int(x < y)

@@ -20,12 +20,12 @@ from lazymc.transforms.gradients import replay, storage
 from lazymc.transforms.gradients.chart import EVALUATE, LOCATE, RECORD, Chart
 from lazymc.transforms.gradients.guides import NO_GUIDE, Guide, position_of
 from lazymc.transforms.gradients.linking import natively, runner_for
-from lazymc.transforms.gradients.rules import RELATIVE_STEP
 from lazymc.transforms.gradients.schedule import arrange
 from lazymc.transforms.gradients.storage import counters
 
 POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
 RECORDING_COST = 20  # in runs
+RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
 
 
 @dataclass

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.compiler.interception import ADD, SUBTRACT
 from lazymc.compiler.primitives import outlined
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.algebra import factored
@@ -20,7 +21,6 @@ from lazymc.transforms.gradients.storage import counters
 from lazymc.transforms.gradients.tape import (
     add_term,
     constant,
-    detail,
     first,
     op_of,
     operands,
@@ -38,9 +38,9 @@ def spell_out(total: int, term: int) -> None:
     for node in range(total, 0, -1):
         factor, op = factors[node], op_of(node)
         inner, more = factored(node)
-        if factor != 0 and (op == rules.ADD or op == rules.SUBTRACT):
+        if factor != 0 and (op in (ADD, SUBTRACT)):
             factors[first(node)] += factor
-            factors[second(node)] += factor if op == rules.ADD else -factor
+            factors[second(node)] += factor if op == ADD else -factor
             factors[node] = 0.0
         elif factor != 0 and inner != node:
             factors[inner] += factor * more
@@ -74,8 +74,6 @@ def describe(users: Any) -> tuple[Any, Any]:
         if op == CONSTANT or not (users[node] > 0 or is_end(op)):
             continue
         shape = mix(op + 1, first(node) if op in (rules.DOT, rules.FACTOR) else 0)
-        if op == rules.FOREIGN:
-            shape = mix(shape, detail(node))
         for operand in operands(node):
             if op_of(operand) == CONSTANT or users[operand] == 1:
                 shape = mix(shape, shapes[operand])

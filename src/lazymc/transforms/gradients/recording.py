@@ -7,12 +7,17 @@ model works out from it. A comparison gives a plain answer, and leaves a guard o
 import math
 from typing import Any
 
+from lazymc.compiler import interception as ops
 from lazymc.compiler.interception import direct, is_token
 from lazymc.compiler.library.intrinsics import machine, require
-from lazymc.transforms.gradients import algebra, rules, storage, tape
+from lazymc.compiler.primitives import text_code
+from lazymc.transforms.gradients import algebra, foreign, rules, storage, tape
 from lazymc.transforms.gradients.algebra import add, multiply, order, scale
 from lazymc.transforms.gradients.storage import counters
 from lazymc.transforms.gradients.tape import apply, constant, node_of, number_of, record, value
+
+COMPARISONS = (ops.LESS, ops.EQUAL, ops.GREATER, ops.AT_LEAST, ops.UNEQUAL, ops.AT_MOST)
+ROUNDINGS = (ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND)
 
 
 @direct
@@ -38,102 +43,88 @@ def finish(log_weight: float, log_prior: float) -> None:
 
 
 @direct
-def hook(name: str, address: int, x: float, y: float, z: float) -> float:
-    if name == "leave":
+def hook(word: Any, address: int, x: float, y: float, z: float) -> float:
+    op = text_code(word)  # the front end types this word as a string's code
+    if op == ops.LEAVE:
         storage.insist(not counters()[storage.RECORDING])
         return 0.0
-    if name != "copysign" and (is_missing(x) or is_missing(y)):
-        return beside_missing(name, y if is_missing(x) else x)
+    if op != ops.COPYSIGN and (is_missing(x) or is_missing(y) or is_missing(z)):
+        # The model must be able to tell that the result is NaN.
+        return float(op == ops.UNEQUAL) if op in COMPARISONS else math.nan
     a, b = node_of(x), node_of(y)
-    node = arithmetic(name, a, b)
-    if node >= 0:
-        return float(number_of(node))
-    if name in ("floor", "ceil", "trunc", "roundeven"):
-        return rounded(name, a)
-    if name == "reveal":
+    if op in COMPARISONS:
+        return float(compare(op, a, b))
+    if op in ROUNDINGS:
+        return rounded(op, a)
+    if op == ops.REVEAL:
         order(a, constant(value(a)))
         return float(value(a))
-    if address == 0:
-        return float(compare(name, a, b))
+    if op == ops.MULTIPLY_ADD:
+        return float(number_of(add(multiply(a, b), node_of(z))))
+    if not rules.is_foreign(op):
+        return float(number_of(arithmetic(op, a, b)))
     c = node_of(z)
-    result = rules.foreign(address, value(a), value(b), value(c))
-    return float(number_of(record(rules.FOREIGN, a, b, c, address, result)))
+    result = foreign.value_at(address, value(a), value(b), value(c))
+    return float(number_of(record(op, a, b, c, address, result)))
 
 
 def is_missing(number: float) -> bool:
     return number != number and not is_token(number)
 
 
-def beside_missing(name: str, token: float) -> float:
-    """An operation on a token and a plain NaN. The model must be able to tell if that is NaN."""
-    if name in ("maxnum", "minnum"):
-        return token
-    if name in ("fcmp une", "fcmp oeq", "fcmp olt", "fcmp oge", "fcmp ogt", "fcmp ole"):
-        return float(name == "fcmp une")
-    return math.nan
-
-
-def arithmetic(name: str, a: int, b: int) -> Any:
-    """The node of an operation, or -1 if it has no rule."""
-    match name:
-        case "fadd" | "fadd reassoc":
+def arithmetic(op: int, a: int, b: int) -> Any:
+    """The node of an operation, in terms of those that have `RULES`."""
+    match op:
+        case ops.ADD:
             return add(a, b)
-        case "fmul":
+        case ops.MULTIPLY:
             return multiply(a, b)
-        case "fsub":
+        case ops.SUBTRACT:
             return algebra.subtract(a, b)
-        case "fdiv":
+        case ops.DIVIDE:
             return multiply(a, algebra.reciprocal(b))
-        case "fneg":
+        case ops.NEGATE:
             return scale(a, -1.0)
-        case "fabs":
-            return apply(rules.COPYSIGN, a, 0)
-        case "copysign":
-            return apply(rules.COPYSIGN, a, b)
-        case "sqrt":
-            return apply(rules.SQRT, a, 0)
-        case "exp":
-            return apply(rules.EXP, a, 0)
-        case "log":
+        case ops.ABS:
+            return apply(ops.COPYSIGN, a, 0)
+        case ops.LOG:
             return algebra.log(a)
-        case "log1p":
+        case ops.LOG1P:
             return algebra.log1p(a)
-        case "special.expit":
-            return apply(rules.EXPIT, a, 0)
-        case "special.log_expit":
+        case ops.LOG_EXPIT:
             return algebra.log_expit(a)
-        case "tanh":
-            return add(scale(apply(rules.EXPIT, scale(a, 2.0), 0), 2.0), constant(-1.0))
-        case "maxnum" | "llvm.maximum.f64":
+        case ops.TANH:
+            return add(scale(apply(ops.EXPIT, scale(a, 2.0), 0), 2.0), constant(-1.0))
+        case ops.MAXIMUM:
             return algebra.maximum(a, b)
-        case "minnum" | "llvm.minimum.f64":
+        case ops.MINIMUM:
             return algebra.minimum(a, b)
-        case "frem":
-            turns = rounded("trunc", multiply(a, algebra.reciprocal(b)))
+        case ops.REMAINDER:
+            turns = rounded(ops.TRUNC, multiply(a, algebra.reciprocal(b)))
             return algebra.subtract(a, scale(b, turns))
-    return -1
+    require(op in rules.ELEMENTARY)
+    return apply(op, a, 0 if op in rules.UNARY else b)
 
 
-def compare(name: str, a: int, b: int) -> bool:
+def compare(op: int, a: int, b: int) -> bool:
     sign = order(a, b)
-    if name in ("fcmp oeq", "fcmp une"):
-        return (sign == 0) == (name == "fcmp oeq")
-    if name in ("fcmp olt", "fcmp oge"):
-        return (sign < 0) == (name == "fcmp olt")
-    require(name in ("fcmp ogt", "fcmp ole"))
-    return (sign > 0) == (name == "fcmp ogt")
+    if op in (ops.EQUAL, ops.UNEQUAL):
+        return (sign == 0) == (op == ops.EQUAL)
+    if op in (ops.LESS, ops.AT_LEAST):
+        return (sign < 0) == (op == ops.LESS)
+    return (sign > 0) == (op == ops.GREATER)
 
 
-def rounded(name: str, node: int) -> float:
+def rounded(op: int, node: int) -> float:
     """A whole number, with guards on the interval that rounds to it."""
     x = value(node)
     require(math.isfinite(x))
-    if name == "roundeven":
+    if op == ops.ROUND:
         whole = machine("roundeven", float, x)
         low = whole - 0.5
     else:
         low = machine("floor", float, x)
-        whole = low + float(x != low and (name == "ceil" or (name == "trunc" and x < 0)))
+        whole = low + float(x != low and (op == ops.CEIL or (op == ops.TRUNC and x < 0)))
     order(node, constant(low))
     order(node, constant(low + 1))
     return float(whole)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.interception import ADD, MULTIPLY, SUBTRACT
 from lazymc.compiler.primitives import seldom
 from lazymc.transforms.gradients import rules, tape
 from lazymc.transforms.gradients.algebra import add, multiply, scale
@@ -31,11 +32,12 @@ def straighten(users: Any, depths: Any, hub: int) -> None:
             continue
         op, (a, b, c) = op_of(node), operands(node)
         inner, side = (a, b) if depths[a] > depths[b] else (b, a)
-        if op <= rules.SUBTRACT and heights[node] >= HIGH and depths[inner] > 2 * depths[side]:
+        linear = op in (ADD, SUBTRACT, MULTIPLY)
+        if linear and heights[node] >= HIGH and depths[inner] > 2 * depths[side]:
             fresh = int(new[inner]), constant(1.0), 0, 0
             x, slope, shift, length = steps.get(inner, fresh)
             slope, shift = extended(op, inner == a, slope, shift, new[side])
-            if length == LONGEST_STEP or (op != rules.MULTIPLY and users[side] < hub):
+            if length == LONGEST_STEP or (op != MULTIPLY and users[side] < hub):
                 new[node] = record(rules.LINK, x, slope, shift, 0, 0.0)
                 continue
             steps[node] = x, slope, shift, length + 1
@@ -47,8 +49,8 @@ def straighten(users: Any, depths: Any, hub: int) -> None:
 
 def extended(op: int, comes_first: bool, slope: int, shift: int, side: int) -> tuple[int, int]:
     """The slope and the shift after one more operation."""
-    if op == rules.MULTIPLY:
+    if op == MULTIPLY:
         return multiply(slope, side), multiply(shift, side)
-    if op == rules.SUBTRACT and not comes_first:
+    if op == SUBTRACT and not comes_first:
         return scale(slope, -1.0), add(scale(shift, -1.0), side)
-    return slope, add(shift, side if op == rules.ADD else scale(side, -1.0))
+    return slope, add(shift, side if op == ADD else scale(side, -1.0))

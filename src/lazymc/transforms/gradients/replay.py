@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from lazymc.compiler.interception import EQUAL, LESS
 from lazymc.compiler.library.arrays.exponentials import multiply_add
 from lazymc.compiler.library.intrinsics import new_array, offset
 from lazymc.compiler.primitives import add_in_any_order, outlined
-from lazymc.transforms.gradients import rules, storage
+from lazymc.transforms.gradients import foreign, rules, storage
 from lazymc.transforms.gradients.factors import factorise, pass_back_factor
 from lazymc.transforms.gradients.rules import RULES
 from lazymc.transforms.gradients.schedule import REPEATED
@@ -117,9 +118,9 @@ def work_out(it: Instruction) -> None:
     elif it.op == rules.DOT:
         for row, matrix in blocks(it, False):
             copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
-    elif it.op == rules.FOREIGN:
+    elif rules.is_foreign(it.op):
         for i in range(it.length):
-            out[i] = rules.foreign(it.detail, a[i], b[i], at(it.c)[i])
+            out[i] = foreign.value_at(it.detail, a[i], b[i], at(it.c)[i])
     elif it.detail == REPEATED:
         for rule in RULES[:2]:
             if it.op == rule[0]:
@@ -138,15 +139,15 @@ def forwards(position: Any) -> tuple[float, float, bool]:
     numbers = values()
     for index in range(counters()[storage.INSTRUCTIONS]):
         it = instruction(index)
-        if it.length == 1 and it.op < rules.FOREIGN:
+        if it.length == 1 and it.op in rules.ELEMENTARY:
             numbers[it.out] = rules.value_of(it.op, numbers[it.a], numbers[it.b])
         elif it.op == rules.WEIGHT or it.op == rules.PRIOR:
             total = sum_of_products(at(it.a), at(it.b), it.length)
             weight += total if it.op == rules.WEIGHT else 0.0
             prior += total if it.op == rules.PRIOR else 0.0
-        elif it.op == rules.LESS:
+        elif it.op == LESS:
             breaches += total_of(lambda a, b: float(not a < b), at(it.a), at(it.b), it.length)
-        elif it.op == rules.EQUAL:
+        elif it.op == EQUAL:
             breaches += total_of(lambda a, b: float(a != b), at(it.a), at(it.b), it.length)
         else:
             work_out(it)
@@ -219,11 +220,13 @@ def pass_back(it: Instruction) -> None:
         for row, matrix in blocks(it, True):
             part = vector(given, row, len(matrix)) @ matrix
             accumulate(offset(target, it.a), 1.0, part._items, it.detail)
-    elif it.op == rules.FOREIGN:
+    elif rules.is_foreign(it.op):
         for which, slot in enumerate((it.a, it.b, it.c)):
             for i in range(it.length if slot >= 0 else 0):
-                slope = rules.foreign_slope(it.detail, which, a[i], b[i], at(it.c)[i])
-                target[slot + i] += given[i] * slope
+                if given[i] != 0:
+                    point = a[i], b[i], at(it.c)[i]
+                    slope = foreign.slope_at(it.op, it.detail, which, point, at(it.out)[i])
+                    target[slot + i] += given[i] * slope
     elif it.detail == REPEATED:
         for rule in RULES[:2]:
             if it.op == rule[0]:
@@ -253,12 +256,12 @@ def backwards(beta: float, gradient: Any, outputs: Any) -> None:
     copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
     for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
         it = instruction(index)
-        if it.length == 1 and it.op < rules.FOREIGN:
+        if it.length == 1 and it.op in rules.ELEMENTARY:
             pass_back_one(it)
         elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:
             power = beta if it.op == rules.WEIGHT else 1.0
             accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
-        elif not rules.WEIGHT <= it.op <= rules.EQUAL:
+        elif it.op not in rules.REDUCTIONS:
             pass_back(it)
     copy(gradient._items, adjoints(), len(gradient))
     for i in range(len(outputs)):

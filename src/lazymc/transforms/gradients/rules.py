@@ -7,28 +7,50 @@ loops over them vectorise.
 import math
 from typing import Any
 
+from lazymc.compiler.interception import (
+    ADD,
+    COPYSIGN,
+    EQUAL,
+    EXP,
+    EXPIT,
+    FOREIGN,
+    LESS,
+    LOG,
+    LOG1P,
+    MAXIMUM,
+    MULTIPLY,
+    SPARE,
+    SQRT,
+    SUBTRACT,
+)
 from lazymc.compiler.library.arrays.exponentials import exp, expit, log, log1p, quotient
 from lazymc.compiler.library.arrays.layout import select
 from lazymc.compiler.library.intrinsics import machine
 from lazymc.compiler.library.registry import inlined
 
-ADD, MULTIPLY, SUBTRACT, MAXIMUM, COPYSIGN = range(5)
-SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS = range(5, 13)
-FOREIGN = 13  # the C function at the address `detail`, of up to three operands
-DOT = 14  # the coefficients that start at `detail`, times a `LIST`
-LINK = 15  # `a * b + c`
-FACTOR = 16  # the entry `detail` of the Cholesky factor of a `LIST`, both as lower triangles
-WEIGHT, PRIOR = 17, 18  # a term of one of the two totals, and its constant factor
-LESS, EQUAL = 19, 20  # a comparison that held when the tape was recorded, and must hold still
-GATHER = 21  # only in a schedule: a copy of scattered slots
-CHAIN = 22  # likewise: links, each with the one before as its `a`
-CONSTANT, INPUT, OUTPUT, LIST = range(23, 27)  # a list is a shorter list, and one more item
+# Nodes have the codes of `interception`, and these. One from `FOREIGN` on is the C function at the
+# address `detail`. `LESS` and `EQUAL` held when the tape was recorded, and must hold still.
+SQUARE, RECIPROCAL, SOFTPLUS = range(SPARE, SPARE + 3)
+DOT = SPARE + 3  # the coefficients that start at `detail`, times a `LIST`
+LINK = SPARE + 4  # `a * b + c`
+FACTOR = SPARE + 5  # the entry `detail` of the Cholesky factor of a `LIST`, both as lower triangles
+WEIGHT, PRIOR = SPARE + 6, SPARE + 7  # a term of one of the two totals, and its constant factor
+GATHER = SPARE + 8  # only in a schedule: a copy of scattered slots
+CHAIN = SPARE + 9  # likewise: links, each with the one before as its `a`
+CONSTANT, INPUT, OUTPUT = range(SPARE + 10, SPARE + 13)
+LIST = SPARE + 13  # a shorter list, and one more item
 
-RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
+UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
+ELEMENTARY = (ADD, MULTIPLY, SUBTRACT, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`
+REDUCTIONS = (WEIGHT, PRIOR, LESS, EQUAL)  # their instructions fill no slots
 
 
 def is_end(op: int) -> bool:
-    return WEIGHT <= op <= EQUAL or op == OUTPUT
+    return op in REDUCTIONS or op == OUTPUT
+
+
+def is_foreign(op: int) -> bool:
+    return op >= FOREIGN
 
 
 def sign(x: float) -> float:
@@ -74,21 +96,3 @@ def value_of(op: int, a: float, b: float) -> Any:
         if op == rule[0]:
             return rule[1](a, b)
     return math.nan
-
-
-def foreign(address: int, a: float, b: float, c: float) -> Any:
-    return machine("call", float, address, a, b, c)
-
-
-def foreign_slope(address: int, which: int, a: float, b: float, c: float) -> Any:
-    """A derivative of a C function, by a central difference that keeps within its domain."""
-    x = a if which == 0 else b if which == 1 else c
-    step, slope = RELATIVE_STEP * (abs(x) if x != 0 else 1e-3), math.nan
-    for _ in range(4):
-        da, db, dc = step * (which == 0), step * (which == 1), step * (which == 2)
-        rise = foreign(address, a + da, b + db, c + dc) - foreign(address, a - da, b - db, c - dc)
-        slope = quotient(rise, (x + step) - (x - step))
-        if math.isfinite(slope):
-            break
-        step *= 1e-3
-    return slope

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY
 from lazymc.compiler.primitives import outlined
 from lazymc.transforms.gradients import rules, storage
 from lazymc.transforms.gradients.grouping import groups, put_in_order
@@ -44,7 +45,7 @@ class Schedule:
     def emit(self, op: int, length: int, a: int, b: int, c: int, more: int) -> int:
         """Add an instruction, and return the first slot of its results."""
         out, words = self.used, storage.instructions()
-        self.used += 0 if rules.WEIGHT <= op <= rules.EQUAL else length
+        self.used += 0 if op in rules.REDUCTIONS else length
         storage.make_room(self.used, 2)
         storage.make_room(self.count, 1)
         for i, word in enumerate((op, length, out, a, b, c, more)):
@@ -100,14 +101,14 @@ class Schedule:
     def add_elementwise(self, op: int, group: list[int]) -> int:
         left, right = [first(node) for node in group], [second(node) for node in group]
         more, c = detail(group[0]), 0
-        if op == rules.ADD or op == rules.MULTIPLY:
+        if op in (ADD, MULTIPLY):
             if are_same(left) and not are_same(right):
                 left, right = right, left
             if are_same(right):
                 right, more = right[:1], REPEATED
-        elif rules.SQUARE <= op < rules.FOREIGN:
+        elif op in rules.UNARY:
             right = right[:1]
-        elif op == rules.FOREIGN or op == rules.LINK:
+        elif rules.is_foreign(op) or op == rules.LINK:
             c = self.in_a_row([third(node) for node in group])
         return self.emit(op, len(group), self.in_a_row(left), self.in_a_row(right), c, more)
 
@@ -151,7 +152,7 @@ class Schedule:
         """A group, cut where its operands' slots jump, if a few cuts spare a `GATHER`."""
         if len(group) < CUT_COST:
             return [group]
-        if op_of(group[0]) >= rules.WEIGHT:  # it has no results, so any order will do
+        if op_of(group[0]) in rules.REDUCTIONS:  # it has no results, so any order will do
             group = [(self.slot_of(first(x)) + self.slot_of(second(x))) << 32 | x for x in group]
             put_in_order(group)
             group = [x & HALF for x in group]
@@ -194,7 +195,7 @@ def arrange(inputs: int, key: int, widest: int) -> None:
     counters()[storage.INSTRUCTIONS], counters()[storage.SLOTS] = schedule.count, schedule.used
     path = 0
     for group in ordered:
-        for node in group if op_of(group[0]) in (rules.LESS, rules.EQUAL) else group[:0]:
+        for node in group if op_of(group[0]) in (LESS, EQUAL) else group[:0]:
             path = mix(mix(path, first(node)), second(node) + schedule.used)
     counters()[storage.PATH] = path
     counters()[storage.SIZE], counters()[storage.KEY] = schedule.used + schedule.constants, key

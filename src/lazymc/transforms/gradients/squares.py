@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.compiler.interception import ADD, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import offset
 from lazymc.compiler.primitives import outlined, seldom
 from lazymc.transforms.gradients import rules, storage, tape
@@ -53,7 +54,7 @@ def parts_of(term: int, users: Any) -> tuple[int, int]:
     """What a term squares, as a residual times a node that others share (or 0, for none)."""
     root = int(first(first(term)))
     a, b = int(first(root)), int(second(root))
-    if op_of(root) != rules.MULTIPLY or tape.is_constant(b):
+    if op_of(root) != MULTIPLY or tape.is_constant(b):
         return root, 0
     return (a, b) if users[a] <= users[b] else (b, a)
 
@@ -74,9 +75,9 @@ def expand(node: int, factor: float, users: Any, leeway: int, form: Form) -> Non
         for k in range(start, len(form)):
             place = tape.detail(inner) + len(form) - 1 - k
             form[k] = form[k][0], factor * storage.coefficients()[place]
-    elif (op == rules.ADD or op == rules.SUBTRACT) and uses < MANY_USES and leeway >= 0:
+    elif (op in (ADD, SUBTRACT)) and uses < MANY_USES and leeway >= 0:
         expand(first(inner), factor, users, leeway, form)
-        expand(second(inner), factor if op == rules.ADD else -factor, users, leeway, form)
+        expand(second(inner), factor if op == ADD else -factor, users, leeway, form)
     else:
         form.append((inner, factor))
 

@@ -16,6 +16,7 @@ INSTRUCTION_WORDS = 7
 # The counters. `KEY` says which runs the schedule stands for, and is 0 while there is none.
 NODES, COEFFICIENTS, RECORDING, REFUSED, WEIGHT_ROOT, PRIOR_ROOT = range(6)
 KEY, PATH, INSTRUCTIONS, SLOTS, SIZE = range(6, 11)  # `PATH` is a hash of the schedule's tape
+SLOPE = 11  # a float: see `foreign.slope_at`
 
 
 def unit() -> Any:
