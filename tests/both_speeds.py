@@ -1,6 +1,7 @@
 """Runs a function as machine code and in CPython, for tests of the compiler."""
 
 import copy
+import enum
 import math
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
@@ -54,6 +55,10 @@ class Sender:
         deliver(result)
 
 
+def is_users(site):
+    return site.position[0] != __file__ and site.name != "assumption"
+
+
 def natively(function, *args):
     """The result of compiled code, and the names of what it called in CPython to get it."""
 
@@ -70,7 +75,7 @@ def natively(function, *args):
                     raise error  # the function under test must itself compile
             if RESULTS:
                 sites = native.loaded.unit.blueprint.sites
-                return RESULTS[0], [site.name for site in sites if site.position[0] != __file__]
+                return RESULTS[0], [site.name for site in sites if is_users(site)]
             if not stepper.outdated:
                 raise Abandoned
 
@@ -78,7 +83,7 @@ def natively(function, *args):
 
 
 def same(got, expected, rtol=1e-12):
-    """Equal to rounding. Compiled code may hold an int as a float, and a range as a tuple."""
+    """Equal to rounding, and of one kind. Compiled code may hold a range as a tuple."""
     if isinstance(expected, np.ndarray):
         return (
             isinstance(got, np.ndarray)
@@ -89,6 +94,8 @@ def same(got, expected, rtol=1e-12):
     if isinstance(expected, (float, np.floating)):
         both_nan = got != got and expected != expected
         return both_nan or (isinstance(got, float) and math.isclose(got, expected, rel_tol=rtol))
+    if isinstance(expected, (int, np.integer, np.bool_)) and not isinstance(expected, enum.Enum):
+        return type(got) is type(np.asarray(expected).item()) and got == expected
     if isinstance(expected, (list, tuple)):
         alike = type(got) is type(expected) and len(got) == len(expected)
         return alike and all(same(x, y, rtol) for x, y in zip(got, expected))

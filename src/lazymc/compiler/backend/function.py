@@ -5,11 +5,13 @@ A function that can fail returns one more bool. The reason is in the context.
 
 from typing import TYPE_CHECKING
 
+from lazymc.compiler.backend import mixed
 from lazymc.compiler.backend.assembler import LLVM, Assembler, Words, typed
 from lazymc.compiler.backend.instructions import LOWERINGS, tick
 from lazymc.compiler.ir import Block, Function, Instr, Value
 from lazymc.compiler.layout import ABANDONED, POSITION_SHIFT, SIGNALLED, Context, words
-from lazymc.compiler.types import BOOL, Const, Type
+from lazymc.compiler.mixed import encode
+from lazymc.compiler.types import BOOL, FLOAT, INT, NUM, Const, Scalar, Type
 from lazymc.errors import is_ours
 
 if TYPE_CHECKING:
@@ -95,6 +97,15 @@ class Emitter(Assembler):
             found = self.load("%frame", self.frame[value], words(value.type), "frame")
             self.values[value] = found
         return self.convert(found, value.type, to) if to else found
+
+    def number(self, value: Words, source: Type, target: Scalar) -> str:
+        if source is NUM:
+            return mixed.to_float(self, value[0])
+        if target is NUM and source in (BOOL, INT):
+            return (mixed.from_bool if source is BOOL else mixed.from_int)(self, value[0])
+        if target is NUM and isinstance(source, Const) and abs(source.value) <= 2**53:
+            return self.constant(encode(source.value), FLOAT)
+        return super().number(value, source, target)
 
     def reserve(self, size: int) -> str:
         """Room on the stack, for the length of one instruction."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lazymc.compiler.backend import tokens
+from lazymc.compiler.backend import mixed, tokens
 from lazymc.compiler.backend.assembler import LLVM, Words, typed, zeros
 from lazymc.compiler.backend.operations import operation
 from lazymc.compiler.ir import Instr
@@ -17,6 +17,8 @@ from lazymc.compiler.layout import (
     words,
 )
 from lazymc.compiler.types import (
+    FLOAT,
+    NUM,
     UNBOUND,
     Object,
     Pointer,
@@ -65,8 +67,13 @@ def is_member(e: "Emitter", instr: Instr) -> Words:
 
 def machine(e: "Emitter", instr: Instr) -> Words:
     name, result = instr.detail, words(instr.result.type)
-    kinds = "".join(words(widened(arg.type)) for arg in instr.args)
-    bare = [e.operand(arg, widened(arg.type))[0] for arg in instr.args]
+    types = [widened(arg.type) for arg in instr.args]
+    if name in mixed.OPERATIONS:
+        return [
+            mixed.OPERATIONS[name](e, *(e.operand(x, of)[0] for x, of in zip(instr.args, types)))
+        ]
+    kinds = "".join(map(words, types))
+    bare = [e.operand(x, FLOAT if of is NUM else of)[0] for x, of in zip(instr.args, types)]
     if name == "is token":
         return [tokens.any_token(e, bare)]
     if e.part.hook:

@@ -14,10 +14,11 @@ import numpy as np
 from lazymc.compiler.frontend import calls
 from lazymc.compiler.frontend.builder import Builder, known_type, literal
 from lazymc.compiler.frontend.routine import Routine
-from lazymc.compiler.ir import Function, Value
+from lazymc.compiler.ir import NOTHING, Function, Value
 from lazymc.compiler.library.registry import LIBRARY
 from lazymc.compiler.signatures import Signature, column_mark, type_from
 from lazymc.compiler.types import (
+    BOOL,
     NEVER,
     NUM,
     OPAQUE,
@@ -103,7 +104,7 @@ def call(
             what = "delayed random values" if stateful else "an iterator or a cache"
             b.unsupported(f"passing {what} to {f'`{name}`' if name else 'a call'} in CPython")
     position = b.instance.user_position(b.line)
-    key = (b.node, position, repr(types))
+    key = site_key(b, types)
     seen = _seen.setdefault(key, [])
     site = b.instance.callouts.get((key, types))
     if site is None:
@@ -121,6 +122,31 @@ def call(
     made = b.emit("python", values, site.result, site)
     shared = site.lasting and not borrowed and not is_inert(site.result)
     return calls.call_method(b, made, "copy") if shared and not column_mark(site.result) else made
+
+
+def has_failed(b: Builder, condition: Value) -> bool:
+    """Whether a condition has ever been false here. Until it has, the code after may rely on it.
+
+    The first failure makes a call whose result has a new type, so the program is compiled again.
+    """
+    callee = literal(assumption)
+    if _seen.get(site_key(b, (callee.type,))):
+        return True
+
+    def report() -> Value:
+        call(b, callee, [], returns=BOOL, pure=True)
+        b.abandon()
+
+    b.choose(condition, lambda: NOTHING, report)
+    return False
+
+
+def assumption() -> None:
+    """See `has_failed`."""
+
+
+def site_key(b: Builder, types: tuple[Type, ...]) -> Hashable:
+    return b.node, b.instance.user_position(b.line), repr(types)
 
 
 def may_read_table(types: tuple[Type, ...], borrowed: bool) -> bool:

@@ -8,7 +8,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
-from lazymc.compiler.frontend import callouts, expressions, instances, intrinsics, operators
+from lazymc.compiler.frontend import (
+    array_calls,
+    callouts,
+    expressions,
+    instances,
+    intrinsics,
+    operators,
+)
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute
 from lazymc.compiler.frontend.environment import is_baked
@@ -223,8 +230,16 @@ def call_function(
     b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
 ) -> Value | None:
     """Call a Python function; None if the arguments do not fit it."""
+    if not b.routine.ours and function.__code__.co_filename.startswith(ARRAYS):
+        return array_calls.call(b, function, args, kwargs)
+    return call_directly(b, function, args, kwargs)
+
+
+def call_directly(
+    b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
+) -> Value | None:
     if substitute := b.program.substitutes.get(function):
-        result = call_function(b, substitute, args, kwargs)
+        result = call_directly(b, substitute, args, kwargs)
         if result and not operators.is_declined(result):
             return result
     routine = routine_of(function.__code__, function.__globals__)

@@ -255,16 +255,9 @@ def test_instance(b: Builder, value: Value, classes: Any) -> Value:
         return b.split(value, lambda one: test_instance(b, one, classes))
     if value.type is OPAQUE:
         return callouts.call(b, literal(isinstance), [value, literal(classes)], returns=BOOL)
-    # A whole number could be an int or a float in CPython, and 0 and 1 could be bools.
-    doubtful = numbers.is_whole(b, value)
-    if b.routine.ours:  # which treats equal numbers alike, so may take one as either
-        as_int = issubclass(int, classes) and not issubclass(float, classes)
-        return doubtful if as_int else literal(issubclass(float, classes))
-    if issubclass(int, classes) == issubclass(float, classes):
-        either = [numbers.compare(b, "eq", value, literal(x)) for x in (0, 1)]
-        doubtful = b.machine("or", BOOL, *either)
-    b.require(operators.negation(b, doubtful))
-    return literal(issubclass(float, classes))
+    if b.routine.ours and issubclass(float, classes):  # which treats equal numbers alike
+        return literal(True)
+    return numbers.by_kind(b, value, lambda one: test_instance(b, one, classes))
 
 
 def has_attribute(b: Builder, owner: Value, name: str) -> Value:

@@ -97,10 +97,13 @@ def machine(b: Builder, name: Value, result: Value, *args: Value) -> Value:
     return b.machine(known(name), SCALARS[known(result)], *operands)
 
 
-@define(native.same_kind)
-def same_kind(b: Builder, number: Value, like: Value, other: Value) -> Value:
-    real = FLOAT in (widened(like.type), widened(other.type))
-    return b.convert(number, FLOAT if real else NUM)
+define(native.same_kind)(lambda b, number, *operands: numbers.same_kind(b, number, *operands))
+
+
+@define(native.kind_of)
+def kind_of(b: Builder, number: Value) -> Value:
+    steps = [b.convert(test(b, number), INT) for test in (numbers.is_int, numbers.is_bool)]
+    return b.machine("sub", INT, literal(2), b.machine("add", INT, *steps))
 
 
 @define(primitives.add_in_any_order)
@@ -159,7 +162,7 @@ def type_of(b: Builder, value: Value) -> Value:
     if value.type is OPAQUE:
         return callouts.call(b, literal(type), [value])
     if value.type is NUM:
-        b.require(operators.negation(b, numbers.is_whole(b, value)))
+        return numbers.by_kind(b, value, lambda one: type_of(b, one))
     return literal(class_of(value.type))
 
 

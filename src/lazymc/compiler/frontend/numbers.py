@@ -1,9 +1,11 @@
 """Arithmetic on numbers, with CPython's results or none."""
 
 import enum
+from collections.abc import Callable
 
 from lazymc.compiler.frontend.builder import Builder, known, literal
 from lazymc.compiler.ir import Value
+from lazymc.compiler.mixed import LARGE
 from lazymc.compiler.types import BOOL, FLOAT, INT, NUM, Type, widened
 
 COMPARISONS = {  # for integers, and for floats
@@ -32,18 +34,54 @@ def as_int(b: Builder, value: Value) -> Value:
         value = literal(known(value).value)
     of = widened(value.type)
     if of is NUM:
-        b.require(is_whole(b, value))
-        return b.machine("fptosi", INT, value)
+        b.require(is_int(b, value))
+        return b.machine("payload", INT, value)
     if of not in (INT, BOOL):
         b.abandon()
     return b.convert(value, INT)
 
 
-def is_whole(b: Builder, value: Value) -> Value:
-    """Whether a float is a whole number small enough to be exact."""
-    small = b.machine("fcmp ole", BOOL, b.machine("fabs", FLOAT, value), literal(2.0**53))
-    whole = b.machine("fcmp oeq", BOOL, b.machine("trunc", FLOAT, value), value)
-    return b.machine("and", BOOL, small, whole)
+def is_int(b: Builder, value: Value) -> Value:
+    """Whether a number is held as an int or a bool."""
+    if value.type is NUM:
+        return b.machine("is int", BOOL, value)
+    return literal(widened(value.type) is not FLOAT)
+
+
+def is_bool(b: Builder, value: Value) -> Value:
+    if value.type is NUM:
+        return b.machine("is bool", BOOL, value)
+    return literal(widened(value.type) is BOOL)
+
+
+def require_known_kind(b: Builder, value: Value) -> None:
+    """Abandon the step if a `NUM` is so large that it may be an int, though held as a float."""
+    size = b.machine("fabs", FLOAT, value)
+    small = b.machine("fcmp olt", BOOL, size, literal(float(LARGE)))
+    beyond = b.machine("fcmp une", BOOL, b.machine("fsub", FLOAT, size, size), literal(0.0))
+    b.require(b.machine("or", BOOL, small, beyond))
+
+
+def by_kind(b: Builder, value: Value, work: Callable[[Value], Value]) -> Value:
+    """Do some work on a `NUM`, separately as a bool, an int and a float."""
+    if not b.routine.ours:  # the library treats equal numbers alike
+        require_known_kind(b, value)
+
+    def as_whole() -> Value:
+        whole = b.machine("payload", INT, value)
+        return b.choose(is_bool(b, value), lambda: work(is_nonzero(b, whole)), lambda: work(whole))
+
+    return b.choose(is_int(b, value), as_whole, lambda: work(as_float(b, value)))
+
+
+def same_kind(b: Builder, real: Value, *operands: Value) -> Value:
+    """The result of arithmetic that was done in floats: an int, if all its operands are."""
+    if any(widened(operand.type) is FLOAT for operand in operands):
+        return as_float(b, real)
+    whole = literal(True)
+    for operand in operands:
+        whole = b.machine("and", BOOL, whole, is_int(b, operand))
+    return b.machine("mixed", NUM, as_float(b, real), whole)
 
 
 def is_nonzero(b: Builder, value: Value) -> Value:
@@ -56,8 +94,13 @@ def compare(b: Builder, op: str, left: Value, right: Value) -> Value:
     real = bool({widened(left.type), widened(right.type)} & {FLOAT, NUM})
     # An int is compared exactly with a float, which rounding it could spoil only far from zero.
     near = any(isinstance(x, (int, float)) and abs(x) < 2**53 for x in (known(left), known(right)))
-    to = INT if not real else FLOAT if near else NUM
-    return b.machine(COMPARISONS[op][real], BOOL, b.convert(left, to), b.convert(right, to))
+
+    def operand(value: Value) -> Value:
+        if real and not near and widened(value.type) is INT:
+            return b.machine("exact float", FLOAT, value)
+        return b.convert(value, FLOAT if real else INT)
+
+    return b.machine(COMPARISONS[op][real], BOOL, operand(left), operand(right))
 
 
 def arithmetic(b: Builder, op: str, left: Value, right: Value, wrap: bool) -> Value | None:
@@ -69,8 +112,8 @@ def arithmetic(b: Builder, op: str, left: Value, right: Value, wrap: bool) -> Va
         return compare(b, op, left, right)
     types = {widened(left.type), widened(right.type)}
     if op in RING and types & {FLOAT, NUM}:
-        result = FLOAT if FLOAT in types else NUM
-        return b.machine("f" + op, result, as_float(b, left), as_float(b, right))
+        result = b.machine("f" + op, FLOAT, as_float(b, left), as_float(b, right))
+        return same_kind(b, result, left, right)
     if op in RING:
         operands = [low_bits(b, x) if wrap else b.convert(x, INT) for x in (left, right)]
         return b.emit("machine" if wrap else "checked", operands, INT, op)
@@ -82,7 +125,11 @@ def arithmetic(b: Builder, op: str, left: Value, right: Value, wrap: bool) -> Va
     if op in BITWISE:
         if types == {BOOL}:
             return b.machine(op, BOOL, b.convert(left, BOOL), b.convert(right, BOOL))
-        return b.machine(op, INT, as_int(b, left), as_int(b, right))
+        bits = b.machine(op, INT, as_int(b, left), as_int(b, right))
+        if INT in types:
+            return bits
+        both = b.machine("and", BOOL, is_bool(b, left), is_bool(b, right))
+        return b.choose(both, lambda: is_nonzero(b, bits), lambda: bits)
     count = known(right)
     if op == "rshift" and type(count) is int and 0 <= count < 64:
         return b.machine("ashr", INT, as_int(b, left), b.convert(right, INT))
@@ -101,5 +148,5 @@ def low_bits(b: Builder, value: Value) -> Value:
 
 def negate(b: Builder, value: Value) -> Value:
     if value.type in (FLOAT, NUM):
-        return b.machine("fneg", value.type, value)
+        return same_kind(b, b.machine("fneg", FLOAT, value), value)
     return b.emit("checked", [b.convert(literal(0), INT), b.convert(value, INT)], INT, "sub")

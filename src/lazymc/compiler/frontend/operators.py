@@ -169,7 +169,10 @@ def unary(b: Builder, op: str, value: Value) -> Value:
         if op == "invert" and value.type is BOOL:
             b.unsupported("`~` on a bool, which means `not` for NumPy's bools only")
         if op == "invert":
+            b.require(negation(b, numbers.is_bool(b, value)))
             return binary(b, "xor", value, literal(-1))
+        if value.type is NUM:
+            return numbers.same_kind(b, value, value)
         return b.convert(value, INT) if value.type is BOOL else value
     return method(b, f"__{op}__", value) or callouts.call(
         b, literal(getattr(operator, op)), [value]
@@ -219,7 +222,10 @@ def identical(b: Builder, left: Value, right: Value) -> Value:
         return b.machine("icmp eq", BOOL, left, right)
     if types[0] is types[1] and types[0] in (BOOL, INT, STR):
         return binary(b, "eq", left, right)
-    if BOOL in types and NUM not in types:
+    if BOOL in types and NUM in types:
+        mixed, flag = (left, right) if left.type is NUM else (right, left)
+        return b.machine("and", BOOL, numbers.is_bool(b, mixed), binary(b, "eq", mixed, flag))
+    if BOOL in types:
         return literal(False)
     b.unsupported("`is` between values that have no fixed identity; use `==`")
 

@@ -17,11 +17,15 @@ def index(number: Any) -> Any:
 
 
 def may_be_int(number: Any) -> Any:
-    """Whether a number is held as a float though CPython may hold it as an int. A constant."""
+    """Whether it is known only at run time if a number is an int or a float. A constant."""
 
 
 def same_kind(number: Any, like: Any, other: Any) -> Any:
-    """A float, marked as maybe an int if `like` and `other` may both be ints."""
+    """A float; or the int that it equals, if `like` and `other` are both ints."""
+
+
+def kind_of(number: Any) -> Any:
+    """The position of a number's class in `mixed.KINDS`."""
 
 
 def new(cls: type) -> Any:

@@ -12,8 +12,7 @@ from lazymc.compiler.library.intrinsics import (
     same_kind,
 )
 from lazymc.compiler.library.registry import implements, per_site
-
-EXACT = 2.0**53
+from lazymc.compiler.mixed import LARGE
 
 
 def is_int(x: Any) -> bool:
@@ -27,7 +26,7 @@ def modulo(x: Any, y: Any) -> Any:
         require(y != -1 or x > -(2**63))
         left = machine("srem", int, int(x), int(y))
         return left + y if left != 0 and (left < 0) != (y < 0) else left
-    require(not may_be_int(x) or abs(x) <= EXACT)
+    require(not may_be_int(x) or abs(x) < LARGE)
     if y == 1:  # the usual test for a whole number, at a tenth of the cost
         return same_kind(x - machine("floor", float, float(x)), x, y)
     rest = machine("frem", float, float(x), float(y))
@@ -41,7 +40,7 @@ def modulo(x: Any, y: Any) -> Any:
 def floor_divide(x: Any, y: Any) -> Any:
     if is_int(x) and is_int(y):
         return machine("sdiv", int, x - modulo(x, y), int(y))
-    require(y != 0 and (not may_be_int(x) or abs(x) <= EXACT))
+    require(y != 0 and (not may_be_int(x) or abs(x) < LARGE))
     rest = machine("frem", float, float(x), float(y))
     whole = machine("roundeven", float, (x - rest) / y)
     return same_kind(whole - 1 if rest != 0 and (rest < 0) != (y < 0) else whole, x, y)
@@ -56,7 +55,8 @@ def power(x: Any, y: Any) -> Any:
         return square
     if is_int(x) and is_int(y) and y >= 0:
         return integer_power(int(x), int(y))
-    return same_kind(real_power(float(x), float(y)), x, y)
+    result = real_power(float(x), float(y))
+    return result if (is_int(x) and is_int(y)) or y < 0 else same_kind(result, x, y)
 
 
 def integer_power(base: int, exponent: int) -> int:

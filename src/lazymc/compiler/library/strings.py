@@ -5,12 +5,13 @@ from typing import Any
 
 from lazymc.compiler.library.intrinsics import borrowed, in_python, index, may_be_int, require
 from lazymc.compiler.library.registry import implements, per_site, replaces
+from lazymc.compiler.mixed import LARGE
 
 
 def check_spelling(value: Any) -> None:
-    """A whole number that is held as a float might be spelt 3 or 3.0."""
+    """A large int that shares its place with floats is held as one."""
     if may_be_int(value):
-        require(not value.is_integer())
+        require(abs(value) < LARGE or not value.is_integer())
 
 
 @replaces(str)

@@ -26,7 +26,6 @@ from lazymc.compiler.tables import READERS, ROWS, is_reader, is_table
 from lazymc.compiler.types import (
     FLOAT,
     INT,
-    NUM,
     OPAQUE,
     Const,
     Type,
@@ -38,7 +37,7 @@ from lazymc.compiler.types import (
 )
 
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-NUMBERS: set[Type] = {INT, FLOAT, NUM}
+NUMBERS: set[Type] = {INT, FLOAT}
 VECTORS = {array_type(float, 1): np.float64, array_type(int, 1): np.int64}
 Finisher = Callable[[Any, int], None]
 Handler = Callable[[int], int | None]

@@ -13,6 +13,7 @@ import numpy as np
 
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.layout import WORD, field_range, object_fields, places, words
+from lazymc.compiler.mixed import decode
 from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, view
 from lazymc.compiler.runtime.writing import WORD_DTYPES, array_kind, packing
@@ -72,7 +73,8 @@ def from_handle(found: Sequence[Any], reading: Reading) -> Any:
 BLANKS: dict[type, Callable[[], Any]] = {Cell: CellType, frozenset: set}
 FROM_WORD: dict[Type, Callable[[int], Any]] = {BOOL: bool, STR: TEXTS.__getitem__}
 SCALAR_READERS: dict[Type, Reader] = {
-    **dict.fromkeys((INT, FLOAT, NUM), lambda found, reading: found[0]),
+    **dict.fromkeys((INT, FLOAT), lambda found, reading: found[0]),
+    NUM: lambda found, reading: decode(found[0]),
     BOOL: lambda found, reading: bool(found[0]),
     STR: lambda found, reading: TEXTS[found[0]],
     OPAQUE: from_handle,
@@ -133,6 +135,7 @@ class Readers:
                 items = []
             elif numbers:
                 items = view(address, size * WORD).cast(kinds).tolist()
+                items = list(map(decode, items)) if item is NUM else items
             elif item in FROM_WORD:
                 items = list(map(FROM_WORD[item], view(address, size * WORD).cast("q")))
             else:

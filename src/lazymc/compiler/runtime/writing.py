@@ -11,6 +11,7 @@ import numpy as np
 
 from lazymc.compiler.layout import WORD, object_fields, places, words
 from lazymc.compiler.library.dicts import FEW, table_of
+from lazymc.compiler.mixed import encode
 from lazymc.compiler.primitives import text_code
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, Heap
@@ -85,6 +86,13 @@ def write_handle(value: Any, heap: Heap) -> Sequence[Any]:
     return (heap.handle(value),)
 
 
+def write_mixed(value: Any, heap: Heap) -> Sequence[Any]:
+    expect(
+        isinstance(value, FLOATS + BOOLS) or (isinstance(value, INTS) and abs(int(value)) <= 2**53)
+    )
+    return (encode(value),)
+
+
 def array_kind(of: Struct) -> tuple[type, int]:
     """The class of an array's elements, and its number of axes."""
     items, shape = of.fields[:2]
@@ -117,6 +125,8 @@ class Writers:
             return self.object(of)
         if of is OPAQUE:
             return write_handle if self.strict else lambda value, heap: (heap.handle(value),)
+        if of is NUM:
+            return write_mixed
         accepted = ACCEPTED.get(of if self.strict or of is not FLOAT else NUM, ())
         refused = bool if self.strict and of is INT else None
 

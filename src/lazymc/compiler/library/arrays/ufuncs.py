@@ -120,6 +120,9 @@ def clip_by_either_name(a: Any, a_min: Any = None, a_max: Any = None, **named: A
 
 @replaces(np.round, np.around)
 def rounded(a: Any, decimals: Any = 0) -> Any:
+    if isinstance(a, int) and dtype_of(a) is int:
+        require(decimals >= 0)
+        return a
     if dtype_of(a) is not float:
         return NotImplemented
     require(abs(decimals) <= 22)  # so that the power is exact
@@ -139,6 +142,8 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
 
 @replaces(np.nan_to_num)
 def nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if isinstance(x, int) and dtype_of(x) is int:
+        return x
     if dtype_of(x) is not float:
         return NotImplemented
     high, low = LARGEST if posinf is None else posinf, -LARGEST if neginf is None else neginf
