@@ -116,3 +116,13 @@ def check(function, *args, calls=(), rtol=1e-12):
     got, called = natively(function, *args)
     assert same(got, expected, rtol), f"compiled code gave {got!r}, and CPython {expected!r}"
     assert calls is None or set(called) <= set(calls), f"it called {called} in CPython"
+
+
+def never_differs(function, *args):
+    """Assert that compiled code gives CPython's result, or else abandons the step."""
+    try:
+        got, _ = natively(function, *args)
+    except Abandoned:
+        return
+    expected = function(*copy.deepcopy(args))
+    assert same(got, expected), f"compiled code gave {got!r}, and CPython {expected!r}"

@@ -9,7 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import compiled, fields_of, float_bits, in_any_order, text_code
+from lazymc.compiler.primitives import (
+    compiled,
+    float_bits,
+    folded,
+    in_any_order,
+    text_code,
+)
 
 MASK = 2**63 - 1
 NUMBER = (float, int, np.floating, np.integer, np.bool_)
@@ -37,6 +43,17 @@ def scramble(x: int) -> int:
     return x ^ (x >> 31)
 
 
+def compared_values(record: Any) -> tuple[Any, ...]:
+    """The values of the fields of a dataclass that its `==` goes by."""
+    return tuple(getattr(record, x.name) for x in dataclasses.fields(record) if x.compare)
+
+
+def has_own_equality(cls: type) -> bool:
+    """Whether a user has written the `__eq__` of a class."""
+    code = getattr(cls.__eq__, "__code__", None)
+    return code is not None and code.co_filename != "<string>"
+
+
 def stable_hash(key: Any) -> int:
     """A hash that agrees with `==`. Raises `TypeError` for a key that has no lasting value."""
     if isinstance(key, NUMBER):
@@ -54,6 +71,8 @@ def stable_hash(key: Any) -> int:
         return text_code(key)
     if key is None:
         return 2
+    if compiled() and folded(has_own_equality, type(key)):
+        raise TypeError("only CPython can tell which of these are equal")
     if isinstance(key, tuple):
         state = 3
         for item in key:
@@ -67,7 +86,7 @@ def stable_hash(key: Any) -> int:
     if isinstance(key, enum.Enum):
         return mix(5, text_code(key.name))
     if dataclasses.is_dataclass(key) and type(key).__hash__ not in (None, object.__hash__):
-        return mix(text_code(type(key).__name__), stable_hash(fields_of(key)))
+        return mix(text_code(type(key).__name__), stable_hash(compared_values(key)))
     if not compiled() and isinstance(key, bytes):
         return mix(6, text_code(key.hex()))
     raise TypeError(f"a {type(key).__name__} is not compared by a fixed value")

@@ -10,7 +10,7 @@ import enum
 import functools
 import typing
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -57,6 +57,7 @@ PARTIAL = ("func", "args", "keywords")
 DICTS = (dict, Counter, defaultdict, OrderedDict)
 KEYED = (*DICTS, set, frozenset)  # the classes that `library.dicts` lays out
 DEEPEST_DATA = 60
+READ_ONLY = "_read_only"  # a field that only such views have
 WHOLE, LABELLED, GAPS = "whole", "labelled", "gaps"
 
 
@@ -126,6 +127,24 @@ def column_kind(value: Any, numbers: Any) -> str:
     return GAPS if np.isnan(numbers).any() else LABELLED if has_labels(value) else WHOLE
 
 
+@functools.cache
+def narrow_range(dtype: Any) -> range | None:
+    """The values of an integer dtype, if NumPy's arithmetic on it wraps sooner than on `int64`."""
+    if dtype.kind not in "iu" or dtype == np.int64:
+        return None
+    return range(np.iinfo(dtype).min, min(np.iinfo(dtype).max + 1, 2**63 - 1))
+
+
+def numpy_parts(of: Signature) -> Iterator[Signature]:
+    """The signatures of the arrays and NumPy scalars within one. Each ends in a `narrow_range`."""
+    if type(of) is tuple and of:
+        if of[0] is np.ndarray or of[0] is np.generic:
+            yield of
+        else:
+            for part in of:
+                yield from numpy_parts(part)
+
+
 def signature(value: Any, constants: bool = True) -> Signature:
     """The signature of a value. Functions and classes are `constants`, or else handles."""
     return Survey(constants).of(value)
@@ -145,7 +164,8 @@ class Survey:
         if cls in SCALARS:
             return OPAQUE if cls is int and not -(2**63) <= value < 2**63 else SCALARS[cls]
         if isinstance(value, np.generic):
-            return next((of for kind, of in NUMBERS.items() if isinstance(value, kind)), OPAQUE)
+            found = next((of for kind, of in NUMBERS.items() if isinstance(value, kind)), None)
+            return (np.generic, found, narrow_range(value.dtype)) if found else OPAQUE
         if value is None or isinstance(value, enum.Enum) or (self.constants and is_constant(value)):
             return const(value)
         if key in self.tangled or key in self.path or len(self.path) > DEEPEST_DATA:
@@ -173,12 +193,9 @@ class Survey:
     def container(self, value: Any, cls: type) -> Signature:
         """The signature of an array or a builtin collection; None for other values."""
         if (numbers := as_array(value)) is not None:
-            return (
-                np.ndarray,
-                DTYPES[numbers.dtype.kind],
-                numbers.ndim,
-                column_kind(value, numbers),
-            )
+            held = (DTYPES[numbers.dtype.kind], numbers.ndim, column_kind(value, numbers))
+            in_order = numbers.ndim < 2 or numbers.flags.c_contiguous
+            return (np.ndarray, *held, in_order, narrow_range(numbers.dtype))
         if is_labels(value):
             return (Struct, Labels, ("texts",), ((tuple, (STR,)),))
         if cls is array.array:
@@ -280,7 +297,9 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
     if head is Struct:
         return struct(rest[0], rest[1], tuple(boxed(build(part)) for part in rest[2]))
     if head is np.ndarray:
-        return array_type(*rest)
+        return array_type(*rest[:3])
+    if head is np.generic:
+        return build(rest[0])
     if head in (list, tuple):
         return list_type(head, any_of(rest[0]), origin)
     if head is Object:
@@ -291,6 +310,8 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
         lists = (list_type(list, item, origin) for item in (any_of(rest[0]), any_of(rest[1]), INT))
         fields = zip(("_keys", "_values", "_table"), lists)
         made.slot("_gone").grow(NONE)
+        for name in ("_order", "_largest", "_room") if head in (set, frozenset) else ():
+            made.slot(name).grow(INT)
         if head is defaultdict:
             made.slot("default_factory").grow(build(rest[2]))
     for name, field in fields:

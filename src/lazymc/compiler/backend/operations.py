@@ -4,7 +4,7 @@ from lazymc.compiler.backend.assembler import LLVM, Assembler, Words, typed
 
 BINARY = {"add", "sub", "mul", "sdiv", "srem", "and", "or", "xor", "shl", "ashr", "icmp"}
 BINARY |= {"fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"}
-CASTS = ("fptosi", "bitcast")
+CASTS = ("fptosi", "bitcast", "ptrtoint")
 LIBM = {"pow", "exp2", "log2", "log10", "sin", "cos"}  # intrinsics that any C library has too
 INTRINSICS = {"fabs", "trunc", "floor", "ceil", "roundeven", "sqrt", "copysign", "fma"}
 INTRINSICS |= {"exp", "log", "minnum", "maxnum", *LIBM}

@@ -21,10 +21,8 @@ from lazymc.compiler.types import (
     Box,
     Buffer,
     Object,
-    Slot,
     Struct,
     Type,
-    const,
     members_of,
     struct,
     widened,
@@ -110,7 +108,7 @@ def transient(b: Builder, function: Value, *args: Value) -> Value:
 @define(ContextVar.get, ContextVar.set)
 def context_variable(b: Builder, owner: Value, value: Value | None = None) -> Value:
     """A context variable starts as None at each entry to compiled code."""
-    slot = b.program.variables.setdefault(known(owner), Slot(const(None)))
+    slot = b.program.variable(known(owner))
     if value is None:
         return b.emit("variable", [], b.read(slot), slot)
     slot.grow(widened(value.type))

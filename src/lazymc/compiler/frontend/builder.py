@@ -32,6 +32,7 @@ from lazymc.compiler.types import (
 
 if TYPE_CHECKING:
     from lazymc.compiler.frontend.program import Instance, Program
+    from lazymc.compiler.frontend.provenance import Guard
 
 UNSET = Value(UNBOUND)
 UNKNOWN: Any = object()
@@ -88,6 +89,9 @@ class Builder:
         self.variables: dict[str, Value] = {}
         self.wrappers = 0  # methods and partials of several types around the call in progress
         self.loops: list[Loop] = []
+        self.guards: list[Guard] = []
+        self.products: set[Value] = set()  # of two bools, which for NumPy's is a bool
+        self.silenced = False  # whether this is within a `with` that silences warnings
         self.finals: list[Callable[[], object]] = []  # each emits what a jump out must run
         self.node: Hashable = self.routine.args  # identifies the site of what is made or called
         self.line = self.routine.code.co_firstlineno

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend import calls
+from lazymc.compiler.frontend import calls, provenance
 from lazymc.compiler.frontend.builder import Builder, known_type, literal
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.ir import NOTHING, Function, Value
@@ -37,6 +37,7 @@ from lazymc.compiler.types import (
 )
 
 PLAIN = (*SCALARS.values(), NUM)
+SHARED = NEVER  # among the signatures of a call's results: CPython went on holding one of them
 
 _seen: dict[Hashable, list[Signature]] = {}  # by site, for as long as the process lives
 
@@ -108,18 +109,20 @@ def call(
     seen = _seen.setdefault(key, [])
     site = b.instance.callouts.get((key, types))
     if site is None:
-        origin = "data" if borrowed else ""
-        found = (type_from(signature, origin, b.program.mutated_keys) for signature in seen)
+        # As with data, compiled code checks that it owns a result before it changes that.
+        found = (type_from(signature, "data", b.program.mutated_keys) for signature in seen)
         result = reduce(join, found, returns)
         pure = pure and all(map(is_flat, types))
         remembered = pure and result in PLAIN
         lasting = (pure and borrowed and result is not OPAQUE) or may_read_table(types, borrowed)
-        lasting = lasting and not remembered and (borrowed or is_shallow(result))
+        can_copy = is_shallow(result) and SHARED not in seen
+        lasting = lasting and not remembered and (borrowed or can_copy)
         site = b.instance.callouts[key, types] = Site(
             name, position, types, tuple(keywords), result, seen, len(seen),
             remembered, borrowed, lasting, pure,
         )  # fmt: skip
     made = b.emit("python", values, site.result, site)
+    b.program.reordered |= provenance.holds_matrices(made)  # their order is no part of their type
     shared = site.lasting and not borrowed and not is_inert(site.result)
     return calls.call_method(b, made, "copy") if shared and not column_mark(site.result) else made
 

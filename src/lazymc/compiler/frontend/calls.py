@@ -15,6 +15,7 @@ from lazymc.compiler.frontend import (
     instances,
     intrinsics,
     operators,
+    provenance,
 )
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute
@@ -209,10 +210,12 @@ def call_constant(
             if target not in ORIGINALS or (result and not operators.is_declined(result)):
                 return result or b.abandon()
             callee = literal(ORIGINALS[target])
+        elif routine:  # the helper would be given Python's bools, which add up differently
+            provenance.guard(b, literal(False), *(x for x in args if x.type is BOOL))
     elif isinstance(target, type) and is_constructible(target):
         return instances.construct(b, target, args, kwargs)
     cached = hasattr(target, "cache_info")
-    pure = getattr(target, "__objclass__", None) is str or target is repr or target is format
+    pure = getattr(target, "__objclass__", None) is str or target is format
     return callouts.call(b, callee, args, kwargs, pure=pure or cached, borrowed=cached)
 
 
@@ -230,7 +233,8 @@ def call_function(
     b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
 ) -> Value | None:
     """Call a Python function; None if the arguments do not fit it."""
-    if not b.routine.ours and function.__code__.co_filename.startswith(ARRAYS):
+    inside = b.instance.filename.startswith(ARRAYS)
+    if function.__code__.co_filename.startswith(ARRAYS) and not inside:
         return array_calls.call(b, function, args, kwargs)
     return call_directly(b, function, args, kwargs)
 

@@ -40,17 +40,12 @@ def find_attribute(of: Type, name: str, after: type | None = None) -> Any:
         if name in vars(cls):
             found = vars(cls)[name]
             generated = isinstance(found, FunctionType) and not definition(found.__code__)
-            if generated and is_compared_whole(cls):
+            if generated and dataclasses.is_dataclass(cls):
                 return vars(records.Record).get(name, found)
             if "_fields" in vars(cls) and name in ("_replace", "_asdict"):
                 return vars(records.NamedTuple)[name]
             return found
     return MISSING
-
-
-def is_compared_whole(cls: type) -> bool:
-    """Whether a class is a dataclass whose instances compare by all their fields."""
-    return dataclasses.is_dataclass(cls) and all(f.compare for f in dataclasses.fields(cls))
 
 
 def find_method(of: Type, name: str) -> FunctionType | None:

@@ -13,6 +13,7 @@ from lazymc.compiler.frontend import (
     fusion,
     instances,
     operators,
+    provenance,
     statements,
 )
 from lazymc.compiler.frontend.builder import (
@@ -24,7 +25,7 @@ from lazymc.compiler.frontend.builder import (
 )
 from lazymc.compiler.frontend.comprehensions import FUSED
 from lazymc.compiler.ir import Value
-from lazymc.compiler.library import iteration, lists, strings
+from lazymc.compiler.library import iteration, lists, sets, strings
 from lazymc.compiler.signatures import LONGEST_STRUCT
 from lazymc.compiler.source import is_library
 from lazymc.compiler.types import (
@@ -43,6 +44,8 @@ OPERATORS: dict[type, str] = {
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
     **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
 }
+ITERATORS = (zip, enumerate, reversed, map)
+CONSUMERS = (*ITERATORS, list, tuple, dict, set, frozenset, sum, min, max, sorted, any, all)
 LOW_BITS_ONLY = (ast.Add, ast.Sub, ast.Mult, ast.BitXor, ast.BitOr)
 
 
@@ -53,6 +56,11 @@ def evaluate(b: Builder, node: ast.expr) -> Value:
         b.at(node)
         b.unsupported(f"the expression `{ast.unparse(node)}`")
     return handler(b, node)
+
+
+def used_up(b: Builder, node: ast.expr) -> Value:
+    """The value of an expression that is gone through just once, and not kept."""
+    return call(b, node, kept=False) if isinstance(node, ast.Call) else evaluate(b, node)
 
 
 def variable(b: Builder, node: ast.Name) -> Value:
@@ -103,7 +111,7 @@ def closure(b: Builder, node: Any) -> Value:
 
 
 def comprehension(b: Builder, node: Any) -> Value:
-    items = evaluate(b, node.generators[0].iter)
+    items = used_up(b, node.generators[0].iter)
     return calls.call(b, closure(b, node), [items])
 
 
@@ -135,7 +143,13 @@ def display(b: Builder, node: ast.Tuple | ast.List | ast.Set) -> Value:
             calls.call_method(b, made, "extend" if is_starred(part) else "append", value)
     if isinstance(node, ast.List):
         return made
-    return calls.call(b, literal(tuple if isinstance(node, ast.Tuple) else set), [made])
+    if isinstance(node, ast.Tuple):
+        return calls.call(b, literal(tuple), [made])
+    made = calls.call(b, literal(set), [made])
+    # CPython adds these to the set from a frozenset, or some at a time.
+    if items is None or (len(items) > 2 and all(known(x) is not UNKNOWN for x in items)):
+        b.store(made, "_order", literal(sets.UNKNOWN))
+    return made
 
 
 def dictionary(b: Builder, node: ast.Dict) -> Value:
@@ -160,7 +174,7 @@ def dictionary(b: Builder, node: ast.Dict) -> Value:
     return made
 
 
-def call(b: Builder, node: ast.Call) -> Value:
+def call(b: Builder, node: ast.Call, kept: bool = True) -> Value:
     first = b.routine.children.get(node.args[0]) if node.args else None
     if first and first.comprehension in FUSED:
         evaluate(b, node.func)  # so that the program relies on its being the builtin
@@ -168,7 +182,10 @@ def call(b: Builder, node: ast.Call) -> Value:
     callee, *leading = callee_of(b, node.func)
     if calls.never_returns(callee.type):
         b.abandon()
-    values = [evaluate(b, n.value if isinstance(n, ast.Starred) else n) for n in node.args]
+    argument = used_up if known(callee) in CONSUMERS else evaluate
+    values = [
+        used_up(b, n.value) if isinstance(n, ast.Starred) else argument(b, n) for n in node.args
+    ]
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(b, keyword.value)
@@ -196,7 +213,11 @@ def call(b: Builder, node: ast.Call) -> Value:
             calls.call_method(b, rest, "extend" if is_starred(part) else "append", value)
         return finish([*args, b.struct(callouts.Rest, ("items",), [rest])], len(values))
 
-    return finish(leading, 0)
+    result = finish(leading, 0)
+    if kept and not b.routine.ours and known(callee) in ITERATORS:  # it must remember its place
+        b.at(node)
+        return calls.call(b, literal(iter), [result]) if result.type is not OPAQUE else result
+    return result
 
 
 def is_written_here(callee: Value) -> bool:
@@ -246,7 +267,7 @@ def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> "Value | fusion.F
             left = fusion.worked_out(b, left)
         right = operand(node.right, inherited)
     b.at(node)
-    if formula := fusion.joined(node.op, left, right):
+    if formula := fusion.joined(b, node.op, left, right):
         return formula
     left, right = fusion.worked_out(b, left), fusion.worked_out(b, right)
     return operators.binary(b, OPERATORS[type(node.op)], left, right, wrap)
@@ -256,7 +277,7 @@ def unary(b: Builder, node: ast.UnaryOp) -> Value:
     value = evaluate(b, node.operand)
     b.at(node)
     if isinstance(node.op, ast.Not):
-        return operators.negation(b, operators.truth(b, value))
+        return provenance.pythons(b, operators.negation(b, operators.truth(b, value)))
     return operators.unary(b, OPERATORS[type(node.op)], value)
 
 

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.compiler.frontend import calls, expressions
+from lazymc.compiler.frontend import calls, expressions, provenance
 from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library.arrays import elementwise, exponentials, operations
@@ -33,7 +33,9 @@ def is_plain(value: Value) -> bool:
     return value.type in VECTORS or widened(value.type) in (INT, FLOAT)
 
 
-def joined(op: ast.operator, left: Value | Formula, right: Value | Formula) -> Formula | None:
+def joined(
+    b: Builder, op: ast.operator, left: Value | Formula, right: Value | Formula
+) -> Formula | None:
     """The formula for an operation, if that is arithmetic on a vector."""
     if type(op) not in OPERATIONS:
         return None
@@ -41,6 +43,8 @@ def joined(op: ast.operator, left: Value | Formula, right: Value | Formula) -> F
     operands = first.operands + second.operands
     if not (any(x.type in VECTORS for x in operands) and all(map(is_plain, operands))):
         return None
+    if b.program.narrow and not b.routine.ours and all(map(provenance.holds_ints, operands)):
+        return None  # each result must be checked against the narrow range
     return Formula((*first.steps, *second.steps, OPERATIONS[type(op)]), operands)
 
 

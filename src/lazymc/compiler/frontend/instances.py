@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend import callouts, calls, numbers, operators
+from lazymc.compiler.frontend import callouts, calls, numbers, operators, scalars
 from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute
 from lazymc.compiler.ir import NOTHING, Value
@@ -135,7 +135,7 @@ def get_attribute(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(of, Struct) and of.kind is not dict and name in of.names:
         return b.field(owner, of.names.index(name))
     if name == "__class__":
-        return literal(class_of(of))
+        return calls.call(b, literal(type), [owner])
     found = calls.class_attribute(b, of, name)
     if column_mark(of) and name in ("std", "var"):  # a column's are those of a sample
         method = bound_attribute(b, owner, name, found)
@@ -234,7 +234,8 @@ def is_instance(of: Type, classes: Any) -> bool | None:
         return False if all(map(is_never_opaque, asked)) else None
     if of is NUM:
         answers = {issubclass(cls, classes) for cls in (bool, int, float)}
-        return answers.pop() if len(answers) == 1 else None
+        numpys = {issubclass(cls, classes) for cls in scalars.NUMPYS.values()}
+        return answers.pop() if len(answers | numpys) == 1 else None
     cls = class_of(of)
     return issubclass(getattr(cls, "stands_for", cls), classes)
 
@@ -250,13 +251,15 @@ def test_instance(b: Builder, value: Value, classes: Any) -> Value:
     builtin = b.instance.filename.startswith(LIBRARY)  # which asks how a value is held
     answers = [False if builtin and of is OPAQUE else is_instance(of, classes) for of in members]
     if None not in answers:
+        if not b.routine.ours:
+            scalars.guard_instance(b, value, classes)
         return b.holds(value, [member for member, yes in zip(members, answers) if yes])
     if isinstance(value.type, Union):
         return b.split(value, lambda one: test_instance(b, one, classes))
     if value.type is OPAQUE:
         return callouts.call(b, literal(isinstance), [value, literal(classes)], returns=BOOL)
-    if b.routine.ours and issubclass(float, classes):  # which treats equal numbers alike
-        return literal(True)
+    if b.routine.ours and issubclass(float, classes) >= issubclass(int, classes):
+        return literal(issubclass(float, classes))  # the library treats equal numbers alike
     return numbers.by_kind(b, value, lambda one: test_instance(b, one, classes))
 
 

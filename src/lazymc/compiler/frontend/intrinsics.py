@@ -8,7 +8,15 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from lazymc.compiler import interception, primitives, source
-from lazymc.compiler.frontend import callouts, calls, instances, numbers, operators
+from lazymc.compiler.frontend import (
+    callouts,
+    calls,
+    instances,
+    numbers,
+    operators,
+    provenance,
+    scalars,
+)
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, Unreachable, known, literal
 from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.routine import Routine, routine_of
@@ -91,6 +99,12 @@ def require(b: Builder, condition: Value) -> Value:
     return NOTHING
 
 
+@define(native.require_for_numpy)
+def require_for_numpy(b: Builder, condition: Value, value: Value) -> Value:
+    provenance.guard(b, operators.truth(b, condition), value)
+    return NOTHING
+
+
 @define(native.machine)
 def machine(b: Builder, name: Value, result: Value, *args: Value) -> Value:
     operands = (b.convert(arg, widened(arg.type)) for arg in args)
@@ -128,14 +142,14 @@ def to_float(b: Builder, value: Value) -> Value:
     if isinstance(value.type, Const):
         return operators.fold(b, float, value.type.value)
     if numbers.is_number(value.type):
-        return numbers.as_float(b, value)
+        return provenance.pythons(b, numbers.as_float(b, value))
     converted = operators.method(b, "__float__", value)
     return converted or callouts.call(b, literal(float), [value], returns=FLOAT)
 
 
 @define(bool)
 def to_bool(b: Builder, value: Value = NOTHING) -> Value:
-    return operators.truth(b, value)
+    return provenance.pythons(b, operators.truth(b, value))
 
 
 @define(len, split=True)
@@ -163,6 +177,8 @@ def type_of(b: Builder, value: Value) -> Value:
         return callouts.call(b, literal(type), [value])
     if value.type is NUM:
         return numbers.by_kind(b, value, lambda one: type_of(b, one))
+    if not b.routine.ours:
+        scalars.guard_instance(b, value, None)
     return literal(class_of(value.type))
 
 

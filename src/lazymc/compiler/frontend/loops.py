@@ -76,7 +76,7 @@ def for_loop(b: Builder, node: ast.For) -> None:
         statements.assign(b, node.target, item)
         statements.execute(b, node.body)
 
-    items = expressions.evaluate(b, node.iter)
+    items = expressions.used_up(b, node.iter)
     b.at(node)
     over_items(b, node, operators.iterable(b, items), body)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend import callouts, calls, numbers
+from lazymc.compiler.frontend import callouts, calls, numbers, provenance, scalars
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute, find_method
 from lazymc.compiler.ir import Value
@@ -105,7 +105,10 @@ def binary(
         result = numbers.arithmetic(b, op, left, right, wrap)
         if result is None and op not in SPELT_OUT:
             b.abandon()
-        return result or calls.call(b, literal(SPELT_OUT[op]), [left, right])
+        result = result or calls.call(b, literal(SPELT_OUT[op]), [left, right])
+        if not b.routine.ours:
+            scalars.guard_arithmetic(b, op, left, right, result)
+        return result
     if OPAQUE in (left.type, right.type):
         function = getattr(operator, f"__i{op}__") if in_place else function
         return callouts.call(b, literal(function), [left, right])
@@ -165,7 +168,10 @@ def unary(b: Builder, op: str, value: Value) -> Value:
         return fold(b, getattr(operator, op), value.type.value)
     if numbers.is_number(value.type):
         if op == "neg":
-            return numbers.negate(b, value)
+            result = numbers.negate(b, value)
+            if not b.routine.ours:
+                scalars.guard_arithmetic(b, "sub", literal(False), value, result)
+            return result
         if op == "invert" and value.type is BOOL:
             b.unsupported("`~` on a bool, which means `not` for NumPy's bools only")
         if op == "invert":
@@ -221,10 +227,13 @@ def identical(b: Builder, left: Value, right: Value) -> Value:
     if isinstance(left.type, Object):
         return b.machine("icmp eq", BOOL, left, right)
     if types[0] is types[1] and types[0] in (BOOL, INT, STR):
-        return binary(b, "eq", left, right)
+        same = binary(b, "eq", left, right)
+        if types[0] is not STR and not b.routine.ours:  # `np.True_ is True` is false
+            provenance.guard(b, negation(b, same), left, right)
+        return same
     if BOOL in types and NUM in types:
         mixed, flag = (left, right) if left.type is NUM else (right, left)
-        return b.machine("and", BOOL, numbers.is_bool(b, mixed), binary(b, "eq", mixed, flag))
+        return numbers.by_kind(b, mixed, lambda one: identical(b, one, flag))
     if BOOL in types:
         return literal(False)
     b.unsupported("`is` between values that have no fixed identity; use `==`")

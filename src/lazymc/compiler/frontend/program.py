@@ -8,16 +8,19 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.frontend import statements
 from lazymc.compiler.frontend.builder import Builder, Unreachable
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.classes import Restart
 from lazymc.compiler.frontend.environment import Environment
 from lazymc.compiler.frontend.helpers import stands_alone
+from lazymc.compiler.frontend.provenance import Guard, drop_needless_guards
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import CompileError, Function, verify
 from lazymc.compiler.primitives import ATTRIBUTES
-from lazymc.compiler.signatures import Signature, type_from
+from lazymc.compiler.signatures import Signature, numpy_parts, type_from
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import Object, Slot, Type, const, join
 
@@ -40,6 +43,7 @@ class Instance(Function):
     sites: dict[Hashable, Object] = field(default_factory=dict)
     carried: dict[Hashable, Type] = field(default_factory=dict)  # around each loop
     callouts: dict[Hashable, Site] = field(default_factory=dict)
+    guards: list[Guard] = field(default_factory=list)
     __name__ = "generator"
 
     def lineage(self) -> Iterator["Instance"]:
@@ -102,6 +106,11 @@ class Program:
         self.mutated_keys: set[tuple[str, ...]] = set()  # dicts with these keys cannot be structs
         self.left_out: dict[Routine, CompileError] = {}  # the helpers that CPython runs, and why
         self.quiet = False  # whether the program silences warnings anywhere
+        self.given = data
+        self.narrow: dict[range, None] = {}  # the ranges of the narrow dtypes that it is given
+        self.reordered = False  # whether NumPy may hold one of its arrays in other than C order
+        self.relied_on_order = False
+        self.note_given(data)
         routine = routine_of(function.__code__, function.__globals__)
         if routine is None:
             raise CompileError(f"the source of `{function.__name__}` cannot be found")
@@ -118,6 +127,7 @@ class Program:
                 self.main = self.instance(routine, (const(function), self.data, self.state))
                 self.functions = self.settle()
                 self.check()
+                drop_needless_guards(self)
                 self.environment.rely_on_classes(self.given_types())
                 return
 
@@ -161,7 +171,8 @@ class Program:
             instance.stale, instance.active, instance.consulted = False, True, []
             builder = Builder(self, instance)
             build(builder)
-            instance.blocks, instance.active = builder.blocks, False
+            instance.blocks, instance.guards = builder.blocks, builder.guards
+            instance.active = False
             self.work += sum(len(block.instrs) for block in builder.blocks)
             instance.callees = [i.detail for i in instance.instrs() if i.op in CALLS]
 
@@ -195,8 +206,28 @@ class Program:
                     if helper is None:
                         raise error
                     self.left_out.setdefault(helper.routine, error)
-        if len(self.left_out) > count:
+        widened = self.note_given(self.signatures())
+        if len(self.left_out) > count or widened or (self.reordered and self.relied_on_order):
+            self.relied_on_order = False
             raise Restart
+
+    def variable(self, owner: ContextVar[Any]) -> Slot:
+        return self.variables.setdefault(owner, Slot(const(None)))
+
+    def signatures(self) -> Signature:
+        """Those of the data argument, of the globals and of what calls into CPython return."""
+        sites = (site for each in self.instances.values() for site in each.callouts.values())
+        others = (datum.signature for datum in self.environment.data.values())
+        return (self.given, *others, *(tuple(site.seen) for site in sites))
+
+    def note_given(self, of: Signature) -> bool:
+        """Allow for the dtypes and order of some arrays. Says whether a dtype is new."""
+        count = len(self.narrow)
+        for part in numpy_parts(of):
+            if part[-1]:
+                self.narrow[part[-1]] = None
+            self.reordered |= part[0] is np.ndarray and not part[-2]
+        return len(self.narrow) > count
 
     def given_types(self) -> Iterator[Type]:
         """The types of all that comes from CPython."""

@@ -10,6 +10,7 @@ from lazymc.compiler.frontend import callouts, calls, instances, operators
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.intrinsics import define
+from lazymc.compiler.hashing import compared_values
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import records
 from lazymc.compiler.library.standard import functional
@@ -29,6 +30,12 @@ def arguments_of(b: Builder, record: Value) -> dict[str, Value]:
 @define(records.as_dict, split=True)
 def as_dict(b: Builder, record: Value) -> Value:
     return calls.make_dict(b, arguments_of(b, record))
+
+
+@define(compared_values, split=True)
+def compared(b: Builder, record: Value) -> Value:
+    fields = dataclasses.fields(class_of(record.type))
+    return b.tuple([instances.get_attribute(b, record, x.name) for x in fields if x.compare])
 
 
 @define(dataclasses.replace, split=True)

@@ -16,14 +16,16 @@ from lazymc.compiler.frontend import (
     loops,
     operators,
     patterns,
+    scalars,
 )
 from lazymc.compiler.frontend.builder import UNSET, Builder, Meeting, Unreachable, known, literal
 from lazymc.compiler.frontend.classes import class_of, find_method
 from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library import iteration
+from lazymc.compiler.library.arrays.assignment import FROZEN
 from lazymc.compiler.library.standard import contexts
 from lazymc.compiler.primitives import Signal
-from lazymc.compiler.types import UNBOUND, Cell, Struct, const, is_object, members_of, widened
+from lazymc.compiler.types import NONE, UNBOUND, Cell, Struct, const, is_object, members_of, widened
 
 
 def function(b: Builder) -> NoReturn:
@@ -37,6 +39,8 @@ def function(b: Builder) -> NoReturn:
         b.variables[name] = b.emit("new", [], b.object_type(Cell, UNBOUND, name))
     for name, value in zip(routine.params, params):
         set_variable(b, name, value)
+    if b.instance.caller is None and b.read(frozen := b.program.variable(FROZEN)) is not NONE:
+        b.emit("variable", [NOTHING], detail=frozen)  # the last run's memory has been freed
     execute(b, routine.body)
     finish(b, NOTHING)
 
@@ -104,8 +108,10 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
 
 def assignment(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value:
-        value = expressions.evaluate(b, node.value)
-        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        unpacked = len(targets) == 1 and isinstance(targets[0], (ast.Tuple, ast.List))
+        value = (expressions.used_up if unpacked else expressions.evaluate)(b, node.value)
+        for target in targets:
             assign(b, target, value)
 
 
@@ -196,12 +202,19 @@ def managing(b: Builder, node: ast.With, first: int = 0) -> None:
     manager = expressions.evaluate(b, item.context_expr)
     if not all(find_method(of, "__exit__") for of in members_of(manager.type)):
         b.unsupported("`with` on an object that stays in CPython")
-    b.program.quiet |= class_of(manager.type) is contexts.Quiet
+    silenced, quiet = b.silenced, class_of(manager.type) is contexts.Quiet
+    if quiet and not b.routine.ours and scalars.is_strict(b):
+        b.silenced = True  # a call into CPython that warns will raise, and so abandon the step
+    elif quiet and not silenced:
+        b.program.quiet = True
     entered = calls.call_method(b, manager, "__enter__")
     if item.optional_vars:
         assign(b, item.optional_vars, entered)
     leaving = partial(calls.call_method, b, manager, "__exit__", NOTHING, NOTHING, NOTHING)
-    guarded(b, partial(managing, b, node, first + 1), leaving)
+    try:
+        guarded(b, partial(managing, b, node, first + 1), leaving)
+    finally:
+        b.silenced = silenced
 
 
 def jump(b: Builder, node: ast.Break | ast.Continue) -> None:

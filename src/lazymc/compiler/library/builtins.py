@@ -11,6 +11,7 @@ from lazymc.compiler.library.intrinsics import (
     machine,
     may_be_int,
     require,
+    require_for_numpy,
     same_kind,
 )
 from lazymc.compiler.library.numbers import is_int
@@ -59,7 +60,10 @@ def rounded(x: Any, ndigits: Any = None) -> Any:
         nearest = machine("roundeven", float, x * scale)
         if abs(nearest) < 1e9 and abs(x * scale - nearest) < 0.499:  # ties need the exact decimal
             return same_kind(nearest / scale, x, x)
-    return same_kind(in_python(float, round, float(x), ndigits), x, x)
+    result = in_python(float, round, float(x), ndigits)
+    scale = math.pow(10, min(max(ndigits, 0), 22))  # NumPy rounds the product, not the decimal
+    require_for_numpy(result == machine("roundeven", float, x * scale) / scale, x)
+    return same_kind(result, x, x)
 
 
 @replaces(divmod)

@@ -21,7 +21,7 @@ from lazymc.compiler.library.intrinsics import (
     new,
     require,
 )
-from lazymc.compiler.library.iteration import OnePass
+from lazymc.compiler.library.iteration import OnePass, matches
 from lazymc.compiler.library.registry import class_method, implements, per_site, replaces
 from lazymc.compiler.primitives import fields_of, outlined, seldom
 
@@ -69,7 +69,7 @@ def find(entries: Any, key: Any) -> int:
         found: int = entries._table[place(entries._table, keys, key)]
         return found
     for i, other in enumerate(keys):
-        if other == key:
+        if matches(other, key):
             return i
     return -1
 
@@ -229,7 +229,7 @@ class Mapping:
         if not isinstance(other, dict):
             return NotImplemented
         return len(self) == len(other) and all(
-            k in other and other[k] == v for k, v in self.items()
+            k in other and matches(other[k], v) for k, v in self.items()
         )
 
     def __or__(self: Any, other: Any) -> Any:

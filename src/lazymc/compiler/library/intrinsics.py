@@ -8,6 +8,10 @@ def require(condition: Any) -> None:
     """Abandon the step, for CPython to repeat, unless a condition holds."""
 
 
+def require_for_numpy(condition: Any, value: Any) -> None:
+    """Like `require`, but only if CPython may hold a NumPy scalar in a value."""
+
+
 def machine(name: str, result: type, *args: Any) -> Any:
     """An LLVM instruction or intrinsic, or a function of the C library or of `scipy.special`."""
 

@@ -13,12 +13,14 @@ from typing import Any, ClassVar
 
 from lazymc.compiler.library.intrinsics import (
     borrowed,
+    dtype_of,
     fixed_range,
     in_python,
     index,
     is_fixed,
     iterable,
     machine,
+    ndim_of,
     require,
     resume,
     yielded,
@@ -31,8 +33,17 @@ def apply(function: Any, args: Any) -> None:
     function(*args)
 
 
+def matches(item: Any, wanted: Any) -> bool:
+    """`==`, as containers apply it. They take a NaN to equal itself, if it is the same object."""
+    if item == wanted:
+        return True
+    if dtype_of(item) is float and dtype_of(wanted) is float and ndim_of((item, wanted)) == 1:
+        require(wanted == wanted or item == item)
+    return False
+
+
 def contains(items: Any, wanted: Any) -> bool:
-    return any(item == wanted for item in items)
+    return any(matches(item, wanted) for item in items)
 
 
 def unpacked(items: Any, count: int, exactly: bool) -> Any:

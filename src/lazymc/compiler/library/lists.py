@@ -11,12 +11,13 @@ from lazymc.compiler import primitives
 from lazymc.compiler.library.intrinsics import (
     grown_buffer,
     index,
+    is_fixed,
     machine,
     new,
     new_buffer,
     require,
 )
-from lazymc.compiler.library.iteration import bounds, position
+from lazymc.compiler.library.iteration import bounds, matches, position
 from lazymc.compiler.library.registry import implements, per_site, replaces
 from lazymc.compiler.primitives import compiled, outlined, seldom
 
@@ -128,13 +129,13 @@ class Ordered:
     def __eq__(self: Any, other: Any) -> Any:
         if not is_like(self, other):
             return NotImplemented
-        return len(self) == len(other) and all(x == y for x, y in zip(self, other))
+        return len(self) == len(other) and all(matches(x, y) for x, y in zip(self, other))
 
     def __lt__(self: Any, other: Any) -> Any:
         if not is_like(self, other):
             return NotImplemented
         for x, y in zip(self, other):
-            if x != y:
+            if not matches(x, y):
                 return x < y
         return len(self) < len(other)
 
@@ -159,12 +160,12 @@ class Ordered:
     __rmul__ = __mul__
 
     def count(self: Any, wanted: Any) -> int:
-        return sum(1 for item in self if item == wanted)
+        return sum(1 for item in self if matches(item, wanted))
 
     def index(self: Any, wanted: Any, start: int = 0) -> Any:
         require(start >= 0)
         for i, item in enumerate(self):
-            if i >= start and item == wanted:
+            if i >= start and matches(item, wanted):
                 return i
         raise ValueError
 
@@ -270,9 +271,11 @@ class List(Sequence):
         if reverse:  # before and after, so that equal items keep their order
             self.reverse()
         if key is None:
+            require(all(is_ordered(item) for item in self))
             merge_sort(self._items, self._size, itself)
         else:
             pairs: Any = [(key(item), item) for item in self]
+            require(all(is_ordered(pair[0]) for pair in pairs))
             merge_sort(pairs._items, len(pairs), first_of)
             for i in range(len(pairs)):
                 self[i] = pairs[i][1]
@@ -291,6 +294,15 @@ def replace(items: Any, part: slice, others: Any) -> None:
     items._size = start
     extend(items, others)
     extend(items, tail)
+
+
+def is_ordered(item: Any) -> bool:
+    """Whether an item is free of what has no total order: how that sorts depends on the method."""
+    if is_fixed(item):
+        return all(is_ordered(part) for part in item)
+    if isinstance(item, (int, float)):
+        return bool(item == item)
+    return not isinstance(item, (set, frozenset))
 
 
 def itself(item: Any) -> Any:

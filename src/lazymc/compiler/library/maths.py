@@ -5,10 +5,12 @@ from typing import Any
 
 from scipy.special import cython_special
 
+from lazymc.compiler.interception import substitutes
 from lazymc.compiler.library.builtins import to_integer
 from lazymc.compiler.library.intrinsics import in_python, index, machine, require
 from lazymc.compiler.library.numbers import is_int, real_power
 from lazymc.compiler.library.registry import replaces
+from lazymc.compiler.library.sets import unordered
 from lazymc.compiler.special import real_functions
 
 OF_ONE = (
@@ -144,14 +146,35 @@ def product(items: Any, *, start: Any = 1) -> Any:
 
 
 @replaces(math.fsum)
-def compensated_sum(items: Any) -> float:
+def exact_sum(items: Any) -> float:
+    """The sum, correctly rounded (Shewchuk 1997). `parts` add up to it exactly, smallest first."""
+    parts: list[float] = []
+    for item in unordered(items):
+        x, count = float(item), 0
+        for i in range(len(parts)):
+            large, small = (parts[i], x) if abs(x) < abs(parts[i]) else (x, parts[i])
+            x = large + small
+            if lost := small - (x - large):
+                parts[count] = lost
+                count += 1
+        require(math.isfinite(x))
+        parts._size = count  # type: ignore[attr-defined]
+        parts.append(x)
     total = lost = 0.0
-    for item in items:
-        after = total + item
-        lost += (total - after) + item if abs(total) >= abs(item) else (item - after) + total
-        total = after
-    require(math.isfinite(total))
-    return total + lost
+    while parts and not lost:
+        before, part = total, parts.pop()
+        total = before + part
+        lost = part - (total - before)
+    if parts and (lost < 0) == (parts[-1] < 0):  # what seemed to be a tie is none
+        beyond = total + 2 * lost
+        return beyond if beyond - total == 2 * lost else total
+    return total
+
+
+@substitutes(exact_sum)
+def sum_with_gradient(items: Any) -> float:
+    """What is lost to rounding has no slope, and each test of it would be a guard on the tape."""
+    return sum((float(item) for item in unordered(items)), 0.0)
 
 
 @replaces(math.dist)

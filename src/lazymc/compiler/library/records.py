@@ -3,8 +3,9 @@
 import dataclasses
 from typing import Any
 
+from lazymc.compiler.hashing import compared_values as compared
 from lazymc.compiler.library.intrinsics import is_fixed, require
-from lazymc.compiler.primitives import fields_of, outlined
+from lazymc.compiler.primitives import outlined
 
 
 def as_dict(record: Any) -> Any:
@@ -33,23 +34,23 @@ class NamedTuple:
 
 
 class Record:
-    """Records of one class compare as the tuples of their fields."""
+    """Records of one class compare as the tuples of the fields that they compare."""
 
     def __eq__(self, other: Any) -> Any:
         return (
             isinstance(other, type(self))
             and type(other) is type(self)
-            and fields_of(self) == fields_of(other)
+            and compared(self) == compared(other)
         )
 
     def __lt__(self, other: Any) -> Any:
-        return fields_of(self) < fields_of(other) if type(other) is type(self) else NotImplemented
+        return compared(self) < compared(other) if type(other) is type(self) else NotImplemented
 
     def __le__(self, other: Any) -> Any:
-        return fields_of(self) <= fields_of(other) if type(other) is type(self) else NotImplemented
+        return compared(self) <= compared(other) if type(other) is type(self) else NotImplemented
 
     def __gt__(self, other: Any) -> Any:
-        return fields_of(self) > fields_of(other) if type(other) is type(self) else NotImplemented
+        return compared(self) > compared(other) if type(other) is type(self) else NotImplemented
 
     def __ge__(self, other: Any) -> Any:
-        return fields_of(self) >= fields_of(other) if type(other) is type(self) else NotImplemented
+        return compared(self) >= compared(other) if type(other) is type(self) else NotImplemented

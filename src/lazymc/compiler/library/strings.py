@@ -3,7 +3,15 @@
 import operator
 from typing import Any
 
-from lazymc.compiler.library.intrinsics import borrowed, in_python, index, may_be_int, require
+from lazymc.compiler.library.intrinsics import (
+    borrowed,
+    in_python,
+    index,
+    is_known,
+    may_be_int,
+    require,
+    require_for_numpy,
+)
 from lazymc.compiler.library.registry import implements, per_site, replaces
 from lazymc.compiler.mixed import LARGE
 
@@ -12,6 +20,16 @@ def check_spelling(value: Any) -> None:
     """A large int that shares its place with floats is held as one."""
     if may_be_int(value):
         require(abs(value) < LARGE or not value.is_integer())
+    elif not isinstance(value, (int, float, str)):
+        require_for_numpy(False, value)  # within a container, one is spelt `np.int64(1)`
+
+
+@replaces(repr)
+@per_site
+def represent(value: Any) -> Any:
+    check_spelling(value)
+    require_for_numpy(False, value)
+    return in_python(str, repr, value)
 
 
 @replaces(str)
@@ -62,6 +80,8 @@ class Text:
     def format(self, *values: Any) -> Any:
         for value in values:
             check_spelling(value)
+            if is_known(self) and "!r" in self:
+                require_for_numpy(False, value)
         return in_python(str, str.format, self, *values)
 
     @per_site

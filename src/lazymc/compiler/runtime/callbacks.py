@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend.callouts import MethodCaller, Site, is_flat
+from lazymc.compiler.frontend.callouts import SHARED, MethodCaller, Site, is_flat, is_inert
 from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.library.rows import held
 from lazymc.compiler.reflection import attributes
+from lazymc.compiler.runtime.loans import Loans, is_shared
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, TOP, Arena, Heap, Loan, Memory, view
 from lazymc.compiler.runtime.reading import Reading, take
 from lazymc.compiler.runtime.recalling import Recall
@@ -39,7 +40,7 @@ from lazymc.compiler.types import (
 CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 NUMBERS: set[Type] = {INT, FLOAT}
 VECTORS = {array_type(float, 1): np.float64, array_type(int, 1): np.int64}
-Finisher = Callable[[Any, int], None]
+Finisher = Callable[[list[Any], int], None]
 Handler = Callable[[int], int | None]
 MUTATORS = (setattr, delattr, operator.setitem, operator.delitem)
 RUNS = Context.RUNS.value
@@ -61,6 +62,7 @@ class Callbacks:
         self.units: dict[int, Loaded] = {}  # by the address of their data
         self.handlers: dict[tuple[int, int], Handler] = {}
         self.recall = Recall()
+        self.loans = Loans()
         self.linked: set[Loaded] = set()  # the units that are models
         self.failed_at: Site | None = None
         self.interrupt: BaseException | None = None
@@ -74,8 +76,14 @@ class Callbacks:
             handler = self.handlers.get((data, number))
             if handler is None:
                 handler = self.handlers[data, number] = self.handler(self.units[data], number)
-            return handler(buffer) or 1
+            answer = handler(buffer) or 1
+            if self.loans.lent:
+                site, run = self.units[data].unit.blueprint.sites[number], self.memory.context[RUNS]
+                if not (site.pure or site.borrowed) and self.loans.changed(run):
+                    raise Changed
+            return answer
         except BaseException as error:
+            self.loans.lent.clear()
             self.recall.results.clear()  # its run has not shown whether it makes other calls
             self.failed_at = self.units[data].unit.blueprint.sites[number]
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
@@ -108,7 +116,7 @@ class Callbacks:
             data = [*loaded.heap.handles, *loaded.heap.arrays.values()]
             function, call = None, self.recall.wrapped(call, [*constants, *data])
         if function and {*args} <= NUMBERS:
-            return lambda buffer: finish(function(*unpack(EVERYTHING, buffer - ORIGIN)), buffer)
+            return lambda buffer: finish([function(*unpack(EVERYTHING, buffer - ORIGIN))], buffer)
 
         memory, heap, readers = self.memory, loaded.heap, loaded.unit.readers
         parts = [(readers.of(of), field_range(whole, i)) for i, of in enumerate(site.args)]
@@ -130,7 +138,7 @@ class Callbacks:
                 raise Changed  # what has been kept of it would be out of date
             if keep and (address := keep(found, values, buffer)):
                 return address
-            result = self.watched(loaded, call, values, reading) if done else call(*values)
+            result = [self.watched(loaded, call, values, reading) if done else call(*values)]
             for copy, original in [pair for pair in copies if pair[0] != pair[1]]:
                 original[:] = copy  # only now, since two of them may share memory
             finish(result, buffer)
@@ -167,7 +175,7 @@ class Callbacks:
                     values[i] = whole
                 else:
                     return general(buffer)
-            result = function(*values)
+            result = [function(*values)]
             for copy, original, before in copies:
                 if copy.tobytes() != before:
                     original[:] = copy
@@ -224,17 +232,28 @@ class Callbacks:
         return result
 
     def finisher(self, loaded: Loaded, site: Site) -> Finisher:
-        """Puts a result at an address, or else notes its type for the next compilation."""
+        """Puts a result at an address, or else notes its type for the next compilation.
+
+        The result comes in a list of its own, so that `is_shared` can count its references.
+        """
         arena, write = self.arena, loaded.unit.strict.of(site.result)
         kinds = words(site.result)
         pack, real = packing(kinds).pack_into, site.result is FLOAT
         lent = site.borrowed and not is_flat(site.result)
+        mutable = not is_inert(site.result)
 
-        def finish(result: Any, buffer: int) -> None:
-            if real and isinstance(result, float):
-                return pack(EVERYTHING, buffer - ORIGIN, result)
+        def finish(box: list[Any], buffer: int) -> None:
+            if real and isinstance(box[0], float):
+                return pack(EVERYTHING, buffer - ORIGIN, box[0])
+            shared, result = lent or (mutable and is_shared(box)), box[0]
+            if shared and site.lasting and not site.borrowed and SHARED not in site.seen:
+                site.seen.append(SHARED)  # compiled code would take a copy, as of a table's part
+                note_type(site, result)
+                raise Changed
+            if shared and not site.pure:
+                self.loans.add(self.memory.context[RUNS], result)
             try:
-                put(buffer, kinds, write(result, Loan(arena) if lent else arena))
+                put(buffer, kinds, write(result, Loan(arena) if shared else arena))
             except Mismatch:
                 note_type(site, result)
                 raise
@@ -250,13 +269,20 @@ class Callbacks:
         usual = np.dtype(cls) if cls is not bool else None  # which must be widened to words
         context, limit = self.memory.context, self.memory.address + len(self.memory.block)
 
-        def finish_array(result: Any, buffer: int) -> None:
-            if type(result) is np.ndarray and result.dtype is usual and result.ndim == ndim:
+        def finish_array(box: list[Any], buffer: int) -> None:
+            if is_shared(box):
+                return finish(box, buffer)
+            if (
+                type(result := box[0]) is np.ndarray
+                and result.dtype is usual
+                and result.ndim == ndim
+            ):
                 start, content = context[TOP], result.tobytes()  # `arena.hold`, but quicker
                 if (end := start + len(content)) <= limit:
                     context[TOP], EVERYTHING[start - ORIGIN : end - ORIGIN] = end, content
                     return pack(EVERYTHING, buffer - ORIGIN, start, *result.shape)
-            return finish(result, buffer)
+            del result  # or it would count as shared
+            return finish(box, buffer)
 
         return finish_array
 

@@ -17,7 +17,7 @@ from lazymc.compiler.mixed import decode
 from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, view
 from lazymc.compiler.runtime.writing import WORD_DTYPES, array_kind, packing
-from lazymc.compiler.signatures import KEYED, LINKED, column_mark
+from lazymc.compiler.signatures import KEYED, LINKED, READ_ONLY, column_mark
 from lazymc.compiler.types import (
     BOOL,
     FLOAT,
@@ -257,7 +257,7 @@ def array_reader(of: Struct) -> Reader:
         start = address - ORIGIN - before * WORD
         memory = EVERYTHING[start : start + size * WORD]
         copy: Any = bytearray(memory)  # it may be kept after the arena has been reused
-        if reading.owned(address) and cls is not bool:
+        if reading.owned(address) and cls is not bool and READ_ONLY not in of.names:
             reading.copies.append((copy, memory))
             return np.ndarray(shape, dtype, copy, before * WORD, strides)
         numbers: Any = np.ndarray(shape, dtype, copy, before * WORD, strides)

@@ -48,7 +48,7 @@ class Recall:
             if key in self.results:
                 self.results[key] = result = self.results.pop(key)
                 self.spared, self.owed = self.spared + 1, True
-                return result
+                return copied(result)
             result = function(*values)
             try:
                 if frozen(values, known) == key[1]:  # it has left its arguments as they were

@@ -11,6 +11,7 @@ import numpy as np
 
 from lazymc.compiler.layout import WORD, object_fields, places, words
 from lazymc.compiler.library.dicts import FEW, table_of
+from lazymc.compiler.library.sets import LISTED, NO_SLOT, SMALLEST_TABLE, slot_of
 from lazymc.compiler.mixed import encode
 from lazymc.compiler.primitives import text_code
 from lazymc.compiler.reflection import attributes
@@ -278,5 +279,9 @@ def parts_of(value: Any, cls: type) -> dict[str, Any]:
     keys = list(value)
     table = list(known_table(tuple(keys))) if len(keys) > FEW else []
     values = list(value.values()) if cls in DICTS else [None] * len(keys)
-    parts = {"_keys": keys, "_values": values, "_table": table, "_gone": None}
+    parts: dict[str, Any] = {"_keys": keys, "_values": values, "_table": table, "_gone": None}
+    if cls not in DICTS:
+        slots = list(map(slot_of, keys))
+        largest = max(slots, default=0) if slots == sorted(slots) else NO_SLOT
+        parts |= {"_order": LISTED, "_largest": largest, "_room": SMALLEST_TABLE}
     return parts | ({"default_factory": value.default_factory} if cls is defaultdict else {})

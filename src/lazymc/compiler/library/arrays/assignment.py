@@ -1,5 +1,6 @@
 """Writing to all of an array or view."""
 
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,32 @@ from lazymc.compiler.library.intrinsics import (
     require,
     writable,
 )
+from lazymc.compiler.signatures import READ_ONLY
+
+# The lowest and highest address of the arrays that this run may no longer change.
+FROZEN: ContextVar[Any] = ContextVar("frozen", default=None)
+
+
+def freeze(a: Any) -> None:
+    """Leave to NumPy any later change to an array, as it may share memory differently there."""
+    if writable(a._items):
+        low, high = addresses(a)
+        first, last = FROZEN.get() or (low, high)
+        FROZEN.set((min(first, low), max(last, high)))
+
+
+def addresses(a: Any) -> Any:
+    low, high = extent(a)
+    return machine("ptrtoint", int, low), machine("ptrtoint", int, high)
 
 
 def require_writable(a: Any) -> None:
-    """Data must never change, and NumPy refuses to write to a view that repeats its elements."""
+    """Data must never change, and NumPy refuses to write to some views."""
+    require(not hasattr(a, READ_ONLY))
+    frozen = FROZEN.get()
+    if frozen is not None:
+        low, high = addresses(a)
+        require(high < frozen[0] or low > frozen[1])
     if a._strides is None:
         require(writable(a._items))
         return

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.library.arrays.assignment import require_writable
 from lazymc.compiler.library.arrays.conversion import (
     as_shape,
     built,
@@ -153,6 +154,7 @@ def trace(a: Any, offset: Any = 0) -> Any:
 def fill_diagonal(a: Any, val: Any) -> Any:
     if not (isinstance(a, np.ndarray) and ndim_of(a) == 2 and dtype_of(val) and ndim_of(val) < 2):
         return NotImplemented
+    require_writable(a)
     diagonal_of(a, 0)[:] = val
     return None
 

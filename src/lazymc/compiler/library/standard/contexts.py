@@ -34,6 +34,13 @@ def error_state(**actions: Any) -> Quiet:
     return Quiet()
 
 
+@replaces(np.seterr)
+def set_error_state(*actions: Any, **named: Any) -> Any:
+    for action in (*actions, *named.values()):
+        require(action is None or action in ("ignore", "warn"))
+    return NotImplemented
+
+
 @replaces(warnings.catch_warnings)
 def catch_warnings(*, action: Any = "ignore", category: Any = None) -> Quiet:
     require(action != "error")
