@@ -6,6 +6,7 @@ A case that `compiles` must give CPython's result. One that is `guarded` may ins
 import dataclasses
 import math
 import warnings
+from array import array
 from collections import deque
 
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 from both_speeds import Abandoned, check, natively, never_differs
 
 import lazymc as lm
+from lazymc.compiler.runtime.stepper import Stepper
+from lazymc.compiler.stack import on_deep_stack
 
 COMPILED, GUARDED = [], []
 MATRIX = np.array([[4.0, 99, 1], [2, 3, 7]])
@@ -419,6 +422,23 @@ def test_errors_that_numpy_is_told_to_raise_are_left_to_it(function):
         check(function, REALS * 1e-9 + 2 if function.__code__.co_consts[1] == 1 else REALS * 1e-9)
         with pytest.raises(Abandoned):
             natively(function, REALS)
+
+
+def test_ints_become_floats_in_the_floats_of_a_state():
+    @dataclasses.dataclass
+    class State:
+        numbers: array
+        last: float = 0.5
+
+    def step(state):
+        row = [0.5, 0.5]
+        row[1] = state.last = len(state.numbers)
+        state.numbers.extend(row)
+
+    state = State(array("d"))
+    stepper = on_deep_stack(lambda: Stepper(step, state))
+    on_deep_stack(lambda: stepper.run(state, 2))
+    assert (state.numbers.tolist(), state.last, stepper.abandoned) == ([0.5, 0, 0.5, 2], 2, 0)
 
 
 def test_sums_of_coin_flips_stay_compiled_beside_numpy_data():

@@ -21,6 +21,7 @@ from lazymc.compiler.types import (
     Struct,
     Type,
     Union,
+    members_of,
 )
 
 WORD = 8
@@ -123,6 +124,6 @@ def object_fields(of: Object) -> tuple[dict[str, tuple[int, Type]], int]:
 def deep_layout(of: Type, within: tuple[Type, ...] = ()) -> Hashable:
     """What must be equal for two programs to share a value."""
     if not isinstance(of, Object) or of.root in within:
-        return words(of)
+        return words(of), NUM in members_of(of)
     fields = object_fields(of)[0].items()
     return tuple((n, deep_layout(t, (*within, of.root))) for n, (_, t) in fields if words(t))

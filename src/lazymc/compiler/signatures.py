@@ -253,7 +253,7 @@ def annotated_fields(cls: Any) -> dict[str, Signature]:
 def list_type(cls: type, item: Type, origin: str) -> Object:
     """The type of a list, as `library.lists` lays it out."""
     items, made = Object(Buffer, origin=origin), Object(cls, origin=origin)
-    items.slot("item").grow(item)
+    items.declare("item", item)
     for name, of in (("_size", INT), ("_capacity", INT), ("_items", items)):
         made.slot(name).grow(of)
     return made
@@ -315,5 +315,5 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
         if head is defaultdict:
             made.slot("default_factory").grow(build(rest[2]))
     for name, field in fields:
-        made.slot(name).grow(field)
+        made.declare(name, field)
     return made

@@ -153,6 +153,8 @@ class Reader(Protocol):
 class Slot:
     """A place whose type grows to hold everything that is put there."""
 
+    only_floats = False  # whether it turns ints and bools into floats, as an `array("d")` does
+
     def __init__(self, start: Type = NEVER) -> None:
         self._type = start
         self.readers: list[Reader] = []
@@ -174,6 +176,7 @@ class Slot:
         while not self.moved_to:
             before = self._type
             extra = join(before, extra)  # which may grow or move this very slot
+            extra = FLOAT if self.only_floats and extra is NUM else extra
             if self._type is before and not self.moved_to:
                 if extra is not before:
                     self._type = extra
@@ -189,6 +192,7 @@ class Slot:
     def absorb(self, other: "Slot") -> None:
         """Become the one slot behind both."""
         other.moved_to = self
+        self.only_floats |= other.only_floats
         self.grow(other._type)
         if self.type is other._type:
             for reader in other.readers:
@@ -233,6 +237,11 @@ class Object(Type):
             declared = name in getattr(root.cls, "__dataclass_fields__", (name,))
             root.slots[name] = Slot(root.start if declared else UNBOUND)
         return root.slots[name]
+
+    def declare(self, name: str, of: Type) -> None:
+        """Give a slot its first type. Programs share their state, so its floats stay floats."""
+        self.slot(name).grow(of)
+        self.slot(name).only_floats = of is FLOAT and "state" in self.origins
 
     def merge(self, other: "Object") -> None:
         mine, theirs = self.root, other.root

@@ -205,9 +205,6 @@ class Assembler:
             return value[0]
         if source is BOOL:
             return self.let(f"{'zext' if kind == 'q' else 'uitofp'} i1 {value[0]} to {LLVM[kind]}")
-        if target is NUM:  # it must still stand for the same integer
-            shifted = self.let(f"add i64 {value[0]}, {2**53}")
-            self.require(self.let(f"icmp ule i64 {shifted}, {2**54}"))
         return self.let(f"sitofp i64 {value[0]} to double")
 
     def constant(self, value: int | float | str, target: Scalar) -> str:
