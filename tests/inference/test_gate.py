@@ -30,6 +30,7 @@ OTHERS = {
         model, lm.SingleSite(), *a, lengths=10, runs=20, variance=1.0, **QUICK, **k
     ),
     "explain": lm.explain,
+    "evidence": lambda *a, **k: lm.evidence(*a, workers=1, **QUICK, **k),
 }
 ALL = ENTRIES | OTHERS
 

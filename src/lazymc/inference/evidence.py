@@ -14,6 +14,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference import options
 from lazymc.inference.engine import Engine
+from lazymc.inference.keywords import by_position
 from lazymc.inference.particles import Filtering
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
@@ -61,12 +62,14 @@ def evidence(
     max_seconds: float = 120.0,
     reject_on: Any = (),
     progress: bool | None = None,
+    **data: Any,
 ) -> Evidence:
-    """The logarithm of the prior mean of the weight of `model(*args)`, conditions included.
+    """The log of the prior mean of the weight of `model(*args, **data)`, conditions included.
 
     It runs until the result's `.error` is under `error`, giving up with a `ConvergenceWarning`
     after `max_seconds`. The other options are those of `infer`.
     """
+    model, args = by_position(evidence, model, args, data)
     bound, keys = options.model_from(model, args, reject_on), options.keys_from(seed, 1 + CHAINS)
     precision = options.positive("error", error) / STANDARD_ERRORS
     seconds = options.positive("max_seconds", max_seconds)

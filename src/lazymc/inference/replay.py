@@ -1,6 +1,7 @@
 """Runs a model again in CPython, on the choices of a draw, to get what compiled code left out."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import CellType, FunctionType
@@ -11,6 +12,7 @@ import numpy as np
 from lazymc.distributions.base import Distribution
 from lazymc.errors import ModelError, user_frame
 from lazymc.language.model import Model
+from lazymc.language.reach import mentions
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Rejected, Run, kind_of
 
@@ -19,6 +21,8 @@ CHANGED = (
     "Fix: pass data as arguments, draw all random numbers with `sample`, and loop over "
     "`sorted(names)` in place of a set, whose order differs between processes."
 )
+MODULE_SETTING = re.compile(r"__[a-z]+__|THREADED")
+BY_STRING = frozenset(("globals", "eval", "exec"))  # with these, code may read any global
 
 Queries = dict[int, list[Any]]  # the points asked of each process in turn, by its address
 
@@ -122,24 +126,33 @@ def by_name(named: dict[str, list[Any]]) -> dict[str, Any]:
     return {name: values[0] if len(values) == 1 else values for name, values in named.items()}
 
 
-def as_it_stands(function: Any, scope: dict[str, Any] | None = None) -> Any:
+def as_it_stands(function: Any) -> Any:
     """A function that keeps its present globals and closure, whatever is assigned to them later.
 
     Draws are replayed when they are first asked for, by which time a notebook may have moved on.
+    Only the globals that it can read are kept, or each posterior would keep the one before it.
     """
     if not isinstance(function, FunctionType):
         return function
-    home, cells = function.__globals__, function.__closure__ or ()
-    if scope is None:
-        scope = dict(home)
-        for name, value in scope.items():
-            if isinstance(value, FunctionType) and value.__globals__ is home:
-                scope[name] = as_it_stands(value, scope)
-        cells = tuple(map(copy_cell, cells))
-    frozen = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
-    frozen.__kwdefaults__ = function.__kwdefaults__
-    vars(frozen).update(vars(function))
-    return frozen
+    home = function.__globals__
+    scope = {name: home[name] for name in list(home) if MODULE_SETTING.fullmatch(name)}
+    waiting = [function]
+    while waiting:
+        names = mentions(waiting.pop().__code__)[0]
+        for name in list(home) if BY_STRING.intersection(names) else names:
+            if name in home and name not in scope:
+                scope[name] = value = home[name]
+                if isinstance(value, FunctionType) and value.__globals__ is home:
+                    scope[name] = with_scope(value, scope, value.__closure__)
+                    waiting.append(value)
+    return with_scope(function, scope, tuple(map(copy_cell, function.__closure__ or ())))
+
+
+def with_scope(function: FunctionType, scope: dict[str, Any], cells: Any) -> FunctionType:
+    made = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+    made.__kwdefaults__ = function.__kwdefaults__
+    vars(made).update(vars(function))
+    return made
 
 
 def copy_cell(cell: CellType) -> CellType:
