@@ -1,8 +1,10 @@
 """Every entry point takes the same options, and makes the same checks of a model and its data."""
 
 import functools
+import gc
 import itertools
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -210,3 +212,26 @@ def test_a_named_factor_is_pointwise_and_an_unnamed_one_is_reported():
     post = lm.infer(censored, [0.5], None, draws=20, **SITE, **QUICK, workers=1)
     with pytest.warns(UserWarning, match=position(censored, "factor(") + ".*no name"):
         post.to_arviz(log_likelihood=True)
+
+
+# --- What a posterior keeps --------------------------------------------------------------------
+
+
+def test_a_posterior_keeps_only_the_globals_that_its_model_reads():
+    scope = {"__name__": "notebook", "lm": lm}
+    exec("def helper(): return scale\ndef model(): return lambda: helper()", scope)
+    alive = []
+    for scale in (1, 2, 3):
+        scope["scale"] = scale
+        scope["post"] = scope["_"] = lm.prior(scope["model"], draws=5, **QUICK)
+        alive.append(weakref.ref(scope["post"]))
+    scope["scale"] = 4
+    gc.collect()
+    assert [ref() is not None for ref in alive] == [False, False, True]
+    assert scope["post"].values[0][0]() == 3
+
+
+@pytest.mark.parametrize("base", [2**53, 2**60, -(2**62), 2**70])
+def test_large_integers_stay_distinct(base):
+    post = lm.prior(lambda: {"id": base + sample(DiscreteUniform(0, 2))}, draws=60, seed=1)
+    assert set(post["id"].ravel().tolist()) == {base, base + 1, base + 2}

@@ -87,6 +87,46 @@ def by_array(draw):
     return slot
 
 
+def by_large_array(draw):
+    slots = np.full(5000, np.nan)
+
+    def slot():
+        if np.isnan(slots[7]):
+            slots[7] = draw()
+        return slots[7]
+
+    return slot
+
+
+def by_large_dict(draw):
+    slots = dict.fromkeys(range(5000))
+
+    def slot():
+        if slots[7] is None:
+            slots[7] = draw()
+        return slots[7]
+
+    return slot
+
+
+def by_operator(draw):
+    def item(items=[]):  # noqa: B006
+        if not items:
+            items += [draw()]
+        return items[0]
+
+    return item
+
+
+def by_function_attribute(draw):
+    def skill():
+        if not hasattr(skill, "known"):
+            skill.known = draw()
+        return skill.known
+
+    return skill
+
+
 def by_default_argument(draw):
     def skill(memo={}):  # noqa: B006
         if not memo:
@@ -193,7 +233,7 @@ def test_a_kept_choice_is_refused_every_time(keeper, choice):
             lm.infer(model, seed=1)
 
 
-@pytest.mark.parametrize("keeper", KEEPERS)
+@pytest.mark.parametrize("keeper", [x for x in KEEPERS if "large" not in x.__name__])
 def test_in_a_rare_branch(keeper):
     with pytest.raises(lm.ModelError, match=REFUSAL):
         lm.prior(seldom(keeper(draw)), draws=10_000, seed=1)
@@ -229,6 +269,32 @@ def test_the_message_names_the_line_and_the_place():
         lm.infer(always(by_dict(draw)))
     with pytest.raises(lm.ModelError, match=position(by_closure, "value = new") + ".*`value`"):
         lm.infer(always(by_closure(draw)))
+
+
+@pytest.mark.parametrize("keeper", [by_setdefault, by_closure, by_cache])
+def test_one_that_comes_after_an_observation_and_shows_only_in_the_weight(keeper):
+    skill = keeper(draw)
+
+    def model():
+        x = draw()
+        observe(Normal(x, 1), 0.0)
+        observe(Normal(x + skill(), 1), 1.0)
+        return x
+
+    with pytest.raises(lm.ModelError, match=REFUSAL):
+        lm.infer(model, seed=1)
+
+
+def test_neither_a_model_nor_its_observations_may_be_cached():
+    with pytest.raises(lm.ModelError, match=REFUSAL):
+        lm.infer(functools.cache(draw), seed=1)
+
+    @functools.cache
+    def weigh(k):
+        observe(Normal(k, 1), 2.0)
+
+    with pytest.raises(lm.ModelError, match=REFUSAL):
+        lm.infer(lambda: weigh(coin()), seed=1)
 
 
 def test_an_object_among_the_data_may_not_keep_one():

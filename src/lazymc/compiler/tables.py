@@ -1,12 +1,14 @@
 """What the compiler knows of tables. It imports neither pandas nor Polars."""
 
 from collections import Counter
+from collections.abc import Iterable
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
 
 PACKAGES = ("pandas", "polars")
+MOST_INDEXES = 8  # of one length, that another is compared with
 # Unlike an array's, these methods of a column pass over missing values.
 SKIPPING = frozenset("sum prod mean std var min max argmin argmax cumsum cumprod".split())  # noqa: SIM905
 ROWS = frozenset(("itertuples", "iterrows", "iter_rows", "items"))
@@ -48,6 +50,18 @@ def misplaced(first: Any, second: Any) -> int | None:
         if orders[0] == orders[1]:
             return None
     return next((i for i, (x, y) in enumerate(zip(one, other)) if x != y), None)
+
+
+def are_in_order(values: Iterable[Any]) -> bool:
+    """Whether no two pandas objects among some values have labels that are `misplaced`."""
+    distinct: dict[int, list[Any]] = {}  # indexes, by length
+    for index in (value.index for value in values if has_index(value)):
+        others = distinct.setdefault(len(index), [])
+        if not any(map(index.equals, others)):
+            if any(misplaced(index, other) is not None for other in others):
+                return False
+            others[:] = [index, *others[: MOST_INDEXES - 1]]
+    return True
 
 
 def missing_test(function: Any) -> str:

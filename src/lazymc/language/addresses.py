@@ -50,6 +50,8 @@ def at(callee: Any, address: int) -> Any:
             return direct(MethodType(MethodType(construct, address), callee))
     elif callable(callee) and has_twin(type(callee).__call__):
         return direct(MethodType(at(type(callee).__call__, address), callee))
+    elif not compiled() and address == ROOT:  # such as a model that is itself cached
+        return watched(callee, callee)
     return callee
 
 

@@ -5,6 +5,7 @@ is enough to watch the runs of CPython. One that changes something is repeated, 
 without it. A counter, a log or a cache of fixed values makes no difference to the result.
 """
 
+import inspect
 import math
 import sys
 import threading
@@ -35,6 +36,7 @@ NUDGE = 0.01  # of a coordinate: enough to show in a result, and seldom enough t
 # Of processor time. A cache that took longer to fill is undone only if it hides a choice.
 CHEAP_SECONDS = 1.0
 PATIENCE = 1.0  # seconds to wait for the runs of other threads, before a place is undone
+FIRST_RUNS, FIRST_ITEMS = 4, 200_000  # in those runs, large collections are watched, up to so many
 MOST_CHANGED = 4  # the last discrete choices, each given another value in a run of its own
 MOST_NEW_CHOICES = 10_000
 TOLERANCE = 1e-6
@@ -86,6 +88,7 @@ class Repeat(Run):
         return value
 
     def play(self, call: Callable[[], Any]) -> "Repeat":
+        self.start()
         token = RUN.set(self)
         try:
             with np.errstate(all="ignore"):
@@ -128,6 +131,7 @@ def watch_run(function: Any, call: Callable[..., Any], /, *args: Any, **named: A
         return call(*args, **named)
     run = RUN.get()
     with _undoing:
+        watch.count_run()
         SAMPLED[id(run)] = sampled = set[int]()
     start, returned = time.thread_time(), False
     try:
@@ -166,7 +170,17 @@ class Watch:
     def __init__(self, function: Any, args: tuple[Any, ...]) -> None:
         self.function, self.args = function, args
         self.counts = Counter[str]()
-        self.places = Places(Reach(function, args))
+        self.runs = 0
+        self.places = self.find_places()
+
+    def find_places(self) -> Places:
+        spare = FIRST_ITEMS if self.runs <= FIRST_RUNS else 0
+        return Places(Reach(self.function, self.args), spare)
+
+    def count_run(self) -> None:
+        self.runs += 1
+        if self.runs == FIRST_RUNS + 1 and self.places.large:
+            self.places = self.find_places()
 
     def review(self, witness: Witness) -> None:
         """Look into the 1st, 2nd, 4th, 8th, ... change that runs make to each thing."""
@@ -179,7 +193,7 @@ class Watch:
         while first and SAMPLED and time.monotonic() < deadline:
             time.sleep(0.001)
         found = dependence(witness, self.places, first)
-        self.places = Places(Reach(self.function, self.args))  # the run may have made more
+        self.places = self.find_places()  # the run may have made more
         if found:
             self.counts.clear()
             raise self.error(due, *found) from None
@@ -190,9 +204,9 @@ class Watch:
         pairs = zip_longest(without.new.addresses, with_it.new.addresses, without.lines)
         if hidden := next((line for one, other, line in pairs if one != other), None):
             return refusal(hidden, CHOICE, names)
-        code = self.function.__code__
-        line = without.changed_at or (code.co_filename, code.co_firstlineno)
-        return refusal(line, "something random", names)
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        home = (code.co_filename, code.co_firstlineno) if code else (repr(self.function), 0)
+        return refusal(without.changed_at or home, "the outcome of a choice or a weight", names)
 
 
 def refuse_random_properties(reach: Reach) -> None:
@@ -242,6 +256,8 @@ def dependence(witness: Witness, places: Places, thorough: bool) -> tuple[Repeat
         trials = [partial(usual, **other) for other in other_choices(again)]
         if any(place.is_cache for place in places.all):
             del trials[1:]  # other values would fill it, for good
+    elif witness.returned and cheap and not math.isclose(again.new.logw, run.new.logw):
+        trials = [usual]  # as when a cached function observes
     else:
         return None
     for trial in trials:

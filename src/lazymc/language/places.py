@@ -15,16 +15,19 @@ import numpy as np
 from lazymc.compiler.reflection import attributes, slots_of
 from lazymc.language.reach import CACHE, Reach, Variables, has_attributes, is_member
 
-LARGE = 1000  # items. Of a larger collection only the length is watched, and of an array nothing.
+LARGE = 1000  # items. Larger collections and arrays take too long to look at after every run.
 
 
 class Place:
-    """A list or deque; and the base of the other kinds."""
+    """A list or deque; and the base of the other kinds.
+
+    Of a collection with more than `most` items, only the length is watched.
+    """
 
     is_cache = False
 
-    def __init__(self, name: str, holder: Any) -> None:
-        self.name, self.holder = name, holder
+    def __init__(self, name: str, holder: Any, most: int = LARGE) -> None:
+        self.name, self.holder, self.most = name, holder, most
 
     def read(self) -> Any:
         """A shallow copy of all that it holds."""
@@ -36,11 +39,11 @@ class Place:
 
     def glance(self) -> Any:
         """As much of `read` as is quick to take."""
-        return self.read() if len(self.holder) <= LARGE else len(self.holder)
+        return self.read() if len(self.holder) <= self.most else len(self.holder)
 
     def view(self) -> Any:
         """Something that iterates over what it holds at any time; None if nothing quick does."""
-        if len(self.holder) > LARGE:
+        if len(self.holder) > self.most:
             return None
         return dict.values(self.holder) if isinstance(self.holder, dict) else self.holder
 
@@ -87,6 +90,8 @@ class Array(Place):
 
     def read(self) -> Any:
         return self.holder.tobytes()
+
+    glance = read
 
     def write(self, held: Any) -> None:
         self.holder[...] = np.frombuffer(held, self.holder.dtype).reshape(self.holder.shape)
@@ -153,22 +158,29 @@ class Namespace(Place):
         return [stem + key for key in now if before.get(key, now) is not now[key]]
 
 
-def place_for(name: str, value: Any, writes: bool) -> Place | None:
+def place_for(name: str, value: Any, writes: bool, most: int) -> Place | None:
     """The place that an object is, if the model might change it."""
     kind = type(value)
     if kind is CACHE:
         return Cache(name, value)
-    if not (writes or hasattr(kind, "__missing__")):
+    empty = kind in (dict, set, list, deque) and not value  # so it is there to be filled somehow
+    if not (writes or empty or hasattr(kind, "__missing__")):
         return None
     if issubclass(kind, (dict, set)):
-        return Keyed(name, value)
+        return Keyed(name, value, most)
     if issubclass(kind, (list, deque)):
-        return Place(name, value)
+        return Place(name, value, most)
     if kind is np.ndarray:
-        usable = value.ndim and value.size <= LARGE and value.dtype.kind in "biuf"
+        usable = value.ndim and value.size <= most and value.dtype.kind in "biuf"
         return Array(name, value) if usable else None
     named = kind in (Variables, CellType, FunctionType) or issubclass(kind, type)
     return Namespace(name, value) if named or has_attributes(kind) else None
+
+
+def item_count(value: Any) -> int:
+    if type(value) is np.ndarray:
+        return value.size
+    return len(value) if issubclass(type(value), (dict, set, list, deque)) else 0
 
 
 @dataclass(frozen=True)
@@ -181,9 +193,16 @@ class Change:
 class Places:
     """All of a model's places, and what they held when they were last looked at."""
 
-    def __init__(self, reach: Reach) -> None:
-        found = (place_for(name, value, reach.writes) for name, value in reach.found)
-        self.all = {place: place.glance() for place in found if place}
+    def __init__(self, reach: Reach, spare: int) -> None:
+        """`spare` is the number of items that may be watched in places that are `LARGE`."""
+        self.all: dict[Place, Any] = {}
+        self.large = False  # whether it has any of those
+        for name, value in reach.found:
+            size = item_count(value)
+            fits = LARGE < size <= spare
+            if place := place_for(name, value, reach.writes, 2 * size if fits else LARGE):
+                self.all[place] = place.glance()
+                spare, self.large = spare - size * fits, self.large or fits
         self.complete = reach.complete
         self.find_views()
 

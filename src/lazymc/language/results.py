@@ -16,6 +16,7 @@ from lazymc.compiler.primitives import TEXTS, compiled, fields_of, text_code, wi
 from lazymc.compiler.signatures import as_array
 
 OPAQUE = 1  # this bit of a shape is set if some part of the value is not described
+DURATION: Any = np.timedelta64  # which passes for an integer: the count of its storage unit
 
 
 def is_flat_record(value: Any) -> bool:
@@ -41,6 +42,8 @@ def extend(shape: int, part: int) -> int:
 def flatten(value: Any, numbers: list[float]) -> int:
     """Append a value's numbers, and the codes of its strings. Return a hash of its shape."""
     if isinstance(value, NUMBER):
+        if not compiled() and type(value) is DURATION:
+            return OPAQUE
         numbers.append(float(value))
         return 2
     if isinstance(value, str):
@@ -104,7 +107,8 @@ def walk(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 def leaves(value: Any) -> Iterator[tuple[str, Any]]:
     """The numbers and strings in a value, with their names."""
-    return ((name, part) for name, part in walk(value) if isinstance(part, (*NUMBER, str)))
+    found = ((name, part) for name, part in walk(value) if isinstance(part, (*NUMBER, str)))
+    return ((name, part) for name, part in found if type(part) is not DURATION)
 
 
 def unlisted(value: Any) -> Iterator[tuple[str, Any]]:
@@ -119,7 +123,7 @@ def rebuild(template: Any, numbers: Iterator[float]) -> Any:
     """The value that has the shape of `template` and the given numbers."""
     if isinstance(template, str):
         return TEXTS[int(next(numbers))]
-    if isinstance(template, NUMBER):
+    if isinstance(template, NUMBER) and type(template) is not DURATION:
         number = next(numbers)
         if isinstance(template, (bool, np.bool_)) and number in (0, 1):
             return bool(number)

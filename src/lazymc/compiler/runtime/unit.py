@@ -19,6 +19,7 @@ from lazymc.compiler.runtime.memory import Heap
 from lazymc.compiler.runtime.reading import Readers
 from lazymc.compiler.runtime.writing import Mismatch, Writers, put
 from lazymc.compiler.signatures import Linked, Signature, signature
+from lazymc.compiler.tables import are_in_order
 
 MOST_UNITS = 64  # each keeps a few MB of IR
 MOST_ALIKE = 8  # with one machine code, as fresh closures have; those seldom come back
@@ -96,6 +97,11 @@ class Loaded:
             put(self.address, kinds, [word for part in parts for word in part])
         except (Mismatch, TypeError, OverflowError) as error:
             raise CompileError("the data hold something that compiled code cannot") from error
+        if not are_in_order([*self.heap.columns.values(), *self.heap.handles]):
+            raise CompileError(  # since compiled code pairs items by position
+                "two pandas objects in the data have the same labels in different orders; put them "
+                "in one order, as with `x.loc[y.index]`, or pass `x.to_numpy()`"
+            )
         self.linked = [each for each in self.heap.kept if isinstance(each, Loaded)]
 
 
