@@ -1,5 +1,6 @@
 """Memory starts small, grows without changing a draw, and is given back when a call ends."""
 
+import gc
 import threading
 import weakref
 
@@ -10,10 +11,15 @@ from checking import assert_means, short_run
 
 import lazymc as lm
 from lazymc import Normal, observe, sample
+from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.primitives import ARENA, STATE, WORKSPACE, survives
 from lazymc.compiler.runtime import memory
 from lazymc.compiler.runtime.stepper import Stepper
+from lazymc.compiler.signatures import signature
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.language.model import Model
+from lazymc.transforms.analysis import analyse
+from lazymc.transforms.slicing import Slice
 
 pytestmark = short_run
 TINY = {STATE: 1 << 12, ARENA: 1 << 12, WORKSPACE: 9 << 16}
@@ -121,3 +127,25 @@ def test_threads_may_extend_one_posterior_at_once():
         thread.join()
     expected = post.extend(20_000).values
     assert [np.array_equal(each.values, expected) for each in longer] == [True] * 3
+
+
+def test_a_dropped_program_is_freed():
+    def boxed(data, state):
+        pair = ([data], 2.0)
+        return pair[0][0] if data else pair
+
+    main = weakref.ref(Program(boxed, signature(1.0), signature(None)).main)
+    gc.collect()
+    assert main() is None
+
+
+def test_fresh_closures_share_their_rewritten_code():
+    def sliced(y):
+        def model():
+            observe(Normal(sample(Normal(0, 1)), 1), y)
+
+        return Slice(analyse(Model(model, ()))).function()
+
+    first, second = sliced(1.0), sliced(2.0)
+    assert first.__code__ is second.__code__
+    assert [each.__closure__[0].cell_contents for each in (first, second)] == [1.0, 2.0]

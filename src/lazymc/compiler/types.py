@@ -21,7 +21,11 @@ _interned: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
 
 def interned(key: object, cls: type[T], *args: Any) -> T:
-    """The one type with a key, made from `args` if there is none yet."""
+    """The one type with a key, made from `args` if there is none yet.
+
+    A key has only the ids of other types. Their slots lead to the IR that uses this type, so a key
+    that held them would keep a whole program alive.
+    """
     found: T = _interned.get(key) or _interned.setdefault(key, cls(*args))
     return found
 
@@ -112,8 +116,7 @@ class Struct(Type):
 
 def struct(kind: Any, names: tuple[str, ...], fields: tuple[Type, ...]) -> Struct:
     """The struct type with these fields."""
-    key = (kind, names, fields)
-    return interned(key, Struct, *key)
+    return interned((kind, names, *map(id, fields)), Struct, kind, names, fields)
 
 
 def positions(count: int) -> tuple[str, ...]:
@@ -136,7 +139,7 @@ def union(members: tuple[Type, ...]) -> Type:
     """The type of a value that has one of these types, whose keys differ."""
     if len(members) <= 1:
         return members[0] if members else NEVER
-    return interned((Union, members), Union, members)
+    return interned((Union, *map(id, members)), Union, members)
 
 
 def members_of(of: Type) -> tuple[Type, ...]:

@@ -25,6 +25,8 @@ DELAYING = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)  # their code runs la
 
 # Compiled code is kept by the identity of a function, so the same rewrite must give the same one.
 _made: dict[tuple[FunctionType, CodeType, str], FunctionType] = {}
+# Rewritten code lasts as long as the process, and so does its original. Fresh closures share it.
+_codes: dict[tuple[int, str], CodeType] = {}
 
 
 @dataclass(frozen=True)
@@ -70,16 +72,17 @@ class Analysis:
 def compiled_like(function: FunctionType, node: Any, body: list[ast.stmt]) -> FunctionType:
     """A definition with some body, and with the globals, closure and defaults of a function."""
     code = function.__code__
-    key = (function, code, ast.dump(ast.Module([node.args, *body], []), include_attributes=True))
-    if key not in _made:
+    text = ast.dump(ast.Module([node.args, *body], []), include_attributes=True)
+    if (id(code), text) not in _codes:
         closure = [ast.Expr(ast.Name(name, ast.Load())) for name in code.co_freevars]
         node.body = [*copy_tree(body), ast.Return(None), *closure]  # it must name all
         for part in node.body:
             if not hasattr(part, "lineno"):  # it would take on the effects of every line
                 part.lineno = part.end_lineno = node.lineno
                 part.col_offset = part.end_col_offset = 0
-        fresh = compile_threaded(ast.fix_missing_locations(node), code)
-        made = rewritten(function, lambda code, scope: fresh)
+        _codes[id(code), text] = compile_threaded(ast.fix_missing_locations(node), code)
+    if (key := (function, code, text)) not in _made:
+        made = rewritten(function, lambda *_: _codes[id(code), text])
         assert made
         if len(_made) >= MOST_REMEMBERED:
             del _made[next(iter(_made))]
