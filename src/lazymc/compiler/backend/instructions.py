@@ -215,6 +215,15 @@ def workspace(e: "Emitter", instr: Instr) -> Words:
     return [e.get(Context.WORKSPACE_WORDS, "q") if instr.detail else e.get(Context.WORKSPACE, "p")]
 
 
+def spill(e: "Emitter", instr: Instr) -> None:
+    (frame, value), (first, held) = instr.args, instr.detail
+    e.store(e.operand(frame)[0], first, words(held), e.operand(value, held), "spilled")
+
+
+def reload(e: "Emitter", instr: Instr) -> Words:
+    return e.load(e.operand(instr.args[0])[0], instr.detail, words(instr.result.type), "spilled")
+
+
 def release(e: "Emitter", instr: Instr) -> None:
     top, handles = e.operand(instr.args[0])
     e.put(Context.TOP, "p", top)
@@ -310,6 +319,9 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "writable": lambda e, i: [e.within(e.operand(i.args[0])[0], Context.BASE, Context.END)],
     "global": global_datum,
     "variable": variable,
+    "frame": lambda e, instr: [e.let(f"alloca i64, i64 {instr.detail}")],
+    "spill": spill,
+    "reload": reload,
     "mark": lambda e, instr: [e.get(Context.TOP, "p"), e.get(Context.HANDLES, "q")],
     "release": release,
     "linked": linked,

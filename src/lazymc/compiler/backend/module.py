@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import aggregate
 from lazymc.compiler.backend.part import SEPARATOR, Part
+from lazymc.compiler.backend.splitting import Splitter
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.interception import DIRECT
@@ -37,7 +38,8 @@ class Module:
             raise CompileError("the context variables hold too much")
         starts = itertools.accumulate(sizes, initial=Context.VARIABLES.value)
         self.variable_offsets = dict(zip(slots, starts))
-        self.sites: list[Site] = []
+        self.splitter = Splitter()
+        self.sites: dict[Site, int] = {}  # the number of each
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
         self.parts: dict[str, str] = {}  # the text of each outlined function, by its name
@@ -57,9 +59,7 @@ class Module:
         return self.positions.setdefault(position, len(self.positions) + 1)
 
     def site_number(self, site: Site) -> int:
-        if site not in self.sites:
-            self.sites.append(site)
-        return self.sites.index(site)
+        return self.sites.setdefault(site, len(self.sites))
 
     def outline(self, function: Function, caller: Part) -> tuple[str, str, bool] | None:
         """The name and declaration of a function in a part of its own, and whether it can fail.

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from lazymc.compiler.backend.function import Emitter
+from lazymc.compiler.backend.splitting import Piece
 from lazymc.compiler.ir import Function
 
 if TYPE_CHECKING:
@@ -75,9 +76,11 @@ class Part:
 
     def symbol(self, function: Function) -> tuple[str, bool]:
         """The name of a function, written if need be, and whether it can fail."""
+        function = self.module.splitter.split(function)
+        apart = "noinline" in function.attributes and not isinstance(function, Piece)
         if function in self.unfinished:
             self.recursive.add(function)
-        elif "noinline" in function.attributes and (found := self.module.outline(function, self)):
+        elif apart and (found := self.module.outline(function, self)):
             name, self.externals[name], can_fail = found
             return name, can_fail
         elif function not in self.symbols:

@@ -60,7 +60,7 @@ def draw_up(function: FunctionType, data: Signature, state: Signature) -> Bluepr
         program.state,
         module.data_types,
         linked,
-        module.sites,
+        list(module.sites),
         list(module.positions),
         program.quiet,
         program,

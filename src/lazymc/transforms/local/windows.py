@@ -27,9 +27,10 @@ class Irregular(Exception):
 def with_windows(body: list[ast.stmt], routine: Routine) -> list[ast.stmt]:
     """The statements of a slice, whose variables `routine` knows."""
     result: list[ast.stmt] = []
-    for position, node in enumerate(body):
-        later = set[str]().union(*map(loaded, body[position + 1 :]))
-        for name in sorted(loaded(node) - later) if isinstance(node, ast.For) else ():
+    last_reader = {name: node for node in body for name in loaded(node)}
+    for node in body:
+        ending = sorted(name for name in loaded(node) if last_reader[name] is node)
+        for name in ending if isinstance(node, ast.For) else ():
             with suppress(Irregular):
                 *start, node = Window(name, length_after(result, name), node, routine).statements()
                 result += start
