@@ -1,6 +1,6 @@
-"""The models of the files in `version1/`, which commit 72c5571 wrote (deflated since).
+"""The models of the files in `version1/`, which commit 72c5571 wrote, and of `version2.npz`.
 
-Change neither.
+The files have been deflated since. Change neither them nor the models.
 """
 
 import enum
@@ -96,3 +96,25 @@ def regression(xs):
     x, slopes = sample(Normal(0, 1)), sample(Normal(0, 1), 12)
     observe(StudentT(4, x + np.asarray(xs) * slopes, 1), np.cos(xs))
     return {"x": x, "slopes": slopes}
+
+
+@dataclass(frozen=True)
+class Shifted(lm.Distribution):
+    shift: float
+
+    def log_prob(self, x):
+        return Normal(self.shift, 1).log_prob(x)
+
+    def from_normal(self, z):
+        return self.shift + z
+
+
+PRIORS = {"x": Shifted(0.5), "sd": lm.Truncated(Normal(1, 1), 0.5, 2)}
+
+
+def with_priors(ys):
+    x, sd = sample(PRIORS["x"]), sample(PRIORS["sd"])
+    level = lm.mem(lambda i: sample(Normal(x, SD)))
+    for i, y in enumerate(ys):
+        observe(Normal(level(i), sd), y)
+    return {"x": x, "fit": Fit(x, Pair(0.0, sd)), "level": level}

@@ -55,6 +55,7 @@ def settings_module(monkeypatch):
 
 
 CLASS = "class C:\n    low = 1\n    def get(self):\n        return self.low\n"
+RECORD = "@dataclasses.dataclass\nclass T:\n    a: float\n"
 CHANGES = [  # definitions, what the model reads, the change, and the name in the error
     ("A = 1", "A", "A = 2", "`A`"),
     ("import settings", "settings.SD", "settings.SD = 2", "`settings.SD`"),
@@ -94,6 +95,15 @@ CHANGES = [  # definitions, what the model reads, the change, and the name in th
     ("P = dict.fromkeys(range(99), 0)", "sum(P.values())", "P[70] = 1", "`P`"),
     ("P = collections.defaultdict(lambda: 1)", "P['a']", "P['a'] = 2", "`P`"),
     ("L = [1, 'a', [2]]", "L[2][0]", "L[2][0] = 3", "`L`"),
+    ("R = [{'a': i} for i in range(50)]", "R[9]['a']", "R[40]['a'] = 0", "`R`"),
+    ("R = [{'a': i} for i in range(50)]", "R[9].get('b', 0)", "R[40]['b'] = 0", "`R`"),
+    (RECORD + "R = [T(i) for i in range(50)]", "R[9].a", "R[40].a = 0", "`R`"),
+    (
+        "T = collections.namedtuple('T', 'a b')\nR = [T(i, 'b') for i in range(50)]",
+        "R[9].a",
+        "R[40] = T(40, 'c')",
+        "`R`",
+    ),
     ("S = {'a', 'b'}", "len(S)", "S.add('c')", "`S`"),
     ("X = np.zeros((300, 300))", "X[150, 7]", "X[150, 7] = 1", "`X`"),
     ("N = 2**60", "N % 2", "N += 1", "`N`"),
@@ -107,6 +117,24 @@ CHANGES = [  # definitions, what the model reads, the change, and the name in th
     ("f = functools.partial(max, 1)", "f(0)", "f = functools.partial(max, 2)", "in `f`"),
     ("A = 1\n@functools.cache\ndef f():\n    return A", "f()", "A = 2; f.cache_clear()", "`A`"),
     ("A = 1\nf = np.vectorize(lambda v: v + A)", "f(0)", "A = 2", "`A`"),
+    (
+        "A = 1\nf = functools.singledispatch(lambda v: 0)\nf.register(int, lambda v: A)",
+        "f(0)",
+        "A = 2",
+        "`A`",
+    ),
+    (
+        "A = 1\nclass C:\n    f = functools.singledispatchmethod(lambda self, v: A)",
+        "C().f(0)",
+        "A = 2",
+        "`A`",
+    ),
+    (
+        "group = lambda b: pd.DataFrame({'a': [1], 'b': [b]}).groupby('a')\nG = group(1)",
+        "G.b.sum()[1]",
+        "G = group(2)",
+        "`G.",
+    ),
     ("f = math.sin", "f(1)", "f = math.cos", "`f`"),
     ("D = lm.Normal(0, 1)", "D.log_prob(0)", "D = lm.Normal(0, 2)", "`D`"),
     ("D = stats.norm(0, 1)", "D.mean()", "D = stats.norm(1, 1)", "`D.args`"),
@@ -183,6 +211,13 @@ HARMLESS = [  # definitions, which `f(x)` uses, and what happens after the run
         "class K(dict):\n    def __missing__(self, x):\n        self[x] = 1\n        return 1\n"
         "k = K()\n" + helper("k[round(x)]"),
         "f(77)",
+    ),
+    ("R = [{} for i in range(200)]\n" + helper("for row in R: row['last'] = x"), "f(77)"),
+    (RECORD + "R = [T(i) for i in range(200)]\n" + helper("for row in R: row.b = row.a + x"), ""),
+    ("class C:\n    a = 1\n    def get(self):\n        return C.a\n" + helper("C().get()"), ""),
+    (
+        "class C:\n    def g(self):\n        return c.a\nc = C(); c.a = 1\n" + helper("c.g()"),
+        "",
     ),
     ("K = None\n" + helper("global K", "if K is None: K = np.ones(3)"), "K = None"),
     ("@functools.lru_cache\n" + helper(), "f.cache_clear()"),

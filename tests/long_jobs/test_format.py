@@ -7,7 +7,7 @@ import re
 import shutil
 import stat
 import warnings
-from dataclasses import dataclass, fields, make_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +17,7 @@ from long_jobs import released_models as old
 from long_jobs.released_models import YS
 
 import lazymc as lm
-from lazymc.draws import storage
-from lazymc.draws.draws import Draws
-from lazymc.inference import manifests, recipes, supply
+from lazymc.inference import candidates, recipes
 
 pytestmark = short_run
 RELEASED = Path(__file__).with_name("version1")  # never made again
@@ -128,6 +126,20 @@ def test_the_fingerprints_of_version_1_are_honoured(change, words, monkeypatch):
         lm.load(RELEASED / "finished.npz", old.located, YS)
 
 
+def test_a_file_of_version_2_outlasts_the_release_that_wrote_it(monkeypatch):
+    path = RELEASED.with_name("version2.npz")  # never made again
+    post = lm.load(path, old.with_priors, YS)
+    assert type(post.best["fit"]) is old.Fit
+    assert [value["level"](1) for value in post.values[0]] == pytest.approx(post["level(1)"][0])
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        longer = post.extend(10)
+    assert_whole(longer, path)
+    assert re.sub(r"\[\d+, \d+\]", "[0, 0]", repr(kernel_of(longer))) == repr(old.given_kernel())
+    monkeypatch.setitem(old.PRIORS, "sd", lm.Truncated(lm.Normal(1, 1), 0.5, 3))
+    with pytest.raises(lm.ModelError, match=r"PRIORS\['sd'\]"):
+        lm.load(path, old.with_priors, YS)
+
+
 # --- What a file can make ----------------------------------------------------------------------
 
 called = []
@@ -156,7 +168,7 @@ def test_a_file_makes_no_instance_of_a_class_of_its_choice(cls, version, tmp_pat
         entry = {"instance": {"named": f"{cls.__module__}:{cls.__name__}"}, "fields": {}}
     else:
         lm.prior(here, draws=5, native=False).save(tmp_path / "run")
-        entry = {"fields": {}, "of": supply.key_of(cls)}
+        entry = {"fields": {}, "of": candidates.key_of(cls)}
     rewrite(tmp_path / "run", lambda x: x["templates"].append([2468, {"set": [entry]}]))
     for model in ((), (here,)):
         assert 2468 not in lm.load(tmp_path / "run", *model).origin.results.templates
@@ -213,22 +225,16 @@ def post():
         return lm.infer(old.located, YS, **QUICK)
 
 
-def test_fields_may_be_added(post, tmp_path, monkeypatch):
-    post.save(tmp_path / "before")
-    wider = make_dataclass("Draws", [("more", tuple, ())], bases=(Draws,), frozen=True)
-    for module in (storage, manifests):
-        monkeypatch.setattr(module, "Draws", wider)
-    assert lm.load(tmp_path / "before").draws.more == ()
+def test_every_field_of_the_table_is_saved(post, tmp_path):
     big = {"id": np.full((2, 20), 2**70 + 1, object)}
-    draws = wider(**{x.name: getattr(post.draws, x.name) for x in fields(Draws)})
-    draws = replace(draws, more=("a", {1: 2.5}), walls=("is near",), quantities=big)
-    replace(post, draws=draws).save(tmp_path / "after")
-    back = lm.load(tmp_path / "after").draws
-    assert (back.more, back.walls) == (draws.more, draws.walls)
-    assert back.quantities["id"][0, 0] == 2**70 + 1
-    monkeypatch.undo()
-    rewrite(tmp_path / "after", lambda x: x["rows"][0].update(later={"a new tag": 1}))
-    assert lm.load(tmp_path / "after").draws.walls == draws.walls
+    given = {"thin": 3, "suspects": frozenset("x"), "weights_ess": 2.5, "walls": ("is near",)}
+    draws = replace(post.draws, quantities=big, **given)
+    replace(post, draws=draws).save(tmp_path / "run")
+    rewrite(tmp_path / "run", lambda x: x["rows"][0].update(later={"a new tag": 1}))
+    back = lm.load(tmp_path / "run").draws
+    for field in fields(draws):
+        assert repr(getattr(draws, field.name)) != repr(field.default), "give it a value above"
+        np.testing.assert_equal(getattr(back, field.name), getattr(draws, field.name))
 
 
 def test_a_flipped_bit_is_damage_or_changes_nothing(post, tmp_path):

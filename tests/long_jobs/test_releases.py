@@ -13,6 +13,7 @@ import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
 from lazymc.draws import storage
 from lazymc.errors import Disagreement
+from lazymc.inference import candidates, packing
 from lazymc.inference.sampler import Sampler
 from lazymc.transforms import choice
 
@@ -139,6 +140,21 @@ def test_the_default_stands_in_for_an_own_kernel_that_has_changed(tmp_path, monk
     changed.__module__ = __name__
     monkeypatch.setitem(globals(), "Own", changed)
     with pytest.warns(RuntimeWarning, match="Own.seen"):
+        assert_goes_on(post, lm.load(tmp_path / "run", mixed, 3.0).extend(1500), 1500)
+
+
+class Derived(lm.RandomWalk):
+    pass
+
+
+def test_the_default_stands_in_for_a_kernel_with_another_releases_fields(tmp_path, monkeypatch):
+    post = lm.infer(mixed, 3.0, kernel=Derived(1.0), draws=100, seed=7)
+    post.save(tmp_path / "run")
+    same = lm.load(tmp_path / "run", mixed, 3.0).extend(10)
+    assert np.array_equal(same["x"], post.extend(10)["x"])
+    for module in (candidates, packing):
+        monkeypatch.setattr(module, "release", lambda: "another")
+    with pytest.warns(RuntimeWarning, match="another release"):
         assert_goes_on(post, lm.load(tmp_path / "run", mixed, 3.0).extend(1500), 1500)
 
 

@@ -21,7 +21,6 @@ from lazymc.draws.draws import Acceptance, Draws
 FORMAT, VERSION = "lazymc", 2
 SETTINGS = ("thin", "weights_ess", "continuous")
 COLUMNS = ("logw", "log_joint", "size", "moved")
-STORED = ("quantities", "acceptance", "suspects", "walls", *COLUMNS, *SETTINGS)  # by `pack_draws`
 WAITS = (0.01, 0.05, 0.2)  # in seconds, for a reader to close a file
 
 Arrays = dict[str, NDArray[Any]]

@@ -9,6 +9,7 @@ from typing import Any
 from lazymc.draws import storage
 from lazymc.draws.storage import Arrays, PathLike
 from lazymc.inference import manifests
+from lazymc.inference.candidates import Kernels, Records
 from lazymc.inference.changes import check_draws, check_file, watched
 from lazymc.inference.encoding import Encoder, Unknown
 from lazymc.inference.fingerprints import release
@@ -19,7 +20,6 @@ from lazymc.inference.record import Rows
 from lazymc.inference.resuming import take_over
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
-from lazymc.inference.supply import Kernels, Records
 from lazymc.kernels.base import Kernel
 from lazymc.language.model import Model
 
@@ -40,7 +40,7 @@ class Checkpoint:
             self.settings = {name: repr(encoder.encode(value)) for name, value in given}
         except Unknown as error:
             raise ValueError(f"`checkpoint` cannot save {error}") from None
-        self.supply = Kernels(model.function, model.args, encoder.given)
+        self.candidates = Kernels(model.function, model.args, encoder.given)
         exists = os.path.exists(path) and os.path.getsize(path)
         self.found = manifests.read(path) if exists else None
         saved = self.found[0] if self.found else {}
@@ -95,7 +95,7 @@ class Checkpoint:
         first, self.restored = not self.restored, True
         if first:
             engine.clock.carry_over(manifest["seconds"])
-        if first and unpack_sampler(manifest, arrays, self.supply, sampler):
+        if first and unpack_sampler(manifest, arrays, self.candidates, sampler):
             sampler.check_traces()
             return True
         standing = standing_in(manifest, arrays, rows)

@@ -16,8 +16,8 @@ import numpy as np
 from lazymc.compiler.reflection import attributes, slots_of
 from lazymc.draws.storage import Arrays
 from lazymc.inference import recipes
+from lazymc.inference.candidates import Candidates, key_of
 from lazymc.inference.identity.owners import is_users, package_of
-from lazymc.inference.supply import Supply, key_of
 
 LONG = 32  # a list of at least this many numbers goes into an array
 COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (tuple, list, set, frozenset)}
@@ -111,9 +111,13 @@ class Decoder:
     """Reads values back, in the order in which one encoder wrote them."""
 
     def __init__(
-        self, arrays: Arrays, supply: Supply | None = None, outside: Mapping[str, Any] | None = None
+        self,
+        arrays: Arrays,
+        candidates: Candidates | None = None,
+        outside: Mapping[str, Any] | None = None,
     ) -> None:
-        self.arrays, self.supply, self.outside = arrays, supply or Supply(), outside or {}
+        self.arrays, self.outside = arrays, outside or {}
+        self.candidates = candidates or Candidates()
         self.seen: list[Any] = []
 
     def decode(self, entry: Any) -> Any:
@@ -155,10 +159,10 @@ class Decoder:
         return {name: self.decode(entry) for name, entry in entries.items()}
 
     def find(self, key: str) -> Any:
-        if (found := self.supply.find(key)) is None:
+        if (found := self.candidates.find(key)) is None:
             raise Unknown(
-                "a class or function that is not at the top level of this script, or of the "
-                "model's module"
+                "a class or function that is not at the top level of this script or of the model's "
+                "module, or that rests on another release"
             )
         return found
 
@@ -166,7 +170,8 @@ class Decoder:
         """One that has some attributes. No code of its class is run."""
         for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
             usual = field.default is not dataclasses.MISSING and field.name not in slots_of(cls)
-            if field.init and field.name not in fields and not usual:
+            always_set = field.init or field.default_factory is not dataclasses.MISSING
+            if always_set and field.name not in fields and not usual:
                 raise Unknown(f"a value for `{cls.__name__}.{field.name}`")
         self.seen.append(made := object.__new__(cls))
         for name, value in self.by_name(fields).items():

@@ -7,12 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lazymc.errors import PACKAGE
-from lazymc.inference.identity.code import outer_values
-from lazymc.inference.identity.data import UNSETTLED, digest_of
-from lazymc.inference.identity.survey import Survey
+from lazymc.inference.identity.data import VERSIONED, digest_of
+from lazymc.inference.identity.traversal import Traversal
 from lazymc.language.model import Model
-
-__all__ = ["Fingerprints", "outer_values", "release"]
 
 
 @functools.cache
@@ -35,11 +32,11 @@ class Fingerprints:
 
     @staticmethod
     def of(model: Model) -> "Fingerprints":
-        survey = Survey(model.function, model.args)
-        digests = {name: digest_of(*found) for name, found in survey.found.items()}
-        hashes = {name: "~" * (x[:1] == UNSETTLED) + x[1:].hex() for name, x in digests.items()}
-        versions = {digest_of(name)[1:].hex(): version_of(name) for name in survey.packages}
-        return Fingerprints(hashes, versions, list(survey.written))
+        traversal = Traversal(model.function, model.args)
+        digests = {name: digest_of(*found) for name, found in traversal.found.items()}
+        hashes = {name: "~" * (x[:1] == VERSIONED) + x[1:].hex() for name, x in digests.items()}
+        versions = {digest_of(name)[1:].hex(): version_of(name) for name in traversal.packages}
+        return Fingerprints(hashes, versions, list(traversal.written))
 
     def differences(self, other: "Fingerprints") -> list[str]:
         """The names whose hashes differ. One that either lacks is part of something that does."""

@@ -17,7 +17,7 @@ import numpy as np
 from lazymc.compiler.source import is_library
 from lazymc.errors import ModelError, is_ours, quote
 from lazymc.inference.data import ATOMS, is_frame_or_column
-from lazymc.inference.fingerprints import outer_values
+from lazymc.inference.identity.code import outer_values
 from lazymc.language.model import Model
 
 MOST_FLAWS, DEEPEST = 3, 4

@@ -11,6 +11,7 @@ from lazymc.compiler.primitives import text_code
 from lazymc.draws import storage
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays, PathLike
+from lazymc.inference.candidates import Candidates
 from lazymc.inference.changes import watched
 from lazymc.inference.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.fingerprints import release
@@ -18,7 +19,6 @@ from lazymc.inference.migration import from_version_1
 from lazymc.inference.origin import Origin
 from lazymc.inference.packing import pack_sampler, texts_in
 from lazymc.inference.record import Rows
-from lazymc.inference.supply import Kernels, Supply
 from lazymc.inference.values import Results, described
 from lazymc.language.model import Model
 from lazymc.language.probes import Probe
@@ -66,7 +66,7 @@ def pack(
     plain = [(shape, value) for shape, value in list(templates.items()) if not shape & OPAQUE]
     manifest = {name: getattr(origin, name) for name in Origin.PLAIN} | {
         "release": release(),
-        "draws": pack_table(draws, arrays),
+        "draws": storage.pack_draws(draws, arrays),
         "target": target,
         "rows": [Encoder(arrays).by_name(vars(chain)) for chain in rows],
         "key": results.key,
@@ -106,12 +106,14 @@ def encoded(pairs: Iterable[tuple[Any, Any]], arrays: Arrays) -> list[list[Any]]
     return found
 
 
-def decoded(pairs: Iterable[Any], arrays: Arrays, supply: Supply | None = None) -> dict[Any, Any]:
+def decoded(
+    pairs: Iterable[Any], arrays: Arrays, candidates: Candidates | None = None
+) -> dict[Any, Any]:
     """The values by label, less those that cannot be made again."""
     found = {}
     for label, entry in pairs:
         with suppress(Unknown):
-            found[label] = Decoder(arrays, supply).decode(entry)
+            found[label] = Decoder(arrays, candidates).decode(entry)
     return found
 
 
@@ -120,32 +122,21 @@ def known_fields(cls: Any, saved: Mapping[str, Any]) -> dict[str, Any]:
     return {field.name: saved[field.name] for field in fields(cls) if field.name in saved}
 
 
-def pack_table(draws: Draws, arrays: Arrays) -> dict[str, Any]:
-    entry = storage.pack_draws(draws, arrays)
-    others = [(name, x) for name, x in vars(draws).items() if name not in storage.STORED]
-    return entry | {"others": encoded(known_fields(Draws, dict(others)).items(), arrays)}
-
-
-def unpack_table(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
-    others = decoded(entry.get("others", ()), arrays, Kernels(None, (), {}))
-    return replace(storage.unpack_draws(entry, arrays), **known_fields(Draws, others))
-
-
 def with_saved_probes(model: Model, manifest: Mapping[str, Any], arrays: Arrays) -> Model:
     probes = (Decoder(arrays).by_name(entry) for entry in manifest["probes"])
     return replace(model, probes=tuple(Probe(**known_fields(Probe, x)) for x in probes))
 
 
 def unpack_results(
-    manifest: Mapping[str, Any], arrays: Arrays, model: Model | None, supply: Supply
+    manifest: Mapping[str, Any], arrays: Arrays, model: Model | None, candidates: Candidates
 ) -> tuple[Results, list[Rows]]:
     """The kept draws of each chain, and what turns them into values."""
     rows = [Rows(**Decoder(arrays).by_name(known_fields(Rows, x))) for x in manifest["rows"]]
     results = Results(model, manifest["key"])
     results.weighing = manifest["weighing"]
     if model is not None:
-        results.queries = Decoder(arrays, supply).decode(manifest["queries"])
+        results.queries = Decoder(arrays, candidates).decode(manifest["queries"])
     for text in manifest["texts"]:
         text_code(text)
-    results.templates |= decoded(manifest["templates"], arrays, supply)
+    results.templates |= decoded(manifest["templates"], arrays, candidates)
     return results, rows

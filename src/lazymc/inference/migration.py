@@ -7,7 +7,7 @@ or a key, and so can stand for nothing that a file of version 2 could not.
 import ast
 from typing import Any
 
-from lazymc.inference.supply import key_from
+from lazymc.inference.candidates import key_from
 
 KERNELS = {
     "Default": "default",

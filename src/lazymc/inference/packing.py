@@ -8,13 +8,13 @@ import numpy as np
 
 from lazymc.compiler.primitives import TEXTS, text_code
 from lazymc.draws.storage import Arrays
+from lazymc.inference.candidates import Candidates
 from lazymc.inference.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.fingerprints import release
 from lazymc.inference.record import Rows
 from lazymc.inference.resuming import Standing, last_kept_choices, present_choices
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
-from lazymc.inference.supply import Supply
 from lazymc.transforms.gradients.linking import runner_for
 
 
@@ -49,7 +49,7 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
 
 
 def unpack_sampler(
-    manifest: Mapping[str, Any], arrays: Arrays, supply: Supply, sampler: Sampler
+    manifest: Mapping[str, Any], arrays: Arrays, candidates: Candidates, sampler: Sampler
 ) -> bool:
     """Put a saved state into a sampler if it fits, and say whether it did."""
     entry, engine = manifest["sampler"], sampler.engine
@@ -59,7 +59,7 @@ def unpack_sampler(
     model = engine.compiled or engine.model
     outside = {"model": model, "chart": runner_for(model) if entry["charted"] else None}
     try:
-        state = Decoder(arrays, supply, outside).decode(entry["state"])
+        state = Decoder(arrays, candidates, outside).decode(entry["state"])
     except Unknown:  # the user's own kernel has changed, or cannot be found
         return False
     vars(sampler).update({name: state[name] for name in sampler.state()})

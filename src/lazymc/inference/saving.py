@@ -14,6 +14,7 @@ from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays, PathLike
 from lazymc.draws.verdict import Verdict
 from lazymc.inference import manifests, options
+from lazymc.inference.candidates import Exceptions, Kernels, Records
 from lazymc.inference.changes import check_draws, check_file, watched
 from lazymc.inference.encoding import Decoder, Unknown
 from lazymc.inference.engine import Engine
@@ -26,7 +27,6 @@ from lazymc.inference.record import Rows
 from lazymc.inference.resuming import Paused
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
-from lazymc.inference.supply import Exceptions, Kernels, Records
 from lazymc.inference.values import Results
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
@@ -93,7 +93,7 @@ def restore(
         plain = {name: manifest[name] for name in Origin.PLAIN if name in manifest}
         origin = Origin(**plain, results=results, rows=rows, file=(manifest, arrays))
         post = Restored(
-            manifests.unpack_table(manifest["draws"], arrays), float(manifest["target"]), origin
+            storage.unpack_draws(manifest["draws"], arrays), float(manifest["target"]), origin
         )
     if model is not None:
         check_draws(results, watched(results), rows)
@@ -123,13 +123,13 @@ def revive(
     entry, standing = manifest["sampler"], standing_in(manifest, arrays, rows)
     keys = [results.key, *(mix(results.key, i) for i in range(len(rows)))]
     goal = Goal.of(manifest["target"], None, entry.get("thin", manifest["draws"]["thin"]), None)
-    supply = Kernels(model.function, model.args, {})
-    kernel = saved_kernel(entry.get("kernel"), Decoder(arrays, supply))
+    candidates = Kernels(model.function, model.args, {})
+    kernel = saved_kernel(entry.get("kernel"), Decoder(arrays, candidates))
     speed = None if entry["native"] or entry["transformed"] else False
     engine = Engine(model, speed, entry["transformed"])
     sampler = Sampler(engine, args, kernel or default_kernel(), keys, None)
     sampler.results, sampler.watch = results, None if kernel else ModeWatch()
-    fits = unpack_sampler(manifest, arrays, supply, sampler)
+    fits = unpack_sampler(manifest, arrays, candidates, sampler)
     return sampler if fits else Paused(sampler, standing), goal
 
 

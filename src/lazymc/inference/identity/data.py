@@ -14,13 +14,13 @@ EXACT = 2**53
 ATOMS = {float, int, bool, str, bytes, type(None)}
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 ROWS = {list, tuple}
-UNSETTLED = b"~"  # starts a digest that another version of some library may not give
+VERSIONED = b"~"  # starts a digest that another version of some library may not give
 
 
 def digest_of(*parts: Any) -> bytes:
     """The digest of some other digests, and of values whose text says all there is to them."""
-    unsettled = any(type(part) is bytes and part[:1] == UNSETTLED for part in parts)
-    return (UNSETTLED if unsettled else b"=") + hashlib.sha256(ascii(parts).encode()).digest()[:16]
+    versioned = any(type(part) is bytes and part[:1] == VERSIONED for part in parts)
+    return (VERSIONED if versioned else b"=") + hashlib.sha256(ascii(parts).encode()).digest()[:16]
 
 
 ABSENT = digest_of("absent")

@@ -1,4 +1,4 @@
-"""Which parts of a class or an object are its substance, and which are Python's or a cache."""
+"""Which parts of a class or an object are data, and which are generated or cached."""
 
 import dataclasses
 import functools
@@ -34,7 +34,7 @@ def item_of(owner: Any, key: Any) -> Any:
         return ABSENT
 
 
-def blank_of(mapping: Any) -> list[Any]:
+def default_items(mapping: Any) -> list[Any]:
     """What a `defaultdict` has for a new key, as one item; or none, if asking might do anything."""
     factory = mapping.default_factory if isinstance(mapping, defaultdict) else None
     if isinstance(factory, FunctionType):
@@ -71,10 +71,12 @@ def function_of(member: Any) -> Any:
         return member.__func__
     if isinstance(member, functools.cached_property):
         return member.func
+    if isinstance(member, functools.singledispatchmethod):
+        return member.dispatcher
     return member.fget if isinstance(member, property) else member
 
 
-def is_machinery(attribute: str, member: Any) -> bool:
+def is_generated(attribute: str, member: Any) -> bool:
     """Whether a member of a class is one that Python put there."""
     made = isinstance(member, FunctionType) and not is_users(inspect.unwrap(member))
     return made or attribute[0] == "_" == attribute[-1] or inspect.isdatadescriptor(member)
@@ -101,7 +103,7 @@ def is_same(value: Any, default: Any) -> bool:
     return value is default or (type(value) in ATOMS and value == default)
 
 
-def is_substance(attribute: str, value: Any) -> bool:
+def is_data_attribute(attribute: str, value: Any) -> bool:
     """Whether an attribute of a library's object is likely to be no cache, flag or bound method."""
     if value is None or attribute[:2] == "__" or inspect.isroutine(value):
         return is_users(getattr(value, "__func__", value))

@@ -54,7 +54,7 @@ def exports() -> dict[int, str]:
     return {id(getattr(library, name)): name for name in library.__all__}
 
 
-def lasting_name(thing: Any) -> str:
+def stable_name(thing: Any) -> str:
     """The name of something that is not the user's. Of the library's, only public names last."""
     home = getattr(thing, "__module__", None) or getattr(thing, "__name__", "")
     if str(home).partition(".")[0] == "lazymc":

@@ -28,13 +28,13 @@ DETAILS = (datetime.date, datetime.time, datetime.timedelta, Decimal, complex)
 
 def changes_since(saved: Mapping[str, str], model: Model) -> list[str]:
     """The names of what is not as it was when a file was saved."""
-    survey = Survey(model)
-    now = survey.found
-    names = [name for name in dict.fromkeys([*saved, *now]) if name not in survey.unsettled]
+    traversal = Traversal(model)
+    now = traversal.found
+    names = [name for name in dict.fromkeys([*saved, *now]) if name not in traversal.versioned]
     return [name for name in names if not now.get(name, "").startswith(saved.get(name, "-"))]
 
 
-class Survey:
+class Traversal:
     """One walk through all that a model can reach."""
 
     def __init__(self, model: Model) -> None:
@@ -43,7 +43,7 @@ class Survey:
         # For each name being hashed, innermost last, what `pieces` says too little of. That has a
         # hash of its own after the first, which older files lack.
         self.details: dict[str, list[str]] = {}
-        self.unsettled: set[str] = set()  # names that another release may hash in another way
+        self.versioned: set[str] = set()  # names that another release may hash in another way
         self.add("the model", model.function)
         names = getattr(getattr(model.function, "__code__", None), "co_varnames", ())
         for i, argument in enumerate(model.args):
@@ -111,7 +111,7 @@ class Survey:
         ours = isinstance(value, (type, FunctionType)) and str(value.__module__)[:7] == "lazymc."
         masked = isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value)
         if ours or masked:
-            self.unsettled.add(name)
+            self.versioned.add(name)
         if masked:
             self.details[name].append(np.ma.getmaskarray(value).tobytes().hex())
         elif isinstance(value, DETAILS):

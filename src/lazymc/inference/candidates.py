@@ -14,8 +14,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from lazymc.inference.fingerprints import release
-from lazymc.inference.identity.owners import is_users, lasting_name, package_of
-from lazymc.inference.identity.survey import Survey
+from lazymc.inference.identity.owners import is_users, package_of, stable_name
+from lazymc.inference.identity.traversal import Traversal
 from lazymc.inference.modes import ModeWatch
 from lazymc.kernels.base import Kernel
 
@@ -27,11 +27,16 @@ def key_from(module: str, name: str) -> str:
 
 
 def key_of(thing: Any) -> str:
-    """The key of a class or function. That of one internal to the library lasts for one release."""
-    if package_of(thing) != "lazymc":
-        return key_from(str(thing.__module__), thing.__qualname__)
+    """The key of a class or function.
+
+    It lasts for one release if that is internal to the library, or inherits a kernel's fields.
+    """
     internal = f"{release()} {thing.__module__} {thing.__qualname__}"
-    return key_from("lazymc", lasting_name(thing) or internal)
+    if package_of(thing) == "lazymc":
+        return key_from("lazymc", stable_name(thing) or internal)
+    kernels = [x for x in getattr(thing, "__mro__", ()) if issubclass(x, Kernel)]
+    inherits = any(x is not Kernel and package_of(x) == "lazymc" for x in kernels)
+    return key_from(str(thing.__module__), internal if inherits else thing.__qualname__)
 
 
 def is_record(cls: Any) -> bool:
@@ -49,7 +54,7 @@ def subclasses(cls: Any) -> Iterator[Any]:
     yield cls
 
 
-class Supply:
+class Candidates:
     """Offers nothing. Its subclasses say what is on offer for each part of a file."""
 
     def offered(self) -> Iterable[Any]:
@@ -69,7 +74,7 @@ class Supply:
         return self.by_key.get(key) or self.by_key.get(key[:HALF])
 
 
-class Records(Supply):
+class Records(Candidates):
     """For returned values: the dataclasses, named tuples and enums that a model has at hand."""
 
     def __init__(self, function: Any = None, args: tuple[Any, ...] = ()) -> None:
@@ -85,13 +90,16 @@ class Records(Supply):
         """
         if self.function is None:
             return []
-        survey = Survey(self.function, self.args)
+        traversal = Traversal(self.function, self.args)
         modules = [sys.modules.get(name) for name in (*homes, "__main__")]
-        scopes = [*survey.scopes.values(), *(vars(module) for module in modules if module)]
+        scopes = [*traversal.scopes.values(), *(vars(module) for module in modules if module)]
         found = [x for scope in scopes for x in list(scope.values())]
         imported = (x for x in found if type(x) is ModuleType and is_users(x))
         found += [x for module in imported for x in list(vars(module).values())]
-        found = [*survey.classes, *(x for x in found if issubclass(type(x), (type, FunctionType)))]
+        found = [
+            *traversal.classes,
+            *(x for x in found if issubclass(type(x), (type, FunctionType))),
+        ]
         found += [x for cls in found if isinstance(cls, type) for x in vars(cls).values()]
         own = (x for x in found if isinstance(x, (type, FunctionType)) and is_users(x))
         return [x for x in own if isinstance(x, type) or "<" not in x.__qualname__]  # no closures

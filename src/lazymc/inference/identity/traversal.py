@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import itertools
 from collections import deque
 from collections.abc import Mapping
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
@@ -12,34 +13,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazymc.compiler.reflection import attributes
 from lazymc.draws.draws import Draws
 from lazymc.inference.identity.code import ATTRIBUTE, ITEM, defaults, enclosed, uses_of
 from lazymc.inference.identity.data import (
     ABSENT,
     ATOMS,
     NUMBERS,
-    UNSETTLED,
+    VERSIONED,
     array_digest,
     digest_of,
     number_digest,
     plain_digest,
 )
 from lazymc.inference.identity.objects import (
-    blank_of,
+    default_items,
     field_defaults,
     function_of,
     imported,
+    is_data_attribute,
     is_derived,
-    is_machinery,
+    is_generated,
     is_namespace,
     is_same,
     is_service,
-    is_substance,
     is_table,
     item_of,
     state_of,
 )
-from lazymc.inference.identity.owners import is_users, lasting_name, package_of
+from lazymc.inference.identity.owners import is_users, package_of, stable_name
 from lazymc.inference.identity.writes import Writes, place, variable
 
 DEEPEST = 2000
@@ -68,7 +70,7 @@ class Name(NamedTuple):
         return Name(step, "", f" in {self}" if self.path else "", self.steps + bool(self.path))
 
 
-class Survey:
+class Traversal:
     """The digests of a function, of its arguments, and of all that they lead to, by name.
 
     An attribute counts only if some code that is reached reads one of its name. What that code
@@ -87,6 +89,8 @@ class Survey:
             for i, arg in enumerate(args):
                 path = names[i] if i < len(names) else f"args[{i}]"
                 self.record(Name(path, f"the data in argument {i + 1} (", ")"), arg)
+            while self.globals:
+                self.record(*self.globals.popleft())
             # Code that was met late may read what was passed over, or write to what was not.
             passed_over = self.unread if self.reflects else self.unread & self.attributes
             if not passed_over and self.counted.isdisjoint(self.writes.places):
@@ -99,6 +103,8 @@ class Survey:
         self.classes: list[type] = []  # the user's
         self.scopes: dict[int, dict[str, Any]] = {}  # of the user's functions
         self.unread, self.counted, self.done = set[str](), set[Any](), set[Any]()
+        # These wait their turn, so that none is met while its own digest is being made.
+        self.globals: deque[tuple[Name, Any]] = deque()
         self.known: dict[Any, tuple[Any, bytes]] = {}
         self.depth = self.foreign = 0
 
@@ -106,7 +112,7 @@ class Survey:
         if self.counts(id(value), name):
             digests = self.found.setdefault(str(name), [])
             digest = self.digest(value, name)
-            if (digest := digest_of(UNSETTLED, digest) if self.foreign else digest) not in digests:
+            if (digest := digest_of(VERSIONED, digest) if self.foreign else digest) not in digests:
                 digests.append(digest)
 
     def counts(self, where: Any, name: Name | None) -> bool:
@@ -157,7 +163,7 @@ class Survey:
             return self.cls(value, constructed=True)
         if isinstance(value, ModuleType):
             if not is_users(value):
-                return digest_of(lasting_name(value))
+                return digest_of(stable_name(value))
             return self.whole(digest_of("module"), self.read(value, vars(value), name), name)
         if isinstance(value, (MethodType, BuiltinMethodType)):
             code = getattr(value, "__func__", value.__name__)
@@ -189,9 +195,7 @@ class Survey:
         for path, value in shared.items():
             if (id(scope), path) not in self.done:
                 self.done.add((id(scope), path))
-                depths, self.foreign = self.foreign, 0
-                self.record(Name(path), value)
-                self.foreign = depths
+                self.globals.append((Name(path), value))
         own = defaults(function) | self.used(function, enclosed(function), name)
         own |= self.read(function, vars(function), name)
         return self.whole(digest_of(b"=" + uses.digest), own, name)
@@ -231,7 +235,7 @@ class Survey:
     def cls(self, cls: Any, constructed: bool) -> bytes:
         """That of a class. An instance has its own attributes, however the class would make one."""
         if not is_users(cls):
-            return digest_of(lasting_name(cls))
+            return digest_of(stable_name(cls))
         if (key := (id(cls), constructed)) not in self.known:
             self.known[key] = (cls, digest_of(cls.__name__))
             self.classes.append(cls)
@@ -243,7 +247,7 @@ class Survey:
                 if is_users(member := function_of(member)) and not isinstance(member, type):
                     if derived or attribute[:2] == "__" or self.is_read(attribute):
                         members[attribute] = member
-                elif not is_machinery(attribute, member) and self.is_read(attribute):
+                elif not is_generated(attribute, member) and self.is_read(attribute):
                     members[attribute] = member
             parts = self.read(cls, members, name, every=True)
             if constructed:
@@ -260,25 +264,34 @@ class Survey:
     def instance(self, value: Any, name: Name | None) -> bytes:
         """That of an instance of one of the user's classes."""
         cls: Any = type(value)
-        frozen = dataclasses.is_dataclass(cls) and cls.__hash__ not in (None, object.__hash__)
-        every = frozen or (is_users(cls) and is_derived(cls))  # others' code reads them too
         for base in cls.__mro__[:-1] if name else ():
             for attribute, member in vars(base).items():
                 if isinstance(member, property) and member.fget and self.is_read(attribute):
                     self.writes.follow(member.fget, {0: [value]})
                 elif attribute in ("__missing__", "__getitem__", "__getattr__"):
                     self.writes.follow(member, {0: [value]})
-        parts = self.read(value, state_of(value), name, every)
+        parts = self.attributes_of(value, name)
         builtin = isinstance(value, (dict, list, tuple, set, frozenset, deque, np.ndarray))
         held = self.contents(value, name) if builtin else value if isinstance(value, str) else ""
         return self.whole(digest_of(self.cls(cls, False), list(parts), held), parts, name)
+
+    def attributes_of(self, value: Any, name: Name | None) -> dict[str, Any]:
+        """Those of an instance that count, by step."""
+        cls: Any = type(value)
+        frozen = dataclasses.is_dataclass(cls) and cls.__hash__ not in (None, object.__hash__)
+        every = frozen or (is_users(cls) and is_derived(cls))  # others' code reads them too
+        return self.read(value, state_of(value), name, every)
 
     def contents(self, value: Any, name: Name | None) -> bytes | None:
         """That of a collection, an array or a table; or None, for anything else."""
         if isinstance(value, (list, tuple, range, deque, array.array)):
             if id(value) not in self.data:
                 self.data[id(value)] = (value, plain_digest(value))
-            return self.data[id(value)][1] or digest_of(*[self.digest(x, None) for x in value])
+            return (
+                self.data[id(value)][1]
+                or self.by_column(value)
+                or digest_of(*[self.digest(x, None) for x in value])
+            )
         if isinstance(value, (set, frozenset)):
             return digest_of("set", *sorted([self.digest(x, None) for x in value]))
         if isinstance(value, Mapping):
@@ -288,8 +301,8 @@ class Survey:
                 if type(key) not in ATOMS
                 or self.counts(place(value, key), name and name.then(f"[{key!r}]"))
             }
-            if blank := blank_of(value):  # reading such a dict adds items that change nothing
-                usual = self.digest(blank[0], None)
+            if default := default_items(value):  # reading adds such items, which change nothing
+                usual = self.digest(default[0], None)
                 kept = {key: x for key, x in kept.items() if self.digest(x, None) != usual}
                 return digest_of(usual, self.items(list(kept), list(kept.values()), name))
             return self.items(list(kept), list(kept.values()), name)
@@ -313,6 +326,33 @@ class Survey:
             labels[".categories"] = value.dtype.categories
         return self.whole(head, labels, name)
 
+    def by_column(self, rows: Any) -> bytes | None:
+        """That of many dicts, or records of one class, at once; or else None.
+
+        The first row stands for all in what the model reads and writes to.
+        """
+        if len(rows) <= MOST_KEYS or len(set(map(type, rows))) > 1:
+            return None
+        first = rows[0]
+        if type(first) is dict:
+            held = rows
+        elif is_users(type(first)) and dataclasses.is_dataclass(first):
+            held = list(map(attributes, rows))
+        elif is_users(type(first)) and hasattr(first, "_fields"):
+            return digest_of(self.digest(first, None), self.digest(list(zip(*rows)), None))
+        else:
+            return None
+        keys = list(dict.fromkeys(itertools.chain.from_iterable(held)))
+        if len(keys) > MOST_KEYS or not self.counts(id(first), None):
+            return None
+        if held is rows:
+            keys = [key for key in keys if self.counts(place(first, key), None)]
+        else:
+            keys = [step[1:] for step in self.attributes_of(first, None)]
+        keys = [key for key in keys if self.counts(id(held[0].get(key)), None)]
+        columns = [self.digest([row.get(key, ABSENT) for row in held], None) for key in keys]
+        return digest_of(self.digest(first, None), self.digest(keys, None), *columns)
+
     def items(self, keys: list[Any], values: list[Any], name: Name | None) -> bytes:
         if name and len(keys) <= MOST_KEYS and set(map(type, keys)) <= {str, int}:
             return self.whole(digest_of(keys), {f"[{k!r}]": x for k, x in zip(keys, values)}, name)
@@ -323,28 +363,31 @@ class Survey:
         cls, held = type(value), state_of(value)
         if inspect.isroutine(value) or isinstance(value, np.ufunc) or "__wrapped__" in held:
             cells = enclosed(value).values() if isinstance(value, FunctionType) else ()
-            inner = [x for x in (inspect.unwrap(value), *cells) if is_users(x) and callable(x)]
+            variants = held.get("registry", {}).values()  # of `singledispatch`
+            inner = [inspect.unwrap(value), *cells, *variants]
+            inner = [x for x in inner if is_users(x) and callable(x)]
             if not inner:
-                return digest_of(lasting_name(value))
+                return digest_of(stable_name(value))
             return digest_of(self.digest(inner[0], name), self.digest(inner[1:], None))
-        head, ours = digest_of(lasting_name(cls)), package_of(cls) == "lazymc"
+        head, ours = digest_of(stable_name(cls)), package_of(cls) == "lazymc"
         if is_service(cls):
             return digest_of("service")
         if ours and isinstance(draws := getattr(value, "draws", None), Draws):
             return self.digest(draws.quantities, None)
-        if ours and lasting_name(cls) and dataclasses.is_dataclass(cls):
+        if ours and stable_name(cls) and dataclasses.is_dataclass(cls):
             given = {x.name: getattr(value, x.name) for x in dataclasses.fields(cls) if x.init}
             usual = field_defaults(cls)
             given = {k: x for k, x in given.items() if not is_same(x, usual.get(f".{k}", ABSENT))}
             return digest_of(head, self.digest(given, None))
-        if not held or package_of(cls) in ("pathlib", "fractions", "uuid", "pandas"):
-            return digest_of(head, "" if " at 0x" in (text := repr(value)) else text)
-        if self.foreign == MOST_FOREIGN:
+        printable = not held or package_of(cls) in ("pathlib", "fractions", "uuid", "pandas")
+        if printable and " at 0x" not in (text := repr(value)):
+            return digest_of(head, text)
+        if not held or self.foreign == MOST_FOREIGN:
             return head
         self.packages.add(package_of(cls))
-        parts = {f".{key}": x for key, x in sorted(held.items()) if is_substance(key, x)}
+        parts = {f".{key}": x for key, x in sorted(held.items()) if is_data_attribute(key, x)}
         self.foreign += 1
         try:
-            return digest_of(UNSETTLED, self.whole(head, parts, None if ours else name))
+            return digest_of(VERSIONED, self.whole(head, parts, None if ours else name))
         finally:
             self.foreign -= 1
