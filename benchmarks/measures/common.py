@@ -48,6 +48,15 @@ def child(command: Sequence[str], **environment: str) -> subprocess.CompletedPro
     return done
 
 
+def up_to_target(post: lm.Posterior, ess: float) -> tuple[float, float]:
+    """The effective draws and CPU seconds of a run that reached `ess`, up to its target only.
+
+    Draws past the target would spread the cost of warm-up, all of which is charged.
+    """
+    counted = min(ess, post.verdict.target)
+    return counted, post.seconds["warmup"] + post.seconds["sampling"] * counted / ess
+
+
 class Table:
     """A Markdown table, followed by a line for each thing that could not be measured."""
 

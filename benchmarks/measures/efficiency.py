@@ -11,7 +11,7 @@ import reference
 import lazymc as lm
 from lazymc.draws.diagnostics import Summary, summarise
 from lazymc.inference.schedule import USUAL_ESS
-from measures.common import Settings, Table, Unmeasured, against, figure
+from measures.common import Settings, Table, Unmeasured, against, figure, up_to_target
 from measures.launch import MONITORED, run_peer
 
 CHAINS, PEER_RHAT, MOST_ERRORS = 4, 1.05, 4.0
@@ -85,8 +85,8 @@ def our_score(workload: str, settings: Settings, ess: float | None = None) -> fl
         post = lm.infer(model, *args, seed=seed, progress=False, **options)  # type: ignore[arg-type]
         if not post.converged:
             raise Unmeasured(f"not converged in {options['max_seconds']:g} s, with seed {seed}")
-        effective += least_ess(workload, post.verdict.summaries)
-        seconds += post.seconds["warmup"] + post.seconds["sampling"]
+        counted, taken = up_to_target(post, least_ess(workload, post.verdict.summaries))
+        effective, seconds = effective + counted, seconds + taken
         if ess or seconds > ENOUGH_SECONDS * settings.effort:
             break
     return effective / seconds

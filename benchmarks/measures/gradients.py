@@ -22,7 +22,7 @@ from lazymc.inference.engine import Engine
 from lazymc.inference.options import model_from
 from lazymc.inference.start import find_start
 from lazymc.transforms.gradients.density import Density
-from measures.common import Settings, Table, Unmeasured, against, child, figure
+from measures.common import Settings, Table, Unmeasured, against, child, figure, up_to_target
 from measures.efficiency import PEER_RHAT
 from measures.launch import command_of
 
@@ -65,8 +65,8 @@ def our_result(workload: str) -> Result:
         post = lm.infer(*arguments(workload), seed=seed, progress=False)
         if not post.converged:
             raise Unmeasured(f"not converged, with seed {seed}")
-        effective += min(summary.ess for summary in post.verdict.summaries.values())
-        seconds += post.seconds["warmup"] + post.seconds["sampling"]
+        counted, taken = up_to_target(post, min(x.ess for x in post.verdict.summaries.values()))
+        effective, seconds = effective + counted, seconds + taken
     return Result(post.verdict.summaries, effective / seconds, our_wait(workload, "filled"))
 
 

@@ -4,12 +4,13 @@ import math
 import shutil
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import reference
 import run
 from measures import efficiency
-from measures.common import Settings, Unmeasured, against
+from measures.common import Settings, Unmeasured, against, up_to_target
 from measures.launch import MONITORED
 
 from lazymc.draws.diagnostics import Summary
@@ -30,6 +31,16 @@ def test_a_wrong_mean_scores_nothing():
     summaries["a"] = replace(summaries["a"], mean=answers["a"]["mean"] + 0.05)
     with pytest.raises(Unmeasured, match="the mean of a is 5"):
         efficiency.least_ess("linreg", summaries)
+
+
+def test_draws_past_the_target_change_no_score():
+    def counted(ess):
+        seconds = {"warmup": 3.0, "sampling": ess / 500}
+        post = SimpleNamespace(seconds=seconds, verdict=SimpleNamespace(target=1000))
+        return up_to_target(post, ess)
+
+    assert counted(1000) == counted(40_000) == (1000, 5.0)
+    assert counted(500) == (500, 4.0)
 
 
 def test_a_miss_is_marked():

@@ -43,10 +43,9 @@ MOST_GROWTH = 8.0
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
-# Cheap draws go on past the target: by at most this factor, counted work, and numbers to judge.
-SPARE_GAIN, SPARE_WORK, SPARE_CELLS = 40, 6_000_000, 320_000
-DRAW_WORK = 12  # a run with less costs less than keeping and judging a draw, so steps go in pairs
-SPARE_COST = 8  # steps for an effective draw; a slower chain's draws are not cheap
+# Cheap draws go on past the target: to so many for each effective one, within so much counted work.
+SPARE_GAIN, SPARE_WORK = 40, 8_000_000
+NUMBER_WORK = 25  # of keeping and judging one number of a draw
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,7 @@ def warm_up(
             plan.cost = plan.length * count / ess
             if ess > NEARLY_INDEPENDENT * plan.length * count / sampler.thin:
                 plan.cost /= sampler.thin  # they cannot show how few steps would have done
-            coming = max(goal.steps(plan.cost, count), spare_draws(sampler, goal)) if goal else 0.0
+            coming = goal.steps(plan.cost, count) if goal else 0.0
             enough = count * (PILOT_ESS if tuning and plan.length < LONG_ROUND else PILOT_ESS / 3)
             if ess >= enough and plan.length >= min(TUNING_SHARE * coming, LONGEST_TUNING):
                 plan.extras += 1
@@ -194,14 +193,15 @@ def spare_draws(sampler: Sampler, goal: Goal) -> float:
     """The draws that each chain of the default kernel can make in a moment.
 
     A model that is this cheap has spent far longer on being compiled and tuned, so stopping at the
-    target would give up much precision for no gain that anyone could notice.
+    target would save no time that anyone could notice. The draws add precision, and chances to meet
+    a rare event or a tail. Warm-up takes no account of them.
     """
     plan: Plan = sampler.plan
     if plan.run.opaque or goal.thin or goal.draws:
         return 0.0
-    steps = SPARE_WORK / (plan.step_work * plan.run.heft)
-    draws = min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_CELLS / (plan.run.numbers + 2))
-    return min(steps, draws) / len(sampler.chains)
+    numbers = plan.run.numbers + 2  # with the log weight and the trace size
+    work = plan.step_work * plan.run.heft + NUMBER_WORK * numbers
+    return min(SPARE_GAIN * min(goal.ess, USUAL_ESS), SPARE_WORK / work) / len(sampler.chains)
 
 
 def recorded_thin(sampler: Sampler) -> int:
@@ -221,25 +221,20 @@ def sample(
     """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests."""
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
-    spare = spare_draws(sampler, goal) if plan.cost <= SPARE_COST else 0.0
-    thin = 2 if spare and not sampler.exact and plan.run.work * plan.run.heft < DRAW_WORK else 1
-    if not (plan.aim or sampler.steps or goal.thin):
-        sampler.set_thin(thin)
+    spare = spare_draws(sampler, goal)
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
         cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
-        plan.aim = max(
-            goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare * thin
-        )
+        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
         with clock.phase("sampling"):
             while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
                 # Thinning for a far aim all at once would leave few draws if time ran out.
-                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws * thin))
+                end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws))
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)
