@@ -205,3 +205,5 @@ def test_the_remarks_hold_however_the_draws_came(method, tmp_path):
         assert math.isnan(post.mcse("slope")) and 0 < post.mcse("gale") < 0.005
         for remark in ("Heavy tail: slope", "like an angle: bearing", "Constant: gale. If"):
             assert remark in str(post) and remark in post._repr_html_()
+            assert remark in post.to_pandas().attrs["verdict"]
+            assert remark in post.to_arviz()["posterior"].attrs["verdict"]

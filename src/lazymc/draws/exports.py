@@ -16,14 +16,18 @@ ELEMENT = re.compile(r"(.+?)((?:\[\d+(?:, ?\d+)*\])+)")  # theta[0], m[0, 1] or 
 DIMENSIONS = ("chain", "draw")
 
 
-def to_pandas(draws: Draws) -> Any:
+def to_pandas(draws: Draws, verdict: str = "") -> Any:
     """A DataFrame with a column for each quantity, indexed by chain and draw."""
     pandas = _optional("pandas")
     index = pandas.MultiIndex.from_product(map(range, draws.logw.shape), names=DIMENSIONS)
-    return pandas.DataFrame({name: a.ravel() for name, a in draws.quantities.items()}, index=index)
+    frame = pandas.DataFrame({name: a.ravel() for name, a in draws.quantities.items()}, index=index)
+    frame.attrs["verdict"] = verdict
+    return frame
 
 
-def to_arviz(draws: Draws, log_likelihood: Mapping[str, NDArray[Any]] | None = None) -> Any:
+def to_arviz(
+    draws: Draws, log_likelihood: Mapping[str, NDArray[Any]] | None = None, verdict: str = ""
+) -> Any:
     """An InferenceData (ArviZ 0.x) or a DataTree (ArviZ 1.x).
 
     Each array of `log_likelihood` is chains by draws by observations. A quantity named `chain` or
@@ -42,9 +46,10 @@ def to_arviz(draws: Draws, log_likelihood: Mapping[str, NDArray[Any]] | None = N
         "log_likelihood": _regrouped(log_likelihood or {}),
     }
     groups = {group: arrays for group, arrays in groups.items() if arrays}
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(**groups)
-    return arviz.from_dict(groups)
+    old = arviz.__version__.startswith("0.")
+    data = arviz.from_dict(**groups) if old else arviz.from_dict(groups)
+    data["posterior" if draws.quantities else "sample_stats"].attrs["verdict"] = verdict
+    return data
 
 
 def _regrouped(quantities: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

@@ -290,15 +290,15 @@ class Posterior:
 
     def to_pandas(self) -> Any:
         """A data frame with a column for each quantity, indexed by chain and draw."""
-        return exports.to_pandas(self.draws)
+        return exports.to_pandas(self.draws, str(self.verdict))
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws for ArviZ; with `log_likelihood`, also that of each observation, for LOO."""
         if not log_likelihood:
-            return exports.to_arviz(self.draws)
+            return exports.to_arviz(self.draws, verdict=str(self.verdict))
         results, rows = self.origin.results, self.origin.rows
         pointwise, left_out = on_deep_stack(lambda: results.log_likelihoods(rows))
         if left_out:
             lines = "\n".join(quote(*line, UNNAMED_FACTOR) for line in left_out)
             warnings.warn(f"{lines}\n{NAME_IT}", UserWarning, stacklevel=user_frame_depth())
-        return exports.to_arviz(self.draws, pointwise)
+        return exports.to_arviz(self.draws, pointwise, str(self.verdict))
