@@ -37,3 +37,17 @@ def test_draws_that_hold_functions_stop_at_the_target():
         return {"x": x, "f": lambda t: x * t}
 
     assert lm.infer(model, seed=1)["x"].size < 8_000
+
+
+def test_chains_whose_size_varies_are_not_judged_early(monkeypatch):
+    def model(more):
+        terms = [sample(Exponential(1)) for _ in range(1 + more * sample(lm.Poisson(1)))]
+        return {"first": terms[0]}
+
+    def steps(more):
+        post = lm.infer(model, more, kernel=lm.Resample(1), warmup=0, seed=1, native=False)
+        assert_means(post, first=1)
+        return post["first"].size * post.draws.thin
+
+    monkeypatch.setattr("lazymc.inference.schedule.HOPED_GAIN", 1)
+    assert steps(0) < 3000 <= steps(1)

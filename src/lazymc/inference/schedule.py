@@ -40,6 +40,7 @@ MARGIN = 1.25
 UNSEEN_COST = 1.5  # exact draws for an effective one: the ESS that `map` finds later is noisy
 HOPED_GAIN = 3.0  # of the tuned kernel over the pilot: where runs are dear, it pays to look early
 MOST_GROWTH = 8.0
+VARYING_SIZE_FACTOR = 3  # times the steps that warm-up suggests, before the first verdict
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
@@ -218,16 +219,23 @@ def recorded_thin(sampler: Sampler) -> int:
 def sample(
     sampler: Sampler, goal: Goal, cost: float, started: float, progress: Progress
 ) -> tuple[Draws, Verdict]:
-    """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests."""
+    """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests.
+
+    Chains that have missed a region which they would leave slowly have a high ESS, so an early
+    verdict favours them. Their draws cannot show it, and only a length fixed beforehand helps. Such
+    regions are common where the number of choices varies, so those chains are judged later.
+    """
     count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
     plan: Plan = sampler.plan
     spare = spare_draws(sampler, goal)
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
+    cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
+    suggested = goal.steps(cost, count)
+    least = 0.0 if goal.draws or sampler.exact else VARYING_SIZE_FACTOR * suggested
     if not plan.aim and goal.draws:
         plan.aim = plan.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not plan.aim:
-        cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
-        plan.aim = max(goal.steps(cost, count), 1.5 * sampler.steps, 100 * sampler.thin, spare)
+        plan.aim = max(suggested, 1.5 * sampler.steps, 100 * sampler.thin, spare)
         plan.leg = sampler.steps
     progress.stage("sampling")
     while True:
@@ -238,6 +246,9 @@ def sample(
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)
+            if plan.leg < least and time.monotonic() < deadline and np.ptp(sampler.draws().size):
+                plan.aim = least
+                continue
             sampler.run_to(sampler.thin, deadline, progress)
         with clock.phase("diagnostics"):
             sampler.check_draws()
