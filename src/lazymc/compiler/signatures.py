@@ -89,6 +89,15 @@ def is_labels(value: Any) -> bool:
     return kind == "U" or (kind == "O" and set(map(type, value)) == {str})
 
 
+def stats_record(value: Any) -> Any:
+    """How compiled code holds a family of `scipy.stats` that it knows; None for other values."""
+    if not str(type(value).__module__).startswith("scipy.stats."):
+        return None
+    from lazymc.compiler.library.stats.records import record_of  # which imports `scipy.stats`
+
+    return record_of(value)
+
+
 @functools.cache
 def is_always_opaque(cls: Any) -> bool:
     """Whether every instance of a class is held by a handle. It may say no when in doubt."""
@@ -222,6 +231,9 @@ class Survey:
         if self.constants and cls is functools.partial:
             keywords = (Struct, dict, tuple(value.keywords), self.each(value.keywords.values()))
             return (Struct, cls, PARTIAL, (*self.each((value.func, value.args)), keywords))
+        if self.constants and (record := stats_record(value)):
+            parts = self.of(record._family), OPAQUE
+            return (Struct, type(record), struct_fields(type(record)), parts)
         if is_constant(value) or not is_transparent(cls):
             return OPAQUE
         if (names := struct_fields(cls)) is not None:

@@ -33,7 +33,6 @@ from lazymc.compiler.types import (
     OPAQUE,
     POINTERS,
     SCALARS,
-    STR,
     Const,
     Struct,
     Type,
@@ -253,7 +252,7 @@ def intercept(b: Builder, hook: Value) -> Value:
     routine = routine_of(known(hook).__code__, known(hook).__globals__)
     assert routine
     b.program.substitutes = interception.SUBSTITUTES  # for the hook too, which shares instances
-    b.program.hook = b.program.instance(routine, (hook.type, STR, INT, FLOAT, FLOAT, FLOAT), b)
+    b.program.hook = b.program.instance(routine, (hook.type, INT, INT, FLOAT, FLOAT, FLOAT), b)
     b.instance.consulted.append(b.program.hook)
     return NOTHING
 

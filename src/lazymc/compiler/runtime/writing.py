@@ -27,6 +27,7 @@ from lazymc.compiler.signatures import (
     is_always_opaque,
     is_labels,
     signature,
+    stats_record,
 )
 from lazymc.compiler.types import (
     BOOL,
@@ -168,6 +169,8 @@ class Writers:
         def write(value: Any, heap: Heap) -> Sequence[Any]:
             if of.kind is Labels and is_labels(value):
                 value = Labels(tuple(value.tolist()))
+            elif type(value) is not of.kind:
+                value = stats_record(value)
             expect(type(value) is of.kind)
             if of.kind is dict:
                 expect(tuple(value) == of.names)

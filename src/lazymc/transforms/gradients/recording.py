@@ -10,7 +10,6 @@ from typing import Any
 from lazymc.compiler import interception as ops
 from lazymc.compiler.interception import direct, is_token
 from lazymc.compiler.library.intrinsics import machine, require
-from lazymc.compiler.primitives import text_code
 from lazymc.transforms.gradients import algebra, foreign, rules, storage, tape
 from lazymc.transforms.gradients.algebra import add, multiply, order, scale
 from lazymc.transforms.gradients.storage import counters
@@ -43,8 +42,7 @@ def finish(log_weight: float, log_prior: float) -> None:
 
 
 @direct
-def hook(word: Any, address: int, x: float, y: float, z: float) -> float:
-    op = text_code(word)  # the front end types this word as a string's code
+def hook(op: int, address: int, x: float, y: float, z: float) -> float:
     if op == ops.LEAVE:
         storage.insist(not counters()[storage.RECORDING])
         return 0.0
