@@ -235,3 +235,24 @@ def test_a_posterior_keeps_only_the_globals_that_its_model_reads():
 def test_large_integers_stay_distinct(base):
     post = lm.prior(lambda: {"id": base + sample(DiscreteUniform(0, 2))}, draws=60, seed=1)
     assert set(post["id"].ravel().tolist()) == {base, base + 1, base + 2}
+
+
+# --- `size` ------------------------------------------------------------------------------------
+
+
+def test_a_size_may_be_a_list_or_an_array():
+    def written():
+        return sample(Normal(0, 1), size=[2, 3]) + sample(Normal(0, 1), [3])
+
+    def given(size):
+        labels = sample(Bernoulli(0.5), size=size)
+        for i in range(3):
+            observe(Normal(labels[i], 1), 1.5)
+        return labels
+
+    assert lm.prior(written, draws=5, seed=1, native=True)["value"].shape == (1, 5, 2, 3)
+    for size in ([3], np.array([3])):
+        post = lm.infer(given, size, seed=1, workers=1, ess=200)
+        assert abs(post.mean("value[2]") - 1 / (1 + np.exp(-1))) < 4.5 * post.mcse("value[2]") < 0.2
+    with pytest.raises(lm.ModelError, match=position(given, "size=") + ".*whole number"):
+        lm.prior(given, [2.5])

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import compiled, is_opaque
+from lazymc.compiler.primitives import compiled, is_opaque, never_compiled
 from lazymc.compiler.source import Definition, compile_rewritten, definition, is_library, rewritten
 from lazymc.errors import is_ours
 from lazymc.language.kept import SAMPLED, watched
@@ -113,6 +115,9 @@ def sample_at(address: int, dist: Any, size: Any = None, name: str | None = None
     run = current_run()
     if not compiled() and id(run) in SAMPLED:
         SAMPLED[id(run)].add(address)
+    if isinstance(size, list) or (isinstance(size, np.ndarray) and size.ndim == 1):
+        never_compiled("a `size` that is held in a list or an array, and not a tuple")
+        return run.sample(address, dist, tuple(size), name)
     return run.sample(address, dist, size, name)
 
 

@@ -158,13 +158,13 @@ class Namespace(Place):
         return [stem + key for key in now if before.get(key, now) is not now[key]]
 
 
-def place_for(name: str, value: Any, writes: bool, most: int) -> Place | None:
+def place_for(name: str, value: Any, reach: Reach, most: int) -> Place | None:
     """The place that an object is, if the model might change it."""
     kind = type(value)
     if kind is CACHE:
         return Cache(name, value)
     empty = kind in (dict, set, list, deque) and not value  # so it is there to be filled somehow
-    if not (writes or empty or hasattr(kind, "__missing__")):
+    if not (reach.writes or empty or hasattr(kind, "__missing__")):
         return None
     if issubclass(kind, (dict, set)):
         return Keyed(name, value, most)
@@ -174,7 +174,7 @@ def place_for(name: str, value: Any, writes: bool, most: int) -> Place | None:
         usable = value.ndim and value.size <= most and value.dtype.kind in "biuf"
         return Array(name, value) if usable else None
     named = kind in (Variables, CellType, FunctionType) or issubclass(kind, type)
-    return Namespace(name, value) if named or has_attributes(kind) else None
+    return Namespace(name, value) if reach.rebinds and (named or has_attributes(kind)) else None
 
 
 def item_count(value: Any) -> int:
@@ -200,7 +200,7 @@ class Places:
         for name, value in reach.found:
             size = item_count(value)
             fits = LARGE < size <= spare
-            if place := place_for(name, value, reach.writes, 2 * size if fits else LARGE):
+            if place := place_for(name, value, reach, 2 * size if fits else LARGE):
                 self.all[place] = place.glance()
                 spare, self.large = spare - size * fits, self.large or fits
         self.complete = reach.complete

@@ -20,8 +20,10 @@ from lazymc.errors import is_ours
 MOST_OBJECTS, MOST_ITEMS = 500, 100  # that are looked into: in all, and in one collection
 ATOMS = frozenset((float, int, bool, str, bytes, type(None)))
 CACHE = type(functools.cache(len))
-STORES = {dis.opmap[f"STORE_{x}"] for x in ("GLOBAL", "DEREF", "ATTR", "SUBSCR")}
-CHANGERS = {"setdefault", "update", "append", "appendleft", "extend", "insert", "add", "setattr"}
+STORE_ITEM = dis.opmap["STORE_SUBSCR"]
+REBINDS = {dis.opmap[f"STORE_{x}"] for x in ("GLOBAL", "DEREF", "ATTR")}
+REFLECTION = {"setattr", "__setattr__", "vars", "__dict__", "globals"}
+CHANGERS = {"setdefault", "update", "append", "appendleft", "extend", "insert", "add"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Reach:
         self.found: list[tuple[str, Any]] = []
         self.names: set[str] = set()  # the globals and attributes that the code mentions
         self.writes = False  # whether some of that code may change an object or outer variable
+        self.rebinds = False  # or, more narrowly, assign to an attribute or outer variable
         self.properties: set[str] = set()  # the names of those that are cached
         self.modules: list[tuple[str, ModuleType]] = []
         self.seen: dict[int, Any] = {}
@@ -107,7 +110,7 @@ class Reach:
             return [(name, value.__wrapped__)]
         if kind in (property, functools.cached_property):
             if kind is not property:
-                self.writes = True
+                self.writes = self.rebinds = True
                 self.properties.add(value.attrname)
             return [(name, value.fget if kind is property else value.func)]
         if has_attributes(kind):
@@ -119,8 +122,9 @@ class Reach:
         code, scope = function.__code__, function.__globals__
         if is_ours(code.co_filename):
             return
-        names, writes = mentions(code)
-        self.writes |= writes
+        names, opcodes = mentions(code)
+        self.rebinds |= not (REBINDS.isdisjoint(opcodes) and REFLECTION.isdisjoint(names))
+        self.writes |= self.rebinds or STORE_ITEM in opcodes or not CHANGERS.isdisjoint(names)
         yield from zip(code.co_freevars, function.__closure__ or ())
         if is_installed(code.co_filename, scope):  # a decorator, which may hold a cache
             return
@@ -160,9 +164,8 @@ def shown(key: Any) -> str:
     return repr(key) if type(key) in ATOMS else "..."
 
 
-def mentions(code: CodeType) -> tuple[tuple[str, ...], bool]:
-    """The globals and attributes that some code names, and whether it may change any object."""
+def mentions(code: CodeType) -> tuple[tuple[str, ...], set[int]]:
+    """The globals and attributes that some code names, and the opcodes that it uses."""
     inner = [mentions(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     names = dict.fromkeys(itertools.chain(code.co_names, *(names for names, _ in inner)))
-    stores = not STORES.isdisjoint(code.co_code[::2]) or any(writes for _, writes in inner)
-    return tuple(names), stores or not CHANGERS.isdisjoint(names)
+    return tuple(names), set(code.co_code[::2]).union(*(opcodes for _, opcodes in inner))

@@ -92,6 +92,13 @@ def fixed_distribution(callee: Any, node: ast.Call) -> Distribution | None:
     return None
 
 
+def as_tuple(size: ast.expr) -> ast.expr:
+    """A `size` that is written as a list, as a tuple, whose length the compiler knows."""
+    if isinstance(size, ast.List):
+        return ast.copy_location(ast.Tuple(size.elts, ast.Load()), size)
+    return size
+
+
 def label_of(target: ast.expr) -> str | None:
     """The name that an assignment gives to a value, or that an observed expression goes by."""
     match target:
@@ -161,6 +168,9 @@ class Threader(ast.NodeTransformer):
             node.args = [ast.Name("__class__", ast.Load()), ast.Name(self.first, ast.Load())]
         elif known is self.helpers.sample:
             node.func = constant(self.helpers.sample_at)
+            node.args[1:2] = map(as_tuple, node.args[1:2])
+            for keyword in node.keywords:
+                keyword.value = as_tuple(keyword.value) if keyword.arg == "size" else keyword.value
             node.args.insert(0, self.address(leaf=True))
             if label and unnamed and len(node.args) == 2 and not node.keywords:
                 node.args += [ast.Constant(None), ast.Constant(label)]  # quicker than by keyword
