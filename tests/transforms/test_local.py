@@ -1,5 +1,6 @@
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.processes import restaurant
-from lazymc.transforms import seating
+from lazymc.transforms import agreement, seating
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.local import enumeration, steps, turn
 from lazymc.transforms.local.swept import swept
@@ -242,10 +243,9 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
 )
 def test_a_planted_bug_is_caught(monkeypatch, function, way, where, right, wrong):
     plant(monkeypatch, where, right, wrong)
-    try:
+    monkeypatch.setattr(agreement, "CHECK_EVERY", 2**64)  # or the run's own checks would catch it
+    with suppress(agreement.FailedCheck):  # a sweep led to weight zero
         assert drift(function, way, count=1000) > TOLERANCE
-    except lm.ModelError as error:
-        assert "weight zero" in str(error)
 
 
 def test_generated_programs_are_refused_or_keep_their_posterior():

@@ -47,6 +47,7 @@ class Balance:
     strides: list[float] = field(default_factory=list)  # by slot
     places: "array[int]" = integers()  # the state and the slot of each row of `flows`
     flows: "array[float]" = floats()
+    spare: Trace = field(default_factory=Trace)
     log_ratio: float = 0.0  # of the latest proposal
     cut_off: bool = False  # whether the transformed model gives no weight to a plausible state
 
@@ -59,14 +60,13 @@ def try_state(balance: Balance) -> bool:
     run.in_order = run.in_line = False
     if loaded:
         balance.walker.accept()
-        trace, balance.log_ratio = run.old, -math.inf
+        trace, first = run.old, True
         for label in labels_to_try(balance):
             positions = [i for i in range(len(trace.values)) if label_of(trace, i) == label]
             if positions:
                 position = positions[balance.walker.rng.below(len(positions))]
-                add_flows(balance, balance.slots[label], position, len(positions))
-        if balance.log_ratio > PLAUSIBLE and balance.done % 2 == 0:
-            survives(try_transformed, balance)
+                add_flows(balance, balance.slots[label], position, len(positions), first)
+                first = False
     balance.done += 1
     spent = run.work > balance.most_work and balance.done >= FEWEST_STATES
     return balance.cut_off or spent or balance.done == len(balance.ends)
@@ -100,11 +100,14 @@ def labels_to_try(balance: Balance) -> list[int]:
             balance.slots[label_of(trace, i)] = len(balance.strides)
             balance.strides.append(FIRST_STRIDE)
     labels = list(balance.slots)
-    return [labels[(i + balance.done // 2) % len(labels)] for i in range(len(labels))]
+    return [labels[(i + balance.done) % len(labels)] for i in range(len(labels))]
 
 
-def add_flows(balance: Balance, slot: int, position: int, count: int) -> None:
-    """Make two proposals for one of `count` choices with a label. Opposite steps cancel noise."""
+def add_flows(balance: Balance, slot: int, position: int, count: int, both_ways: bool) -> None:
+    """Make two proposals for one of `count` choices with a label. Opposite steps cancel noise.
+
+    With `both_ways`, the transformed model weighs them too.
+    """
     run, flows, change = balance.walker.run, [0.0] * FLOWS, 0.0
     old, new = run.old, run.new
     for sign in (1.0, -1.0):
@@ -122,6 +125,12 @@ def add_flows(balance: Balance, slot: int, position: int, count: int) -> None:
             flows[1] += chance * math.tanh(log_joint(new) - log_joint(old) - gain)
             flows[2] += math.copysign(chance, new.values[position] - old.values[position])
             flows[3] += chance * math.tanh(len(new.values) - len(old.values))
+            if both_ways and balance.log_ratio > PLAUSIBLE:
+                run.follow(new)
+                run.new, run.sweep.way = balance.spare, NO_SWEEP
+                survives(try_transformed, balance)
+                run.follow(old)
+                run.new, run.sweep.way = new, AS_WRITTEN
     balance.strides[slot] *= STRIDE_GROWTH if change < 2 else 1 / STRIDE_GROWTH
     balance.places.extend([balance.done, slot])
     balance.flows.extend(flows)
@@ -138,11 +147,9 @@ def propose(balance: Balance, position: int, stride: float) -> None:
 
 def try_transformed(balance: Balance) -> None:
     """No chain goes where the transformed weight is zero, so look at a proposal that might."""
-    walker = balance.walker
-    walker.accept()
-    walker.run.sweep.way = NO_SWEEP
-    walker.hold_values()
-    balance.cut_off = not walker.evaluate()
+    balance.walker.hold_values()
+    if not balance.walker.evaluate():
+        balance.cut_off = True
 
 
 def check_support(engine: Engine, kept: Sequence[Rows], key: int, work: int) -> None:

@@ -7,6 +7,7 @@ move back would stop at the same place, so a step may be refused for going on to
 import math
 from typing import Any
 
+from lazymc.transforms.agreement import is_checked, require_equal
 from lazymc.transforms.local.loop import Loop, Path
 from lazymc.transforms.local.turn import STEPPING
 
@@ -17,14 +18,14 @@ TRIES = 2  # for each choice, since a sweep has fixed costs
 def step_through(loop: Loop) -> bool:
     """Visit each position of each iteration, for as long as it has that many choices."""
     turn, paths, carried = loop.turn, loop.paths[:0], loop.carried[:0]
-    turn.mode = STEPPING
+    turn.mode, checked = STEPPING, is_checked(turn.outer.key)
     for index in range(len(loop.items)):
         position = 0
         while position < loop.paths[index].end - loop.paths[index].first:
             for _ in range(TRIES):
                 turn.focus = loop.paths[index].first + position
                 turn.reach = min(turn.sweep.reach * math.exp(turn.rng.normal()), 1.0)
-                accepted = step(loop, index, paths, carried)
+                accepted = step(loop, index, paths, carried, checked)
                 if not turn.kept[turn.focus].discrete:
                     turn.sweep.proposed += 1
                     turn.sweep.accepted += int(accepted)
@@ -32,7 +33,7 @@ def step_through(loop: Loop) -> bool:
     return True
 
 
-def step(loop: Loop, start: int, paths: list[Path], carried: list[Any]) -> bool:
+def step(loop: Loop, start: int, paths: list[Path], carried: list[Any], checked: bool) -> bool:
     """Move the choice in focus, or not. The lists are room for the proposal."""
     turn, index, change = loop.turn, start, 0.0
     paths.clear()
@@ -47,9 +48,27 @@ def step(loop: Loop, start: int, paths: list[Path], carried: list[Any]) -> bool:
         paths.append(loop.keep())
         carried.append(loop.handed[0])
         index += 1
-    if math.log(turn.rng.uniform()) >= turn.sweep.beta * change + turn.log_prior_ratio:
+    log_ratio = turn.sweep.beta * change + turn.log_prior_ratio
+    if checked:
+        check_ratio(loop, start, paths, log_ratio)
+    if math.log(turn.rng.uniform()) >= log_ratio:
         return False
     for offset in range(len(paths)):
         loop.paths[start + offset] = paths[offset]
         loop.carried[start + offset + 1] = carried[offset]
     return True
+
+
+def check_ratio(loop: Loop, start: int, paths: list[Path], log_ratio: float) -> None:
+    """Check a Metropolis ratio against the paths, which `Swept` checks against the whole run."""
+    turn, found, size = loop.turn, 0.0, 0.0
+    for offset, new in enumerate(paths):
+        old = loop.paths[start + offset]
+        found += turn.sweep.beta * (new.logw - old.logw)
+        size += abs(new.logw) + abs(old.logw)
+        turn.first, turn.end = old.first, old.end
+        for i in range(new.first, new.end):
+            before = turn.held_at(turn.kept[i].address)
+            if before >= 0 and before != turn.focus:
+                found += turn.kept[i].log_prior - turn.kept[before].log_prior
+    require_equal(found, log_ratio, size)
