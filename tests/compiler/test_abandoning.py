@@ -87,7 +87,7 @@ CASES = {
     "endless loop": (spin, 0, 1),
     "huge list": (lambda n: len([0.0] * n), 10, 2**40),
     "changing a list of data": (lambda xs: xs and xs.append(1.0), [], [1.0]),
-    "changing a global": (lambda flag: flag and SEEN.append(2.0), False, True),
+    "changing a global": (lambda flag: flag and (items := SEEN) and items.append(2.0), False, True),
 }
 
 
@@ -173,7 +173,7 @@ def define_class():
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda: count_calls(), "assigning `COUNT`.*\n    COUNT \\+= 1"),
+        (lambda: COUNT and count_calls(), "assigning `COUNT`.*\n    COUNT \\+= 1"),
         (define_class, "a `class` statement\n    class Local:"),
         (lambda: len([], []), "the compiler failed here"),
     ],

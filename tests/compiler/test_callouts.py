@@ -109,7 +109,7 @@ SHARED = SimpleNamespace(items=[1], array=np.zeros(2))
         lambda: CLEAR([[1]]),
         lambda: ITSELF([1]),
         lambda: FILL(SHARED.array),
-        lambda: SHARED.items.append(2),
+        lambda: (lambda items: items.append(2))(SHARED.items),
         lambda: optimize.brentq(math.exp, 0, 1),
     ],
 )

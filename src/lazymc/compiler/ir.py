@@ -57,16 +57,17 @@ TERMINATORS = {
     "return": "returns the argument",
     "signal": "unwinds to the nearest `attempt`",
     "abandon": "gives up the step, for CPython to repeat",
-    "unsupported": "stands for code that cannot be compiled, for the reason `detail`",
+    "unsupported": "stands for code that cannot be compiled; `detail` is the reason and a remedy",
     "forbidden": "the same, for code that a call into CPython could not stand in for either",
 }
 
 
 class CompileError(Exception):
-    """Code that the compiler cannot take, and the line where it stands."""
+    """Code that the compiler cannot take, the line where it stands, and what to do about it."""
 
-    def __init__(self, reason: str, filename: str = "", line: int = 0) -> None:
-        super().__init__(quote(filename, line, reason) if filename else reason)
+    def __init__(self, reason: str, filename: str = "", line: int = 0, fix: str = "") -> None:
+        text = quote(filename, line, reason) if filename else reason
+        super().__init__(f"{text}\nFix: {fix}" if fix else text)
 
 
 @dataclass(eq=False, slots=True)

@@ -123,12 +123,12 @@ class Builder:
         """CPython would raise an exception here."""
         self.end("abandon")
 
-    def unsupported(self, what: str) -> NoReturn:
-        self.end("unsupported", detail=what)
+    def unsupported(self, what: str, fix: str) -> NoReturn:
+        self.end("unsupported", detail=(what, fix))
 
-    def forbidden(self, what: str) -> NoReturn:
-        """Code that changes what compiled code takes to be fixed, so that CPython may not help."""
-        self.end("forbidden", detail=what)
+    def forbidden(self, what: str, fix: str) -> NoReturn:
+        """Code that a call into CPython could not stand in for either."""
+        self.end("forbidden", detail=(what, fix))
 
     def read(self, slot: Slot) -> Type:
         """A slot's type. This pass is repeated if it grows."""

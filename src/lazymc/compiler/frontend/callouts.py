@@ -103,7 +103,8 @@ def call(
         stateful = isinstance(part, Object) and "state" in part.root.origins
         if stateful or not can_leave(part):
             what = "delayed random values" if stateful else "an iterator or a cache"
-            b.unsupported(f"passing {what} to {f'`{name}`' if name else 'a call'} in CPython")
+            fix = "pass the values themselves, such as a list of them."
+            b.unsupported(f"passing {what} to {f'`{name}`' if name else 'a call'} in CPython", fix)
     position = b.instance.user_position(b.line)
     key = site_key(b, types)
     seen = _seen.setdefault(key, [])

@@ -16,9 +16,10 @@ from lazymc.compiler.frontend import (
     intrinsics,
     operators,
     provenance,
+    spreading,
 )
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
-from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute
+from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute, find_method
 from lazymc.compiler.frontend.environment import is_baked
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import NOTHING, Value
@@ -46,6 +47,7 @@ from lazymc.compiler.types import (
     struct,
     widened,
 )
+from lazymc.language import addresses
 
 Keywords = Mapping[str, Value]
 NO_KEYWORDS: Keywords = {}
@@ -86,7 +88,7 @@ def class_attribute(b: Builder, of: Type, name: str) -> Any:
     found = find_attribute(of, name)
     if is_struct(of, dict) and name in dicts.MUTATORS:
         if of.names in b.program.mutated_keys:
-            b.unsupported("changing this dict")
+            b.unsupported("changing this dict", "make a new one, as in `{**old, key: value}`.")
         b.program.mutated_keys.add(of.names)
         raise Restart
     return found
@@ -164,7 +166,7 @@ def call_wrapped(b: Builder, function: Value, args: Sequence[Value], kwargs: Key
 def entries_of(b: Builder, value: Value) -> dict[str, Value]:
     """The entries of a dict that is spread with `**`."""
     if not (is_struct(value.type, dict)):
-        b.unsupported("`**` on a dict whose keys are not known beforehand")
+        b.unsupported("`**` on a dict whose keys are not known beforehand", "pass the dict itself.")
     return dict(zip(value.type.names, b.fields(value)))
 
 
@@ -177,10 +179,24 @@ def call_constant(
     if target is float and not args:
         return literal(0.0)
     if len(args) < FRAME_READERS.get(id(target), 0):
-        b.unsupported(f"`{target.__name__}`, which looks at the caller's variables")
+        b.unsupported(
+            f"`{target.__name__}`, which looks at the caller's variables",
+            "put the variables that are needed in a dict.",
+        )
     intrinsic = intrinsics.TABLE.get(id(target))
     if intrinsic and not callouts.has_rest(args):
         return intrinsic(b, *args, **kwargs)
+    if callouts.has_rest(args) and (counts := spreading.library_counts(target, list(kwargs))):
+        original = literal(ORIGINALS[target]) if id(target) in map(id, ORIGINALS) else callee
+        return spreading.by_count(
+            b,
+            args,
+            counts,
+            lambda each: call(b, callee, each, kwargs),
+            lambda whole: callouts.call(b, original, whole, kwargs),
+        )
+    if target is addresses.at and is_union_with_objects(args[0].type):
+        return call_split(b, callee, args, kwargs, 0)  # it pairs each with its own `__call__`
     if getattr(math, getattr(target, "__name__", ""), None) is target and not kwargs:
         constants = [known(arg) for arg in args]
         if not any(constant is UNKNOWN for constant in constants):
@@ -217,6 +233,11 @@ def call_constant(
     cached = hasattr(target, "cache_info")
     pure = getattr(target, "__objclass__", None) is str or target is format
     return callouts.call(b, callee, args, kwargs, pure=pure or cached, borrowed=cached)
+
+
+def is_union_with_objects(of: Type) -> bool:
+    """Whether a callee has several types, of which some are classes with a `__call__`."""
+    return isinstance(of, Union) and any(find_method(x, "__call__") for x in of.members)
 
 
 def call_split(b: Builder, callee: Value, args: Sequence[Value], kwargs: Keywords, i: int) -> Value:
@@ -272,8 +293,11 @@ def bind(
     spec, count = routine.args, len(routine.positional)
     builtin = routine.code.co_filename.startswith(LIBRARY)
     if spec.vararg and callouts.has_rest(args):
-        whole = call(b, literal(lists.joined), [b.tuple(args[:-1]), b.field(args[-1], 0)])
-        *args, rest = expressions.unpack(b, whole, count, 0)
+        *args, rest = *args[:-1], b.field(args[-1], 0)
+        if len(args) < count:
+            *args, rest = *args, *expressions.unpack(b, rest, count - len(args), 0)
+        elif len(args) > count:
+            args, rest = args[:count], call(b, literal(lists.joined), [b.tuple(args[count:]), rest])
         surplus = call(b, literal(tuple), [rest])
     elif builtin and callouts.has_rest(args):
         return None  # the builtin may take more arguments than the library's function does
@@ -317,14 +341,6 @@ def spread_over(
     return [value_of(i, name) for i, name in enumerate(names)]
 
 
-def without_rest(b: Builder, args: Sequence[Value], count: int) -> Sequence[Value]:
-    """Arguments, with a last `*items` spread so that they come to `count`."""
-    if not callouts.has_rest(args):
-        return args
-    needed = max(count - len(args) + 1, 0)
-    return [*args[:-1], *expressions.unpack(b, b.field(args[-1], 0), needed, None)]
-
-
 def invoke(
     b: Builder, routine: Routine, callee: Value, bound: list[Value], op: str = "call"
 ) -> Value:
@@ -349,7 +365,10 @@ def call_method(b: Builder, owner: Value, name: str, *args: Value) -> Value:
     def on(one: Value) -> Value:
         found = class_attribute(b, one.type, name)
         if found is MISSING:
-            b.unsupported(f"`{name}` of a {class_of(one.type).__name__}")
+            b.unsupported(
+                f"`{name}` of a {class_of(one.type).__name__}",
+                "convert the value to a list or dict first.",
+            )
         return call(b, literal(found), [one, *args])
 
     return b.split(owner, on)

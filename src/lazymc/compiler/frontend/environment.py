@@ -2,10 +2,10 @@
 
 import enum
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,11 @@ def is_same(first: Any, second: Any) -> bool:
     if type(first) is tuple:
         return len(first) == len(second) and all(map(is_same, first, second))
     return type(first) in (int, float, str) and bool(first == second)
+
+
+def attribute_key(owner: Any, name: str) -> Hashable:
+    """That of a module's attribute is the key of the same global."""
+    return id(vars(owner) if isinstance(owner, ModuleType) else owner), name
 
 
 def function_parts(function: FunctionType) -> tuple[Any, ...]:
@@ -110,6 +115,11 @@ class Environment:
             namesakes = sum(x.name.partition(".")[0] == name for x in self.data.values())
             self.data[key] = Datum(get, found, of, len(self.data), f"{name}.{namesakes}")
         return self.data[key]
+
+    def reads(self) -> Iterator[Hashable]:
+        """The keys of all that has been looked up, and the identities of the data."""
+        yield from (*self.constants, *self.data)
+        yield from (id(datum.get()) for datum in self.data.values())
 
     def unchanged(self) -> bool:
         """Whether the program still fits its surroundings."""

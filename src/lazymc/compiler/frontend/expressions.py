@@ -3,12 +3,12 @@
 import ast
 import builtins
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 from lazymc.compiler.frontend import (
     callouts,
     calls,
+    changes,
     conditions,
     fusion,
     instances,
@@ -23,11 +23,12 @@ from lazymc.compiler.frontend.builder import (
     known,
     literal,
 )
+from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.comprehensions import FUSED
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, lists, sets, strings
+from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LONGEST_STRUCT
-from lazymc.compiler.source import is_library
 from lazymc.compiler.types import (
     OPAQUE,
     Cell,
@@ -54,7 +55,10 @@ def evaluate(b: Builder, node: ast.expr) -> Value:
     handler = HANDLERS.get(type(node))
     if handler is None:
         b.at(node)
-        b.unsupported(f"the expression `{ast.unparse(node)}`")
+        b.unsupported(
+            f"the expression `{ast.unparse(node)}`",
+            "use `yield` only as a statement, and no `await`.",
+        )
     return handler(b, node)
 
 
@@ -73,10 +77,8 @@ def variable(b: Builder, node: ast.Name) -> Value:
 
 def outer_variable(b: Builder, name: str) -> Value:
     """A global, a builtin, or a variable in the closure of a function that CPython made."""
-    callee, scope, ours = b.instance.params[0], b.routine.scope, b.routine.ours
-    if isinstance(callee, Const) and name in callee.value.__code__.co_freevars:
-        function: FunctionType = callee.value
-        cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+    scope, ours = b.routine.scope, b.routine.ours
+    if cell := changes.cell_of(b, name):
         return calls.from_python(b, id(cell), lambda: cell.cell_contents, ours)
     return calls.from_python(
         b,
@@ -91,7 +93,10 @@ def closure(b: Builder, node: Any) -> Value:
     routine = b.routine.children[node]
     b.at(node)
     if routine is None:
-        b.unsupported("this function, whose source is not as it was when it was loaded")
+        b.unsupported(
+            "this function, whose source is not as it was when it was loaded",
+            "run its definition again.",
+        )
     callee = b.instance.params[0]
     inherited = callee.value.__code__.co_freevars if isinstance(callee, Const) else ()
     fields = {}
@@ -206,8 +211,6 @@ def call(b: Builder, node: ast.Call, kept: bool = True) -> Value:
     def finish_spread(args: list[Value], items: Value, i: int) -> Value:
         if operators.is_tuple(items.type):
             return finish([*args, *b.fields(items)], i + 1)
-        if i + 1 < len(values) and not is_written_here(callee):  # which could get 2.0 for 2
-            b.unsupported("`*` on a sequence of unknown length, other than as the last argument")
         rest = calls.call(b, literal(list), [items])
         for part, value in zip(node.args[i + 1 :], values[i + 1 :]):
             calls.call_method(b, rest, "extend" if is_starred(part) else "append", value)
@@ -220,21 +223,16 @@ def call(b: Builder, node: ast.Call, kept: bool = True) -> Value:
     return result
 
 
-def is_written_here(callee: Value) -> bool:
-    """Whether a callee is a function or method that does not come from a package."""
-    function = known(callee)
-    if isinstance(function, FunctionType):
-        return not is_library(function.__code__, function.__globals__)
-    return function is UNKNOWN and callee.type is not OPAQUE
-
-
 def keywords_in(b: Builder, value: Value) -> dict[str, Value]:
     """The entries of a dict that is spread with `**`. Its keys are learned by running the code."""
     if is_struct(value.type, dict):
         return calls.entries_of(b, value)
     node, keys = b.node, calls.call(b, literal(strings.keys_as_type), [value]).type
     if not is_struct(keys, dict):
-        b.unsupported(f"`**` on a dict whose keys vary, or number over {LONGEST_STRUCT - 1}")
+        b.unsupported(
+            f"`**` on a dict whose keys vary, or number over {LONGEST_STRUCT - 1}",
+            "pass the dict itself.",
+        )
     b.node = node
     return {name[1:]: operators.get_item(b, value, literal(name[1:])) for name in keys.names[1:]}
 
@@ -247,6 +245,8 @@ def callee_of(b: Builder, node: ast.expr) -> list[Value]:
     b.at(node)
     if owner.type is OPAQUE:
         return [literal(callouts.method_caller(node.attr)), owner]
+    if node.attr in changes.MUTATORS and not is_transparent(class_of(owner.type)):
+        changes.before_change(b, node.value, owner)
     return [instances.get_attribute(b, owner, node.attr)]
 
 

@@ -1,15 +1,16 @@
 """Which of the user's functions CPython may run on behalf of compiled code.
 
 Compiled code has its own values of context variables, and takes globals to be fixed. So such a
-function must not lead to a context variable, or assign a global. This goes by the names that code
-mentions, and errs towards saying that it might.
+function must not lead to a context variable, or assign a global that compiled code reads. This goes
+by the names that code mentions, and errs towards saying that it might.
 """
 
 import dis
 import functools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,8 +19,24 @@ from lazymc.compiler.source import as_written, is_installed, is_library
 from lazymc.compiler.types import Const, Object, Struct, Type, reachable
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """Of a global, which has this key in an `Environment`."""
+
+    key: Hashable
+
+
 def stands_alone(routine: Routine, params: tuple[Type, ...]) -> bool:
     """Whether CPython may run a routine on arguments of these types."""
+    return not any(isinstance(item, ContextVar) for item in involved(routine, params))
+
+
+def assigned_globals(routine: Routine, params: tuple[Type, ...]) -> set[Hashable]:
+    """The keys of the globals that running a routine may assign."""
+    return {item.key for item in involved(routine, params) if isinstance(item, Assignment)}
+
+
+def involved(routine: Routine, params: tuple[Type, ...]) -> Iterator[Any]:
     waiting: list[Any] = [routine]
     for part in (part for of in params for part in reachable(of)):
         if isinstance(part, (Const, Struct, Object)):
@@ -27,16 +44,10 @@ def stands_alone(routine: Routine, params: tuple[Type, ...]) -> bool:
     seen: dict[int, Any] = {}
     while waiting:
         item = waiting.pop()
-        if isinstance(item, ContextVar) or (isinstance(item, CodeType) and sets_global(item)):
-            return False
         if id(item) not in seen:
             seen[id(item)] = item
+            yield item
             waiting += leads_to(item)
-    return True
-
-
-def sets_global(code: CodeType) -> bool:
-    return any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(code))
 
 
 def leads_to(item: Any) -> Iterator[Any]:
@@ -65,8 +76,10 @@ def leads_to(item: Any) -> Iterator[Any]:
 
 
 def mentioned(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
-    """Some code, the code within it, and the globals and members of modules that they name."""
-    yield code
+    """The globals and members of modules that some code names, and its assignments to globals."""
+    for step in dis.get_instructions(code):
+        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+            yield Assignment((id(scope), step.argval))
     scopes = {id(scope): scope}
     for name in code.co_names * 2:  # twice, since a member may be named before its module
         for value in [each[name] for each in scopes.values() if name in each]:

@@ -10,9 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend import callouts, calls, numbers, operators, scalars
+from lazymc.compiler.frontend import (
+    callouts,
+    calls,
+    changes,
+    numbers,
+    operators,
+    scalars,
+    spreading,
+)
 from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute
+from lazymc.compiler.frontend.environment import attribute_key
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import records
 from lazymc.compiler.library.registry import CLASS_METHODS, LIBRARY
@@ -45,14 +54,22 @@ def construct(b: Builder, cls: Any, args: Sequence[Value], kwargs: Mapping[str, 
     names = struct_fields(cls)
     if names is None and not has_generated_init(cls):
         if cls.__new__ is not object.__new__ or inspect.isabstract(cls):
-            b.unsupported(f"the class `{cls.__name__}`, which defines `__new__` or is abstract")
+            b.unsupported(
+                f"the class `{cls.__name__}`, which defines `__new__` or is abstract",
+                "do that work in `__init__`, or in a function.",
+            )
         made = new_instance(b, cls)
         if cls.__init__ is not object.__init__ or args or kwargs:
             calls.call(b, literal(cls.__init__), [made, *args], kwargs)
         return made
+    if callouts.has_rest(args):
+        counts = spreading.counts_of(constructor(cls), list(kwargs))
+        return spreading.by_count(b, args, counts, lambda each: construct(b, cls, each, kwargs))
     node, given = b.node, field_values(b, cls, args, kwargs)
     if tuple in cls.__mro__ and definition(cls.__new__.__code__):
-        b.unsupported(f"the class `{cls.__name__}`, which defines `__new__`")
+        b.unsupported(
+            f"the class `{cls.__name__}`, which defines `__new__`", "do that work in a function."
+        )
     b.node = node
     if names is not None:
         made = b.struct(cls, names, [b.convert(given[n], widened(given[n].type)) for n in names])
@@ -78,7 +95,6 @@ def field_values(
     b: Builder, cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> dict[str, Value]:
     """The value of each field of a new dataclass or named tuple."""
-    args = calls.without_rest(b, args, len(constructor(cls).parameters) - len(kwargs))
     try:
         given = constructor(cls).bind(*args, **kwargs).arguments
     except TypeError:
@@ -89,7 +105,7 @@ def field_values(
     else:
         fields = dataclasses.fields(cls)
         if given.keys() - {field.name for field in fields}:
-            b.unsupported("a dataclass with an `InitVar`")
+            b.unsupported("a dataclass with an `InitVar`", "make it an ordinary field.")
         defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
         node = b.node
         for field in fields:
@@ -170,7 +186,7 @@ def constant_attribute(b: Builder, owner: Value, target: Any, name: str) -> Valu
         return calls.bind_method(b, literal(getattr(ContextVar, name)), owner)
     home = target.__name__ if isinstance(target, ModuleType) else getattr(target, "__module__", "")
     ours = str(home).partition(".")[0] in OURS
-    return calls.from_python(b, (id(target), name), lambda: getattr(target, name), ours)
+    return calls.from_python(b, attribute_key(target, name), lambda: getattr(target, name), ours)
 
 
 def bound_attribute(b: Builder, owner: Value, name: str, found: Any) -> Value:
@@ -211,7 +227,8 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value, raw: bool =
     if of is OPAQUE:
         return callouts.call(b, literal(setattr), [owner, literal(name), value])
     if isinstance(of, Const) and isinstance(of.value, (type, ModuleType, FunctionType)):
-        b.forbidden("setting an attribute of a class, module or function")
+        changes.assign_attribute(b, of.value, name)
+        return NOTHING
     found = find_attribute(of, name)
     if isinstance(found, property) and found.fset:
         return calls.call(b, literal(found.fset), [owner, value])
@@ -220,7 +237,10 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value, raw: bool =
     if isinstance(found, FunctionType) or (
         not raw and isinstance(of.cls.__setattr__, FunctionType)
     ):
-        b.unsupported(f"setting `{name}`, which its class handles or defines as a method")
+        b.unsupported(
+            f"setting `{name}`, which its class handles or defines as a method",
+            "use a property, or a plain attribute.",
+        )
     b.store(owner, name, value)
     return NOTHING
 

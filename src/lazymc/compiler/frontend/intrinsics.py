@@ -60,7 +60,9 @@ def define(*functions: object, split: bool = False) -> Callable[[Intrinsic], Int
 
 def constant(b: Builder, value: Value, what: str) -> Any:
     found = known(value)
-    return b.unsupported(f"{what} that is not known beforehand") if found is UNKNOWN else found
+    if found is UNKNOWN:
+        b.unsupported(f"{what} that is not known beforehand", "write it out, or look in a dict.")
+    return found
 
 
 def question(function: object, answer: Callable[[Type], object]) -> None:
@@ -74,7 +76,9 @@ question(native.is_known, lambda of: known(Value(of)) is not UNKNOWN)
 question(native.may_be_int, lambda of: of is NUM)
 question(dataclasses.is_dataclass, lambda of: dataclasses.is_dataclass(class_of(of)))
 define(primitives.compiled)(lambda b: literal(True))
-define(primitives.never_compiled)(lambda b, what: b.forbidden(known(what)))
+define(primitives.never_compiled)(
+    lambda b, what: b.forbidden(known(what), "use `exact`, or make the call before the model runs.")
+)
 define(native.field_names, split=True)(lambda b, x: b.tuple([literal(n) for n in x.type.names]))
 define(native.fixed_range)(lambda b, n: b.tuple([literal(i) for i in range(known(n))]))
 define(native.index, split=True)(lambda b, x: x if type(known(x)) is int else numbers.as_int(b, x))

@@ -173,7 +173,7 @@ def unary(b: Builder, op: str, value: Value) -> Value:
                 scalars.guard_arithmetic(b, "sub", literal(False), value, result)
             return result
         if op == "invert" and value.type is BOOL:
-            b.unsupported("`~` on a bool, which means `not` for NumPy's bools only")
+            b.unsupported("`~` on a bool, which means `not` for NumPy's bools only", "write `not`.")
         if op == "invert":
             b.require(negation(b, numbers.is_bool(b, value)))
             return binary(b, "xor", value, literal(-1))
@@ -236,7 +236,7 @@ def identical(b: Builder, left: Value, right: Value) -> Value:
         return numbers.by_kind(b, mixed, lambda one: identical(b, one, flag))
     if BOOL in types:
         return literal(False)
-    b.unsupported("`is` between values that have no fixed identity; use `==`")
+    b.unsupported("`is` between values that have no fixed identity", "use `==`.")
 
 
 def contains(b: Builder, container: Value, item: Value) -> Value:
@@ -324,7 +324,7 @@ def iterable(b: Builder, value: Value) -> Value:
     if find_method(value.type, "__has__"):
         return value
     if find_attribute(value.type, "__next__") is not MISSING:
-        b.unsupported("a class with `__next__`; write a generator")
+        b.unsupported("a class with `__next__`", "write a generator.")
     if isinstance(known(value), enum.EnumType):
         return b.tuple([literal(member) for member in known(value)])
     if value.type is OPAQUE or isinstance(known(value), bytes):

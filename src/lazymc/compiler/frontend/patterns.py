@@ -55,7 +55,9 @@ def match(b: Builder, pattern: ast.pattern, subject: Value, failed: Meeting) -> 
         case ast.MatchClass(named, positional, keywords, others):
             cls = known(expressions.evaluate(b, named))
             if cls is UNKNOWN:
-                b.unsupported("a pattern whose class is not known beforehand")
+                b.unsupported(
+                    "a pattern whose class is not known beforehand", "name the class itself."
+                )
             subject = as_instance(cls)
             if cls in MATCH_THEMSELVES and positional:
                 match(b, positional[0], subject, failed)
@@ -80,4 +82,4 @@ def match(b: Builder, pattern: ast.pattern, subject: Value, failed: Meeting) -> 
                 need(operators.contains(b, subject, key))
                 match(b, part, operators.get_item(b, subject, key), failed)
         case _:
-            b.unsupported("a pattern with `**`")
+            b.unsupported("a pattern with `**`", "name each key that is needed.")

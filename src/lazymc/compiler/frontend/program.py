@@ -1,7 +1,7 @@
 """Specialises every function that a call reaches, until no type grows any more."""
 
 import gc
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from lazymc.compiler.frontend.builder import Builder, Unreachable
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.classes import Restart
 from lazymc.compiler.frontend.environment import Environment
-from lazymc.compiler.frontend.helpers import stands_alone
+from lazymc.compiler.frontend.helpers import assigned_globals, stands_alone
 from lazymc.compiler.frontend.provenance import Guard, drop_needless_guards
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import CompileError, Function, verify
@@ -96,7 +96,8 @@ def build(b: Builder) -> None:
         raise
     except Exception as error:  # such as a builtin given arguments that it does not take
         position = b.instance.user_position(b.line)
-        raise CompileError(f"the compiler failed here with {error!r}", *position) from error
+        fix = "check the arguments on this line, or spell it in another way."
+        raise CompileError(f"the compiler failed here with {error!r}", *position, fix) from error
 
 
 class Program:
@@ -105,6 +106,8 @@ class Program:
     def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
         self.mutated_keys: set[tuple[str, ...]] = set()  # dicts with these keys cannot be structs
         self.left_out: dict[Routine, CompileError] = {}  # the helpers that CPython runs, and why
+        self.changed: dict[Hashable, CompileError] = {}  # what those change: see `changes`
+        self.changed_objects: dict[int, Any] = {}  # keeps alive those that it knows by identity
         self.quiet = False  # whether the program silences warnings anywhere
         self.given = data
         self.narrow: dict[range, None] = {}  # the ranges of the narrow dtypes that it is given
@@ -118,6 +121,7 @@ class Program:
             self.work = 0
             self.instances: dict[Hashable, Instance] = {}
             self.environment = Environment(self.mutated_keys)
+            self.changing: dict[Instance, set[Hashable]] = {}
             self.hook: Instance | None = None  # see `compiler.interception`
             self.substitutes: dict[FunctionType, FunctionType] = {}
             self.variables: dict[ContextVar[Any], Slot] = {}
@@ -167,7 +171,8 @@ class Program:
         while instance.stale and not instance.active:
             if self.work > MOST_WORK:
                 position = instance.user_position(instance.routine.code.co_firstlineno)
-                raise CompileError("the types here keep growing", *position)
+                fix = "keep values of one kind in each variable, or use a dataclass to nest them."
+                raise CompileError("the types here keep growing", *position, fix)
             instance.stale, instance.active, instance.consulted = False, True, []
             builder = Builder(self, instance)
             build(builder)
@@ -200,16 +205,31 @@ class Program:
             verify(function)
             for block in function.blocks:
                 if (last := block.instrs[-1]).op in ("unsupported", "forbidden"):
-                    position = function.user_position(last.line)
-                    error = CompileError(f"cannot compile {last.detail}", *position)
+                    position, (what, fix) = function.user_position(last.line), last.detail
+                    error = CompileError(f"cannot compile {what}", *position, fix)
                     helper = function.helper() if last.op == "unsupported" else None
                     if helper is None:
                         raise error
                     self.left_out.setdefault(helper.routine, error)
+                    self.changed |= dict.fromkeys(self.changed_by(helper), error)
         widened = self.note_given(self.signatures())
         if len(self.left_out) > count or widened or (self.reordered and self.relied_on_order):
             self.relied_on_order = False
             raise Restart
+        self.refuse_changed(self.environment.reads())
+
+    def changed_by(self, helper: Instance) -> set[Hashable]:
+        """The keys of what a helper, or anything that it calls, may change outside the model."""
+        reached: dict[Instance, None] = {}
+        self.visit(helper, set(), reached)
+        noted = (self.changing.get(instance, ()) for instance in reached)
+        return assigned_globals(helper.routine, helper.params).union(*noted)
+
+    def refuse_changed(self, reads: Iterable[Hashable]) -> None:
+        """Refuse the program if it reads something that one of its helpers changes."""
+        for key in reads if self.changed else ():
+            if key in self.changed:
+                raise self.changed[key]
 
     def variable(self, owner: ContextVar[Any]) -> Slot:
         return self.variables.setdefault(owner, Slot(const(None)))

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from lazymc.compiler.frontend import (
     calls,
+    changes,
     conditions,
     expressions,
     instances,
@@ -51,7 +52,10 @@ def execute(b: Builder, body: list[ast.stmt]) -> None:
         b.at(node)
         handler = HANDLERS.get(type(node))
         if handler is None:
-            b.unsupported(f"a `{type(node).__name__.lower().removesuffix('def')}` statement")
+            b.unsupported(
+                f"a `{type(node).__name__.lower().removesuffix('def')}` statement",
+                "move it out of the function.",
+            )
         handler(b, node)
 
 
@@ -82,7 +86,14 @@ def set_variable(b: Builder, name: str, value: Value) -> None:
     elif name in b.routine.locals:
         b.variables[name] = value
     else:
-        b.forbidden(f"assigning `{name}`, which lives outside the model")
+        changes.assign_variable(b, name)
+
+
+def to_change(b: Builder, node: ast.expr) -> Value:
+    """The value of an expression, of which an item or attribute is about to be changed."""
+    owner = expressions.evaluate(b, node)
+    changes.before_change(b, node, owner)
+    return owner
 
 
 def assign(b: Builder, target: ast.expr, value: Value) -> None:
@@ -91,9 +102,9 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             set_variable(b, name, value)
         case ast.Attribute(owner, name):
-            instances.set_attribute(b, expressions.evaluate(b, owner), name, value)
+            instances.set_attribute(b, to_change(b, owner), name, value)
         case ast.Subscript(owner, index):
-            place = expressions.evaluate(b, owner), expressions.evaluate(b, index)
+            place = to_change(b, owner), expressions.evaluate(b, index)
             b.at(target)
             operators.set_item(b, *place, value)
         case ast.Starred(inner):
@@ -128,12 +139,12 @@ def augmented(b: Builder, node: ast.AugAssign) -> None:
         case ast.Name(name):
             set_variable(b, name, updated(expressions.variable(b, node.target)))
         case ast.Attribute(inner, name):
-            owner = expressions.evaluate(b, inner)
+            owner = to_change(b, inner)
             instances.set_attribute(
                 b, owner, name, updated(instances.get_attribute(b, owner, name))
             )
         case ast.Subscript(inner, position):
-            owner, index = expressions.evaluate(b, inner), expressions.evaluate(b, position)
+            owner, index = to_change(b, inner), expressions.evaluate(b, position)
             b.at(node.target)
             value = updated(operators.get_item(b, owner, index))
             operators.set_item(b, owner, index, value)
@@ -201,7 +212,10 @@ def managing(b: Builder, node: ast.With, first: int = 0) -> None:
     item = node.items[first]
     manager = expressions.evaluate(b, item.context_expr)
     if not all(find_method(of, "__exit__") for of in members_of(manager.type)):
-        b.unsupported("`with` on an object that stays in CPython")
+        b.unsupported(
+            "`with` on an object that stays in CPython",
+            "move the `with` into a function that makes no random choices.",
+        )
     silenced, quiet = b.silenced, class_of(manager.type) is contexts.Quiet
     if quiet and not b.routine.ours and scalars.is_strict(b):
         b.silenced = True  # a call into CPython that warns will raise, and so abandon the step
@@ -237,10 +251,10 @@ def deletion(b: Builder, node: ast.Delete) -> None:
         if isinstance(target, ast.Name):
             set_variable(b, target.id, UNSET)
         elif isinstance(target, ast.Subscript):
-            owner, index = (expressions.evaluate(b, part) for part in (target.value, target.slice))
+            owner, index = to_change(b, target.value), expressions.evaluate(b, target.slice)
             b.split(owner, partial(operators.delete_item, b, index=index))
         else:
-            b.unsupported("deleting an attribute")
+            b.unsupported("deleting an attribute", "set it to `None`.")
 
 
 def importing(b: Builder, node: ast.Import | ast.ImportFrom) -> None:

@@ -7,7 +7,7 @@ from scipy.special import cython_special
 
 from lazymc.compiler.interception import substitutes
 from lazymc.compiler.library.builtins import to_integer
-from lazymc.compiler.library.intrinsics import in_python, index, machine, require
+from lazymc.compiler.library.intrinsics import in_python, index, is_fixed, machine, require
 from lazymc.compiler.library.numbers import is_int, real_power
 from lazymc.compiler.library.registry import replaces
 from lazymc.compiler.library.sets import unordered
@@ -50,7 +50,7 @@ SPECIAL = {name: special(f"special.{name}", n) for name, (_, n) in real_function
 
 for _name in OF_ONE:
     replaces(getattr(math, _name))(of_one(_name))
-for _name in ("atan2", "copysign", "hypot", "nextafter"):
+for _name in ("atan2", "copysign", "nextafter"):
     replaces(getattr(math, _name))(of_two(_name))
 for _name, _function in SPECIAL.items():
     if hasattr(cython_special, _name):
@@ -175,6 +175,16 @@ def exact_sum(items: Any) -> float:
 def sum_with_gradient(items: Any) -> float:
     """What is lost to rounding has no slope, and each test of it would be a guard on the tape."""
     return sum((float(item) for item in unordered(items)), 0.0)
+
+
+@replaces(math.hypot)
+def norm(*sides: Any) -> Any:
+    if is_fixed(sides) and len(sides) == 2:
+        return machine("hypot", float, float(sides[0]), float(sides[1]))
+    length = 0.0
+    for side in sides:
+        length = machine("hypot", float, length, float(side)) if length else abs(float(side))
+    return length
 
 
 @replaces(math.dist)

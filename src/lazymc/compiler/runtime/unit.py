@@ -97,6 +97,9 @@ class Loaded:
             put(self.address, kinds, [word for part in parts for word in part])
         except (Mismatch, TypeError, OverflowError) as error:
             raise CompileError("the data hold something that compiled code cannot") from error
+        if program := unit.blueprint.program:
+            arrays = (view.base for view in self.heap.arrays.values())
+            program.refuse_changed(map(id, [*self.heap.originals.values(), *arrays]))
         if not are_in_order([*self.heap.columns.values(), *self.heap.handles]):
             raise CompileError(  # since compiled code pairs items by position
                 "two pandas objects in the data have the same labels in different orders; put them "

@@ -1,5 +1,6 @@
 """Arrays from numbers, lists and tuples, and back."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -130,6 +131,7 @@ def on_arrays(*originals: object, count: int = 1) -> Callable[[F], F]:
             arrays = tuple(as_array(value) for value in args[:count])
             return offer(function, *arrays, *args[count:], **named)
 
+        converting.__dict__["__signature__"] = inspect.signature(function)  # for `*items`
         return function
 
     return register
