@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 
+import pytest
 from both_speeds import check
 
 from lazymc.compiler.source import definition
@@ -86,3 +87,43 @@ def test_code_on_the_command_line():
     script = "from lazymc.compiler.source import definition\n"
     script += "print(definition((lambda: 7).__code__).body.value)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "7"
+
+
+MODEL = """
+import lazymc as lm
+
+def scale():
+    return lm.sample(lm.HalfNormal(1))
+
+def model():
+    return lm.sample(lm.Normal(0, scale()))
+
+def is_compiled():
+    return lm.prior(model, draws=10, seed=1).native
+"""
+
+
+def test_code_that_was_pickled_for_another_process(tmp_path):
+    script = tmp_path / "job.py"
+    sending = "import loky\nprint(loky.get_reusable_executor(1).submit(is_compiled).result())"
+    script.write_text(MODEL + sending)
+    assert subprocess.check_output([sys.executable, script], text=True).strip() == "True"
+
+
+def test_code_under_a_magic_of_ipython(tmp_path):
+    script = f"""
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance(ipython_dir={str(tmp_path)!r})
+shell.run_cell("%%time\\n" + {MODEL!r})
+shell.run_cell("%time other = lambda: scale() + 1")
+shell.run_cell("print(is_compiled(), lm.prior(other, draws=10).native)")
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert output.splitlines()[-1] == "True True"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13, 3), reason="older prompts need a terminal for this")
+def test_code_typed_at_the_prompt():
+    typed = MODEL + "\nprint(is_compiled())\n"
+    done = subprocess.run([sys.executable, "-i"], input=typed, text=True, capture_output=True)
+    assert done.stdout.strip() == "True"

@@ -4,7 +4,6 @@ import __future__
 
 import ast
 import dis
-import functools
 import itertools
 import linecache
 import re
@@ -15,6 +14,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
+from lazymc.compiler.texts import candidate_texts, parse
 from lazymc.errors import is_ours
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -60,22 +60,9 @@ def definition(code: CodeType) -> Definition | None:
     return _definitions[id(code)][1]
 
 
-def candidate_texts(filename: str) -> Iterator[str]:
-    """Texts that code with this file name may have come from."""
-    if lines := linecache.getlines(filename):
-        yield "".join(lines)
-        linecache.checkcache(filename)  # the file may have been edited and imported again
-        yield "".join(linecache.getlines(filename))
-    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    if filename.startswith("<stdin") and (readline := sys.modules.get("readline")):
-        block = ""
-        for number in range(readline.get_current_history_length(), 0, -1):
-            line = readline.get_history_item(number)
-            block = f"{line}\n{block}"
-            if not line[:1].isspace():
-                yield block
-                block = block if line.startswith(("def ", "class ")) else ""
+def text_of(code: CodeType) -> str:
+    """The whole text that some code came from, if it can be found."""
+    return next((text for text in candidate_texts(code.co_filename) if find(code, text)), "")
 
 
 def excerpts(code: CodeType) -> Iterator[str]:
@@ -87,16 +74,6 @@ def excerpts(code: CodeType) -> Iterator[str]:
         after = re.compile(rf"\n {{0,{indent}}}[^\s)]").search(rest, rest.find("def "))
         padding = "\n" * (above - 1) + "if True:\n" if indent else "\n" * above
         yield padding + rest[: after.start() if after else None]
-
-
-@functools.lru_cache(maxsize=256)
-def parse(text: str) -> ast.Module:
-    """The tree of a text; an empty one if it is not Python."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])
 
 
 def find(code: CodeType, text: str) -> Definition | None:

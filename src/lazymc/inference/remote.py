@@ -23,8 +23,9 @@ from typing import Any
 
 from lazymc.compiler.primitives import TEXTS, text_code
 from lazymc.compiler.signatures import Linked
-from lazymc.compiler.source import candidate_texts
+from lazymc.compiler.source import text_of
 from lazymc.compiler.stack import notice_interrupt, on_deep_stack
+from lazymc.compiler.texts import offer_text
 from lazymc.errors import PACKAGE
 from lazymc.inference.chains import Chain, advance, advance_until
 from lazymc.inference.checks import check_trace
@@ -57,26 +58,27 @@ def packed(value: Any) -> bytes:
     """
     import cloudpickle
 
-    files: set[str] = set()
+    codes: list[CodeType] = []
 
     class Noting(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: Any) -> Any:
             if isinstance(obj, CodeType) and not obj.co_filename.startswith(PACKAGE):
-                files.add(obj.co_filename)
+                codes.append(obj)
                 return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name
             if isinstance(obj, Linked):  # the walker's model has been taken out, but not its chart
                 return runner_for, ()
             return super().reducer_override(obj)
 
     Noting(buffer := io.BytesIO()).dump(value)
-    sources = {name: next(candidate_texts(name), "") for name in files}
+    sources = {(code.co_filename, text_of(code)) for code in codes}
     return pickle.dumps((sources, buffer.getvalue()))
 
 
 def unpacked(package: bytes, model: Any = None) -> Any:
     sources, payload = pickle.loads(package)
-    for name, text in sources.items():
-        if text and not linecache.getlines(name):
+    for name, text in sources:
+        offer_text(name, text)
+        if text and not linecache.getlines(name):  # so that errors can quote it
             linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
 
     class Linking(pickle.Unpickler):
