@@ -108,14 +108,6 @@ def fail(message: str, fix: str = "", arithmetic: Arithmetic | None = None) -> N
     raise error
 
 
-def is_overflow(error: Exception) -> bool:
-    arithmetic = error.arithmetic if isinstance(error, ModelError) else None
-    return isinstance(error, OverflowError) or arithmetic in (
-        Arithmetic.OVERFLOW,
-        Arithmetic.ROUNDING,
-    )
-
-
 def brief(value: object) -> str:
     """A value as it should appear in a message: short, whatever its size."""
     if isinstance(value, Number):

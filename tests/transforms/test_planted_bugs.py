@@ -42,7 +42,12 @@ BUGS = {
         "self.handed[0] = self.carried[0]",
     ),
     "steps": ("random_effects", "transforms/local/steps", "beta * change", "beta * change / 2"),
-    "acceptance": ("random_effects", "transforms/local/steps", ">= log_ratio", ">= 0.1 * log_ratio"),
+    "acceptance": (
+        "random_effects",
+        "transforms/local/steps",
+        ">= log_ratio",
+        ">= 0.1 * log_ratio",
+    ),
     "summing out": (
         "mixture",
         "transforms/local/unlabelled",
@@ -55,10 +60,15 @@ BUGS = {
         "run.weigh(log_mass, ",
         "run.weigh(log_mass if run.new.values[0] < 0.35 else -math.inf, ",
     ),
-    "tape's prior": ("smooth", "transforms/gradients/chart", "w, run.log_held)", "w, 0.5 * run.log_held)"),
+    "tape's prior": (
+        "smooth",
+        "transforms/gradients/chart",
+        "w, run.log_held)",
+        "w, 0.5 * run.log_held)",
+    ),
     "tape's weight": ("smooth", "transforms/gradients/chart", "finish(run", "finish(0.9 * run"),
     "list": ("coins", "kernels/listed", "softmax(log_masses)", "softmax(log_masses[::-1])"),
-}  # fmt: skip
+}
 CASES = [(bug, "infer") for bug in BUGS]
 CASES += [(bug, "evidence") for bug in ("effects", "normal weight", "gamma", "enumeration")]
 QUICK = [("effects", "infer"), ("gamma", "infer"), ("list", "infer")]

@@ -23,6 +23,8 @@ TEXTS: dict[int, str] = {0: ""}
 _CODES: dict[str, int] = {"": 0}
 # While CPython repeats a step that called `note_overrun`: the user's line at which it did.
 OVERRUN: ContextVar[tuple[str, int] | None] = ContextVar("overrun", default=None)
+# While CPython repeats an abandoned step: set if no compiler could have taken it.
+EXCUSED: ContextVar[bool] = ContextVar("excused", default=False)
 
 
 class Signal(BaseException):

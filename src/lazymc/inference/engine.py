@@ -22,6 +22,7 @@ from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
+from lazymc.language.walls import quiet_floats
 from lazymc.transforms.agreement import FailedCheck
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class Engine:
         engine = self
         while True:
             try:
-                with naming_flaws(engine.original), hinting():
+                with naming_flaws(engine.original), hinting(), quiet_floats():
                     return attempt(engine)
             except Disagreement as error:
                 engine = engine.plainer(isinstance(error, FailedCheck))
@@ -230,11 +231,11 @@ class Engine:
     def excuse(self, step: Step) -> None:
         """Overlook what a search has left to CPython, since it goes where no chain would."""
         if stepper := self.steppers.get((step, 0)):
-            stepper.abandoned = stepper.taken = 0
+            stepper.abandoned = stepper.excused = stepper.taken = 0
 
     def review(self) -> None:
         """Give up compiled code that leaves many of its steps to CPython."""
         steppers = list(self.steppers.values())
-        abandoned = sum(stepper.abandoned for stepper in steppers)
+        abandoned = sum(stepper.abandoned - stepper.excused for stepper in steppers)
         if abandoned > max(MANY_ABANDONED, ABANDONED_SHARE * sum(s.taken for s in steppers)):
             self.interpret(max(steppers, key=lambda stepper: stepper.abandoned).complaint())

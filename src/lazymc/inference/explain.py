@@ -78,7 +78,6 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
         engine = Engine(bound, None)
         tries = TRIAL_RUNS if engine.native else CPYTHON_RUNS
         survey = Survey(engine.walker(1), wanted=tries)
-        survey.walker.forgiving = True
         with suppress(Disagreement), naming_flaws(bound), hinting():
             check_rows(engine, args, take_survey(engine, survey, tries, TRIAL_SECONDS))
         if engine.compiled is None:

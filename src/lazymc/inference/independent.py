@@ -21,6 +21,7 @@ from lazymc.inference.record import Rows
 from lazymc.inference.start import Blocked
 from lazymc.inference.survey import Survey, take_survey
 from lazymc.inference.values import Results, check_size
+from lazymc.inference.walls import with_walls
 
 USUAL_DRAWS = 4000
 NEEDED_ESS = 100  # of the weights of importance sampling
@@ -109,6 +110,8 @@ def survey_posterior(
                 results.learn_shapes(rows)
                 rows = rows.select(np.random.default_rng(key).choice(count, count, p=weights))
             table = replace(results.draws([rows]), weights_ess=weights_ess)
+            if weighing:
+                table = with_walls(table, engine, [rows], [survey.walker.run], key)
             errors = dict(survey.walker.run.errors)
             origin = Origin.of(engine, results, [rows], independent=True, errors=errors)
             verdict = origin.judge(table, min(NEEDED_ESS, count / 2))

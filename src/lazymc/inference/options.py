@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.primitives import never_compiled
+from lazymc.compiler.texts import offer_home
 from lazymc.distributions import Seed
 from lazymc.errors import ModelError, quote
 from lazymc.inference.data import copy_of
@@ -98,6 +99,7 @@ def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: A
         raise TypeError(
             f"the model must be a function, not {function!r}: pass `model, data`, not `model(data)`"
         )
+    offer_home(function)
     if inspect.isfunction(function):
         bind(function, signature_of(function, follow_wrapped=False), args, {})
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):

@@ -8,6 +8,7 @@ from lazymc.draws.causes import Cause
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays
 from lazymc.draws.verdict import Trouble, Verdict, judge
+from lazymc.errors import Arithmetic
 from lazymc.inference.changes import watched
 from lazymc.inference.engine import Engine
 from lazymc.inference.record import Rows
@@ -15,6 +16,12 @@ from lazymc.inference.resuming import Paused
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal
 from lazymc.inference.values import Results
+
+EVENTS = {
+    Arithmetic.OVERFLOW.value: "overflowed",
+    Arithmetic.ROUNDING.value: "rounded a number to a value that it may not have",
+    Arithmetic.SIZE.value: "met a limit of size",
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,8 @@ class Origin:
     def notes(self) -> list[str]:
         """What a reader of the draws should know about the run."""
         notes = [
-            f"{n:,} runs raised {name}, and had weight zero." for name, n in self.errors.items()
+            f"{n:,} runs {EVENTS.get(name, f'raised {name}')}, and had weight zero."
+            for name, n in self.errors.items()
         ]
         if self.interrupted:
             notes.append("The run was stopped early.")

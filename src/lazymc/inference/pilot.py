@@ -7,12 +7,10 @@ from dataclasses import replace
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
-import numpy as np
-
 from lazymc.compiler.hashing import NUMBER
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import plain
-from lazymc.errors import ModelError, is_overflow
+from lazymc.errors import ModelError
 from lazymc.inference.replay import Replay
 from lazymc.language.addresses import twin_code
 from lazymc.language.model import Model
@@ -20,6 +18,8 @@ from lazymc.language.probes import Probe, part_of
 from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run
 from lazymc.language.source_pass import HERE
+from lazymc.language.trace import Trace
+from lazymc.language.walls import quiet_floats, wall_behind
 
 TRIES, MOST_WORK = 50, 20_000
 MOST_CHOICES = 50_000  # in one run
@@ -45,13 +45,13 @@ def with_probes(model: Model, key: int, forgiving: bool) -> Model:
     for _ in range(TRIES):
         run = Brief(key=rng.key())
         try:
-            with suppress(Rejected), np.errstate(over="ignore"):
+            with suppress(Rejected), quiet_floats():
                 functions = functions_in(model.value(run))
                 if not functions:
                     break
                 asked.append(calls_of(model, run.new.values, functions))
         except Exception as error:
-            if not (forgiving or is_overflow(error)):
+            if not (forgiving or wall_behind(error, model.value, run.new, Trace())):
                 raise
         work += run.work
         if len(asked) == RUNS or work > MOST_WORK:

@@ -18,7 +18,7 @@ from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.survey import suspects
 from lazymc.inference.values import room_for
-from lazymc.inference.walls import walls_near
+from lazymc.inference.walls import with_walls
 from lazymc.kernels.adaptive.gauge import rough_ess
 
 USUAL_ESS, USUAL_SECONDS = 1000, 120.0
@@ -252,8 +252,9 @@ def sample(
             sampler.run_to(sampler.thin, deadline, progress)
         with clock.phase("diagnostics"):
             sampler.check_draws()
-            walls = walls_near(sampler.engine, sampler.rows(), sampler.errors(), sampler.key)
-            draws = replace(sampler.draws(), walls=walls)
+            draws = sampler.draws()
+            runs = [chain.walker.run for chain in sampler.chains]
+            draws = with_walls(draws, sampler.engine, sampler.rows(), runs, sampler.key)
             last = bool(goal.draws) or time.monotonic() > deadline
             some = draws if last else likely_slowest(draws)
             verdict = judge(some, goal.ess)

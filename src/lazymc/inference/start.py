@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.primitives import attempt, transient
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, rows, size_of
-from lazymc.errors import Disagreement, ModelError, brief, describe_here, fail, is_overflow
+from lazymc.errors import Arithmetic, Disagreement, ModelError, brief, describe_here, fail
 from lazymc.inference.engine import Engine
 from lazymc.inference.replay import Replay
 from lazymc.kernels.walker import Walker
@@ -25,6 +26,7 @@ NEAR_TRIES, NEAR, FAR = 500, 6.0, 30.0  # coordinates stay near at first, where 
 MOST_FAULTS = 500
 # After an overflow the next try is drawn nearer the medians, and then from the whole prior again.
 HALVINGS, MOST_OVERFLOWS, OVERFLOW_WORK = 8, 2000, 100_000
+MOST_OVERSIZED = 3  # each takes seconds
 AFRESH, SHIFTED, ORDERED, ONE, NUDGED, LATEST, LATEST_WIDELY = range(7)
 WAYS = 7
 
@@ -40,9 +42,10 @@ class Search:
     way: int = LATEST  # the way in which it did
     faults: int = 0  # exceptions that the model raised far out in the tails
     overflows: int = 0  # in draws from the prior, as wide ones can give
+    oversized: int = 0  # those of them that met a limit of size
 
     def restart(self) -> None:
-        self.tries = self.begun = self.risen = self.faults = self.overflows = 0
+        self.tries = self.begun = self.risen = self.faults = self.overflows = self.oversized = 0
 
 
 def try_start(search: Search) -> bool:
@@ -61,18 +64,24 @@ def try_start(search: Search) -> bool:
     else:
         vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
     try:
-        with np.errstate(over="ignore"):
-            found = walker.evaluate()
+        found = transient(attempt, walker.model, walker.run)
     except Exception as error:
-        cheap = search.overflows < MOST_OVERFLOWS and walker.run.work < OVERFLOW_WORK
-        if afresh and is_overflow(error) and (cheap or search.overflows < HALVINGS):
+        work = walker.run.work
+        wall = walker.reject_at_wall(error)
+        walker.run.work = work  # there is no tuning to steer yet
+        if wall and afresh:
+            search.overflows += 1
+            search.oversized += wall is Arithmetic.SIZE
+            cheap = search.overflows < MOST_OVERFLOWS and work < OVERFLOW_WORK
+            futile = search.oversized > MOST_OVERSIZED or not walker.proposed.values
+            if futile or not (cheap or search.overflows <= HALVINGS):
+                raise
             search.tries -= 1
-            search.overflows, walker.proposed.logw = search.overflows + 1, -math.inf
             walker.accept()  # so that the next try can draw these choices nearer their medians
             return False
         # Rounding breaks sound models where no prior draw would ever go.
         search.faults += 1
-        if search.faults > MOST_FAULTS or max(map(abs, held), default=0) <= NEAR:
+        if search.faults > MOST_FAULTS or not (wall or max(map(abs, held), default=0) > NEAR):
             raise
         return False
     gain = walker.proposed.passed - walker.current.passed

@@ -98,7 +98,7 @@ def differ_in_prior_runs(
     The log evidence is at most the posterior mean of the log weight, so this errs on the low side.
     """
     survey = Survey(engine.walker(key), wanted=WITNESS_RUNS, most_work=WITNESS_WORK)
-    survey.record.afresh, survey.walker.forgiving = engine.model.partial, True
+    survey.record.afresh = engine.model.partial
     rows = take_survey(engine, survey, WITNESS_RUNS)
     if not survey.kept:
         return []

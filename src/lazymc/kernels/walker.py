@@ -4,16 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
-from lazymc.compiler.primitives import attempt, compiled, refill, transient
-from lazymc.errors import fail, is_overflow
+from lazymc.compiler.primitives import EXCUSED, attempt, compiled, refill, transient
+from lazymc.errors import Arithmetic, Disagreement, fail
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
+from lazymc.language.sweeping import NO_SWEEP
 from lazymc.language.trace import DISCRETE, Trace
+from lazymc.language.walls import wall_behind
 
 STEEPEST = 100.0  # in log prior: 14 standard deviations from the centre of a normal
 ROUNDING = 1e-10  # a log ratio this near 0 takes no random number, so both speeds stay in step
+# CPython repeats a run that meets a wall. Counting that as work steers tuning away from it.
+WALL_WORK, WALL_RUNS = 1000, 20
 
 
 @dataclass
@@ -30,7 +32,6 @@ class Walker:
     run: Run
     beta: float = 1.0  # the power to which the weights are raised; weight zero stays zero
     changes: int = 0  # the number of accepted moves that changed some value
-    forgiving: bool = False  # whether a run that overflows has weight zero, and is no error
 
     @property
     def current(self) -> Trace:
@@ -69,20 +70,32 @@ class Walker:
     def evaluate(self, sound: bool = False) -> bool:
         """Run the model on the held numbers, and say whether the weight is positive.
 
-        If the run is known to be `sound` but for rounding, any arithmetic error is an overflow.
+        A run that overflows, rounds to an invalid value or grows too large has weight zero. If it
+        is known to be `sound` but for rounding, so has one with any arithmetic error.
         """
-        if compiled() or not self.forgiving:  # compiled code leaves an overflow to CPython
+        if compiled():  # which leaves all errors to CPython
             return transient(attempt, self.model, self.run)
         try:
-            with np.errstate(all="ignore"):
-                return attempt(self.model, self.run)
+            return attempt(self.model, self.run)
         except Exception as error:
-            rounded = sound and isinstance(error, ArithmeticError | ValueError)
-            if not (rounded or is_overflow(error)):
+            if not self.reject_at_wall(error, sound):
                 raise
-            self.run.errors["overflow"] = self.run.errors.get("overflow", 0) + 1
-            self.run.new.logw = -math.inf
             return False
+
+    def reject_at_wall(self, error: Exception, sound: bool = False) -> Arithmetic | None:
+        """Give weight zero to the run that has just raised, unless the model is at fault."""
+        run = self.run
+        wall = wall_behind(error, self.model, run.new, run.old) if run.weighing else None
+        if sound and isinstance(error, ArithmeticError | ValueError):
+            wall = wall or Arithmetic.ROUNDING
+        if wall:
+            if run.sweep.way != NO_SWEEP:  # which has no way to go on, or back
+                raise Disagreement from error
+            run.errors[wall.value] = run.errors.get(wall.value, 0) + 1
+            run.work += WALL_WORK + WALL_RUNS * (len(run.new.values) + run.new.passed)
+            run.new.logw = -math.inf
+            EXCUSED.set(True)
+        return wall
 
     def propose(self) -> float:
         """Run the model on the held numbers, and return the log Metropolis ratio.

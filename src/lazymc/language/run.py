@@ -10,8 +10,9 @@ import numpy as np
 from lazymc.compiler.hashing import MASK, mix, scramble
 from lazymc.compiler.primitives import OVERRUN, Signal, compiled, note_overrun, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
+from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.shapes import common_shape, size_of
-from lazymc.errors import brief, fail, user_frame
+from lazymc.errors import Arithmetic, brief, fail, user_frame
 from lazymc.language.cells import cell_of, normal_between, normal_outside
 from lazymc.language.inverting import inverted
 from lazymc.language.refusals import refuse_distribution, refuse_observation
@@ -64,6 +65,8 @@ class Run:
     log_prior_ratio: float = 0.0  # of the held values, under their new and old distributions
     log_held: float = 0.0  # their log prior under the new ones alone
     errors: dict[str, int] = field(default_factory=dict)  # the runs that each has rejected
+    # One count, shared by copies of the run: of weights of zero that rounding may have caused.
+    zeros: list[int] = field(default_factory=lambda: [0])
     work: int = 0  # choices and weights so far, over all runs: the clock of anything adaptive
 
     site: int = 0  # the address of the `sample` in progress
@@ -265,6 +268,8 @@ class Run:
             refuse_observation(dist, value, logw)
         if isinstance(value, np.ndarray):
             self.work += value.size >> 3
+        if logw == -math.inf and not isinstance(dist, Uniform):  # whose zeros are exact
+            self.zeros[0] += 1
         self.weigh(logw, "`observe`")
 
     def weigh(self, logw: float, what: str) -> None:
@@ -281,6 +286,7 @@ class Run:
         if logw > -math.inf:
             self.new.logw += logw
         elif self.weighing:
+            self.zeros[0] += what != "`observe`"
             self.reject()
 
     def reject(self) -> None:
@@ -339,6 +345,7 @@ def check_length(count: int) -> None:
         fail(
             f"the run has made {MOST_CHOICES:,} choices or stream items, which is the limit",
             "an infinite stream or loop needs a `break`, or a slice with an end.",
+            Arithmetic.SIZE,
         )
 
 

@@ -22,7 +22,7 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import compiled
 from lazymc.compiler.source import Definition, body_of, copy_tree
 from lazymc.distributions.base import Distribution
-from lazymc.errors import ModelError, fail
+from lazymc.errors import Arithmetic, ModelError, fail
 
 HERE = "__here"
 UNKNOWN = object()
@@ -68,6 +68,7 @@ def refuse_endless_loop() -> NoReturn:
     fail(
         f"this loop has gone round {MOST_TURNS:,} times, which is the limit",
         "see that it ends for every value of the random choices.",
+        Arithmetic.SIZE,
     )
 
 

@@ -18,7 +18,7 @@ from lazymc.distributions.shapes import (
     is_sequence,
     plain,
 )
-from lazymc.errors import brief, fail
+from lazymc.errors import Arithmetic, brief, fail
 from lazymc.language.run import current_run
 
 MOST_PARTS = 100  # of a mixture: a longer list is taken for numbers
@@ -75,7 +75,8 @@ def factor(logw: Any, name: str | None = None) -> None:
         fail(f"the name of a `factor` is a string, not {brief(name)}", "give it one log weight.")
     total = sum_of(logw)
     if not total < math.inf:
-        fail(f"the log weight is {total}", "a log weight is a finite number, or -inf for weight 0.")
+        fix = "a log weight is a finite number, or -inf for weight 0."
+        fail(f"the log weight is {total}", fix, Arithmetic.NAN)
     run = current_run()
     run.weigh(total, "`factor`")
     if not compiled() and hasattr(run, "note_factor"):

@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import POSITION_SHIFT, WORD, Context
 from lazymc.compiler.library.intrinsics import progress
-from lazymc.compiler.primitives import OVERRUN, transient
+from lazymc.compiler.primitives import EXCUSED, OVERRUN, transient
 from lazymc.compiler.runtime.callbacks import Callbacks
 from lazymc.compiler.runtime.memory import Full, Memory, view
 from lazymc.compiler.runtime.reading import Reading
@@ -65,7 +65,7 @@ class Stepper(Generic[State]):
         self.memory = Memory()
         self.callbacks = Callbacks(self.memory)
         self.lock = threading.Lock()  # calls that extend one posterior at once share a stepper
-        self.taken = self.abandoned = 0
+        self.taken = self.abandoned = self.excused = 0
         self.overran = False  # whether the last batch met `primitives.note_overrun`
         self.turns = 0  # of loops, in the last batch
         self.copying_seconds = 0.0  # in and out, for the last batch
@@ -97,9 +97,11 @@ class Stepper(Generic[State]):
     def step_in_cpython(self, state: State) -> bool:
         """Take the step that compiled code has just abandoned."""
         token = OVERRUN.set(self.position if self.overran else None)
+        EXCUSED.set(False)
         try:
             return bool(self.step(state))
         finally:
+            self.excused += EXCUSED.get()
             OVERRUN.reset(token)
 
     def longest_stretch(self) -> int:

@@ -166,7 +166,6 @@ class NUTS(Kernel):
     def begin(self, walker: Walker) -> None:
         self.density.runner = runner_for(walker.model)
         self.density.raising = ZERO if source_of(walker.model).reject_on else BROKEN
-        walker.forgiving = True
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:

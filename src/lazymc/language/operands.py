@@ -1,0 +1,72 @@
+"""The operation at which a frame stands, and its operands. Python's errors do not show them."""
+
+import ast
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+
+from lazymc.compiler.texts import candidate_texts, parse
+
+OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+}
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A call, a division or a power in some code."""
+
+    code: CodeType
+    node: ast.Call | ast.BinOp | ast.AugAssign
+
+    @staticmethod
+    def at(code: CodeType, offset: int) -> "Operation | None":
+        """The one that the instruction at an offset carries out, if its source can be found."""
+        position = next(itertools.islice(code.co_positions(), offset // 2, None))
+        line, end_line, column, end_column = (number or 0 for number in position)
+        for text in candidate_texts(code.co_filename):
+            found = [
+                node
+                for node in operations_in(parse(text), end_line)
+                if (node.end_lineno, node.end_col_offset) == (end_line, end_column)
+                and (node.lineno, node.col_offset) <= (line, column)
+            ]
+            if found:
+                return Operation(code, found[-1])
+        return None
+
+    def evaluate(self, frame: FrameType) -> tuple[Callable[..., Any], list[Any]] | None:
+        """Its function and positional arguments, worked out again from a frame's variables."""
+        scope, node = frame.f_globals | dict(frame.f_locals), self.node
+
+        def value(part: ast.expr) -> Any:
+            return eval(ast.unparse(part), scope)
+
+        try:
+            if isinstance(node, ast.Call):
+                named = {x.arg: value(x.value) for x in node.keywords if x.arg}
+                function = value(node.func)
+                return lambda *args: function(*args, **named), list(map(value, node.args))
+            sides = (
+                (node.left, node.right)
+                if isinstance(node, ast.BinOp)
+                else (node.target, node.value)
+            )
+            return OPERATORS[type(node.op)], list(map(value, sides))
+        except Exception:  # as when an operand samples, which it cannot do outside a run
+            return None
+
+
+def operations_in(node: ast.AST, line: int) -> list[ast.Call | ast.BinOp | ast.AugAssign]:
+    """Those that cover a line, the outer ones first."""
+    first = [*getattr(node, "decorator_list", ()), node][0]
+    if not getattr(first, "lineno", 0) <= line <= getattr(node, "end_lineno", line):
+        return []
+    inner = [x for child in ast.iter_child_nodes(node) for x in operations_in(child, line)]
+    return [node, *inner] if isinstance(node, (ast.Call, ast.BinOp, ast.AugAssign)) else inner
