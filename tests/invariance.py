@@ -149,7 +149,7 @@ def tuned(model):
     """The default kernel after warm-up."""
     sampler = Sampler(Engine(Model(model, ()), native=False), (), lm.Default(), [1, 2, 3], 1)
     sampler.start([None, None])
-    warm_up(sampler, 224, math.inf, math.inf, Progress(False))
+    warm_up(sampler, 224, math.inf, Progress(False))
     return sampler.chains[0].kernel
 
 

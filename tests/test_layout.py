@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "lazymc"
 TABLE = (ROOT / "docs" / "architecture.md").read_text("utf-8").partition("\n## ")[0]
-ORDER = [*re.findall(r"^\| `(\w+)` \|", TABLE, re.MULTILINE), "errors"]
+ORDER = [*re.findall(r"^\| `(\w+)` \|", TABLE, re.MULTILINE), "deadline", "errors"]
 
 
 def packages_used(path):

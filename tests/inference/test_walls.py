@@ -329,3 +329,9 @@ def test_nan_data_is_an_error_where_most_runs_overflow():
 
     with pytest.raises(lm.ModelError, match="position 2"):
         lm.infer(model, np.array([1e4, 2e4, np.nan]), seed=1)
+
+
+def test_evidence_that_a_wall_cuts_off_claims_nothing():
+    with pytest.warns(lm.ConvergenceWarning, match="logit="):
+        found = lm.evidence(logistic, DOSES, DEATHS, seed=1, workers=1)
+    assert not found.converged and found.error == math.inf

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
+from lazymc.deadline import OutOfTime, check_time, deadline
 from lazymc.errors import is_ours, quote, without_our_frames
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Team:
 
 
 class LeftBehind(Exception):
-    """The threads have not answered Ctrl-C."""
+    """The threads have not answered Ctrl-C, or the deadline."""
 
 
 _team: contextvars.ContextVar[Team] = contextvars.ContextVar("team")
@@ -74,7 +75,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         result: Any = task.result()
     except LeftBehind:
         if (result := context.run(team.salvage) if team.salvage else None) is None:
-            raise KeyboardInterrupt from None
+            raise (KeyboardInterrupt if team.interrupted else OutOfTime) from None
     except BaseException as error:
         raise shortened(without_our_frames(error))  # noqa: B904
     if team.repeated:
@@ -94,13 +95,15 @@ def release_at_end(resource: Resource) -> None:
 
 
 def if_left_behind(salvage: Callable[[], Any] | None) -> None:
-    """Say what the present call is to return, should its work not answer Ctrl-C."""
+    """Say what the present call is to return, should its work not stop when told to."""
     _team.get().salvage = salvage
 
 
-def stopped_cleanly() -> bool:
-    """Whether Ctrl-C has stopped the present work, and only at `notice_interrupt`."""
-    return _team.get().noticed and not _team.get().forced
+def stopped_cleanly(error: BaseException) -> bool:
+    """Whether the present work has been stopped by an error, and only where that loses nothing."""
+    team = _team.get()
+    asked = team.noticed or isinstance(error, OutOfTime)
+    return isinstance(error, KeyboardInterrupt) and asked and not team.forced
 
 
 def shortened(error: BaseException) -> BaseException:
@@ -119,10 +122,13 @@ def shortened(error: BaseException) -> BaseException:
 
 
 def notice_interrupt() -> None:
-    """Raise `KeyboardInterrupt` here, where it loses nothing, if Ctrl-C has been pressed."""
-    if (team := _team.get(None)) and team.interrupted and not team.noticed:
+    """Raise `KeyboardInterrupt` here, where it loses nothing, after Ctrl-C or the deadline."""
+    if (team := _team.get(None)) is None:
+        return
+    if team.interrupted and not team.noticed:
         team.noticed = True
         raise KeyboardInterrupt
+    check_time()
 
 
 class Task(Generic[T]):
@@ -169,8 +175,8 @@ class Task(Generic[T]):
 
     def wait(self, seconds: float = math.inf) -> bool:
         """Say whether the work ends in time. Windows delivers no Ctrl-C during one long wait."""
-        deadline = time.monotonic() + seconds
-        while not self.ended.wait(0.05) and time.monotonic() < deadline:
+        end = time.monotonic() + seconds
+        while not self.ended.wait(0.05) and time.monotonic() < end:
             pass
         return self.ended.is_set()
 
@@ -198,10 +204,14 @@ def in_parallel(works: Sequence[Callable[[], T]]) -> list[T]:
 
 
 def supervise(team: Team, task: Task[Any]) -> None:
-    """Start a team's first thread, wait for it, and pass Ctrl-C on to the team."""
+    """Start a team's first thread, wait for it, and pass Ctrl-C or the deadline on to the team."""
     try:
         task.start()
-        task.wait()
+        while not task.wait(0.0):
+            if deadline().overdue:
+                interrupt(team, OutOfTime)
+                if not task.wait(LAST_SECONDS):
+                    raise LeftBehind
     except KeyboardInterrupt:
         team.interrupted = True
         team.repeated = time.monotonic() < _last_absorbed + REPEAT_SECONDS
@@ -215,17 +225,19 @@ def supervise(team: Team, task: Task[Any]) -> None:
                 raise LeftBehind from None
         if not team.noticed:
             raise
+    except LeftBehind:
+        raise
     except BaseException:  # from a signal handler, such as a time limit's
         interrupt(team)
         raise
 
 
-def interrupt(team: Team) -> None:
-    """Raise `KeyboardInterrupt` in each of a team's threads, wherever it is."""
+def interrupt(team: Team, kind: type[KeyboardInterrupt] = KeyboardInterrupt) -> None:
+    """Raise an exception in each of a team's threads, wherever it is."""
     team.noticed = team.forced = True
     with _lock:
         for ident in list(team.threads):
-            raise_in(ident, ctypes.py_object(KeyboardInterrupt))
+            raise_in(ident, ctypes.py_object(kind))
 
 
 def raise_in(ident: int, error: "ctypes.py_object[Any]") -> None:

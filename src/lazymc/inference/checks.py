@@ -15,6 +15,7 @@ import numpy as np
 
 from lazymc.compiler.primitives import survives
 from lazymc.compiler.source import is_library
+from lazymc.deadline import check_time
 from lazymc.errors import Disagreement, ModelError, is_ours, quote
 from lazymc.inference.chains import Chain
 from lazymc.inference.data import copy_of, is_intact
@@ -112,6 +113,7 @@ def check_rows(
         kept = rows.choices_of(state, choices)
         if kept is None or work > REPLAYED_WORK:
             break
+        check_time()
         own = rows.numbers[numbers[state] : numbers[state + 1]]
         found, cost = outcome(engine.model, kept, weighing)
         work += cost

@@ -14,6 +14,7 @@ from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
+from lazymc.deadline import SlowCompilation
 from lazymc.errors import Disagreement, ModelError, quote
 from lazymc.inference.flaws import naming_flaws
 from lazymc.inference.hints import hinting
@@ -34,6 +35,7 @@ BATCH_SECONDS = 0.1  # between looks at the clock, and at Ctrl-C
 # Compiled code is given up once it has left this many steps, and this share, to CPython.
 MANY_ABANDONED, ABANDONED_SHARE = 40, 0.3
 NO_SOURCE = "the model's source cannot be found, or has changed since it was loaded"
+TOO_SLOW = "compiling would have taken most of the time. A larger `max_seconds` allows for it."
 FAILED_CHECK = (
     "A transformation, the gradient or the list of all runs differed from the model as written, so "
     "the run starts again without it. That is a fault in lazymc, or else rounding."
@@ -114,6 +116,14 @@ class Engine:
                     return attempt(engine)
             except Disagreement as error:
                 engine = engine.plainer(isinstance(error, FailedCheck))
+            except SlowCompilation:  # of a kernel, before there are any draws
+                spent, demanded, engine = (
+                    engine.clock,
+                    engine.demanded,
+                    Engine(engine.original, False),
+                )
+                engine.clock, engine.demanded = spent, demanded
+                engine.interpret(TOO_SLOW)
 
     def plainer(self, failed: bool) -> "Engine":
         """The engine with which to begin again. `failed` says whether a check has."""
@@ -153,6 +163,9 @@ class Engine:
                 self.compiled.compiling = partial(self.clock.phase, "compile")
             except CompileError as error:
                 self.interpret(str(error))
+            except SlowCompilation:
+                self.model, self.notes = self.original, []
+                self.interpret(TOO_SLOW)
 
     def interpret(self, reason: str) -> None:
         """Run in CPython from now on."""

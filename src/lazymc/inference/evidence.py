@@ -4,35 +4,47 @@ import copy
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deadline import OutOfTime, deadline, time_limit
 from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference import options
+from lazymc.inference.chains import advance
 from lazymc.inference.engine import Engine
 from lazymc.inference.keywords import by_position
 from lazymc.inference.particles import Filtering
 from lazymc.inference.progress import Progress
 from lazymc.inference.sampler import Sampler
+from lazymc.inference.schedule import warm_up
 from lazymc.inference.stones import Ladder, patches_for
+from lazymc.inference.walls import may_have_met_wall, with_walls
 from lazymc.inference.weighing import (
+    CHECKED_RUNS,
     Estimate,
+    Scale,
     chance_of_weight,
+    fill,
     mean_prior_weight,
     prior_work,
     refuse_flat,
+    scale_for,
 )
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.walker import Walker
+from lazymc.language.run import Run
 from lazymc.language.trace import Trace
 
 STANDARD_ERRORS = 4.0  # in an `error`
 CHAINS = 4
 CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
+LAST_SHARE = 0.97  # of the time, after which the checks begin
+WALL_STEPS = 500  # of each chain that looks for walls, and as many of warm-up
 TUNING_SHARE = 0.3  # of the time, for the ladder
 BRIEF, PATIENT = 0.2, 6  # times `prior_work`: filters are tried if the ladder has no error yet
 
@@ -69,6 +81,7 @@ def evidence(
     It runs until the result's `.error` is under `error`, giving up with a `ConvergenceWarning`
     after `max_seconds`. The other options are those of `infer`.
     """
+    began = time.monotonic()
     model, args = by_position(evidence, model, args, data)
     bound, keys = options.model_from(model, args, reject_on), options.keys_from(seed, 1 + CHAINS)
     precision = options.positive("error", error) / STANDARD_ERRORS
@@ -76,41 +89,59 @@ def evidence(
     threads, speed = options.optional_count("workers", workers), options.switch("native", native)
     transforms = bool(options.switch("transform", transform))
 
-    def run(engine: Engine, bar: Progress) -> tuple[Estimate, str]:
-        sampler = Sampler(engine, args, default_kernel(), keys, threads)
-        return estimate(sampler, precision, seconds, bar)
+    so_far = [(Estimate(math.nan, math.inf), "importance sampling")]
 
-    def work() -> tuple[Estimate, str]:
+    def run(engine: Engine, bar: Progress) -> str:
+        sampler = Sampler(engine, args, default_kernel(), keys, threads)
+        del so_far[1:]
+        scale = scale_for(engine, mix(sampler.key, 1), beta=1.0)
+        for each in estimates(sampler, scale, precision, bar):
+            so_far.append(each)
+        fresh = Sampler(engine, args, default_kernel(), keys, threads)
+        return wall_near(fresh, [*sampler.runs, scale.walker.run])
+
+    def work() -> str:
+        deadline().limit_compiling()
         with Progress(options.switch("progress", progress)) as bar:
             return Engine(bound, speed, transforms).until_agreed(partial(run, bar=bar))
 
-    found, method = on_deep_stack(work)
-    converged = found.standard_error < precision
-    result = Evidence(found.log, STANDARD_ERRORS * found.standard_error, converged, method)
+    wall = None  # until it has been looked for
+    with time_limit(seconds, began), suppress(OutOfTime):
+        wall = on_deep_stack(work)
+    found, method = so_far[-1]
+    converged = found.standard_error < precision and wall == ""
+    spread = math.inf if wall else STANDARD_ERRORS * found.standard_error
+    result = Evidence(found.log, spread, converged, method)
     if not converged:
-        message = f"{result} after {seconds:g} s.\nTry a larger `max_seconds`."
+        late = f" after {seconds:g} s.\nTry a larger `max_seconds`."
+        message = f"{result}.\nThe posterior {wall}." if wall else f"{result}{late}"
         warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
     return result
 
 
-def estimate(
-    sampler: Sampler, precision: float, seconds: float, progress: Progress
-) -> tuple[Estimate, str]:
-    """The log evidence by the cheapest method that suffices, and the name of that method."""
+def estimates(
+    sampler: Sampler, scale: Scale, precision: float, progress: Progress
+) -> Iterator[tuple[Estimate, str]]:
+    """Ever better estimates, each with its method. The last is by the cheapest that suffices."""
     engine, key = sampler.engine, sampler.key
     sampler.start([None] * CHAINS)
     starts = [chain.walker.current for chain in sampler.chains]
     for start in starts:
         if start.improper:
             refuse_flat(engine, start)
-    began = time.monotonic()
+    limit, began = deadline(), time.monotonic()
+    limit.compile_by, seconds = math.inf, limit.after(LAST_SHARE) - began
 
     def after(share: float) -> float:
         return began + share * seconds
 
-    plain, peaks = mean_prior_weight(engine, mix(key, 1), precision, after(0.2))
+    scale.checks = CHECKED_RUNS * engine.model.partial
+    enough = fill(engine, scale, precision, prior_work(engine), after(0.2))
+    yield Estimate(scale.estimate(scale.ess()).log, math.inf), "importance sampling"
+    plain, peaks = mean_prior_weight(engine, mix(key, 1), scale, enough, precision)
     if plain:
-        return plain, "importance sampling"
+        yield plain, "importance sampling"
+        return
     aim, early = CHANCE_SHARE * precision, after(0.4)
 
     def filters() -> Filtering:
@@ -130,12 +161,29 @@ def estimate(
         ladder.tune(after(1), patience * prior_work(engine))
         slow = ladder.best.standard_error == math.inf and time.monotonic() < after(1)
         if slow and (found := by_filter(filters(), 1.0, precision, after(1))):
-            return found, "particle filter"
+            yield found, "particle filter"
+            return
+        if math.isfinite(ladder.best.log):
+            yield Estimate(chance.times(ladder.best).log, math.inf), "stepping stones"
     ladder.tune(after(1))
     ratio = ladder.cross(after(1))
     sampler.check_traces()
     sampler.check_draws()
-    return chance.times(ratio), "stepping stones"
+    if math.isfinite(ratio.log):
+        yield chance.times(ratio), "stepping stones"
+
+
+def wall_near(sampler: Sampler, earlier: list[Run]) -> str:
+    """A sentence on a wall that cuts the posterior off, if some earlier run may have met one."""
+    if not any(map(may_have_met_wall, earlier)):
+        return ""
+    engine = sampler.engine
+    engine.forget(advance)
+    sampler.start([None] * CHAINS)
+    warm_up(sampler, WALL_STEPS, WALL_STEPS, Progress(False))
+    sampler.run_to(WALL_STEPS, math.inf, Progress(False))
+    runs = [*earlier, *sampler.runs]
+    return "".join(with_walls(sampler.draws(), engine, sampler.rows(), runs, sampler.key).walls[:1])
 
 
 def whole_state(walker: Walker) -> Trace:

@@ -1,11 +1,13 @@
 """`infer`: from a model and its data to a posterior."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deadline import deadline, time_limit
 from lazymc.inference import options
 from lazymc.inference.checkpoint import Checkpoint
 from lazymc.inference.engine import Engine
@@ -55,6 +57,7 @@ def infer(
     is saved to that path as it goes, and the same call goes on from there. `transform=False`
     runs the model as it is written, as giving a `kernel` does.
     """
+    began = time.monotonic()
     model, args = by_position(infer, model, args, data)
     bound = options.model_from(model, args, reject_on)
     goal = Goal.of(ess, draws, thin, max_seconds)
@@ -77,7 +80,7 @@ def infer(
             sampler = Sampler(engine, args, moves, keys, threads, executor)
             sampler.watch = ModeWatch() if kernel is None else None
             if not (saved and saved.restore(sampler, steps, shown)):
-                sampler.start(inits, seconds=WARMUP_SHARE * goal.seconds)
+                sampler.start(inits, list_by=deadline().after(WARMUP_SHARE))
             sampler.check_room(goal.draws or 0)
         if saved:
             sampler.on_pause = saved.write
@@ -90,6 +93,9 @@ def infer(
         with naming_flaws(bound), hinting():
             probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
         transforms = wanted and kernel is None and not (saved and saved.as_written)
+        deadline().limit_compiling()
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
-    return on_deep_stack(work).warn_unless_converged()
+    with time_limit(goal.seconds, began):
+        post = on_deep_stack(work)
+    return post.warn_unless_converged()

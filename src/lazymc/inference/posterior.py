@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deadline import time_limit
 from lazymc.draws import exports, table
 from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
@@ -222,8 +223,10 @@ class Posterior:
 
         from lazymc.inference.running import go_on
 
-        done = len(self.origin.rows[0].states)
-        longer = on_deep_stack(lambda: go_on(*chains, done, self.seconds, ess, draws, max_seconds))
+        (earlier, old), done = chains, len(self.origin.rows[0].states)
+        goal = old.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
+        with time_limit(goal.seconds):
+            longer = on_deep_stack(lambda: go_on(earlier, done, self.seconds, goal))
         for function in self.transforms:
             longer = longer.mapped(function)
         return longer.warn_unless_converged()

@@ -12,7 +12,7 @@ from lazymc.inference.options import Init, keys_from
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import USUAL_SECONDS, warm_up
+from lazymc.inference.schedule import USUAL_SECONDS, WARMUP_SHARE, warm_up
 from lazymc.inference.start import PRIOR_TRIES, find_start
 from lazymc.inference.survey import Survey
 from lazymc.kernels.base import Kernel
@@ -71,7 +71,7 @@ def tuned(
     """A kernel as it is after warm-up, on chains that are then thrown away."""
     sampler = Sampler(engine, args, kernel, keys_from(key, 1 + TUNING_CHAINS), 1)
     sampler.start([init] * TUNING_CHAINS)
-    warm_up(sampler, None, MOST_TUNING_STEPS, USUAL_SECONDS, Progress(False))
+    warm_up(sampler, None, MOST_TUNING_STEPS, Progress(False), seconds=WARMUP_SHARE * USUAL_SECONDS)
     return sampler.chains[0].kernel
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.deadline import deadline
 from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.sampler import Sampler
@@ -95,12 +96,12 @@ def take_over(
         chain.walker.rng.counter = mix(chain.walker.rng.counter, done)
     starts = itertools.islice(itertools.cycle(standing.choices), count)
     traces = [trace_of(model, choices) for choices in starts]
-    sampler.start([None] * count, traces, WARMUP_SHARE * goal.seconds)
+    sampler.start([None] * count, traces, deadline().after(WARMUP_SHARE))
     sampler.chains[0].walker.run.errors.update(standing.errors)
     if not standing.kept:
         return
     with Progress(progress) as bar:
-        warm_up(sampler, warmup, goal.longest_warmup, goal.seconds, bar, goal)
+        warm_up(sampler, warmup, goal.longest_warmup, bar, goal)
     sampler.set_thin(standing.thin)
     if sampler.engine.failed_check:  # the earlier draws may be wrong, so they are made again
         return

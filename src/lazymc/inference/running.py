@@ -5,9 +5,10 @@ import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from lazymc.compiler.stack import if_left_behind, on_deep_stack, stopped_cleanly
+from lazymc.deadline import OutOfTime, SlowCompilation, deadline
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
@@ -19,33 +20,37 @@ from lazymc.inference.modes import ModeWatch
 from lazymc.inference.origin import Origin
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.progress import Progress
+from lazymc.inference.record import Rows
 from lazymc.inference.resuming import Paused, Standing, take_over
 from lazymc.inference.sampler import Sampler
 from lazymc.inference.schedule import Goal, sample, warm_up
+from lazymc.inference.survey import suspects
+from lazymc.inference.walls import with_walls
+from lazymc.language.walls import quiet_floats
 
 
 def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None) -> Posterior:
     """Warm up, unless that has been done, and sample.
 
-    After Ctrl-C the draws so far are the result. After an exception they are its `posterior`.
+    After Ctrl-C or the deadline the draws so far are the result.
+    After an exception they are its `posterior`.
     """
-    started = time.monotonic()
     watched(sampler.results)  # now, since a run that is cut short has its origin made later
+    if sampler.engine.calls_python and sampler.plan is None:  # the first step may outlast the time
+        sampler.earlier = [sampler.present_draw(), *(Rows() for _ in sampler.chains[1:])]
     if_left_behind(lambda: so_far(sampler, goal, True))
     try:
         with Progress(progress) as bar, one_blas_thread(sampler.engine):
             with sampler.engine.clock.phase("warmup"):
-                cost = warm_up(sampler, warmup, goal.longest_warmup, goal.seconds, bar, goal)
-            draws, verdict = sample(sampler, goal, cost, started, bar)
-    except Disagreement:
+                cost = warm_up(sampler, warmup, goal.longest_warmup, bar, goal)
+            draws, verdict = sample(sampler, goal, cost, bar)
+    except (Disagreement, SlowCompilation):
         if_left_behind(None)
         raise
     except (Exception, KeyboardInterrupt) as error:
-        post = so_far(
-            sampler, goal, torn=not (isinstance(error, KeyboardInterrupt) and stopped_cleanly())
-        )
+        post = so_far(sampler, goal, torn=not stopped_cleanly(error))
         if post is not None and isinstance(error, KeyboardInterrupt):
-            return post
+            return post.judged() if isinstance(error, OutOfTime) else post
         if post is not None:
             vars(error)["posterior"] = post
             error.add_note("The draws so far are in this exception's `posterior`.")
@@ -80,7 +85,25 @@ class CutShort(Posterior):
 
     @cached_property
     def draws(self) -> Draws:
-        return on_deep_stack(lambda: self.chains[0].draws(self.origin.rows))
+        return on_deep_stack(self.checked_draws)
+
+    def checked_draws(self) -> Draws:
+        """The draws; if they seem to have converged, after checks that the run did not reach."""
+        (sampler, goal), rows = self.chains, self.origin.rows
+        draws = sampler.draws(rows)
+        if not self.origin.judge(draws, goal.ess).converged:
+            return draws
+        engine = Engine(sampler.engine.original, None if sampler.engine.native else False)
+        with quiet_floats():
+            draws = with_walls(draws, engine, rows, sampler.runs, sampler.key)
+            return replace(draws, suspects=suspects(engine, sampler.results, draws, sampler.key))
+
+    def judged(self) -> Posterior:
+        """The same with its verdict, unless that needs checks for which there is no time."""
+        deadline().finishing = True
+        draws = self.chains[0].draws(self.origin.rows)
+        verdict = self.origin.judge(draws, self.chains[1].ess)
+        return self if verdict.converged else Posterior(draws, verdict, self.origin)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -92,23 +115,21 @@ class CutShort(Posterior):
         return self
 
 
-def so_far(sampler: Sampler, goal: Goal, torn: bool) -> Posterior | None:
+def so_far(sampler: Sampler, goal: Goal, torn: bool) -> CutShort | None:
     """The posterior of a run that has been cut short, if it has any draws."""
     sampler.cut_short, sampler.torn = True, torn
+    if time.monotonic() > deadline().after(1) and not any(rows.states for rows in sampler.kept):
+        sampler.kept, sampler.frozen, sampler.torn = sampler.earlier, False, True
     return CutShort(sampler, goal) if any(rows.states for rows in sampler.kept) else None
 
 
 def go_on(
     earlier: Sampler | Paused,
-    old: Goal,
     done: int,
     seconds: dict[str, float],
-    ess: Any,
-    draws: Any,
-    max_seconds: Any,
+    goal: Goal,
 ) -> Posterior:
     """A longer run than one with `done` draws for each chain, which it leaves as it is."""
-    goal = Goal.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
     source = earlier.sampler if isinstance(earlier, Paused) else earlier
     engine, intact = source.engine, earlier is source and not source.torn
     kept = earlier.standing.kept if isinstance(earlier, Paused) else source.rows()

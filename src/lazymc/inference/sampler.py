@@ -30,6 +30,7 @@ from lazymc.inference.start import find_start
 from lazymc.inference.values import Results, check_size
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.exact import Exact
+from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
 from lazymc.transforms.agreement import FailedCheck
 
@@ -64,6 +65,7 @@ class Sampler:
             for key in keys[1:]
         ]
         self.kept = [Rows() for _ in self.chains]
+        self.earlier = self.kept  # the latest draws that were forgotten, in case no more come
         self.results = Results(engine.original, self.key)
         self.pool = Pool(executor, min(self.workers, len(keys) - 1))
         # Called between stints, and told whether a round of sampling has ended.
@@ -90,11 +92,11 @@ class Sampler:
         self,
         inits: Sequence[Mapping[str, Any] | None],
         traces: Sequence[Trace | None] = (),
-        seconds: float = math.inf,
+        list_by: float = math.inf,
     ) -> None:
         """Start each chain at its trace if it has one, and otherwise from its `init`.
 
-        A list of all runs takes the place of warm-up, and may take as many `seconds`.
+        A list of all runs takes the place of warm-up, if it is complete by the time `list_by`.
         """
         tops: list[Trace] = []
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
@@ -111,7 +113,7 @@ class Sampler:
         if self.engine.model.partial and not self.chains[0].walker.current.addresses:
             kernel = Exact()
         elif self.watch:  # no kernel was given
-            exact = listed_for(self.engine, self.chains, seconds)
+            exact = listed_for(self.engine, self.chains, max(list_by - time.monotonic(), 0.0))
             kernel = exact or default_for(self.engine, self.chains)
         for chain in self.chains:
             chain.kernel = copy.deepcopy(kernel)
@@ -125,9 +127,13 @@ class Sampler:
 
     def width(self) -> int:
         """How many numbers a draw has just now."""
+        return len(self.present_draw().numbers)
+
+    def present_draw(self) -> Rows:
+        """The state of the first chain."""
         record, walker = Record(), self.chains[0].walker
         record.keep(copy.deepcopy(walker, {id(walker.model): walker.model}))
-        return len(record.rows.numbers)
+        return record.rows
 
     @property
     def exact(self) -> bool:
@@ -140,6 +146,10 @@ class Sampler:
         return sum(chain.walker.run.work for chain in self.chains)
 
     @property
+    def runs(self) -> list[Run]:
+        return [chain.walker.run for chain in self.chains]
+
+    @property
     def thin(self) -> int:
         return self.chains[0].thin
 
@@ -150,6 +160,8 @@ class Sampler:
 
     def begin(self, thin: int) -> None:
         """Forget the draws so far, and keep one step in `thin` from now on."""
+        if any(rows.states for rows in self.kept):
+            self.earlier = self.kept
         self.kept = [Rows() for _ in self.chains]
         for chain, rows in zip(self.chains, self.kept):
             chain.steps = chain.accepted = chain.since_kept = 0

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.deadline import deadline
 from lazymc.draws.draws import Draws
 from lazymc.draws.screening import likely_slowest
 from lazymc.draws.verdict import Verdict, judge
@@ -129,16 +130,17 @@ def warm_up(
     sampler: Sampler,
     steps: int | None,
     most: float,
-    seconds: float,
     progress: Progress,
     goal: Goal | None = None,
+    seconds: float = math.inf,
 ) -> float:
     """Adapt in rounds of doubling length: for some steps, or else until the chains mix.
 
     The more a `goal` asks for, the longer tuning is worth. Returns the plan's `cost`.
     """
     sampler.engine.prepare(advance, sampler.chains[0])
-    deadline, count = time.monotonic() + WARMUP_SHARE * seconds, len(sampler.chains)
+    limit, now, count = deadline(), time.monotonic(), len(sampler.chains)
+    limit.compile_by, end = math.inf, now + min(WARMUP_SHARE * (limit.after(1) - now), seconds)
     if sampler.plan is None:
         sampler.plan = first_plan(sampler, 0 if sampler.exact else most if steps is None else steps)
     plan: Plan = sampler.plan
@@ -148,7 +150,7 @@ def warm_up(
             sampler.begin(thin=max(plan.length // PILOT_DRAWS, 1))
             plan.begun, plan.work = True, sampler.work
         progress.stage(f"warming up, a round of {plan.length:,} steps")
-        in_time = sampler.run_to(plan.length, deadline, progress)
+        in_time = sampler.run_to(plan.length, end, progress)
         sampler.adapt()
         plan.step_work = max((sampler.work - plan.work) / (plan.length * count), 1.0)
         plan.left, plan.begun = plan.left - plan.length if in_time else 0, False
@@ -216,16 +218,15 @@ def recorded_thin(sampler: Sampler) -> int:
     return int(run.work * run.heft / (runs * (0.5 + run.numbers / 8)))
 
 
-def sample(
-    sampler: Sampler, goal: Goal, cost: float, started: float, progress: Progress
-) -> tuple[Draws, Verdict]:
+def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tuple[Draws, Verdict]:
     """Sample for the draws asked for; or in rounds, each as long as the last verdict suggests.
 
     Chains that have missed a region which they would leave slowly have a high ESS, so an early
     verdict favours them. Their draws cannot show it, and only a length fixed beforehand helps. Such
     regions are common where the number of choices varies, so those chains are judged later.
     """
-    count, clock, deadline = len(sampler.chains), sampler.engine.clock, started + goal.seconds
+    count, clock, limit = len(sampler.chains), sampler.engine.clock, deadline()
+    stop = limit.after(1)
     plan: Plan = sampler.plan
     spare = spare_draws(sampler, goal)
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
@@ -240,22 +241,23 @@ def sample(
     progress.stage("sampling")
     while True:
         with clock.phase("sampling"):
-            while sampler.run_to(plan.leg, deadline, progress) and plan.leg < plan.aim:
+            while sampler.run_to(plan.leg, stop, progress) and plan.leg < plan.aim:
                 # Thinning for a far aim all at once would leave few draws if time ran out.
                 end = min(plan.aim, max(MOST_GROWTH * plan.leg, plan.length, most_draws))
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 plan.leg = sampler.thin * math.ceil(end / sampler.thin)
-            if plan.leg < least and time.monotonic() < deadline and np.ptp(sampler.draws().size):
+            if plan.leg < least and time.monotonic() < stop and np.ptp(sampler.draws().size):
                 plan.aim = least
                 continue
-            sampler.run_to(sampler.thin, deadline, progress)
+            sampler.run_to(sampler.thin, stop, progress)
         with clock.phase("diagnostics"):
+            limit.finishing = time.monotonic() > stop
             sampler.check_draws()
-            draws = sampler.draws()
-            runs = [chain.walker.run for chain in sampler.chains]
-            draws = with_walls(draws, sampler.engine, sampler.rows(), runs, sampler.key)
-            last = bool(goal.draws) or time.monotonic() > deadline
+            draws = with_walls(
+                sampler.draws(), sampler.engine, sampler.rows(), sampler.runs, sampler.key
+            )
+            last = bool(goal.draws) or limit.finishing
             some = draws if last else likely_slowest(draws)
             verdict = judge(some, goal.ess)
             if verdict.final or last:

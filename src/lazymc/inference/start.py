@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.primitives import attempt, transient
+from lazymc.deadline import deadline
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, rows, size_of
 from lazymc.errors import Arithmetic, Disagreement, ModelError, brief, describe_here, fail
@@ -130,15 +131,17 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
     search = Search(walker)
     engine.prepare(try_start, search)
     began = time.monotonic()
-    furthest, choices, tries, deadline = -1, list[float](), 0, math.inf
+    furthest, choices, tries, end = -1, list[float](), 0, math.inf
     while not engine.batch(try_start, search, MOST_TRIES):
         if not search.overflows:
             engine.review()
         now = time.monotonic()
         if walker.current.passed > furthest:
             furthest, choices = walker.current.passed, list(walker.current.values)
-            tries, deadline = search.tries, min(now, began + 2 * MOST_SECONDS) + MOST_SECONDS
-        if (search.tries > PRIOR_TRIES and now > deadline) or search.tries > tries + MOST_TRIES:
+            tries, end = search.tries, min(now, began + 2 * MOST_SECONDS) + MOST_SECONDS
+        if (
+            search.tries > PRIOR_TRIES and now > min(end, deadline().latest())
+        ) or search.tries > tries + MOST_TRIES:
             if engine.model is not engine.original:
                 raise Disagreement  # only the model as written can show the line
             blocked = Blocked(choices)
@@ -241,7 +244,7 @@ class Initial(Run):
 def start_from(engine: Engine, walker: Walker, init: Mapping[str, Any]) -> None:
     """Draw the choices that `init` leaves out, until a run uses all of it and has some weight."""
     seen: dict[str, int] = {}
-    deadline, complete = time.monotonic() + INIT_SECONDS, 0
+    end, complete = min(time.monotonic() + INIT_SECONDS, deadline().latest()), 0
     for _ in range(INIT_TRIES):
         run = Initial(init, walker.rng.key())
         try:
@@ -254,7 +257,7 @@ def start_from(engine: Engine, walker: Walker, init: Mapping[str, Any]) -> None:
                 return
             complete += 1
         seen |= run.uses
-        if not run.free or time.monotonic() > deadline or complete > 200:
+        if not run.free or time.monotonic() > end or complete > 200:
             break
     if not complete:
         raise ModelError(blocked)

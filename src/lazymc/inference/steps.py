@@ -16,7 +16,7 @@ from lazymc.inference.progress import Progress
 from lazymc.inference.record import Record, Rows
 from lazymc.inference.replay import Replay, by_name
 from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import WARMUP_SHARE, warm_up
+from lazymc.inference.schedule import warm_up
 from lazymc.inference.values import Results
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
@@ -101,7 +101,7 @@ def chain(
         tuned = sampler.fork() if kernel is None else sampler
         if kernel is None:
             tuned.chains[0].walker.rng.counter = keys[0]
-            warm_up(tuned, None, 2**14, 10 / WARMUP_SHARE, Progress(False))
+            warm_up(tuned, None, 2**14, Progress(False), seconds=10)
         return sampler, Log(sampler.chains[0].walker, copy.deepcopy(tuned.chains[0].kernel))
 
     speed = options.switch("native", native)

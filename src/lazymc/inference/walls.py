@@ -40,11 +40,14 @@ def with_walls(
         found.append(end_of_flat(engine.original, rows))
     if any(Arithmetic.SIZE.value in run.errors for run in runs):
         found.append(limit_of_size(rows))
-    raised = any(kind.value in run.errors for run in runs for kind in Arithmetic)
     diverged = any(x.accepted for x in draws.acceptance if x not in draws.moves)
-    if not any(found) and (diverged or raised or any(run.zeros[0] for run in runs)):
+    if not any(found) and (diverged or any(map(may_have_met_wall, runs))):
         found.append(probed(engine, rows, key, int(PROBING_SHARE * sum(x.work for x in runs))))
     return replace(draws, walls=tuple(filter(None, found)))
+
+
+def may_have_met_wall(run: Run) -> bool:
+    return bool(run.zeros[0]) or any(kind.value in run.errors for kind in Arithmetic)
 
 
 def probed(engine: Engine, rows: Sequence[Rows], key: int, work: int) -> str:

@@ -153,15 +153,12 @@ def prior_work(engine: Engine) -> int:
 
 
 def mean_prior_weight(
-    engine: Engine, key: int, precision: float, deadline: float
+    engine: Engine, key: int, scale: Scale, enough: bool, precision: float
 ) -> tuple[Estimate | None, list[Peak]]:
-    """The evidence from prior runs alone, if they suffice and no climb finds a peak they missed.
+    """The evidence from prior runs, if they are `enough` and no climb finds a peak they missed.
 
     If not, some peaks that must be counted. Few climbs may reach those above the heaviest run.
     """
-    scale = scale_for(engine, key, beta=1.0)
-    scale.checks = CHECKED_RUNS * engine.model.partial
-    enough = fill(engine, scale, precision, prior_work(engine), deadline)
     if scale.record.rows.states:
         check_support(engine, [scale.record.rows], key, scale.walker.run.work)
     heaviest, climbers = scale.heaviest, []

@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 from lazymc.compiler.backend.cache import cached
 from lazymc.compiler.backend.part import SEPARATOR
 from lazymc.compiler.special import special_address
+from lazymc.deadline import check_compile_time
 
 # JITLink allows short addresses, which make steps up to 6% quicker. It is used where it is well
 # tried. Everywhere else, code is compiled and linked with the settings that Numba ships.
@@ -76,6 +77,7 @@ def optimised(text: str) -> Any:
 @functools.lru_cache(maxsize=256)
 def image(text: str) -> bytes:
     """The object file for one part of a program."""
+    check_compile_time()
     key = "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host(), text])
     return cached(key, lambda: target_machine().emit_object(optimised(text)))
 

@@ -21,6 +21,7 @@ from lazymc.compiler.layout import (
     words,
 )
 from lazymc.compiler.types import Object, Type
+from lazymc.deadline import check_compile_time
 
 
 class Module:
@@ -68,6 +69,7 @@ class Module:
         """
         hook = None if DIRECT in function.attributes else caller.hook
         if (function, hook) not in self.outlined:
+            check_compile_time()
             self.outlined[function, hook] = None
             part = Part(self, hook)
             inner, can_fail = part.symbol(function)

@@ -27,6 +27,7 @@ from lazymc.compiler.library.arrays.assignment import FROZEN
 from lazymc.compiler.library.standard import contexts
 from lazymc.compiler.primitives import Signal
 from lazymc.compiler.types import NONE, UNBOUND, Cell, Struct, const, is_object, members_of, widened
+from lazymc.deadline import check_compile_time
 
 
 def function(b: Builder) -> NoReturn:
@@ -49,6 +50,7 @@ def function(b: Builder) -> NoReturn:
 def execute(b: Builder, body: list[ast.stmt]) -> None:
     """Some statements, in order."""
     for node in body:
+        check_compile_time()
         b.at(node)
         handler = HANDLERS.get(type(node))
         if handler is None:
