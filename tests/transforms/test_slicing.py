@@ -181,6 +181,18 @@ def test_what_feeds_only_the_result_is_dropped():
     assert dropped(with_extras, np.array(YS)) >= {"copies", "count", "table", "ahead"}
 
 
+def test_statements_on_one_line_are_told_apart():
+    def model(ys):
+        xs = []
+        for y in ys:
+            x = sample(Normal(0, 1)); factor(x * y); xs.append(x)  # noqa: E702  # fmt: skip
+        return xs
+
+    assert disagreements(model, YS) == 0
+    loop = next(x for x in Slice(analyse(Model(model, (YS,)))).body if isinstance(x, ast.For))
+    assert len(loop.body) == 2
+
+
 def test_choices_that_only_the_result_reads_are_drawn_for_each_draw():
     post = lm.infer(with_extras, YS, seed=1)
     assert post.origin.chains[0].engine.model.partial
@@ -204,7 +216,7 @@ def suppressing():
 
 
 def calling_out():
-    if stats.norm.cdf(sample(Normal(0, 1))) > 0.5:
+    if stats.maxwell.cdf(sample(Normal(0, 1))) > 0.5:
         factor(-1.0)
     return sample(Normal(0, 1))
 

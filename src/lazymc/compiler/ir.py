@@ -89,6 +89,7 @@ class Instr:
     detail: Any
     result: Value
     line: int
+    statement: int = 0  # see `Routine.number_of`; jumps have none
 
 
 @dataclass(eq=False, slots=True)

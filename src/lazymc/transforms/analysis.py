@@ -18,7 +18,7 @@ from lazymc.language.addresses import ROOT, compile_threaded, twin_code
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.language.source_pass import HERE
-from lazymc.transforms.effects import Effects, Unknown, effects_by_line, lines_of, order_forcing
+from lazymc.transforms.effects import Effects, Unknown, effects_by_statement, numbers_in
 
 MOST_REMEMBERED = 64
 DELAYING = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)  # their code runs later
@@ -31,23 +31,23 @@ _codes: dict[tuple[int, str], CodeType] = {}
 
 @dataclass(frozen=True)
 class Analysis:
-    """The twin of a model's function: its syntax, its IR and the effects of its lines."""
+    """The twin of a model's function: its syntax, its IR and the effects of its statements."""
 
     function: FunctionType
     twin: ast.FunctionDef
     instance: Instance
-    lines: dict[int, Effects]
+    by_statement: dict[int, Effects]
     program: Program
+
+    def numbers(self, node: ast.stmt, without: Iterable[ast.stmt] = ()) -> set[int]:
+        """The numbers of a statement and of those within it, apart from some."""
+        return numbers_in(self.instance, node).difference(*map(self.numbers, without))
 
     def effects(self, node: ast.stmt, without: Iterable[ast.stmt] = ()) -> Effects:
         """What a statement may do, apart from some of those within it."""
-        inner = {line for part in without for line in lines_of(part)}
-        header = getattr(node, "iter", getattr(node, "test", None))
-        if header:
-            inner -= set(range(node.lineno, header.end_lineno + 1))
         total = Effects()
-        for line in lines_of(node) - inner:
-            total.add(self.lines.get(line, Effects()))
+        for number in self.numbers(node, without):
+            total.add(self.by_statement.get(number, Effects()))
         return total
 
     def function_of(self, body: list[ast.stmt], parameters: str = "") -> FunctionType:
@@ -77,7 +77,7 @@ def compiled_like(function: FunctionType, node: Any, body: list[ast.stmt]) -> Fu
         closure = [ast.Expr(ast.Name(name, ast.Load())) for name in code.co_freevars]
         node.body = [*copy_tree(body), ast.Return(None), *closure]  # it must name all
         for part in node.body:
-            if not hasattr(part, "lineno"):  # it would take on the effects of every line
+            if not hasattr(part, "lineno"):
                 part.lineno = part.end_lineno = node.lineno
                 part.col_offset = part.end_col_offset = 0
         _codes[id(code), text] = compile_threaded(ast.fix_missing_locations(node), code)
@@ -120,11 +120,9 @@ def analyse_twin(function: FunctionType, code: CodeType | None, model: Model) ->
         raise Unknown from None
     value = (x for x in program.main.callees if x.routine.code is Model.value.__code__)
     found = [each for x in value for each in x.callees if each.routine.code is code]
-    if len(found) != 1 or found[0].generator:
+    if len(found) != 1 or found[0].generator or found[0].routine.body != twin.body:
         raise Unknown
-    lines = effects_by_line(program, found[0])
-    order_forcing(lines, twin.body)
-    return Analysis(function, twin, found[0], lines, program)
+    return Analysis(function, twin, found[0], effects_by_statement(program, found[0]), program)
 
 
 def loaded(node: ast.AST) -> set[str]:

@@ -1,8 +1,8 @@
-"""What each line of a model may do on any path: weigh, choose, and read or change memory.
+"""What each statement of a model may do on any path: weigh, choose, and read or change memory.
 
 The facts come from the compiler's typed IR. A place in memory is known by its type and by its
-source, which says where the object came from. Within one function a source is a line (above 0) that
-made the object, a parameter (below 0), or `ANYWHERE`.
+source, which says where the object came from. Within one function a source is the number (above 0)
+of the statement that made the object, a parameter (below 0), or `ANYWHERE`.
 
 Only the operations that are listed here are known. Any other might read and write everything.
 """
@@ -95,9 +95,14 @@ class Summary:
     results: set[int] = field(default_factory=set)
 
 
-def effects_by_line(program: Program, top: Instance) -> dict[int, Effects]:
-    """The effects of each line of one function. Raises `Unknown` if they cannot be listed."""
-    return Reading(top, summaries_under(program, top)).by_line()
+def effects_by_statement(program: Program, top: Instance) -> dict[int, Effects]:
+    """The effects of each statement of one function, by number, without those of any within it.
+
+    Raises `Unknown` if they cannot be listed.
+    """
+    effects = Reading(top, summaries_under(program, top)).by_statement()
+    order_forcing(effects, top)
+    return effects
 
 
 @functools.lru_cache(MOST_KEPT)
@@ -121,14 +126,14 @@ def summaries_under(program: Program, top: Instance) -> dict[Instance, Summary]:
     return summaries
 
 
-def order_forcing(lines: dict[int, Effects], body: list[ast.stmt]) -> None:
+def order_forcing(effects: dict[int, Effects], function: Instance) -> None:
     """Count forcing as a write, where the delayed code reads something that may change later.
 
-    Such a value depends on when it is first asked for. `body` is that of the lines' function.
+    Such a value depends on when it is first asked for.
     """
     later, weighed = Effects(), False
-    for node in reversed(body):
-        own = [lines[line] for line in lines_of(node) if line in lines]
+    for node in reversed(function.routine.body):
+        own = [effects[number] for number in numbers_in(function, node) if number in effects]
         weighed = weighed or any(each.weighs for each in own)
         if weighed:
             later.writes.update(*(each.writes for each in own))
@@ -164,7 +169,7 @@ class Reading:
 
     def sources_of(self, instr: Instr) -> set[int]:
         if instr.op in ("new", "allocate", "start"):
-            return {instr.line}
+            return {instr.statement}
         if instr.op == "call":
             return self.outside(self.called(instr).results, instr)
         if instr.op == "global":
@@ -184,7 +189,7 @@ class Reading:
         found: set[int] = set()
         for source in sources:
             if source > 0:
-                found.add(call.line)
+                found.add(call.statement)
             elif source == ANYWHERE or call.op == "resume" or ~source == len(call.args):
                 found.add(ANYWHERE)
             else:
@@ -231,11 +236,11 @@ class Reading:
     def acting(self) -> Iterator[Instr]:
         return (instr for instr in self.function.instrs() if not is_inert(instr))
 
-    def by_line(self) -> dict[int, Effects]:
-        lines: dict[int, Effects] = defaultdict(Effects)
+    def by_statement(self) -> dict[int, Effects]:
+        effects: dict[int, Effects] = defaultdict(Effects)
         for instr in self.acting():
-            lines[instr.line].add(self.effects_of(instr))
-        return dict(lines)
+            effects[instr.statement].add(self.effects_of(instr))
+        return dict(effects)
 
     def summary(self) -> Summary:
         function, code = self.function, self.function.routine.code
@@ -315,8 +320,11 @@ def is_builtin(site: Site) -> bool:
     return site.args[0] is NONE or (site.remembered and not site.seen)  # calling None only raises
 
 
-def lines_of(node: Any) -> set[int]:
-    """The lines that a statement spans. Those of a loop include any helper that was put in it."""
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    inner = node.body if isinstance(node, ast.For) else []
-    return set(range(first, node.end_lineno + 1)).union(*map(lines_of, inner))
+def lines_of(node: Any) -> range:
+    return range(node.lineno, node.end_lineno + 1)
+
+
+def numbers_in(function: Instance, node: ast.stmt) -> set[int]:
+    """The numbers of a statement and of those within it."""
+    assert node in function.routine.reads, "a copy of a statement has no number"
+    return {function.routine.number_of(x) for x in ast.walk(node) if isinstance(x, ast.stmt)}

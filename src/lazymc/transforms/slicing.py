@@ -109,13 +109,14 @@ class Slice:
         return isinstance(node, ast.Return) and not self.own_effects(node).weighs
 
     def pruned(self, body: list[ast.stmt]) -> list[ast.stmt]:
-        kept: list[Any] = [copy.copy(node) for node in body if node in self.kept]
-        for node in kept:
+        kept: list[Any] = []
+        for original in filter(self.kept.__contains__, body):
+            kept.append(node := copy.copy(original))
             if isinstance(node, NESTING):
                 node.body = self.pruned(node.body) or [ast.Pass()]
                 node.orelse = self.pruned(node.orelse)
-            elif self.only_ends(node):
-                node.value = None
+            elif self.only_ends(original):
+                kept[-1].value = None
         return kept
 
     def originals(self) -> list[ast.stmt]:

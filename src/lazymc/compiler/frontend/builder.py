@@ -95,6 +95,7 @@ class Builder:
         self.finals: list[Callable[[], object]] = []  # each emits what a jump out must run
         self.node: Hashable = self.routine.args  # identifies the site of what is made or called
         self.line = self.routine.code.co_firstlineno
+        self.statement = self.routine.number_of(self.routine.args)
 
     def at(self, node: ast.AST) -> None:
         """Make a node the current site."""
@@ -110,7 +111,7 @@ class Builder:
         self, op: str, args: Sequence[Value], result: Type = NONE, detail: Any = None
     ) -> Value:
         value = Value(result)
-        self.block.instrs.append(Instr(op, tuple(args), detail, value, self.line))
+        self.block.instrs.append(Instr(op, tuple(args), detail, value, self.line, self.statement))
         if result is NEVER:
             self.abandon()
         return value

@@ -57,6 +57,7 @@ class Routine:
         self.live_after: dict[ast.AST, Names] = {}
         self.live_at_head: dict[ast.AST, Names] = {}
         self.builtins: set[str] = set()  # names that it or its children take to be builtins'
+        self._numbers: dict[ast.AST, int] = {}
         self._written: list[str] = []
         self._declared: set[str] = set()
         for statement in self.body:
@@ -70,6 +71,10 @@ class Routine:
     def is_outdated(self) -> bool:
         """Whether a global has since hidden a builtin such as `sum`."""
         return not self.scope.keys().isdisjoint(self.builtins)
+
+    def number_of(self, statement: ast.AST) -> int:
+        """A number above 0 that no other statement of the routine has."""
+        return self._numbers.setdefault(statement, len(self._numbers) + 1)
 
     # --- Variables -----------------------------------------------------------------------------
 

@@ -49,6 +49,7 @@ def function(b: Builder) -> NoReturn:
 
 def execute(b: Builder, body: list[ast.stmt]) -> None:
     """Some statements, in order."""
+    outer = b.statement
     for node in body:
         check_compile_time()
         b.at(node)
@@ -58,7 +59,11 @@ def execute(b: Builder, body: list[ast.stmt]) -> None:
                 f"a `{type(node).__name__.lower().removesuffix('def')}` statement",
                 "move it out of the function.",
             )
-        handler(b, node)
+        b.statement = b.routine.number_of(node)
+        try:
+            handler(b, node)
+        finally:
+            b.statement = outer
 
 
 def finish(b: Builder, value: Value) -> NoReturn:

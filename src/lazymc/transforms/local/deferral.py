@@ -23,7 +23,7 @@ from lazymc.language.addresses import sample_at
 from lazymc.language.run import as_shape, current_run
 from lazymc.language.source_pass import HERE, call, constant
 from lazymc.transforms.analysis import loaded, parsed, spelt, stored, surely_set
-from lazymc.transforms.effects import calls, lines_of
+from lazymc.transforms.effects import calls
 from lazymc.transforms.slicing import Slice
 
 
@@ -61,7 +61,7 @@ def deferred(cut: Slice, routine: Routine, position: int) -> Iterator[Deferred]:
         functions = None
         if not effects.writes:
             functions = listing(cut, routine, value, known)
-        if all(source in lines_of(node) for _, source in effects.writes):  # as by its arguments
+        if {x for _, x in effects.writes} <= cut.analysis.numbers(node):  # as by its arguments
             functions = functions or sampling(cut, node, value)
         if reader and functions:
             yield Deferred(name, made, functions, *reader)
@@ -140,8 +140,8 @@ def sampled_items(cut: Slice, node: ast.stmt, value: Any) -> Type | None:
     """The type of the items, if the value of a statement is such a `sample`."""
     if not (isinstance(value, ast.Call) and getattr(value.func, "value", None) is sample_at):
         return None
-    lines = lines_of(node)
-    instrs = (x for x in cut.analysis.instance.instrs() if x.line in lines)
+    numbers = cut.analysis.numbers(node)
+    instrs = (x for x in cut.analysis.instance.instrs() if x.statement in numbers)
     match [x.result.type for x in instrs if calls(x, sample_at)]:
         case [Struct(kind=np.ndarray, fields=[Pointer(item=item), Struct(fields=[_]), _])]:
             return item

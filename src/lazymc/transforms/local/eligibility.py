@@ -14,7 +14,6 @@ from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.errors import quote
 from lazymc.language.source_pass import HERE
 from lazymc.transforms.analysis import loaded, stored, surely_set
-from lazymc.transforms.effects import lines_of
 from lazymc.transforms.local.deferral import Deferred, deferred
 from lazymc.transforms.slicing import Slice
 
@@ -147,7 +146,7 @@ class Loops:
             return None
         effects, names = self.cut.own_effects(spot.original), stored(spot.known) & self.cut.names
         shared = (loaded(spot.known) & routine.locals) - {HERE}
-        own = all(source in lines_of(spot.original) for _, source in effects.writes)
+        own = {source for _, source in effects.writes} <= self.cut.analysis.numbers(spot.original)
         if not (effects.chooses and own) or effects.weighs or effects.guarded or len(names) != 1:
             return None
         movable = names.isdisjoint(read) and shared.isdisjoint(changed)
@@ -172,8 +171,8 @@ def leaves(node: ast.AST, nested: bool = False) -> bool:
 
 def check_writes(cut: Slice, node: ast.For) -> None:
     """Refuse a loop unless each iteration changes only what it has made."""
-    header = set(range(node.lineno, (node.iter.end_lineno or node.lineno) + 1))
-    own = lines_of(node) - header
+    header = cut.analysis.numbers(node, node.body)
+    own = cut.analysis.numbers(node) - header
     for part, effects in cut.kept_within(node):
         if not all(source in (header if part is node else own) for _, source in effects.writes):
             raise NotLocal(part.lineno, "this line changes something that the weight may read")
