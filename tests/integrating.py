@@ -3,9 +3,9 @@
 import copy
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
+from lazymc.inference.execution.engine import Engine
 from lazymc.language.model import Model
-from lazymc.transforms.linear.selection import Selection
+from lazymc.transforms.conjugacy.selection import Selection
 
 
 def propose(walker):

@@ -16,12 +16,12 @@ import numpy as np
 import lazymc as lm
 from lazymc import Bernoulli, DiscreteUniform, Exponential, Normal, Poisson, Uniform, factor, sample
 from lazymc.compiler.reflection import attributes
-from lazymc.inference.engine import Engine
-from lazymc.inference.progress import Progress
-from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import warm_up
-from lazymc.kernels.adaptive.plan import RESTART, WHOLE, Plan
-from lazymc.kernels.adaptive.sites import WAYS
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.driver.stopping import warm_up
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.progress import Progress
+from lazymc.kernels.mixture.schedule import RESTART, WHOLE, StepSchedule
+from lazymc.kernels.moves.site_scan import WAYS
 from lazymc.language.model import Model
 
 
@@ -160,7 +160,7 @@ def only(model, arm, restarts=0.0, turns=1):
     chances[min(arm, WHOLE)] = 1 - restarts
     chances[RESTART] += restarts
     odds = [float(i % WAYS == arm - WHOLE) for i in range(len(kernel.plan.odds))]
-    kernel.plan = kernel.final_plan = Plan(turns, np.cumsum(chances)[:-1].tolist(), odds)
+    kernel.plan = kernel.final_plan = StepSchedule(turns, np.cumsum(chances)[:-1].tolist(), odds)
     return kernel
 
 

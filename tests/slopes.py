@@ -5,52 +5,58 @@ import math
 import numpy as np
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
-from lazymc.inference.options import model_from
-from lazymc.inference.start import find_start
-from lazymc.transforms.gradients.density import POSITIVE, Density
-from lazymc.transforms.gradients.guides import NO_GUIDE
-from lazymc.transforms.gradients.linking import runner_for
+from lazymc.density.linking import runner_for
+from lazymc.density.log_density import POSITIVE, LogDensity
+from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION
+from lazymc.inference.arguments.options import model_from
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
 
 
-def densities(model, args=(), coordinates=False, guide=NO_GUIDE, key=1):
+def densities(model, args=(), coordinates=False, pseudo=NO_PSEUDO_OBSERVATION, key=1):
     """A taped density and one in CPython, at the same state. Normal choices get the guide."""
     engine = Engine(model_from(model, args), True)
     walker = engine.walker(key)
     find_start(engine, walker, None)
     pair = [
-        Density(runner_for(each), beta=0.7, widest=64) for each in (engine.compiled, engine.model)
+        LogDensity(runner_for(each), beta=0.7, widest=64)
+        for each in (engine.compiled, engine.model)
     ]
     for density in pair:
         assert density.locate(walker.current)
-        positions = zip(density.chart.stretched, density.chart.coordinates)
+        positions = zip(density.unconstrained.transformed, density.unconstrained.coordinates)
         density.read(
             [math.isnan(x) or (coordinates and not math.isnan(z)) for x, z in positions],
-            [guide if sd > 0 else NO_GUIDE for sd in density.chart.sds],
+            [pseudo if sd > 0 else NO_PSEUDO_OBSERVATION for sd in density.unconstrained.sds],
         )
     return pair
 
 
-def assert_right_gradient(model, *args, coordinates=False, guide=NO_GUIDE, points=6, reach=0.4):
+def assert_right_gradient(
+    model, *args, coordinates=False, pseudo=NO_PSEUDO_OBSERVATION, points=6, reach=0.4
+):
     """The density and its gradient agree at some points, so that one tape must serve for others.
 
     Returns the size of that tape.
     """
 
     def work():
-        taped, plain = densities(model, args, coordinates, guide)
-        rng, start, checked = np.random.default_rng(1), np.array(plain.chart.position), 0
+        taped, plain = densities(model, args, coordinates, pseudo)
+        rng, start, checked = np.random.default_rng(1), np.array(plain.unconstrained.position), 0
         for _ in range(points):
             position = start + rng.normal(0, reach, len(start))
             for density in (taped, plain):
-                density.chart.position[:] = position.tolist()
+                density.unconstrained.position[:] = position.tolist()
                 density.evaluate()
             assert taped.taped and not plain.taped
             assert taped.outcome == plain.outcome
             if plain.outcome == POSITIVE:
                 checked += 1
                 for name in ("log_weight", "log_prior", "held"):
-                    found, wanted = getattr(taped.chart, name), getattr(plain.chart, name)
+                    found, wanted = (
+                        getattr(taped.unconstrained, name),
+                        getattr(plain.unconstrained, name),
+                    )
                     np.testing.assert_allclose(found, wanted, rtol=1e-10, atol=1e-10, err_msg=name)
                 scale = 1e-7 * (1 + abs(plain.log_density))
                 np.testing.assert_allclose(taped.gradient, plain.gradient, rtol=1e-5, atol=scale)

@@ -18,7 +18,7 @@ from scipy import integrate, special
 import lazymc as lm
 from lazymc import Normal, observe, sample
 from lazymc.compiler.backend import jit
-from lazymc.inference import remote, sampler
+from lazymc.inference.driver import sampler, workers
 
 pytestmark = [pytest.mark.platform, short_run]
 WALK = {"kernel": lm.RandomWalk(1.5), "native": True, "seed": 1, "max_seconds": 1000}
@@ -128,8 +128,8 @@ def test_processes_give_the_same_draws(post, monkeypatch):
     from loky import ProcessPoolExecutor
 
     sent: list[Future] = []
-    submit = remote.Pool.submit
-    monkeypatch.setattr(remote.Pool, "submit", lambda *x: sent.append(submit(*x)) or sent[-1])
+    submit = workers.Pool.submit
+    monkeypatch.setattr(workers.Pool, "submit", lambda *x: sent.append(submit(*x)) or sent[-1])
     monkeypatch.setattr(shifted, "__module__", "__main__")  # so that it travels whole
     with ProcessPoolExecutor(2) as executor:
         elsewhere = lm.infer(shifted, 1.0, draws=3000, executor=executor, **WALK)

@@ -16,9 +16,9 @@ from reference import large
 
 import lazymc as lm
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
-from lazymc.inference.options import model_from
-from lazymc.inference.start import find_start
+from lazymc.inference.arguments.options import model_from
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
 
 MOST_SECONDS = 15
 

@@ -16,12 +16,12 @@ from reference import large
 
 import lazymc as lm
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.density.log_density import LogDensity
 from lazymc.draws.diagnostics import Summary, summarise
-from lazymc.inference.costs import run_again
-from lazymc.inference.engine import Engine
-from lazymc.inference.options import model_from
-from lazymc.inference.start import find_start
-from lazymc.transforms.gradients.density import Density
+from lazymc.inference.arguments.options import model_from
+from lazymc.inference.execution.costs import run_again
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
 from measures.common import Settings, Table, Unmeasured, against, child, figure, up_to_target
 from measures.efficiency import PEER_RHAT
 from measures.launch import command_of
@@ -84,7 +84,7 @@ def errors_apart(ours: Result, theirs: Result) -> float:
     return max(abs(x.mean - y.mean) / math.hypot(x.mcse, y.mcse) for x, y in pairs)
 
 
-def evaluate(density: Density) -> None:
+def evaluate(density: LogDensity) -> None:
     density.evaluate()
 
 

@@ -41,19 +41,19 @@ from lazymc.distributions import (
     Weibull,
 )
 from lazymc.errors import ConvergenceWarning, ModelError
+from lazymc.inference.chain import chain
 from lazymc.inference.compare import Comparison, compare
 from lazymc.inference.evidence import Evidence, evidence
 from lazymc.inference.exact import exact
 from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
+from lazymc.inference.persistence.files import load
 from lazymc.inference.posterior import Posterior
-from lazymc.inference.saving import load
-from lazymc.inference.steps import chain
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
 from lazymc.kernels.default import default_kernel as Default
-from lazymc.kernels.hamiltonian.nuts import NUTS
+from lazymc.kernels.hmc.nuts import NUTS
 from lazymc.kernels.proposal import Choices, Proposal
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample

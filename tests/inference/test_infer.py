@@ -11,8 +11,8 @@ from scipy import special
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, Walker, observe, sample
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
-from lazymc.inference.sampler import Sampler
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.execution.engine import Engine
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run

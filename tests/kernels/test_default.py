@@ -10,7 +10,7 @@ from invariance import drift, shifting, tuned
 
 import lazymc as lm
 from lazymc import Bernoulli, Exponential, Normal, Poisson, observe, sample
-from lazymc.inference.engine import Engine
+from lazymc.inference.execution.engine import Engine
 from lazymc.language.model import Model
 
 QUICK = ("geometric_depth", "branch_support", "funnel", "narrow", "rare_constraint", "garch11")
@@ -91,7 +91,7 @@ def test_a_model_without_choices():
 def test_nothing_is_learned_after_warm_up():
     def settings(kernel):
         parts = (kernel.drift, kernel.scatter, kernel.joint, kernel.sites)
-        return repr([kernel.plan, kernel.flock, *(part.sizes.logs for part in parts)])
+        return repr([kernel.plan, kernel.block, *(part.sizes.logs for part in parts)])
 
     kernel = tuned(shifting)
     before = settings(kernel).replace("wild=True", "wild=False")

@@ -25,10 +25,10 @@ from lazymc import (
     observe,
     sample,
 )
-from lazymc.kernels.adaptive.flock import TITLES, Flock
-from lazymc.kernels.adaptive.sites import Sites
-from lazymc.kernels.adaptive.sizes import Sizes
+from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.moves.block_sites import TITLES, BlockSiteUpdate
+from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.language.trace import label
 
 
@@ -77,20 +77,20 @@ def gate():
 
 @dataclass
 class FlockAfterRestart(Kernel):
-    flock: Flock
-    sites: Sites
+    block: BlockSiteUpdate
+    sites: SiteScan
 
     def step(self, walker):
         walker.hold_nothing()
         walker.decide(walker.propose())
         for _ in range(30):
-            self.flock.move(walker, self.sites, 0)
+            self.block.move(walker, self.sites, 0)
         return True
 
 
 def test_offers_that_would_drop_a_held_value():
-    everyone = Sizes([0.0] * len(TITLES), [0] * len(TITLES), tuning=False)
-    kernel = FlockAfterRestart(Flock([label("gate", True)], everyone), Sites())
+    everyone = RobbinsMonro([0.0] * len(TITLES), [0] * len(TITLES), tuning=False)
+    kernel = FlockAfterRestart(BlockSiteUpdate([label("gate", True)], everyone), SiteScan())
     post = lm.infer(gate, kernel=kernel, draws=20_000, seed=1, workers=1)
     assert_means(post, unlike=0.05)
 

@@ -22,23 +22,28 @@ from invariance import (
 import lazymc as lm
 from lazymc import Cycle, Mixture, RandomWalk, Resample, SingleSite
 from lazymc.kernels import resample
-from lazymc.kernels.adaptive import exchange, flock, one_site, rewrites, sites
-from lazymc.kernels.adaptive.atlas import Atlas
-from lazymc.kernels.adaptive.bell import Bells
-from lazymc.kernels.adaptive.blind import Drift
-from lazymc.kernels.adaptive.joint import ABOUT_CENTRE, ACROSS, WITHIN, Joint
-from lazymc.kernels.adaptive.kernel import Adaptive
-from lazymc.kernels.adaptive.plan import (
-    ATLAS,
+from lazymc.kernels.adaptation.copula import GaussianCopulas
+from lazymc.kernels.mixture.kernel import AdaptiveMixture
+from lazymc.kernels.mixture.schedule import (
+    BLOCK,
     DRIFT,
-    FLOCK,
+    INDEPENDENCE,
     JOINT,
     RESTART,
     REWRITE,
     SCATTER,
     WHOLE,
 )
-from lazymc.kernels.adaptive.rewrites import Rewrites
+from lazymc.kernels.moves import block_sites, one_site, relabel, site_scan, subtree_rewrite
+from lazymc.kernels.moves.adaptive_metropolis import (
+    ABOUT_CENTRE,
+    ACROSS,
+    WITHIN,
+    AdaptiveMetropolis,
+)
+from lazymc.kernels.moves.independence import IndependenceProposal
+from lazymc.kernels.moves.prior_reversible import PCN
+from lazymc.kernels.moves.subtree_rewrite import SubtreeRewrite
 from lazymc.kernels.walker import Walker
 from lazymc.language.run import Run
 from lazymc.language.trace import label
@@ -51,7 +56,7 @@ KERNELS = {
     "Cycle": Cycle(RandomWalk(0.2), SingleSite()),
 }
 ARMS = {
-    "atlas": ATLAS,
+    "atlas": INDEPENDENCE,
     "restart": RESTART,
     "scatter": SCATTER,
     "drift": DRIFT,
@@ -60,17 +65,17 @@ ARMS = {
     "joint": JOINT + ACROSS,
     "within": JOINT + WITHIN,
     "centre": JOINT + ABOUT_CENTRE,
-    "flock_values": FLOCK,
-    "flock_coordinates": FLOCK + 1,
-    "continuous_flock_values": FLOCK + 2,
-    "continuous_flock_coordinates": FLOCK + 3,
-    "value": WHOLE + sites.VALUE,
-    "among_values": WHOLE + sites.AMONG_VALUES,
-    "among_coordinates": WHOLE + sites.AMONG_COORDINATES,
-    "regrow": WHOLE + sites.REGROW,
-    "exchange": WHOLE + sites.EXCHANGE,
+    "block_values": BLOCK,
+    "block_coordinates": BLOCK + 1,
+    "continuous_block_values": BLOCK + 2,
+    "continuous_block_coordinates": BLOCK + 3,
+    "value": WHOLE + site_scan.VALUE,
+    "among_values": WHOLE + site_scan.AMONG_VALUES,
+    "among_coordinates": WHOLE + site_scan.AMONG_COORDINATES,
+    "regrow": WHOLE + site_scan.REGROW,
+    "exchange": WHOLE + site_scan.EXCHANGE,
 }
-CROWDS = {
+FREQUENT = {
     shifting: ("n", "y"),
     hidden: ("state", ""),
     pieces: ("table", "point"),
@@ -85,10 +90,10 @@ def kernel_for(name, model, restarts=0.0):
         return KERNELS[name]
     turns = 3 if model is pieces else 2
     kernel = only(model, ARMS[name], restarts, turns=turns if ARMS[name] >= WHOLE else 1)
-    kernel.flock.labels = [label(CROWDS[model][0], True), label(CROWDS[model][1], False)]
-    kernel.fence = 4 if name == "fenced" else kernel.fence
+    kernel.block.labels = [label(FREQUENT[model][0], True), label(FREQUENT[model][1], False)]
+    kernel.max_trace_length = 4 if name == "fenced" else kernel.max_trace_length
     kernel.scatter.sizes.logs = [-1.0]
-    kernel.flock.shares.logs = [0.0] * len(flock.TITLES)
+    kernel.block.shares.logs = [0.0] * len(block_sites.TITLES)
     return kernel
 
 
@@ -100,30 +105,30 @@ BUGS = [
     ("Mixture", shifting, Mixture.step, "walker.rng.uniform()", "walker.current.values[2] / 3"),
     ("Cycle", shifting, Walker.hold_coordinates, "self.locate()",
      "self.run.old.coordinates[:] = [0.0] * len(self.run.old.values)"),
-    ("atlas", leaves, Atlas.step, " + before - after", ""),
-    ("atlas", leaves, Atlas.propose, " - run.log_prior_ratio", ""),
+    ("atlas", leaves, IndependenceProposal.step, " + before - after", ""),
+    ("atlas", leaves, IndependenceProposal.propose, " - run.log_prior_ratio", ""),
     ("restart", shifting, Walker.propose, "run.new.logw - run.old.logw", "run.new.logw / 4"),
     ("scatter", shifting, resample.redraw, "= rng.normal()", "= abs(rng.normal())"),
-    ("drift", hidden, Drift.change, "crank(coordinates[i], size, ", "(coordinates[i] + size * "),
-    ("fenced", formula, Adaptive.take_turn, "> walker.run.longest", "< 0"),
-    ("rewrite", formula, Rewrites.swap, "back * total / self.chances[block]", "1.0"),
-    ("rewrite", leaves, Rewrites.propose, "rng.normal(), False", "rng.normal() + 1, False"),
-    ("joint", shifting, Joint.move, "+= bells.colour(bell) + self.log_shape(by_value, way)",
-     "+= bells.colour(bell)"),
-    ("within", shifting, Joint.move, "size * rng.normal()", "size * abs(rng.normal())"),
-    ("centre", shifting, Joint.log_shape, "0.5 * squared_length(self.bells.noise)", "0.0"),
-    ("centre", shifting, Bells.colour, "(place - knot) * width", "(place - knot + 0.5) * width"),
-    ("flock_values", markov, flock.trade, "log_ratio + log_odds", "log_ratio"),
-    ("flock_coordinates", markov, flock.trade, "log_odds += bias", "pass"),
-    ("continuous_flock_values", hidden, flock.trade, "log_ratio + log_odds", "log_ratio"),
-    ("continuous_flock_coordinates", hidden, flock.trade, "log_ratio + log_odds", "log_ratio"),
+    ("drift", hidden, PCN.change, "crank(coordinates[i], size, ", "(coordinates[i] + size * "),
+    ("fenced", formula, AdaptiveMixture.take_turn, "> walker.run.longest", "< 0"),
+    ("rewrite", formula, SubtreeRewrite.swap, "back * total / self.chances[block]", "1.0"),
+    ("rewrite", leaves, SubtreeRewrite.propose, "rng.normal(), False", "rng.normal() + 1, False"),
+    ("joint", shifting, AdaptiveMetropolis.move, "+= copulas.unwhiten(copula) + self.log_shape(by_value, way)",
+     "+= copulas.unwhiten(copula)"),
+    ("within", shifting, AdaptiveMetropolis.move, "size * rng.normal()", "size * abs(rng.normal())"),
+    ("centre", shifting, AdaptiveMetropolis.log_shape, "0.5 * squared_length(self.copulas.noise)", "0.0"),
+    ("centre", shifting, GaussianCopulas.unwhiten, "(place - knot) * width", "(place - knot + 0.5) * width"),
+    ("block_values", markov, block_sites.propose_block, "log_ratio + log_odds", "log_ratio"),
+    ("block_coordinates", markov, block_sites.propose_block, "log_odds += bias", "pass"),
+    ("continuous_block_values", hidden, block_sites.propose_block, "log_ratio + log_odds", "log_ratio"),
+    ("continuous_block_coordinates", hidden, block_sites.propose_block, "log_ratio + log_odds", "log_ratio"),
     ("value", shifting, one_site.shift_value, "uniform() < 0.5", "uniform() < 0.7"),
     ("among_values", markov, one_site.shift_coordinate, "math.log(others / others_after)", "0"),
     ("among_coordinates", shifting, Run.moved, "value), noise)", "value), noise**3)"),
     ("regrow", leaves, one_site.regrow, "rng.normal(), False", "rng.normal() + 0.5, False"),
-    ("exchange", hidden, exchange.swap, "log_ratio if same", "0.0 if same"),
-    ("exchange", pieces, exchange.reorder_sticks, "return first - one", "return 9 * (one - first)"),
-    ("exchange", leaves, exchange.exchange, "return log_ratio", "return log_ratio / 9"),
+    ("exchange", hidden, relabel.swap, "log_ratio if same", "0.0 if same"),
+    ("exchange", pieces, relabel.reorder_sticks, "return first - one", "return 9 * (one - first)"),
+    ("exchange", leaves, relabel.exchange, "return log_ratio", "return log_ratio / 9"),
 ]  # fmt: skip
 
 
@@ -151,10 +156,10 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
 
 def test_rewrites_with_a_gap_keep_exact_draws_exact(monkeypatch):
     kernel = only(formula, REWRITE)
-    monkeypatch.setattr(rewrites, "GAP_SHARE", 1.0)
-    monkeypatch.setattr(rewrites, "LONGEST_GAP", 3)
+    monkeypatch.setattr(subtree_rewrite, "GAP_SHARE", 1.0)
+    monkeypatch.setattr(subtree_rewrite, "LONGEST_GAP", 3)
     assert drift(formula, kernel) < TOLERANCE
-    plant(monkeypatch, Rewrites.propose, "log_mass(old, middle + self.gap, end)", "0.0")
+    plant(monkeypatch, SubtreeRewrite.propose, "log_mass(old, middle + self.gap, end)", "0.0")
     assert drift(formula, kernel, steps=3) > TOLERANCE
 
 
@@ -177,7 +182,7 @@ def assert_long_run_is_right(model, kernel, draws, thin=20):
 @pytest.mark.parametrize("model", [shifting, hidden, pieces, leaves, formula])
 def test_a_long_compiled_run_of_each_move_is_right(model, name):
     """A few restarts make it irreducible, and leave its own bias to show."""
-    if JOINT <= ARMS[name] < FLOCK and not tuned(model).joint.ready():
+    if JOINT <= ARMS[name] < BLOCK and not tuned(model).joint.ready():
         return  # no continuous choice is in every run
     if name == "rewrite" and not tuned(model).rewrites.ready():
         return

@@ -7,9 +7,9 @@ from invariance import drift, exact_draws, new_walker, only, plant, shifting
 
 import lazymc as lm
 from lazymc import Bernoulli, Cycle, DiscreteUniform, Normal, Resample, SingleSite, factor, sample
-from lazymc.kernels.adaptive import atlas, exchange, flock, one_site, sites
-from lazymc.kernels.adaptive.kernel import Adaptive
-from lazymc.kernels.adaptive.plan import ATLAS, DRIFT, FLOCK, JOINT, WHOLE
+from lazymc.kernels.mixture.kernel import AdaptiveMixture
+from lazymc.kernels.mixture.schedule import BLOCK, DRIFT, INDEPENDENCE, JOINT, WHOLE
+from lazymc.kernels.moves import block_sites, independence, one_site, relabel, site_scan
 from lazymc.language.run import Run
 from lazymc.language.trace import label
 
@@ -26,7 +26,7 @@ def shrinking_range():
 
 
 def test_a_held_value_outside_its_support_is_never_redrawn(monkeypatch):
-    kernel = only(shrinking_range, WHOLE + sites.AMONG_VALUES, turns=3)
+    kernel = only(shrinking_range, WHOLE + site_scan.AMONG_VALUES, turns=3)
     redraw = "value = dist.from_number(self.held[i])\n        if dist.log_density(value) < -1e9:\n"
     redraw += "            value = dist.from_normal(normal_at(self.key, address))"
     mistake = Run.choose, "value = dist.from_number(self.held[i])", redraw
@@ -47,7 +47,7 @@ def test_a_discrete_coordinate_is_drawn_afresh_within_its_cell(monkeypatch):
 
 
 def test_a_step_past_the_end_of_a_support_is_not_rounded_back_into_it(monkeypatch):
-    kernel = only(coin, WHOLE + sites.VALUE, turns=3)
+    kernel = only(coin, WHOLE + site_scan.VALUE, turns=3)
     mistake = one_site.shift_value, "walker.proposed.values[position] != held[position]", "False"
     assert_only_the_mistake_is_biased(monkeypatch, coin, kernel, *mistake)
 
@@ -60,9 +60,9 @@ def tails():
 
 
 def test_a_scan_never_takes_its_positions_from_the_trace(monkeypatch):
-    kernel = only(tails, WHOLE + sites.AMONG_COORDINATES, turns=2)
+    kernel = only(tails, WHOLE + site_scan.AMONG_COORDINATES, turns=2)
     position = "self.sites.next_position(walker.rng)"
-    mistake = Adaptive.take_turn, position, "walker.rng.below(len(walker.current.values))"
+    mistake = AdaptiveMixture.take_turn, position, "walker.rng.below(len(walker.current.values))"
     assert_only_the_mistake_is_biased(monkeypatch, tails, kernel, *mistake)
 
 
@@ -73,30 +73,34 @@ def either_mean():
     return {"side": side}
 
 
-def flock_of_sides(way):
-    kernel = only(either_mean, FLOCK + way)
-    kernel.flock.labels, kernel.flock.shares.logs = [label("side", True)], [0.0, 0.0]
+def block_of_sides(way):
+    kernel = only(either_mean, BLOCK + way)
+    kernel.block.labels, kernel.block.shares.logs = [label("side", True)], [0.0, 0.0]
     return kernel
 
 
 def test_candidates_share_one_draw_for_each_address(monkeypatch):
-    mistake = flock.scores, "run.marked.clear()", "run.marked.clear(); run.key = walker.rng.key()"
+    mistake = (
+        block_sites.scores,
+        "run.marked.clear()",
+        "run.marked.clear(); run.key = walker.rng.key()",
+    )
     keys, walker, start = set(), new_walker(either_mean, 1), Run.start
     walker.run.follow(exact_draws(either_mean, 1)[0][0])
-    kernel = flock_of_sides(1)
+    kernel = block_of_sides(1)
     assert drift(either_mean, kernel) < TOLERANCE
     monkeypatch.setattr(Run, "start", lambda run: (keys.add(run.key), start(run)))
-    kernel.flock.move(walker, kernel.sites, 1)
+    kernel.block.move(walker, kernel.sites, 1)
     assert len(keys) == 1
     plant(monkeypatch, *mistake)
-    kernel.flock.move(walker, kernel.sites, 1)
+    kernel.block.move(walker, kernel.sites, 1)
     assert len(keys) > 2
 
 
-@pytest.mark.parametrize("arm", [FLOCK, JOINT, JOINT + 1, JOINT + 2])
+@pytest.mark.parametrize("arm", [BLOCK, JOINT, JOINT + 1, JOINT + 2])
 def test_candidates_held_by_value_and_joint_steps_keep_the_addresses(arm):
-    model = either_mean if arm == FLOCK else shifting
-    kernel = flock_of_sides(0) if arm == FLOCK else only(model, arm)
+    model = either_mean if arm == BLOCK else shifting
+    kernel = block_of_sides(0) if arm == BLOCK else only(model, arm)
     walker = new_walker(model, 1)
     for _ in range(100):
         walker.hold_nothing()
@@ -116,17 +120,17 @@ def sometimes_two():
 
 def test_an_independent_proposal_that_leaves_its_path_is_rejected(monkeypatch):
     """Shrinking is the easy case to miss, since the run then finds all that it reads."""
-    kernel = only(sometimes_two, ATLAS)
-    numbers, charts = kernel.atlas.charts.bells.numbers, kernel.atlas.charts
-    for chart, start in enumerate(charts.starts):  # so that proposals often cross zero
+    kernel = only(sometimes_two, INDEPENDENCE)
+    numbers, mixture = kernel.independence.mixture.copulas.numbers, kernel.independence.mixture
+    for unconstrained, start in enumerate(mixture.starts):  # so that proposals often cross zero
         if (
-            charts.first_entries[charts.owners[chart] + 1]
-            - charts.first_entries[charts.owners[chart]]
+            mixture.first_entries[mixture.owners[unconstrained] + 1]
+            - mixture.first_entries[mixture.owners[unconstrained]]
             == 2
         ):
             for knot in range(int(numbers[start + 1])):
                 numbers[start + 3 + knot] -= 0.8
-    mistake = atlas.keeps_to, "trace.weighed == len", "trace.weighed <= len"
+    mistake = independence.keeps_to, "trace.weighed == len", "trace.weighed <= len"
     assert_only_the_mistake_is_biased(monkeypatch, sometimes_two, kernel, *mistake)
 
 
@@ -140,8 +144,8 @@ def sometimes_weighed_late():
 
 
 def test_choices_after_a_path_may_not_lead_to_a_further_weight(monkeypatch):
-    kernel = only(sometimes_weighed_late, ATLAS)
-    mistake = atlas.keeps_to, "trace.weighed == len", "trace.weighed >= len"
+    kernel = only(sometimes_weighed_late, INDEPENDENCE)
+    mistake = independence.keeps_to, "trace.weighed == len", "trace.weighed >= len"
     assert_only_the_mistake_is_biased(monkeypatch, sometimes_weighed_late, kernel, *mistake)
 
 
@@ -152,13 +156,13 @@ def signs():
 
 
 def test_a_swap_never_changes_the_address_that_set_its_odds(monkeypatch):
-    kernel = only(signs, WHOLE + sites.EXCHANGE, turns=9)
+    kernel = only(signs, WHOLE + site_scan.EXCHANGE, turns=9)
     addresses = sorted({trace.addresses[1] for trace in exact_draws(signs, 1500)[0]})
     group = kernel.sites.groups[kernel.sites.rows[addresses[0]]]
-    favoured = group * sites.WAYS + sites.EXCHANGE
+    favoured = group * site_scan.WAYS + site_scan.EXCHANGE
     kernel.plan.odds = [float(way == favoured) for way in range(len(kernel.plan.odds))]
-    kernel = Cycle(kernel, only(signs, WHOLE + sites.AMONG_VALUES))
-    mistake = exchange.swap, "new.addresses[position] == trace.addresses[position]", "True"
+    kernel = Cycle(kernel, only(signs, WHOLE + site_scan.AMONG_VALUES))
+    mistake = relabel.swap, "new.addresses[position] == trace.addresses[position]", "True"
     assert_only_the_mistake_is_biased(monkeypatch, signs, kernel, *mistake, steps=4)
 
 

@@ -11,8 +11,8 @@ from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.transforms.analysis import analyse
-from lazymc.transforms.local.exposing import with_helpers, with_local_loops
-from lazymc.transforms.local.swept import swept
+from lazymc.transforms.loops.exposing import with_helpers, with_local_loops
+from lazymc.transforms.loops.swept import swept
 from lazymc.transforms.slicing import Slice
 
 YS = [1.0, 0.0, 2.0, 1.0]

@@ -12,8 +12,8 @@ from scipy import integrate, stats
 import lazymc as lm
 from lazymc import Bernoulli, Normal, observe, sample
 from lazymc.language.model import Model
-from lazymc.transforms.linear import proof
-from lazymc.transforms.linear.selection import Selection
+from lazymc.transforms.conjugacy import proof
+from lazymc.transforms.conjugacy.selection import Selection
 
 
 def typed(x):

@@ -15,13 +15,13 @@ from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
-from lazymc.transforms.linear.elimination import draw
-from lazymc.transforms.linear.integrating import Integrating, chooser
-from lazymc.transforms.linear.marginal import Marginal
+from lazymc.transforms.conjugacy.elimination import draw
+from lazymc.transforms.conjugacy.marginal import Marginal
+from lazymc.transforms.conjugacy.marginalising import Marginalising, chooser
 
 
 def integrating(function, *args, labels):
-    run = Integrating(chooses=chooser(frozenset((name, Normal) for name in labels)))
+    run = Marginalising(chooses=chooser(frozenset((name, Normal) for name in labels)))
     Model(function, args).value(run)
     run.integrate()
     return run, run.factors

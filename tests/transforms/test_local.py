@@ -11,9 +11,9 @@ from loop_programs import program
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Gamma, Normal, Uniform, condition, factor, sample
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
-from lazymc.kernels.adaptive import reseating
-from lazymc.kernels.sweep import Sweeps, Trial
+from lazymc.inference.execution.engine import Engine
+from lazymc.kernels.gibbs.sweep import Sweeps, Trial
+from lazymc.kernels.moves import reseating
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -21,8 +21,8 @@ from lazymc.language.run import Run
 from lazymc.processes import restaurant
 from lazymc.transforms import agreement, seating
 from lazymc.transforms.analysis import analyse
-from lazymc.transforms.local import enumeration, steps, turn
-from lazymc.transforms.local.swept import swept
+from lazymc.transforms.loops import ffbs, iteration, steps
+from lazymc.transforms.loops.swept import swept
 from lazymc.transforms.slicing import Slice
 
 YS = [1.0, 0.0, 2.0]
@@ -221,7 +221,7 @@ def test_steps_that_never_settle_keep_the_posterior(monkeypatch):
 
 
 def test_a_listing_that_gives_up_keeps_the_posterior(monkeypatch):
-    monkeypatch.setattr(enumeration, "MOST_PATHS", 14)
+    monkeypatch.setattr(ffbs, "MOST_PATHS", 14)
     assert drift(clusters, ENUMERATION, count=400) < TOLERANCE
 
 
@@ -234,11 +234,17 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
 @pytest.mark.parametrize(
     ("function", "way", "where", "right", "wrong"),
     [
-        (markov, STEPS, steps.step, " + turn.log_prior_ratio", ""),
+        (markov, STEPS, steps.step, " + iteration.log_prior_ratio", ""),
         (markov, STEPS, steps.step, "index < len(loop.items) and", "False and"),
-        (markov, ENUMERATION, enumeration.extend, "turn.prior * (1 / COMMON)", "0"),
+        (markov, ENUMERATION, ffbs.extend, "iteration.prior * (1 / COMMON)", "0"),
         (clusters, RESEATING, seating.drawn_seating, "alpha + later", "alpha"),
-        (levels, STEPS, turn.Turn.stepped, "crank(old, self.reach, z)", "old + self.reach * z"),
+        (
+            levels,
+            STEPS,
+            iteration.IterationRun.stepped,
+            "crank(old, self.reach, z)",
+            "old + self.reach * z",
+        ),
     ],
 )
 def test_a_planted_bug_is_caught(monkeypatch, function, way, where, right, wrong):

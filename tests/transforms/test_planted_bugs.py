@@ -16,57 +16,58 @@ from checking import TOLERANCE, short_run
 
 import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
-from lazymc.inference import checks, sampler
-from lazymc.inference.engine import FAILED_CHECK, Engine
+from lazymc.inference.driver import sampler
+from lazymc.inference.execution.engine import FAILED_CHECK, Engine
+from lazymc.inference.validation import replay_check
 from lazymc.language.model import Model
 
 # For each: the model, the file, the right text and the wrong.
 BUGS = {
     "effects": ("matrix", "transforms/effects", "ON_ADDRESSES = (", 'ON_ADDRESSES = ("", '),
     "slicing": ("matrix", "transforms/slicing", "or effects.changes(self.places)", ""),
-    "normal weight": ("hierarchy", "transforms/linear/system", "self.divide(sd)", "pass"),
-    "normal draw": ("hierarchy", "transforms/linear/elimination", "rest -= ", "rest += "),
-    "gamma": ("pairs", "transforms/linear/pairs", "exposure += self.scale", "exposure += 1.0"),
-    "beta": ("pairs", "transforms/linear/pairs", "+= tries - count", "+= tries"),
-    "restaurant": ("restaurant", "transforms/linear/partition", "(float(size) if", "(1.0 if"),
+    "normal weight": ("hierarchy", "transforms/conjugacy/system", "self.divide(sd)", "pass"),
+    "normal draw": ("hierarchy", "transforms/conjugacy/elimination", "rest -= ", "rest += "),
+    "gamma": ("pairs", "transforms/conjugacy/pairs", "exposure += self.scale", "exposure += 1.0"),
+    "beta": ("pairs", "transforms/conjugacy/pairs", "+= tries - count", "+= tries"),
+    "restaurant": ("restaurant", "transforms/conjugacy/partition", "(float(size) if", "(1.0 if"),
     "enumeration": (
         "hidden_states",
-        "transforms/local/enumeration",
+        "transforms/loops/ffbs",
         "start.top + turn.sweep.beta *",
         "start.top + 0.5 *",
     ),
     "iteration": (
         "hidden_states",
-        "transforms/local/loop",
+        "transforms/loops/loop",
         "self.handed[0] = carried",
         "self.handed[0] = self.carried[0]",
     ),
-    "steps": ("random_effects", "transforms/local/steps", "beta * change", "beta * change / 2"),
+    "steps": ("random_effects", "transforms/loops/steps", "beta * change", "beta * change / 2"),
     "acceptance": (
         "random_effects",
-        "transforms/local/steps",
+        "transforms/loops/steps",
         ">= log_ratio",
         ">= 0.1 * log_ratio",
     ),
     "summing out": (
         "mixture",
-        "transforms/local/unlabelled",
+        "transforms/loops/discrete_marginal",
         "drawn.add(turn.new.logw, turn.prior)",
         "drawn.add(turn.new.logw, turn.prior**0.5)",
     ),
     "support": (
         "mixture",
-        "transforms/local/unlabelled",
+        "transforms/loops/discrete_marginal",
         "run.weigh(log_mass, ",
         "run.weigh(log_mass if run.new.values[0] < 0.35 else -math.inf, ",
     ),
     "tape's prior": (
         "smooth",
-        "transforms/gradients/chart",
+        "density/unconstrain",
         "w, run.log_held)",
         "w, 0.5 * run.log_held)",
     ),
-    "tape's weight": ("smooth", "transforms/gradients/chart", "finish(run", "finish(0.9 * run"),
+    "tape's weight": ("smooth", "density/unconstrain", "finish(run", "finish(0.9 * run"),
     "list": ("coins", "kernels/listed", "softmax(log_masses)", "softmax(log_masses[::-1])"),
 }
 CASES = [(bug, "infer") for bug in BUGS]
@@ -132,7 +133,7 @@ def test_rounding_at_an_absurd_state_is_no_disagreement():
     absurd, usual = trace_at(1e-14), trace_at(0.1)
     absurd.logw += 1e-3
     usual.logw *= 1.001
-    checks.check_trace(engine, engine.model.args, absurd)
+    replay_check.check_trace(engine, engine.model.args, absurd)
     assert engine.native
     with pytest.warns(RuntimeWarning, match="disagree"), pytest.raises(lm.errors.Disagreement):
-        checks.check_trace(engine, engine.model.args, usual)
+        replay_check.check_trace(engine, engine.model.args, usual)

@@ -21,18 +21,18 @@ from random_models import DATA, model_from, random_model
 from slopes import densities
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.density.log_density import POSITIVE
 from lazymc.errors import Disagreement
-from lazymc.inference.engine import Engine
-from lazymc.kernels.sweep import Sweeps
+from lazymc.inference.execution.engine import Engine
+from lazymc.kernels.gibbs.sweep import Sweeps
 from lazymc.language.model import Model
 from lazymc.language.trace import CONTINUOUS
 from lazymc.transforms import agreement, effects
 from lazymc.transforms.analysis import analyse
-from lazymc.transforms.gradients.density import POSITIVE
-from lazymc.transforms.linear.selection import Selection
-from lazymc.transforms.local import unlabelled
-from lazymc.transforms.local.exposing import with_helpers, with_local_loops
-from lazymc.transforms.local.swept import swept
+from lazymc.transforms.conjugacy.selection import Selection
+from lazymc.transforms.loops import discrete_marginal
+from lazymc.transforms.loops.exposing import with_helpers, with_local_loops
+from lazymc.transforms.loops.swept import swept
 from lazymc.transforms.slicing import Slice, Sliced
 
 KEYS = range(1, 7)
@@ -52,7 +52,7 @@ def rewrites_of(model):
     if local := swept(model, cut)[0]:
         conditional = selection.conditional(local.weights)
         yield "redrawn" if conditional else "swept", replace(local, conditional=conditional)
-        if summed := unlabelled.unlabelled(model, cut):
+        if summed := discrete_marginal.discrete_marginal(model, cut):
             yield "summed", summed
 
 
@@ -101,18 +101,19 @@ def assert_same(traces, others):
 def compare_gradients(function):
     """Says whether there was a tape. A kink or a wall may spoil the differences at one point."""
     taped, plain = densities(function, DATA)
-    rng, start, wrong = np.random.default_rng(1), np.array(plain.chart.position), 0
+    rng, start, wrong = np.random.default_rng(1), np.array(plain.unconstrained.position), 0
     for _ in range(4):
         position = start + rng.normal(0, 0.3, len(start))
         for density in (taped, plain):
-            density.chart.position[:] = position.tolist()
+            density.unconstrained.position[:] = position.tolist()
             density.evaluate()
         if not taped.taped:
             return False
         assert taped.outcome == plain.outcome
         if plain.outcome == POSITIVE:
             found, wanted = (
-                [x.log_weight, x.log_prior, *x.held] for x in (taped.chart, plain.chart)
+                [x.log_weight, x.log_prior, *x.held]
+                for x in (taped.unconstrained, plain.unconstrained)
             )
             np.testing.assert_allclose(found, wanted, rtol=1e-7, atol=1e-7)
             scale = 1e-6 * (1 + abs(plain.log_density))
@@ -122,7 +123,7 @@ def compare_gradients(function):
 
 
 @mock.patch.object(agreement, "CHECK_EVERY", 1)
-@mock.patch.object(unlabelled, "FEWEST_LABELS", 1)
+@mock.patch.object(discrete_marginal, "FEWEST_LABELS", 1)
 def compare(function, native):
     """Raise an error if two ways to run a model differ. Returns the names of those compared."""
     model, done = Model(function, DATA), []

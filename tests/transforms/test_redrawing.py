@@ -18,13 +18,13 @@ from scipy import special, stats
 import lazymc as lm
 from lazymc import Bernoulli, Beta, Binomial, Gamma, Normal, Poisson, observe, sample
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
-from lazymc.kernels.sweep import Sweeps
+from lazymc.inference.execution.engine import Engine
+from lazymc.kernels.gibbs.sweep import Sweeps
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
-from lazymc.transforms.linear import partition, trials
-from lazymc.transforms.linear.partition import BETA, GAMMA, NORMAL, Clue, Partition
-from lazymc.transforms.local import unlabelled
+from lazymc.transforms.conjugacy import partition, trials
+from lazymc.transforms.conjugacy.partition import BETA, GAMMA, NORMAL, Clue, Partition
+from lazymc.transforms.loops import discrete_marginal
 
 YS = [0.0, 1.0, 4.0, 2.0, 5.0]
 SLOW = pytest.mark.slow
@@ -100,7 +100,9 @@ def sweep(walker):
 
 def swept_means(monkeypatch, function, *args):
     """The posterior on defaults, and the share of sweeps whose clustering was accepted."""
-    monkeypatch.setattr("lazymc.transforms.linear.trials.Trials.pays", lambda self, labels: False)
+    monkeypatch.setattr(
+        "lazymc.transforms.conjugacy.trials.Trials.pays", lambda self, labels: False
+    )
     post = lm.infer(function, *args, seed=1, ess=3000)
     sweeps = post.origin.chains[0].chains[0].kernel.sweeps
     return post, sweeps.clustering.successes / sweeps.clustering.tries
@@ -240,7 +242,7 @@ def ordered_mixture(ys):
 @pytest.mark.parametrize("summed", [False, True])
 def test_chains_on_a_large_sorted_mixture_start_at_its_components(summed, monkeypatch):
     """From the prior, most would take thousands of sweeps to find all three."""
-    monkeypatch.setattr(unlabelled, "FEWEST_LABELS", 100 if summed else math.inf)
+    monkeypatch.setattr(discrete_marginal, "FEWEST_LABELS", 100 if summed else math.inf)
     rng, centres = np.random.default_rng(1), [-4.0, 0.0, 4.0]
     ys = np.sort(rng.choice(centres, 900) + rng.normal(size=900))
     post = lm.infer(ordered_mixture, ys, draws=4, warmup=0, chains=3, seed=1)

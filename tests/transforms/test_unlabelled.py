@@ -12,10 +12,10 @@ from scipy import special, stats
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.engine import Engine
+from lazymc.inference.execution.engine import Engine
 from lazymc.language.model import Model
 from lazymc.transforms.choice import transformed
-from lazymc.transforms.local import unlabelled
+from lazymc.transforms.loops import discrete_marginal
 
 YS = np.random.default_rng(1).normal([0.0, 2.0, 0.0] * 40).tolist()
 
@@ -78,7 +78,7 @@ def test_weights_and_labels_are_right_and_a_planted_bug_is_caught(monkeypatch):
     weight, labels = errors()
     assert weight < 1e-9
     assert labels < TOLERANCE
-    plant(monkeypatch, unlabelled.sum_paths, "turn.prior", "1.0")
+    plant(monkeypatch, discrete_marginal.sum_paths, "turn.prior", "1.0")
     assert min(errors()) > TOLERANCE
 
 

@@ -12,14 +12,14 @@ from lazymc.draws.diagnostics import summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.scores import Estimate, Score, score, score_table
-from lazymc.inference import options
-from lazymc.inference.checks import check_rows
-from lazymc.inference.engine import Engine
+from lazymc.inference.arguments import options
+from lazymc.inference.arguments.keywords import by_position
+from lazymc.inference.execution.engine import Engine
 from lazymc.inference.infer import infer
-from lazymc.inference.keywords import by_position
-from lazymc.inference.record import Rows
 from lazymc.inference.repeats import is_memoryless, kernel_runs, rejection_runs, tuned
-from lazymc.inference.values import Results, room_for
+from lazymc.inference.results.rows import Rows
+from lazymc.inference.results.values import Results, room_for
+from lazymc.inference.validation.replay_check import check_rows
 from lazymc.kernels.base import Kernel
 from lazymc.language.model import Model
 

@@ -14,27 +14,27 @@ from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import OutOfTime, deadline, time_limit
 from lazymc.errors import ConvergenceWarning, user_frame_depth
-from lazymc.inference import options
-from lazymc.inference.chains import advance
-from lazymc.inference.engine import Engine
-from lazymc.inference.keywords import by_position
-from lazymc.inference.particles import Filtering
-from lazymc.inference.progress import Progress
-from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import warm_up
-from lazymc.inference.stones import Ladder, patches_for
-from lazymc.inference.walls import may_have_met_wall, with_walls
-from lazymc.inference.weighing import (
+from lazymc.inference.arguments import options
+from lazymc.inference.arguments.keywords import by_position
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.driver.stopping import warm_up
+from lazymc.inference.estimators.bridge_sampling import TemperatureSchedule, approximations_for
+from lazymc.inference.estimators.importance import (
     CHECKED_RUNS,
+    DefensiveImportanceSampler,
     Estimate,
-    Scale,
     chance_of_weight,
     fill,
+    importance_sampler,
     mean_prior_weight,
     prior_work,
     refuse_flat,
-    scale_for,
 )
+from lazymc.inference.estimators.particle_filter import Filtering
+from lazymc.inference.execution.chains import advance
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.progress import Progress
+from lazymc.inference.validation.walls import may_have_met_wall, with_walls
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.walker import Walker
 from lazymc.language.run import Run
@@ -94,11 +94,11 @@ def evidence(
     def run(engine: Engine, bar: Progress) -> str:
         sampler = Sampler(engine, args, default_kernel(), keys, threads)
         del so_far[1:]
-        scale = scale_for(engine, mix(sampler.key, 1), beta=1.0)
-        for each in estimates(sampler, scale, precision, bar):
+        importance = importance_sampler(engine, mix(sampler.key, 1), beta=1.0)
+        for each in estimates(sampler, importance, precision, bar):
             so_far.append(each)
         fresh = Sampler(engine, args, default_kernel(), keys, threads)
-        return wall_near(fresh, [*sampler.runs, scale.walker.run])
+        return wall_near(fresh, [*sampler.runs, importance.walker.run])
 
     def work() -> str:
         deadline().limit_compiling()
@@ -120,7 +120,7 @@ def evidence(
 
 
 def estimates(
-    sampler: Sampler, scale: Scale, precision: float, progress: Progress
+    sampler: Sampler, importance: DefensiveImportanceSampler, precision: float, progress: Progress
 ) -> Iterator[tuple[Estimate, str]]:
     """Ever better estimates, each with its method. The last is by the cheapest that suffices."""
     engine, key = sampler.engine, sampler.key
@@ -135,27 +135,27 @@ def estimates(
     def after(share: float) -> float:
         return began + share * seconds
 
-    scale.checks = CHECKED_RUNS * engine.model.partial
-    enough = fill(engine, scale, precision, prior_work(engine), after(0.2))
-    yield Estimate(scale.estimate(scale.ess()).log, math.inf), "importance sampling"
-    plain, peaks = mean_prior_weight(engine, mix(key, 1), scale, enough, precision)
+    importance.checks = CHECKED_RUNS * engine.model.partial
+    enough = fill(engine, importance, precision, prior_work(engine), after(0.2))
+    yield Estimate(importance.estimate(importance.ess()).log, math.inf), "importance sampling"
+    plain, modes = mean_prior_weight(engine, mix(key, 1), importance, enough, precision)
     if plain:
         yield plain, "importance sampling"
         return
     aim, early = CHANCE_SHARE * precision, after(0.4)
 
     def filters() -> Filtering:
-        guides = [whole_state(chain.walker) for chain in sampler.chains]
-        return Filtering(engine, mix(key, 4), guides, sampler.workers, progress)
+        references = [whole_state(chain.walker) for chain in sampler.chains]
+        return Filtering(engine, mix(key, 4), references, sampler.workers, progress)
 
     def filtered_chance() -> Estimate | None:
         return filters().by_sums(0.0, aim, early) or filters().by_draws(0.0, aim, early)
 
     chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, filtered_chance)
     work = prior_work(engine) // 20 if time.monotonic() < after(1) else 0
-    patches = patches_for(engine, mix(key, 3), peaks, work)
+    approximations = approximations_for(engine, mix(key, 3), modes, work)
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
-    ladder = Ladder(sampler, patches, rest, progress, TUNING_SHARE * seconds)
+    ladder = TemperatureSchedule(sampler, approximations, rest, progress, TUNING_SHARE * seconds)
 
     for patience, by_filter in ((BRIEF, Filtering.by_sums), (PATIENT, Filtering.by_draws)):
         ladder.tune(after(1), patience * prior_work(engine))

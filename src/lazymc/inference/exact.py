@@ -12,13 +12,13 @@ from lazymc.enumeration.queries import nested_query, query_within
 from lazymc.enumeration.query import Query
 from lazymc.enumeration.search import name_of, search
 from lazymc.errors import fail
-from lazymc.inference import options
-from lazymc.inference.checks import close, explain_difference
-from lazymc.inference.data import copy_of, is_intact
-from lazymc.inference.engine import Engine
-from lazymc.inference.flaws import naming_flaws
-from lazymc.inference.hints import hinting
-from lazymc.inference.keywords import by_position
+from lazymc.inference.arguments import options
+from lazymc.inference.arguments.data import copy_of, is_intact
+from lazymc.inference.arguments.data_errors import naming_flaws
+from lazymc.inference.arguments.hints import hinting
+from lazymc.inference.arguments.keywords import by_position
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.validation.replay_check import close, explain_difference
 from lazymc.language.delayed import check_function
 from lazymc.language.keys import is_key
 from lazymc.language.model import Model

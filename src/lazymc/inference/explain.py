@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.density.log_density import obstacle_to_gradients
 from lazymc.errors import Disagreement, quote
-from lazymc.inference import options
-from lazymc.inference.checks import check_rows
-from lazymc.inference.defaults import suit_gradients
-from lazymc.inference.engine import Engine
-from lazymc.inference.flaws import naming_flaws
-from lazymc.inference.hints import hinting
-from lazymc.inference.keywords import by_position, name_of
-from lazymc.inference.start import find_start
-from lazymc.inference.survey import Survey, take_survey
+from lazymc.inference.arguments import options
+from lazymc.inference.arguments.data_errors import naming_flaws
+from lazymc.inference.arguments.hints import hinting
+from lazymc.inference.arguments.keywords import by_position, name_of
+from lazymc.inference.driver.default_kernel import suit_gradients
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
+from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
+from lazymc.inference.validation.replay_check import check_rows
 from lazymc.language.trace import CONTINUOUS
-from lazymc.transforms.gradients.density import obstacle_to_gradients
 
 TRIAL_RUNS, TRIAL_SECONDS = 200, 2.0
 CPYTHON_RUNS = 2  # of a model that is not compiled: they only look for its faults
@@ -77,9 +77,9 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
     def work() -> Explanation:
         engine = Engine(bound, None)
         tries = TRIAL_RUNS if engine.native else CPYTHON_RUNS
-        survey = Survey(engine.walker(1), wanted=tries)
+        prior_sampler = PriorSampler(engine.walker(1), wanted=tries)
         with suppress(Disagreement), naming_flaws(bound), hinting():
-            check_rows(engine, args, take_survey(engine, survey, tries, TRIAL_SECONDS))
+            check_rows(engine, args, draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS))
         if engine.compiled is None:
             return Explanation(name, False, engine.reason)
         blueprint = engine.compiled.current().unit.blueprint

@@ -10,18 +10,18 @@ from scipy.special import softmax
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.errors import ModelError
-from lazymc.inference import options
-from lazymc.inference.checks import check_rows
-from lazymc.inference.engine import Engine
-from lazymc.inference.hints import naming_model
-from lazymc.inference.keywords import by_position
-from lazymc.inference.origin import Origin
+from lazymc.inference.arguments import options
+from lazymc.inference.arguments.hints import naming_model
+from lazymc.inference.arguments.keywords import by_position
+from lazymc.inference.driver.origin import Origin
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import Blocked
+from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
 from lazymc.inference.posterior import Posterior
-from lazymc.inference.record import Rows
-from lazymc.inference.start import Blocked
-from lazymc.inference.survey import Survey, take_survey
-from lazymc.inference.values import Results, check_size
-from lazymc.inference.walls import with_walls
+from lazymc.inference.results.rows import Rows
+from lazymc.inference.results.values import Results, check_size
+from lazymc.inference.validation.replay_check import check_rows
+from lazymc.inference.validation.walls import with_walls
 
 USUAL_DRAWS = 4000
 NEEDED_ESS = 100  # of the weights of importance sampling
@@ -41,7 +41,7 @@ def prior(
 ) -> Posterior:
     """Draw from the prior. `condition` is kept, and all other weights are ignored."""
     model, args = by_position(prior, model, args, data)
-    return survey_posterior(model, args, draws, seed, native, reject_on, weighing=False)
+    return independent_posterior(model, args, draws, seed, native, reject_on, weighing=False)
 
 
 def rejection(
@@ -60,7 +60,7 @@ def rejection(
     """
     bound = options.finite("log_bound", log_bound)
     model, args = by_position(rejection, model, args, data)
-    return survey_posterior(model, args, draws, seed, native, reject_on, log_bound=bound)
+    return independent_posterior(model, args, draws, seed, native, reject_on, log_bound=bound)
 
 
 def importance(
@@ -77,10 +77,10 @@ def importance(
     The ESS of the weights caps that of every quantity, and is `post.draws.weights_ess`.
     """
     model, args = by_position(importance, model, args, data)
-    return survey_posterior(model, args, draws, seed, native, reject_on, resampling=True)
+    return independent_posterior(model, args, draws, seed, native, reject_on, resampling=True)
 
 
-def survey_posterior(
+def independent_posterior(
     function: Callable[..., Any],
     args: tuple[Any, ...],
     draws: int,
@@ -97,11 +97,11 @@ def survey_posterior(
     key, walker_key = options.keys_from(seed, 2)
 
     def run(engine: Engine) -> Posterior:
-        survey = Survey(engine.walker(walker_key), wanted=count, log_bound=log_bound)
+        prior_sampler = PriorSampler(engine.walker(walker_key), wanted=count, log_bound=log_bound)
         results = Results(model, key)
-        survey.walker.run.weighing = results.weighing = weighing
+        prior_sampler.walker.run.weighing = results.weighing = weighing
         with engine.clock.phase("sampling"):
-            rows, weights_ess = fill(engine, survey), None
+            rows, weights_ess = fill(engine, prior_sampler), None
         with engine.clock.phase("diagnostics"):
             check_rows(engine, args, rows, weighing)
             if resampling:
@@ -111,8 +111,8 @@ def survey_posterior(
                 rows = rows.select(np.random.default_rng(key).choice(count, count, p=weights))
             table = replace(results.draws([rows]), weights_ess=weights_ess)
             if weighing:
-                table = with_walls(table, engine, [rows], [survey.walker.run], key)
-            errors = dict(survey.walker.run.errors)
+                table = with_walls(table, engine, [rows], [prior_sampler.walker.run], key)
+            errors = dict(prior_sampler.walker.run.errors)
             origin = Origin.of(engine, results, [rows], independent=True, errors=errors)
             verdict = origin.judge(table, min(NEEDED_ESS, count / 2))
         return Posterior(table, verdict, replace(origin, seconds=dict(engine.clock.seconds)))
@@ -121,19 +121,19 @@ def survey_posterior(
     return on_deep_stack(lambda: Engine(model, speed).until_agreed(run)).warn_unless_converged()
 
 
-def fill(engine: Engine, survey: Survey) -> Rows:
+def fill(engine: Engine, prior_sampler: PriorSampler) -> Rows:
     """Run a survey to its end, unless so few runs are kept that it would never get there."""
     rows, seconds = Rows(), 0.0
-    while survey.kept < survey.wanted:
-        rare = survey.kept < survey.tries / 100
-        if rare and seconds * survey.wanted > MOST_SECONDS * survey.kept:
-            blocked = Blocked(survey.walker.proposed.values)
+    while prior_sampler.kept < prior_sampler.wanted:
+        rare = prior_sampler.kept < prior_sampler.tries / 100
+        if rare and seconds * prior_sampler.wanted > MOST_SECONDS * prior_sampler.kept:
+            blocked = Blocked(prior_sampler.walker.proposed.values)
             blocked.play_part(engine.model)
-            message = f"only {survey.kept:,} of {survey.tries:,} runs from the prior were kept"
+            message = f"only {prior_sampler.kept:,} of {prior_sampler.tries:,} runs from the prior were kept"
             raise ModelError(blocked.report(message) + "\nFix: use `infer`.")
-        seconds += TRIAL_SECONDS if survey.tries else 0.0
+        seconds += TRIAL_SECONDS if prior_sampler.tries else 0.0
         with naming_model(engine.model):
-            tries = 2**62 if survey.tries else FIRST_TRIES
-            rows.extend(take_survey(engine, survey, tries, TRIAL_SECONDS))
-        check_size(len(rows.numbers) // max(len(rows.shapes), 1), survey.wanted)
+            tries = 2**62 if prior_sampler.tries else FIRST_TRIES
+            rows.extend(draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS))
+        check_size(len(rows.numbers) // max(len(rows.shapes), 1), prior_sampler.wanted)
     return rows

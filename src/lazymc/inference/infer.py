@@ -8,18 +8,18 @@ from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
-from lazymc.inference import options
-from lazymc.inference.checkpoint import Checkpoint
-from lazymc.inference.engine import Engine
-from lazymc.inference.flaws import naming_flaws
-from lazymc.inference.hints import hinting
-from lazymc.inference.keywords import by_position
-from lazymc.inference.modes import ModeWatch
-from lazymc.inference.pilot import with_probes
+from lazymc.inference.arguments import options
+from lazymc.inference.arguments.data_errors import naming_flaws
+from lazymc.inference.arguments.hints import hinting
+from lazymc.inference.arguments.keywords import by_position
+from lazymc.inference.driver.running import run
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.driver.stopping import WARMUP_SHARE, Goal
+from lazymc.inference.driver.supervision import Supervisor
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.persistence.checkpoint import Checkpoint
 from lazymc.inference.posterior import Posterior
-from lazymc.inference.running import run
-from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import WARMUP_SHARE, Goal
+from lazymc.inference.results.probes import with_probes
 from lazymc.kernels.base import Kernel
 
 MOST_CHAINS = 100_000  # each holds its own kernel and traces
@@ -78,7 +78,7 @@ def infer(
     def attempt(engine: Engine, saved: Checkpoint | None) -> Posterior:
         with engine.clock.phase("warmup"):
             sampler = Sampler(engine, args, moves, keys, threads, executor)
-            sampler.watch = ModeWatch() if kernel is None else None
+            sampler.watch = Supervisor() if kernel is None else None
             if not (saved and saved.restore(sampler, steps, shown)):
                 sampler.start(inits, list_by=deadline().after(WARMUP_SHARE))
             sampler.check_room(goal.draws or 0)

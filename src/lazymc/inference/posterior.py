@@ -24,8 +24,8 @@ from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.enumeration import Enumerated
 from lazymc.errors import ConvergenceWarning, quote, user_frame_depth
-from lazymc.inference.origin import Origin
-from lazymc.inference.values import columns, described, large_integers
+from lazymc.inference.driver.origin import Origin
+from lazymc.inference.results.values import columns, described, large_integers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -221,7 +221,7 @@ class Posterior:
                 "`load(path, model, *args)`"
             )
 
-        from lazymc.inference.running import go_on
+        from lazymc.inference.driver.running import go_on
 
         (earlier, old), done = chains, len(self.origin.rows[0].states)
         goal = old.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
@@ -276,13 +276,13 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the posterior to exactly this path, whole or not at all. `load` reads it."""
-        from lazymc.inference.saving import save
+        from lazymc.inference.persistence.files import save
 
         on_deep_stack(lambda: save(self, path))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets what `load(path)` would give, since machine code cannot travel."""
-        from lazymc.inference.saving import contents, restore
+        from lazymc.inference.persistence.files import contents, restore
 
         return restore, (*on_deep_stack(lambda: contents(self)), "", None, ())
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazymc.inference.engine import Engine
+from lazymc.inference.arguments.options import Init, keys_from
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.driver.stopping import USUAL_SECONDS, WARMUP_SHARE, warm_up
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.progress import Progress
+from lazymc.inference.exploration.initialisation import PRIOR_TRIES, find_start
+from lazymc.inference.exploration.prior_sampler import PriorSampler
 from lazymc.inference.independent import fill
-from lazymc.inference.options import Init, keys_from
-from lazymc.inference.progress import Progress
-from lazymc.inference.record import Record, Rows
-from lazymc.inference.sampler import Sampler
-from lazymc.inference.schedule import USUAL_SECONDS, WARMUP_SHARE, warm_up
-from lazymc.inference.start import PRIOR_TRIES, find_start
-from lazymc.inference.survey import Survey
+from lazymc.inference.results.rows import Record, Rows
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Combination
 from lazymc.kernels.walker import Walker
@@ -112,4 +112,4 @@ def rejection_runs(
     """The same for rejection sampling, where a run is `length` accepted draws."""
     walker = engine.walker(key)
     for size in group_sizes(count, length):
-        yield fill(engine, Survey(walker, wanted=size * length, log_bound=log_bound))
+        yield fill(engine, PriorSampler(walker, wanted=size * length, log_bound=log_bound))

@@ -24,7 +24,7 @@ class Model:
     # A transformed model may make only some of the choices, and give only the weight. It makes
     # all of them, as the model is written, when the run is `describing` a draw.
     partial: ClassVar[bool] = False
-    charted: ClassVar[bool] = True  # whether `weigh` takes any kind of run, as gradients need
+    takes_any_run: ClassVar[bool] = True  # whether `weigh` takes any kind of run, as gradients need
 
     def value(self, run: Run) -> Any:
         """Run the model, filling `run.new`. Raises `Rejected` if the weight is zero."""

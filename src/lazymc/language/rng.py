@@ -56,7 +56,7 @@ def normal_at(key: int, address: int) -> float:
     return normal_from(scramble(mix(key, address)))
 
 
-def crank(z: float, size: float, noise: float) -> float:
+def pcn_step(z: float, size: float, noise: float) -> float:
     """A step of a size up to 1 that is reversible for the standard normal, given normal noise."""
     return math.sqrt(1 - size * size) * z + size * noise
 

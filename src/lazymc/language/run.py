@@ -16,7 +16,7 @@ from lazymc.errors import Arithmetic, brief, fail, user_frame
 from lazymc.language.cells import cell_of, normal_between, normal_outside
 from lazymc.language.inverting import inverted
 from lazymc.language.refusals import refuse_distribution, refuse_observation
-from lazymc.language.rng import GAMMA, crank, normal_at, unit
+from lazymc.language.rng import GAMMA, normal_at, pcn_step, unit
 from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
@@ -238,7 +238,7 @@ class Run:
             return normal_outside(*cell_of(dist, value), noise)
         if math.isnan(self.old.coordinates[self.focus]):
             self.old.coordinates[self.focus] = self.coordinate(address, dist, value)
-        return crank(self.old.coordinates[self.focus], self.reach, noise)
+        return pcn_step(self.old.coordinates[self.focus], self.reach, noise)
 
     @outlined
     def mark(self, address: int) -> None:

@@ -7,13 +7,13 @@ from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.processes.restaurant import STICK
 from lazymc.transforms.analysis import analyse
+from lazymc.transforms.conjugacy.selection import Selection
 from lazymc.transforms.effects import Unknown
-from lazymc.transforms.gradients.suiting import outline
-from lazymc.transforms.linear.selection import Selection
-from lazymc.transforms.local.exposing import with_helpers, with_local_loops
-from lazymc.transforms.local.shares import Shares
-from lazymc.transforms.local.swept import swept
-from lazymc.transforms.local.unlabelled import unlabelled
+from lazymc.transforms.loops.discrete_marginal import discrete_marginal
+from lazymc.transforms.loops.exposing import with_helpers, with_local_loops
+from lazymc.transforms.loops.shares import Shares
+from lazymc.transforms.loops.swept import swept
+from lazymc.transforms.profile import profile
 from lazymc.transforms.slicing import Slice, sliced
 
 INTEGRATED = "Integrated out"
@@ -31,7 +31,7 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         cut, notes = Slice(analyse(model)), []
     except Unknown as reasons:
         cut, notes = None, list(reasons.args)
-    shape = outline(model)
+    shape = profile(model)
     if not shape.rich:
         selection = Selection(model, cut)
         if marginal := selection.marginal():
@@ -47,7 +47,7 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
     local, on_loops = swept(model, cut)
     if not local:
         return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
-    if summed := unlabelled(model, cut):
+    if summed := discrete_marginal(model, cut):
         return summed, [*on_slicing, SUMMED]
     conditional = selection.conditional(local.weights)
     notes = on_slicing + on_loops + selection.notes(REDRAWN if conditional else LEFT_IN)

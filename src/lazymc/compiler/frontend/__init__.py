@@ -2,6 +2,9 @@
 
 # The parts of the interpreter call each other, and `statements` is where their imports must start.
 from lazymc.compiler.frontend import statements  # isort: skip
-from lazymc.compiler.frontend import allocation, records  # they define intrinsics
+from lazymc.compiler.frontend import (
+    allocation,  # they define intrinsics
+    records,  # they define intrinsics
+)
 
 __all__ = ["allocation", "records", "statements"]

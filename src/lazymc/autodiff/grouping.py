@@ -1,0 +1,136 @@
+"""Sorts the nodes of a tape into groups, each of which one loop can work out. Only ever compiled.
+
+Nodes are alike if the same expression leads to them, as in the turns of a loop or the elements of
+an array. A node that leads to no total, guard or output is left out.
+"""
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from lazymc.autodiff import rules, storage
+from lazymc.autodiff.algebra import factored
+from lazymc.autodiff.recurrences import DEEP, straighten
+from lazymc.autodiff.rules import CONSTANT, INPUT, is_end
+from lazymc.autodiff.squares import compress
+from lazymc.autodiff.storage import counters
+from lazymc.autodiff.tape import (
+    add_term,
+    constant,
+    first,
+    op_of,
+    operands,
+    second,
+    value,
+)
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.interception import ADD, SUBTRACT
+from lazymc.compiler.primitives import outlined
+
+HUB = 64  # nodes that share an operand with so many users form a group of their own
+
+
+def spell_out(total: int, term: int) -> None:
+    """Record a total as separate terms with constant factors, so that no sum needs a node."""
+    factors = np.zeros(total + 1)
+    factors[total] = 1.0
+    for node in range(total, 0, -1):
+        factor, op = factors[node], op_of(node)
+        inner, more = factored(node)
+        if factor != 0 and (op in (ADD, SUBTRACT)):
+            factors[first(node)] += factor
+            factors[second(node)] += factor if op == ADD else -factor
+            factors[node] = 0.0
+        elif factor != 0 and inner != node:
+            factors[inner] += factor * more
+            factors[node] = 0.0
+    rest = 0.0
+    for node in range(1, total + 1):
+        if factors[node] != 0 and op_of(node) == CONSTANT:
+            rest += factors[node] * value(node)
+        elif factors[node] != 0:
+            add_term(term, node, factors[node])
+    add_term(term, constant(rest), 1.0)
+
+
+@outlined
+def count_users() -> Any:
+    """For each node, how often it is an operand of those that are needed."""
+    users = np.zeros(counters()[storage.NODES], dtype=np.int64)
+    for node in range(len(users) - 1, 0, -1):
+        if users[node] > 0 or is_end(op_of(node)):
+            for operand in operands(node):
+                users[operand] += 1
+    return users
+
+
+@outlined
+def describe(users: Any) -> tuple[Any, Any]:
+    """For each node, a hash of its expression as far as that is its own, and its depth."""
+    shapes, depths = np.zeros_like(users), np.zeros_like(users)
+    for node in range(1, len(users)):
+        op = op_of(node)
+        if op == CONSTANT or not (users[node] > 0 or is_end(op)):
+            continue
+        shape = mix(op + 1, first(node) if op in (rules.DOT, rules.FACTOR) else 0)
+        for operand in operands(node):
+            if op_of(operand) == CONSTANT or users[operand] == 1:
+                shape = mix(shape, shapes[operand])
+            else:
+                shape = mix(shape, operand if users[operand] >= HUB else 1)
+            rise = int(op != rules.LIST or op_of(operand) != op)  # a long list is not a deep one
+            depths[node] = max(depths[node], depths[operand] + rise)
+        shapes[node] = shape
+    return shapes, depths
+
+
+@outlined
+def put_in_order(numbers: list[int]) -> None:
+    numbers.sort()
+
+
+def groups(widest: int) -> list[list[int]]:
+    """The groups, each after those that give its operands.
+
+    They are found from the ends backwards. The deepest go first, so that while a long chain is
+    taken link by link, the nodes that hang from it collect into groups. `widest` is for `compress`.
+    """
+    spell_out(counters()[storage.WEIGHT_ROOT], rules.WEIGHT)
+    spell_out(counters()[storage.PRIOR_ROOT], rules.PRIOR)
+    if widest:
+        compress(count_users(), widest)
+    users = count_users()
+    shapes, depths = describe(users)
+    if depths.max() > 4 * DEEP:
+        straighten(users, depths, HUB)
+        users = count_users()
+        shapes, depths = describe(users)
+    places: dict[int, int] = {}  # by shape, in `begun`
+    begun: list[list[int]] = []
+    queue: list[int] = []  # minus the depth of each open group, with its place in the low half
+    done: list[list[int]] = []
+
+    def offer(node: int) -> None:
+        place = places.get(shapes[node], -1)
+        if place < 0:
+            places[shapes[node]] = place = len(begun)
+            begun.append([])
+            heapq.heappush(queue, place - (depths[node] << 32))
+        begun[place].append(node)
+
+    for node in range(len(users)):
+        if is_end(op_of(node)):
+            offer(node)
+    while queue:
+        group = begun[heapq.heappop(queue) & 2**32 - 1]
+        places[shapes[group[0]]] = -1
+        put_in_order(group)
+        done.append(group)
+        for node in group:
+            for operand in operands(node):
+                users[operand] -= 1
+                if users[operand] == 0 and op_of(operand) != CONSTANT and op_of(operand) != INPUT:
+                    offer(operand)
+    done.reverse()
+    return done

@@ -1,0 +1,268 @@
+"""Runs a schedule forwards for the totals, and backwards for the gradient. Only ever compiled."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.autodiff import foreign, rules, storage
+from lazymc.autodiff.factors import factorise, pass_back_factor
+from lazymc.autodiff.rules import RULES
+from lazymc.autodiff.schedule import REPEATED
+from lazymc.autodiff.storage import (
+    INSTRUCTION_WORDS,
+    adjoints,
+    counters,
+    values,
+)
+from lazymc.compiler.interception import EQUAL, LESS
+from lazymc.compiler.library.arrays.exponentials import multiply_add
+from lazymc.compiler.library.intrinsics import new_array, offset
+from lazymc.compiler.primitives import add_in_any_order, outlined
+
+BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
+
+
+@dataclass(frozen=True)
+class Instruction:
+    op: int
+    length: int
+    out: int
+    a: int
+    b: int
+    c: int
+    detail: int
+
+
+@dataclass(frozen=True)
+class Same:
+    """One number, in place of a run of them."""
+
+    number: float
+
+    def __getitem__(self, index: int) -> float:
+        return self.number
+
+
+def instruction(index: int) -> Instruction:
+    words = offset(storage.instructions(), index * INSTRUCTION_WORDS)
+    return Instruction(words[0], words[1], words[2], words[3], words[4], words[5], words[6])
+
+
+def at(slot: int) -> Any:
+    return offset(values(), slot)
+
+
+def vector(numbers: Any, slot: int, length: int) -> Any:
+    return new_array(offset(numbers, slot), (length,), None)
+
+
+def blocks(it: Instruction, backwards: bool) -> Any:
+    """The rows of a product's matrix, some at a time, each with the number of the first.
+
+    The way back starts with those that are still in the cache.
+    """
+    width = it.detail
+    most = max(BLOCK // width, 1)
+    for start in range(0, it.length, most):
+        row = (it.length - 1) // most * most - start if backwards else start
+        yield row, new_array(at(it.b + row * width), (min(most, it.length - row), width), None)
+
+
+# --- Forwards ----------------------------------------------------------------------------------
+
+
+@outlined
+def fill(function: Any, out: Any, a: Any, b: Any, length: int) -> None:
+    for i in range(length):
+        out[i] = function(a[i], b[i])
+
+
+def copy(out: Any, source: Any, length: int) -> None:
+    fill(lambda a, b: a, out, source, Same(0.0), length)
+
+
+@outlined
+def total_of(function: Any, a: Any, b: Any, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total = add_in_any_order(total, function(a[i], b[i]))
+    return total
+
+
+def sum_of_products(a: Any, b: Any, length: int) -> float:
+    return total_of(lambda x, y: x * y, a, b, length)
+
+
+def follow_chain(it: Instruction) -> None:
+    out, carried, slopes, shifts = at(it.out), values()[it.a], at(it.b), at(it.c)
+    for i in range(it.length):
+        out[i] = carried = multiply_add(carried, slopes[i], shifts[i])
+
+
+@outlined
+def work_out(it: Instruction) -> None:
+    out, a, b = at(it.out), at(it.a), at(it.b)
+    if it.op == rules.GATHER and it.detail < 0:
+        copy(out, Same(a[0]), it.length)
+    elif it.op == rules.GATHER:
+        slots, source = offset(storage.indices(), it.detail), values()
+        for i in range(it.length):
+            out[i] = source[slots[i]]
+    elif it.op == rules.CHAIN:
+        follow_chain(it)
+    elif it.op == rules.FACTOR:
+        factorise(a, out, it.detail)
+    elif it.op == rules.LINK:
+        c = at(it.c)
+        for i in range(it.length):
+            out[i] = multiply_add(a[i], b[i], c[i])
+    elif it.op == rules.DOT:
+        for row, matrix in blocks(it, False):
+            copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
+    elif rules.is_foreign(it.op):
+        for i in range(it.length):
+            out[i] = foreign.value_at(it.detail, a[i], b[i], at(it.c)[i])
+    elif it.detail == REPEATED:
+        for rule in RULES[:2]:
+            if it.op == rule[0]:
+                fill(rule[1], out, a, Same(b[0]), it.length)
+    else:
+        for rule in RULES:
+            if it.op == rule[0]:
+                fill(rule[1], out, a, Same(0.0) if rule[3] is None else b, it.length)
+
+
+@outlined
+def forwards(position: Any) -> tuple[float, float, bool]:
+    """The log weight and log prior, and whether all the guards hold."""
+    copy(values(), position._items, len(position))
+    weight = prior = breaches = 0.0
+    numbers = values()
+    for index in range(counters()[storage.INSTRUCTIONS]):
+        it = instruction(index)
+        if it.length == 1 and it.op in rules.ELEMENTARY:
+            numbers[it.out] = rules.value_of(it.op, numbers[it.a], numbers[it.b])
+        elif it.op == rules.WEIGHT or it.op == rules.PRIOR:
+            total = sum_of_products(at(it.a), at(it.b), it.length)
+            weight += total if it.op == rules.WEIGHT else 0.0
+            prior += total if it.op == rules.PRIOR else 0.0
+        elif it.op == LESS:
+            breaches += total_of(lambda a, b: float(not a < b), at(it.a), at(it.b), it.length)
+        elif it.op == EQUAL:
+            breaches += total_of(lambda a, b: float(a != b), at(it.a), at(it.b), it.length)
+        else:
+            work_out(it)
+    return weight, prior, breaches == 0
+
+
+# --- Backwards ---------------------------------------------------------------------------------
+
+
+@outlined
+def spread(slope: Any, target: Any, given: Any, a: Any, b: Any, y: Any, length: int) -> None:
+    for i in range(length):
+        target[i] += given[i] * slope(a[i], b[i], y[i])
+
+
+def accumulate(target: Any, factor: float, source: Any, length: int) -> None:
+    spread(lambda a, b, y: a, target, source, Same(factor), Same(0.0), Same(0.0), length)
+
+
+def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
+    given, a, y = offset(adjoints(), it.out), at(it.a), at(it.out)
+    if it.a >= 0:
+        spread(rule[2], offset(adjoints(), it.a), given, a, b, y, it.length)
+    if rule[3] is not None and it.b >= 0:
+        if isinstance(b, Same):  # of a sum or product, in which `b` has no part in its own slope
+            slope = rule[3]
+            adjoints()[it.b] += total_of(lambda g, a: g * slope(a, 0.0, 0.0), given, a, it.length)
+        else:
+            spread(rule[3], offset(adjoints(), it.b), given, a, b, y, it.length)
+
+
+def pass_back_chain(it: Instruction) -> None:
+    """To all but the shifts. The adjoints of the results are completed first."""
+    given, slopes, carried, onward = offset(adjoints(), it.out), at(it.b), 0.0, 0.0
+    for i in range(it.length - 1, -1, -1):
+        given[i] = carried = multiply_add(carried, onward, given[i])
+        onward = slopes[i]
+    add_products(it.a, given, slopes, 1)
+    add_products(it.b, given, at(it.a), 1)
+    add_products(it.b + 1, offset(given, 1), at(it.out), (it.length - 1) * (it.b >= 0))
+
+
+def add_products(slot: int, given: Any, factors: Any, length: int) -> None:
+    if slot >= 0:
+        target, unused = offset(adjoints(), slot), Same(0.0)
+        spread(lambda a, b, y: a, target, given, factors, unused, unused, length)
+
+
+@outlined
+def pass_back(it: Instruction) -> None:
+    given, a, b, target = offset(adjoints(), it.out), at(it.a), at(it.b), adjoints()
+    if it.op == rules.GATHER and it.detail < 0:
+        target[it.a] += vector(given, 0, it.length).sum()
+    elif it.op == rules.GATHER:
+        slots = offset(storage.indices(), it.detail)
+        for i in range(it.length):
+            if slots[i] >= 0:
+                target[slots[i]] += given[i]
+    elif it.op == rules.FACTOR:
+        pass_back_factor(at(it.out), given, it.detail)
+        accumulate(offset(target, it.a), 1.0, given, it.length)
+    elif it.op == rules.CHAIN or it.op == rules.LINK:
+        if it.op == rules.CHAIN:
+            pass_back_chain(it)
+        else:
+            add_products(it.a, given, b, it.length)
+            add_products(it.b, given, a, it.length)
+        accumulate(offset(target, it.c), 1.0, given, it.length * (it.c >= 0))
+    elif it.op == rules.DOT:
+        for row, matrix in blocks(it, True):
+            part = vector(given, row, len(matrix)) @ matrix
+            accumulate(offset(target, it.a), 1.0, part._items, it.detail)
+    elif rules.is_foreign(it.op):
+        for which, slot in enumerate((it.a, it.b, it.c)):
+            for i in range(it.length if slot >= 0 else 0):
+                if given[i] != 0:
+                    point = a[i], b[i], at(it.c)[i]
+                    slope = foreign.slope_at(it.op, it.detail, which, point, at(it.out)[i])
+                    target[slot + i] += given[i] * slope
+    elif it.detail == REPEATED:
+        for rule in RULES[:2]:
+            if it.op == rule[0]:
+                pass_back_rule(rule, it, Same(b[0]))
+    else:
+        for rule in RULES:
+            if it.op == rule[0]:
+                pass_back_rule(rule, it, Same(0.0) if rule[3] is None else b)
+
+
+def pass_back_one(it: Instruction) -> None:
+    """The same for one number, as in a recurrence, without the cost of starting loops."""
+    numbers, target = values(), adjoints()
+    given, a, b, y = target[it.out], numbers[it.a], numbers[it.b], numbers[it.out]
+    for rule in RULES:
+        if it.op == rule[0]:
+            if it.a >= 0:
+                target[it.a] += given * rule[2](a, b, y)
+            if rule[3] is not None and it.b >= 0:
+                target[it.b] += given * rule[3](a, b, y)
+            return
+
+
+@outlined
+def backwards(beta: float, gradient: Any, outputs: Any) -> None:
+    """Find the gradient of `beta * weight + prior` where `forwards` last ran, and the outputs."""
+    copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
+    for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
+        it = instruction(index)
+        if it.length == 1 and it.op in rules.ELEMENTARY:
+            pass_back_one(it)
+        elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:
+            power = beta if it.op == rules.WEIGHT else 1.0
+            accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
+        elif it.op not in rules.REDUCTIONS:
+            pass_back(it)
+    copy(gradient._items, adjoints(), len(gradient))
+    for i in range(len(outputs)):
+        outputs._items[i] = values()[storage.outputs()[i]]

@@ -1,0 +1,201 @@
+"""Turns the groups of a tape into instructions on runs of slots. Only ever compiled.
+
+An instruction is an operation, a length, the first slot of its results, the first slot of each of
+three operands, and a detail. The inputs are the first slots.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazymc.autodiff import rules, storage
+from lazymc.autodiff.grouping import groups, put_in_order
+from lazymc.autodiff.storage import INSTRUCTION_WORDS, counters
+from lazymc.autodiff.tape import (
+    HALF,
+    detail,
+    first,
+    is_constant,
+    op_of,
+    second,
+    third,
+    value,
+)
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY
+from lazymc.compiler.primitives import outlined
+
+CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
+REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
+
+
+@dataclass
+class Schedule:
+    """The instructions so far."""
+
+    slots: Any  # of each node
+    used: int  # slots
+    chain: list[int]  # links that are about to form a `CHAIN`
+    count: int = 0
+    constants: int = 0
+    gathered: int = 0
+
+    def emit(self, op: int, length: int, a: int, b: int, c: int, more: int) -> int:
+        """Add an instruction, and return the first slot of its results."""
+        out, words = self.used, storage.instructions()
+        self.used += 0 if op in rules.REDUCTIONS else length
+        storage.make_room(self.used, 2)
+        storage.make_room(self.count, 1)
+        for i, word in enumerate((op, length, out, a, b, c, more)):
+            words[self.count * INSTRUCTION_WORDS + i] = word
+        self.count += 1
+        return out
+
+    def reserve(self, count: int) -> int:
+        """The first of some slots for constants."""
+        self.constants += count
+        storage.make_room(self.constants, 4)
+        return -self.constants
+
+    @outlined
+    def in_a_row(self, nodes: list[int]) -> int:
+        """The first of a run of slots that hold these nodes, which may have to be copied there."""
+        if all(is_constant(node) for node in nodes):
+            start = self.reserve(len(nodes))
+            for i, node in enumerate(nodes):
+                storage.values()[start + i] = value(node)
+            return start
+        for node in nodes:
+            if is_constant(node):
+                self.slots[node] = self.in_a_row([node])
+        start = int(self.slots[nodes[0]])
+        if start >= 0 and all(self.slots[node] == start + i for i, node in enumerate(nodes)):
+            return start
+        if are_same(nodes):
+            return self.emit(rules.GATHER, len(nodes), start, 0, 0, -1)
+        out = self.emit(rules.GATHER, len(nodes), 0, 0, 0, self.gathered)
+        for i, node in enumerate(nodes):
+            storage.indices()[self.gathered + i] = self.slots[node]
+        self.gathered += len(nodes)
+        return out
+
+    def add_products(self, group: list[int]) -> int:
+        vector = items_of(first(group[0]))
+        width = len(vector)
+        matrix = self.reserve(len(group) * width)
+        for i, node in enumerate(group):
+            for j in range(width):
+                storage.values()[matrix + i * width + j] = storage.coefficients()[detail(node) + j]
+        return self.emit(rules.DOT, len(group), self.in_a_row(vector), matrix, 0, width)
+
+    def add_factor(self, group: list[int]) -> None:
+        entries = items_of(first(group[0]))
+        size = int(math.sqrt(2 * len(entries)))
+        out = self.emit(rules.FACTOR, len(entries), self.in_a_row(entries), 0, 0, size)
+        for node in group:
+            self.slots[node] = out + detail(node)
+
+    @outlined
+    def add_elementwise(self, op: int, group: list[int]) -> int:
+        left, right = [first(node) for node in group], [second(node) for node in group]
+        more, c = detail(group[0]), 0
+        if op in (ADD, MULTIPLY):
+            if are_same(left) and not are_same(right):
+                left, right = right, left
+            if are_same(right):
+                right, more = right[:1], REPEATED
+        elif op in rules.UNARY:
+            right = right[:1]
+        elif rules.is_foreign(op) or op == rules.LINK:
+            c = self.in_a_row([third(node) for node in group])
+        return self.emit(op, len(group), self.in_a_row(left), self.in_a_row(right), c, more)
+
+    def end_chain(self) -> None:
+        """Emit the links of a recurrence as one instruction, so that a register can carry it."""
+        if chain := self.chain:
+            slopes = self.in_a_row([second(node) for node in chain])
+            shifts = self.in_a_row([third(node) for node in chain])
+            start = self.in_a_row([first(chain[0])])
+            self.assign(chain, self.emit(rules.CHAIN, len(chain), start, slopes, shifts, 0))
+            chain.clear()
+
+    def assign(self, nodes: list[int], out: int) -> None:
+        for i, node in enumerate(nodes):
+            self.slots[node] = out + i
+
+    def add(self, group: list[int]) -> None:
+        op = op_of(group[0])
+        linking = len(group) == 1 and op == rules.LINK
+        if not (linking and self.chain and self.continues_chain(group[0])):
+            self.end_chain()
+        if linking:
+            self.chain.append(group[0])
+            self.slots[group[0]] = -1  # not known yet
+        elif op == rules.OUTPUT:
+            for node in group:
+                storage.outputs()[detail(node)] = self.in_a_row([first(node)])
+        elif op == rules.DOT:
+            self.assign(group, self.add_products(group))
+        elif op == rules.FACTOR:
+            self.add_factor(group)
+        elif op != rules.LIST:
+            for piece in self.pieces(group):
+                self.assign(piece, self.add_elementwise(op, piece))
+
+    def continues_chain(self, node: int) -> bool:
+        known = self.slot_of(second(node)) >= 0 and self.slot_of(third(node)) >= 0
+        return bool(known and first(node) == self.chain[-1])
+
+    def pieces(self, group: list[int]) -> list[list[int]]:
+        """A group, cut where its operands' slots jump, if a few cuts spare a `GATHER`."""
+        if len(group) < CUT_COST:
+            return [group]
+        if op_of(group[0]) in rules.REDUCTIONS:  # it has no results, so any order will do
+            group = [(self.slot_of(first(x)) + self.slot_of(second(x))) << 32 | x for x in group]
+            put_in_order(group)
+            group = [x & HALF for x in group]
+        cuts = [0]
+        for i in range(1, len(group)):
+            a = self.slot_of(first(group[i])) - self.slot_of(first(group[i - 1]))
+            b = self.slot_of(second(group[i])) - self.slot_of(second(group[i - 1]))
+            if not (0 <= a <= 1 and 0 <= b <= 1):
+                cuts.append(i)
+        if len(cuts) * CUT_COST > len(group):
+            return [group]
+        cuts.append(len(group))
+        return [group[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)]
+
+    def slot_of(self, node: int) -> int:
+        return 0 if is_constant(node) else int(self.slots[node])
+
+
+def items_of(vector: int) -> list[int]:
+    nodes = []
+    while vector:
+        nodes.append(int(second(vector)))
+        vector = first(vector)
+    nodes.reverse()
+    return nodes
+
+
+def are_same(nodes: list[int]) -> bool:
+    return all(node == nodes[0] for node in nodes)
+
+
+def arrange(inputs: int, key: int, widest: int) -> None:
+    """Replace the schedule with that of the tape, whose first nodes after 0 are its inputs."""
+    counters()[storage.KEY] = 0
+    ordered = groups(widest)
+    schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs, [])
+    for group in ordered:
+        schedule.add(group)
+    schedule.end_chain()
+    counters()[storage.INSTRUCTIONS], counters()[storage.SLOTS] = schedule.count, schedule.used
+    path = 0
+    for group in ordered:
+        for node in group if op_of(group[0]) in (LESS, EQUAL) else group[:0]:
+            path = mix(mix(path, first(node)), second(node) + schedule.used)
+    counters()[storage.PATH] = path
+    counters()[storage.SIZE], counters()[storage.KEY] = schedule.used + schedule.constants, key

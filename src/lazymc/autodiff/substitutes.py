@@ -1,0 +1,176 @@
+"""What a recorded model runs in place of parts of the library. Only ever compiled.
+
+The originals pick floats apart, branch where the result is continuous, or call BLAS and LAPACK.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazymc.autodiff.algebra import add, multiply
+from lazymc.autodiff.factors import factorise
+from lazymc.autodiff.replay import sum_of_products
+from lazymc.autodiff.rules import FACTOR
+from lazymc.autodiff.tape import (
+    constant,
+    is_constant,
+    list_of,
+    node_of,
+    number_of,
+    product,
+    record,
+    value,
+)
+from lazymc.compiler.interception import direct, is_token, substitutes
+from lazymc.compiler.library import builtins, maths
+from lazymc.compiler.library.arrays import exponentials, linear, operations
+from lazymc.compiler.library.arrays.conversion import cast
+from lazymc.compiler.library.arrays.layout import contiguous
+from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
+from lazymc.distributions import MultivariateNormal, tails
+
+SHORT = 16  # a product with fewer terms than this is recorded term by term
+
+substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
+substitutes(exponentials.log)(lambda x: machine("log", float, x))
+substitutes(exponentials.log1p)(lambda x: machine("log1p", float, x))
+substitutes(exponentials.log_expit)(lambda x: machine("special.log_expit", float, x))
+substitutes(tails.log_expit)(lambda x: machine("special.log_expit", float, float(x)))
+substitutes(tails.exp_or_inf)(lambda x: machine("exp", float, float(x)))
+substitutes(maths.lgamma)(maths.log_gamma)
+# Its test of symmetry would fill the tape. The model makes it anyway, where a trajectory ends.
+substitutes(MultivariateNormal.check)(lambda self: None)
+
+
+@substitutes(tails.log_add)
+@substitutes(exponentials.logaddexp)
+def logaddexp(x: float, y: float) -> Any:
+    gap = abs(x - y) if x > -math.inf else math.inf
+    return operations.maximum(x, y) + exponentials.log1p(exponentials.exp(-gap))
+
+
+@substitutes(builtins.extreme)
+def extreme(args: Any, key: Any, named: Any, greatest: bool) -> Any:
+    items = args[0] if is_fixed(args) and len(args) == 1 else args
+    if key is not None or len(named) or dtype_of(items) is not float or ndim_of(items) != 1:
+        return NotImplemented
+    best = float(items[0])
+    for item in items:
+        best = operations.maximum(best, item) if greatest else operations.minimum(best, item)
+    return best
+
+
+# --- Products ----------------------------------------------------------------------------------
+
+
+@direct
+def count_tokens(numbers: Any) -> Any:
+    count = 0
+    for number in numbers:
+        count = machine("add", int, count, int(is_token(number)))
+    return count
+
+
+@direct
+def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
+    """Fill `made` with `matrix @ x`. A row of constants times many tokens is one node."""
+    columns = [j for j in range(len(x)) if is_token(x[j])]
+    plain: Any = np.array([0.0 if is_token(number) else number for number in x])
+    vector, kept = list_of([node_of(x[j]) for j in columns]), np.empty(len(columns))
+    numbers: Any = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
+    for i, row in enumerate(matrix):
+        if count_tokens(row) > 0 or 0 < len(columns) * len(matrix) < SHORT:
+            total = 0
+            for j in range(len(x)):
+                total = add(total, multiply(node_of(row[j]), node_of(x[j])))
+            made[i] = number_of(total)
+            continue
+        made[i] = sum_of_products(row._items, plain._items, len(x))
+        if columns:
+            for k, j in enumerate(columns):
+                kept[k] = row._items[j]
+            result = sum_of_products(row._items, numbers._items, len(x))
+            made[i] = number_of(add(product(vector, kept, result), constant(made[i])))
+
+
+@substitutes(linear.matrix_times_vector)
+def matrix_times_vector(a: Any, x: Any) -> Any:
+    require(a.shape[1] == len(x))
+    made = np.empty(len(a))
+    multiply_rows(contiguous(a), contiguous(x), made)
+    return made
+
+
+@substitutes(linear.inner_product)
+def inner_product(a: Any, b: Any) -> Any:
+    if dtype_of(a) is not float and dtype_of(b) is not float:
+        return NotImplemented
+    row, x = contiguous(cast(a, float)), contiguous(cast(b, float))
+    if count_tokens(row) > count_tokens(x):
+        row, x = x, row
+    return matrix_times_vector(row.reshape(1, len(row)), x)[0]
+
+
+@substitutes(linear.matrix_product)
+def matrix_product(a: Any, b: Any) -> Any:
+    turned = count_tokens(a.ravel()) > count_tokens(b.ravel())
+    matrix, vectors = contiguous(b.T if turned else a), contiguous(a if turned else b.T)
+    made = np.empty((len(vectors), len(matrix)))
+    for i in range(len(vectors)):
+        made[i] = matrix_times_vector(matrix, vectors[i])
+    return made if turned else contiguous(made.T)
+
+
+# --- Factors -----------------------------------------------------------------------------------
+
+
+@direct
+def record_factor(a: Any, made: Any) -> None:
+    places = [(i, j) for i in range(len(a)) for j in range(i + 1)]
+    nodes = [int(node_of(a[place])) for place in places]
+    matrix: Any = np.array([value(node) for node in nodes])
+    factor: Any = np.empty(len(nodes))
+    factorise(matrix._items, factor._items, len(a))
+    vector, varies = list_of(nodes), not all(is_constant(node) for node in nodes)
+    for k, place in enumerate(places):
+        require(math.isfinite(factor[k]))
+        made[place] = number_of(record(FACTOR, vector, 0, 0, k, factor[k])) if varies else factor[k]
+
+
+@substitutes(linear.lower_factor)
+def lower_factor(a: Any) -> Any:
+    made = np.zeros(a.shape)
+    record_factor(cast(a, float), made)
+    return made
+
+
+def eliminate(rows: Any) -> float:
+    """Make the square on the left of some rows diagonal. Returns the sign of their reordering."""
+    sign = 1.0
+    for j in range(len(rows)):
+        pivot = j
+        for i in range(j + 1, len(rows)):
+            if abs(rows[i, j]) > 8 * abs(rows[pivot, j]):  # a lax rule seldom changes its mind
+                pivot = i
+        if pivot != j:
+            rows[j], rows[pivot], sign = rows[pivot].copy(), rows[j].copy(), -sign
+        for i in range(len(rows)):
+            if i != j:
+                rows[i, j:] -= float(rows[i, j]) / float(rows[j, j]) * rows[j, j:]
+    return sign
+
+
+@substitutes(linear.solution)
+def solution(a: Any, b: Any) -> Any:
+    rows = np.hstack((cast(a, float), cast(b, float).reshape(len(b), -1)))
+    eliminate(rows)
+    return (rows[:, len(a) :] / np.diag(rows[:, : len(a)])[:, None]).reshape(b.shape)
+
+
+@substitutes(linear.signed_log_determinant)
+def signed_log_determinant(a: Any) -> Any:
+    rows = linear.square_copy(a)
+    sign = eliminate(rows)
+    pivots = np.diag(rows)
+    return linear.SlogdetResult(sign * np.prod(np.sign(pivots)), np.log(abs(pivots)).sum())

@@ -1,0 +1,123 @@
+"""The nodes of a tape, numbered in the order of recording. Only ever compiled.
+
+Node 0 is the constant 0, and stands for a missing operand. An operation that was recorded a moment
+ago is not recorded again.
+"""
+
+from typing import Any
+
+from lazymc.autodiff import storage
+from lazymc.autodiff.rules import CONSTANT, DOT, LIST, value_of
+from lazymc.autodiff.storage import counters, links, node_values
+from lazymc.compiler.hashing import mix, with_bits
+from lazymc.compiler.interception import TOKEN_BITS, is_token
+from lazymc.compiler.library.intrinsics import machine
+from lazymc.compiler.primitives import float_bits, outlined
+
+HALF = 2**32 - 1
+
+
+def op_of(node: int) -> Any:
+    return links()[3 * node] & HALF
+
+
+def first(node: int) -> Any:
+    return links()[3 * node + 1] & HALF
+
+
+def second(node: int) -> Any:
+    return links()[3 * node + 1] >> 32
+
+
+def third(node: int) -> Any:
+    return links()[3 * node] >> 32
+
+
+def operands(node: int) -> tuple[int, int, int]:
+    return first(node), second(node), third(node)
+
+
+def detail(node: int) -> Any:
+    return links()[3 * node + 2]
+
+
+def value(node: int) -> Any:
+    """What a node came to when it was recorded."""
+    return node_values()[node]
+
+
+def is_constant(node: int) -> Any:
+    return op_of(node) == CONSTANT
+
+
+def clear() -> None:
+    counters()[storage.NODES] = counters()[storage.COEFFICIENTS] = 0
+    counters()[storage.REFUSED] = 0
+    constant(0.0)
+
+
+@outlined
+def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
+    """The node of an operation, with its operands, its detail and its value."""
+    words, count = links(), counters()[storage.NODES]
+    head, operands = op | c << 32, a | b << 32
+    place = mix(with_bits(mix(head, operands), more), 0) >> 40 & storage.TABLE_SIZE - 1
+    seen = storage.table()[place]
+    alike = words[3 * seen] == head and words[3 * seen + 1] == operands
+    if seen < count and alike and words[3 * seen + 2] == more:
+        return seen
+    storage.make_room(count, 2)
+    words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
+    node_values()[count], storage.table()[place] = result, count
+    counters()[storage.NODES] = count + 1
+    return count
+
+
+def constant(number: float) -> Any:
+    return record(CONSTANT, 0, 0, 0, float_bits(number), number)
+
+
+@outlined
+def apply(op: int, a: int, b: int) -> Any:
+    """The node of an operation that has a rule."""
+    result = value_of(op, value(a), value(b))
+    if is_constant(a) and is_constant(b):
+        return constant(result)
+    return record(op, a, b, 0, 0, result)
+
+
+def list_of(nodes: list[int]) -> Any:
+    vector = 0
+    for node in nodes:
+        vector = record(LIST, vector, node, 0, 0, 0.0)
+    return vector
+
+
+def product(vector: int, factors: Any, result: float) -> Any:
+    """The node of a list times some constants."""
+    start = counters()[storage.COEFFICIENTS]
+    storage.make_room(start + len(factors), 4)
+    counters()[storage.COEFFICIENTS] = start + len(factors)
+    for j in range(len(factors)):
+        storage.coefficients()[start + j] = factors[j]
+    return record(DOT, vector, 0, 0, start, result)
+
+
+def add_term(total: int, node: int, factor: float) -> None:
+    """Its detail is its own, so that equal terms all count."""
+    record(total, node, constant(factor), 0, counters()[storage.NODES], 0.0)
+
+
+def strike_out(node: int) -> None:
+    """Make a term, guard or output count for nothing."""
+    links()[3 * node] = CONSTANT
+
+
+def node_of(number: float) -> Any:
+    """The node behind a float of the model's."""
+    return float_bits(number) & HALF if is_token(number) else constant(number)
+
+
+def number_of(node: int) -> Any:
+    """What the model is given for a node."""
+    return value(node) if is_constant(node) else machine("bitcast", float, TOKEN_BITS | node)

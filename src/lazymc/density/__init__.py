@@ -1,0 +1,1 @@
+"""A model as a log density on unconstrained space, with its gradient."""

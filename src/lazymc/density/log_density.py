@@ -1,0 +1,186 @@
+"""The log density on a chart, with its gradient.
+
+A tape is recorded once, and again only when another choice has changed or one of its guards fails.
+Where there can be no tape, the gradient comes from differences.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lazymc.autodiff import replay, storage
+from lazymc.autodiff.schedule import arrange
+from lazymc.autodiff.storage import counters
+from lazymc.compiler.hashing import mix, with_number
+from lazymc.compiler.primitives import compiled, outlined, survives, transient
+from lazymc.compiler.signatures import Linked
+from lazymc.density.linking import natively, runner_for
+from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION, PseudoObservation, position_of
+from lazymc.density.unconstrain import EVALUATE, LOCATE, RECORD, Unconstrained
+from lazymc.errors import quote
+from lazymc.language.trace import CONTINUOUS, EDGE, Trace, label_of
+
+POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
+RECORDING_COST = 20  # in runs
+RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
+
+
+@dataclass
+class LogDensity:
+    """Set the position, call `evaluate`, and read the results here and in the chart."""
+
+    runner: Callable[[Unconstrained], None] = print  # `use_chart`, given the model
+    taped: bool = True  # until it turns out that the model can have no tape
+    by_differences: bool = True  # in that case
+    raising: int = BROKEN  # the density where the model raises; compiled code cannot tell what
+    unconstrained: Unconstrained = field(default_factory=Unconstrained)
+    left_out: dict[int, int] = field(default_factory=dict)  # a set: labels that stay as they are
+    beta: float = 1.0
+    widest: int = 8  # the columns that squares may be compressed to; each slows the recording
+    key: int = 0  # a hash of all but the position
+    outcome: int = ZERO
+    gradient: list[float] = field(default_factory=list)
+    path: int = 0  # a hash of the last tape
+    size: int = 0  # the numbers that it works on
+    recordings: int = 0
+    runs: int = 0  # the work so far; a gradient counts as one run of the model
+
+    def locate(self, trace: Trace) -> bool:
+        """Go on from a trace, and find its positions. Says whether that could be done."""
+        unconstrained = self.unconstrained
+        unconstrained.trace = trace
+        unconstrained.staying[:] = [
+            kind != CONTINUOUS or label_of(trace, i) in self.left_out
+            for i, kind in enumerate(trace.kinds)
+        ]
+        unconstrained.transformed.clear()
+        unconstrained.coordinates.clear()
+        unconstrained.sds.clear()
+        return self.carry_out(LOCATE) == POSITIVE
+
+    @outlined
+    def read(self, by_coordinate: list[bool], pseudos: list[PseudoObservation]) -> None:
+        """Say how each moving choice of the trace is read, and move to its position."""
+        unconstrained, trace = self.unconstrained, self.unconstrained.trace
+        unconstrained.by_coordinate[:] = by_coordinate
+        unconstrained.precisions[:], unconstrained.shifts[:] = (
+            [x[0] for x in pseudos],
+            [x[1] for x in pseudos],
+        )
+        unconstrained.position.clear()
+        key = self.widest + 1
+        for k, pseudo in enumerate(pseudos):
+            x, z = unconstrained.transformed[k], unconstrained.coordinates[k]
+            if pseudo[0] > 0:
+                z = position_of(pseudo, x, z, unconstrained.sds[k])
+            unconstrained.position.append(z if by_coordinate[k] else x)
+            key = mix(with_number(with_number(key, pseudo[0]), pseudo[1]), 2 * by_coordinate[k])
+        unconstrained.held[:] = self.gradient[:] = unconstrained.position
+        for i, kind in enumerate(trace.kinds):
+            key = mix(key, trace.addresses[i])
+            if unconstrained.staying[i]:
+                number = trace.values[i] if kind != EDGE else trace.coordinates[i]
+                key = mix(with_number(key, number), kind)
+        self.key = key | 1
+
+    def read_plainly(self) -> None:
+        """By coordinate, wherever a choice has one."""
+        by_coordinate = [z == z for z in self.unconstrained.coordinates]
+        self.read(by_coordinate, [NO_PSEUDO_OBSERVATION] * len(by_coordinate))
+
+    @property
+    def log_density(self) -> float:
+        return self.beta * self.unconstrained.log_weight + self.unconstrained.log_prior
+
+    def carry_out(self, task: int) -> int:
+        self.unconstrained.task = task
+        if not transient(survives, self.runner, self.unconstrained):
+            return self.raising
+        return POSITIVE if self.unconstrained.alive else ZERO
+
+    @outlined
+    def evaluate(self) -> None:
+        unconstrained, self.outcome = self.unconstrained, BROKEN
+        if self.taped and compiled():
+            gradient, held = np.zeros(len(self.gradient)), np.zeros(len(self.gradient))
+            self.replay(np.array(unconstrained.position), gradient, held)
+            self.gradient[:], unconstrained.held[:] = gradient.tolist(), held.tolist()
+        elif not compiled() and self.taped and isinstance(self.runner, Linked):
+            natively(self.runner, LogDensity.evaluate, self)  # in a step that CPython repeats
+        else:
+            self.taped = False
+        if self.by_differences and not self.taped:
+            self.take_differences()
+
+    def evaluate_into(self, position: Any, gradient: Any, held: Any) -> None:
+        """The same with arrays, which is quicker."""
+        if self.taped and compiled():
+            self.replay(position, gradient, held)
+        else:
+            self.unconstrained.position[:] = position.tolist()
+            self.evaluate()
+            gradient[:], held[:] = self.gradient, self.unconstrained.held
+
+    @outlined
+    def replay(self, position: Any, gradient: Any, held: Any) -> None:
+        unconstrained, holds = self.unconstrained, False
+        if counters()[storage.KEY] == self.key:
+            unconstrained.log_weight, unconstrained.log_prior, holds = replay.forwards(position)
+        self.outcome = POSITIVE if holds else self.record(position)
+        if self.outcome != POSITIVE:
+            self.runs += 1
+            return
+        if not holds:
+            unconstrained.log_weight, unconstrained.log_prior, _ = replay.forwards(position)
+        self.outcome = POSITIVE if math.isfinite(self.log_density) else BROKEN
+        replay.backwards(self.beta, gradient, held)
+        # Chains share a thread's tape, so this counts the recordings that a chain alone would need.
+        path, self.size = counters()[storage.PATH] ^ self.key, counters()[storage.SIZE]
+        self.runs += 1 if path == self.path else RECORDING_COST
+        self.path, self.recordings = path, self.recordings + int(path != self.path)
+
+    def record(self, position: Any) -> int:
+        self.unconstrained.position[:] = position.tolist()
+        outcome = self.carry_out(RECORD)
+        settings = len(self.gradient), self.key, self.widest
+        if outcome == POSITIVE and not transient(survives, arrange, *settings):
+            outcome = BROKEN
+        self.taped = not counters()[storage.REFUSED]
+        return outcome
+
+    def take_differences(self) -> None:
+        """Beside a wall a derivative is taken as 0. NUTS is right with any force field."""
+        position = self.unconstrained.position
+        for i in range(len(position)):
+            x, rise = position[i], 0.0
+            step = RELATIVE_STEP * max(abs(x), 1.0)
+            for side in (1.0, -1.0):
+                position[i] = x + side * step
+                rise += side * (
+                    self.log_density if self.carry_out(EVALUATE) == POSITIVE else math.nan
+                )
+            position[i] = x
+            self.gradient[i] = rise / (2 * step) if math.isfinite(rise) else 0.0
+        self.outcome = self.carry_out(EVALUATE)
+        self.runs += 2 * len(position) + 1
+
+
+def record_or_abandon(density: LogDensity) -> None:
+    density.unconstrained.task = RECORD
+    density.runner(density.unconstrained)
+
+
+def obstacle_to_gradients(model: Any, trace: Trace) -> str:
+    """What keeps a compiled model from having a tape at a trace, if anything. Not compiled."""
+    density = LogDensity(runner_for(model), by_differences=False)
+    if density.locate(trace):
+        density.read_plainly()
+        density.evaluate()
+    if density.taped:
+        return ""
+    position = natively(density.runner, record_or_abandon, density)
+    reason = "this has no derivative, as it calls into CPython, or it makes the tape too long"
+    return quote(*position, reason) if position else "The tape would be too long."

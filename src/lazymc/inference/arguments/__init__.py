@@ -1,0 +1,1 @@
+"""Checks and copies what users pass in: options, the model and its data."""

@@ -1,0 +1,1 @@
+"""Takes several chains through warm-up and sampling to a verdict."""

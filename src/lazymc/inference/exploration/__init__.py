@@ -1,0 +1,1 @@
+"""Finds starting states and modes, apart from the chains."""

@@ -1,0 +1,39 @@
+"""Finds a mode whose results overlap the chains', as another order of a mixture's components does.
+
+Its results may yet differ a little, which the verdict can see only if some chain is there.
+"""
+
+import copy
+import math
+
+from lazymc.inference.exploration.optimiser import MultiStart, log_mass_tolerance
+from lazymc.kernels.moves.mode_jump import evaluate_at
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import DISCRETE, Trace, log_joint
+
+
+def unseen_symmetric_mode(optimiser: MultiStart, states: list[Trace]) -> Trace | None:
+    """If some states share one mode, a good top of a search that lies across a valley from it."""
+    first, walker = states[0], optimiser.search.walker
+    if DISCRETE in first.kinds or any(state.addresses != first.addresses for state in states):
+        return None
+    floor = optimiser.best_score - log_mass_tolerance(first)
+    tops = (optimiser.kept(i) for i, score in enumerate(optimiser.scores) if score > floor)
+    alike = [top for top in tops if top.addresses == first.addresses]
+    top = max(alike, key=lambda top: math.dist(top.coordinates, first.coordinates), default=None)
+    if top is None or not evaluate_at(walker, top):
+        return None
+    if not are_parted(walker, first, copy.deepcopy(walker.proposed)):
+        return None
+    return None if any(are_parted(walker, first, state) for state in states[1:]) else top
+
+
+def are_parted(walker: Walker, state: Trace, other: Trace) -> bool:
+    """Whether the density halfway between the values of two states is negligible beside both."""
+    floor = min(log_joint(state), log_joint(other)) - log_mass_tolerance(state)
+    walker.run.follow(state)
+    walker.hold([(x + y) / 2 for x, y in zip(state.values, other.values)], by_value=True)
+    try:
+        return not walker.evaluate() or log_joint(walker.proposed) < floor
+    except Exception:  # as in a climb, a model may break where no chain would go
+        return True

@@ -1,0 +1,1 @@
+"""Kept draws, and the values and quantities that are made from them."""

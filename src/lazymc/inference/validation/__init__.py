@@ -1,0 +1,1 @@
+"""Checks draws against the model as written."""

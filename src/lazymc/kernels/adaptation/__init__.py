@@ -1,0 +1,1 @@
+"""What moves learn from warm-up: step sizes and fitted distributions."""

@@ -1,0 +1,1 @@
+"""Blocked and collapsed Gibbs sampling of discrete choices."""

@@ -1,0 +1,183 @@
+"""Sweeps over the iterations of a model's loops, for a model that has been given that ability."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from lazymc.kernels.moves.one_site import shift_coordinate
+from lazymc.kernels.moves.reseating import reseat
+from lazymc.kernels.walker import Walker
+from lazymc.language.rng import GOLDEN, Rng
+from lazymc.language.sweeping import BY_ENUMERATION, NO_SWEEP, SHARES
+from lazymc.language.trace import label_of
+from lazymc.processes.restaurant import STICK, TABLE
+from lazymc.transforms.agreement import FailedCheck
+
+TITLES = ("sweep by enumeration", "sweep by steps")  # in the order of their ways
+ACCEPTANCE = 0.4
+FIRST_CHANCES, FIRST_TURNS = (0.2, 0.1), 5  # of each way, and of a step, as warm-up starts
+MOST_STRAYS, STRAY_STEPS = 64, 4  # in all, and after one sweep
+SELDOM = 0.1  # of the sweeps
+PATIENCE = 2  # acceptances that a `Trial` is credited with
+
+
+@dataclass
+class Trial:
+    """How often a move that suits only some models has worked in warm-up."""
+
+    tries: int = 0
+    successes: int = 0
+
+    def is_worthwhile(self) -> bool:
+        return self.successes + PATIENCE > SELDOM * self.tries
+
+    def is_reliable(self) -> bool:
+        return self.successes + PATIENCE > (1 - SELDOM) * self.tries
+
+    def count(self, accepted: bool) -> None:
+        self.tries += 1
+        self.successes += int(accepted)
+
+
+@dataclass
+class Sweeps:
+    """The model makes the moves, each of which keeps the posterior, so the result is accepted.
+
+    A stray is a choice that no sweep draws, though it has the label of some that are drawn: the
+    state before a loop, say. Other moves would take it for one of those, so it gets a step here.
+    """
+
+    able: bool = False
+    nested: bool = False  # whether it can sweep a loop that has another inside
+    sharing: bool = False  # whether the model can propose its shares
+    reach: float = 0.5
+    tuning: bool = True
+    listings: int = 0  # sweeps by enumeration
+    failures: int = 0  # of those
+    incomplete: int = 0  # of those, that left some choice to other moves
+    phase: float = 0.0
+    clustering: Trial = field(default_factory=Trial)
+    outer_listing: Trial = field(default_factory=Trial)
+    shares: Trial = field(default_factory=Trial)
+    looped: dict[int, bool] = field(default_factory=dict)  # a set: the labels of loops' choices
+    redrawn: dict[int, bool] = field(default_factory=dict)  # other labels: whether all were drawn
+    strays: list[int] = field(default_factory=list)  # addresses
+    next_stray: int = 0
+
+    def move(self, walker: Walker, way: int) -> bool:
+        """Sweep, move what goes with the swept choices, and say whether anything changed."""
+        sweep, changes = walker.run.sweep, walker.changes
+        sweep.noting = self.tuning
+        self.sweep(walker, way)
+        seated = sweep.clustered or walker.decide(reseat(walker))
+        if self.sharing and self.shares.is_worthwhile():
+            self.move_shares(walker)
+        if self.tuning:
+            self.learn(walker, way, seated)
+        sweep.noting = False
+        for _ in range(min(len(self.strays), STRAY_STEPS)):
+            self.next_stray = (self.next_stray + 1) % len(self.strays)
+            position = walker.run.find(self.strays[self.next_stray])
+            if position >= 0:
+                reach = self.reach * math.exp(2 * walker.rng.normal() - 1)
+                walker.decide(shift_coordinate(walker, position, reach, True))
+        return walker.changes != changes
+
+    def sweep(self, walker: Walker, way: int) -> None:
+        sweep = walker.run.sweep
+        walker.hold_values()
+        sweep.way, sweep.beta, sweep.reach = BY_ENUMERATION + way, walker.beta, self.reach
+        sweep.proposed, sweep.accepted, sweep.failed = 0, 0, False
+        sweep.outer = self.nested and self.goes_outside(way, walker.rng)
+        sweep.clustering, sweep.clustered = self.clustering.is_worthwhile(), False
+        alive = walker.evaluate()
+        sweep.way = NO_SWEEP
+        if not alive:
+            raise FailedCheck
+        walker.accept()
+
+    def goes_outside(self, way: int, rng: Rng) -> bool:
+        """Of nested loops, the outer is enumerated if it can be. Steps go where that fails."""
+        if way == 0:
+            return self.outer_listing.is_reliable()
+        return self.failures == 0 or rng.uniform() < 0.5
+
+    def move_shares(self, walker: Walker) -> None:
+        sweep = walker.run.sweep
+        walker.hold_values()
+        sweep.way, sweep.beta = SHARES, walker.beta
+        sweep.noting = sweep.noting and self.shares.is_reliable()
+        accepted = walker.decide(walker.propose())
+        sweep.way = NO_SWEEP
+        if self.tuning:
+            self.shares.count(accepted)
+
+    def learn(self, walker: Walker, way: int, seated: bool) -> None:
+        sweep = walker.run.sweep
+        self.clustering.count(sweep.clustered)
+        complete = self.note_drawn(walker, seated)
+        if way == 0 and sweep.outer:
+            self.outer_listing.count(not sweep.failed)
+        if way == 0 and not (sweep.outer and sweep.failed):
+            self.listings += 1
+            self.failures += int(sweep.failed)
+            self.incomplete += int(sweep.failed or not complete)
+        surplus = (sweep.accepted - ACCEPTANCE * sweep.proposed) / (sweep.proposed + 50)
+        self.reach = min(max(self.reach * math.exp(surplus), 1e-12), 4.0)
+
+    def note_drawn(self, walker: Walker, seated: bool) -> bool:
+        """Learn labels and strays from the latest sweep. Says whether no other choice is left."""
+        trace, sweep = walker.current, walker.run.sweep
+        left, complete = [], True
+        for i, address in enumerate(trace.addresses):
+            if address not in sweep.drawn:
+                left.append(i)
+            elif sweep.drawn[address]:
+                self.looped[label_of(trace, i)] = True
+            else:
+                self.redrawn.setdefault(label_of(trace, i), True)
+        sweep.drawn.clear()
+        for i in left:
+            address, own = trace.addresses[i], label_of(trace, i)
+            if trace.names[i] in (STICK, TABLE) and seated:
+                self.redrawn[own] = True
+            elif address not in self.strays:
+                complete = False
+                if own in self.redrawn:
+                    self.redrawn[own] = False
+                if own in self.looped and not sweep.failed and len(self.strays) < MOST_STRAYS:
+                    self.strays.append(address)
+        return complete
+
+    @property
+    def labels(self) -> list[int]:
+        """Those whose choices need little else. Not compiled."""
+        return [*self.looped, *(own for own, always in self.redrawn.items() if always)]
+
+    @staticmethod
+    def suffice(copies: Sequence["Sweeps"]) -> bool:
+        """Whether sweeps by enumeration draw every choice, or nearly always do. Not compiled."""
+        listings = sum(each.listings for each in copies)
+        return sum(each.incomplete for each in copies) < SELDOM * listings
+
+    def spin(self, rng: Rng) -> float:
+        """A number in [0, 1) that picks the next move.
+
+        A step without a sweep does little, so with sweeps these are spread evenly, not at random.
+        """
+        if not self.able:
+            return rng.uniform()
+        self.phase = (self.phase + GOLDEN) % 1
+        return self.phase
+
+    def begin(self, walker: Walker) -> list[float]:
+        """See whether the model can sweep. Returns the first chance of each way. Not compiled."""
+        model = getattr(walker.model, "data", walker.model)
+        self.able, self.sharing = hasattr(model, "sweep"), bool(getattr(model, "shares", None))
+        self.nested = bool(getattr(model, "outer_sweep", None))
+        return [chance * ready for chance, ready in zip(FIRST_CHANCES, self.ready())]
+
+    def ready(self) -> list[bool]:
+        """Whether each way is of use. Steps are for what enumeration leaves. Not compiled."""
+        unsure = self.listings < 10 or self.failures > SELDOM * self.listings
+        return [self.able, self.able and (unsure or self.nested)]

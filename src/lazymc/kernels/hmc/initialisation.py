@@ -1,0 +1,45 @@
+"""Brings a first state in from the absurd places to which wide priors can send it."""
+
+import math
+
+from lazymc.compiler.primitives import seldom
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import DISCRETE
+
+HALVINGS, MOST_NAMES, EVERY_NAME = 14, 8, "*"
+TOLERANCE, SLACK = 3.0, 100.0  # in log weight: a multiple of the best, and so much more
+
+
+@seldom
+def shrink_to_prior_median(walker: Walker) -> None:
+    """Halve the continuous coordinates as few times as makes the weight comparable to the best.
+
+    Far out, gradients overflow and probabilities round to 1, so that trajectories get nowhere.
+    The directions are kept, and with them the differences between the chains. Where the medians
+    are absurd too, each name is taken in turn.
+    """
+    if not halve(walker, EVERY_NAME):
+        names = list(dict.fromkeys(walker.current.names, 1))[:MOST_NAMES]
+        for name in names + names:
+            halve(walker, name)
+
+
+def halve(walker: Walker, name: str) -> bool:
+    """Draw in the choices with a name, and say whether their medians have a positive weight."""
+    log_weights = [shrink(walker, name, 0.5**i) for i in range(HALVINGS)]
+    best = max(log_weights)
+    for i, log_weight in enumerate(log_weights):
+        if walker.beta * (best - log_weight) <= TOLERANCE * abs(best) + SLACK:
+            if i > 0 and shrink(walker, name, 0.5**i) > -math.inf:
+                walker.accept()
+            break
+    return log_weights[-1] > -math.inf
+
+
+def shrink(walker: Walker, name: str, factor: float) -> float:
+    """Propose a state nearer to the medians of the priors, and return its log weight."""
+    held, trace = walker.hold_coordinates(), walker.current
+    for i, kind in enumerate(trace.kinds):
+        if kind != DISCRETE and name in (EVERY_NAME, trace.names[i]):
+            held[i] *= factor
+    return walker.proposed.logw if walker.evaluate() else -math.inf

@@ -1,0 +1,256 @@
+"""The NUTS kernel: from a trace to a position, along a trajectory, and back to a trace."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from lazymc.compiler.primitives import outlined, transient
+from lazymc.density.linking import runner_for, source_of
+from lazymc.density.log_density import BROKEN, POSITIVE, ZERO, LogDensity
+from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
+from lazymc.kernels.hmc.discontinuities import stepwise_labels
+from lazymc.kernels.hmc.inactive import INACTIVE, InactiveChoices
+from lazymc.kernels.hmc.initialisation import shrink_to_prior_median
+from lazymc.kernels.hmc.mass_matrix import Metric
+from lazymc.kernels.hmc.mass_matrix_adaptation import fit
+from lazymc.kernels.hmc.trajectory import Point, Trajectory
+from lazymc.kernels.hmc.tuning import ACCEPTANCE, OnlineDiagonalScale, StepSize, WarmupGradients
+from lazymc.kernels.hmc.warmup_gradients import PooledGradients
+from lazymc.kernels.walker import Walker
+from lazymc.language.trace import EDGE, Trace, label_of
+
+DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows one more
+MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
+LONGEST_FIRST_ROUND = 256  # trajectories
+TRIALS = 32
+# An acceptance rate for steps this long. A little longer, and three can do the work of seven.
+BOLD, LONG_STEP = 0.7, 0.8
+DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
+CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
+WIDEST, COLUMN_COST = (
+    256,
+    8,
+)  # see `LogDensity.widest`; the leaps to a recording that a column needs
+FIRST_RECORDINGS = 2  # of a round, which any model has
+RERECORDING = 3  # runs for each leap: with more, guards must be failing often
+
+
+@dataclass(repr=False, kw_only=True)
+class NUTS(Kernel):
+    """The No-U-Turn sampler, on all the continuous choices at once. The others stay as they are."""
+
+    density: LogDensity = field(default_factory=LogDensity)
+    metric: Metric = field(default_factory=Metric)
+    sizes: StepSize = field(default_factory=StepSize)
+    online_scale: OnlineDiagonalScale = field(default_factory=OnlineDiagonalScale)
+    warmup_gradients: WarmupGradients = field(default_factory=WarmupGradients)
+    inactivity: InactiveChoices = field(default_factory=InactiveChoices)
+    tuning: bool = True
+    entered: bool = False  # whether it has looked at its first state
+    trials_left: int = 0  # trajectories that fit the step size to the last metric
+    rounds: int = 0
+    calm_rounds: int = 0  # since a group was last read anew
+    divergent: bool = False  # in the last round
+    steady: bool = True  # whether all its states had the same choices
+    last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
+    places: list[int] = field(default_factory=list)  # of its moving choices
+    addresses: list[int] = field(default_factory=list)  # of those, as the metric knows them
+    labels: list[int] = field(default_factory=list)
+    edged: bool = False  # whether it has a choice at the edge of its support
+    run_work: int = 1  # of the last run of the model
+    trajectories: int = 0
+    divergences: int = 0
+    boundary_hits: int = 0  # trajectories that met a density of zero
+    num_steps: int = 0
+    runs: int = 0  # the work of the density
+
+    def __repr__(self) -> str:
+        return "NUTS()"
+
+    def step(self, walker: Walker) -> bool:
+        if self.tuning and not self.entered:
+            self.entered = True
+            shrink_to_prior_median(walker)
+        while self.trials_left:  # before the first kept draw
+            transient(self.travel, walker)
+            self.trials_left -= 1
+            self.trajectories = self.divergences = 0
+        return self.travel(walker)
+
+    @outlined
+    def travel(self, walker: Walker) -> bool:
+        trace, density, addresses = walker.current, self.density, self.addresses
+        noting = self.tuning and self.warmup_gradients.is_due()
+        known = trace.values == self.last.values and trace.addresses == self.last.addresses
+        # A value at an edge does not show whether its coordinate has moved.
+        if not (known and density.beta == walker.beta and self.places and not self.edged):
+            if not self.take_up(walker):
+                return False
+        elif noting:
+            noting = density.locate(trace)
+        density.unconstrained.trace = trace
+        if noting:
+            self.warmup_gradients.note(addresses, self.labels, density)
+        # Outside `infer` no round ever ends, and adaptation must still die away.
+        overdue = self.rounds == 0 and self.trajectories > LONGEST_FIRST_ROUND
+        first_round = self.tuning and self.rounds == 0 and not overdue
+        if first_round:
+            self.online_scale.follow(self.metric.scales, addresses, density)
+        trajectory = Trajectory(
+            density, self.metric.mass_matrix(addresses, self.labels), walker.rng
+        )
+        room = int(math.log2(MOST_NUMBERS / len(addresses)))
+        allowed = FIRST_DEEPEST + self.rounds if self.tuning and not overdue else DEEPEST
+        sizing = self.tuning or self.trials_left > 0
+        start, end = trajectory.travel(self.sizes.size(sizing), min(allowed, DEEPEST, room))
+        if sizing:
+            self.sizes.update(trajectory.chances / trajectory.num_steps, first_round)
+        self.trajectories += 1
+        self.divergences += int(trajectory.diverged)
+        self.boundary_hits += int(trajectory.ended and density.outcome == ZERO)
+        self.num_steps += trajectory.num_steps
+        walker.run.work += density.runs * self.run_work
+        self.runs, density.runs = self.runs + density.runs, 0
+        moved = end is not start and self.move(walker, start, end)
+        self.remember(walker.current, end if moved else start)
+        return moved
+
+    @outlined
+    def take_up(self, walker: Walker) -> bool:
+        """Find the position of a state that another move has left, and the gradient there."""
+        trace, density, unconstrained = walker.current, self.density, self.density.unconstrained
+        self.last.addresses.clear()
+        located, self.edged = density.locate(trace), EDGE in trace.kinds
+        self.places[:] = [i for i, stays in enumerate(unconstrained.staying) if not stays]
+        if not (located and self.places):
+            return False
+        self.inactivity.look(density)
+        pairs = list(zip(self.places, self.inactivity.inactive))
+        self.addresses[:] = [trace.addresses[i] ^ INACTIVE * inactive for i, inactive in pairs]
+        self.labels[:] = [label_of(trace, i) ^ inactive for i, inactive in pairs]
+        choices = zip(
+            self.addresses, self.labels, unconstrained.transformed, unconstrained.coordinates
+        )
+        density.read(
+            [x != x or (z == z and self.metric.reads_coordinate(a, b)) for a, b, x, z in choices],
+            [self.metric.pseudo(address) for address in self.addresses],
+        )
+        density.beta = walker.beta
+        density.evaluate()
+        return density.outcome == POSITIVE and math.isfinite(
+            sum(density.gradient, density.log_density)
+        )
+
+    def move(self, walker: Walker, start: Point, end: Point) -> bool:
+        """Run the model at the end. A Metropolis test makes up for how the tape rounds."""
+        held, run = walker.hold_values(), walker.run
+        for k, i in enumerate(self.places):
+            held[i], run.by_value[i] = (
+                float(end.held[k]),
+                not self.density.unconstrained.by_coordinate[k],
+            )
+        recording, work = run.recording, run.work
+        run.recording = not self.tuning  # the end is nearly always kept, and this spares a run
+        alive = walker.evaluate(sound=True)  # the tape does not round as log(1 - p) does
+        run.recording = recording
+        if not alive:
+            self.boundary_hits, self.divergences = self.boundary_hits + 1, self.divergences + 1
+            return False
+        self.run_work = run.work - work
+        old, new = walker.current, walker.proposed
+        if new.addresses != old.addresses or new.kinds != old.kinds:
+            return False
+        surplus = (new.logw - end.log_weight) - (old.logw - start.log_weight)
+        return walker.decide(walker.beta * surplus)
+
+    def remember(self, trace: Trace, point: Point) -> None:
+        density, unconstrained = self.density, self.density.unconstrained
+        self.last.addresses[:], self.last.values[:] = trace.addresses, trace.values
+        unconstrained.position[:], unconstrained.held[:] = (
+            point.position.tolist(),
+            point.held.tolist(),
+        )
+        unconstrained.log_weight, unconstrained.log_prior = point.log_weight, point.log_prior
+        density.gradient[:] = point.gradient.tolist()
+
+    def begin(self, walker: Walker) -> None:
+        self.density.runner = runner_for(walker.model)
+        self.density.raising = ZERO if source_of(walker.model).reject_on else BROKEN
+
+    @classmethod
+    def adapt(cls, copies: Sequence[Self]) -> None:
+        first = copies[0]
+        sample = PooledGradients(
+            [each.warmup_gradients for each in copies], 0.8 if first.rounds else 0.4
+        )
+        metric, calm = first.metric, True
+        watching = first.inactivity.watching and (first.rounds > 0 or sample.needs_inactivity())
+        if len(sample.rows):
+            size = max(each.density.size for each in copies)
+            metric, calm = fit(sample, metric, size, first.rounds)
+        log_size = float(np.median([each.sizes.log_mean for each in copies]))
+        count = sum(each.trajectories for each in copies)
+        share = (sum(each.divergences for each in copies) - 1) / max(count, 1)
+        divergent = share > DIVERGENT_SHARE
+        target = first.sizes.target
+        if first.rounds == 1 or target == BOLD:
+            easy = log_size > math.log(LONG_STEP) and not any(each.divergences for each in copies)
+            target = BOLD if easy else ACCEPTANCE
+        elif divergent and first.calm_rounds > 0 and first.rounds > 1:
+            missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
+            target = min(1 - CAUTION * missed, HIGHEST_TARGET)
+        again = sum(max(each.density.recordings - FIRST_RECORDINGS, 0) for each in copies)
+        widest = min(sum(each.num_steps for each in copies) // max(COLUMN_COST * again, 1), WIDEST)
+        for each in copies:
+            each.metric, each.divergent, each.steady = metric.copy(), divergent, sample.steady
+            each.density.widest, each.inactivity = widest, InactiveChoices(watching)
+            each.sizes = StepSize(
+                log_size if each.rounds else each.sizes.log_mean, log_size, target
+            )
+            each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
+            each.forget()
+
+    @staticmethod
+    def leave_out_steps(copies: Sequence["NUTS"]) -> bool:
+        """Stop moving the choices that make the weight jump, and say whether there were any."""
+        found = set()
+        for each in copies:
+            if (
+                each.last.addresses
+                and each.runs > RERECORDING * each.num_steps
+                and each.density.taped
+            ):
+                labels = [label_of(each.density.unconstrained.trace, i) for i in each.places]
+                found.update(stepwise_labels(each.density, labels))
+        for each in copies if found else ():
+            each.density.left_out.update(dict.fromkeys(found, 1))
+            each.metric, each.sizes, each.rounds, each.calm_rounds = Metric(), StepSize(), 0, 0
+            each.forget()
+        return bool(found)
+
+    @property
+    def cautious(self) -> bool:
+        """Whether divergences have shortened the steps."""
+        return self.sizes.target > ACCEPTANCE
+
+    def settled(self) -> bool:
+        return self.calm_rounds > 1 and not self.divergent
+
+    def freeze(self) -> None:
+        self.trials_left, self.tuning = TRIALS * (self.tuning and self.rounds > 0), False
+        self.forget()
+
+    def forget(self) -> None:
+        self.warmup_gradients, self.online_scale, self.last = (
+            WarmupGradients(),
+            OnlineDiagonalScale(),
+            Trace(),
+        )
+        self.trajectories = self.divergences = self.boundary_hits = self.runs = self.num_steps = 0
+        self.density.recordings = 0
+
+    def tallies(self, proposed: int, accepted: int) -> list[Tally]:
+        return [("NUTS", proposed, accepted), (DIVERGENCES, self.trajectories, self.divergences)]

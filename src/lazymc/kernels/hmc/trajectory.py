@@ -1,0 +1,159 @@
+"""One trajectory of multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017).
+
+Where the frame is centred, the flow of the standard normal is followed exactly, and only the rest
+of the force acts by kicks (Casas, Sanz-Serna and Shaw 2022). That allows long steps in any
+dimension, as far as the posterior is normal.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.primitives import compiled, outlined, transient
+from lazymc.density.log_density import BROKEN, POSITIVE, LogDensity
+from lazymc.distributions.tails import log_add
+from lazymc.kernels.hmc.mass_matrix import MassMatrix
+from lazymc.language.rng import Rng
+
+DIVERGENCE = 1000.0  # a rise in energy
+
+
+@dataclass(slots=True)
+class Point:
+    free: Any
+    momentum: Any
+    force: Any  # without the standard normal's part, if that is followed exactly
+    position: Any
+    gradient: Any
+    held: Any
+    log_weight: float = 0.0
+    log_prior: float = 0.0
+    energy: float = math.inf
+
+
+@dataclass(frozen=True)
+class Subtree:
+    """Points in the order in which they were reached, and one picked by its density."""
+
+    first: Point
+    last: Point
+    pick: Point
+    log_mass: float
+
+
+@dataclass(slots=True)
+class Trajectory:
+    density: LogDensity
+    mass_matrix: MassMatrix
+    rng: Rng
+    energy: float = 0.0  # at the start
+    ended: bool = False
+    diverged: bool = False
+    num_steps: int = 0
+    chances: float = 0.0  # the sum over them of the chance that Metropolis would accept
+
+    def blank(self) -> Point:
+        size = len(self.mass_matrix.scales)
+        arrays: Any = tuple(np.empty(size) for _ in (0, 1, 2, 3, 4, 5))
+        return Point(*arrays)
+
+    @outlined
+    def complete(self, point: Point, kick: float) -> None:
+        """Add what follows from the density that has just been found there, after a last kick."""
+        density, pulled = self.density, float(self.mass_matrix.gaussian)
+        force, log_jacobian = self.mass_matrix.pullback(point.position, point.gradient)
+        combine(point.force, 1.0, force, pulled, point.free)
+        combine(point.momentum, 1.0, point.momentum, kick, point.force)
+        point.log_weight, point.log_prior = (
+            density.unconstrained.log_weight,
+            density.unconstrained.log_prior,
+        )
+        kinetic = float(point.momentum @ point.momentum) / 2
+        point.energy = kinetic - density.log_density - log_jacobian
+
+    @outlined
+    def leapfrog(self, point: Point, step: float, to: Point) -> None:
+        cos, sin = (math.cos(step), math.sin(step)) if self.mass_matrix.gaussian else (1.0, step)
+        momentum = combine(to.force, 1.0, point.momentum, step / 2, point.force)
+        combine(to.free, cos, point.free, sin, momentum)
+        combine(to.momentum, cos, momentum, -sin * self.mass_matrix.gaussian, point.free)
+        to.position[:] = self.mass_matrix.position(to.free)
+        self.density.evaluate_into(to.position, to.gradient, to.held)
+        if self.density.outcome == POSITIVE:
+            self.complete(to, step / 2)
+        rise = to.energy - self.energy
+        self.num_steps += 1
+        if -math.inf < rise < DIVERGENCE:
+            self.chances += math.exp(min(-rise, 0.0))
+        else:
+            self.ended, self.diverged = True, self.density.outcome in (POSITIVE, BROKEN)
+
+    def build_tree(self, edge: Point, step: float, depth: int) -> Subtree:
+        """The `2 ** depth` points beyond an edge. They are void if the trajectory has ended."""
+        if depth == 0:
+            point = self.blank()
+            transient(self.leapfrog, edge, step, point)
+            return Subtree(point, point, point, self.energy - point.energy)
+        inner = self.build_tree(edge, step, depth - 1)
+        outer = inner if self.ended else self.build_tree(inner.last, step, depth - 1)
+        if self.ended:
+            return outer
+        log_mass = log_add(inner.log_mass, outer.log_mass)
+        onward = self.rng.uniform() < math.exp(outer.log_mass - log_mass)
+        self.ended = is_turning(inner, outer, step)
+        return Subtree(inner.first, outer.last, outer.pick if onward else inner.pick, log_mass)
+
+    def travel(self, size: float, deepest: int) -> tuple[Point, Point]:
+        """The start, where the density has last been evaluated, and the point picked."""
+        start, unconstrained = self.blank(), self.density.unconstrained
+        start.position[:], start.held[:] = unconstrained.position, unconstrained.held
+        start.gradient[:], start.free[:] = (
+            self.density.gradient,
+            self.mass_matrix.free(start.position),
+        )
+        for i in range(len(start.momentum)):
+            start.momentum[i] = self.rng.normal()
+        self.complete(start, 0.0)
+        self.energy = start.energy
+        whole, step = Subtree(start, start, start, 0.0), size
+        for depth in range(deepest):
+            if self.rng.uniform() < 0.5:
+                whole, step = Subtree(whole.last, whole.first, whole.pick, whole.log_mass), -step
+            more = self.build_tree(whole.last, step, depth)
+            if self.ended:
+                break
+            onward = self.rng.uniform() < math.exp(min(more.log_mass - whole.log_mass, 0.0))
+            turned, log_mass = is_turning(whole, more, step), log_add(whole.log_mass, more.log_mass)
+            whole = Subtree(whole.first, more.last, more.pick if onward else whole.pick, log_mass)
+            if turned:
+                break
+        return start, whole.pick
+
+
+@outlined
+def combine(out: Any, a: float, x: Any, b: float, y: Any) -> Any:
+    """`a * x + b * y` in an array, which may be `x`. Compiled code does it in one pass."""
+    if compiled():
+        for i in range(len(out)):
+            out._items[i] = a * x._items[i] + b * y._items[i]
+    else:
+        out[:] = a * x + b * y
+    return out
+
+
+def is_turning(inner: Subtree, outer: Subtree, step: float) -> bool:
+    """Whether two spans make a U-turn: together, or either with the next point of the other."""
+    if transient(closing, inner.first, outer.last, step):
+        return True
+    return inner.first is not inner.last and (
+        transient(closing, inner.first, outer.first, step)
+        or transient(closing, inner.last, outer.last, step)
+    )
+
+
+@outlined
+def closing(early: Point, late: Point, step: float) -> bool:
+    gap = late.free - early.free
+    return bool(step * (gap @ early.momentum) < 0 or step * (gap @ late.momentum) < 0)

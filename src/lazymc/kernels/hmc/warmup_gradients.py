@@ -1,0 +1,114 @@
+"""The diaries of all chains, as columns. Not compiled."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from lazymc.density.partial_centring import position_of
+from lazymc.kernels.hmc.inactive import own_addresses
+from lazymc.kernels.hmc.mass_matrix import Metric
+from lazymc.kernels.hmc.tuning import WarmupGradients
+
+CLOSE = 0.99  # in `likeness`: two such positions can share a fit
+
+
+class PooledGradients:
+    """A column has an item for each choice of each state. `rows` numbers their addresses."""
+
+    def __init__(self, all_gradients: Sequence[WarmupGradients], share: float) -> None:
+        """Only a last `share` of each is used."""
+        columns: dict[str, list[Any]] = {part.name: [] for part in fields(WarmupGradients)[:-1]}
+        chains = []
+        for chain, warmup_gradients in enumerate(all_gradients):
+            skipped = int(len(warmup_gradients.lengths) * (1 - share))
+            start = sum(warmup_gradients.lengths[:skipped])
+            for name, parts in columns.items():
+                parts.append(
+                    np.array(getattr(warmup_gradients, name))[
+                        skipped if name == "lengths" else start :
+                    ]
+                )
+            chains.append(np.full(len(warmup_gradients.addresses) - start, chain))
+        lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
+        self.positions, self.gradients, self.transformed, self.coordinates, self.sds = numbers
+        size = lengths[0] if len(lengths) else 0
+        even = size > 0 and (lengths == size).all()
+        # Whether all states have the same choices, and whether the same ones are idle too.
+        self.steady, self.regular = (
+            bool(even and (x.reshape(-1, size) == x[:size]).all())
+            for x in (own_addresses(addresses, labels), addresses)
+        )
+        if self.regular:
+            firsts, self.rows = np.arange(size), np.arange(len(addresses)) % size
+        else:
+            _, firsts, self.rows = np.unique(addresses, return_index=True, return_inverse=True)
+        self.addresses, self.labels = addresses[firsts], labels[firsts]
+        self.counts = np.bincount(self.rows)
+        self.cells = self.rows * len(all_gradients) + np.concatenate(chains)
+        self.cell_counts = np.maximum(np.bincount(self.cells), 1)
+
+    def needs_inactivity(self) -> bool:
+        """Whether some choice is idle only at times. If not, all get their own addresses back."""
+        addresses = own_addresses(self.addresses, self.labels)
+        if len(np.unique(addresses)) < len(addresses):
+            return True
+        self.addresses, self.labels = addresses, self.labels & ~1
+        return False
+
+    def mean(self, column: Any) -> Any:
+        """For each address."""
+        return np.bincount(self.rows, column) / self.counts
+
+    def within(self, column: Any) -> Any:
+        """A column, less the mean for its address and chain."""
+        return column - (np.bincount(self.cells, column) / self.cell_counts)[self.cells]
+
+    def variance(self, column: Any) -> Any:
+        return self.mean(self.within(column) ** 2)
+
+    def likeness(self, one: Any, other: Any) -> Any:
+        """The squared correlation of two columns."""
+        x, z = self.within(one), self.within(other)
+        return self.mean(x * z) ** 2 / (self.mean(x * x) * self.mean(z * z))
+
+    def are_alike(self) -> Any:
+        """For each address, whether its value and its coordinate are in proportion."""
+        return self.likeness(self.transformed, self.coordinates) > 1 - 1e-6
+
+    def parameterisation(self, metric: Metric) -> tuple[Any, Any]:
+        """Whether a metric reads each address by coordinate; and its precisions and pulls."""
+        keys = list(zip(self.addresses.tolist(), self.labels.tolist()))
+        pseudos = np.array([metric.pseudo(address) for address, _ in keys])
+        return np.array([metric.reads_coordinate(*key) for key in keys]), pseudos.T
+
+    def reread(self, old: Metric, new: Metric) -> Any:
+        """Take new positions, and such gradients as can be had. Says which changed much."""
+        (was, had_pseudos), (now, pseudos), rows = (
+            self.parameterisation(old),
+            self.parameterisation(new),
+            self.rows,
+        )
+        changed = (now != was) | (pseudos != had_pseudos).any(axis=0)
+        changed &= np.isfinite(self.mean(self.coordinates + self.transformed))
+        if not changed.any():
+            return changed
+        x, z = self.transformed, self.coordinates
+        positions = position_of(pseudos[:, rows], x, z, self.sds)
+        positions = np.where(pseudos[0, rows] > 0, positions, np.where(now[rows], z, x))
+        variances, alike = (
+            self.variance(positions),
+            self.likeness(positions, self.positions) > CLOSE,
+        )
+        rescaled = self.gradients * np.sqrt(self.variance(self.positions) / variances)[rows]
+        fitted = -self.within(positions) / variances[rows]  # those of a normal
+        fitted = np.where(pseudos[0, rows] > 0, -positions, fitted)  # which a guide makes standard
+        gradients = np.where(alike[rows], rescaled, fitted)
+        self.positions = np.where(changed[rows], positions, self.positions)
+        self.gradients = np.where(changed[rows], gradients, self.gradients)
+        return changed & ~alike
+
+    def table(self, column: Any) -> Any:
+        """A column of a regular sample, as states by addresses."""
+        return column.reshape(-1, len(self.addresses))

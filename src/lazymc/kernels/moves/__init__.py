@@ -1,0 +1,1 @@
+"""The moves of the default kernel, one to a module."""

@@ -1,0 +1,149 @@
+"""Jumps straight between modes whose places and shapes are known."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.walker import Walker
+from lazymc.language.rng import Rng
+from lazymc.language.trace import CONTINUOUS, Trace
+
+LOGISTIC_SCALE = 0.58  # that of the logistic distribution nearest to a standard normal
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+def trace_at(addresses: Sequence[int], coordinates: Sequence[float]) -> Trace:
+    """A trace that says only which coordinates to replay."""
+    count = len(addresses)
+    return Trace(
+        addresses=list(addresses),
+        values=[0.0] * count,
+        coordinates=list(coordinates),
+        log_priors=[0.0] * count,
+        kinds=[CONTINUOUS] * count,
+        names=[""] * count,
+    )
+
+
+def evaluate_at(walker: Walker, trace: Trace) -> bool:
+    """Propose the run that has an outline's coordinates, and say whether its weight is positive."""
+    current = walker.current
+    walker.run.follow(trace)
+    walker.hold_coordinates()
+    positive = walker.evaluate()
+    walker.run.follow(current)
+    return positive
+
+
+@dataclass
+class Approximation:
+    """A distribution over the coordinates of some addresses, fitted to draws of them.
+
+    It is an affine image of independent logistic variables. Their tails are heavier than those of
+    the normal prior, so the prior's density over a patch's is bounded.
+    """
+
+    trace: Trace  # the addresses, with the coordinates last drawn
+    centre: list[float]
+    root: list[float]  # the lower triangle of the matrix, row by row
+    noise: list[float] = field(default_factory=list)
+
+    @staticmethod
+    def fit(addresses: Sequence[int], draws: Any) -> "Approximation":
+        """The patch with the mean and covariance of some draws, one to a row."""
+        count, size = draws.shape
+        centre = draws.mean(axis=0)
+        covariance = (draws - centre).T @ (draws - centre) / count
+        doubt = size / (size + count / 4)  # few draws say little about many correlations
+        variances = np.maximum(np.diag(covariance), 1e-28)
+        root = np.linalg.cholesky((1 - doubt) * covariance + doubt * np.diag(variances))
+        return Approximation.about(addresses, centre, root)
+
+    @staticmethod
+    def fit_closely(addresses: Sequence[int], draws: Any) -> "Approximation":
+        """Like `fit`, for draws so many that even the thinnest ridge among them is real."""
+        centre = draws.mean(axis=0)
+        upper: Any = np.linalg.qr((draws - centre) / math.sqrt(len(draws)), mode="r")
+        return Approximation.about(addresses, centre, upper.T * np.sign(np.diag(upper)))
+
+    @staticmethod
+    def about(addresses: Sequence[int], centre: Any, root: Any) -> "Approximation":
+        """The patch with a mean, and a lower triangular root of its covariance."""
+        size = len(centre)
+        lower = LOGISTIC_SCALE * root[np.tril_indices(size)]
+        trace = trace_at(addresses, centre.tolist())
+        return Approximation(trace, centre.tolist(), lower.tolist(), [0.0] * size)
+
+    def draw(self, rng: Rng) -> None:
+        """Give `trace` new coordinates."""
+        row = 0
+        for i in range(len(self.centre)):
+            share = rng.uniform()
+            self.noise[i] = math.log(share / (1 - share))
+            z = self.centre[i]
+            for j in range(i + 1):
+                z += self.root[row + j] * self.noise[j]
+            self.trace.coordinates[i] = z
+            row += i + 1
+
+    def log_gain(self, coordinates: list[float]) -> float:
+        """The log of this density over the prior's. Leaves the standardised point in `noise`."""
+        total, row = 0.0, 0
+        for i in range(len(self.centre)):
+            z = coordinates[i]
+            rest = z - self.centre[i]
+            for j in range(i):
+                rest -= self.root[row + j] * self.noise[j]
+            self.noise[i] = rest / self.root[row + i]
+            far = abs(self.noise[i])
+            total -= far + math.log(self.root[row + i] * (1 + math.exp(-far)) ** 2)
+            total += 0.5 * z * z + LOG_SQRT_2PI
+            row += i + 1
+        return total
+
+    def covers(self, trace: Trace) -> bool:
+        """Whether a trace would pass for a draw."""
+        if trace.addresses != self.trace.addresses:
+            return False
+        self.log_gain(trace.coordinates)
+        squares = sum((LOGISTIC_SCALE * x) ** 2 for x in self.noise)
+        return squares <= (math.sqrt(len(self.noise)) + 3) ** 2
+
+
+@dataclass(repr=False)
+class ModeJump(Kernel):
+    """Propose a draw from one of some patches, whatever the current state (Tierney 1994).
+
+    A proposal that reads other addresses than its patch's is rejected. So the density of proposing
+    a trace is the mean over the patches that have exactly its addresses.
+    """
+
+    approximations: list[Approximation]
+
+    def __repr__(self) -> str:
+        return f"leap among {len(self.approximations)} modes"
+
+    def step(self, walker: Walker) -> bool:
+        walker.hold_coordinates()
+        approximation = self.approximations[walker.rng.below(len(self.approximations))]
+        approximation.draw(walker.rng)
+        if not evaluate_at(walker, approximation.trace):
+            return False
+        old, new = walker.current, walker.proposed
+        if new.addresses != approximation.trace.addresses:
+            return False
+        gain = self.log_gain(old) - self.log_gain(new)
+        return walker.decide(walker.beta * (new.logw - old.logw) + gain)
+
+    def log_gain(self, trace: Trace) -> float:
+        """The log of the summed densities of the patches, over the prior's."""
+        total = -math.inf
+        for approximation in self.approximations:
+            if approximation.trace.addresses == trace.addresses:
+                term = approximation.log_gain(trace.coordinates)
+                total = max(total, term) + math.log1p(math.exp(-abs(total - term)))
+        return total

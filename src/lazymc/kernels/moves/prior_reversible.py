@@ -1,0 +1,70 @@
+"""Moves of many coordinates that are reversible for the prior, so only the weights count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+from lazymc.kernels.adaptation.step_size import RobbinsMonro, one_size
+from lazymc.kernels.adaptation.warmup_draws import PooledDraws
+from lazymc.kernels.moves.base import Move
+from lazymc.kernels.resample import redraw
+from lazymc.kernels.walker import Walker
+from lazymc.language.rng import pcn_step
+
+ACCEPTANCE = 0.25
+
+
+@dataclass
+class Restart(Move):
+    """Propose a run from the prior. This alone makes a chain irreducible and aperiodic."""
+
+    title: ClassVar[str] = "restart"
+
+    def step(self, walker: Walker) -> bool:
+        walker.hold_nothing()
+        return walker.decide(walker.propose())
+
+
+@dataclass
+class Sized(Move):
+    """A move with one size, of at most 1."""
+
+    sizes: RobbinsMonro = field(default_factory=lambda: one_size(0.3))
+
+    def step(self, walker: Walker) -> bool:
+        self.change(walker, min(self.sizes.draw(0, walker.rng), 1.0))
+        accepted = walker.decide(walker.propose())
+        self.sizes.tune(0, accepted, ACCEPTANCE, 0.0)
+        return accepted
+
+    def change(self, walker: Walker, size: float) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
+        RobbinsMonro.pool([each.sizes for each in copies])
+
+    def freeze(self) -> None:
+        self.sizes.tuning = False
+
+
+@dataclass
+class AdaptiveResample(Sized):
+    """`Resample`, at a learned rate."""
+
+    title: ClassVar[str] = "redraw some choices"
+
+    def change(self, walker: Walker, size: float) -> None:
+        redraw(walker, size)
+
+
+@dataclass
+class PCN(Sized):
+    """Move every coordinate by preconditioned Crank-Nicolson (Cotter et al. 2013)."""
+
+    title: ClassVar[str] = "drift"
+
+    def change(self, walker: Walker, size: float) -> None:
+        coordinates = walker.hold_coordinates()
+        for i in range(len(coordinates)):
+            coordinates[i] = pcn_step(coordinates[i], size, walker.rng.normal())

@@ -1,0 +1,189 @@
+"""A few runs from the prior in CPython, which find the candidates and count what they would cost.
+
+They can only rule choices out. It takes `proof` to rule any in.
+"""
+
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lazymc.distributions import Flat, Normal
+from lazymc.distributions.base import Distribution
+from lazymc.errors import is_ours, quote
+from lazymc.language.model import Model
+from lazymc.language.run import Rejected, Run
+from lazymc.language.trace import DISCRETE
+from lazymc.transforms.conjugacy.marginalising import (
+    PRIORS,
+    REFERENCE,
+    Label,
+    Labels,
+    Marginalising,
+    chooser,
+)
+from lazymc.transforms.conjugacy.proof import NEEDED
+from lazymc.transforms.conjugacy.system import TooLarge
+from lazymc.transforms.profile import GRADIENT_CHOICES
+
+MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
+# In one run; trials of more would take CPython too long. Labels need only one run.
+MOST_CONTINUOUS, MOST_DISCRETE = 20_000, 100_000
+FRUITLESS = 3  # runs without a candidate, after which the search ends
+
+# CPython repeats some runs of any model, so they must not take it much longer than plain ones.
+MOST_OPERATIONS, OPERATIONS_PER_CHOICE, OPERATIONS_PER_ROW = 2_000_000, 300, 100
+TOO_LARGE = "The linear algebra would take too long."
+
+# Costs, in units of a plain choice or weight.
+SOLVER_COST = 10
+# How many times as many runs an effective draw takes for each choice that is left in.
+GAIN_PER_UNKNOWN, GAIN_IF_FUNNEL, GAIN_IF_SHIFTING = 0.4, 3.0, 30.0
+GAIN_IF_EXACT = 8.0  # with no choices left, there is no warm-up and no proposal
+MOST_GAIN, MOST_GAIN_IF_FUNNEL = 15.0, 60.0  # where moves that follow the gradient would serve
+FEW = 10
+WIDE = 3  # unknowns in an observation
+SWEEP_COST = 15  # in plain runs
+LEAST_SHARE = 0.2  # of all choices
+
+
+@dataclass
+class CountingRun(Run):
+    """A run that counts the choices by label, and the observations that could bear on them."""
+
+    counts: Counter[Label] = field(default_factory=Counter)
+    sds: dict[Label, float] = field(default_factory=dict)  # of the last normal with each label
+    observed: Counter[type] = field(default_factory=Counter)  # elements, by the prior that suits
+    discrete: int = 0  # choices
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        self.discrete += dist.discrete
+        if self.discrete > MOST_DISCRETE or len(self.new.kinds) - self.discrete >= MOST_CONTINUOUS:
+            raise TooLarge
+        unbounded = type(dist) is type(REFERENCE) and dist == REFERENCE
+        self.counts[self.name, Flat if unbounded else type(dist)] += 1
+        if isinstance(dist, Normal):
+            self.sds[self.name, Normal] = dist.sd
+        return super().choose(part, dist)
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        super().observe(dist, value, name)
+        if type(dist) in PRIORS:
+            self.observed[PRIORS[type(dist)]] += np.size(value)
+
+
+class Trials:
+    """Some runs of a model that have positive weight."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.runs: list[CountingRun] = []
+        self.counts: Counter[Label] = Counter()
+        self.outcomes: dict[Labels, list[Marginalising] | str] = {}
+        work = 0
+        for key in range(MOST_TRIES):
+            run = CountingRun(key=key)
+            try:
+                model.value(run)
+            except Rejected:
+                pass
+            except Exception:  # it is too large, or has a fault that inference will meet too
+                self.runs.clear()
+                return
+            else:
+                self.runs.append(run)
+                self.counts.update(run.counts)
+            work += run.work
+            fruitless = len(self.runs) >= FRUITLESS and not self.candidates()
+            long = work > MOST_WORK if key else run.discrete > MOST_CONTINUOUS
+            if fruitless or long or len(self.runs) == MOST_RUNS:
+                return
+
+    def candidates(self) -> list[Label]:
+        """The labels that suit some observation: the commonest first, then children first."""
+        families = {family for run in self.runs for family in run.observed}
+        families |= {Flat} if Normal in families else set()
+        labels = [label for label in self.counts if label[1] in families]
+        return sorted(labels, key=self.counts.__getitem__)[::-1]
+
+    def obstacle(self, labels: Labels) -> str | None:
+        """What goes wrong in these runs if the choices with some labels are unknown."""
+        if labels not in self.outcomes:
+            self.outcomes[labels] = self.repeat(labels)
+        outcome = self.outcomes[labels]
+        return outcome if isinstance(outcome, str) else None
+
+    def repeat(self, labels: Labels) -> list[Marginalising] | str:
+        again = []
+        for plain in self.runs:
+            choices = sum(plain.counts[label] for label in labels) + plain.discrete
+            limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_CHOICE * choices
+            if plain.observed.total() > limit / OPERATIONS_PER_ROW:
+                return TOO_LARGE
+            again.append(Marginalising(key=plain.key, chooses=chooser(labels)))
+            again[-1].system.limit = limit
+            try:
+                self.model.value(again[-1])
+                again[-1].integrate()
+            except TooLarge:
+                return TOO_LARGE
+            except (Exception, Rejected) as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
+                return quote(last.filename, last.lineno or 0, NEEDED)
+        return again
+
+    def pays(self, labels: Labels) -> bool:
+        """Whether a run that integrates is dearer by less than the runs that it would spare.
+
+        The default kernel soon learns the shape of a few normals that are always the same ones.
+        It cannot do that where they come and go, or where discrete choices decide what they do.
+        """
+        again = self.integrating(labels)
+        counts = [len(run.holes) for run in again]
+        observations = sum(run.observations for run in again)
+        left = [kind for run in again for kind in run.new.kinds]
+        if not observations or sum(counts) < LEAST_SHARE * (sum(counts) + len(left)):
+            return False  # no observation bears on them, or other choices set the pace
+        usual = sum(counts) / len(again)
+        gain = 1 + GAIN_PER_UNKNOWN * usual
+        sds = {tuple(map(run.sds.get, labels)) for run in self.runs}
+        bending = any(run.system.sums != again[0].system.sums for run in again)
+        if len(sds) > 1 or bending:
+            # Other choices set their scale, which makes a funnel.
+            gain *= max(usual / FEW, min(usual / 2, GAIN_IF_FUNNEL), 1)
+        terms = sum(len(run.system.terms) for run in again)
+        if not left:
+            gain *= GAIN_IF_EXACT
+        elif (
+            DISCRETE in left and min(counts) >= 2 * GRADIENT_CHOICES and terms > WIDE * observations
+        ):
+            return False  # as in variable selection: a gradient costs far less than such a system
+        elif DISCRETE in left or len(set(counts)) > 1:
+            gain *= GAIN_IF_SHIFTING
+        elif len(left) >= GRADIENT_CHOICES * len(again):
+            return False  # the others need the gradient, which a marginal weight lacks
+        elif not bending:
+            gain = min(gain, MOST_GAIN_IF_FUNNEL if len(sds) > 1 else MOST_GAIN)
+        return self.cost(labels) < gain
+
+    def is_cheap(self, labels: Labels) -> bool:
+        """Whether some observation bears on the unknowns, and they take no longer than a sweep."""
+        observed = any(run.observations for run in self.integrating(labels))
+        return observed and self.cost(labels) < SWEEP_COST
+
+    def cost(self, labels: Labels) -> float:
+        """Of a run that integrates, in plain runs."""
+        costs = (
+            SOLVER_COST + run.work + run.observations + len(run.holes)
+            for run in self.integrating(labels)
+        )
+        return sum(costs) / sum(run.work for run in self.runs)
+
+    def integrating(self, labels: Labels) -> list[Marginalising]:
+        """The runs with some unknowns that have no `obstacle`."""
+        again = self.outcomes[labels]
+        assert not isinstance(again, str)
+        return again

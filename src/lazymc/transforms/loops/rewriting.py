@@ -1,0 +1,125 @@
+"""Turns a loop into a function of one iteration, and a call that sweeps over it.
+
+for y in ys:                        def iteration(__item, __carried, __shared):
+    x = sample(Normal(x, sd))           y, (x,), (sd,) = __item, __carried, __shared
+    observe(Normal(x, 1), y)   ->       ...
+                                        return (x,)
+
+                                    sweep(line, iteration, ys, (x,), (sd,))
+"""
+
+import ast
+import math
+from collections.abc import Iterable, Iterator
+from types import FunctionType
+from typing import Any
+
+from lazymc.compiler.source import copy_tree
+from lazymc.language.run import RUN, current_run
+from lazymc.language.source_pass import call, constant
+from lazymc.language.sweeping import BY_ENUMERATION, SUMMING
+from lazymc.transforms.agreement import is_checked
+from lazymc.transforms.analysis import parsed, spelt
+from lazymc.transforms.loops.deferral import Deferred, is_item, made_at
+from lazymc.transforms.loops.eligibility import LocalLoop
+from lazymc.transforms.loops.ffbs import log_mass_of_portion, redraw
+from lazymc.transforms.loops.iteration import turn_within
+from lazymc.transforms.loops.loop import Loop
+from lazymc.transforms.loops.steps import step_through
+from lazymc.transforms.slicing import Slice
+
+
+def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared: Any) -> None:
+    """Move the choices of a loop, in the values that the run holds.
+
+    A run that is checked adds the change in the log joint to `run.aside.logw`.
+    """
+    run = current_run()
+    listed = [item for item in items]  # noqa: C416 (each loop's list needs a type of its own)
+    loop = Loop(iteration, listed, shared, turn_within(run, line), [carried], [carried], [])
+    run.sweep.active = True
+    if run.sweep.way == SUMMING:
+        run.new.logw += log_mass_of_portion(loop)
+        alive = run.new.logw > -math.inf
+    else:
+        alive, checked = loop.load(), is_checked(run.key)
+        before = loop.log_weight() if checked else 0.0
+        if alive and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
+            loop.store()
+            if checked:
+                run.aside.logw += loop.log_weight() - before + loop.log_prior_ratio()
+        else:
+            run.sweep.failed = True
+    run.sweep.active = False
+    run.work += loop.turn.work
+    RUN.set(run)
+    if not alive:
+        run.reject()  # what follows might depend on the iterations that were not run
+
+
+def sweeping_function(
+    cut: Slice, loops: list[LocalLoop], sweeper: Any = sweep, whole: bool = False
+) -> FunctionType:
+    """The slice, `whole` or as far as its last local loop, with a sweep in place of each."""
+    sweeps: dict[ast.AST, ast.stmt] = {loop.node: sweep_of(cut, loop, sweeper) for loop in loops}
+    last = max(i for i, node in enumerate(cut.body) if not sweeps.keys().isdisjoint(ast.walk(node)))
+    sweeps |= {loop.opening.node: ast.Pass() for loop in loops if loop.opening}
+    body = copy_tree(cut.body if whole else cut.body[: last + 1], sweeps.get)
+    for each in (each for loop in loops for each in loop.sequences):
+        making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
+        body[each.position] = ast.copy_location(making, body[each.position])
+    return cut.analysis.function_of(body + cut.ending)
+
+
+def sweep_of(cut: Slice, loop: LocalLoop, sweeper: Any) -> ast.stmt:
+    node, opening = loop.node, loop.opening
+    carried = spelt(loop.carried)
+    shared = spelt(sorted({*loop.shared, *(opening.shared if opening else ())}))
+    inner = continuing(node.body, f"return {carried}")
+    for each in loop.sequences:
+        inner = making_item(each, inner)
+    start, items, unset = (
+        parsed(f"{carried} = __carried; {shared} = __shared"),
+        node.iter,
+        loop.unset,
+    )
+    if opening:  # it is an iteration of its own
+        start += parsed(f"if __item is None: return {carried}\n(__item,) = __item")
+        start[-2].body.insert(0, opening.node)
+        items, unset = call(opened, items), unset | {opening.name}
+    start.append(ast.Assign([node.target], ast.Name("__item", ast.Load())))
+    body = [*start, *inner, *parsed(f"return {carried}")]
+    iteration = cut.analysis.function_of(body, "__item, __carried, __shared")
+    first = spelt("None" if name in unset else name for name in loop.carried)
+    values = (part.value for part in parsed(f"{first}; {shared}"))
+    sweeping = call(sweeper, constant(node.lineno), constant(iteration), items, *values)
+    return ast.copy_location(ast.Expr(sweeping), node)
+
+
+def opened(items: Iterable[Any]) -> Iterator[Any]:
+    yield None
+    for item in items:
+        yield (item,)
+
+
+def making_item(sequence: Deferred, body: list[ast.stmt]) -> list[ast.stmt]:
+    """The body of a loop, which first makes its item of a sequence."""
+    name, variable = sequence.name, sequence.variable
+    if not sequence.indexed:
+        return [*parsed(f"{variable} = {variable}()"), *body]
+    start = parsed(f"__{name} = made_at({name}, {variable})")[0]
+    start.value.func, item = constant(made_at), ast.Name(f"__{name}", ast.Load())
+    return [start, *copy_tree(body, lambda node: item if is_item(node, name, variable) else None)]
+
+
+def continuing(body: list[ast.stmt], ending: str) -> Any:
+    """The body of a loop, with another statement in place of its own `continue`."""
+
+    def swap(node: ast.AST) -> Any:
+        if isinstance(node, (ast.For, ast.While)):
+            inner = copy_tree(node)
+            inner.orelse = continuing(node.orelse, ending)
+            return inner
+        return parsed(ending)[0] if isinstance(node, ast.Continue) else None
+
+    return copy_tree(body, swap)

@@ -1,0 +1,119 @@
+"""The default finds modes that its chains miss, and crosses them in the right proportions."""
+
+import math
+
+import pytest
+import reference
+from checking import TOLERANCE, assert_means, problem, short_run
+from kernels.multimodal import MULTIMODAL
+
+import lazymc as lm
+from lazymc import Bernoulli, Normal, factor, observe, sample
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.inference.arguments import options
+from lazymc.inference.driver import supervision
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.optimiser import search_widely
+
+QUICK = ["magnet", "rival_explanations"]
+ONE_MODE = {"xs": [4.0] * 5}
+
+
+def is_tempered(post):
+    return any("temperatures" in tally.move for tally in post.draws.acceptance)
+
+
+@pytest.mark.parametrize(
+    "name", [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in MULTIMODAL]
+)
+def test_modes_get_their_due(name):
+    model, args, means = MULTIMODAL[name]
+    assert_means(lm.infer(model, *args, seed=1), **means)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_a_missed_order_of_labels_is_noticed_though_each_value_has_been_seen(seed):
+    model, args, means = MULTIMODAL["switching_labels"]
+    assert_means(lm.infer(model, *args, seed=seed), **means)
+
+
+def test_chains_that_all_start_in_one_mode_do_not_pass_by_luck(monkeypatch):
+    model, args, means = MULTIMODAL["unequal_in_five"]
+    post = lm.infer(model, *args, init=ONE_MODE, seed=2)
+    assert is_tempered(post)
+    assert_means(post, **means)
+    monkeypatch.setattr(supervision, "search", lambda *_: None)
+    with pytest.warns(lm.ConvergenceWarning):
+        assert lm.infer(model, *args, init=ONE_MODE, draws=500, seed=2).mean("right") == 1
+
+
+def test_a_negligible_mode_is_left_without_tempering():
+    def model():
+        xs = [sample(Normal(0, 5)) for _ in range(6)]
+        factor(max(Normal(4, 0.02).log_likelihood(xs), Normal(-4, 0.02).log_likelihood(xs) - 60))
+        return {"x": xs[0]}
+
+    post = lm.infer(model, init=[{"xs": [side] * 6} for side in (4.0, -4.0, 4.0, -4.0)], seed=3)
+    assert not is_tempered(post)
+    assert_means(post, x=4 / (1 + 0.02**2 / 25))
+
+
+@pytest.mark.parametrize("name", ["rectangle", "narrow", "geometric_depth"])
+def test_one_mode_needs_no_tempering(name):
+    model, args = problem(name)
+    assert not is_tempered(lm.infer(model, *args, seed=4))
+
+
+@pytest.mark.slow
+@short_run
+def test_no_seed_is_both_converged_and_wrong():
+    model, args = problem("bimodal")
+    posts = [lm.infer(model, *args, seed=seed) for seed in range(100)]
+    passed = [post for post in posts if post.converged]
+    assert len(passed) >= 95
+    assert all(
+        max(reference.standard_errors_off("bimodal", x).values()) < TOLERANCE for x in passed
+    )
+
+
+def two_sharp_explanations(penalty):
+    """No prior run comes near either, and a walk on `x` cannot change `high`."""
+    high = sample(Bernoulli(0.5))
+    xs = sample(Normal(0, 1), size=3)
+    observe(Normal(1 if high else -1, 0.01), xs)
+    factor(0.0 if high else -penalty)
+    return {"high": high, "x": xs[0]}
+
+
+@short_run
+@pytest.mark.parametrize("penalty, suspects", [(0.0, {"high"}), (12.0, set())])
+def test_a_constant_is_suspect_only_if_it_should_have_changed(penalty, suspects):
+    given = {"kernel": lm.RandomWalk(0.01), "init": {"high": True, "xs": 1.0}, "seed": 5}
+    assert lm.infer(two_sharp_explanations, penalty, **given, draws=500).draws.suspects == suspects
+
+
+def test_a_model_that_breaks_where_no_chain_goes_survives_the_search():
+    def model():
+        x = sample(Normal(0, 1))
+        observe(Normal(x, 0.1), 0.0)
+        return {"x": x, "root": math.sqrt(3.5 - x)}
+
+    engine = Engine(options.model_from(model, ()), False)
+    optimiser = search_widely(engine, 6, 100_000)
+    assert optimiser.faults > 0 and len(optimiser.scores) > 0
+
+
+def test_a_leap_can_leave_the_negligible_mode_of_a_chain():
+    """Otherwise the rungs that start there stay there, and keep handing it to the coldest."""
+
+    def approximations():
+        engine = Engine(options.model_from(two_sharp_explanations, (60.0,)), None)
+        found = search_widely(engine, 1, 50_000)
+        low = next(i for i in range(len(found.scores)) if found.kept(i).coordinates[0] < 0)
+        return supervision.map_modes(engine, 2, [(found.scores[low], found.kept(low))], 50_000)
+
+    assert {approximation.centre[1] > 0 for approximation in on_deep_stack(approximations)} == {
+        True,
+        False,
+    }
