@@ -92,7 +92,7 @@ def test_a_planted_bug_shows(function, right, wrong, monkeypatch):
     ("function", "right", "wrong"),
     [
         (unconstrain.UnconstrainedRun.place, "log_slope - 0.5", "- 0.5"),
-        (LogDensity.read, "z = position_of(pseudo, x, z, unconstrain.sds[k])", "pass"),
+        (LogDensity.read, "z = position_of(pseudo, x, z, unconstrained.sds[k])", "pass"),
     ],
 )
 def test_a_planted_bug_in_the_guides_shows(function, right, wrong, monkeypatch):

@@ -122,10 +122,10 @@ def test_an_independent_proposal_that_leaves_its_path_is_rejected(monkeypatch):
     """Shrinking is the easy case to miss, since the run then finds all that it reads."""
     kernel = only(sometimes_two, INDEPENDENCE)
     numbers, mixture = kernel.independence.mixture.copulas.numbers, kernel.independence.mixture
-    for unconstrained, start in enumerate(mixture.starts):  # so that proposals often cross zero
+    for component, start in enumerate(mixture.starts):  # so that proposals often cross zero
         if (
-            mixture.first_entries[mixture.owners[unconstrained] + 1]
-            - mixture.first_entries[mixture.owners[unconstrained]]
+            mixture.first_entries[mixture.owners[component] + 1]
+            - mixture.first_entries[mixture.owners[component]]
             == 2
         ):
             for knot in range(int(numbers[start + 1])):

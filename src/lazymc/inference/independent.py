@@ -129,7 +129,8 @@ def fill(engine: Engine, prior_sampler: PriorSampler) -> Rows:
         if rare and seconds * prior_sampler.wanted > MOST_SECONDS * prior_sampler.kept:
             blocked = Blocked(prior_sampler.walker.proposed.values)
             blocked.play_part(engine.model)
-            message = f"only {prior_sampler.kept:,} of {prior_sampler.tries:,} runs from the prior were kept"
+            kept, tries = prior_sampler.kept, prior_sampler.tries
+            message = f"only {kept:,} of {tries:,} runs from the prior were kept"
             raise ModelError(blocked.report(message) + "\nFix: use `infer`.")
         seconds += TRIAL_SECONDS if prior_sampler.tries else 0.0
         with naming_model(engine.model):

@@ -147,7 +147,7 @@ class BridgeSampler:
 
 
 class TemperatureSchedule:
-    """Gives a sampler's chains `LogWeightRecorder` and leaps between patches, and has the best estimate."""
+    """Has a sampler's chains temper and jump between modes, and holds the best estimate."""
 
     def __init__(
         self,

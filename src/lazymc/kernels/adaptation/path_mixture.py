@@ -38,7 +38,7 @@ class PathMixture:
 
     def copy(self) -> "PathMixture":
         """Another chain's. All that a step changes is the bells' point and noise."""
-        return PathMixture(**{**vars(self), "bells": GaussianCopulas(self.copulas.numbers)})
+        return PathMixture(**{**vars(self), "copulas": GaussianCopulas(self.copulas.numbers)})
 
 
 def fit_path_mixture(pooled: PooledDraws) -> PathMixture:

@@ -40,8 +40,8 @@ class Part:
 class NUTSWithinGibbs(Kernel):
     """NUTS and some other moves, with equal shares of the work.
 
-    The others are a `MetropolisScan`, unless runs differ in their choices or NUTS fares badly. Rare blind
-    moves keep every state within reach.
+    The others are a `MetropolisScan`, unless runs differ in their choices or NUTS fares badly.
+    Rare moves from the prior keep every state within reach.
     """
 
     others: Kernel = field(default_factory=MetropolisScan)
