@@ -20,7 +20,7 @@ from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.stopping import warm_up
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
-from lazymc.kernels.mixture.schedule import RESTART, WHOLE, StepSchedule
+from lazymc.kernels.mixture.allocation import StepSchedule
 from lazymc.kernels.moves.site_scan import WAYS
 from lazymc.language.model import Model
 
@@ -142,6 +142,21 @@ def drift(model, kernel, steps=6, count=1500):
     shifts = np.array(after) - before
     assert shifts.any(axis=1).mean() > 0.05, "the kernel barely moves"
     return float(np.max(np.abs(shifts.mean(axis=0)) / (shifts.std(axis=0) + 1e-9)) * count**0.5)
+
+
+TITLES = [arm.title for arm in lm.Default().arms()]
+INDEPENDENCE, RESTART, SCATTER, DRIFT, REWRITE, JOINT, BLOCK = map(
+    TITLES.index,
+    (
+        *("independent proposal", "restart", "redraw some choices", "drift", "rewrite"),
+        *("joint step", "many choices, holding values"),
+    ),
+)
+WHOLE = len(TITLES)  # the first arm of the scan
+
+
+def move_of(kernel, arm):
+    return kernel.moves[kernel.owners[arm]]
 
 
 @functools.cache

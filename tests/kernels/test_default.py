@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import reference
 from checking import assert_matches_reference, assert_means, problem, short_run
-from invariance import drift, shifting, tuned
+from invariance import BLOCK, DRIFT, JOINT, SCATTER, drift, move_of, shifting, tuned
 
 import lazymc as lm
 from lazymc import Bernoulli, Exponential, Normal, Poisson, observe, sample
@@ -90,8 +90,13 @@ def test_a_model_without_choices():
 
 def test_nothing_is_learned_after_warm_up():
     def settings(kernel):
-        parts = (kernel.drift, kernel.scatter, kernel.joint, kernel.sites)
-        return repr([kernel.plan, kernel.block, *(part.sizes.logs for part in parts)])
+        parts = (
+            move_of(kernel, DRIFT),
+            move_of(kernel, SCATTER),
+            move_of(kernel, JOINT),
+            kernel.sites,
+        )
+        return repr([kernel.plan, move_of(kernel, BLOCK), *(part.sizes.logs for part in parts)])
 
     kernel = tuned(shifting)
     before = settings(kernel).replace("wild=True", "wild=False")

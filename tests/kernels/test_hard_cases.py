@@ -76,7 +76,7 @@ def gate():
 
 
 @dataclass
-class FlockAfterRestart(Kernel):
+class BlockAfterRestart(Kernel):
     block: BlockSiteUpdate
     sites: SiteScan
 
@@ -84,13 +84,13 @@ class FlockAfterRestart(Kernel):
         walker.hold_nothing()
         walker.decide(walker.propose())
         for _ in range(30):
-            self.block.move(walker, self.sites, 0)
+            self.block.move(walker, 0, self.sites)
         return True
 
 
 def test_offers_that_would_drop_a_held_value():
     everyone = RobbinsMonro([0.0] * len(TITLES), [0] * len(TITLES), tuning=False)
-    kernel = FlockAfterRestart(BlockSiteUpdate([label("gate", True)], everyone), SiteScan())
+    kernel = BlockAfterRestart(BlockSiteUpdate([label("gate", True)], everyone), SiteScan())
     post = lm.infer(gate, kernel=kernel, draws=20_000, seed=1, workers=1)
     assert_means(post, unlike=0.05)
 

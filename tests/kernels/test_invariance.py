@@ -6,12 +6,21 @@ import math
 import pytest
 from checking import TOLERANCE, short_run
 from invariance import (
+    BLOCK,
+    DRIFT,
+    INDEPENDENCE,
+    JOINT,
+    RESTART,
+    REWRITE,
+    SCATTER,
+    WHOLE,
     drift,
     exact_draws,
     formula,
     hidden,
     leaves,
     markov,
+    move_of,
     only,
     pieces,
     plant,
@@ -24,16 +33,6 @@ from lazymc import Cycle, Mixture, RandomWalk, Resample, SingleSite
 from lazymc.kernels import resample
 from lazymc.kernels.adaptation.copula import GaussianCopulas
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
-from lazymc.kernels.mixture.schedule import (
-    BLOCK,
-    DRIFT,
-    INDEPENDENCE,
-    JOINT,
-    RESTART,
-    REWRITE,
-    SCATTER,
-    WHOLE,
-)
 from lazymc.kernels.moves import block_sites, one_site, relabel, site_scan, subtree_rewrite
 from lazymc.kernels.moves.adaptive_metropolis import (
     ABOUT_CENTRE,
@@ -90,10 +89,13 @@ def kernel_for(name, model, restarts=0.0):
         return KERNELS[name]
     turns = 3 if model is pieces else 2
     kernel = only(model, ARMS[name], restarts, turns=turns if ARMS[name] >= WHOLE else 1)
-    kernel.block.labels = [label(FREQUENT[model][0], True), label(FREQUENT[model][1], False)]
+    move_of(kernel, BLOCK).labels = [
+        label(FREQUENT[model][0], True),
+        label(FREQUENT[model][1], False),
+    ]
     kernel.max_trace_length = 4 if name == "fenced" else kernel.max_trace_length
-    kernel.scatter.sizes.logs = [-1.0]
-    kernel.block.shares.logs = [0.0] * len(block_sites.TITLES)
+    move_of(kernel, SCATTER).sizes.logs = [-1.0]
+    move_of(kernel, BLOCK).shares.logs = [0.0] * len(block_sites.TITLES)
     return kernel
 
 
@@ -110,7 +112,7 @@ BUGS = [
         "self.locate()",
         "self.run.old.coordinates[:] = [0.0] * len(self.run.old.values)",
     ),
-    ("independence", leaves, IndependenceProposal.step, " + before - after", ""),
+    ("independence", leaves, IndependenceProposal.move, " + before - after", ""),
     ("independence", leaves, IndependenceProposal.propose, " - run.log_prior_ratio", ""),
     ("restart", shifting, Walker.propose, "run.new.logw - run.old.logw", "run.new.logw / 4"),
     ("scatter", shifting, resample.redraw, "= rng.normal()", "= abs(rng.normal())"),
@@ -122,7 +124,7 @@ BUGS = [
         "joint",
         shifting,
         AdaptiveMetropolis.move,
-        "+= copulas.unwhiten(copula) + self.log_shape(by_value, way)",
+        "+= copulas.unwhiten(copula) + self.log_shape(by_value, arm)",
         "+= copulas.unwhiten(copula)",
     ),
     (
@@ -222,7 +224,7 @@ def assert_long_run_is_right(model, kernel, draws, thin=20):
 @pytest.mark.parametrize("model", [shifting, hidden, pieces, leaves, formula])
 def test_a_long_compiled_run_of_each_move_is_right(model, name):
     """A few restarts make it irreducible, and leave its own bias to show."""
-    if JOINT <= ARMS[name] < BLOCK and not tuned(model).joint.ready():
+    if JOINT <= ARMS[name] < BLOCK and not tuned(model).arms()[JOINT].ready:
         return  # no continuous choice is in every run
     if name == "rewrite" and not tuned(model).rewrites.ready():
         return

@@ -3,12 +3,24 @@
 import numpy as np
 import pytest
 from checking import TOLERANCE, short_run
-from invariance import drift, exact_draws, new_walker, only, plant, shifting
+from invariance import (
+    BLOCK,
+    DRIFT,
+    INDEPENDENCE,
+    JOINT,
+    WHOLE,
+    drift,
+    exact_draws,
+    move_of,
+    new_walker,
+    only,
+    plant,
+    shifting,
+)
 
 import lazymc as lm
 from lazymc import Bernoulli, Cycle, DiscreteUniform, Normal, Resample, SingleSite, factor, sample
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
-from lazymc.kernels.mixture.schedule import BLOCK, DRIFT, INDEPENDENCE, JOINT, WHOLE
 from lazymc.kernels.moves import block_sites, independence, one_site, relabel, site_scan
 from lazymc.language.run import Run
 from lazymc.language.trace import label
@@ -75,7 +87,10 @@ def either_mean():
 
 def block_of_sides(way):
     kernel = only(either_mean, BLOCK + way)
-    kernel.block.labels, kernel.block.shares.logs = [label("side", True)], [0.0, 0.0]
+    move_of(kernel, BLOCK).labels, move_of(kernel, BLOCK).shares.logs = (
+        [label("side", True)],
+        [0.0, 0.0],
+    )
     return kernel
 
 
@@ -90,10 +105,10 @@ def test_candidates_share_one_draw_for_each_address(monkeypatch):
     kernel = block_of_sides(1)
     assert drift(either_mean, kernel) < TOLERANCE
     monkeypatch.setattr(Run, "start", lambda run: (keys.add(run.key), start(run)))
-    kernel.block.move(walker, kernel.sites, 1)
+    move_of(kernel, BLOCK).move(walker, 1, kernel.sites)
     assert len(keys) == 1
     plant(monkeypatch, *mistake)
-    kernel.block.move(walker, kernel.sites, 1)
+    move_of(kernel, BLOCK).move(walker, 1, kernel.sites)
     assert len(keys) > 2
 
 
@@ -121,7 +136,10 @@ def sometimes_two():
 def test_an_independent_proposal_that_leaves_its_path_is_rejected(monkeypatch):
     """Shrinking is the easy case to miss, since the run then finds all that it reads."""
     kernel = only(sometimes_two, INDEPENDENCE)
-    numbers, mixture = kernel.independence.mixture.copulas.numbers, kernel.independence.mixture
+    numbers, mixture = (
+        move_of(kernel, INDEPENDENCE).mixture.copulas.numbers,
+        move_of(kernel, INDEPENDENCE).mixture,
+    )
     for component, start in enumerate(mixture.starts):  # so that proposals often cross zero
         if (
             mixture.first_entries[mixture.owners[component] + 1]

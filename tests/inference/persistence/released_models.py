@@ -62,7 +62,7 @@ def path(ys):
 
 
 class TooFar(Exception):
-    pass
+    __module__ = "long_jobs.released_models"  # where it was when the files were written
 
 
 def fragile(ys):

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.moves.reseating import reseat
+from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import GOLDEN, Rng
 from lazymc.language.sweeping import BY_ENUMERATION, NO_SWEEP, SHARES
@@ -15,7 +17,7 @@ from lazymc.transforms.agreement import FailedCheck
 
 TITLES = ("sweep by enumeration", "sweep by steps")  # in the order of their ways
 ACCEPTANCE = 0.4
-FIRST_CHANCES, FIRST_TURNS = (0.2, 0.1), 5  # of each way, and of a step, as warm-up starts
+FIRST_CHANCES = (0.2, 0.1)
 MOST_STRAYS, STRAY_STEPS = 64, 4  # in all, and after one sweep
 SELDOM = 0.1  # of the sweeps
 PATIENCE = 2  # acceptances that a `Trial` is credited with
@@ -40,7 +42,7 @@ class Trial:
 
 
 @dataclass
-class Sweeps:
+class Sweeps(Move):
     """The model makes the moves, each of which keeps the posterior, so the result is accepted.
 
     A stray is a choice that no sweep draws, though it has the label of some that are drawn: the
@@ -64,16 +66,16 @@ class Sweeps:
     strays: list[int] = field(default_factory=list)  # addresses
     next_stray: int = 0
 
-    def move(self, walker: Walker, way: int) -> bool:
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
         """Sweep, move what goes with the swept choices, and say whether anything changed."""
         sweep, changes = walker.run.sweep, walker.changes
         sweep.noting = self.tuning
-        self.sweep(walker, way)
+        self.sweep(walker, arm)
         seated = sweep.clustered or walker.decide(reseat(walker))
         if self.sharing and self.shares.is_worthwhile():
             self.move_shares(walker)
         if self.tuning:
-            self.learn(walker, way, seated)
+            self.take_note(walker, arm, seated)
         sweep.noting = False
         for _ in range(min(len(self.strays), STRAY_STEPS)):
             self.next_stray = (self.next_stray + 1) % len(self.strays)
@@ -112,7 +114,7 @@ class Sweeps:
         if self.tuning:
             self.shares.count(accepted)
 
-    def learn(self, walker: Walker, way: int, seated: bool) -> None:
+    def take_note(self, walker: Walker, way: int, seated: bool) -> None:
         sweep = walker.run.sweep
         self.clustering.count(sweep.clustered)
         complete = self.note_drawn(walker, seated)
@@ -170,14 +172,17 @@ class Sweeps:
         self.phase = (self.phase + GOLDEN) % 1
         return self.phase
 
-    def begin(self, walker: Walker) -> list[float]:
-        """See whether the model can sweep. Returns the first chance of each way. Not compiled."""
+    def begin(self, walker: Walker) -> None:
+        """See whether the model can sweep."""
         model = getattr(walker.model, "data", walker.model)
         self.able, self.sharing = hasattr(model, "sweep"), bool(getattr(model, "shares", None))
         self.nested = bool(getattr(model, "outer_sweep", None))
-        return [chance * ready for chance, ready in zip(FIRST_CHANCES, self.ready())]
 
-    def ready(self) -> list[bool]:
-        """Whether each way is of use. Steps are for what enumeration leaves. Not compiled."""
+    def arms(self) -> list[Arm]:
+        """Steps are for what enumeration leaves."""
         unsure = self.listings < 10 or self.failures > SELDOM * self.listings
-        return [self.able, self.able and (unsure or self.nested)]
+        ready = [self.able, self.able and (unsure or self.nested)]
+        return [Arm(*parts, sweeps=True) for parts in zip(TITLES, ready, FIRST_CHANCES)]
+
+    def freeze(self) -> None:
+        self.tuning = False

@@ -1,1 +1,1 @@
-"""The moves of the default kernel, and how they are tuned."""
+"""The default kernel: a mixture of moves, whose weights are tuned in warm-up."""

@@ -65,7 +65,7 @@ class JumpDistance:
             self.jumps[arm * count + feature] += (self.now[feature] - self.before[feature]) ** 2
 
     @staticmethod
-    def progress(copies: Sequence["JumpDistance"], renewing: int) -> "MoveEfficiency":
+    def efficiency(copies: Sequence["JumpDistance"], renewing: int) -> "MoveEfficiency":
         """What the chains' gauges show. A jump of the `renewing` arm forgets the past.
 
         Jumps of other arms may undo each other, so they are scaled to the progress actually made.

@@ -1,4 +1,4 @@
-"""The default kernel: a mixture of moves, weighted in warm-up by their progress for their work."""
+"""An adaptive mixture of kernels, weighted in warm-up by their squared jumps for their work."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -10,25 +10,19 @@ from numpy.typing import NDArray
 
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws, WarmupDraws
 from lazymc.kernels.base import Kernel, Tally
-from lazymc.kernels.gibbs import sweep
 from lazymc.kernels.gibbs.sweep import Sweeps
-from lazymc.kernels.mixture.allocation import FAST_RUNS, MOST_WORK, MixtureWeights, most_runs
-from lazymc.kernels.mixture.jump_distance import JumpDistance
-from lazymc.kernels.mixture.schedule import (
-    BLOCK,
-    DRIFT,
-    INDEPENDENCE,
-    JOINT,
-    RESTART,
-    REWRITE,
-    SCATTER,
-    SWEEP,
-    TITLES,
-    WHOLE,
+from lazymc.kernels.mixture.allocation import (
+    FAST_RUNS,
+    MixtureWeights,
     StepSchedule,
+    first_schedule,
+    sweeping_schedule,
+    visit_shared,
 )
-from lazymc.kernels.moves import adaptive_metropolis, site_scan
+from lazymc.kernels.mixture.jump_distance import JumpDistance
+from lazymc.kernels.moves import site_scan
 from lazymc.kernels.moves.adaptive_metropolis import AdaptiveMetropolis
+from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.block_sites import BlockSiteUpdate
 from lazymc.kernels.moves.independence import IndependenceProposal
 from lazymc.kernels.moves.prior_reversible import PCN, AdaptiveResample, Restart
@@ -37,49 +31,65 @@ from lazymc.kernels.moves.subtree_rewrite import SubtreeRewrite
 from lazymc.kernels.walker import Walker
 from lazymc.language.run import MOST_CHOICES
 
-SWEEPING_CHANCES = (0.005, 0.005, 0.005, 0.97)  # see `plan_sweeps`; the rest goes to the scan
-FIRST_VISITS = 12  # in a step, to the choices that are not swept, until their worth is known
+MOVES = (
+    IndependenceProposal,
+    Restart,
+    AdaptiveResample,
+    PCN,
+    SubtreeRewrite,
+    AdaptiveMetropolis,
+    BlockSiteUpdate,
+)
 OPEN_SHARE, MANY_LENGTHS = 0.03, 5  # see `is_bounded`
 
 
 @dataclass(repr=False)
 class AdaptiveMixture(Kernel):
-    """Every move is a Metropolis step, and is picked without regard to the state.
+    """Every move keeps the posterior, and is picked without regard to the state.
 
-    A step makes as many moves as it takes to get somewhere, within a bound on its work.
+    A step has as many turns as it takes to get somewhere, within a bound on its work. A turn goes
+    to an arm of a move, or to the scan. The arms of the scan, by group and way, are numbered last.
     """
 
-    independence: IndependenceProposal = field(default_factory=IndependenceProposal)
-    restart: Restart = field(default_factory=Restart)
-    scatter: AdaptiveResample = field(default_factory=AdaptiveResample)
-    drift: PCN = field(default_factory=PCN)
-    rewrites: SubtreeRewrite = field(default_factory=SubtreeRewrite)
-    joint: AdaptiveMetropolis = field(default_factory=AdaptiveMetropolis)
-    block: BlockSiteUpdate = field(default_factory=BlockSiteUpdate)
-    sweeps: Sweeps = field(default_factory=Sweeps)
+    moves: tuple[Move, ...] = field(default_factory=lambda: (*(x() for x in MOVES), Sweeps()))
     sites: SiteScan = field(default_factory=SiteScan)
     plan: StepSchedule = field(default_factory=StepSchedule)
     final_plan: StepSchedule = field(default_factory=StepSchedule)  # for when warm-up is over
     tuning: bool = True
     rounds: int = 0
     max_trace_length: int = MOST_CHOICES  # a length far beyond those of the last round
-    independence_tried: bool = False  # in the last round
+    untried: bool = False  # whether an independence proposal has yet to have a round
     sweeping: bool = False  # whether sweeps suffice
     warmup_draws: WarmupDraws = field(default_factory=WarmupDraws)
     jump_distance: JumpDistance = field(default_factory=JumpDistance)
     proposed: list[int] = field(default_factory=list)  # by arm
     accepted: list[int] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        counts = [len(move.arms()) for move in self.moves]
+        self.owners = [i for i, count in enumerate(counts) for _ in range(count)]  # by arm
+        self.numbers = [number for count in counts for number in range(count)]  # in its move
+        self.traits = self.arms()
+
     def __repr__(self) -> str:
         return "the default kernel"
+
+    @property
+    def sweeps(self) -> Sweeps:
+        return self.moves[-1]  # type: ignore[return-value]
+
+    def arms(self) -> list[Arm]:
+        return [arm for move in self.moves for arm in move.arms()]
+
+    # --- A step, which is compiled -------------------------------------------------------------
 
     def step(self, walker: Walker) -> bool:
         if self.tuning:
             noted = self.warmup_draws.note(walker)
-            self.jump_distance.read(walker.current, self.independence.covers(walker.current))
+            self.measure(walker)
             if noted:
                 self.jump_distance.readings.extend(self.jump_distance.now)
-        # In warm-up a short step finds coordinates as it goes, which spares the diary a run.
+        # In warm-up a short step finds coordinates as it goes, which spares `warmup_draws` a run.
         locating = walker.run.locating
         walker.run.locating = locating or (self.tuning and self.plan.runs < FAST_RUNS)
         moved = False
@@ -90,13 +100,14 @@ class AdaptiveMixture(Kernel):
 
     def take_turn(self, walker: Walker) -> bool:
         work, spin, bounds = walker.run.work, self.sweeps.spin(walker.rng), self.plan.bounds
-        arm = INDEPENDENCE if spin < bounds[INDEPENDENCE] else bisect_right(bounds, spin)
-        walker.run.longest = self.max_trace_length if self.is_bounded(arm, walker) else MOST_CHOICES
+        arm = 0 if spin < bounds[0] else bisect_right(bounds, spin)
+        scanning = arm == len(bounds)
+        blind = scanning or self.traits[arm].from_prior
+        bounded = blind and self.is_bounded(walker)
+        walker.run.longest = self.max_trace_length if bounded else MOST_CHOICES
         if len(walker.current.addresses) > walker.run.longest:
             return False
-        if arm < WHOLE:
-            accepted = self.move_whole(walker, arm)
-        else:
+        if scanning:
             position = self.sites.next_position(walker.rng)
             if position >= len(walker.current.addresses):
                 return False
@@ -106,170 +117,119 @@ class AdaptiveMixture(Kernel):
                 return False
             arm += way
             accepted = self.sites.move(walker, position, row, way % WAYS)
+        else:
+            accepted = self.moves[self.owners[arm]].move(walker, self.numbers[arm], self.sites)
         self.proposed[arm] += 1
         self.accepted[arm] += int(accepted)
         if self.tuning:
-            self.jump_distance.work[arm] += walker.run.work - work + overhead(walker, arm)
+            dense = not scanning and self.traits[arm].dense
+            overhead = 2 + len(walker.current.values) // (1 if dense else 8)
+            self.jump_distance.work[arm] += walker.run.work - work + overhead
             if accepted:
-                self.jump_distance.read(walker.current, self.independence.covers(walker.current))
+                self.measure(walker)
                 self.jump_distance.add_jump(arm)
-                if arm >= WHOLE or arm in (SCATTER, DRIFT):
-                    self.rewrites.notice(walker.proposed, walker.current)
+                if scanning or (blind and not self.traits[arm].forgets):
+                    for move in self.moves:
+                        move.notice(walker.proposed, walker.current)
         return accepted
 
-    def is_bounded(self, arm: int, walker: Walker) -> bool:
-        """Whether a turn is to neither enter nor leave the traces that are longer than the fence.
+    def is_bounded(self, walker: Walker) -> bool:
+        """Whether a blind turn is to neither enter nor leave traces beyond `max_trace_length`.
 
         The prior of a tree has a long tail, and its huge trees are dear and nearly always refused.
         """
-        guessing = arm == WHOLE or RESTART <= arm <= DRIFT
-        return (
-            guessing and self.max_trace_length < MOST_CHOICES and walker.rng.uniform() > OPEN_SHARE
-        )
+        return self.max_trace_length < MOST_CHOICES and walker.rng.uniform() > OPEN_SHARE
 
-    def move_whole(self, walker: Walker, arm: int) -> bool:
-        if arm == INDEPENDENCE:
-            return self.independence.step(walker)
-        if arm == RESTART:
-            return self.restart.step(walker)
-        if arm == SCATTER:
-            return self.scatter.step(walker)
-        if arm == DRIFT:
-            return self.drift.step(walker)
-        if arm == REWRITE:
-            return self.rewrites.step(walker)
-        if arm < BLOCK:
-            return self.joint.move(walker, arm - JOINT)
-        if arm >= SWEEP:
-            return self.sweeps.move(walker, arm - SWEEP)
-        return self.block.move(walker, self.sites, arm - BLOCK)
+    def measure(self, walker: Walker) -> None:
+        covered = False
+        for move in self.moves:
+            covered = covered or move.covers(walker.current)
+        self.jump_distance.read(walker.current, covered)
+
+    # --- Warm-up -------------------------------------------------------------------------------
 
     def begin(self, walker: Walker) -> None:
-        if self.plan.odds:
-            return
-        trace = walker.current
-        self.sites.span = len(trace.values)
-        work = 1 + len(trace.values) + trace.passed
-        runs = int(min(most_runs(len(trace.values), 0), MOST_WORK / work))
-        chances = [0.1 if arm in (RESTART, SCATTER, DRIFT) else 0.0 for arm in range(WHOLE)]
-        chances[SWEEP:] = self.sweeps.begin(walker)
-        runs = min(runs, sweep.FIRST_TURNS) if self.sweeps.able else runs
-        odds = [1 / WAYS] * 2 * WAYS
-        self.plan = StepSchedule(max(runs, 1), np.cumsum(chances).tolist(), odds, float(runs))
-        self.final_plan = self.plan.copy()
+        if not self.plan.odds:
+            self.sites.span = len(walker.current.values)
+            for move in self.moves:
+                move.begin(walker)
+            self.follow(first_schedule(self.arms(), walker.current))
+
+    def follow(self, plan: StepSchedule) -> None:
+        self.plan, self.final_plan = plan, plan.copy()
         self.forget_counts()
         self.jump_distance.reset(len(self.proposed))
 
     def forget_counts(self) -> None:
-        arms = WHOLE + len(self.plan.odds)
+        arms = len(self.owners) + len(self.plan.odds)
         self.proposed, self.accepted = [0] * arms, [0] * arms
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
-        suffice = Sweeps.suffice([each.sweeps for each in copies])
+        suffice, first = Sweeps.suffice([each.sweeps for each in copies]), copies[0]
         for each in copies:
             each.sweeping = suffice
             if suffice:
-                each.plan_sweeps()
-        if suffice:
+                each.warmup_draws = WarmupDraws()
+                each.follow(sweeping_schedule(each.arms(), len(each.plan.odds)))
+        if suffice or not len((pooled := PooledDraws([x.warmup_draws for x in copies])).sites):
             return
-        pooled, first = PooledDraws([each.warmup_draws for each in copies]), copies[0]
-        if not len(pooled.sites):
-            return
-        budget = MixtureWeights(
+        weights = MixtureWeights(
+            first.traits,
             [each.jump_distance for each in copies],
             [each.sites for each in copies],
             tries=np.sum([each.proposed for each in copies], axis=0),
             accepted=np.sum([each.accepted for each in copies], axis=0),
-            swept=swept_groups(first),
+            swept=first.swept_groups(),
             pooled=pooled,
         )
-        IndependenceProposal.learn([each.independence for each in copies], pooled)
-        AdaptiveResample.learn([each.scatter for each in copies], pooled)
-        PCN.learn([each.drift for each in copies], pooled)
-        SubtreeRewrite.learn([each.rewrites for each in copies])
-        AdaptiveMetropolis.learn([each.joint for each in copies], pooled)
-        BlockSiteUpdate.learn([each.block for each in copies], pooled)
-        parents = SiteScan.learn([each.sites for each in copies], pooled)
-        ready = [first.independence.ready(), True, True, True, first.rewrites.ready()]
-        ready += (
-            [first.joint.ready()] * len(adaptive_metropolis.TITLES)
-            + first.block.ready()
-            + first.sweeps.ready()
-        )
-        plans = budget.plans(np.array(ready), parents, first.sites.span, first.rounds)
-        for plan in plans:
-            visit_shared(plan, first, len(budget.group_sizes) // WAYS, pooled)
+        known = len(first.sites.visits)
+        for alike in zip(*(each.moves for each in copies)):
+            alike[0].learn(alike, pooled)
+        parents, arms = SiteScan.learn([each.sites for each in copies], pooled), first.arms()
+        plans = weights.plans(arms, parents, first.sites.span, first.rounds)
+        new = [g for g, swept in enumerate(first.swept_groups()) if g >= known and not swept]
+        if first.sweeps.labels and new:
+            shared = np.count_nonzero(~np.isin(pooled.labels, first.sweeps.labels)) / pooled.count
+            for plan in plans:
+                visit_shared(plan, new, shared, first.sites.span)
         lengths = np.unique(pooled.lengths)
-        max_trace_length = 3 * int(lengths[-1]) if len(lengths) >= MANY_LENGTHS else MOST_CHOICES
         for each in copies:
             each.plan, each.final_plan = (x.copy() for x in plans)
             each.warmup_draws = each.warmup_draws.next_round(pooled.lengths.mean())
-            each.rounds, each.max_trace_length = each.rounds + 1, max_trace_length
-            each.independence_tried = bool(budget.tries[INDEPENDENCE] > 0)
+            varied = len(lengths) >= MANY_LENGTHS
+            each.max_trace_length = 3 * int(lengths[-1]) if varied else MOST_CHOICES
+            each.untried = arms[weights.fitted].ready and not weights.tries[weights.fitted]
+            each.rounds += 1
             each.forget_counts()
         JumpDistance.watch([each.jump_distance for each in copies], pooled, len(first.proposed))
 
-    def plan_sweeps(self) -> None:
-        """Make a step one sweep, or now and then a move that needs no tuning."""
-        chances = np.zeros(WHOLE)
-        chances[[RESTART, SCATTER, DRIFT, SWEEP]] = SWEEPING_CHANCES
-        odds = [1 / WAYS] * len(self.plan.odds)
-        self.plan = StepSchedule(1, np.cumsum(chances).tolist(), odds, FAST_RUNS)
-        self.final_plan, self.warmup_draws = self.plan.copy(), WarmupDraws()
-        self.forget_counts()
-        self.jump_distance.reset(len(self.proposed))
+    def swept_groups(self) -> NDArray[np.bool_]:
+        """For each group of the scan, whether sweeps move its choices."""
+        rows, groups = self.sites.rows, self.sites.groups
+        swept = [groups[rows.get(~each, each % 2)] for each in self.sweeps.labels]
+        return np.isin(range(len(self.sites.visits)), swept)
 
     def settled(self) -> bool:
-        learned = self.joint.settled and (self.independence_tried or not self.independence.ready())
-        return learned or self.sweeping
+        return self.sweeping or (all(move.settled() for move in self.moves) and not self.untried)
 
     def needs_tuning(self) -> bool:
         # Choices outside the loop may have modes, which only a full warm-up looks for.
         return not self.sweeping or bool(self.sweeps.redrawn or self.sweeps.strays)
 
     def freeze(self) -> None:
-        self.tuning = self.joint.sizes.tuning = self.sites.sizes.tuning = False
-        self.block.shares.tuning = self.sweeps.tuning = self.rewrites.tuning = False
-        self.scatter.freeze()
-        self.drift.freeze()
+        self.tuning = self.sites.sizes.tuning = False
+        for move in self.moves:
+            move.freeze()
         self.plan = self.final_plan.copy()
         self.warmup_draws, self.jump_distance = WarmupDraws(), JumpDistance()
         self.forget_counts()
 
     def tallies(self, proposed: int, accepted: int) -> list[Tally]:
+        whole = len(self.owners)
+
         def by_title(counts: list[int]) -> list[int]:
-            return counts[:WHOLE] + [sum(counts[WHOLE + way :: WAYS]) for way in range(WAYS)]
+            return counts[:whole] + [sum(counts[whole + way :: WAYS]) for way in range(WAYS)]
 
-        return list(
-            zip(TITLES + site_scan.TITLES, by_title(self.proposed), by_title(self.accepted))
-        )
-
-
-def overhead(walker: Walker, arm: int) -> int:
-    """The work of making a proposal, beside that of its run."""
-    return 2 + len(walker.current.values) // (1 if JOINT <= arm < BLOCK else 8)
-
-
-def swept_groups(kernel: AdaptiveMixture) -> NDArray[np.bool_]:
-    """For each group, whether sweeps move its choices."""
-    rows, groups = kernel.sites.rows, kernel.sites.groups
-    swept = [groups[rows.get(~each, each % 2)] for each in kernel.sweeps.labels]
-    return np.isin(range(len(kernel.sites.visits)), swept)
-
-
-def visit_shared(
-    plan: StepSchedule, kernel: AdaptiveMixture, known: int, pooled: PooledDraws
-) -> None:
-    """Have a step scan the trace for the new groups that no sweep moves, so that they get tuned."""
-    shared = np.count_nonzero(~np.isin(pooled.labels, kernel.sweeps.labels)) / pooled.count
-    new = [g for g, swept in enumerate(swept_groups(kernel)) if g >= known and not swept]
-    if not (kernel.sweeps.labels and new):
-        return
-    whole, scan = np.array(plan.bounds) * plan.turns, (1 - plan.bounds[-1]) * plan.turns
-    longer = max(scan, kernel.sites.span + 1)
-    odds = np.reshape(plan.odds, (-1, WAYS)) * scan / longer
-    odds[new] = np.maximum(odds[new], min(FIRST_VISITS / max(shared, 1), 1) / WAYS)
-    odds /= np.maximum(odds.sum(axis=1, keepdims=True), 1)
-    plan.turns, plan.odds = round(whole[-1] + longer), odds.ravel().tolist()
-    plan.bounds = (whole / plan.turns).tolist()
+        titles = [*(arm.title for arm in self.traits), *site_scan.TITLES]
+        return list(zip(titles, by_title(self.proposed), by_title(self.accepted)))

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from lazymc.distributions.tails import log_or_minus_inf
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
+from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import pcn_step
@@ -22,7 +24,7 @@ EAGERNESS = 0.9  # the chance of taking a better offer; at 1, refusing it could 
 
 
 @dataclass
-class BlockSiteUpdate:
+class BlockSiteUpdate(Move):
     """Offers a new coordinate to every nth choice with a label, and takes some of the offers.
 
     One run with all the offers shows what each does to the density between its choice and the next,
@@ -37,13 +39,13 @@ class BlockSiteUpdate:
         default_factory=lambda: RobbinsMonro([-0.7] * len(TITLES), [0] * len(TITLES))
     )
 
-    def move(self, walker: Walker, sites: SiteScan, way: int) -> bool:
-        label, by_value, rng = self.labels[way // 2], way % 2 == 0, walker.rng
-        stride = int(min(1 / self.shares.draw(way, rng), 1e9) + 0.5) or 1
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
+        label, by_value, rng = self.labels[arm // 2], arm % 2 == 0, walker.rng
+        stride = int(min(1 / self.shares.draw(arm, rng), 1e9) + 0.5) or 1
         first = rng.below(stride)
         positions = members(walker.current, label, first, stride)
         if not positions:
-            self.shares.tune(way, True, ACCEPTANCE, 0.0)
+            self.shares.tune(arm, True, ACCEPTANCE, 0.0)
             return False
         coordinates = walker.hold_coordinates()
         kept = [coordinates[i] for i in positions]
@@ -68,14 +70,17 @@ class BlockSiteUpdate:
             # is fair only if a rejected one forgets them too.
             old.located = new.located = False
         accepted = same and walker.decide(log_ratio)
-        self.shares.tune(way, accepted, ACCEPTANCE, 0.0)
+        self.shares.tune(arm, accepted, ACCEPTANCE, 0.0)
         return accepted
 
-    def ready(self) -> list[bool]:
-        return [way // 2 < len(self.labels) for way in range(len(TITLES))]
+    def arms(self) -> list[Arm]:
+        return [Arm(title, i // 2 < len(self.labels)) for i, title in enumerate(TITLES)]
 
-    @staticmethod
-    def learn(copies: Sequence["BlockSiteUpdate"], pooled: PooledDraws) -> None:
+    def freeze(self) -> None:
+        self.shares.tuning = False
+
+    @classmethod
+    def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
         """Take on the commonest labels, while there is room."""
         RobbinsMonro.pool([each.shares for each in copies])
         sites = np.argsort(-pooled.group_sizes, kind="stable")

@@ -4,14 +4,15 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Self
 
 from lazymc.distributions.base import FARTHEST
 from lazymc.distributions.tails import LOG_SQRT_2PI, log_add
 from lazymc.kernels.adaptation.copula import number_at, squared_length
 from lazymc.kernels.adaptation.path_mixture import MOST_AXES, PathMixture, fit_path_mixture
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws, path_of
-from lazymc.kernels.moves.base import Move
+from lazymc.kernels.moves.base import Arm, Move
+from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import STEEPEST, Walker
 from lazymc.language.rng import Rng
 from lazymc.language.run import is_near
@@ -30,14 +31,13 @@ class IndependenceProposal(Move):
     rejected, and a state on no path stays. Choices after the last weight come from their priors.
     """
 
-    title: ClassVar[str] = "independent proposal"
     mixture: PathMixture = field(default_factory=PathMixture)
     template: Trace = field(default_factory=Trace)  # stands in for the state during a proposal
     template_path: int = -1
     known: list[float] = field(default_factory=list)  # the values of the last state scored
     known_score: float = math.nan
 
-    def step(self, walker: Walker) -> bool:
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
         before = self.score_of_current(walker)
         if before == -math.inf:
             return False
@@ -140,8 +140,9 @@ class IndependenceProposal(Move):
                 total = log_add(total, term) if total > -math.inf else term
         return total - log_prior
 
-    def ready(self) -> bool:
-        return bool(self.mixture.paths)
+    def arms(self) -> list[Arm]:
+        ready = bool(self.mixture.paths)
+        return [Arm("independent proposal", ready, exploration=0.45, forgets=True)]
 
     @classmethod
     def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:

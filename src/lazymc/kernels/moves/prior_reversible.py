@@ -6,32 +6,36 @@ from typing import ClassVar, Self
 
 from lazymc.kernels.adaptation.step_size import RobbinsMonro, one_size
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
-from lazymc.kernels.moves.base import Move
+from lazymc.kernels.moves.base import Arm, Move
+from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.resample import redraw
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import pcn_step
 
 ACCEPTANCE = 0.25
+FIRST_CHANCE = 0.1
 
 
 @dataclass
 class Restart(Move):
     """Propose a run from the prior. This alone makes a chain irreducible and aperiodic."""
 
-    title: ClassVar[str] = "restart"
-
-    def step(self, walker: Walker) -> bool:
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
         walker.hold_nothing()
         return walker.decide(walker.propose())
+
+    def arms(self) -> list[Arm]:
+        return [Arm("restart", first_chance=FIRST_CHANCE, from_prior=True, forgets=True)]
 
 
 @dataclass
 class Sized(Move):
     """A move with one size, of at most 1."""
 
+    title: ClassVar[str]
     sizes: RobbinsMonro = field(default_factory=lambda: one_size(0.3))
 
-    def step(self, walker: Walker) -> bool:
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
         self.change(walker, min(self.sizes.draw(0, walker.rng), 1.0))
         accepted = walker.decide(walker.propose())
         self.sizes.tune(0, accepted, ACCEPTANCE, 0.0)
@@ -39,6 +43,9 @@ class Sized(Move):
 
     def change(self, walker: Walker, size: float) -> None:
         raise NotImplementedError
+
+    def arms(self) -> list[Arm]:
+        return [Arm(self.title, first_chance=FIRST_CHANCE, from_prior=True)]
 
     @classmethod
     def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:

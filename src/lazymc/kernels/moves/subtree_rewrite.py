@@ -12,11 +12,14 @@ import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from lazymc.compiler.primitives import float_bits
+from lazymc.kernels.adaptation.warmup_draws import PooledDraws
+from lazymc.kernels.moves.base import Arm, Move
+from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import STEEPEST, Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label_of
@@ -67,14 +70,13 @@ class Trie:
 
 
 @dataclass
-class SubtreeRewrite:
+class SubtreeRewrite(Move):
     """At each position in turn, perhaps swaps a block that starts there for its partner.
 
     Each swap is a Metropolis step. The other choices keep their values and their order, so they may
     move to new addresses. Continuous choices within a block come from their priors.
     """
 
-    title: ClassVar[str] = "rewrite"
     # By block: 2n and 2n + 1 are partners. Those that have no chance yet were noted in this round.
     labels: "array[int]" = integers()  # of the choice at which it starts; negated, if it has a gap
     rows: "array[float]" = floats()
@@ -85,7 +87,7 @@ class SubtreeRewrite:
     template: Trace = field(default_factory=Trace)  # stands in for the state during a proposal
     tuning: bool = True
 
-    def step(self, walker: Walker) -> bool:
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
         moved, position, rng = False, 0, walker.rng
         self.gap = 1 + rng.below(LONGEST_GAP) if rng.uniform() < GAP_SHARE else 0
         while position < min(len(walker.current.values), MOST_POSITIONS):
@@ -194,11 +196,14 @@ class SubtreeRewrite:
         self.labels.append(label)
         self.rows.extend(row)
 
-    def ready(self) -> bool:
-        return bool(self.chances)
+    def arms(self) -> list[Arm]:
+        return [Arm("rewrite", bool(self.chances), exploration=0.2)]
+
+    def freeze(self) -> None:
+        self.tuning = False
 
     @classmethod
-    def learn(cls, copies: Sequence[Self]) -> None:
+    def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
         """Pool the rules, and keep those that worked most often. Not compiled."""
         labels = np.concatenate([each.labels for each in copies])[::2]
         if not len(labels):
