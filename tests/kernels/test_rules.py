@@ -52,7 +52,7 @@ def coin():
 
 def test_a_discrete_coordinate_is_drawn_afresh_within_its_cell(monkeypatch):
     drifting = only(coin, DRIFT)
-    drifting.drift.sizes.logs = [-1.0]
+    move_of(drifting, DRIFT).sizes.logs = [-1.0]
     kernel = Cycle(lm.RandomWalk(0.1), drifting)
     mistake = Run.coordinate, "unit(scramble(mix(self.key, address)))", "0.5"
     assert_only_the_mistake_is_biased(monkeypatch, coin, kernel, *mistake, steps=20)
