@@ -17,7 +17,7 @@ import lazymc as lm
 from lazymc import Bernoulli, DiscreteUniform, Exponential, Normal, Poisson, Uniform, factor, sample
 from lazymc.compiler.reflection import attributes
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import warm_up
+from lazymc.inference.driver.warmup import warm_up
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.kernels.mixture.allocation import StepSchedule

@@ -10,7 +10,7 @@ import reference
 
 import lazymc as lm
 from lazymc.draws.diagnostics import Summary, summarise
-from lazymc.inference.driver.stopping import USUAL_ESS
+from lazymc.inference.driver.schedule import USUAL_ESS
 from measures.common import Settings, Table, Unmeasured, against, figure, up_to_target
 from measures.launch import MONITORED, run_peer
 

@@ -48,8 +48,7 @@ from lazymc.inference.exact import exact
 from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
-from lazymc.inference.persistence.files import load
-from lazymc.inference.posterior import Posterior
+from lazymc.inference.posterior import Posterior, load
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
 from lazymc.kernels.default import default_kernel as Default

@@ -11,7 +11,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import warm_up
+from lazymc.inference.driver.warmup import warm_up
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.results.replay import Replay, by_name

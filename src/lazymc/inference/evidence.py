@@ -17,7 +17,7 @@ from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import warm_up
+from lazymc.inference.driver.warmup import warm_up
 from lazymc.inference.estimators.bridge_sampling import TemperatureSchedule, approximations_for
 from lazymc.inference.estimators.importance import (
     CHECKED_RUNS,

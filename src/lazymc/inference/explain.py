@@ -6,18 +6,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deadline import deadline, time_limit
 from lazymc.density.log_density import obstacle_to_gradients
 from lazymc.errors import Disagreement, quote
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.arguments.keywords import by_position, name_of
-from lazymc.inference.driver.default_kernel import suit_gradients
+from lazymc.inference.driver.default_kernel import profile_of
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.driver.schedule import USUAL_SECONDS
+from lazymc.inference.driver.supervision import Supervisor
+from lazymc.inference.driver.warmup import WARMUP_SHARE
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
+from lazymc.inference.planning.plan import Method, suits_gradients
 from lazymc.inference.validation.replay_check import check_rows
+from lazymc.kernels.default import default_kernel
 from lazymc.language.trace import CONTINUOUS
+from lazymc.language.walls import quiet_floats
 
 TRIAL_RUNS, TRIAL_SECONDS = 200, 2.0
 CPYTHON_RUNS = 2  # of a model that is not compiled: they only look for its faults
@@ -36,6 +43,7 @@ class Explanation:
     llvm: str = ""
     transformations: tuple[str, ...] = ()  # those of the default kernel, and what stops others
     left_out: tuple[str, ...] = ()  # each helper that CPython runs, and why
+    plan: tuple[str, ...] = ()  # how the default chains start and move
 
     def __repr__(self) -> str:
         if not self.native:
@@ -44,30 +52,34 @@ class Explanation:
         lines.append(f"Compiled functions: {', '.join(self.compiled)}.")
         lines.append("Calls into CPython:" + ("" if self.calls else " none that runs repeat."))
         heading = "Transformations:" + ("" if self.transformations else " none.")
-        return "\n".join([*lines, *self.calls, *self.left_out, heading, *self.transformations])
+        return "\n".join(
+            [*lines, *self.calls, *self.left_out, heading, *self.transformations, *self.plan]
+        )
 
 
-def on_gradients(engine: Engine) -> list[str]:
-    """A sentence on whether the default kernel uses NUTS, if the model has choices enough."""
-    traces = []
-    for key in range(1, 5):  # as for the usual four chains
-        walker = engine.walker(key)
-        try:
-            find_start(engine, walker, None)
-        except Exception:  # `infer` is there to report a model's faults
-            return []
-        traces.append(walker.current)
-        if not (engine.native and suit_gradients(engine, traces)):
-            return []
+def plan_of(engine: Engine, args: tuple[Any, ...]) -> list[str]:
+    """Sentences on the start and the kernel of the usual four chains, which are started."""
+    sampler = Sampler(engine, args, default_kernel(), range(5), workers=1)
+    sampler.supervisor = Supervisor()
+    try:
+        with time_limit(USUAL_SECONDS), quiet_floats():
+            sampler.start([None] * 4, list_by=deadline().after(WARMUP_SHARE))
+    except Exception:  # `infer` is there to report a model's faults
+        return []
+    (start, method), walker = sampler.plan, sampler.chains[0].walker
+    lines = [f"Start: {start.value}.", f"Kernel: {method.value}."]
+    if not (engine.native and suits_gradients(profile_of(engine, sampler.chains))):
+        return lines
     obstacle = obstacle_to_gradients(walker.model, walker.current)
     if obstacle := obstacle or "Every run calls into CPython." * engine.calls_python:
-        return [f"No gradients, so the other moves do all the work.\n{obstacle}"]
+        lines[1] = f"Kernel: {Method.MIXTURE.value}."
+        return [*lines, f"No gradients, so the other moves do all the work.\n{obstacle}"]
     count = walker.current.kinds.count(CONTINUOUS)
-    return [f"Gradients: NUTS moves the {count:,} continuous choices."]
+    return [*lines, f"Gradients: NUTS moves the {count:,} continuous choices."]
 
 
 def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: Any) -> Explanation:
-    """Say what is compiled, what calls into CPython, which transformations apply, and why.
+    """Say what is compiled, what calls into CPython, and which transformations and kernel apply.
 
     The model is run a few times from its prior, to learn what those calls return.
     """
@@ -93,12 +105,14 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
         )
         compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
         transformed = Engine(bound, None, transforms=True)
-        notes = (*transformed.notes, *on_gradients(transformed))
+        notes, plan = tuple(transformed.notes), tuple(plan_of(transformed, args))
         ir = str(blueprint.program)
         left_out = tuple(
             f"`{routine.__name__}` runs in CPython because of {error}"
             for routine, error in blueprint.program.left_out.items()
         )
-        return Explanation(name, True, "", compiled, called, ir, blueprint.text, notes, left_out)
+        return Explanation(
+            name, True, "", compiled, called, ir, blueprint.text, notes, left_out, plan
+        )
 
     return on_deep_stack(work)

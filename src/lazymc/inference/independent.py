@@ -13,7 +13,7 @@ from lazymc.errors import ModelError
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.hints import naming_model
 from lazymc.inference.arguments.keywords import by_position
-from lazymc.inference.driver.origin import Origin
+from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import Blocked
 from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
@@ -115,7 +115,9 @@ def independent_posterior(
             errors = dict(prior_sampler.walker.run.errors)
             origin = Origin.of(engine, results, [rows], independent=True, errors=errors)
             verdict = origin.judge(table, min(NEEDED_ESS, count / 2))
-        return Posterior(table, verdict, replace(origin, seconds=dict(engine.clock.seconds)))
+        return Posterior(
+            Outcome(table, verdict, replace(origin, seconds=dict(engine.clock.seconds)))
+        )
 
     speed = options.switch("native", native)
     return on_deep_stack(lambda: Engine(model, speed).until_agreed(run)).warn_unless_converged()

@@ -14,8 +14,9 @@ from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.running import run
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import WARMUP_SHARE, Goal
+from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.driver.supervision import Supervisor
+from lazymc.inference.driver.warmup import WARMUP_SHARE
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.persistence.checkpoint import Checkpoint
 from lazymc.inference.posterior import Posterior
@@ -78,14 +79,14 @@ def infer(
     def attempt(engine: Engine, saved: Checkpoint | None) -> Posterior:
         with engine.clock.phase("warmup"):
             sampler = Sampler(engine, args, moves, keys, threads, executor)
-            sampler.watch = Supervisor() if kernel is None else None
+            sampler.supervisor = Supervisor() if kernel is None else None
             if not (saved and saved.restore(sampler, steps, shown)):
                 sampler.start(inits, list_by=deadline().after(WARMUP_SHARE))
             sampler.check_room(goal.draws or 0)
         if saved:
             sampler.on_pause = saved.write
             saved.write(sampler, True)
-        return run(sampler, goal, steps, shown)
+        return run(sampler, goal, steps, shown, Posterior)
 
     def work() -> Posterior:
         saved = None if path is None else Checkpoint(path, bound, moves, goal, settings)

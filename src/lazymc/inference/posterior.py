@@ -18,13 +18,17 @@ from numpy.typing import NDArray
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import time_limit
-from lazymc.draws import exports, table
+from lazymc.draws import exports, storage, table
 from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.enumeration import Enumerated
 from lazymc.errors import ConvergenceWarning, quote, user_frame_depth
-from lazymc.inference.driver.origin import Origin
+from lazymc.inference.arguments.options import file_path
+from lazymc.inference.driver.origin import Origin, Outcome
+from lazymc.inference.driver.running import go_on
+from lazymc.inference.persistence import manifests
+from lazymc.inference.persistence.files import restore
 from lazymc.inference.results.values import columns, described, large_integers
 
 if TYPE_CHECKING:
@@ -56,14 +60,24 @@ class Posterior:
     "value", and the elements of an array are quantities like "theta[0]".
     """
 
-    draws: Draws
-    verdict: Verdict
-    origin: Origin
+    outcome: Outcome
     transforms: tuple[Callable[[Any], Any], ...] = field(default=())  # from `map`
 
+    @property
+    def draws(self) -> Draws:
+        return self.outcome.draws
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.outcome.verdict
+
+    @property
+    def origin(self) -> Origin:
+        return self.outcome.origin
+
     def warn_unless_converged(self) -> Self:
-        if not self.converged:
-            warnings.warn(str(self.verdict), ConvergenceWarning, stacklevel=user_frame_depth())
+        if message := self.outcome.warning():
+            warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
         return self
 
     # --- Quantities ----------------------------------------------------------------------------
@@ -145,10 +159,7 @@ class Posterior:
 
     @property
     def rejected(self) -> dict[str, int]:
-        """How many runs each exception in `reject_on` gave weight zero, by its name.
-
-        With gradients, the runs that overflowed are counted too.
-        """
+        """How many runs had weight zero: by exception in `reject_on`, and by kind of wall."""
         return dict(self.origin.errors)
 
     # --- Values --------------------------------------------------------------------------------
@@ -199,7 +210,7 @@ class Posterior:
         suspects = frozenset(quantities if self.draws.suspects else ())
         draws = replace(self.draws, quantities=quantities, suspects=suspects)
         verdict = self.origin.judge(draws, self.verdict.target)
-        result = Posterior(draws, verdict, self.origin, (*self.transforms, function))
+        result = Posterior(Outcome(draws, verdict, self.origin), (*self.transforms, function))
         vars(result)["value_of"] = lambda chain, draw: values[chain * shape[1] + draw]
         if list(quantities) == ["value"] and all(map(np.isscalar, values)):
             vars(result)["values"] = quantities["value"]
@@ -221,12 +232,10 @@ class Posterior:
                 "`load(path, model, *args)`"
             )
 
-        from lazymc.inference.driver.running import go_on
-
         (earlier, old), done = chains, len(self.origin.rows[0].states)
         goal = old.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
         with time_limit(goal.seconds):
-            longer = on_deep_stack(lambda: go_on(earlier, done, self.seconds, goal))
+            longer = on_deep_stack(lambda: go_on(earlier, done, self.seconds, goal, Posterior))
         for function in self.transforms:
             longer = longer.mapped(function)
         return longer.warn_unless_converged()
@@ -276,15 +285,16 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the posterior to exactly this path, whole or not at all. `load` reads it."""
-        from lazymc.inference.persistence.files import save
+        on_deep_stack(lambda: storage.write(file_path("path", path), *self.contents()))
 
-        on_deep_stack(lambda: save(self, path))
+    def contents(self) -> tuple[dict[str, Any], storage.Arrays]:
+        """The manifest and the arrays of its file."""
+        arrays, mapped = storage.Arrays(), self.values.tolist() if self.transforms else None
+        return manifests.pack(self.draws, self.verdict.target, self.origin, arrays, mapped), arrays
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets what `load(path)` would give, since machine code cannot travel."""
-        from lazymc.inference.persistence.files import contents, restore
-
-        return restore, (*on_deep_stack(lambda: contents(self)), "", None, ())
+        return unpickled, on_deep_stack(self.contents)
 
     def __deepcopy__(self, memo: Any = None) -> Self:
         return self
@@ -305,3 +315,19 @@ class Posterior:
             lines = "\n".join(quote(*line, UNNAMED_FACTOR) for line in left_out)
             warnings.warn(f"{lines}\n{NAME_IT}", UserWarning, stacklevel=user_frame_depth())
         return exports.to_arviz(self.draws, pointwise, str(self.verdict))
+
+
+def load(path: storage.PathLike, model: Callable[..., Any] | None = None, *args: Any) -> Posterior:
+    """Read a saved posterior.
+
+    Given the same model and data again, returned functions and `extend` work too.
+    """
+    name = file_path("path", path)
+    manifest, arrays = manifests.read(name)
+    if "draws" not in manifest and "settings" in manifest:
+        raise ValueError(f"{name} is a checkpoint with no draws yet: call `infer` again")
+    return Posterior(on_deep_stack(lambda: restore(manifest, arrays, name, model, args)))
+
+
+def unpickled(manifest: dict[str, Any], arrays: storage.Arrays) -> Posterior:
+    return Posterior(restore(manifest, arrays, "", None, ()))

@@ -8,7 +8,8 @@ from typing import Any
 
 from lazymc.inference.arguments.options import Init, keys_from
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import USUAL_SECONDS, WARMUP_SHARE, warm_up
+from lazymc.inference.driver.schedule import USUAL_SECONDS
+from lazymc.inference.driver.warmup import WARMUP_SHARE, warm_up
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import PRIOR_TRIES, find_start

@@ -10,6 +10,7 @@ from lazymc.language.addresses import ROOT, at
 from lazymc.language.probes import Probe
 from lazymc.language.results import flatten
 from lazymc.language.run import RUN, Rejected, Run
+from lazymc.language.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class Model:
     # all of them, as the model is written, when the run is `describing` a draw.
     partial: ClassVar[bool] = False
     takes_any_run: ClassVar[bool] = True  # whether `weigh` takes any kind of run, as gradients need
+    sweeps: ClassVar[bool] = False  # whether it has Gibbs updates, which a run can ask for
+
+    def gibbs_names(self) -> tuple[str, ...]:
+        """The names of the continuous choices that its Gibbs updates draw exactly."""
+        return ()
+
+    def summable_labels(self, trace: Trace) -> int:
+        """How many labels a state has, if a run can sum them out over a subsample of the data."""
+        return 0
 
     def value(self, run: Run) -> Any:
         """Run the model, filling `run.new`. Raises `Rejected` if the weight is zero."""

@@ -13,6 +13,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.arguments import options
 from lazymc.inference.driver import supervision
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.modes import approximate_modes
 from lazymc.inference.exploration.optimiser import search_widely
 
 QUICK = ["magnet", "rival_explanations"]
@@ -111,7 +112,7 @@ def test_a_leap_can_leave_the_negligible_mode_of_a_chain():
         engine = Engine(options.model_from(two_sharp_explanations, (60.0,)), None)
         found = search_widely(engine, 1, 50_000)
         low = next(i for i in range(len(found.scores)) if found.kept(i).coordinates[0] < 0)
-        return supervision.map_modes(engine, 2, [(found.scores[low], found.kept(low))], 50_000)
+        return approximate_modes(engine, 2, [found.modes()[low]], 50_000)
 
     assert {approximation.centre[1] > 0 for approximation in on_deep_stack(approximations)} == {
         True,

@@ -1,6 +1,7 @@
 """What one release has saved, every later one opens and goes on from."""
 
 import math
+import pickle
 import shutil
 from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
@@ -173,3 +174,9 @@ def test_a_checkpoint_of_version_1_opens_whole_and_resumes(tmp_path):
     whole = lm.infer(curve, [0.5, 1.5], chains=2, draws=50, seed=1, checkpoint=path)
     assert (post["sd"].shape, whole["sd"].shape) == ((2, 20), (2, 50))
     assert np.array_equal(whole["level(1)"][:, :20], post["level(1)"])
+
+
+def test_a_posterior_that_the_first_release_pickled_opens():
+    post = pickle.loads(Path(__file__).with_name("version1.pickle").read_bytes())
+    assert post.mean("x") == pytest.approx(-0.01895305589876789) and post["x"].shape == (1, 20)
+    assert all((x["side"] == "left") == (x["x"] < 0) for x in post.values.flat)

@@ -11,7 +11,7 @@ from lazymc.draws.verdict import Trouble, Verdict, judge
 from lazymc.errors import Arithmetic
 from lazymc.inference.driver.resuming import Paused
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import Goal
+from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.results.values import Results
@@ -94,3 +94,14 @@ class Origin:
             trouble = Trouble("the run", "was stopped in warm-up", Cause.TOO_SHORT)
             return replace(verdict, troubles=(trouble, *verdict.troubles))
         return verdict
+
+
+class Outcome:
+    """Draws with their verdict and origin. A subclass may work out each when it is first read."""
+
+    def __init__(self, draws: Draws, verdict: Verdict, origin: Origin) -> None:
+        self.draws, self.verdict, self.origin = draws, verdict, origin
+
+    def warning(self) -> str:
+        """What the caller should be told at once, if anything."""
+        return "" if self.verdict.converged else str(self.verdict)

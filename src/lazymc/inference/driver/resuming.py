@@ -14,7 +14,8 @@ import numpy as np
 from lazymc.compiler.hashing import mix
 from lazymc.deadline import deadline
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import WARMUP_SHARE, Goal, warm_up
+from lazymc.inference.driver.schedule import Goal
+from lazymc.inference.driver.warmup import WARMUP_SHARE, warm_up
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import Initial
 from lazymc.inference.results.rows import Record, Rows
@@ -110,4 +111,4 @@ def take_over(
         chain.record.restart(rows)
         chain.steps = len(rows.states) * standing.thin
         chain.accepted = round(chain.steps * standing.acceptance)
-    sampler.plan.aim = sampler.plan.leg = max(chain.steps for chain in sampler.chains)
+    sampler.schedule.aim = sampler.schedule.leg = max(chain.steps for chain in sampler.chains)

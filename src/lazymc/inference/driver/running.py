@@ -1,44 +1,55 @@
 """Takes a sampler through its schedule to a posterior, and loses nothing if it is cut short."""
 
 import time
-import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import Self
+from typing import TypeVar
 
 from lazymc.compiler.stack import if_left_behind, on_deep_stack, stopped_cleanly
 from lazymc.deadline import OutOfTime, SlowCompilation, deadline
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
-from lazymc.errors import ConvergenceWarning, Disagreement, user_frame_depth
+from lazymc.errors import Disagreement
 from lazymc.inference.arguments.data import copy_of
-from lazymc.inference.driver.origin import Origin
+from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.resuming import Paused, Standing, take_over
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import Goal, sample, warm_up
+from lazymc.inference.driver.schedule import Goal
+from lazymc.inference.driver.stopping import sample
 from lazymc.inference.driver.supervision import Supervisor
+from lazymc.inference.driver.warmup import warm_up
 from lazymc.inference.execution import blas
 from lazymc.inference.execution.engine import Clock, Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.prior_sampler import stuck_quantities
-from lazymc.inference.posterior import Posterior
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.validation.changes import check_extension, watched
 from lazymc.inference.validation.walls import with_walls
 from lazymc.language.walls import quiet_floats
 
+T = TypeVar("T")
 
-def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None) -> Posterior:
-    """Warm up, unless that has been done, and sample.
+
+def run(
+    sampler: Sampler,
+    goal: Goal,
+    warmup: int | None,
+    progress: bool | None,
+    result: Callable[[Outcome], T],
+) -> T:
+    """Warm up, unless that has been done, and sample. `result` wraps the outcome.
 
     After Ctrl-C or the deadline the draws so far are the result.
     After an exception they are its `posterior`.
     """
     watched(sampler.results)  # now, since a run that is cut short has its origin made later
-    if sampler.engine.calls_python and sampler.plan is None:  # the first step may outlast the time
+    if (
+        sampler.engine.calls_python and sampler.schedule is None
+    ):  # the first step may outlast the time
         sampler.earlier = [sampler.present_draw(), *(Rows() for _ in sampler.chains[1:])]
-    if_left_behind(lambda: so_far(sampler, goal, True))
+    if_left_behind(lambda: (outcome := so_far(sampler, goal, True)) and result(outcome))
     try:
         with Progress(progress) as bar, one_blas_thread(sampler.engine):
             with sampler.engine.clock.phase("warmup"):
@@ -48,17 +59,17 @@ def run(sampler: Sampler, goal: Goal, warmup: int | None, progress: bool | None)
         if_left_behind(None)
         raise
     except (Exception, KeyboardInterrupt) as error:
-        post = so_far(sampler, goal, interrupted_mid_step=not stopped_cleanly(error))
-        if post is not None and isinstance(error, KeyboardInterrupt):
-            return post.judged() if isinstance(error, OutOfTime) else post
-        if post is not None:
-            vars(error)["posterior"] = post
+        draws_so_far = so_far(sampler, goal, interrupted_mid_step=not stopped_cleanly(error))
+        if draws_so_far is not None and isinstance(error, KeyboardInterrupt):
+            return result(draws_so_far.judged() if isinstance(error, OutOfTime) else draws_so_far)
+        if draws_so_far is not None:
+            vars(error)["posterior"] = result(draws_so_far)
             error.add_note("The draws so far are in this exception's `posterior`.")
         raise
     finally:
         sampler.on_pause = None
         sampler.pool.cancel()
-    return Posterior(draws, verdict, Origin.of_chains(sampler, goal))
+    return result(Outcome(draws, verdict, Origin.of_chains(sampler, goal)))
 
 
 def one_blas_thread(engine: Engine) -> AbstractContextManager[None]:
@@ -71,20 +82,18 @@ def one_blas_thread(engine: Engine) -> AbstractContextManager[None]:
     return nullcontext() if engine.calls_python else blas.single_threaded()
 
 
-class CutShort(Posterior):
+class CutShort(Outcome):
     """The draws of a run that was stopped. Millions take long to copy and judge, so that waits."""
 
-    chains: tuple[Sampler, Goal]
-
     def __init__(self, sampler: Sampler, goal: Goal) -> None:
-        vars(self).update(chains=(sampler, goal), transforms=())
+        self.chains = sampler, goal
 
     @cached_property
-    def origin(self) -> Origin:
+    def origin(self) -> Origin:  # type: ignore[override]
         return Origin.of_chains(*self.chains, interrupted=True)
 
     @cached_property
-    def draws(self) -> Draws:
+    def draws(self) -> Draws:  # type: ignore[override]
         return on_deep_stack(self.checked_draws)
 
     def checked_draws(self) -> Draws:
@@ -100,21 +109,19 @@ class CutShort(Posterior):
                 draws, suspects=stuck_quantities(engine, sampler.results, draws, sampler.key)
             )
 
-    def judged(self) -> Posterior:
+    def judged(self) -> Outcome:
         """The same with its verdict, unless that needs checks for which there is no time."""
         deadline().finishing = True
         draws = self.chains[0].draws(self.origin.rows)
         verdict = self.origin.judge(draws, self.chains[1].ess)
-        return self if verdict.converged else Posterior(draws, verdict, self.origin)
+        return self if verdict.converged else Outcome(draws, verdict, self.origin)
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Verdict:  # type: ignore[override]
         return self.origin.judge(self.draws, self.chains[1].ess)
 
-    def warn_unless_converged(self) -> Self:
-        message = "The run was stopped early: print the result to see whether it can be trusted."
-        warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
-        return self
+    def warning(self) -> str:
+        return "The run was stopped early: print the result to see whether it can be trusted."
 
 
 def so_far(sampler: Sampler, goal: Goal, interrupted_mid_step: bool) -> CutShort | None:
@@ -130,7 +137,8 @@ def go_on(
     done: int,
     seconds: dict[str, float],
     goal: Goal,
-) -> Posterior:
+    result: Callable[[Outcome], T],
+) -> T:
     """A longer run than one with `done` draws for each chain, which it leaves as it is."""
     source = earlier.sampler if isinstance(earlier, Paused) else earlier
     engine, intact = source.engine, earlier is source and not source.interrupted_mid_step
@@ -141,7 +149,7 @@ def go_on(
         engine = Engine(engine.original, engine.native and None, engine.transforms)
     engine.clock = Clock(seconds)
 
-    def attempt(engine: Engine) -> Posterior:
+    def attempt(engine: Engine) -> T:
         nonlocal intact
         if intact:
             sampler, intact = source.fork(), False
@@ -154,9 +162,9 @@ def go_on(
                 take_over(sampler, standing, goal, None, None)
         if sampler.frozen:  # chains that lagged when the run was stopped must catch up
             steps = (done + goal.draws) * sampler.thin if goal.draws else 0
-            sampler.plan.aim, sampler.plan.leg = steps, steps
+            sampler.schedule.aim, sampler.schedule.leg = steps, steps
         sampler.check_room(done + (goal.draws or 0))
-        return run(sampler, goal, None, None)
+        return run(sampler, goal, None, None, result)
 
     return engine.until_agreed(attempt)
 
@@ -166,5 +174,5 @@ def successor(earlier: Sampler, engine: Engine) -> Sampler:
     keys = [earlier.key, *(chain.walker.rng.counter for chain in earlier.chains)]
     executor = earlier.pool.executor
     sampler = Sampler(engine, earlier.originals, earlier.kernel, keys, earlier.workers, executor)
-    sampler.results, sampler.watch = earlier.results, earlier.watch and Supervisor()
+    sampler.results, sampler.supervisor = earlier.results, earlier.supervisor and Supervisor()
     return sampler

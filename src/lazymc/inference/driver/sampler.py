@@ -17,19 +17,19 @@ from typing import Any
 from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.draws.verdict import judge
-from lazymc.inference.driver.default_kernel import default_for, listed_for
+from lazymc.inference.driver.default_kernel import planned_kernel, profile_of
 from lazymc.inference.driver.workers import Pool
 from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.subsampled_initialisation import improve_start
+from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, plan_start
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results, check_size
 from lazymc.inference.validation.detailed_balance import lacks_balance
 from lazymc.inference.validation.replay_check import check_rows, check_tape, check_trace
 from lazymc.kernels.base import Kernel
-from lazymc.kernels.exact import Exact
 from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
 from lazymc.transforms.agreement import FailedCheck
@@ -75,13 +75,15 @@ class Sampler:
             False  # whether it was stopped within a step, so that only its draws are sound
         )
         self.frozen = False  # whether warm-up is over
-        self.plan: Any = None  # how far the schedule has got
-        self.watch: Any = None  # for modes that the chains miss
+        self.schedule: Any = None  # until warm-up begins
+        self.supervisor: Any = None  # if no kernel was given
+        self.plan: list[Initialiser | Method] = []  # what the planner chose at the start
 
     def state(self) -> dict[str, Any]:
         """The attributes that, with the model, decide all that the chains will do."""
         return {
-            name: vars(self)[name] for name in ("key", "chains", "kept", "frozen", "plan", "watch")
+            name: vars(self)[name]
+            for name in ("key", "chains", "kept", "frozen", "schedule", "supervisor")
         }
 
     def fork(self) -> "Sampler":
@@ -106,17 +108,17 @@ class Sampler:
                 chain.walker.run.follow(trace)
             else:
                 find_start(self.engine, chain.walker, init)
-                if not init:
-                    improve_start(self.engine, chain.walker, tops)
+                self.plan = [plan_start(profile := profile_of(self.engine, [chain]))]
+                if Initialiser.SUBSAMPLES in self.plan and not init:
+                    improve_start(self.engine, chain.walker, profile.labels, tops)
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()
         kernel = self.kernel
-        if self.engine.model.partial and not self.chains[0].walker.current.addresses:
-            kernel = Exact()
-        elif self.watch:  # no kernel was given
-            exact = listed_for(self.engine, self.chains, max(list_by - time.monotonic(), 0.0))
-            kernel = exact or default_for(self.engine, self.chains)
+        if self.supervisor or Method.EXACT in plan_kernel(profile_of(self.engine, self.chains)):
+            seconds = max(list_by - time.monotonic(), 0.0)
+            method, kernel = planned_kernel(self.engine, self.chains, seconds)
+            self.plan.append(method)
         for chain in self.chains:
             chain.kernel = copy.deepcopy(kernel)
             chain.kernel.begin(chain.walker)
@@ -183,7 +185,9 @@ class Sampler:
 
     def set_thin(self, thin: int) -> None:
         # Describing the result of every proposal can be cheaper than one more run per draw.
-        most = 2 if self.engine.calls_python else self.plan.recorded_thin if self.plan else 0
+        most = (
+            2 if self.engine.calls_python else self.schedule.recorded_thin if self.schedule else 0
+        )
         for chain in self.chains:
             chain.thin, chain.walker.run.recording = thin, thin <= most
 

@@ -1,4 +1,7 @@
-"""The evidence by stepping stones along a tuned ladder of temperatures (Xie et al. 2011)."""
+"""Bridge sampling of the evidence, between the rungs of a tuned schedule of temperatures.
+
+The rungs are those of the stepping-stone method (Xie et al. 2011).
+"""
 
 import math
 import time
@@ -12,13 +15,16 @@ from scipy.special import expit
 
 from lazymc.compiler.hashing import mix
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.supervision import LARGEST_APPROXIMATION, map_modes, with_mode_jumps
 from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
-from lazymc.inference.exploration.optimiser import climb_from
-from lazymc.inference.exploration.ridges import Mode
+from lazymc.inference.exploration.modes import (
+    MOST_FITTED_CHOICES,
+    approximate_modes,
+    with_mode_jumps,
+)
+from lazymc.inference.exploration.optimiser import Mode, climb_from
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel
@@ -60,7 +66,7 @@ class LogWeightRecorder(Kernel):
 
 
 def recorders_of(sampler: Sampler) -> list[LogWeightRecorder]:
-    """Each chain's stones: its kernel, or the last part of it."""
+    """Each chain's: its kernel, or the last part of it."""
     kernels = [chain.kernel for chain in sampler.chains]
     parts = (kernel.kernels[-1] if isinstance(kernel, Cycle) else kernel for kernel in kernels)
     return [part for part in parts if isinstance(part, LogWeightRecorder)]
@@ -69,24 +75,21 @@ def recorders_of(sampler: Sampler) -> list[LogWeightRecorder]:
 def approximations_for(
     engine: Engine, key: int, modes: list[Mode], work: int
 ) -> list[Approximation]:
-    """The patches of the modes, and one for each peak that is a mere spike within them.
+    """Fits to the modes, and one for each known mode that is a mere spike within them.
 
-    A chain that roams from a spike may fall off it, and so fit its patch to the ground below.
+    A chain that starts on a spike may fall off it, and so give a fit to the wider mode below.
     """
-    approximations = map_modes(engine, key, modes, work)
-    for i, (_, start) in enumerate(modes):
-        optimiser = climb_from(engine, mix(key, ~i), start, sweeps=1)
-        top = optimiser.kept(0)
+    fits = approximate_modes(engine, key, modes, work)
+    for i, mode in enumerate(modes):
+        optimiser = climb_from(engine, mix(key, ~i), mode.trace, sweeps=1)
+        top = optimiser.modes()[0].trace
         size = len(top.addresses)
-        if 0 < size <= LARGEST_APPROXIMATION and any(each.covers(top) for each in approximations):
+        if 0 < size <= MOST_FITTED_CHOICES and any(fit.covers(top) for fit in fits):
             widths = np.diag(np.exp(optimiser.log_steps[:size]))
             spike = Approximation.about(top.addresses, np.array(top.coordinates), widths)
-            if (
-                spike.log_gain(top.coordinates)
-                > ModeJump(approximations).log_gain(top) + SPIKE * size
-            ):
-                approximations.append(spike)
-    return approximations
+            if spike.log_gain(top.coordinates) > ModeJump(fits).log_gain(top) + SPIKE * size:
+                fits.append(spike)
+    return fits
 
 
 class BridgeSampler:

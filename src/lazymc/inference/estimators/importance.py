@@ -11,10 +11,14 @@ import numpy as np
 from lazymc.compiler.hashing import mix
 from lazymc.distributions.base import Distribution
 from lazymc.errors import Disagreement, fail
-from lazymc.inference.driver.supervision import LARGEST_APPROXIMATION
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import climb_from, search_widely
-from lazymc.inference.exploration.ridges import Mode
+from lazymc.inference.exploration.modes import MOST_FITTED_CHOICES
+from lazymc.inference.exploration.optimiser import (
+    Mode,
+    climb_from,
+    find_modes,
+    mode_of,
+)
 from lazymc.inference.results.replay import Replay
 from lazymc.inference.results.rows import Record
 from lazymc.inference.validation.detailed_balance import check_support
@@ -26,7 +30,7 @@ from lazymc.language.trace import Trace
 LEAST_ESS = 2000  # with fewer, the weights may not have shown their tail
 FIRST_TRIES, LONGEST_BATCH = 2000, 1 << 18
 PRIOR_WORK, PYTHON_PRIOR_WORK = 50_000_000, 300_000  # the most that plain sampling is worth
-ROAMING_SWEEPS, CHECKED_STATES = 1000, 200
+FITTING_SWEEPS, CHECKED_STATES = 1000, 200
 HEAVY_CLIMBS = 4  # from the heaviest prior run
 GREED = 4.0  # the power of the weight in their first part, lest they step off a narrow ridge
 NOTICEABLE = 0.01  # as a share of the evidence
@@ -47,9 +51,9 @@ class Estimate:
 
 @dataclass
 class DefensiveImportanceSampler:
-    """Weighs runs drawn half from a patch and half from the prior (Hesterberg 1995).
+    """Weighs runs drawn half from an approximation and half from the prior (Hesterberg 1995).
 
-    Addresses that the patch lacks come from the prior, so an empty patch gives plain sampling.
+    Addresses that it lacks come from the prior, so an empty one gives plain sampling.
     """
 
     walker: Walker
@@ -165,29 +169,26 @@ def prior_work(engine: Engine) -> int:
 def mean_prior_weight(
     engine: Engine, key: int, importance: DefensiveImportanceSampler, enough: bool, precision: float
 ) -> tuple[Estimate | None, list[Mode]]:
-    """The evidence from prior runs, if they are `enough` and no climb finds a peak they missed.
+    """The evidence from prior runs, if they are `enough` and no climb finds a mode they missed.
 
-    If not, some peaks that must be counted. Few climbs may reach those above the heaviest run.
+    If not, some modes that must be counted. Few climbs may reach those above the heaviest run.
     """
     if importance.record.rows.states:
         check_support(engine, [importance.record.rows], key, importance.walker.run.work)
-    heaviest, optimisers = importance.heaviest, []
-    if 0 < len(heaviest.addresses) <= LARGEST_APPROXIMATION:
+    heaviest, modes = importance.heaviest, []
+    if 0 < len(heaviest.addresses) <= MOST_FITTED_CHOICES:
         start = trace_at(heaviest.addresses, heaviest.coordinates)
         for i in range(1, HEAVY_CLIMBS + 1):
-            top = climb_from(engine, mix(key, -2 * i), start, beta=GREED).kept(0)
-            optimisers.append(climb_from(engine, mix(key, 1 - 2 * i), top))
+            top = mode_of(engine, mix(key, -2 * i), start, beta=GREED).trace
+            modes.append(mode_of(engine, mix(key, 1 - 2 * i), top))
     if not enough:
-        return None, [(optimiser.scores[0], optimiser.kept(0)) for optimiser in optimisers]
+        return None, modes
     estimate = importance.estimate(importance.ess())
-    optimisers.append(search_widely(engine, mix(key, 1), importance.walker.run.work))
-    missed = [
-        (score, optimiser.kept(i))
-        for optimiser in optimisers
-        for i, (logw, score) in enumerate(zip(optimiser.logws, optimiser.scores))
-        if logw > heaviest.logw + 1 and score > estimate.log + math.log(NOTICEABLE * precision)
-    ]
-    return None if missed else estimate, sorted(missed, key=lambda mode: -mode[0])[:HEAVY_CLIMBS]
+    modes += find_modes(engine, mix(key, 1), importance.walker.run.work)
+    floor = estimate.log + math.log(NOTICEABLE * precision)
+    missed = [x for x in modes if x.trace.logw > heaviest.logw + 1 and x.log_mass > floor]
+    missed.sort(key=lambda mode: -mode.log_mass)
+    return None if missed else estimate, missed[:HEAVY_CLIMBS]
 
 
 def chance_of_weight(
@@ -200,8 +201,8 @@ def chance_of_weight(
 ) -> Estimate:
     """The prior chance of a positive weight, given some states that have one.
 
-    It is counted in prior runs if it can be, or else weighed in runs from a patch that is fitted
-    to where the weight is positive. If that too is slow, the `shortcut` is tried.
+    It is counted in prior runs if it can be, or else weighed in runs from a proposal that is
+    fitted to where the weight is positive. If that too is slow, the `shortcut` is tried.
     """
     importance = importance_sampler(engine, key, beta=0.0)
     if (
@@ -210,10 +211,10 @@ def chance_of_weight(
     ):
         return importance.estimate(importance.ess())
     optimisers = (
-        climb_from(engine, mix(key, i), start, ROAMING_SWEEPS, beta=0.0)
+        climb_from(engine, mix(key, i), start, FITTING_SWEEPS, beta=0.0)
         for i, start in enumerate(starts)
     )
-    kept = (each.kept(i) for each in optimisers for i in range(ROAMING_SWEEPS // 5, ROAMING_SWEEPS))
+    kept = (x.trace for each in optimisers for x in each.modes()[FITTING_SWEEPS // 5 :])
     states = [dict(zip(state.addresses, state.coordinates)) for state in kept]
     shared = [address for address in states[0] if all(address in state for state in states)]
     draws = np.array([[state[address] for address in shared] for state in states])
@@ -222,7 +223,7 @@ def chance_of_weight(
         if found := shortcut():
             return found
         fill(engine, importance, precision, math.inf, deadline)
-    # Sampling cannot see weights that are large but rare. The states of the roaming chains can.
+    # Sampling cannot see weights that are large but rare. The states of the fitting chains can.
     checked = draws[:: len(draws) // CHECKED_STATES].tolist()
     log_typical = np.logaddexp.reduce([importance.log_correction(x) for x in checked])
     seen_ess = math.exp(min(importance.log_sum - log_typical + math.log(len(checked)), 50.0))

@@ -1,16 +1,18 @@
-"""Short climbs from the prior: a cheap, broad search for the places where the posterior lies."""
+"""Multi-start stochastic optimisation: a cheap, broad search for the modes of a posterior.
 
+A *climb* is one optimisation, from one start.
+"""
+
+import itertools
 import math
 from array import array
-from collections import Counter
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import Search, try_start
 from lazymc.inference.results.rows import Record
-from lazymc.kernels.moves.mode_jump import Approximation, evaluate_at, trace_at
+from lazymc.kernels.adaptation.step_size import robbins_monro
+from lazymc.kernels.moves.mode_jump import evaluate_at, trace_at
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.trace import Trace
@@ -19,36 +21,53 @@ ACCEPTED_SHARE = 0.3  # of steps. It is under a half, so that they grow on a slo
 WIDEST_STEP = 3.8  # the one that gives this share on a standard normal
 MANY_CLIMBS, MOST_FAULTS, ENDLESS = 3000, 20, 2**62
 NEAR = 5.0  # beyond this, a coordinate goes outwards by at most 1 at a time
-# After this share of the work, a climb is dropped if its first sweeps lead to the best top so far.
+# After this share of the work, a climb is dropped if its first sweeps lead to the best mode so far.
 THOROUGH_SHARE, EARLY_SWEEPS = 0.3, 3
 PATIENCE, LONGEST_CLIMB = 10, 200  # in sweeps
-CLIMBING_GAIN, ROAMING_GAIN = 1.2, 0.2  # by which the logarithm of a step size changes
+CLIMBING_GAIN, SAMPLING_GAIN = 1.2, 0.2  # by which the logarithm of a step size changes
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A place where the posterior has a peak."""
+
+    log_mass: float  # a rough, Laplace-style figure, times the evidence
+    trace: Trace  # the addresses, coordinates and log weight of a state there
+
+    @property
+    def tolerance(self) -> float:
+        """How far below the best its log mass must be, for it to be negligible."""
+        return 6 + 2 * math.sqrt(len(self.trace.addresses))
+
+    def rivals(self, log_mass: float) -> bool:
+        """Whether it might matter beside a mode of some mass."""
+        return self.log_mass > log_mass - self.tolerance
 
 
 @dataclass
 class MultiStart:
     """Sweeps over the coordinates with Metropolis steps whose sizes adapt quickly.
 
-    It keeps the state at the top of each climb, and starts another. When `roaming`, it keeps the
+    It keeps the state at the end of each climb, and starts another. When `sampling`, it keeps the
     state after every sweep instead.
     """
 
     search: Search
     wanted: int  # it stops when it has kept this many
     most_work: int = ENDLESS
-    roaming: bool = False
+    sampling: bool = False
     lost: bool = True  # whether it has yet to find a state of positive weight
     faults: int = 0  # exceptions that the model raised
-    loyal: bool = False  # whether this climb keeps the addresses that it began with
+    keeps_addresses: bool = False  # in this climb
     sweeps: int = 0
     position: int = 0  # in this sweep
     risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
     log_density: float = -math.inf  # the highest and shortest, at such times
     log_volume: float = 0.0
-    score: float = 0.0  # a rough log of the posterior mass of the place, times the evidence
+    score: float = 0.0  # the `log_mass` of the present mode
     log_steps: list[float] = field(default_factory=list)
     signs: list[float] = field(default_factory=list)  # on the way up, a step that fails turns back
-    best: Trace = field(default_factory=Trace)  # the addresses and coordinates of the best top
+    best: Trace = field(default_factory=Trace)  # the addresses and coordinates of the best mode
     best_score: float = -math.inf
     record: Record = field(default_factory=Record)
     scores: "array[float]" = floats()  # this and the next two have an item for each state kept
@@ -67,14 +86,17 @@ class MultiStart:
         self.signs.clear()
         self.search.restart()
 
-    def kept(self, index: int) -> Trace:
-        """The outline of a state that was kept."""
-        part = slice(self.ends[index - 1] if index else 0, self.ends[index])
-        return trace_at(self.addresses[part], self.coordinates[part])
+    def modes(self) -> list[Mode]:
+        """The states that were kept."""
+        parts = itertools.starmap(slice, itertools.pairwise([0, *self.ends]))
+        return [
+            Mode(score, trace_at(self.addresses[part], self.coordinates[part], logw))
+            for score, logw, part in zip(self.scores, self.logws, parts)
+        ]
 
 
 def climb(optimiser: MultiStart) -> bool:
-    """Take a step, and say whether the climber has finished."""
+    """Take a step, and say whether the optimiser has finished."""
     walker = optimiser.search.walker
     try:
         go_on(optimiser, walker)
@@ -94,25 +116,25 @@ def go_on(optimiser: MultiStart, walker: Walker) -> None:
     if optimiser.lost:
         optimiser.lost = not try_start(optimiser.search)
         # Otherwise a branch with more to fit is always left for a simpler one, before it is fitted.
-        optimiser.loyal = walker.rng.uniform() < 0.5
+        optimiser.keeps_addresses = walker.rng.uniform() < 0.5
         return
     if optimiser.position < len(walker.current.addresses):
         move(optimiser, walker, optimiser.position)
         optimiser.position += 1
         return
     optimiser.position, optimiser.sweeps = 0, optimiser.sweeps + 1
-    take_stock(optimiser, walker.current)
+    update_score(optimiser, walker.current)
     hurried = walker.run.work > THOROUGH_SHARE * optimiser.most_work
     if optimiser.arrived():
         keep(optimiser, walker)
-        if not optimiser.roaming:
+        if not optimiser.sampling:
             optimiser.restart()
     elif hurried and optimiser.sweeps == EARLY_SWEEPS and leads_to_best(optimiser, walker):
         optimiser.restart()
 
 
 def leads_to_best(optimiser: MultiStart, walker: Walker) -> bool:
-    """Whether the density rises all along the line from here to the best top so far."""
+    """Whether the density rises all along the line from here to the best mode so far."""
     here, log_density = walker.current, log_density_of(walker.current, walker.beta)
     if here.addresses != optimiser.best.addresses:
         return False
@@ -134,11 +156,6 @@ def log_density_of(trace: Trace, beta: float) -> float:
     return log_density
 
 
-def log_mass_tolerance(trace: Trace) -> float:
-    """How far below the best a rough log mass must be, for its mode to be negligible."""
-    return 6 + 2 * math.sqrt(len(trace.addresses))
-
-
 def move(optimiser: MultiStart, walker: Walker, i: int) -> None:
     arrived, log_steps, signs = optimiser.arrived(), optimiser.log_steps, optimiser.signs
     if i == len(log_steps):
@@ -151,14 +168,14 @@ def move(optimiser: MultiStart, walker: Walker, i: int) -> None:
     held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
     near = abs(moved) < max(NEAR, abs(z) + 1)
     log_ratio = walker.propose() + 0.5 * (z * z - moved * moved) if near else -math.inf
-    strays = optimiser.loyal and walker.proposed.addresses != walker.current.addresses
+    strays = optimiser.keeps_addresses and walker.proposed.addresses != walker.current.addresses
     accepted = not strays and walker.decide(log_ratio)
-    gain = ROAMING_GAIN if arrived else CLIMBING_GAIN
-    log_steps[i] = min(log_steps[i] + gain * (int(accepted) - ACCEPTED_SHARE), 0.0)
+    gain = SAMPLING_GAIN if arrived else CLIMBING_GAIN
+    log_steps[i] = robbins_monro(log_steps[i], gain, float(accepted) - ACCEPTED_SHARE, 0.0)
     signs[i] = noise if accepted else -noise
 
 
-def take_stock(optimiser: MultiStart, trace: Trace) -> None:
+def update_score(optimiser: MultiStart, trace: Trace) -> None:
     """Note any rise in density. The steps measure the widths of the place, and so give its mass."""
     log_density, log_volume = log_density_of(trace, optimiser.search.walker.beta), 0.0
     for i in range(len(trace.coordinates)):
@@ -192,7 +209,7 @@ def run_optimiser(engine: Engine, optimiser: MultiStart) -> MultiStart:
 
 
 def place(walker: Walker, trace: Trace) -> None:
-    """Put a walker in the state that a trace or an outline has. The trace is not shared."""
+    """Put a walker in the state that has the coordinates of a trace. The trace is not shared."""
     if evaluate_at(walker, trace):
         walker.accept()
 
@@ -205,18 +222,19 @@ def search_widely(engine: Engine, key: int, work: int, climbs: int = MANY_CLIMBS
 def climb_from(
     engine: Engine, key: int, start: Trace, sweeps: int = 0, beta: float = 1
 ) -> MultiStart:
-    """Climb from a state or an outline; and then, if asked, roam for some sweeps."""
+    """Climb from a state; and then, if asked, sample for some sweeps."""
     walker = engine.walker(key)
     walker.beta = beta
     place(walker, start)
-    optimiser = MultiStart(Search(walker), wanted=max(sweeps, 1), roaming=sweeps > 0, lost=False)
+    optimiser = MultiStart(Search(walker), wanted=max(sweeps, 1), sampling=sweeps > 0, lost=False)
     return run_optimiser(engine, optimiser)
 
 
-def approximation_around(engine: Engine, key: int, start: Trace, sweeps: int) -> Approximation:
-    """Fit a patch to the place around a state, on the addresses that are most often read there."""
-    optimiser = climb_from(engine, key, start, sweeps)
-    states = [optimiser.kept(i) for i in range(sweeps)]
-    ((addresses, _),) = Counter(tuple(state.addresses) for state in states).most_common(1)
-    draws = [state.coordinates for state in states if tuple(state.addresses) == addresses]
-    return Approximation.fit(addresses, np.array(draws))
+def find_modes(engine: Engine, key: int, work: int) -> list[Mode]:
+    """Those that climbs from the prior reach, within some counted work."""
+    return search_widely(engine, key, work).modes()
+
+
+def mode_of(engine: Engine, key: int, start: Trace, beta: float = 1) -> Mode:
+    """The one that a climb from a state reaches."""
+    return climb_from(engine, key, start, beta=beta).modes()[0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, log_density_of, place
+from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, Mode, log_density_of, place
 from lazymc.kernels.moves.mode_jump import Approximation, trace_at
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats
@@ -18,17 +18,15 @@ STRIDE = 2.3  # in standard deviations: the step that gives this share on a norm
 FIRST_STEP = 0.1
 GAIN = 0.25  # by which the logarithm of a step's length changes at first; it fades to nothing
 STEPS_PER_ENTRY = 300  # of the matrix
-MEMORY = 50  # steps, over which the height is averaged
+MEMORY = 50  # steps, over which the log density is averaged
 MOST_AXES = 40
 RIDGE_GAIN = 3.0  # in log mass, over the figure of a climb
 LEAST_DRAWS_PER_AXIS = 10
 
-Mode = tuple[float, Trace]  # a rough log mass, and an outline of a state in the mode
-
 
 @dataclass
 class RobustAdaptiveMetropolis:
-    """Metropolis in random directions, keeping its addresses (after Vihola 2012).
+    """Metropolis in random directions, on fixed addresses (Vihola 2012).
 
     A matrix maps directions to steps. It is stretched along each direction that succeeds and shrunk
     along each that fails, so it takes the shape of the mode, and its determinant gives the volume.
@@ -93,15 +91,13 @@ def propose_step(walker: Walker, step: list[float]) -> float:
 
 
 def ram_from(engine: Engine, key: int, start: Trace, work: int) -> RobustAdaptiveMetropolis | None:
-    """A rover that has finished; or none, if the start has too many choices."""
+    """A run that has finished; or none, if the start has too many choices."""
     walker, count = engine.walker(key), len(start.addresses)
     place(walker, start)
     if not (0 < count <= MOST_AXES and walker.current.addresses == start.addresses):
         return None
-    matrix, log_density = (
-        (FIRST_STEP * np.eye(count)).ravel().tolist(),
-        log_density_of(walker.current, 1.0),
-    )
+    matrix = (FIRST_STEP * np.eye(count)).ravel().tolist()
+    log_density = log_density_of(walker.current, 1.0)
     steps = STEPS_PER_ENTRY * count**2
     ram = RobustAdaptiveMetropolis(
         walker, matrix, count * math.log(FIRST_STEP / STRIDE), log_density, work, steps
@@ -112,20 +108,21 @@ def ram_from(engine: Engine, key: int, start: Trace, work: int) -> RobustAdaptiv
 
 
 def reweighed(engine: Engine, key: int, mode: Mode, work: int) -> Mode:
-    """A peak, or a weightier one that roving from it shows. Both figures tend to be too low."""
-    ram = ram_from(engine, key, mode[1], work)
-    if ram is None or not ram.score() > mode[0]:
+    """A mode, or a weightier one that sampling from it shows. Both figures tend to be too low."""
+    ram = ram_from(engine, key, mode.trace, work)
+    if ram is None or not ram.score() > mode.log_mass:
         return mode
-    return ram.score(), trace_at(ram.walker.current.addresses, ram.walker.current.coordinates)
+    state = ram.walker.current
+    return Mode(ram.score(), trace_at(state.addresses, state.coordinates, state.logw))
 
 
 def ridge_approximation(engine: Engine, key: int, mode: Mode, work: int) -> Approximation | None:
-    """A patch for a peak that proves to be part of a ridge."""
-    ram = ram_from(engine, key, mode[1], work)
-    if ram is None or not ram.score() > mode[0] + RIDGE_GAIN:
+    """A fit to a mode that proves to be part of a ridge."""
+    ram = ram_from(engine, key, mode.trace, work)
+    if ram is None or not ram.score() > mode.log_mass + RIDGE_GAIN:
         return None
-    addresses = mode[1].addresses
+    addresses = mode.trace.addresses
     draws = np.reshape(ram.visited, (-1, len(addresses)))
     if len(np.unique(draws, axis=0)) < LEAST_DRAWS_PER_AXIS * len(addresses):
         return None
-    return Approximation.fit_closely(addresses, draws)
+    return Approximation.fit(addresses, draws, shrink=False)

@@ -6,7 +6,7 @@ so sweeps take very long to leave a poor fit. The climbs have the labels summed 
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lazymc.compiler.hashing import mix
 from lazymc.inference.execution.engine import Engine
@@ -14,19 +14,14 @@ from lazymc.inference.exploration.initialisation import Search
 from lazymc.inference.exploration.optimiser import (
     MultiStart,
     log_density_of,
-    log_mass_tolerance,
     run_optimiser,
 )
 from lazymc.kernels.gibbs.sweep import Sweeps
 from lazymc.kernels.moves.mode_jump import evaluate_at
 from lazymc.kernels.walker import Walker
 from lazymc.language.sweeping import SUMMING
-from lazymc.language.trace import DISCRETE, Trace
-from lazymc.processes.restaurant import STICK
-from lazymc.transforms.loops.discrete_marginal import DiscreteMarginal
-from lazymc.transforms.loops.swept import Swept
+from lazymc.language.trace import Trace
 
-FEWEST_LABELS, MOST_SHARED = 300, 40
 FIRST_PORTION, LARGEST_PORTION, GROWTH = 100, 900, 3  # in labels
 CLIMBS, MOST_WORK = 12, 10_000_000  # on the first portion; after it, `GROWTH` times fewer go on
 
@@ -34,13 +29,13 @@ CLIMBS, MOST_WORK = 12, 10_000_000  # on the first portion; after it, `GROWTH` t
 @dataclass
 class Arrival:
     walker: Walker
-    outline: Trace
+    trace: Trace
 
 
 def arrive(arrival: Arrival) -> bool:
-    """Go to an outline if it has some weight, and say whether it has. Draw the labels to suit."""
+    """Go to some coordinates, and say whether they have weight. Draw the labels to suit."""
     walker = arrival.walker
-    if not evaluate_at(walker, arrival.outline):
+    if not evaluate_at(walker, arrival.trace):
         return False
     walker.accept()
     if walker.run.sweep.way != SUMMING:
@@ -48,19 +43,9 @@ def arrive(arrival: Arrival) -> bool:
     return True
 
 
-def improve_start(engine: Engine, walker: Walker, taken: list[Trace]) -> None:
-    """Move a walker to a good top that some climbs find, if its model is of that kind.
-
-    The top joins those that other chains have `taken`.
-    """
-    trace, model = walker.current, engine.model
-    held = trace.kinds.count(DISCRETE)
-    labels = (
-        held if isinstance(model, Swept) else trace.passed * isinstance(model, DiscreteMarginal)
-    )
-    shared = len(trace.kinds) - held
-    if labels < FEWEST_LABELS or not 0 < shared <= MOST_SHARED or STICK in trace.names:
-        return
+def improve_start(engine: Engine, walker: Walker, labels: int, taken: list[Trace]) -> None:
+    """Move a walker to a good mode that some climbs find. It joins those that are `taken`."""
+    trace = walker.current
     key, portion = walker.rng.key(), FIRST_PORTION
 
     def optimiser(wanted: int) -> MultiStart:
@@ -101,12 +86,9 @@ def best_tops(optimisers: list[MultiStart], taken: list[Trace]) -> list[Trace]:
         alike = (x for x in taken if x.addresses == top.addresses)
         return min((math.dist(x.coordinates, top.coordinates) for x in alike), default=math.inf)
 
-    tops = [replace(x.kept(i), logw=logw) for x in optimisers for i, logw in enumerate(x.logws)]
-    tops.sort(key=lambda top: -log_density_of(top, 1.0))
-    near = [
-        top
-        for top in tops
-        if log_density_of(top, 1.0) >= log_density_of(tops[0], 1.0) - log_mass_tolerance(top)
-    ]
-    boldest = max(near, key=apart, default=None)
-    return sorted(tops, key=lambda top: top is not boldest)
+    modes = [mode for optimiser in optimisers for mode in optimiser.modes()]
+    heights = [log_density_of(mode.trace, 1.0) for mode in modes]
+    order, best = sorted(range(len(modes)), key=lambda i: -heights[i]), max(heights, default=0.0)
+    near = [i for i in order if heights[i] >= best - modes[i].tolerance]
+    boldest = max(near, key=lambda i: apart(modes[i].trace), default=None)
+    return [modes[i].trace for i in sorted(order, key=lambda i: i != boldest)]

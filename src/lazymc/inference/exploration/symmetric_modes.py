@@ -6,20 +6,19 @@ Its results may yet differ a little, which the verdict can see only if some chai
 import copy
 import math
 
-from lazymc.inference.exploration.optimiser import MultiStart, log_mass_tolerance
+from lazymc.inference.exploration.optimiser import Mode, MultiStart
 from lazymc.kernels.moves.mode_jump import evaluate_at
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, Trace, log_joint
 
 
 def unseen_symmetric_mode(optimiser: MultiStart, states: list[Trace]) -> Trace | None:
-    """If some states share one mode, a good top of a search that lies across a valley from it."""
+    """If some states share one mode, a good mode of a search that lies across a valley from it."""
     first, walker = states[0], optimiser.search.walker
     if DISCRETE in first.kinds or any(state.addresses != first.addresses for state in states):
         return None
-    floor = optimiser.best_score - log_mass_tolerance(first)
-    tops = (optimiser.kept(i) for i, score in enumerate(optimiser.scores) if score > floor)
-    alike = [top for top in tops if top.addresses == first.addresses]
+    modes = (mode for mode in optimiser.modes() if mode.rivals(optimiser.best_score))
+    alike = [mode.trace for mode in modes if mode.trace.addresses == first.addresses]
     top = max(alike, key=lambda top: math.dist(top.coordinates, first.coordinates), default=None)
     if top is None or not evaluate_at(walker, top):
         return None
@@ -30,7 +29,7 @@ def unseen_symmetric_mode(optimiser: MultiStart, states: list[Trace]) -> Trace |
 
 def are_parted(walker: Walker, state: Trace, other: Trace) -> bool:
     """Whether the density halfway between the values of two states is negligible beside both."""
-    floor = min(log_joint(state), log_joint(other)) - log_mass_tolerance(state)
+    floor = min(log_joint(state), log_joint(other)) - Mode(0.0, state).tolerance
     walker.run.follow(state)
     walker.hold([(x + y) / 2 for x, y in zip(state.values, other.values)], by_value=True)
     try:

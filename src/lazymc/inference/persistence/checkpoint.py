@@ -11,7 +11,7 @@ from lazymc.draws.storage import Arrays, PathLike
 from lazymc.inference.driver.origin import Origin
 from lazymc.inference.driver.resuming import take_over
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import Goal
+from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.identity.fingerprints import release
 from lazymc.inference.persistence import manifests
 from lazymc.inference.persistence.candidates import Kernels, Records
@@ -101,7 +101,7 @@ class Checkpoint:
         standing = standing_in(manifest, arrays, rows)
         take_over(sampler, standing, self.goal, warmup, progress)
         if standing.kept and self.goal.draws:
-            sampler.plan.aim = sampler.plan.leg = self.goal.draws * sampler.thin
+            sampler.schedule.aim = sampler.schedule.leg = self.goal.draws * sampler.thin
         return True
 
     def write(self, sampler: Sampler, now: bool) -> None:
@@ -112,7 +112,7 @@ class Checkpoint:
         manifest: dict[str, Any] = {"settings": self.settings, "release": release()}
         manifest["fingerprints"] = asdict(watched(sampler.results).fingerprints)
         if sampler.rows():
-            unfinished = not (now and sampler.steps >= sampler.plan.aim)
+            unfinished = not (now and sampler.steps >= sampler.schedule.aim)
             origin = Origin.of_chains(sampler, self.goal, unfinished)
             manifest |= pack(sampler.draws(), self.goal.ess, replace(origin, chains=None), arrays)
         manifest["sampler"] = pack_sampler(sampler, arrays, self.goal)

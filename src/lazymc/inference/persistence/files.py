@@ -1,4 +1,4 @@
-"""Posteriors on disk."""
+"""Makes the draws and the chains of a saved posterior again."""
 
 import os
 import warnings
@@ -8,24 +8,22 @@ from functools import cached_property, partial
 from typing import Any
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.stack import on_deep_stack
 from lazymc.draws import storage
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays, PathLike
 from lazymc.draws.verdict import Verdict
 from lazymc.inference.arguments import options
-from lazymc.inference.driver.origin import Origin
+from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.resuming import Paused
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import Goal
+from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.driver.supervision import Supervisor
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.persistence import manifests
 from lazymc.inference.persistence.candidates import Exceptions, Kernels, Records
 from lazymc.inference.persistence.encoding import Decoder, Unknown
-from lazymc.inference.persistence.manifests import pack, reading
+from lazymc.inference.persistence.manifests import reading
 from lazymc.inference.persistence.packing import standing_in, unpack_sampler
-from lazymc.inference.posterior import Posterior
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.results.values import Results
 from lazymc.inference.validation.changes import check_draws, check_file, watched
@@ -36,39 +34,15 @@ from lazymc.language.model import Model
 NO_CHAINS = "it does not come from `infer`"
 
 
-class Restored(Posterior):
-    """A posterior from a file. Judging takes far longer than reading, so it waits until needed."""
-
-    target: float
+class Restored(Outcome):
+    """Draws from a file. Judging takes far longer than reading, so it waits until needed."""
 
     def __init__(self, draws: Draws, target: float, origin: Origin) -> None:
-        vars(self).update(draws=draws, target=target, origin=origin, transforms=())
+        self.draws, self.target, self.origin = draws, target, origin
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Verdict:  # type: ignore[override]
         return self.origin.judge(self.draws, self.target)
-
-
-def contents(post: Posterior) -> tuple[dict[str, Any], Arrays]:
-    """The manifest and the arrays of a posterior's file."""
-    arrays, mapped = Arrays(), post.values.tolist() if post.transforms else None
-    return pack(post.draws, post.verdict.target, post.origin, arrays, mapped), arrays
-
-
-def save(post: Posterior, path: PathLike) -> None:
-    storage.write(options.file_path("path", path), *contents(post))
-
-
-def load(path: PathLike, model: Callable[..., Any] | None = None, *args: Any) -> Posterior:
-    """Read a saved posterior.
-
-    Given the same model and data again, returned functions and `extend` work too.
-    """
-    name = options.file_path("path", path)
-    manifest, arrays = manifests.read(name)
-    if "draws" not in manifest and "settings" in manifest:
-        raise ValueError(f"{name} is a checkpoint with no draws yet: call `infer` again")
-    return on_deep_stack(lambda: restore(manifest, arrays, name, model, args))
 
 
 def restore(
@@ -77,7 +51,7 @@ def restore(
     path: PathLike,
     function: Callable[..., Any] | None,
     args: tuple[Any, ...],
-) -> Posterior:
+) -> Outcome:
     model = None
     if function is not None and "fingerprints" in manifest:
         model = options.model_from(function, args)
@@ -129,7 +103,7 @@ def revive(
     speed = None if entry["native"] or entry["transformed"] else False
     engine = Engine(model, speed, entry["transformed"])
     sampler = Sampler(engine, args, kernel or default_kernel(), keys, None)
-    sampler.results, sampler.watch = results, None if kernel else Supervisor()
+    sampler.results, sampler.supervisor = results, None if kernel else Supervisor()
     fits = unpack_sampler(manifest, arrays, candidates, sampler)
     return sampler if fits else Paused(sampler, standing), goal
 

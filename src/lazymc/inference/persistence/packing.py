@@ -11,7 +11,7 @@ from lazymc.density.linking import runner_for
 from lazymc.draws.storage import Arrays
 from lazymc.inference.driver.resuming import Standing, last_kept_choices, present_choices
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.stopping import Goal
+from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.identity.fingerprints import release
 from lazymc.inference.persistence.candidates import Candidates
 from lazymc.inference.persistence.encoding import Decoder, Encoder, Unknown
@@ -32,7 +32,7 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
     mixture = [("chart", x) for model in models for x in getattr(model, "siblings", {}).values()]
     outside = [("model", model) for model in models] + mixture
     recipes, state = Encoder(arrays), None
-    kernel = None if sampler.watch else recipes.encode(sampler.kernel)
+    kernel = None if sampler.supervisor else recipes.encode(sampler.kernel)
     if not sampler.interrupted_mid_step:
         with suppress(Unknown):  # the outline will serve
             state = Encoder(arrays, outside, recipes.given, exact=True).encode(sampler.state())

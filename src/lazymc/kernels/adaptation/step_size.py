@@ -1,4 +1,4 @@
-"""Step sizes that tune themselves during warm-up."""
+"""Step-size adaptation, by the Robbins-Monro rule. It has the place of Stan's dual averaging."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,13 @@ from lazymc.language.rng import Rng
 
 WILD_SHARE, WILD_SPREAD = 0.08, 2.0  # of the steps, and of their log sizes
 SMALLEST_LOG, LARGEST_LOG = -300.0, 300.0
+# Of NUTS. Three of the longest steps just pass half a turn of the standard normal.
+NUTS_ACCEPTANCE, SHORTEST_STEP, LONGEST_STEP = 0.8, 1e-12, 1.15
+
+
+def robbins_monro(log_size: float, gain: float, surplus: float, largest_log: float) -> float:
+    """The next log step size, given by how much a step's acceptance was above its target."""
+    return min(max(log_size + gain * surplus, SMALLEST_LOG), largest_log)
 
 
 @dataclass
@@ -39,8 +46,8 @@ class RobbinsMonro:
         if self.tuning and not self.wild:
             self.tries[index] += 1
             gain = 2.5 / math.sqrt(self.tries[index] + 2)
-            log_size = self.logs[index] + gain * (float(accepted) - target)
-            self.logs[index] = min(max(log_size, SMALLEST_LOG), largest_log)
+            surplus = float(accepted) - target
+            self.logs[index] = robbins_monro(self.logs[index], gain, surplus, largest_log)
 
     @staticmethod
     def pool(copies: Sequence["RobbinsMonro"]) -> None:
@@ -53,3 +60,28 @@ class RobbinsMonro:
 
 def one_size(size: float) -> RobbinsMonro:
     return RobbinsMonro([math.log(size)], [0])
+
+
+@dataclass
+class LeapfrogStepSize:
+    """That of NUTS. Sampling uses a running mean of its logarithm, which favours late values."""
+
+    log_size: float = math.log(0.5)
+    log_mean: float = math.log(0.5)
+    target: float = NUTS_ACCEPTANCE
+    count: int = 0
+    misses: float = 0.0  # the sum of the chances of rejection
+
+    def update(self, chance: float, hurried: bool) -> None:
+        self.count += 1
+        self.misses += 1 - chance
+        gain = 1.0 if hurried else 2.0 / (self.count + 3) ** 0.6
+        surplus = max(chance - self.target, 4 * (self.target - 1))
+        surplus = surplus * (1 - NUTS_ACCEPTANCE) / (1 - self.target)
+        gain *= 3 if hurried and surplus > 0 else 1
+        log_size = robbins_monro(self.log_size, gain, surplus, math.log(1.3 * LONGEST_STEP))
+        self.log_size = max(log_size, math.log(SHORTEST_STEP))
+        self.log_mean += (self.log_size - self.log_mean) * 3 / (self.count + 2)
+
+    def size(self, tuning: bool) -> float:
+        return min(math.exp(self.log_size if tuning else self.log_mean), LONGEST_STEP)

@@ -175,7 +175,10 @@ class Sweeps(Move):
     def begin(self, walker: Walker) -> None:
         """See whether the model can sweep."""
         model = getattr(walker.model, "data", walker.model)
-        self.able, self.sharing = hasattr(model, "sweep"), bool(getattr(model, "shares", None))
+        self.able, self.sharing = (
+            getattr(model, "sweeps", False),
+            bool(getattr(model, "shares", None)),
+        )
         self.nested = bool(getattr(model, "outer_sweep", None))
 
     def arms(self) -> list[Arm]:

@@ -10,15 +10,16 @@ import numpy as np
 from lazymc.compiler.primitives import outlined, transient
 from lazymc.density.linking import runner_for, source_of
 from lazymc.density.log_density import BROKEN, POSITIVE, ZERO, LogDensity
+from lazymc.kernels.adaptation.step_size import NUTS_ACCEPTANCE, LeapfrogStepSize
 from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hmc.discontinuities import stepwise_labels
 from lazymc.kernels.hmc.inactive import INACTIVE, InactiveChoices
 from lazymc.kernels.hmc.initialisation import shrink_to_prior_median
 from lazymc.kernels.hmc.mass_matrix import Metric
 from lazymc.kernels.hmc.mass_matrix_adaptation import fit
+from lazymc.kernels.hmc.online_scale import OnlineDiagonalScale
 from lazymc.kernels.hmc.trajectory import Point, Trajectory
-from lazymc.kernels.hmc.tuning import ACCEPTANCE, OnlineDiagonalScale, StepSize, WarmupGradients
-from lazymc.kernels.hmc.warmup_gradients import PooledGradients
+from lazymc.kernels.hmc.warmup_gradients import PooledGradients, WarmupGradients
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import EDGE, Trace, label_of
 
@@ -44,7 +45,7 @@ class NUTS(Kernel):
 
     density: LogDensity = field(default_factory=LogDensity)
     metric: Metric = field(default_factory=Metric)
-    sizes: StepSize = field(default_factory=StepSize)
+    sizes: LeapfrogStepSize = field(default_factory=LeapfrogStepSize)
     online_scale: OnlineDiagonalScale = field(default_factory=OnlineDiagonalScale)
     warmup_gradients: WarmupGradients = field(default_factory=WarmupGradients)
     inactivity: InactiveChoices = field(default_factory=InactiveChoices)
@@ -198,7 +199,7 @@ class NUTS(Kernel):
         target = first.sizes.target
         if first.rounds == 1 or target == BOLD:
             easy = log_size > math.log(LONG_STEP) and not any(each.divergences for each in copies)
-            target = BOLD if easy else ACCEPTANCE
+            target = BOLD if easy else NUTS_ACCEPTANCE
         elif divergent and first.calm_rounds > 0 and first.rounds > 1:
             missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
@@ -207,7 +208,7 @@ class NUTS(Kernel):
         for each in copies:
             each.metric, each.divergent, each.steady = metric.copy(), divergent, sample.steady
             each.density.widest, each.inactivity = widest, InactiveChoices(watching)
-            each.sizes = StepSize(
+            each.sizes = LeapfrogStepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target
             )
             each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
@@ -227,14 +228,19 @@ class NUTS(Kernel):
                 found.update(stepwise_labels(each.density, labels))
         for each in copies if found else ():
             each.density.left_out.update(dict.fromkeys(found, 1))
-            each.metric, each.sizes, each.rounds, each.calm_rounds = Metric(), StepSize(), 0, 0
+            each.metric, each.sizes, each.rounds, each.calm_rounds = (
+                Metric(),
+                LeapfrogStepSize(),
+                0,
+                0,
+            )
             each.forget()
         return bool(found)
 
     @property
     def cautious(self) -> bool:
         """Whether divergences have shortened the steps."""
-        return self.sizes.target > ACCEPTANCE
+        return self.sizes.target > NUTS_ACCEPTANCE
 
     def settled(self) -> bool:
         return self.calm_rounds > 1 and not self.divergent

@@ -1,17 +1,53 @@
-"""The diaries of all chains, as columns. Not compiled."""
+"""The positions and gradients of a round of warm-up: of one chain, and of all as columns."""
 
+from array import array
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.primitives import outlined
+from lazymc.density.log_density import LogDensity
 from lazymc.density.partial_centring import position_of
 from lazymc.kernels.hmc.inactive import own_addresses
 from lazymc.kernels.hmc.mass_matrix import Metric
-from lazymc.kernels.hmc.tuning import WarmupGradients
+from lazymc.language.columns import floats, integers
 
 CLOSE = 0.99  # in `likeness`: two such positions can share a fit
+MOST_STATES, MOST_NUMBERS = 96, 1 << 19
+
+
+@dataclass
+class WarmupGradients:
+    """Some states of a round, end to end. It takes them ever less often as it fills."""
+
+    lengths: "array[int]" = integers()
+    addresses: "array[int]" = integers()
+    labels: "array[int]" = integers()
+    positions: "array[float]" = floats()
+    gradients: "array[float]" = floats()
+    transformed: "array[float]" = floats()
+    coordinates: "array[float]" = floats()
+    sds: "array[float]" = floats()
+    wait: int = 0
+
+    def is_due(self) -> bool:
+        self.wait -= 1
+        return self.wait < 0
+
+    @outlined
+    def note(self, addresses: list[int], labels: list[int], density: LogDensity) -> None:
+        self.lengths.append(len(addresses))
+        self.addresses.extend(addresses)
+        self.labels.extend(labels)
+        self.positions.extend(density.unconstrained.position)
+        self.gradients.extend(density.gradient)
+        self.transformed.extend(density.unconstrained.transformed)
+        self.coordinates.extend(density.unconstrained.coordinates)
+        self.sds.extend(density.unconstrained.sds)
+        fullness = max(len(self.lengths) / MOST_STATES, len(self.addresses) / MOST_NUMBERS)
+        self.wait = int(16 ** min(fullness - 1, 10.0))
 
 
 class PooledGradients:

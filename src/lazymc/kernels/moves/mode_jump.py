@@ -16,7 +16,9 @@ LOGISTIC_SCALE = 0.58  # that of the logistic distribution nearest to a standard
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-def trace_at(addresses: Sequence[int], coordinates: Sequence[float]) -> Trace:
+def trace_at(
+    addresses: Sequence[int], coordinates: Sequence[float], logw: float = -math.inf
+) -> Trace:
     """A trace that says only which coordinates to replay."""
     count = len(addresses)
     return Trace(
@@ -26,6 +28,7 @@ def trace_at(addresses: Sequence[int], coordinates: Sequence[float]) -> Trace:
         log_priors=[0.0] * count,
         kinds=[CONTINUOUS] * count,
         names=[""] * count,
+        logw=logw,
     )
 
 
@@ -53,21 +56,17 @@ class Approximation:
     noise: list[float] = field(default_factory=list)
 
     @staticmethod
-    def fit(addresses: Sequence[int], draws: Any) -> "Approximation":
-        """The patch with the mean and covariance of some draws, one to a row."""
-        count, size = draws.shape
-        centre = draws.mean(axis=0)
-        covariance = (draws - centre).T @ (draws - centre) / count
-        doubt = size / (size + count / 4)  # few draws say little about many correlations
-        variances = np.maximum(np.diag(covariance), 1e-28)
-        root = np.linalg.cholesky((1 - doubt) * covariance + doubt * np.diag(variances))
-        return Approximation.about(addresses, centre, root)
+    def fit(addresses: Sequence[int], draws: Any, shrink: bool = True) -> "Approximation":
+        """The one with the mean and covariance of some draws, one to a row.
 
-    @staticmethod
-    def fit_closely(addresses: Sequence[int], draws: Any) -> "Approximation":
-        """Like `fit`, for draws so many that even the thinnest ridge among them is real."""
-        centre = draws.mean(axis=0)
-        upper: Any = np.linalg.qr((draws - centre) / math.sqrt(len(draws)), mode="r")
+        Few draws say little about many correlations, so those `shrink`, unless the draws are so
+        many that even the thinnest ridge among them is real.
+        """
+        (count, size), centre = draws.shape, draws.mean(axis=0)
+        rows, share = (draws - centre) / math.sqrt(count), shrink * size / (size + count / 4)
+        sds = np.maximum(np.linalg.norm(rows, axis=0), 1e-14)
+        rows = np.vstack([math.sqrt(1 - share) * rows, math.sqrt(share) * np.diag(sds)])
+        upper: Any = np.linalg.qr(rows, mode="r")
         return Approximation.about(addresses, centre, upper.T * np.sign(np.diag(upper)))
 
     @staticmethod

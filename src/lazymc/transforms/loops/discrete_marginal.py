@@ -16,7 +16,7 @@ from lazymc.errors import Disagreement
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run, current_run
 from lazymc.language.sweeping import SUMMING
-from lazymc.language.trace import CONTINUOUS, DISCRETE
+from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
 from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.conjugacy.marginalising import copy_choices
 from lazymc.transforms.loops.eligibility import Loops
@@ -37,6 +37,9 @@ class DiscreteMarginal(Sliced):
     """Its `weights` sum over the labels; and in a run that describes, add a draw to `run.whole`."""
 
     takes_any_run: ClassVar[bool] = False
+
+    def summable_labels(self, trace: Trace) -> int:
+        return trace.passed
 
     def __call__(self, run: Run) -> None:
         if run.sweep.way == AS_WRITTEN:

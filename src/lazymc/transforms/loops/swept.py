@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
 from lazymc.language.sweeping import NO_SWEEP, SHARES, SUMMING
+from lazymc.language.trace import DISCRETE, Trace
+from lazymc.processes.restaurant import STICK
 from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.loops.eligibility import Loops
 from lazymc.transforms.loops.rewriting import sweeping_function
@@ -26,6 +28,13 @@ class Swept(Sliced):
     conditional: Any = field(default=None, kw_only=True)  # then redraws the conjugate choices
     shares: Any = field(default=None, kw_only=True)  # makes the proposal of that way
     redrawn: tuple[str, ...] = field(default=(), kw_only=True)  # names: drawn along with a sweep
+    sweeps: ClassVar[bool] = True
+
+    def gibbs_names(self) -> tuple[str, ...]:
+        return self.redrawn
+
+    def summable_labels(self, trace: Trace) -> int:
+        return 0 if STICK in trace.names else trace.kinds.count(DISCRETE)
 
     def __call__(self, run: Run) -> None:
         if self.shares is not None and run.sweep.way == SHARES:

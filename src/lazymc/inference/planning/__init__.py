@@ -1,0 +1,1 @@
+"""Decides the transformations, the start and the kernel of a model, and when to revise them."""

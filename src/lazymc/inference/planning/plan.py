@@ -1,0 +1,66 @@
+"""The planner: pure functions from facts about a model to decisions. `explain` prints them."""
+
+from enum import Enum
+
+from lazymc.inference.planning import tuning
+from lazymc.inference.planning.profile import RoundReport, StateProfile
+from lazymc.transforms.profile import GRADIENT_CHOICES
+
+
+class Initialiser(Enum):
+    PRIOR = "a run from the prior, or a search for one of positive weight"
+    SUBSAMPLES = "optimisation on ever larger subsamples of the data, as there are many labels"
+
+
+class Method(Enum):
+    EXACT = "exact draws, as no choice is left to move"
+    ENUMERATION = "exact draws from a list of all runs, as they are few and discrete"
+    NUTS_AND_SCAN = "NUTS, and single-site Metropolis for any other choices"
+    NUTS_AND_MIXTURE = "NUTS, and an adaptive mixture of moves for the rest of each run"
+    MIXTURE = "an adaptive mixture of Metropolis-Hastings moves"
+
+
+class Revision(Enum):
+    ADD_MIXTURE = "put the adaptive mixture beside NUTS"
+    DROP_NUTS = "put the adaptive mixture in the place of NUTS"
+    JOIN_MODES = "move chains out of negligible modes, or else temper"
+    SEARCH_MODES = "search from the prior for a mode that no chain has met"
+
+
+def plan_start(profile: StateProfile) -> Initialiser:
+    """Given many labels the shared choices can barely move, so a poor start would last."""
+    slow = profile.labels >= tuning.MANY_LABELS and 0 < profile.shared <= tuning.MOST_SHARED
+    return Initialiser.SUBSAMPLES if slow else Initialiser.PRIOR
+
+
+def plan_kernel(profile: StateProfile, tempering: bool = False) -> tuple[Method, ...]:
+    """The methods to try, in order. Only enumeration can fail, by having too many runs."""
+    if profile.transformed and not profile.choices:
+        return (Method.EXACT,)
+    if profile.takes_any_run and profile.all_discrete and not tempering:
+        return (Method.ENUMERATION, Method.MIXTURE)
+    if not suits_gradients(profile) or profile.calls_python:
+        return (Method.MIXTURE,)
+    scanning = profile.fixed_structure and not (tempering or profile.sweeps)
+    return (Method.NUTS_AND_SCAN if scanning else Method.NUTS_AND_MIXTURE,)
+
+
+def suits_gradients(profile: StateProfile) -> bool:
+    return profile.takes_any_run and profile.continuous >= GRADIENT_CHOICES
+
+
+def can_judge_modes(steps: int, settled: bool) -> bool:
+    return steps >= (tuning.LEAST_ROUND if settled else tuning.TELLING_ROUND)
+
+
+def revise(report: RoundReport) -> Revision | None:
+    """What to change after a round of warm-up, if anything."""
+    if report.nuts and not report.native:
+        return Revision.DROP_NUTS
+    if report.struggling:
+        return Revision.ADD_MIXTURE
+    if report.tempered or not can_judge_modes(report.steps, report.settled):
+        return None
+    if report.apart_again:
+        return Revision.JOIN_MODES
+    return Revision.SEARCH_MODES if report.settled and report.ess > tuning.MIXING_ESS else None
