@@ -159,7 +159,7 @@ def test_an_overflow_is_a_divergence_that_the_verdict_shows():
 
 
 def survival(x):
-    return scipy.stats.norm.logsf(x)
+    return scipy.stats.gennorm.logsf(x / math.sqrt(2), 2)  # a normal's, which is not compiled
 
 
 def calling_out(count):

@@ -60,6 +60,7 @@ TERMINATORS = {
     "unsupported": "stands for code that cannot be compiled; `detail` is the reason and a remedy",
     "forbidden": "the same, for code that a call into CPython could not stand in for either",
 }
+FIND_SOURCE = "define it in a file or a notebook cell, and run the definition again after any edit."
 
 
 class CompileError(Exception):

@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
 ATTRIBUTES: dict[CodeType, str] = {}
+WRAPPING: set[int] = set()  # the identities of the functions that are marked `wrapping`
 NOTEPAD_WORDS = 1 << 14
 STATE, ARENA, WORKSPACE = 1, 2, 4  # the areas of a thread's memory, as bits
 TEXTS: dict[int, str] = {0: ""}
@@ -57,6 +58,15 @@ def outlined(function: F) -> F:
 def seldom(function: F) -> F:
     """Like `outlined`, for a function that is rarely called: it is compiled for size."""
     ATTRIBUTES[function.__code__] = "noinline cold optsize"
+    return function
+
+
+def wrapping(function: F) -> F:
+    """Mark a function that wraps a callee, so that it is compiled for each class of those apart.
+
+    Otherwise the instances of one class would be paired with the `__call__` of another.
+    """
+    WRAPPING.add(id(function))
     return function
 
 

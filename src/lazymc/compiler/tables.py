@@ -75,3 +75,8 @@ def is_reader(value: Any) -> bool:
     """Whether an object is one of the `READERS` of a table."""
     bound = isinstance(value, (MethodType, BuiltinMethodType))
     return bound and value.__name__ in READERS and is_table(value.__self__)
+
+
+def reads_variables(method: MethodType) -> bool:
+    """Whether a method looks up its caller's variables, as in `df.query("x > @least")`."""
+    return getattr(method, "__name__", "") in ("query", "eval") and is_table(method.__self__)

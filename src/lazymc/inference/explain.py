@@ -8,8 +8,9 @@ from typing import Any
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
 from lazymc.density.log_density import obstacle_to_gradients
-from lazymc.errors import Disagreement, quote
+from lazymc.errors import Disagreement
 from lazymc.inference.arguments import options
+from lazymc.inference.arguments.data import copy_of
 from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.arguments.keywords import by_position, name_of
@@ -38,7 +39,7 @@ class Explanation:
     native: bool
     reason: str  # why it runs in CPython, if it does
     compiled: tuple[str, ...] = ()  # the user's functions that became machine code
-    calls: tuple[str, ...] = ()  # each call into CPython, with its position
+    calls: tuple[str, ...] = ()  # each call into CPython, with its line, reason and remedy
     ir: str = ""  # the typed intermediate form
     llvm: str = ""
     transformations: tuple[str, ...] = ()  # those of the default kernel, and what stops others
@@ -87,24 +88,23 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
     bound, name = options.model_from(model, args, reject_on), name_of(model)
 
     def work() -> Explanation:
-        engine = Engine(bound, None)
+        with naming_flaws(bound), hinting():
+            transformed = Engine(bound, None, transforms=True)
+        plain = transformed.hoisted.model if transformed.hoisted else bound
+        engine, originals = Engine(plain, None), args if plain is bound else copy_of(plain.args)
         tries = TRIAL_RUNS if engine.native else CPYTHON_RUNS
         prior_sampler = PriorSampler(engine.walker(1), wanted=tries)
         with suppress(Disagreement), naming_flaws(bound), hinting():
-            check_rows(engine, args, draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS))
+            check_rows(
+                engine, originals, draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS)
+            )
         if engine.compiled is None:
             return Explanation(name, False, engine.reason)
         blueprint = engine.compiled.current().unit.blueprint
         assert blueprint.program
         routines = (function.routine for function in reversed(blueprint.program.functions))
         names = (r.__name__ for r in routines if not (r.ours or r.comprehension))
-        calls = (
-            quote(*site.position, f"`{site.name}`" if site.name else "a call")
-            for site in blueprint.sites
-            if not (site.remembered or site.kept)
-        )
-        compiled, called = tuple(dict.fromkeys(names)), tuple(dict.fromkeys(calls))
-        transformed = Engine(bound, None, transforms=True)
+        compiled, called = tuple(dict.fromkeys(names)), tuple(engine.describe_calls())
         notes, plan = tuple(transformed.notes), tuple(plan_of(transformed, args))
         ir = str(blueprint.program)
         left_out = tuple(

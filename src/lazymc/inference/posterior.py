@@ -38,6 +38,9 @@ HOARDING = 2**30
 UNNAMED_FACTOR = "this `factor` has no name, so the log likelihood and LOO leave it out"
 NAME_IT = 'Fix: if it weighs data, give it the name of the other rows, as in `factor(logw, "y")`.'
 ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
+CALLS_PYTHON = (
+    "Runs call into CPython, which is slow and has no gradient. `explain` lists the calls."
+)
 
 
 @contextmanager
@@ -260,8 +263,9 @@ class Posterior:
         """What to know about the run, beside the verdict."""
         notes = self.origin.notes + ([] if self.transforms else self.origin.results.notes)
         chains = self.origin.chains
-        if not self.converged and self.native and chains and chains[0].engine.calls_python:
-            notes.append("Runs call into CPython, which is slow. `explain` names the lines.")
+        if self.native and chains and chains[0].engine.calls_python:
+            first = chains[0].engine.describe_calls()[:1]
+            notes.append("\n".join([CALLS_PYTHON, *first]))
         return notes
 
     def __repr__(self) -> str:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import compiled, is_opaque, never_compiled
+from lazymc.compiler.primitives import compiled, is_opaque, never_compiled, wrapping
 from lazymc.compiler.source import Definition, compile_rewritten, definition, is_library, rewritten
+from lazymc.compiler.tables import reads_variables
 from lazymc.errors import is_ours
 from lazymc.language.kept import SAMPLED, watched
 from lazymc.language.run import RUN, current_run
@@ -32,6 +33,7 @@ def here() -> int:
     return mix(run.cursor, 0)
 
 
+@wrapping
 def at(callee: Any, address: int) -> Any:
     """What to call in place of `callee`, so that its choices lie under `address`."""
     if is_opaque(callee):
@@ -44,6 +46,8 @@ def at(callee: Any, address: int) -> Any:
         if twin is not None:
             return MethodType(twin, address)
     elif isinstance(callee, MethodType):
+        if not compiled() and reads_variables(callee):
+            return callee  # so that no frame comes between it and the model's
         return direct(MethodType(at(callee.__func__, address), callee.__self__))
     elif isinstance(callee, functools.partial):
         return direct(functools.partial(at(callee.func, address), *callee.args, **callee.keywords))

@@ -102,7 +102,7 @@ def as_tuple(size: ast.expr) -> ast.expr:
 
 def label_of(target: ast.expr) -> str | None:
     """The name that an assignment gives to a value, or that an observed expression goes by."""
-    match target:
+    match getattr(target, "original", target):
         case ast.Name(name) | ast.Attribute(attr=name):
             return name
         case ast.Subscript(slice=ast.Constant(str(name))):
@@ -126,6 +126,10 @@ class Threader(ast.NodeTransformer):
         holder = ast.Module(body, [])
         self.generic_visit(holder)
         return holder.body
+
+    def visit(self, node: ast.AST) -> Any:
+        self.sites += getattr(node, "sites", 0)  # those of any code that it stands for
+        return super().visit(node)
 
     def address(self, leaf: bool = False) -> ast.expr:
         """The address of a new site. Only that of a `leaf`, with none below it, may go unmixed."""

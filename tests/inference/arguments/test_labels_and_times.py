@@ -55,8 +55,10 @@ def test_arithmetic_goes_by_label_even_in_a_rare_branch(framed):
         return abs(2 * x["v"] - y["v"]).sum() if framed else abs(2 * x - y).sum()
 
     x, y = (c.to_frame("v") if framed else c for c in columns(INDEXES["integers"]))
-    assert set(lm.prior(model, x[::-1], y, draws=10_000, seed=1).values.flat) == {-1.0, 0.0}
-    assert "different orders" in str(lm.explain(model, x[::-1], y))
+    prior = lm.prior(model, x[::-1], y, draws=10_000, seed=1)
+    assert set(prior.values.flat) == {-1.0, 0.0} and "different orders" in str(prior)
+    post = lm.infer(model, x[::-1], y, draws=3000, seed=1, workers=1)
+    assert set(post.values.flat) == {-1.0, 0.0}
 
 
 def test_columns_in_one_order_or_with_a_lag_are_paired_by_position():

@@ -36,7 +36,9 @@ class Module:
         slots = list(program.variables.values())
         sizes = [len(words(slot.type)) for slot in slots]
         if sum(sizes) > VARIABLE_WORDS:
-            raise CompileError("the context variables hold too much")
+            raise CompileError(
+                "the context variables hold too much", fix="pass such values as arguments."
+            )
         starts = itertools.accumulate(sizes, initial=Context.VARIABLES.value)
         self.variable_offsets = dict(zip(slots, starts))
         self.splitter = Splitter()

@@ -64,5 +64,8 @@ def intercepted(e: "Emitter", name: str, kinds: str, bare: Words, result: str) -
     elif set(kinds) == {"d"} and (name in OPERATIONS or name in CASTS):
         return either(e, any_token(e, bare), result, hooked, plain)
     elif "d" in kinds and (name, kinds) not in PASSING:
-        raise CompileError(f"`{name}` on operands of kinds `{kinds}` cannot be intercepted")
+        raise CompileError(
+            f"`{name}` on operands of kinds `{kinds}` cannot be intercepted",
+            fix="spell it with other functions.",
+        )
     return plain()

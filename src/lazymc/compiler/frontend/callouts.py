@@ -81,6 +81,11 @@ class Site:
         """Whether runs go on making this call, as far as is known."""
         return self.result is not NEVER and not self.remembered and self.kept is not True
 
+    @property
+    def worth_telling(self) -> bool:
+        """Whether this is a call of the user's that runs repeat, or may once they reach it."""
+        return not (self.remembered or self.kept or self.name == assumption.__name__)
+
 
 def call(
     b: Builder,

@@ -26,6 +26,7 @@ from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import dicts, lists
 from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, REPLACEMENTS
 from lazymc.compiler.library.standard import objects
+from lazymc.compiler.primitives import WRAPPING
 from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LINKED, LONGEST_STRUCT
 from lazymc.compiler.source import is_library
@@ -47,7 +48,6 @@ from lazymc.compiler.types import (
     struct,
     widened,
 )
-from lazymc.language import addresses
 
 Keywords = Mapping[str, Value]
 NO_KEYWORDS: Keywords = {}
@@ -195,8 +195,8 @@ def call_constant(
             lambda each: call(b, callee, each, kwargs),
             lambda whole: callouts.call(b, original, whole, kwargs),
         )
-    if target is addresses.at and is_union_with_objects(args[0].type):
-        return call_split(b, callee, args, kwargs, 0)  # it pairs each with its own `__call__`
+    if id(target) in WRAPPING and is_union_with_objects(args[0].type):
+        return call_split(b, callee, args, kwargs, 0)
     if getattr(math, getattr(target, "__name__", ""), None) is target and not kwargs:
         constants = [known(arg) for arg in args]
         if not any(constant is UNKNOWN for constant in constants):

@@ -41,6 +41,11 @@ def involved(routine: Routine, params: tuple[Type, ...]) -> Iterator[Any]:
     for part in (part for of in params for part in reachable(of)):
         if isinstance(part, (Const, Struct, Object)):
             waiting += [getattr(part, name, None) for name in ("value", "kind", "cls")]
+    return reached_from(waiting)
+
+
+def reached_from(waiting: list[Any]) -> Iterator[Any]:
+    """Some objects, and all that using them may involve."""
     seen: dict[int, Any] = {}
     while waiting:
         item = waiting.pop()

@@ -18,7 +18,7 @@ from lazymc.compiler.frontend.environment import Environment
 from lazymc.compiler.frontend.helpers import assigned_globals, stands_alone
 from lazymc.compiler.frontend.provenance import Guard, drop_needless_guards
 from lazymc.compiler.frontend.routine import Routine, routine_of
-from lazymc.compiler.ir import CompileError, Function, verify
+from lazymc.compiler.ir import FIND_SOURCE, CompileError, Function, verify
 from lazymc.compiler.primitives import ATTRIBUTES
 from lazymc.compiler.signatures import Signature, numpy_parts, type_from
 from lazymc.compiler.source import as_written
@@ -116,7 +116,9 @@ class Program:
         self.note_given(data)
         routine = routine_of(function.__code__, function.__globals__)
         if routine is None:
-            raise CompileError(f"the source of `{function.__name__}` cannot be found")
+            raise CompileError(
+                f"the source of `{function.__name__}` cannot be found", fix=FIND_SOURCE
+            )
         while True:
             self.work = 0
             self.instances: dict[Hashable, Instance] = {}

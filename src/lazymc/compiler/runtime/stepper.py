@@ -118,9 +118,11 @@ class Stepper(Generic[State]):
                 "most steps met something that compiled code leaves to CPython, such as a caught "
                 "exception, an integer beyond 64 bits or a change to a global"
             )
-            return quote(*self.position, reason) if self.position else reason
+            fix = "test with `if` rather than catch, use floats, and change only copies of data."
+            return f"{quote(*self.position, reason) if self.position else reason}\nFix: {fix}"
         what = f"`{site.name}`" if site.name else "a call"
-        return quote(*site.position, f"{what} mostly raises, samples or changes its arguments")
+        reason = quote(*site.position, f"{what} mostly raises, samples or changes its arguments")
+        return f"{reason}\nFix: make the choices outside that call, and have it return new values."
 
     @property
     def outdated(self) -> bool:
@@ -163,7 +165,10 @@ class Stepper(Generic[State]):
             direct = (x for x in heap.kept if isinstance(x, Loaded) and x.address in heap.originals)
             called = direct if each is loaded else each.linked
             if layouts and any(x.unit.state_layout not in layouts for x in called):
-                raise CompileError("the kernel and the model disagree about the types in a trace")
+                reason = "the kernel and the model disagree about the types in a trace"
+                raise CompileError(
+                    reason, fix="have the kernel put only floats in a trace's values."
+                )
         callbacks.linked = {x for x in heap.kept if isinstance(x, Loaded)}
         memory.context[Context.STATE_TOP], before = heap.free, heap.words().copy()
         entered, done = time.perf_counter(), 0

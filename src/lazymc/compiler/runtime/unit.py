@@ -96,14 +96,17 @@ class Loaded:
             parts = (unit.writers.of(of)(value, self.heap) for of, value in zip(types, values))
             put(self.address, kinds, [word for part in parts for word in part])
         except (Mismatch, TypeError, OverflowError) as error:
-            raise CompileError("the data hold something that compiled code cannot") from error
+            fix = "pass numbers, strings, arrays, and containers or dataclasses of them."
+            raise CompileError(
+                "the data hold something that compiled code cannot", fix=fix
+            ) from error
         if program := unit.blueprint.program:
             arrays = (view.base for view in self.heap.arrays.values())
             program.refuse_changed(map(id, [*self.heap.originals.values(), *arrays]))
         if not are_in_order([*self.heap.columns.values(), *self.heap.handles]):
             raise CompileError(  # since compiled code pairs items by position
-                "two pandas objects in the data have the same labels in different orders; put them "
-                "in one order, as with `x.loc[y.index]`, or pass `x.to_numpy()`"
+                "two pandas objects in the data have the same labels in different orders",
+                fix="put them in one order, as with `x.loc[y.index]`, or pass `x.to_numpy()`.",
             )
         self.linked = [each for each in self.heap.kept if isinstance(each, Loaded)]
 

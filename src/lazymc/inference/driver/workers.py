@@ -112,7 +112,7 @@ def advance_elsewhere(job: str, model: bytes, state: bytes, steps: int, seconds:
         chain, rows = with_model(state, engine), Rows()
         with engine.clock.phase("sampling"):
             if fresh:
-                check_trace(engine, engine.model.args, chain.walker.current)
+                check_trace(engine, engine.original.args, chain.walker.current)
                 for old in [other for other in _engines if other[0] != job]:
                     _engines.pop(old, None)
                 _engines[key] = engine

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from lazymc.compiler.ir import CompileError
+from lazymc.compiler.ir import FIND_SOURCE, CompileError
 from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.deadline import SlowCompilation
-from lazymc.errors import Disagreement, ModelError, quote
+from lazymc.errors import Disagreement, ModelError
+from lazymc.inference.arguments.data import is_intact
 from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.execution.pace import Pace
@@ -29,13 +30,16 @@ from lazymc.transforms.agreement import FailedCheck
 if TYPE_CHECKING:
     from lazymc.compiler.runtime.stepper import Stepper
     from lazymc.compiler.runtime.unit import Native
+    from lazymc.transforms.hoisting.residual import Hoisted
 
 PHASES = ("compile", "warmup", "sampling", "diagnostics")
 BATCH_SECONDS = 0.1  # between looks at the clock, and at Ctrl-C
 # Compiled code is given up once it has left this many steps, and this share, to CPython.
 MANY_ABANDONED, ABANDONED_SHARE = 40, 0.3
 NO_SOURCE = "the model's source cannot be found, or has changed since it was loaded"
-TOO_SLOW = "compiling would have taken most of the time. A larger `max_seconds` allows for it."
+TOO_SLOW = "compiling would have taken most of the time.\nFix: give a larger `max_seconds`."
+NO_LLVM = "llvmlite is not installed.\nFix: `pip install llvmlite`, where it has a wheel."
+WRONG_TAPE = "the gradient's tape differed from the model as written.\nFix: use another kernel."
 FAILED_CHECK = (
     "A transformation, the gradient or the list of all runs differed from the model as written, so "
     "the run starts again without it. That is a fault in lazymc, or else rounding."
@@ -92,6 +96,7 @@ class Engine:
         self.original = self.model = model
         self.demanded, self.transforms = bool(native), transforms
         self.notes: list[str] = []  # on the transformations
+        self.hoisted: Hoisted | None = None
         self.failed_check = False  # in an earlier engine, whose draws may therefore be wrong
         self.clock = Clock()
         self.compiled: Native | None = None
@@ -139,26 +144,31 @@ class Engine:
         else:  # the user's own kernel has a tape, which only machine code can have
             engine = Engine(model, False)
             engine.demanded = self.demanded
-            engine.interpret("the gradient's tape differed from the model as written")
+            engine.interpret(WRONG_TAPE)
         engine.failed_check = self.failed_check or failed
         engine.clock.carry_over(self.clock.seconds)
         return engine
 
     def compile(self) -> None:
         if importlib.util.find_spec("llvmlite") is None:
-            self.interpret("llvmlite is not installed")
+            self.interpret(NO_LLVM)
             return
         code = getattr(self.model.function, "__code__", None)
         if code and definition(code) is None:
-            self.interpret(quote(code.co_filename, code.co_firstlineno, NO_SOURCE))
+            self.interpret(
+                str(CompileError(NO_SOURCE, code.co_filename, code.co_firstlineno, FIND_SOURCE))
+            )
             return
         from lazymc.compiler.runtime.unit import Native
         from lazymc.transforms.choice import transformed
+        from lazymc.transforms.hoisting.residual import hoisted
 
         with self.clock.phase("compile"):
             try:
                 if self.transforms:
-                    self.model, self.notes = transformed(self.original)
+                    self.hoisted = hoisted(self.original)
+                    self.model, notes = transformed(self.hoisted.model)
+                    self.notes = [*self.hoisted.notes, *notes]
                 self.compiled = Native(type(self.model).__call__, self.model, Run())
                 self.compiled.compiling = partial(self.clock.phase, "compile")
             except CompileError as error:
@@ -185,6 +195,19 @@ class Engine:
         if self.compiled is None:
             return True
         return any(site.repeated for site in self.compiled.loaded.unit.blueprint.sites)
+
+    def describe_calls(self) -> list[str]:
+        """Each call into CPython that runs repeat, with its line, the reason and a remedy."""
+        from lazymc.compiler.frontend.advice import describe
+
+        sites = self.compiled.loaded.unit.blueprint.sites if self.compiled else []
+        return list(dict.fromkeys(describe(site) for site in sites if site.worth_telling))
+
+    def is_intact(self, originals: tuple[Any, ...]) -> bool:
+        """Whether no run has changed the data, or what has been worked out from them."""
+        return is_intact(self.original.args, originals) and (
+            not self.hoisted or self.hoisted.intact
+        )
 
     def walker(self, key: int) -> Walker:
         """A walker that has no state yet."""

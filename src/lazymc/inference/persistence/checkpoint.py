@@ -91,7 +91,8 @@ class Checkpoint:
                 sampler.results, rows = unpack_results(manifest, arrays, model, records)
             check_draws(sampler.results, model, rows)
         if self.own and engine.native and not (manifest["sampler"]["native"] or engine.demanded):
-            engine.interpret("the run that left the checkpoint was in CPython")
+            fix = "\nFix: delete the checkpoint, to start again as machine code."
+            engine.interpret(f"the run that left the checkpoint was in CPython.{fix}")
         first, self.restored = not self.restored, True
         if first:
             engine.clock.carry_over(manifest["seconds"])

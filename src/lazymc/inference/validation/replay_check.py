@@ -63,7 +63,7 @@ def check_trace(engine: Engine, originals: tuple[Any, ...], trace: Trace) -> Non
         return [again.proposed.addresses, again.proposed.logw, *again.proposed.values]
 
     found, expected = rerun(0), [trace.addresses, trace.logw, *trace.values]
-    if not (matches(found, expected) and is_intact(engine.model.args, originals)):
+    if not (matches(found, expected) and engine.is_intact(originals)):
         rounding = is_coarse(trace) or is_rounding(rerun, found, expected)
         explain_difference(engine, originals, trace.values, rounding)
 
@@ -115,13 +115,14 @@ def check_rows(
             break
         check_time()
         own = rows.numbers[numbers[state] : numbers[state + 1]]
-        found, cost = outcome(engine.model, kept, weighing)
+        model = engine.model if state else engine.original  # which may be far slower
+        found, cost = outcome(model, kept, weighing)
         work += cost
         expected = [rows.shapes[state], rows.logw[state], *own[: len(found) - 2]]  # but no probes
         if not matches(found, expected):
-            rerun = partial(nudged_outcome, engine.model, kept, weighing)
+            rerun = partial(nudged_outcome, model, kept, weighing)
             explain_difference(engine, originals, kept, is_rounding(rerun, found, expected))
-    if not is_intact(engine.model.args, originals):
+    if not engine.is_intact(originals):
         explain_difference(engine, originals, [])
 
 
@@ -202,7 +203,7 @@ def explain_difference(
     """
     model = engine.model
     if model is not engine.original:
-        if rounding and is_intact(model.args, originals) and not engine.calls_python:
+        if rounding and engine.is_intact(originals) and not engine.calls_python:
             return
         raise Disagreement  # the model as written will show why
     if not is_intact(model.args, originals):
@@ -227,7 +228,7 @@ def explain_difference(
             "\nFix: draw with `sample`, or seed a generator of its own with `sample(Seed())`."
         )
     reason = quote(*home(model), "compiled code and CPython disagree about a run of this model")
-    engine.interpret(reason)
+    engine.interpret(f"{reason}\nFix: have nothing change a global or an object that runs read.")
     warnings.warn(f"{reason}\nIt will run in CPython.", RuntimeWarning, stacklevel=1)
     raise Disagreement
 
