@@ -7,9 +7,11 @@ import argparse
 import gc
 import warnings
 
-from reference.spellings import GROUPS
+from reference import mixtures, spellings
 
 import lazymc as lm
+
+GROUPS = spellings.GROUPS | mixtures.GROUPS
 
 
 def row(name, model, args, options):

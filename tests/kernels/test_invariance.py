@@ -44,6 +44,7 @@ from lazymc.kernels.moves.independence import IndependenceProposal
 from lazymc.kernels.moves.prior_reversible import PCN
 from lazymc.kernels.moves.subtree_rewrite import SubtreeRewrite
 from lazymc.kernels.walker import Walker
+from lazymc.language import roles
 from lazymc.language.run import Run
 from lazymc.language.trace import label
 
@@ -77,7 +78,7 @@ ARMS = {
 FREQUENT = {
     shifting: ("n", "y"),
     hidden: ("state", ""),
-    pieces: ("table", "point"),
+    pieces: (roles.TABLE, roles.POINT),
     leaves: ("", ""),
     markov: ("state", ""),
     formula: ("kind", ""),

@@ -9,6 +9,7 @@ from checking import position, short_run
 
 import lazymc as lm
 from lazymc import Normal, sample
+from lazymc.language import roles
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 
@@ -37,7 +38,7 @@ def test_one_more_point_leaves_the_other_points_and_pieces():
         f = lm.splice(points, level)
         return {point: f(point) for point in itertools.takewhile(lambda x: x < 10, points)}
 
-    before, after = replayed(model, "point_count", lambda count: count + 1)
+    before, after = replayed(model, roles.POINT_COUNT, lambda count: count + 1)
     assert len(after) == len(before) + 1 > 5
     assert before.items() <= after.items()
 
@@ -47,7 +48,7 @@ def test_a_changed_stick_moves_no_customer():
         draw = lm.dirichlet_process(2.0, Normal(0, 1))
         return [draw() for _ in range(30)]
 
-    before, after = replayed(model, "stick", lambda stick: stick * 3)
+    before, after = replayed(model, roles.STICK, lambda stick: stick * 3)
     assert before == after
 
 

@@ -11,7 +11,7 @@ from scipy import integrate, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Beta, Binomial, Gamma, Normal, Poisson, observe, sample
-from lazymc.transforms.conjugacy.pairs import log_rising
+from lazymc.transforms.conjugacy.conjugates import log_rising
 
 
 def counts_and_flips(exposures, counts, flips):

@@ -13,20 +13,19 @@ from lazymc import Bernoulli, Categorical, Gamma, Normal, Uniform, condition, fa
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.gibbs.sweep import Sweeps, Trial
-from lazymc.kernels.moves import reseating
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.processes import restaurant
-from lazymc.transforms import agreement, seating
+from lazymc.transforms import agreement
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.loops import ffbs, iteration, steps
 from lazymc.transforms.loops.swept import swept
 from lazymc.transforms.slicing import Slice
 
 YS = [1.0, 0.0, 2.0]
-ENUMERATION, STEPS, RESEATING = range(3)
+ENUMERATION, STEPS = range(2)
 
 
 def local(function, ys):
@@ -45,12 +44,7 @@ def features(walker):
 
 
 def move(walker, way):
-    if way == RESEATING:
-        walker.decide(reseating.reseat(walker))
-    else:
-        Sweeps(nested=True, failures=1, outer_listing=Trial(100, 0), tuning=False).sweep(
-            walker, way
-        )
+    Sweeps(nested=True, failures=1, outer_listing=Trial(100, 0), tuning=False).sweep(walker, way)
 
 
 def drift(function, way, beta=1.0, count=700, ys=YS):
@@ -192,7 +186,7 @@ def rare(ys):
     [
         *[(f, way, 1.0) for f in (markov, clusters) for way in (ENUMERATION, STEPS)],
         *[(levels, STEPS, 1.0), (two_loops, STEPS, 1.0), (two_loops, ENUMERATION, 1.0)],
-        *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0), (clusters, RESEATING, 1.0)],
+        *[(zipped, ENUMERATION, 1.0), (indexed, STEPS, 1.0)],
         *[(sequences, ENUMERATION, 1.0), (sequences, STEPS, 1.0)],
         *[(opening, ENUMERATION, 1.0), (opening_that_is_read, ENUMERATION, 1.0)],
         *[(markov, ENUMERATION, 0.3), (levels, STEPS, 0.0)],
@@ -228,6 +222,7 @@ def test_a_listing_that_gives_up_keeps_the_posterior(monkeypatch):
 def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
     monkeypatch.setattr(restaurant, "MOST_BLOCKS", 1)
     monkeypatch.setattr(restaurant, "BLOCK", 2)
+    monkeypatch.setattr(restaurant, "MOST_STICKS", 2)
     assert drift(clusters, ENUMERATION, count=400) < TOLERANCE
 
 
@@ -237,7 +232,6 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
         (markov, STEPS, steps.step, " + iteration.log_prior_ratio", ""),
         (markov, STEPS, steps.step, "index < len(loop.items) and", "False and"),
         (markov, ENUMERATION, ffbs.extend, "iteration.prior * (1 / COMMON)", "0"),
-        (clusters, RESEATING, seating.drawn_seating, "alpha + later", "alpha"),
         (
             levels,
             STEPS,

@@ -27,9 +27,9 @@ BUGS = {
     "slicing": ("matrix", "transforms/slicing", "or effects.changes(self.places)", ""),
     "normal weight": ("hierarchy", "transforms/conjugacy/system", "self.divide(sd)", "pass"),
     "normal draw": ("hierarchy", "transforms/conjugacy/elimination", "rest -= ", "rest += "),
-    "gamma": ("pairs", "transforms/conjugacy/pairs", "exposure += self.scale", "exposure += 1.0"),
+    "gamma": ("pairs", "transforms/conjugacy/pairs", "b += self.scale", "b += 1.0"),
     "beta": ("pairs", "transforms/conjugacy/pairs", "+= tries - count", "+= tries"),
-    "restaurant": ("restaurant", "transforms/conjugacy/partition", "(float(size) if", "(1.0 if"),
+    "restaurant": ("restaurant", "kernels/gibbs/collapsed_crp", "weight(size, o", "weight(1, o"),
     "enumeration": (
         "hidden_states",
         "transforms/loops/ffbs",

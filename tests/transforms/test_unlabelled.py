@@ -13,8 +13,8 @@ import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.transformations import transformed
 from lazymc.language.model import Model
-from lazymc.transforms.choice import transformed
 from lazymc.transforms.loops import discrete_marginal
 
 YS = np.random.default_rng(1).normal([0.0, 2.0, 0.0] * 40).tolist()

@@ -17,13 +17,13 @@ from lazymc.language.cells import cell_of, normal_between, normal_outside
 from lazymc.language.inverting import inverted
 from lazymc.language.refusals import refuse_distribution, refuse_observation
 from lazymc.language.rng import GAMMA, normal_at, pcn_step, unit
+from lazymc.language.roles import POISSON_PROCESS
 from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
 MOST_CHOICES = 2_000_000
 LONG = 20_000  # choices: CPython goes no further where compiled code has met the limit
 SHORT = 48  # a trace this short is searched faster than it is indexed
-ANCHORED = ("point_count", "point")  # the names of the choices of a Poisson process
 END = 8.5  # the coordinate of a value on the very end of its support
 
 
@@ -208,7 +208,7 @@ class Run:
         check_length(len(self.new.addresses))
         old = self.old
         position = self.cursors.get(own, self.cursors.setdefault(-1, self.expected))
-        if self.name in ANCHORED:
+        if self.name in POISSON_PROCESS:
             position = self.find(address)
         else:
             while position < len(old.names) and label_of(old, position) != own:

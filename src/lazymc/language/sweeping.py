@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-# The last two are no sweeps: a proposal, and a run whose loops are summed over a portion of items.
-NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES, SUMMING = range(5)
+# The last three are no sweeps: two proposals, and a run that sums its loops over some items.
+NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES, CLUSTERS, SUMMING = range(6)
 
 
 @dataclass
@@ -21,8 +21,6 @@ class Sweep:
     refused: bool = False  # whether some path was left out, though its weight may be positive
     proposed: int = 0  # steps of continuous choices
     accepted: int = 0
-    clustering: bool = False  # whether to try moves with a restaurant's unknowns integrated out
-    clustered: bool = False  # whether they were accepted
     noting: bool = False  # whether to fill `drawn`
     drawn: dict[int, bool] = field(default_factory=dict)  # by address: whether it is a loop's
 

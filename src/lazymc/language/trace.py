@@ -19,7 +19,7 @@ class Trace:
     coordinates: list[float] = field(default_factory=list)
     log_priors: list[float] = field(default_factory=list)
     kinds: list[int] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)  # the label of each one's `sample`, or ""
+    names: list[str] = field(default_factory=list)  # each one's label or role, or ""
     logw: float = -math.inf
     log_reference: float = 0.0  # the part of `logw` that cancels the priors of improper choices
     improper: int = 0  # a hash of the set of improper choices
@@ -29,6 +29,7 @@ class Trace:
     recorded: bool = False  # whether `shape` and `numbers` describe the returned value
     shape: int = 0
     numbers: list[float] = field(default_factory=list)
+    restaurants: list[float] = field(default_factory=list)  # `alpha` and `discount` of each `crp`
 
     def clear(self) -> None:
         """Get ready to record another run."""
@@ -38,6 +39,7 @@ class Trace:
         self.log_priors.clear()
         self.kinds.clear()
         self.names.clear()
+        self.restaurants.clear()
         self.logw = self.log_reference = 0.0
         self.improper = self.passed = self.weighed = 0
         self.located = True

@@ -9,6 +9,7 @@ from lazymc.errors import Arithmetic, fail
 from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import Stream, numbered
 from lazymc.language.ownership import check_current, owned
+from lazymc.language.roles import POINT, POINT_COUNT
 from lazymc.language.run import check_length
 from lazymc.processes.arguments import finite, non_negative
 
@@ -55,10 +56,10 @@ def poisson_process(rate: float, start: float = 0.0) -> Stream[float]:
                 RESCALE,
                 Arithmetic.ROUNDING,
             )
-        point_count = sample(Poisson(1.0))
+        point_count = sample(Poisson(1.0), None, POINT_COUNT)
         cell: Cell = []
         for number in range(point_count):
-            point = sample(Uniform(low, high))
+            point = sample(Uniform(low, high), None, POINT)
             cell.append((point, number))
         cell.sort()
         return cell

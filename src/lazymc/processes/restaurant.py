@@ -8,12 +8,14 @@ from lazymc.distributions import Beta, Categorical, Exponential, Positive, Unifo
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lasting, numbered
 from lazymc.language.ownership import in_turn
+from lazymc.language.roles import OVERFLOW, STICK, TABLE
+from lazymc.language.run import current_run
 from lazymc.processes.arguments import finite, refuse, sampler
 
 THREADED = True
 BLOCK = 12  # sticks are broken this many at a time
 MOST_BLOCKS = 8
-STICK, TABLE = "stick", "table"  # the names of its choices, by which some moves know them
+MOST_STICKS = MOST_BLOCKS * BLOCK
 
 
 def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:
@@ -29,17 +31,24 @@ def crp(alpha: float, discount: float = 0.0) -> Callable[[], int]:
     if not finite("`alpha`", alpha) > -discount:
         refuse(f"`alpha` must be above {0 - discount:g}, not {alpha}", alpha + discount, Positive)
 
+    declare(float(alpha), float(discount))
     blocks = numbered(lambda block: break_sticks(alpha + block * BLOCK * discount, discount))
-    overflow = seating(alpha + MOST_BLOCKS * BLOCK * discount, discount)
+    overflow = seating(alpha, discount)
 
     def next_table() -> int:
         for block in range(MOST_BLOCKS):
-            table: int = sample(blocks(block))
+            table: int = sample(blocks(block), None, TABLE)
             if table < BLOCK:
                 return block * BLOCK + table
-        return MOST_BLOCKS * BLOCK + overflow()
+        return MOST_STICKS + overflow()
 
     return lasting(next_table)
+
+
+def declare(alpha: float, discount: float) -> None:
+    declared = current_run().new.restaurants
+    declared.append(alpha)
+    declared.append(discount)
 
 
 def break_sticks(alpha: float, discount: float) -> Categorical:
@@ -47,10 +56,10 @@ def break_sticks(alpha: float, discount: float) -> Categorical:
     shares, rest = [], 1.0
     for number in range(1, BLOCK + 1):
         if discount == 0:
-            stick = sample(Exponential(alpha))  # a Beta(1, alpha), on a scale that is quicker
+            stick = sample(Exponential(alpha), None, STICK)  # a Beta(1, alpha), on a quicker scale
             share = -math.expm1(-stick)
         else:
-            stick = sample(Beta(1 - discount, alpha + number * discount))
+            stick = sample(Beta(1 - discount, alpha + number * discount), None, STICK)
             share = stick
         shares.append(rest * share)
         rest *= 1 - share
@@ -69,17 +78,21 @@ def seating(alpha: float, discount: float) -> Callable[[], int]:
 
     def next_table() -> int:
         in_turn()
-        seat = sample(Uniform(0, 1))
-        remaining = seat * (sum(weights) + alpha + len(weights) * discount)
-        for table in range(len(weights)):
-            remaining -= weights[table]
-            if remaining < 0:
-                weights[table] += 1
-                return table
-        weights.append(1.0 - discount)
-        return len(weights) - 1
+        return seat_by_counts(weights, sample(Uniform(0, 1), None, OVERFLOW), alpha, discount)
 
     return next_table
+
+
+def seat_by_counts(weights: list[float], seat: float, alpha: float, discount: float) -> int:
+    """The table past the last block that a uniform number picks. Its weight grows by one."""
+    remaining = seat * (sum(weights) + (alpha + MOST_STICKS * discount) + len(weights) * discount)
+    for table in range(len(weights)):
+        remaining -= weights[table]
+        if remaining < 0:
+            weights[table] += 1
+            return table
+    weights.append(1.0 - discount)
+    return len(weights) - 1
 
 
 def dirichlet_process(alpha: float, base: Any) -> Callable[[], Any]:

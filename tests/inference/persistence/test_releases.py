@@ -14,9 +14,9 @@ import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
 from lazymc.draws import storage
 from lazymc.errors import Disagreement
+from lazymc.inference import transformations
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.persistence import candidates, packing
-from lazymc.transforms import choice
 
 pytestmark = short_run
 CHECKPOINT = Path(__file__).with_name("version1_checkpoint.npz")  # of `curve`; never made again
@@ -77,7 +77,7 @@ def test_the_model_may_be_transformed_in_another_way(transformed_first, tmp_path
     def transforming(on):
         monkeypatch.undo()
         if not on:
-            monkeypatch.setattr(choice, "transformed", lambda model: (model, []))
+            monkeypatch.setattr(transformations, "transformed", lambda model: (model, []))
 
     settings = {"draws": 2000, "seed": 2, "checkpoint": tmp_path / "run"}
     transforming(transformed_first)

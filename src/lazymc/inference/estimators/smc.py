@@ -7,17 +7,17 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
+from lazymc.kernels.gibbs.sticks import resample_sticks
 from lazymc.kernels.moves.one_site import shift_coordinate
-from lazymc.kernels.moves.reseating import reseat
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers
+from lazymc.language.roles import STICK
 from lazymc.language.trace import DISCRETE, EDGE, Trace, label_of
-from lazymc.processes.restaurant import STICK
 
 END = 2**62  # the stop of a whole run
 STAGE_SPREAD = 1.5  # the log of the factor by which a stage may thin the particles out
 ACCEPTANCE, FIRST_LOG_STEP = 0.4, -1.0
-STICK_SHARE = 0.1  # of the sticks are moved singly: reseating mostly redraws them all
+STICK_SHARE = 0.1  # of the sticks are moved singly: `resample_sticks` mostly redraws them all
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Rejuvenation:
         """Visit positions in order. A move keeps all up to its own, so no correction arises."""
         walker.repeat()
         walker.accept()
-        walker.decide(reseat(walker))
+        walker.decide(resample_sticks(walker))
         position = 0
         while position < len(walker.current.kinds):
             trace = walker.current

@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lazymc.kernels.gibbs.sticks import resample_sticks
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate
-from lazymc.kernels.moves.reseating import reseat
 from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import GOLDEN, Rng
-from lazymc.language.sweeping import BY_ENUMERATION, NO_SWEEP, SHARES
+from lazymc.language.roles import RESTAURANT
+from lazymc.language.sweeping import BY_ENUMERATION, CLUSTERS, NO_SWEEP, SHARES
 from lazymc.language.trace import label_of
-from lazymc.processes.restaurant import STICK, TABLE
 from lazymc.transforms.agreement import FailedCheck
 
 TITLES = ("sweep by enumeration", "sweep by steps")  # in the order of their ways
@@ -51,7 +51,9 @@ class Sweeps(Move):
 
     able: bool = False
     nested: bool = False  # whether it can sweep a loop that has another inside
+    looping: bool = True  # whether a sweep itself moves anything
     sharing: bool = False  # whether the model can propose its shares
+    mixing: bool = False  # whether it can propose the clusters of a mixture
     reach: float = 0.5
     tuning: bool = True
     listings: int = 0  # sweeps by enumeration
@@ -70,10 +72,12 @@ class Sweeps(Move):
         """Sweep, move what goes with the swept choices, and say whether anything changed."""
         sweep, changes = walker.run.sweep, walker.changes
         sweep.noting = self.tuning
-        self.sweep(walker, arm)
-        seated = sweep.clustered or walker.decide(reseat(walker))
-        if self.sharing and self.shares.is_worthwhile():
-            self.move_shares(walker)
+        seated = self.mixing and self.try_proposal(walker, CLUSTERS, self.clustering)
+        if self.looping:
+            self.sweep(walker, arm)
+        seated = seated or walker.decide(resample_sticks(walker))
+        if self.sharing:
+            self.try_proposal(walker, SHARES, self.shares)
         if self.tuning:
             self.take_note(walker, arm, seated)
         sweep.noting = False
@@ -91,7 +95,6 @@ class Sweeps(Move):
         sweep.way, sweep.beta, sweep.reach = BY_ENUMERATION + way, walker.beta, self.reach
         sweep.proposed, sweep.accepted, sweep.failed = 0, 0, False
         sweep.outer = self.nested and self.goes_outside(way, walker.rng)
-        sweep.clustering, sweep.clustered = self.clustering.is_worthwhile(), False
         alive = walker.evaluate()
         sweep.way = NO_SWEEP
         if not alive:
@@ -104,19 +107,21 @@ class Sweeps(Move):
             return self.outer_listing.is_reliable()
         return self.failures == 0 or rng.uniform() < 0.5
 
-    def move_shares(self, walker: Walker) -> None:
+    def try_proposal(self, walker: Walker, way: int, trial: Trial) -> bool:
+        """Have the model make a proposal, if it is worthwhile, and say whether it is accepted."""
+        if not trial.is_worthwhile():
+            return False
         sweep = walker.run.sweep
         walker.hold_values()
-        sweep.way, sweep.beta = SHARES, walker.beta
-        sweep.noting = sweep.noting and self.shares.is_reliable()
+        sweep.way, sweep.beta, sweep.noting = way, walker.beta, self.tuning and trial.is_reliable()
         accepted = walker.decide(walker.propose())
-        sweep.way = NO_SWEEP
+        sweep.way, sweep.noting = NO_SWEEP, self.tuning
         if self.tuning:
-            self.shares.count(accepted)
+            trial.count(accepted)
+        return accepted
 
     def take_note(self, walker: Walker, way: int, seated: bool) -> None:
         sweep = walker.run.sweep
-        self.clustering.count(sweep.clustered)
         complete = self.note_drawn(walker, seated)
         if way == 0 and sweep.outer:
             self.outer_listing.count(not sweep.failed)
@@ -141,7 +146,7 @@ class Sweeps(Move):
         sweep.drawn.clear()
         for i in left:
             address, own = trace.addresses[i], label_of(trace, i)
-            if trace.names[i] in (STICK, TABLE) and seated:
+            if trace.names[i] in RESTAURANT and seated:
                 self.redrawn[own] = True
             elif address not in self.strays:
                 complete = False
@@ -175,10 +180,10 @@ class Sweeps(Move):
     def begin(self, walker: Walker) -> None:
         """See whether the model can sweep."""
         model = getattr(walker.model, "data", walker.model)
-        self.able, self.sharing = (
-            getattr(model, "sweeps", False),
-            bool(getattr(model, "shares", None)),
-        )
+        self.able = getattr(model, "sweeps", False)
+        self.sharing = bool(getattr(model, "shares", None))
+        self.mixing = bool(getattr(model, "clusters", None))
+        self.looping = any(getattr(model, name, None) for name in ("sweep", "conditional"))
         self.nested = bool(getattr(model, "outer_sweep", None))
 
     def arms(self) -> list[Arm]:

@@ -9,8 +9,8 @@ import math
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.walker import Walker
+from lazymc.language.roles import STICK, TABLE
 from lazymc.language.trace import DISCRETE, EDGE, label_of
-from lazymc.processes.restaurant import STICK, TABLE
 
 
 def exchange(walker: Walker, position: int) -> float:

@@ -18,6 +18,7 @@ from lazymc.language.rng import normal_at
 from lazymc.language.run import Run, as_shape, check_length
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace
 from lazymc.transforms.agreement import is_checked
+from lazymc.transforms.conjugacy.conjugates import BetaPrior, GammaPrior
 from lazymc.transforms.conjugacy.elimination import draw, factorise, log_density_of_draw
 from lazymc.transforms.conjugacy.forms import (
     SINGLE,
@@ -31,7 +32,7 @@ from lazymc.transforms.conjugacy.forms import (
     not_affine,
     operand,
 )
-from lazymc.transforms.conjugacy.pairs import Chance, Events, Outcomes, Rate
+from lazymc.transforms.conjugacy.pairs import Chance, Rate, Tally
 from lazymc.transforms.conjugacy.system import System
 
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
@@ -131,9 +132,11 @@ class Marginalising(Run):
             self.new.improper = (self.new.improper + site) & MASK
             return value
         if isinstance(dist, Gamma):
-            self.tallies.append(events := Events(dist, address))
+            self.tallies.append(
+                events := Tally(GammaPrior(float(dist.shape), dist.inverse_scale()))
+            )
             return Rate(events, 1.0)
-        self.tallies.append(outcomes := Outcomes(dist, address))
+        self.tallies.append(outcomes := Tally(BetaPrior(float(dist.a), float(dist.b))))
         return Chance(outcomes)
 
     # --- Weights -------------------------------------------------------------------------------
@@ -198,7 +201,7 @@ class Marginalising(Run):
         self.work += (factors.operations + system.size()) // OPERATIONS_PER_WORK
         logw = system.log_scale - math.log(system.divisor)
         for tally in self.tallies:
-            logw += tally.log_integral()
+            logw += tally.prior.log_marginal(tally.a, tally.b)
         self.add_weight(logw)
 
     def normals(self, key: int) -> list[float]:
@@ -228,11 +231,13 @@ class Marginalising(Run):
             copied, kind, z = hole.position, CONTINUOUS, math.nan
             if hole.variable == TALLIED:
                 tally, tallied = self.tallies[tallied], tallied + 1
-                value = tally.posterior().from_normal(normal_at(key, hole.address))
-                if not tally.prior.resolves(value):
-                    kind, z, whole.logw = EDGE, tally.prior.to_normal(value), math.nan
+                posterior = tally.prior.plus(tally.a, tally.b).distribution()
+                value = posterior.from_normal(normal_at(key, hole.address))
+                if not posterior.resolves(value):
+                    kind, z = EDGE, tally.prior.distribution().to_normal(value)
+                    whole.logw = math.nan
                 elif checked:
-                    whole.logw += tally.posterior().log_density(value)
+                    whole.logw += posterior.log_density(value)
             else:
                 value = normals[self.factors.ranks[hole.variable]]
             whole.add(hole.address, value, z, 0.0, kind)

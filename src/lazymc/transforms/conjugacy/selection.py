@@ -7,14 +7,13 @@ from typing import Any, TypeVar
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
-from lazymc.distributions import Beta, Exponential
+from lazymc.distributions import Beta
 from lazymc.distributions.gamma import LogGamma
 from lazymc.language.model import Model
+from lazymc.language.roles import STICK
 from lazymc.language.run import Run
-from lazymc.processes.restaurant import STICK
 from lazymc.transforms.analysis import program_of
 from lazymc.transforms.conjugacy import proof
-from lazymc.transforms.conjugacy.clustering import Clustering
 from lazymc.transforms.conjugacy.marginal import Conditional, Marginal
 from lazymc.transforms.conjugacy.marginalising import Label, Labels, chooser
 from lazymc.transforms.conjugacy.trials import Trials
@@ -62,10 +61,9 @@ class Selection:
         """
         if not self.labels:
             return None
-        kind = Clustering if (STICK, Exponential) in self.trials.counts else Conditional
-        made = kind(weights, self.model.args, weights=weights)
+        made = Conditional(weights, self.model.args, weights=weights)
         found = self.proved(lambda: made, self.trials.is_cheap)
-        return Native(kind.__call__, found, Run()) if found else None
+        return Native(Conditional.__call__, found, Run()) if found else None
 
     def share_names(self) -> set[str]:
         """Those of the Dirichlet and beta choices that trials met."""

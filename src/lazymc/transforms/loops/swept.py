@@ -1,15 +1,13 @@
 """A model that can sweep its loops."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
-from lazymc.language.sweeping import NO_SWEEP, SHARES, SUMMING
+from lazymc.language.sweeping import CLUSTERS, NO_SWEEP, SHARES, SUMMING
 from lazymc.language.trace import DISCRETE, Trace
-from lazymc.processes.restaurant import STICK
 from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.loops.eligibility import Loops
 from lazymc.transforms.loops.rewriting import sweeping_function
@@ -23,10 +21,11 @@ class Swept(Sliced):
     The run that follows must be accepted. It drops the choices that are no longer read.
     """
 
-    sweep: Callable[..., Any] = field(kw_only=True)
+    sweep: Any = field(kw_only=True)  # None if the proposals below are all that it has
     outer_sweep: Any = field(default=None, kw_only=True)  # of the loops around those of `sweep`
     conditional: Any = field(default=None, kw_only=True)  # then redraws the conjugate choices
     shares: Any = field(default=None, kw_only=True)  # makes the proposal of that way
+    clusters: Any = field(default=None, kw_only=True)  # likewise
     redrawn: tuple[str, ...] = field(default=(), kw_only=True)  # names: drawn along with a sweep
     sweeps: ClassVar[bool] = True
 
@@ -34,17 +33,20 @@ class Swept(Sliced):
         return self.redrawn
 
     def summable_labels(self, trace: Trace) -> int:
-        return 0 if STICK in trace.names else trace.kinds.count(DISCRETE)
+        return 0 if trace.restaurants or self.clusters else trace.kinds.count(DISCRETE)
 
     def __call__(self, run: Run) -> None:
         if self.shares is not None and run.sweep.way == SHARES:
             self.shares(run)
             return
-        if run.sweep.way == SUMMING:
+        if self.clusters is not None and run.sweep.way == CLUSTERS:
+            self.clusters(run)
+            return
+        if self.sweep is not None and run.sweep.way == SUMMING:
             Model(self.sweep, self.args).value(run)
             return
         sweeping = run.sweep.way not in (NO_SWEEP, AS_WRITTEN)
-        if sweeping:
+        if self.sweep is not None and sweeping:
             outer, run.aside.logw = RUN.get(), run.old.logw
             if self.outer_sweep is not None and run.sweep.outer:
                 attempt(Model(self.outer_sweep, self.args).value, run)

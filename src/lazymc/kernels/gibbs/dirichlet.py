@@ -13,11 +13,12 @@ from lazymc.compiler.primitives import fields_of
 from lazymc.distributions import Beta
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.gamma import LogGamma
-from lazymc.distributions.tails import log_add, log_complement, log_or_minus_inf
+from lazymc.distributions.tails import log_complement, log_or_minus_inf
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, EDGE, Trace
+from lazymc.transforms.conjugacy.conjugates import log_dirichlet_draw, normalised
 
 RESOLUTION, LEAST_LOG = 1e9, -700.0  # of the log masses that are told apart
 
@@ -43,20 +44,13 @@ class Vector:
         return log_prior + sum([count * log_share for count, log_share in pairs if count > 0])
 
     def redraw(self, held: list[float], rng: Rng) -> None:
-        logs = normalised([rng.log_gamma(a + n) for a, n in zip(self.alphas, self.counts)])
+        logs = log_dirichlet_draw([a + n for a, n in zip(self.alphas, self.counts)], rng)
         if len(self.positions) < len(logs):
             held[self.positions[0]] = math.exp(logs[0])
         else:
             log_total = rng.log_gamma(sum(self.alphas))
             for i, log_share in zip(self.positions, logs):
                 held[i] = log_total + log_share
-
-
-def normalised(logs: list[float]) -> list[float]:
-    log_total = logs[0]
-    for i in range(1, len(logs)):
-        log_total = log_add(log_total, logs[i])
-    return [log - log_total for log in logs]
 
 
 @dataclass
