@@ -61,8 +61,8 @@ def untuned(model):
         kernel.metric.precisions = dict(zip(walker.proposed.addresses[1:], (3.0, 2.0)))
         kernel.metric.shifts = dict(zip(walker.proposed.addresses[1:], (1.0, -0.5)))
     if model is scaled:
-        centrings = LearnedCentring(np.array([0]), np.array([0.1]), np.array([[0.0, 0.9, 0.0]]))
-        parts = np.array([[0.6, 0.0, 0.8]]), np.array([1.4]), centrings, True
+        centring = LearnedCentring(np.array([0]), np.array([0.1]), np.array([[0.0, 0.9, 0.0]]))
+        parts = np.array([[0.6, 0.0, 0.8]]), np.array([1.4]), centring, True
         kernel.metric.whole = MassMatrix(
             np.array([0.2, 0.4, -0.3]), np.array([0.5, 0.7, 1.2]), *parts
         )

@@ -1,4 +1,4 @@
-"""Gives a chart its model. Not compiled."""
+"""Gives a log density its model. Not compiled."""
 
 import threading
 from collections.abc import Callable

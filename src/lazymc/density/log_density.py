@@ -1,4 +1,4 @@
-"""The log density on a chart, with its gradient.
+"""The log density on unconstrained space, with its gradient.
 
 A tape is recorded once, and again only when another choice has changed or one of its guards fails.
 Where there can be no tape, the gradient comes from differences.
@@ -30,7 +30,7 @@ RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a cent
 
 @dataclass
 class LogDensity:
-    """Set the position, call `evaluate`, and read the results here and in the chart."""
+    """Set the position, call `evaluate`, and read the results here and in `unconstrained`."""
 
     runner: Callable[[Unconstrained], None] = print  # `use_chart`, given the model
     taped: bool = True  # until it turns out that the model can have no tape

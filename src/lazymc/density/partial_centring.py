@@ -1,9 +1,9 @@
-"""A reading of a normal choice that lies between its coordinate and its value.
+"""Partial centring: a parameterisation of a normal choice between its coordinate and its value.
 
-A guide stands for all that comes after the choice, as a factor `exp(shift x - precision x² / 2)`.
-The prior times that factor is a normal, and the position is the choice's coordinate in it. If the
-guide is right, the position is standard normal whatever the parents are. If it is wrong, the map is
-still one to one, so the posterior does not change.
+A pseudo-observation stands for all that comes after the choice, as a factor `exp(shift x -
+precision x² / 2)`. The prior times that factor is a normal, and the position is the choice's
+coordinate in it. If the pseudo-observation is right, the position is standard normal whatever the
+parents are. If it is wrong, the map is still one to one, so the posterior does not change.
 """
 
 import math
@@ -13,12 +13,12 @@ from lazymc.compiler.primitives import fields_of, outlined
 from lazymc.distributions import LogNormal, Normal
 from lazymc.distributions.base import Distribution
 
-PseudoObservation = tuple[float, float]  # precision and pull
+PseudoObservation = tuple[float, float]  # precision and shift
 NO_PSEUDO_OBSERVATION = (0.0, 0.0)
 
 
 def is_normal(dist: Distribution) -> bool:
-    """Whether the stretched value is."""
+    """Whether the transformed value is."""
     return type(dist) is Normal or type(dist) is LogNormal
 
 
@@ -32,7 +32,7 @@ def moments(dist: Distribution) -> tuple[float, float]:
 def follow(
     pseudo: PseudoObservation, mean: float, sd: float, position: float
 ) -> tuple[float, float, float]:
-    """The stretched value, the coordinate, and the log of the coordinate's derivative.
+    """The transformed value, the coordinate, and the log of the coordinate's derivative.
 
     The value uses `mean` once, so that a recurrence stays a chain of sums and products.
     """

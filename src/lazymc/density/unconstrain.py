@@ -1,8 +1,8 @@
 """A model's density as a function of one unconstrained number for each continuous choice.
 
-That number, its position, is its coordinate, its value stretched over the whole line, or something
-between that a guide gives. The other choices stay as a trace has them. A run that reads other
-addresses has density zero.
+That number, its position, is its coordinate, its value transformed to the whole line, or something
+between that a pseudo-observation gives. The other choices stay as a trace has them. A run that
+reads other addresses has density zero.
 """
 
 import math
@@ -32,10 +32,10 @@ class Unconstrained:
     # `LOCATE` finds the positions of the trace. A choice may lack either, and has NaN there.
     transformed: list[float] = field(default_factory=list)
     coordinates: list[float] = field(default_factory=list)
-    sds: list[float] = field(default_factory=list)  # of the priors, where there may be a guide
+    sds: list[float] = field(default_factory=list)  # of the priors that are normal
     # The others go from positions to the density, and to the numbers that a move would hold.
     by_coordinate: list[bool] = field(default_factory=list)
-    precisions: list[float] = field(default_factory=list)  # of the guides; 0 where there is none
+    precisions: list[float] = field(default_factory=list)  # 0 where there is none
     shifts: list[float] = field(default_factory=list)
     position: list[float] = field(default_factory=list)
     held: list[float] = field(default_factory=list)
@@ -45,7 +45,7 @@ class Unconstrained:
 
 @dataclass
 class UnconstrainedRun(Run):
-    """A run that carries out a chart's task."""
+    """A run that carries out the task of an `Unconstrained`."""
 
     unconstrained: Unconstrained = field(default_factory=Unconstrained)
     inputs: list[float] = field(default_factory=list)  # the position, or tokens for it
@@ -78,7 +78,7 @@ class UnconstrainedRun(Run):
                 self.old.coordinates[i] = self.coordinate(0, dist, value)
             z = self.old.coordinates[i]
         self.unconstrained.coordinates.append(z)
-        # What follows a later part of a vector depends too much on the others for a guide.
+        # A later part of a vector depends too much on the others for partial centring.
         self.unconstrained.sds.append(
             moments(dist)[1] if is_normal(dist) and part == 0 else math.nan
         )
@@ -133,7 +133,7 @@ def unconstrain(value: float, low: float, high: float) -> float:
 
 
 def run_unconstrained(model: Model, unconstrained: Unconstrained) -> None:
-    """Run a model for a chart. This is compiled for each model, apart from the kernel."""
+    """Run a model for a task. This is compiled for each model, apart from the kernel."""
     intercept(recording.hook)
     run, taping = (
         UnconstrainedRun(old=unconstrained.trace, unconstrained=unconstrained),

@@ -124,7 +124,7 @@ def independent_posterior(
 
 
 def fill(engine: Engine, prior_sampler: PriorSampler) -> Rows:
-    """Run a survey to its end, unless so few runs are kept that it would never get there."""
+    """Run a prior sampler to its end, unless so few runs are kept that it would never get there."""
     rows, seconds = Rows(), 0.0
     while prior_sampler.kept < prior_sampler.wanted:
         rare = prior_sampler.kept < prior_sampler.tries / 100

@@ -142,11 +142,21 @@ class Walker:
     def repeat(self) -> None:
         """Run the current state again, to fill in what the run's flags now ask for."""
         self.hold_values()
-        if not self.evaluate():
+        if not (self.evaluate() if compiled() else self.evaluate_again()):
             fail(
                 "the model gave two different weights for the same choices",
                 "draw all random numbers with `sample`, and do not change the data.",
             )
+
+    def evaluate_again(self) -> bool:
+        """Like `evaluate`, for the current state, which cannot be rejected any more."""
+        try:
+            return attempt(self.model, self.run)
+        except Exception as error:
+            partial = getattr(getattr(self.model, "data", self.model), "partial", False)
+            if partial and wall_behind(error, self.model, self.run.new, Trace()):
+                raise Disagreement from error  # only the model as written keeps away from it
+            raise
 
     def locate(self) -> None:
         """Bring the coordinates up to date with the values."""

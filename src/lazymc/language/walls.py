@@ -6,6 +6,7 @@ verdict checks that the posterior keeps away. A fault, such as a negative scale,
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import TracebackType
@@ -86,7 +87,9 @@ def symptom_of(error: Exception) -> Arithmetic | None:
                 return symptom_in(*found)
     finally:
         RUN.reset(token)
-    return Arithmetic.ROUNDING if isinstance(error, ZeroDivisionError) else None
+    # From Python 3.14 on, the message does not say whether the zero was a float.
+    of_floats = sys.version_info >= (3, 14) or "float" in str(error) or "0.0" in str(error)
+    return Arithmetic.ROUNDING if isinstance(error, ZeroDivisionError) and of_floats else None
 
 
 def entries(error: BaseException) -> Iterator[TracebackType]:

@@ -182,7 +182,7 @@ def test_a_switch_onto_a_far_out_value_is_no_fault():
         return {"on": on}
 
     odds = 99 / (900 * math.sqrt(2 * math.pi)) / math.exp(-1)
-    post = lm.infer(model, seed=1, workers=1, ess=200)
+    post = lm.infer(model, seed=1, workers=1)
     assert post.converged, str(post)
     assert abs(post.mean("on") - odds / (1 + odds)) < 4.5 * post.mcse("on")
 
@@ -335,3 +335,11 @@ def test_evidence_that_a_wall_cuts_off_claims_nothing():
     with pytest.warns(lm.ConvergenceWarning, match="logit="):
         found = lm.evidence(logistic, DOSES, DEATHS, seed=1, workers=1)
     assert not found.converged and found.error == math.inf
+
+
+def test_an_overflow_in_the_result_alone_is_a_wall_whether_or_not_it_is_sliced_away():
+    def model():
+        observe(lm.StudentT(3, x := sample(Normal(0, 400)), 500), 0.0)
+        return {"x": x, "grown": math.exp(x) > 1}
+
+    cut_off(model, text="grown", fix="logarithms")

@@ -68,7 +68,7 @@ class Sampler:
         self.earlier = self.kept  # the latest draws that were forgotten, in case no more come
         self.results = Results(engine.original, self.key)
         self.pool = Pool(executor, min(self.workers, len(keys) - 1))
-        # Called between stints, and told whether a round of sampling has ended.
+        # Called between batches, and told whether a round of sampling has ended.
         self.on_pause: Callable[[Sampler, bool], None] | None = None
         self.cut_short = False
         self.interrupted_mid_step = (
@@ -102,7 +102,7 @@ class Sampler:
 
         A list of all runs takes the place of warm-up, if it is complete by the time `list_by`.
         """
-        tops: list[Trace] = []
+        optima: list[Trace] = []
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
             if trace:
                 chain.walker.run.follow(trace)
@@ -110,7 +110,7 @@ class Sampler:
                 find_start(self.engine, chain.walker, init)
                 self.plan = [plan_start(profile := profile_of(self.engine, [chain]))]
                 if Initialiser.SUBSAMPLES in self.plan and not init:
-                    improve_start(self.engine, chain.walker, profile.labels, tops)
+                    improve_start(self.engine, chain.walker, profile.labels, optima)
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()

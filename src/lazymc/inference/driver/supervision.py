@@ -135,7 +135,7 @@ def search(sampler: Sampler) -> MultiStart | None:
         return None  # the posterior is the prior
     work, fewest = search_work(sampler), min(len(c.walker.current.values) for c in sampler.chains)
     if work < 2 * PATIENCE * fewest * sampler.schedule.run.work and fewest > MOST_CLIMBED:
-        return None  # it would not get to the top of one climb
+        return None  # it would not get to the end of one climb
     optimiser = search_widely(sampler.engine, mix(sampler.key, -1), work, FIRST_CLIMBS)
     return optimiser if optimiser.scores else None
 

@@ -65,7 +65,9 @@ def packed(value: Any) -> bytes:
             if isinstance(obj, CodeType) and not obj.co_filename.startswith(PACKAGE):
                 codes.append(obj)
                 return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name
-            if isinstance(obj, Linked):  # the walker's model has been taken out, but not its chart
+            if isinstance(
+                obj, Linked
+            ):  # the walker's model has been taken out, but not its density
                 return runner_for, ()
             return super().reducer_override(obj)
 

@@ -82,12 +82,15 @@ def approximations_for(
     fits = approximate_modes(engine, key, modes, work)
     for i, mode in enumerate(modes):
         optimiser = climb_from(engine, mix(key, ~i), mode.trace, sweeps=1)
-        top = optimiser.modes()[0].trace
-        size = len(top.addresses)
-        if 0 < size <= MOST_FITTED_CHOICES and any(fit.covers(top) for fit in fits):
+        optimum = optimiser.modes()[0].trace
+        size = len(optimum.addresses)
+        if 0 < size <= MOST_FITTED_CHOICES and any(fit.covers(optimum) for fit in fits):
             widths = np.diag(np.exp(optimiser.log_steps[:size]))
-            spike = Approximation.about(top.addresses, np.array(top.coordinates), widths)
-            if spike.log_gain(top.coordinates) > ModeJump(fits).log_gain(top) + SPIKE * size:
+            spike = Approximation.about(optimum.addresses, np.array(optimum.coordinates), widths)
+            if (
+                spike.log_gain(optimum.coordinates)
+                > ModeJump(fits).log_gain(optimum) + SPIKE * size
+            ):
                 fits.append(spike)
     return fits
 

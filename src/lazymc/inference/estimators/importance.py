@@ -179,8 +179,8 @@ def mean_prior_weight(
     if 0 < len(heaviest.addresses) <= MOST_FITTED_CHOICES:
         start = trace_at(heaviest.addresses, heaviest.coordinates)
         for i in range(1, HEAVY_CLIMBS + 1):
-            top = mode_of(engine, mix(key, -2 * i), start, beta=GREED).trace
-            modes.append(mode_of(engine, mix(key, 1 - 2 * i), top))
+            optimum = mode_of(engine, mix(key, -2 * i), start, beta=GREED).trace
+            modes.append(mode_of(engine, mix(key, 1 - 2 * i), optimum))
     if not enough:
         return None, modes
     estimate = importance.estimate(importance.ess())

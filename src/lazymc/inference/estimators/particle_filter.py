@@ -132,7 +132,7 @@ class Filtering:
         return None
 
     def loses(self, filters: list[Filter], logs: np.ndarray, deadline: float) -> bool:
-        """Whether a pass with a guide finds far more evidence than some without."""
+        """Whether a pass with a reference finds far more evidence than some without."""
         for each, reference in zip(filters, self.references):
             each.reference.add(reference, 0.0)
         most = self.passes(filters, 1, deadline).max(initial=-math.inf)

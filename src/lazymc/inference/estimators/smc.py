@@ -1,4 +1,4 @@
-"""One pass of a particle filter, as compiled code takes it."""
+"""Sequential Monte Carlo: one pass of a particle filter, as compiled code takes it."""
 
 import math
 from array import array
@@ -108,9 +108,7 @@ class Filter:
     parents: "array[int]" = integers()
     old: Particles = field(default_factory=Particles)
     new: Particles = field(default_factory=Particles)
-    reference: Particles = field(
-        default_factory=Particles
-    )  # a whole run, or none: see `follow_reference`
+    reference: Particles = field(default_factory=Particles)  # a whole run, or none
     spreads: list[float] = field(default_factory=list)  # of a pilot's stages: log(size / ESS)
     passes: list[float] = field(default_factory=list)  # the log evidence that each one gave
 
@@ -152,7 +150,7 @@ def empty(walker: Walker) -> Trace:
 
 
 def follow_reference(state: Filter) -> bool:
-    """Make the start of the guide the parent of a stage's first particle, if there is a guide.
+    """Make the start of any reference run the parent of a stage's first particle.
 
     As in a conditional filter (Andrieu, Doucet and Holenstein 2010), a run from the posterior
     changes a pass little, unless the filter loses such runs and the later weights favour them.

@@ -20,7 +20,7 @@ from lazymc.kernels.walker import Walker
 SEARCH_RUNS, SEARCH_WORK = 2_000, 200_000
 NOTICEABLE = 0.01  # a chain that has converged has met any event this probable
 SEARCH_CLIMBS, LEAST_CLIMBS = 100, 4
-CLOSE, COMMON = 3.0, 0.15  # a rough log mass near the best; a share of such tops that is no fluke
+CLOSE, COMMON = 3.0, 0.15  # a rough log mass near the best; a share of such modes that is no fluke
 
 
 @dataclass
@@ -62,7 +62,7 @@ def passes(prior_sampler: PriorSampler) -> bool:
 def draw_from_prior(
     engine: Engine, prior_sampler: PriorSampler, most_tries: int, seconds: float = math.inf
 ) -> Rows:
-    """Try runs until the survey has what it wants, or the tries or the time run out."""
+    """Try runs until the sampler has what it wants, or the tries or the time run out."""
     rows, finished = Rows(), False
     prior_sampler.walker.run.recording = True
     engine.prepare(try_run, prior_sampler)
@@ -116,7 +116,7 @@ def differ_in_prior_runs(
 def differ_in_climbs(
     engine: Engine, results: Results, fixed: dict[str, Any], key: int
 ) -> list[str]:
-    """The quantities that many climbs give other values, at tops as good as the rest.
+    """The quantities that many climbs give other values, at modes as good as the rest.
 
     This sees what prior runs cannot when the data are strong or the conditions rare.
     """
@@ -133,7 +133,7 @@ def differ_in_climbs(
 
 
 def are_rivals(scores: NDArray[np.float64], differs: NDArray[np.bool_]) -> bool:
-    """Whether the tops that differ are many among the good ones, however few agree."""
+    """Whether the modes that differ are many among the good ones, however few agree."""
     best = max(np.quantile(some, 0.9) for some in (scores, scores[~differs]) if len(some))
     good = scores > best - CLOSE
     return bool(np.sum(differs & good) >= max(LEAST_CLIMBS, COMMON * good.sum()))

@@ -67,28 +67,33 @@ def improve_start(engine: Engine, walker: Walker, labels: int, taken: list[Trace
     first = optimiser(CLIMBS)
     if not arrives(first, trace):
         return  # its labels cannot be listed
-    tops = best_tops([run_optimiser(engine, first)], taken)
-    while len(tops) > 1 and portion < min(labels, LARGEST_PORTION):
+    optima = best_optima([run_optimiser(engine, first)], taken)
+    while len(optima) > 1 and portion < min(labels, LARGEST_PORTION):
         portion *= GROWTH
-        tops = best_tops([climbed(start) for start in tops[: len(tops) // GROWTH + 1]], taken)
-    if tops:
-        engine.run(arrive, Arrival(walker, tops[0]), 1)
-        taken.append(tops[0])
+        optima = best_optima(
+            [climbed(start) for start in optima[: len(optima) // GROWTH + 1]], taken
+        )
+    if optima:
+        engine.run(arrive, Arrival(walker, optima[0]), 1)
+        taken.append(optima[0])
 
 
-def best_tops(optimisers: list[MultiStart], taken: list[Trace]) -> list[Trace]:
+def best_optima(optimisers: list[MultiStart], taken: list[Trace]) -> list[Trace]:
     """The highest first; but before them, their near equal that is farthest from those taken.
 
     Chains that all had one order of a mixture's components would agree, and miss the other orders.
     """
 
-    def apart(top: Trace) -> float:
-        alike = (x for x in taken if x.addresses == top.addresses)
-        return min((math.dist(x.coordinates, top.coordinates) for x in alike), default=math.inf)
+    def apart(optimum: Trace) -> float:
+        alike = (x for x in taken if x.addresses == optimum.addresses)
+        return min((math.dist(x.coordinates, optimum.coordinates) for x in alike), default=math.inf)
 
     modes = [mode for optimiser in optimisers for mode in optimiser.modes()]
-    heights = [log_density_of(mode.trace, 1.0) for mode in modes]
-    order, best = sorted(range(len(modes)), key=lambda i: -heights[i]), max(heights, default=0.0)
-    near = [i for i in order if heights[i] >= best - modes[i].tolerance]
+    densities = [log_density_of(mode.trace, 1.0) for mode in modes]
+    order, best = (
+        sorted(range(len(modes)), key=lambda i: -densities[i]),
+        max(densities, default=0.0),
+    )
+    near = [i for i in order if densities[i] >= best - modes[i].tolerance]
     boldest = max(near, key=lambda i: apart(modes[i].trace), default=None)
     return [modes[i].trace for i in sorted(order, key=lambda i: i != boldest)]

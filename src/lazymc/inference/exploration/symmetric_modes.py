@@ -19,12 +19,14 @@ def unseen_symmetric_mode(optimiser: MultiStart, states: list[Trace]) -> Trace |
         return None
     modes = (mode for mode in optimiser.modes() if mode.rivals(optimiser.best_score))
     alike = [mode.trace for mode in modes if mode.trace.addresses == first.addresses]
-    top = max(alike, key=lambda top: math.dist(top.coordinates, first.coordinates), default=None)
-    if top is None or not evaluate_at(walker, top):
+    optimum = max(
+        alike, key=lambda optimum: math.dist(optimum.coordinates, first.coordinates), default=None
+    )
+    if optimum is None or not evaluate_at(walker, optimum):
         return None
     if not are_parted(walker, first, copy.deepcopy(walker.proposed)):
         return None
-    return None if any(are_parted(walker, first, state) for state in states[1:]) else top
+    return None if any(are_parted(walker, first, state) for state in states[1:]) else optimum
 
 
 def are_parted(walker: Walker, state: Trace, other: Trace) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from lazymc.compiler.hashing import NUMBER
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import plain
-from lazymc.errors import ModelError
+from lazymc.errors import Arithmetic, ModelError
 from lazymc.inference.results.replay import Replay
 from lazymc.language.addresses import twin_code
 from lazymc.language.model import Model
@@ -51,8 +51,10 @@ def with_probes(model: Model, key: int, forgiving: bool) -> Model:
                     break
                 asked.append(calls_of(model, run.new.values, functions))
         except Exception as error:
-            if not (forgiving or wall_behind(error, model.value, run.new, Trace())):
+            wall = wall_behind(error, model.value, run.new, Trace())
+            if not (forgiving or wall):
                 raise
+            work += MOST_WORK * (wall is Arithmetic.SIZE)  # such a run takes seconds
         work += run.work
         if len(asked) == RUNS or work > MOST_WORK:
             break

@@ -179,7 +179,7 @@ def nuts_within(part: Any) -> Iterator[NUTS]:
 def unconstrained_outcome(
     model: Model, unconstrained: Unconstrained, trace: Trace, nudge: int
 ) -> list[Any]:
-    """Whether CPython finds a density at a chart's position; its two parts; and what is held."""
+    """Whether CPython finds a density at a position; its two parts; and what is held."""
     position = nudged_all(unconstrained.position, nudge) if nudge else unconstrained.position
     own = replace(
         unconstrained, task=EVALUATE, trace=trace, position=position, held=unconstrained.held[:]

@@ -1,4 +1,4 @@
-"""Fitted normal distributions, each of whose axes may be bent to suit a skewed posterior."""
+"""Gaussian copulas with piecewise-linear marginals, which suit a skewed posterior."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,17 +8,17 @@ from lazymc.compiler.hashing import MASK
 from lazymc.compiler.primitives import compiled
 from lazymc.language.trace import Trace
 
-KNOTS = 13  # of a bent axis
-HEAD = 3  # numbers that come before a bell's axes
+KNOTS = 13  # of a fitted marginal
+HEAD = 3  # numbers that come before a copula's axes
 
 
 @dataclass
 class GaussianCopulas:
     """Maps between points and white noise. They are packed into one list, which is quick to copy.
 
-    A bell is: whether it is over values (or else coordinates), the number of knots on an axis, and
-    the log of the map's constant stretch; for each axis, its knots and one over their mean gap; and
-    the rows of a lower triangle. The triangle correlates the noise, which gives a place on each
+    A copula is: whether it is over values (or else coordinates), the number of knots on an axis,
+    and the log of the map's constant stretch; for each axis, its knots and one over their mean gap;
+    and the rows of a lower triangle. The triangle correlates the noise, which gives a place on each
     axis, counted in knots from the middle one. The map is linear between and beyond the knots.
     """
 

@@ -1,4 +1,4 @@
-"""Fits bells to the states of warm-up, which are few and not independent."""
+"""Fits copulas to the states of warm-up, which are few and not independent."""
 
 import functools
 import math
@@ -20,7 +20,7 @@ MOST_SPLITS = 3  # one within another
 
 @dataclass(frozen=True)
 class Points:
-    """Points by axes, in one reading, with the log prior density of each point in that reading.
+    """Points by axes, as values or as coordinates, with the log prior density of each.
 
     The points are stored axis by axis, which makes sums over them several times faster.
     """
@@ -40,7 +40,7 @@ class Points:
 
 @dataclass(frozen=True)
 class CopulaFit:
-    """A bell. Its `merit` is its mean log density over the prior's, less a charge for overfit."""
+    """A copula. Its `merit` is its mean log density over the prior's, less a penalty."""
 
     sample: Points
     knots: Floats  # axes by knots
@@ -52,11 +52,11 @@ class CopulaFit:
 
     @functools.cached_property
     def with_marginals(self) -> "CopulaFit":
-        """The same bell with its knots at the quantiles of each axis, if that is better."""
+        """The same copula with its knots at the quantiles of each axis, if that is better."""
         return fit_marginals(self)
 
     def packed(self) -> list[float]:
-        """As `Bells` holds it."""
+        """As `GaussianCopulas` holds it."""
         count = self.knots.shape[1]
         head = [float(self.sample.by_value), count, self.log_stretch]
         axes = np.column_stack([self.knots, (count - 1) / (self.knots[:, -1] - self.knots[:, 0])])
@@ -66,7 +66,7 @@ class CopulaFit:
 
 
 def best_fit(pooled: PooledDraws, entries: Integers) -> CopulaFit | None:
-    """An unbent bell for a table of entries, in whichever reading it fits better."""
+    """A normal for a table of entries, over values or coordinates, whichever fits better."""
     by_axis = entries.T.copy()
     if (key := by_axis.tobytes()) not in pooled.fits:
         tables = (x[by_axis].T for x in (pooled.values, pooled.coordinates, pooled.log_priors))
@@ -140,7 +140,7 @@ def beyond(ends: Floats) -> Floats:
 def correlate(
     sample: Points, knots: Floats, spacing: float, scores: Floats, log_bend: float, effective: float
 ) -> CopulaFit:
-    """Complete a bell, given the points' scores and their mean log Jacobian from bending."""
+    """Complete a fit, given the points' scores and mean log Jacobian from its marginals."""
     count, axes = scores.shape
     variances, vectors = np.linalg.eigh(scores.T @ scores / count)
     logs = np.log(variances.clip(min=1e-13))
@@ -159,7 +159,7 @@ def correlate(
 
 
 def clusters(plain: CopulaFit, depth: int = 0) -> list[CopulaFit]:
-    """Bells for the clusters of a cloud, which is split for as long as that fits it better."""
+    """Fits to the clusters of some points, which are split for as long as that fits better."""
     whole, sample = plain.with_marginals, plain.sample
     sides = halves(sample) if depth < MOST_SPLITS else []
     parts = [fit for side in sides if (fit := fit_normal(sample.part(side)))]

@@ -1,4 +1,4 @@
-"""What an atlas knows of the paths through a model, and how it learns that."""
+"""The mixture of an independence proposal: Gaussian copulas for each path through a model."""
 
 from array import array
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from lazymc.kernels.adaptation.warmup_draws import Floats, Integers, PooledDraws
 from lazymc.language.trace import CONTINUOUS, EDGE
 
 MOST_AXES, MOST_FITTED, MOST_ENTRIES = 64, 40, 40_000
-LEAST_COVER = 0.1  # of the states; an atlas that has less is of no use
+LEAST_COVER = 0.1  # of the states; a mixture that has less is of no use
 NO_COPULA = [1.0, 2.0, 0.0]
 
 
@@ -20,7 +20,7 @@ NO_COPULA = [1.0, 2.0, 0.0]
 class PathMixture:
     """A path is the addresses up to a run's last weight, with the values of the discrete ones.
 
-    A path has one chart for each cluster of its continuous values.
+    A path has one component for each cluster of its continuous values.
     """
 
     paths: dict[int, int] = field(default_factory=dict)  # the number of each, by its hash
@@ -30,19 +30,19 @@ class PathMixture:
     kinds: list[int] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
     log_priors: list[float] = field(default_factory=list)  # proposed values stay near these
-    owners: list[int] = field(default_factory=list)  # by chart: its path
-    starts: list[int] = field(default_factory=list)  # of its bell
+    owners: list[int] = field(default_factory=list)  # by component: its path
+    starts: list[int] = field(default_factory=list)  # of its copula
     log_shares: list[float] = field(default_factory=list)
     bounds: list[float] = field(default_factory=list)  # the running sum of the shares
     copulas: GaussianCopulas = field(default_factory=GaussianCopulas)
 
     def copy(self) -> "PathMixture":
-        """Another chain's. All that a step changes is the bells' point and noise."""
+        """Another chain's. All that a step changes is the copulas' point and noise."""
         return PathMixture(**{**vars(self), "copulas": GaussianCopulas(self.copulas.numbers)})
 
 
 def fit_path_mixture(pooled: PooledDraws) -> PathMixture:
-    """Chart the paths of a history, the weightiest first, while there is room."""
+    """Fit the paths of some draws, the weightiest first, while there is room."""
     hashes, states, visits = np.unique(pooled.paths, return_index=True, return_counts=True)
     if visits[visits > 1].sum() < LEAST_COVER * pooled.count:
         return PathMixture()
@@ -83,7 +83,7 @@ def fit_path_mixture(pooled: PooledDraws) -> PathMixture:
 def mixture_of(
     pooled: PooledDraws, examples: Integers, copulas: Integers, shares: Floats, numbers: list[float]
 ) -> PathMixture:
-    """Given, for each chart, a state on its path, its bell among the numbers, and its share."""
+    """Given each component's state on its path, its copula among the numbers, and its share."""
     firsts = np.append(True, examples[1:] != examples[:-1])
     states = examples[firsts]
     entries = entries_from(pooled.starts[states], pooled.path_lengths[states])

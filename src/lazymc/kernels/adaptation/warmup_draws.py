@@ -77,13 +77,13 @@ class WarmupDraws:
         return min(int((logw >= later[half // 4]).argmax()), half)
 
     def next_round(self, length: float) -> "WarmupDraws":
-        """An empty diary for twice as many steps, of traces about so long."""
+        """An empty one for twice as many steps, of traces about so long."""
         room = min(MOST_STATES, MOST_ENTRIES / min(max(length, 1), 2 * ENDS))
         return WarmupDraws(gap=max(round(2 * self.steps / room), 1))
 
 
 class PooledDraws:
-    """All the chains' diaries as arrays, with an item for each state or for each entry."""
+    """All the chains' draws as arrays, with an item for each state or for each entry."""
 
     def __init__(self, all_draws: Sequence[WarmupDraws]) -> None:
         skips = [warmup_draws.transient() for warmup_draws in all_draws]
@@ -129,7 +129,7 @@ class PooledDraws:
     @functools.cached_property
     def ranked(self) -> Integers:
         """The sites, starting with those of their own sort, which tend to govern the others."""
-        scatter = self.sites % 1009  # spreads the picks from a crowd over the whole trace
+        scatter = self.sites % 1009  # spreads the picks from a large group over the whole trace
         order: Integers = np.lexsort((scatter, -self.visits, self.group_sizes.round()))
         return order
 

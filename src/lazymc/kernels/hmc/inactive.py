@@ -21,7 +21,7 @@ def own_addresses(addresses: Any, labels: Any) -> Any:
 
 @dataclass
 class InactiveChoices:
-    watching: bool = True  # until the first round shows that no choice is idle only at times
+    watching: bool = True  # until the first round shows that no choice is inactive only at times
     key: int = 0  # the density's, at the last look
     inactive: list[int] = field(default_factory=list)  # 1 or 0, for each moving choice
 

@@ -1,4 +1,4 @@
-"""Brings a first state in from the absurd places to which wide priors can send it."""
+"""Shrinks a first state towards the prior's medians, since wide priors give absurd ones."""
 
 import math
 

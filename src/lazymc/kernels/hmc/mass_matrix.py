@@ -12,31 +12,31 @@ from lazymc.density.partial_centring import PseudoObservation
 
 @dataclass(frozen=True)
 class LearnedCentring:
-    """Groups of positions that shrink as another position grows, which is their hub.
+    """Groups of positions that shrink as another position grows, which is their scale parameter.
 
-    If the data fix `mu + tau * z`, then `z` goes as `1 / tau`. A tether lets the product
-    move instead, as it would have if the model were written centred. No hub is itself tethered.
+    If the data fix `mu + tau * z`, then `z` goes as `1 / tau`. This lets the product move instead,
+    as it would have if the model were written centred. No scale parameter is itself in a group.
     """
 
-    scale_parameters: Any = field(default_factory=lambda: np.empty(0, np.int64))
-    pivots: Any = field(default_factory=lambda: np.empty(0))  # the usual position of each hub
-    powers: Any = field(default_factory=lambda: np.empty((0, 0)))  # by hub and position
+    places: Any = field(default_factory=lambda: np.empty(0, np.int64))  # of the scale parameters
+    pivots: Any = field(default_factory=lambda: np.empty(0))  # the usual position of each
+    powers: Any = field(default_factory=lambda: np.empty((0, 0)))  # by scale parameter and position
 
     def exponents(self, numbers: Any) -> Any:
-        """A loose number is its position, times the exponential of this."""
-        return (numbers[..., self.scale_parameters] - self.pivots) @ self.powers
+        """A centred number is its position, times the exponential of this."""
+        return (numbers[..., self.places] - self.pivots) @ self.powers
 
 
 @dataclass(frozen=True)
 class MassMatrix:
-    """The map for one trace: stretches along some directions, then along the axes; then tethers."""
+    """Diagonal plus low rank: stretches along some directions and then the axes; then centring."""
 
     centres: Any
     scales: Any
     directions: Any = field(default_factory=lambda: np.empty((0, 0)))  # orthonormal rows
     stretches: Any = field(default_factory=lambda: np.empty(0))
-    centrings: LearnedCentring = field(default_factory=LearnedCentring)
-    gaussian: bool = False  # whether the free numbers are known to be centred
+    centring: LearnedCentring = field(default_factory=LearnedCentring)
+    gaussian: bool = False  # whether the free numbers are known to have mean 0
 
     @outlined
     def stretched(self, numbers: Any, by: Any) -> Any:
@@ -45,41 +45,37 @@ class MassMatrix:
         return numbers + ((by - 1) * (self.directions @ numbers)) @ self.directions
 
     def position(self, free: Any) -> Any:
-        loose = self.centres + self.scales * self.stretched(free, self.stretches)
-        return (
-            loose * np.exp(-self.centrings.exponents(loose))
-            if len(self.centrings.scale_parameters)
-            else loose
-        )
+        centred = self.centres + self.scales * self.stretched(free, self.stretches)
+        if len(self.centring.places):
+            return centred * np.exp(-self.centring.exponents(centred))
+        return centred
 
     def free(self, position: Any) -> Any:
-        if len(self.centrings.scale_parameters):
-            position = position * np.exp(self.centrings.exponents(position))
+        if len(self.centring.places):
+            position = position * np.exp(self.centring.exponents(position))
         return self.stretched((position - self.centres) / self.scales, 1 / self.stretches)
 
     def pullback(self, position: Any, gradient: Any) -> tuple[Any, float]:
         """The gradient with respect to the free numbers, and the log of the Jacobian."""
-        centrings, log_jacobian = self.centrings, 0.0
-        if len(centrings.scale_parameters):
-            exponents, drags = (
-                centrings.exponents(position),
-                centrings.powers @ (position * gradient + 1),
-            )
+        centring, log_jacobian = self.centring, 0.0
+        if len(centring.places):
+            exponents = centring.exponents(position)
+            corrections = centring.powers @ (position * gradient + 1)
             gradient, log_jacobian = gradient * np.exp(-exponents), -float(exponents.sum())
-            for scale_parameter, drag in zip(centrings.scale_parameters, drags):
-                gradient[scale_parameter] -= drag
+            for place, correction in zip(centring.places, corrections):
+                gradient[place] -= correction
         return self.stretched(self.scales * gradient, self.stretches), log_jacobian
 
 
 @dataclass
 class Metric:
-    """What has been learned: a whole frame for one list of addresses, and a scale for each."""
+    """What has been learned: a mass matrix for one list of addresses, and a scale for each."""
 
     core: list[int] = field(default_factory=list)
     whole: MassMatrix = field(default_factory=lambda: MassMatrix(np.empty(0), np.empty(0)))
     scales: dict[int, float] = field(default_factory=dict)  # by address, or else by ~label
     by_coordinate: dict[int, int] = field(default_factory=dict)  # 1 or 0, likewise
-    precisions: dict[int, float] = field(default_factory=dict)  # of the guides, by address
+    precisions: dict[int, float] = field(default_factory=dict)  # of pseudo-observations, by address
     shifts: dict[int, float] = field(default_factory=dict)
 
     def copy(self) -> "Metric":

@@ -1,4 +1,4 @@
-"""Fits a metric to the positions and gradients of a round. Not compiled.
+"""Mass matrix adaptation: fits a metric to the positions and gradients of a round. Not compiled.
 
 The fit is the linear map under which the gradients are nearest to those of the standard normal
 (Seyboldt, Carlson and Carpenter, in nutpie). For a normal posterior it is exact.
@@ -12,12 +12,12 @@ import numpy as np
 from lazymc.kernels.hmc.mass_matrix import MassMatrix, Metric
 from lazymc.kernels.hmc.parameterisation import FEWEST, parameterisation
 from lazymc.kernels.hmc.partial_centring import fit_pseudo_observations
-from lazymc.kernels.hmc.scale_reparameterisation import centrings_for, loosened, scale_parameters_of
+from lazymc.kernels.hmc.scale_reparameterisation import centred, fit_centring, hyperparameters
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients
 
-REREADING_ROUNDS = 5
+REPARAMETERISING_ROUNDS = 5
 MOST_DENSE = 200
-MOST_PAGES = 256  # in the search for directions
+MOST_STATES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
 MOST_SCALE_PARAMETERS, MOST_ALLOWANCE = 8, 2.0
 FEW = 0.1  # of the choices: to read so many anew changes little
@@ -26,19 +26,19 @@ APART = 10  # the variance over all chains, as a multiple of that within them
 
 @np.errstate(all="ignore")
 def fit(sample: PooledGradients, old: Metric, tape: int, rounds: int) -> tuple[Metric, bool]:
-    """The metric for the next round, and whether it keeps nearly all the readings.
+    """The metric for the next round, and whether it keeps nearly all the parameterisation.
 
     A gradient works on `tape` numbers.
     """
     metric = Metric(by_coordinate=old.by_coordinate, precisions=old.precisions, shifts=old.shifts)
-    if rounds < REREADING_ROUNDS:
+    if rounds < REPARAMETERISING_ROUNDS:
         metric.by_coordinate, found = (
             parameterisation(sample, old),
             fit_pseudo_observations(sample, old, rounds < 2),
         )
         metric.precisions = {address: pseudo[0] for address, pseudo in found.items()}
         metric.shifts = {address: pseudo[1] for address, pseudo in found.items()}
-    calm = np.mean(sample.reread(old, metric)) < FEW
+    calm = np.mean(sample.reparameterise(old, metric)) < FEW
     scales = scales_of(sample, sample.positions, sample.gradients)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)
     kept = old.scales if rounds else {}  # those that the first round set as it went are rough
@@ -58,15 +58,17 @@ def scales_of(sample: PooledGradients, positions: Any, gradients: Any) -> Any:
 
 
 def fit_mass_matrix(sample: PooledGradients, tape: int) -> MassMatrix:
-    """With tethers, and with the directions that are worth their cost."""
+    """With learned centring, and with the directions that are worth their cost."""
     tables = sample.table(sample.positions), sample.table(sample.gradients)
-    centrings = centrings_for(*tables, sample.labels)
-    loose, forces = (
-        x.ravel()
-        for x in (loosened(centrings, *tables) if len(centrings.scale_parameters) else tables)
+    centring = fit_centring(*tables, sample.labels)
+    numbers, forces = (
+        x.ravel() for x in (centred(centring, *tables) if len(centring.places) else tables)
     )
-    scales, size = scales_of(sample, loose, forces), len(sample.addresses)
-    x, g = sample.table(sample.within(loose)) / scales, sample.table(sample.within(forces)) * scales
+    scales, size = scales_of(sample, numbers, forces), len(sample.addresses)
+    x, g = (
+        sample.table(sample.within(numbers)) / scales,
+        sample.table(sample.within(forces)) * scales,
+    )
     if not (np.isfinite(x).all() and (np.abs(g) < 1e100).all()):
         return MassMatrix(np.zeros(size), scales_of(sample, sample.positions, sample.gradients))
     dense = size <= min(MOST_DENSE, len(x) / 2)
@@ -77,19 +79,19 @@ def fit_mass_matrix(sample: PooledGradients, tape: int) -> MassMatrix:
     most = min(max(tape // size, 8), MOST_ENTRIES // size)
     kept = [i for i in np.argsort(-gains)[:most] if 0.05 < gains[i] < np.inf]
     directions = np.ascontiguousarray((basis @ axes[:, kept]).T)
-    mass_matrix = MassMatrix(sample.mean(loose), scales, directions, np.sqrt(variances[kept]))
+    mass_matrix = MassMatrix(sample.mean(numbers), scales, directions, np.sqrt(variances[kept]))
     # The mean gradient says how far the mean position is from the centre.
     centres = mass_matrix.position(
         mass_matrix.pullback(mass_matrix.centres, sample.mean(forces))[0]
     )
-    together = bool((sample.table(loose).var(axis=0) < APART * sample.variance(loose)).all())
-    return replace(mass_matrix, centres=centres, centrings=centrings, gaussian=together)
+    together = bool((sample.table(numbers).var(axis=0) < APART * sample.variance(numbers)).all())
+    return replace(mass_matrix, centres=centres, centring=centring, gaussian=together)
 
 
 def subspace(x: Any, g: Any, labels: Any) -> Any:
     """Orthonormal columns, for the hyperparameters and for the directions that stand out."""
     scale_parameters = (
-        np.arange(len(labels)) == scale_parameters_of(labels)[:MOST_SCALE_PARAMETERS, None]
+        np.arange(len(labels)) == hyperparameters(labels)[:MOST_SCALE_PARAMETERS, None]
     )
     return np.linalg.qr(np.vstack([scale_parameters, outliers(x), outliers(g)]).T)[0]
 
@@ -105,7 +107,7 @@ def allowance(x: Any, g: Any) -> Any:
 
 def outliers(rows: Any) -> Any:
     """The directions in which some centred rows vary more than chance would have it."""
-    rows = rows[:: (len(rows) - 1) // MOST_PAGES + 1]
+    rows = rows[:: (len(rows) - 1) // MOST_STATES + 1]
     count, size = rows.shape
     squares, axes = np.linalg.eigh(rows @ rows.T)
     edge = (rows**2).mean() * (np.sqrt(count) + np.sqrt(size)) ** 2  # Marchenko and Pastur's

@@ -31,12 +31,9 @@ TRIALS = 32
 BOLD, LONG_STEP = 0.7, 0.8
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
-WIDEST, COLUMN_COST = (
-    256,
-    8,
-)  # see `LogDensity.widest`; the leaps to a recording that a column needs
+WIDEST, COLUMN_COST = 256, 8  # see `LogDensity.widest`; the steps that repay one column
 FIRST_RECORDINGS = 2  # of a round, which any model has
-RERECORDING = 3  # runs for each leap: with more, guards must be failing often
+RERECORDING = 3  # runs for each step: with more, guards must be failing often
 
 
 @dataclass(repr=False, kw_only=True)

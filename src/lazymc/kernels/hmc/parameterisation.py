@@ -1,4 +1,4 @@
-"""Whether each choice is better read by value or by coordinate. Not compiled.
+"""Whether each choice is better centred (by value) or non-centred (by coordinate). Not compiled.
 
 If the data leave more than half of a coordinate's variance, a choice should move with its parents,
 and otherwise stay where the data hold it.
@@ -10,7 +10,7 @@ from lazymc.kernels.hmc.mass_matrix import Metric
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients
 
 FEWEST = 6  # states, for an address to be judged
-HALF, RELUCTANCE = 0.5, 0.06  # a reading changes only if the share is so far on the other side
+HALF, RELUCTANCE = 0.5, 0.06  # it changes only if the share is so far on the other side
 DISSENT = 2.5  # standard errors, by which a choice must differ to be read unlike its group
 
 

@@ -1,7 +1,7 @@
-"""Fits the guides of normal choices to the gradients of a round. Not compiled.
+"""Fits the pseudo-observations of partial centring to a round's gradients. Not compiled.
 
 Less its prior's part, the gradient at a choice is on average the slope of the logarithm of all that
-comes after it. A guide is the straight line through those slopes.
+comes after it. A pseudo-observation is the straight line through those slopes.
 """
 
 from typing import Any
@@ -13,7 +13,7 @@ from lazymc.kernels.hmc.mass_matrix import Metric
 from lazymc.kernels.hmc.parameterisation import FEWEST
 from lazymc.kernels.hmc.warmup_gradients import CLOSE, PooledGradients
 
-# Of the guides' shares of the precision. Beyond these a plain reading does as well, for less.
+# Of their shares of the precision. Beyond these, plain centring or none does as well.
 LEAST_SUM, MOST_MEAN = 0.25, 0.98
 MEDIAN_SQUARE = 0.455  # of a standard normal
 FARTHEST = 10  # coordinate: only a value can go on from far out
@@ -22,7 +22,7 @@ FARTHEST = 10  # coordinate: only a value can go on from far out
 def fit_pseudo_observations(
     sample: PooledGradients, old: Metric, first: bool
 ) -> dict[int, PseudoObservation]:
-    """By address, for the names whose priors vary. The `first` guides are always fitted again."""
+    """By address, for the names whose priors vary. The `first` fits are always fitted again."""
     x, z, sds, rows = sample.transformed, sample.coordinates, sample.sds, sample.rows
     by_coordinate, (before, _) = sample.parameterisation(old)
     steps = np.where(by_coordinate[rows], sds / np.sqrt(1 + before[rows] * sds**2), 1.0)

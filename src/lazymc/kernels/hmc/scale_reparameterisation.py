@@ -1,4 +1,4 @@
-"""Finds the groups of positions that a scale parameter holds on a tether. Not compiled."""
+"""Learns to centre the groups of positions that a scale parameter multiplies. Not compiled."""
 
 from typing import Any
 
@@ -16,46 +16,37 @@ def misfit(positions: Any, gradients: Any) -> float:
     return float(np.log(positions.var(axis=0) * gradients.var(axis=0)).sum())
 
 
-def loosened(centrings: LearnedCentring, positions: Any, gradients: Any) -> tuple[Any, Any]:
-    """Tables of positions and gradients, as those of the loose numbers."""
-    factors = np.exp(centrings.exponents(positions))
-    drags, gradients = (positions * gradients + 1) @ centrings.powers.T, gradients / factors
-    np.subtract.at(gradients.T, centrings.scale_parameters, drags.T)
+def centred(centring: LearnedCentring, positions: Any, gradients: Any) -> tuple[Any, Any]:
+    """Tables of positions and gradients, as those of the centred numbers."""
+    factors = np.exp(centring.exponents(positions))
+    corrections, gradients = (positions * gradients + 1) @ centring.powers.T, gradients / factors
+    np.subtract.at(gradients.T, centring.places, corrections.T)
     return positions * factors, gradients
 
 
-def scale_parameters_of(labels: Any) -> Any:
-    """The places of the choices that are in no large group, as hyperparameters are."""
+def hyperparameters(labels: Any) -> Any:
+    """The places of the choices that are in no large group."""
     _, groups, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return np.flatnonzero(counts[groups] < SMALLEST_GROUP)
 
 
-def centrings_for(positions: Any, gradients: Any, labels: Any) -> LearnedCentring:
-    """Each large group gets the hub, and the power, that leave the least force on that hub."""
-    (names, counts), scale_parameters = (
-        np.unique(labels, return_counts=True),
-        scale_parameters_of(labels),
-    )
+def fit_centring(positions: Any, gradients: Any, labels: Any) -> LearnedCentring:
+    """Each large group gets the scale parameter, and the power, that leave it the least force."""
+    (names, counts), places = np.unique(labels, return_counts=True), hyperparameters(labels)
     large = [g for g in np.argsort(-counts)[:MOST_CENTRINGS] if counts[g] >= SMALLEST_GROUP]
     found, pivots = [], positions.mean(axis=0)
-    for group in large if len(scale_parameters) else ():
+    for group in large if len(places) else ():
         members = labels == names[group]
-        drag = (positions * gradients)[:, members].sum(axis=1)
-        drag, forces = (
-            drag - drag.mean(),
-            gradients[:, scale_parameters] - gradients[:, scale_parameters].mean(axis=0),
-        )
-        best = np.argmax(drag @ forces / forces.std(axis=0))
-        scale_parameter, power = scale_parameters[best], drag @ forces[:, best] / (drag @ drag)
-        centring = LearnedCentring(
-            np.array([scale_parameter]), pivots[[scale_parameter]], power * members[None]
-        )
-        loose = loosened(centring, positions, gradients)
-        if (
-            LEAST_POWER < power < MOST_POWER
-            and misfit(*loose) < misfit(positions, gradients) - LEAST_GAIN
-        ):
+        total = (positions * gradients)[:, members].sum(axis=1)
+        total -= total.mean()
+        forces = gradients[:, places] - gradients[:, places].mean(axis=0)
+        best = np.argmax(total @ forces / forces.std(axis=0))
+        power = total @ forces[:, best] / (total @ total)
+        centring = LearnedCentring(places[[best]], pivots[places[[best]]], power * members[None])
+        after = centred(centring, positions, gradients)
+        better = misfit(*after) < misfit(positions, gradients) - LEAST_GAIN
+        if LEAST_POWER < power < MOST_POWER and better:
             found.append(centring)
-            positions, gradients = loose
-    parts = zip(*((x.scale_parameters, x.pivots, x.powers) for x in found))
+            positions, gradients = after
+    parts = zip(*((x.places, x.pivots, x.powers) for x in found))
     return LearnedCentring(*map(np.concatenate, parts))

@@ -1,7 +1,7 @@
 """One trajectory of multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017).
 
-Where the frame is centred, the flow of the standard normal is followed exactly, and only the rest
-of the force acts by kicks (Casas, Sanz-Serna and Shaw 2022). That allows long steps in any
+Where the mass matrix is centred, the flow of the standard normal is followed exactly, and only the
+rest of the force acts by kicks (Casas, Sanz-Serna and Shaw 2022). That allows long steps in any
 dimension, as far as the posterior is normal.
 """
 

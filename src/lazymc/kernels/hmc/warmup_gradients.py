@@ -71,7 +71,7 @@ class PooledGradients:
         self.positions, self.gradients, self.transformed, self.coordinates, self.sds = numbers
         size = lengths[0] if len(lengths) else 0
         even = size > 0 and (lengths == size).all()
-        # Whether all states have the same choices, and whether the same ones are idle too.
+        # Whether all states have the same choices, and whether the same ones are inactive too.
         self.steady, self.regular = (
             bool(even and (x.reshape(-1, size) == x[:size]).all())
             for x in (own_addresses(addresses, labels), addresses)
@@ -86,7 +86,7 @@ class PooledGradients:
         self.cell_counts = np.maximum(np.bincount(self.cells), 1)
 
     def needs_inactivity(self) -> bool:
-        """Whether some choice is idle only at times. If not, all get their own addresses back."""
+        """Whether some choice is inactive only at times. If not, all get their own addresses."""
         addresses = own_addresses(self.addresses, self.labels)
         if len(np.unique(addresses)) < len(addresses):
             return True
@@ -114,12 +114,12 @@ class PooledGradients:
         return self.likeness(self.transformed, self.coordinates) > 1 - 1e-6
 
     def parameterisation(self, metric: Metric) -> tuple[Any, Any]:
-        """Whether a metric reads each address by coordinate; and its precisions and pulls."""
+        """Whether a metric reads each address by coordinate; and its precisions and shifts."""
         keys = list(zip(self.addresses.tolist(), self.labels.tolist()))
         pseudos = np.array([metric.pseudo(address) for address, _ in keys])
         return np.array([metric.reads_coordinate(*key) for key in keys]), pseudos.T
 
-    def reread(self, old: Metric, new: Metric) -> Any:
+    def reparameterise(self, old: Metric, new: Metric) -> Any:
         """Take new positions, and such gradients as can be had. Says which changed much."""
         (was, had_pseudos), (now, pseudos), rows = (
             self.parameterisation(old),
@@ -139,7 +139,7 @@ class PooledGradients:
         )
         rescaled = self.gradients * np.sqrt(self.variance(self.positions) / variances)[rows]
         fitted = -self.within(positions) / variances[rows]  # those of a normal
-        fitted = np.where(pseudos[0, rows] > 0, -positions, fitted)  # which a guide makes standard
+        fitted = np.where(pseudos[0, rows] > 0, -positions, fitted)  # which are then standard
         gradients = np.where(alike[rows], rescaled, fitted)
         self.positions = np.where(changed[rows], positions, self.positions)
         self.gradients = np.where(changed[rows], gradients, self.gradients)

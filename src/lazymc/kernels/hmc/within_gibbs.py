@@ -1,4 +1,4 @@
-"""The default kernel for a model with many continuous choices."""
+"""NUTS within Gibbs: the default kernel for a model with many continuous choices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
 from lazymc.kernels.walker import Walker
 
-PROBES = 1 / 32  # the chance that a step is a blind move
+PROBES = 1 / 32  # the chance that a step is a move from the prior
 MOST_TURNS = 8  # of one kernel, in a step
 WALLED = 0.02  # the share of trajectories that may meet a wall
 STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS gets this much work

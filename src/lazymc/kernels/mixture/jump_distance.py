@@ -1,4 +1,4 @@
-"""Measures how far each move carries a chain, and shares out the work accordingly."""
+"""The expected squared jump distance of each move, for its work (Pasarica and Gelman 2010)."""
 
 from array import array
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class JumpDistance:
     """Sums the squared jumps that each arm makes in some features of the trace.
 
     An arm is a move, or a way to move a group of choices. The features are the log weight, the
-    length, whether the atlas has the path, and the values at some addresses (0 when absent).
+    length, whether a proposal has the path, and the values at some addresses (0 when absent).
     """
 
     watched: dict[int, int] = field(default_factory=dict)  # the feature of each address
@@ -30,16 +30,14 @@ class JumpDistance:
     scales: list[float] = field(default_factory=lambda: [1.0] * OWN)
     now: list[float] = field(default_factory=list)
     before: list[float] = field(default_factory=list)
-    readings: "array[float]" = field(default_factory=lambda: array("d"))  # by state and feature
-    group_sizes: list[float] = field(
-        default_factory=lambda: [1.0] * OWN
-    )  # what each one stands for
+    series: "array[float]" = field(default_factory=lambda: array("d"))  # by state and feature
+    group_sizes: list[float] = field(default_factory=lambda: [1.0] * OWN)  # by feature
     jumps: list[float] = field(default_factory=list)  # by arm and feature
     work: list[int] = field(default_factory=list)  # by arm
 
     def reset(self, arms: int) -> None:
         count = len(self.centres)
-        self.now, self.before, self.readings = [0.0] * count, [0.0] * count, array("d")
+        self.now, self.before, self.series = [0.0] * count, [0.0] * count, array("d")
         self.jumps, self.work = [0.0] * arms * count, [0] * arms
 
     def read(self, trace: Trace, covered: bool) -> None:
@@ -66,13 +64,13 @@ class JumpDistance:
 
     @staticmethod
     def efficiency(copies: Sequence["JumpDistance"], renewing: int) -> "MoveEfficiency":
-        """What the chains' gauges show. A jump of the `renewing` arm forgets the past.
+        """What the chains' measurements show. A jump of the `renewing` arm forgets the past.
 
         Jumps of other arms may undo each other, so they are scaled to the progress actually made.
         """
         count = len(copies[0].centres)
-        length = min(len(each.readings) for each in copies)
-        table = np.array([np.asarray(each.readings)[:length] for each in copies])
+        length = min(len(each.series) for each in copies)
+        table = np.array([np.asarray(each.series)[:length] for each in copies])
         table = table.reshape(len(copies), length // count, count).transpose(2, 0, 1).copy()
         work = np.sum([each.work for each in copies], axis=0)
         jumps = np.sum([each.jumps for each in copies], axis=0).reshape(len(work), -1)
@@ -81,7 +79,7 @@ class JumpDistance:
         draws = jumps[:, varies] / (4 * variances[varies])
         if varies.any():
             made, hoped = rough_ess(table[varies]) + len(copies), draws.sum(axis=0)
-            # Readings that are nearly independent show only that progress was at least so much.
+            # Features that are nearly independent show only that progress was at least so much.
             discount = np.where(made < 0.4 * table[0].size, np.minimum(1.2 * made / hoped, 1), 1)
             draws[np.arange(len(work)) != renewing] *= discount
         worths = np.minimum(8 * variances[varies], 1.0)  # little, if it seldom varies

@@ -88,7 +88,7 @@ class AdaptiveMixture(Kernel):
             noted = self.warmup_draws.note(walker)
             self.measure(walker)
             if noted:
-                self.jump_distance.readings.extend(self.jump_distance.now)
+                self.jump_distance.series.extend(self.jump_distance.now)
         # In warm-up a short step finds coordinates as it goes, which spares `warmup_draws` a run.
         locating = walker.run.locating
         walker.run.locating = locating or (self.tuning and self.plan.runs < FAST_RUNS)

@@ -1,4 +1,4 @@
-"""Steps of all the continuous choices that every trace has, shaped by their covariance."""
+"""Adaptive Metropolis, on all the continuous choices that every trace has."""
 
 import math
 from collections.abc import Sequence
@@ -25,18 +25,18 @@ ACCEPTANCE = 0.27
 
 @dataclass
 class AdaptiveMetropolis(Move):
-    """Moves the white noise of a bell, and holds the values of all other choices.
+    """Moves the white noise of a copula, and holds the values of all other choices.
 
     It takes a random walk (Haario, Saksman and Tamminen 2001), with the covariance of all states or
     with that within the chains, which differ when the chains are in different modes; or it takes a
-    step that is reversible for the bell, which goes further where the bell fits. A proposal that
-    changes the set of addresses is rejected.
+    step that is reversible for the copula, which goes further where the copula fits. A proposal
+    that changes the set of addresses is rejected.
     """
 
     addresses: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)  # where they were last seen
     copulas: GaussianCopulas = field(default_factory=GaussianCopulas)
-    starts: list[int] = field(default_factory=list)  # of the bell for each arm
+    starts: list[int] = field(default_factory=list)  # of the copula for each arm
     sizes: RobbinsMonro = field(default_factory=lambda: RobbinsMonro([-1.0] * 3, [0] * 3))
     log_scale: float = 0.0  # of a typical axis, against its prior
     steady: bool = True  # whether the last fit was much like the one before
@@ -125,7 +125,7 @@ class AdaptiveMetropolis(Move):
 
 
 def within(plain: CopulaFit, pooled: PooledDraws) -> CopulaFit:
-    """The bell that would fit if the chains' means agreed."""
+    """The copula that would fit if the chains' means agreed."""
     points, centre = plain.sample.points.copy("F"), plain.knots.mean(axis=1)
     for own in np.split(points, np.cumsum(pooled.chain_sizes[:-1], dtype=int)):
         own += centre - own.mean(axis=0)

@@ -1,4 +1,4 @@
-"""Updates many choices with one label, each on its own merits, in a few runs of the model."""
+"""A block of single-site updates of the choices with one label, in a few runs of the model."""
 
 import math
 from collections.abc import Sequence

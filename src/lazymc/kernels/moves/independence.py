@@ -1,4 +1,4 @@
-"""An independence proposal, fitted to each path through the model that warm-up visited."""
+"""Independence Metropolis-Hastings, with a proposal for each path that warm-up visited."""
 
 import math
 from bisect import bisect_right
@@ -24,7 +24,7 @@ HALVINGS = [0.5 ** (axes / 2) for axes in range(MOST_AXES + 1)]  # of a peak, by
 
 @dataclass
 class IndependenceProposal(Move):
-    """Picks a chart, and proposes its path with continuous choices from its heavy-tailed bell.
+    """Picks a component, and proposes its path, with continuous choices from its copula.
 
     The proposal ignores the current state (Tierney 1994), so it jumps between modes and between
     numbers of choices. It has density zero off its paths: a run that leaves the chosen path is
@@ -57,7 +57,7 @@ class IndependenceProposal(Move):
         return True
 
     def propose(self, walker: Walker, component: int) -> tuple[float, float]:
-        """Run the model on a draw from a chart. Gives the log weight ratio, and its log density."""
+        """Run on a draw from a component. Gives the log weight ratio, and its log density."""
         mixture, template, run, current = self.mixture, self.template, walker.run, walker.current
         copulas, copula = mixture.copulas, mixture.starts[component]
         self.lay_out(mixture.owners[component])
@@ -108,7 +108,7 @@ class IndependenceProposal(Move):
         return self.known_score
 
     def score(self, trace: Trace, path: int, source: int, log_density: float) -> float:
-        """The log of the proposal's density over the prior's, given that under one chart."""
+        """The log of the proposal's density over the prior's, given that under one component."""
         mixture, copulas = self.mixture, self.mixture.copulas
         first = mixture.first_components[path]
         by_value, log_prior = copulas.by_value(mixture.starts[first]), 0.0

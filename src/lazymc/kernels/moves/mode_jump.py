@@ -1,4 +1,4 @@
-"""Jumps straight between modes whose places and shapes are known."""
+"""Mode jumping: an independence proposal from approximations to known modes."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def trace_at(
 
 
 def evaluate_at(walker: Walker, trace: Trace) -> bool:
-    """Propose the run that has an outline's coordinates, and say whether its weight is positive."""
+    """Propose the run that has a trace's coordinates, and say whether its weight is positive."""
     current = walker.current
     walker.run.follow(trace)
     walker.hold_coordinates()
@@ -47,7 +47,7 @@ class Approximation:
     """A distribution over the coordinates of some addresses, fitted to draws of them.
 
     It is an affine image of independent logistic variables. Their tails are heavier than those of
-    the normal prior, so the prior's density over a patch's is bounded.
+    the normal prior, so the prior's density over this one's is bounded.
     """
 
     trace: Trace  # the addresses, with the coordinates last drawn
@@ -71,7 +71,7 @@ class Approximation:
 
     @staticmethod
     def about(addresses: Sequence[int], centre: Any, root: Any) -> "Approximation":
-        """The patch with a mean, and a lower triangular root of its covariance."""
+        """The one with a mean, and a lower triangular root of its covariance."""
         size = len(centre)
         lower = LOGISTIC_SCALE * root[np.tril_indices(size)]
         trace = trace_at(addresses, centre.tolist())
@@ -115,10 +115,10 @@ class Approximation:
 
 @dataclass(repr=False)
 class ModeJump(Kernel):
-    """Propose a draw from one of some patches, whatever the current state (Tierney 1994).
+    """Propose a draw from one of some approximations, whatever the current state (Tierney 1994).
 
-    A proposal that reads other addresses than its patch's is rejected. So the density of proposing
-    a trace is the mean over the patches that have exactly its addresses.
+    A proposal that reads other addresses than its own is rejected. So the density of proposing a
+    trace is the mean over the approximations that have exactly its addresses.
     """
 
     approximations: list[Approximation]
@@ -139,7 +139,7 @@ class ModeJump(Kernel):
         return walker.decide(walker.beta * (new.logw - old.logw) + gain)
 
     def log_gain(self, trace: Trace) -> float:
-        """The log of the summed densities of the patches, over the prior's."""
+        """The log of the summed densities of the approximations, over the prior's."""
         total = -math.inf
         for approximation in self.approximations:
             if approximation.trace.addresses == trace.addresses:

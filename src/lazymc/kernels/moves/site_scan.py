@@ -1,4 +1,4 @@
-"""A scan over the positions of the trace, with what has been learned of the choices there."""
+"""Single-site Metropolis in a scan over the trace, with a step size for each choice."""
 
 import math
 from collections.abc import Sequence
