@@ -92,7 +92,7 @@ class Supervisor:
         """Send half of the chains, once, to a mode that only its choices tell from theirs."""
         if self.visited_symmetric or len(sampler.chains) == 1:
             return False
-        if symmetric := unseen_symmetric_mode(optimiser, states_of(sampler)):
+        if symmetric := unseen_symmetric_mode(optimiser, states_of(sampler), sampler.rows()):
             for chain in sampler.chains[1::2]:
                 place(chain.walker, symmetric)
             self.visited_symmetric = True

@@ -3,7 +3,6 @@
 A *climb* is one optimisation, from one start.
 """
 
-import itertools
 import math
 from array import array
 from dataclasses import dataclass, field
@@ -32,7 +31,7 @@ class Mode:
     """A place where the posterior has a peak."""
 
     log_mass: float  # a rough, Laplace-style figure, times the evidence
-    trace: Trace  # the addresses, coordinates and log weight of a state there
+    trace: Trace  # a state there
 
     @property
     def tolerance(self) -> float:
@@ -72,9 +71,10 @@ class MultiStart:
     record: Record = field(default_factory=Record)
     scores: "array[float]" = floats()  # this and the next two have an item for each state kept
     logws: "array[float]" = floats()
-    ends: "array[int]" = integers()  # of its part of the next two
+    ends: "array[int]" = integers()  # of its part of the next three
     addresses: "array[int]" = integers()
     coordinates: "array[float]" = floats()
+    values: "array[float]" = floats()
 
     def arrived(self) -> bool:
         return self.sweeps > min(self.risen + PATIENCE, LONGEST_CLIMB)
@@ -88,11 +88,12 @@ class MultiStart:
 
     def modes(self) -> list[Mode]:
         """The states that were kept."""
-        parts = itertools.starmap(slice, itertools.pairwise([0, *self.ends]))
-        return [
-            Mode(score, trace_at(self.addresses[part], self.coordinates[part], logw))
-            for score, logw, part in zip(self.scores, self.logws, parts)
-        ]
+        modes = []
+        for score, logw, start, end in zip(self.scores, self.logws, [0, *self.ends], self.ends):
+            trace = trace_at(self.addresses[start:end], self.coordinates[start:end], logw)
+            trace.values = self.values[start:end].tolist()
+            modes.append(Mode(score, trace))
+        return modes
 
 
 def climb(optimiser: MultiStart) -> bool:
@@ -198,6 +199,7 @@ def keep(optimiser: MultiStart, walker: Walker) -> None:
     optimiser.logws.append(walker.current.logw)
     optimiser.addresses.extend(walker.current.addresses)
     optimiser.coordinates.extend(walker.current.coordinates)
+    optimiser.values.extend(walker.current.values)
     optimiser.ends.append(len(optimiser.addresses))
 
 

@@ -1,40 +1,56 @@
 """Finds a mode whose results overlap the chains', as another order of a mixture's components does.
 
-Its results may yet differ a little, which the verdict can see only if some chain is there.
+Its mass, or a small difference in its results, counts only if some chain is there.
 """
 
-import copy
 import math
+from collections.abc import Sequence
 
-from lazymc.inference.exploration.optimiser import Mode, MultiStart
-from lazymc.kernels.moves.mode_jump import evaluate_at
+import numpy as np
+
+from lazymc.inference.exploration.optimiser import Mode, MultiStart, place
+from lazymc.inference.results.rows import Rows
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, Trace, log_joint
 
-
-def unseen_symmetric_mode(optimiser: MultiStart, states: list[Trace]) -> Trace | None:
-    """If some states share one mode, a good mode of a search that lies across a valley from it."""
-    first, walker = states[0], optimiser.search.walker
-    if DISCRETE in first.kinds or any(state.addresses != first.addresses for state in states):
-        return None
-    modes = (mode for mode in optimiser.modes() if mode.rivals(optimiser.best_score))
-    alike = [mode.trace for mode in modes if mode.trace.addresses == first.addresses]
-    optimum = max(
-        alike, key=lambda optimum: math.dist(optimum.coordinates, first.coordinates), default=None
-    )
-    if optimum is None or not evaluate_at(walker, optimum):
-        return None
-    if not are_parted(walker, first, copy.deepcopy(walker.proposed)):
-        return None
-    return None if any(are_parted(walker, first, state) for state in states[1:]) else optimum
+MOST_COMPARED = 64  # of each chain's draws
 
 
-def are_parted(walker: Walker, state: Trace, other: Trace) -> bool:
-    """Whether the density halfway between the values of two states is negligible beside both."""
-    floor = min(log_joint(state), log_joint(other)) - Mode(0.0, state).tolerance
-    walker.run.follow(state)
-    walker.hold([(x + y) / 2 for x, y in zip(state.values, other.values)], by_value=True)
+def unseen_symmetric_mode(
+    optimiser: MultiStart, states: list[Trace], kept: Sequence[Rows]
+) -> Trace | None:
+    """A good mode of a search, which a valley parts from the nearest state that chains have had.
+
+    That state has the mode's addresses and discrete values.
+    """
+    first, known = states[0], [state.values for state in states]
+    if not first.addresses or any(state.addresses != first.addresses for state in states):
+        return None
+    for rows in kept:  # these have more choices, if some are integrated out
+        starts, step = rows.starts("choice_counts"), len(rows.sizes) // MOST_COMPARED + 1
+        draws = (rows.choices_of(i, starts) for i in range(0, len(rows.sizes), step))
+        known += [values for values in draws if values and len(values) == len(first.values)]
+    table, discrete = np.array(known), np.array(first.kinds) == DISCRETE
+    scales, farthest, found = table.std(axis=0) + 1e-100, 0.0, None
+    for mode in optimiser.modes():
+        if mode.trace.addresses == first.addresses and mode.rivals(optimiser.best_score):
+            gaps = np.abs(table - mode.trace.values)
+            gaps = np.where(gaps[:, discrete].any(axis=1), np.inf, (gaps / scales).max(axis=1))
+            if farthest < gaps.min() < np.inf:
+                farthest, found = gaps.min(), (mode, known[gaps.argmin()])
+    return found[0].trace if found and are_parted(optimiser.search.walker, *found) else None
+
+
+def are_parted(walker: Walker, mode: Mode, values: list[float]) -> bool:
+    """Whether the density halfway between a mode and some values is negligible beside both."""
+    place(walker, mode.trace)
+
+    def log_density(share: float) -> float:
+        walker.hold([x + share * (y - x) for x, y in zip(walker.current.values, values)], True)
+        return log_joint(walker.proposed) if walker.evaluate() else -math.inf
+
+    floor = min(log_joint(walker.current), log_density(1.0)) - mode.tolerance
     try:
-        return not walker.evaluate() or log_joint(walker.proposed) < floor
+        return log_density(0.5) < floor
     except Exception:  # as in a climb, a model may break where no chain would go
         return True
