@@ -20,7 +20,8 @@ from lazymc.language.model import Model
 from lazymc.language.run import MOST_CHOICES, Run
 
 PROBING_SHARE = 0.005  # of the work so far
-MOST_PROBES = 400
+MOST_PROBES, ENDLESS = 400, 2**62
+DOUBTFUL, CLOSER_PROBES = 0.02, 2000  # past this share of a noticeable density, so many more go
 # The summed density at crossings, for each probe. A wall that cuts 0.5% off a normal gives this.
 NOTICEABLE, LEAST_DENSITY = 1e-3, 0.5
 MOST_MISSES = 3  # crossings that turn out to be harmless, after which the rest are taken to be
@@ -57,24 +58,33 @@ def probed(engine: Engine, rows: Sequence[Rows], key: int, work: int) -> str:
         clock, engine = engine.clock, Engine(model, None if engine.native else False)
         clock.add(engine.clock.seconds)
     size = max(max(each.sizes) for each in rows) + 1
-    draws = some_choices(rows, min(max(work // (2 * size), FEWEST_PROBES), MOST_PROBES), key)
+    count = min(max(work // (2 * size), FEWEST_PROBES), MOST_PROBES)
+    wall, share = nearest_wall(engine, some_choices(rows, count, key), key, work)
+    if DOUBTFUL < share < 1:  # few probes reach a wall in the tail, so their sum is noisy
+        draws = some_choices(rows, CLOSER_PROBES, key + 1)
+        wall, share = nearest_wall(engine, draws, key + 1, ENDLESS)
+    return wall if share >= 1 else ""
+
+
+def nearest_wall(
+    engine: Engine, draws: list[list[float]], key: int, work: int
+) -> tuple[str, float]:
+    """A wall that probes from some draws meet, and its density as a share of a noticeable one."""
     if not draws:
-        return ""
+        return "", 0.0
     ends = np.cumsum([len(choices) for choices in draws]).tolist()
     prober = Prober(engine.walker(key), [x for choices in draws for x in choices], ends, work)
     while not engine.batch(probe, prober, len(draws)):
         pass
     engine.excuse(probe)
     crossings = sorted(prober.crossings(), key=lambda crossing: (-crossing.density, crossing.gap))
-    needed, total, misses = max(NOTICEABLE * prober.count, LEAST_DENSITY), 0.0, 0
+    needed, total, misses, wall = max(NOTICEABLE * prober.count, LEAST_DENSITY), 0.0, 0, ""
     for crossing in crossings:
-        wall, density = examine(model, crossing)
+        wall, density = examine(engine.original, crossing)
         total, misses = total + density, misses + (density < NOTICEABLE)
-        if total >= needed:
-            return wall
-        if misses == MOST_MISSES:
+        if total >= needed or misses == MOST_MISSES:
             break
-    return ""
+    return wall, total / needed
 
 
 def some_choices(rows: Sequence[Rows], count: int, key: int) -> list[list[float]]:
