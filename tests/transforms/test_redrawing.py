@@ -13,7 +13,9 @@ from scipy import special
 
 import lazymc as lm
 from lazymc import Bernoulli, Beta, Gamma, Normal, Poisson, observe, sample
+from lazymc.kernels.gibbs.dirichlet import Shares
 from lazymc.language.model import Model
+from lazymc.language.run import Run
 from lazymc.transforms.conjugacy import trials
 from lazymc.transforms.loops import discrete_marginal
 
@@ -104,6 +106,22 @@ def test_shares_are_redrawn_from_their_counts(tilt):
     assert shares.successes > 0
     assert (shares.successes == shares.tries) == (tilt == 0)
     assert_means(post, stay=stay, right=right, last=last)
+
+
+def test_shares_are_counted_through_constants_and_arrays():
+    def model():
+        shares, chance = sample(lm.Dirichlet([0.02, 1, 2])), sample(Beta(1, 1))
+        lm.condition(chance > 0.01)
+        observe(lm.Categorical(shares), np.array([1, 1, 2]))
+        observe(Bernoulli(0.9 * chance), True)
+        lm.factor(math.log(1 - chance) - 3)
+        return sample(lm.Categorical(shares))
+
+    shares, run = Shares(model, ()), Run(key=1)
+    Model(model, ()).value(run)
+    run = Run(old=run.new, held=run.new.values[:], by_value=[True] * 5)
+    expected = np.array([0, 2, 1]) + (np.arange(3) == run.held[-1])
+    assert shares.counts(run, shares.vectors(run, run.aside)) == [list(expected), [1, 1]]
 
 
 def ordered_mixture(ys):

@@ -1,7 +1,9 @@
-"""Redraws the Dirichlet and beta choices whose shares are the chances of labels, all at once.
+"""Gibbs sampling of the Dirichlet and beta choices whose shares are the chances of labels.
 
-A label or an observation is counted for a share if its mass equals that share. The proposal is the
-posterior given those counts, and the model's own density corrects it if they tell only part.
+Two probes hold all the other choices. From one to the other, each share changes by a factor that
+encodes its number. So the change in the mass of a label, or of an observation, says which share it
+counts for. The proposal is the posterior given those counts, which do not depend on the present
+shares. The model's own density corrects it if they tell only part.
 """
 
 import math
@@ -9,18 +11,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazymc.compiler.hashing import scramble
-from lazymc.compiler.primitives import fields_of
+from lazymc.compiler.primitives import fields_of, survives
 from lazymc.distributions import Beta
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.gamma import LogGamma
 from lazymc.distributions.tails import log_complement, log_or_minus_inf
+from lazymc.kernels.gibbs.terms import append_log_densities
 from lazymc.language.model import Model
-from lazymc.language.rng import Rng
+from lazymc.language.rng import GOLDEN, Rng
 from lazymc.language.run import Run
-from lazymc.language.trace import DISCRETE, EDGE, Trace
+from lazymc.language.trace import EDGE, Trace
 from lazymc.transforms.conjugacy.conjugates import log_dirichlet_draw, normalised
 
-RESOLUTION, LEAST_LOG = 1e9, -700.0  # of the log masses that are told apart
+ROUNDING = 1e-6  # of a share's number, as it is decoded
 
 
 @dataclass
@@ -29,7 +32,6 @@ class Vector:
 
     positions: list[int]
     alphas: list[float]
-    counts: list[float]
 
     def log_shares(self, values: list[float]) -> list[float]:
         own = [values[i] for i in self.positions]
@@ -37,65 +39,69 @@ class Vector:
             return [log_or_minus_inf(own[0]), log_complement(own[0])]
         return normalised(own)
 
-    def log_posterior(self, trace: Trace) -> float:
+    def hold(self, held: list[float], log_shares: list[float], log_total: float) -> None:
+        if len(self.positions) < len(log_shares):
+            held[self.positions[0]] = math.exp(log_shares[0])
+        else:
+            for i, log_share in zip(self.positions, log_shares):
+                held[i] = log_total + log_share
+
+    def encode(self, before: list[float], after: list[float], first: int, unit: float) -> None:
+        """Hold shares that grow and shrink in turn, by 1 plus `unit` times their numbers."""
+        factors = [(1 + unit * (first + k)) ** (1 - k % 2 * 2.0) for k in range(len(self.alphas))]
+        gain, loss = sum([x - 1 for x in factors[::2]]), sum([1 - x for x in factors[1::2]])
+        logs = normalised([math.log(gain if k % 2 else loss) for k in range(len(factors))])
+        self.hold(before, logs, 0.0)
+        self.hold(after, [log + math.log(factor) for log, factor in zip(logs, factors)], 0.0)
+
+    def log_posterior(self, trace: Trace, counts: list[float]) -> float:
         """But for a constant."""
-        pairs = zip(self.counts, self.log_shares(trace.values))
+        pairs = zip(counts, self.log_shares(trace.values))
         log_prior = sum([trace.log_priors[i] for i in self.positions])
         return log_prior + sum([count * log_share for count, log_share in pairs if count > 0])
-
-    def redraw(self, held: list[float], rng: Rng) -> None:
-        logs = log_dirichlet_draw([a + n for a, n in zip(self.alphas, self.counts)], rng)
-        if len(self.positions) < len(logs):
-            held[self.positions[0]] = math.exp(logs[0])
-        else:
-            log_total = rng.log_gamma(sum(self.alphas))
-            for i, log_share in zip(self.positions, logs):
-                held[i] = log_total + log_share
 
 
 @dataclass
 class Counting(Run):
-    """A run that notes its vectors and its single weights."""
+    """A run that notes its vectors. A probe also lists its terms, and has no weight."""
 
     vectors: list[Vector] = field(default_factory=list)
-    log_weights: list[float] = field(default_factory=list)
+    probing: bool = False
+    choosing: bool = False
+    log_masses: list[float] = field(default_factory=list)  # of its discrete choices
+    log_weights: list[float] = field(default_factory=list)  # element by element
 
     def choose(self, part: int, dist: Distribution) -> Any:
+        self.choosing = True
         value, position = Run.choose(self, part, dist), len(self.new.values) - 1
+        self.choosing = False
         if isinstance(dist, LogGamma):
             if part == 0 or not self.vectors:
-                self.vectors.append(Vector([], [], []))
+                self.vectors.append(Vector([], []))
             self.vectors[-1].positions.append(position)
             self.vectors[-1].alphas.append(float(dist.shape))
         elif isinstance(dist, Beta) and self.new.kinds[position] != EDGE:
-            self.vectors.append(Vector([position], [float(dist.a), float(dist.b)], []))
+            self.vectors.append(Vector([position], [float(dist.a), float(dist.b)]))
+        elif self.probing and dist.discrete:
+            self.log_masses.append(self.new.log_priors[position])
         return value
 
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        if self.probing:
+            self.work += append_log_densities(self.log_weights, dist, value)
+        else:
+            Run.observe(self, dist, value, name)
+
     def weigh(self, logw: float, what: str) -> None:
-        Run.weigh(self, logw, what)
-        self.log_weights.append(logw)
+        if self.probing:
+            self.log_weights.append(logw)
+        else:
+            Run.weigh(self, logw, what)
 
-    def counted(self) -> list[Vector]:
-        """The vectors that something counts for, once the model has run."""
-        trace, slots, counts = self.new, {0: 0}, [0.0]  # slot 0 takes all that is no share
-        for vector in self.vectors:
-            for log_share in vector.log_shares(trace.values):
-                slots.setdefault(key_of(log_share), len(counts))
-                counts.append(0.0)
-        for i, kind in enumerate(trace.kinds):
-            if kind == DISCRETE:
-                counts[slots.get(key_of(trace.log_priors[i]), 0)] += 1
-        for logw in self.log_weights:
-            counts[slots.get(key_of(logw), 0)] += self.sweep.beta
-        first = 1
-        for vector in self.vectors:
-            vector.counts = counts[first : first + len(vector.alphas)]
-            first += len(vector.alphas)
-        return [vector for vector in self.vectors if sum(vector.counts) > 0]
-
-
-def key_of(log_mass: float) -> int:
-    return int(log_mass * RESOLUTION) if LEAST_LOG < log_mass < 0 else 0
+    def reject(self) -> None:
+        """A probe goes on past a failed condition."""
+        if self.choosing or not self.probing:
+            Run.reject(self)
 
 
 @dataclass(frozen=True)
@@ -103,22 +109,58 @@ class Shares(Model):
     """Makes a proposal from a run that holds its values, and adds to its `log_prior_ratio`."""
 
     def __call__(self, run: Run) -> None:
-        before, rng = self.counted(run, run.aside), Rng(scramble(run.key))
-        for vector in before:
-            vector.redraw(run.held, rng)
-        after = self.counted(run, run.new) if before else before
-        if not (before and after == before and run.new.addresses == run.old.addresses):
+        rng, vectors = Rng(scramble(run.key)), self.vectors(run, run.aside)
+        counts = self.counts(run, vectors)
+        counted = [i for i in range(len(vectors)) if sum(counts[i]) > 0]
+        for i in counted:
+            alphas = vectors[i].alphas
+            log_shares = log_dirichlet_draw([a + n for a, n in zip(alphas, counts[i])], rng)
+            vectors[i].hold(run.held, log_shares, rng.log_gamma(sum(alphas)))
+        after = self.vectors(run, run.new) if counted else vectors
+        same = run.new.addresses == run.old.addresses and run.new.kinds == run.old.kinds
+        if not (counted and same and all(after[i] == vectors[i] for i in counted)):
             run.reject()
-        for vector in before:
-            run.log_prior_ratio += vector.log_posterior(run.old) - vector.log_posterior(run.new)
-            for i in vector.positions:
-                run.sweep.note(run.old.addresses[i])
+        for i in counted:
+            run.log_prior_ratio += vectors[i].log_posterior(run.old, counts[i])
+            run.log_prior_ratio -= vectors[i].log_posterior(run.new, counts[i])
+            for position in vectors[i].positions:
+                run.sweep.note(run.old.addresses[position])
 
-    def counted(self, run: Run, into: Trace) -> list[Vector]:
+    def vectors(self, run: Run, into: Trace) -> list[Vector]:
+        """Run the model on the held values. A Dirichlet of one share is left out."""
         inner = Counting(*fields_of(run))
         inner.new = into
         try:
             Model(self.function, self.args).value(inner)
         finally:
             run.work, run.log_prior_ratio = inner.work, inner.log_prior_ratio
-        return inner.counted()
+        return [vector for vector in inner.vectors if len(vector.alphas) > 1]
+
+    def counts(self, run: Run, vectors: list[Vector]) -> list[list[float]]:
+        """For each share of each vector."""
+        before, after = Counting(*fields_of(run)), Counting(*fields_of(run))
+        before.held, after.held, firsts = run.held[:], run.held[:], [1]
+        for vector in vectors:
+            firsts.append(firsts[-1] + len(vector.alphas))
+        unit = GOLDEN / firsts[-1]  # irrational, so that no product of factors is another
+        for vector, first in zip(vectors, firsts):
+            vector.encode(before.held, after.held, first, unit)
+        for probe in (before, after):
+            probe.new, probe.probing, probe.work = run.aside, True, 0
+            ended = survives(Model(self.function, self.args).value, probe)
+            run.work += probe.work
+            if not ended:
+                run.reject()
+        counts = [0.0] * firsts[-1]  # number 0 takes all that is no share
+        for one, other in zip(before.log_masses, after.log_masses):
+            counts[decoded(other - one, unit)] += 1
+        for one, other in zip(before.log_weights, after.log_weights):
+            counts[decoded(other - one, unit)] += run.sweep.beta
+        return [counts[firsts[i] : firsts[i + 1]] for i in range(len(vectors))]
+
+
+def decoded(change: float, unit: float) -> int:
+    """The number of the share whose logarithm changes by so much, or 0."""
+    number = math.expm1(abs(change)) / unit if abs(change) < 1 else 0.0
+    nearest = int(number + 0.5)
+    return nearest if abs(number - nearest) < ROUNDING and (nearest + 0.5) * unit < GOLDEN else 0

@@ -12,6 +12,7 @@ from typing import Any
 from lazymc.compiler.primitives import survives
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.sticks import Seating
+from lazymc.kernels.gibbs.terms import append_log_densities
 from lazymc.language.model import Model
 from lazymc.language.rng import normal_at
 from lazymc.language.roles import STICK, TABLE
@@ -143,16 +144,13 @@ class MixtureRun(Run):
         return self.atoms[position]
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        if not self.probing:
-            Run.observe(self, dist, value, name)
-            return
-        log_densities = dist.log_prob(value)
-        if isinstance(log_densities, (int, float)):
-            self.weigh(float(log_densities), "`observe`")
+        if self.probing:
+            first = len(self.terms)
+            self.work += append_log_densities(self.terms, dist, value)
+            for i in range(first, len(self.terms) if self.beta != 1 else 0):
+                self.terms[i] = tempered(self.terms[i], self.beta)
         else:
-            for log_density in log_densities.ravel():
-                self.terms.append(tempered(float(log_density), self.beta))
-            self.work += 1 + (log_densities.size >> 2)
+            Run.observe(self, dist, value, name)
 
     def weigh(self, logw: float, what: str) -> None:
         if self.probing:
