@@ -17,7 +17,7 @@ from scipy.stats import norm
 from slopes import assert_right_gradient
 
 import lazymc as lm
-from lazymc.compiler.library.stats.univariate import FAMILIES
+from lazymc.distributions.scipy_stats.univariate import FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -13,7 +13,7 @@ import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.transformations import transformed
+from lazymc.inference.planning.transformations import transformed
 from lazymc.language.model import Model
 from lazymc.transforms.loops import discrete_marginal
 

@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The LLVM attributes of functions, by their code. Those with `noinline` are compiled on their own.
 ATTRIBUTES: dict[CodeType, str] = {}
+# By package, such as "scipy.stats": what gives the record that stands in for one of its objects.
+RECORD_MAKERS: dict[str, Callable[[Any], Any]] = {}
 WRAPPING: set[int] = set()  # the identities of the functions that are marked `wrapping`
 NOTEPAD_WORDS = 1 << 14
 STATE, ARENA, WORKSPACE = 1, 2, 4  # the areas of a thread's memory, as bits

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lazymc.compiler.primitives import RECORD_MAKERS
 from lazymc.compiler.reflection import (
     attributes,
     has_generated_init,
@@ -89,13 +90,10 @@ def is_labels(value: Any) -> bool:
     return kind == "U" or (kind == "O" and set(map(type, value)) == {str})
 
 
-def stats_record(value: Any) -> Any:
-    """How compiled code holds a family of `scipy.stats` that it knows; None for other values."""
-    if not str(type(value).__module__).startswith("scipy.stats."):
-        return None
-    from lazymc.compiler.library.stats.records import record_of  # which imports `scipy.stats`
-
-    return record_of(value)
+def stand_in_record(value: Any) -> Any:
+    """How compiled code holds an object of another library, if it knows it; or else None."""
+    package = ".".join(str(type(value).__module__).split(".")[:2])
+    return RECORD_MAKERS[package](value) if package in RECORD_MAKERS else None
 
 
 @functools.cache
@@ -231,7 +229,7 @@ class Survey:
         if self.constants and cls is functools.partial:
             keywords = (Struct, dict, tuple(value.keywords), self.each(value.keywords.values()))
             return (Struct, cls, PARTIAL, (*self.each((value.func, value.args)), keywords))
-        if self.constants and (record := stats_record(value)):
+        if self.constants and (record := stand_in_record(value)):
             parts = self.of(record._family), OPAQUE
             return (Struct, type(record), struct_fields(type(record)), parts)
         if is_constant(value) or not is_transparent(cls):

@@ -1,5 +1,6 @@
 """Probability distributions, each defined once for sampling, observing and compiling."""
 
+from lazymc.distributions import scipy_stats  # noqa: F401
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.bounded import Beta, Uniform
 from lazymc.distributions.categorical import Categorical

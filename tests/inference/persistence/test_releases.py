@@ -14,9 +14,9 @@ import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
 from lazymc.draws import storage
 from lazymc.errors import Disagreement
-from lazymc.inference import transformations
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.persistence import candidates, packing
+from lazymc.inference.planning import transformations
 
 pytestmark = short_run
 CHECKPOINT = Path(__file__).with_name("version1_checkpoint.npz")  # of `curve`; never made again

@@ -7,7 +7,7 @@ BINARY |= {"fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"}
 CASTS = ("fptosi", "bitcast", "ptrtoint")
 LIBM = {"pow", "exp2", "log2", "log10", "sin", "cos"}  # intrinsics that any C library has too
 INTRINSICS = {"fabs", "trunc", "floor", "ceil", "roundeven", "sqrt", "copysign", "fma"}
-INTRINSICS |= {"exp", "log", "minnum", "maxnum", *LIBM}
+INTRINSICS |= {"exp", "log", *LIBM}
 
 
 def operation(a: Assembler, name: str, kinds: str, bare: Words, result_kind: str) -> str:

@@ -27,7 +27,7 @@ from lazymc.compiler.signatures import (
     is_always_opaque,
     is_labels,
     signature,
-    stats_record,
+    stand_in_record,
 )
 from lazymc.compiler.types import (
     BOOL,
@@ -170,7 +170,7 @@ class Writers:
             if of.kind is Labels and is_labels(value):
                 value = Labels(tuple(value.tolist()))
             elif type(value) is not of.kind:
-                value = stats_record(value)
+                value = stand_in_record(value)
             expect(type(value) is of.kind)
             if of.kind is dict:
                 expect(tuple(value) == of.names)

@@ -89,12 +89,17 @@ class Supervisor:
         )
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:
-        """Send half of the chains, once, to a mode that only its choices tell from theirs."""
-        if self.visited_symmetric or len(sampler.chains) == 1:
+        """Once, add jumps to a mode that only its choices set apart, and send chains there."""
+        if self.visited_symmetric:
             return False
         if symmetric := unseen_symmetric_mode(optimiser, states_of(sampler), sampler.rows()):
+            modes = [symmetric, *own_modes(sampler)]
+            fits = approximate_modes(sampler.engine, mix(sampler.key, -4), modes, work=0)
+            for chain in sampler.chains:
+                chain.kernel = with_mode_jumps(chain.kernel, fits)
             for chain in sampler.chains[1::2]:
-                place(chain.walker, symmetric)
+                place(chain.walker, symmetric.trace)
+            sampler.engine.forget(advance)
             self.visited_symmetric = True
         return self.visited_symmetric
 

@@ -160,7 +160,7 @@ class Engine:
             )
             return
         from lazymc.compiler.runtime.unit import Native
-        from lazymc.inference.transformations import transformed
+        from lazymc.inference.planning.transformations import transformed
         from lazymc.transforms.hoisting.residual import hoisted
 
         with self.clock.phase("compile"):

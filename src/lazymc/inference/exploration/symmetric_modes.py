@@ -18,7 +18,7 @@ MOST_COMPARED = 64  # of each chain's draws
 
 def unseen_symmetric_mode(
     optimiser: MultiStart, states: list[Trace], kept: Sequence[Rows]
-) -> Trace | None:
+) -> Mode | None:
     """A good mode of a search, which a valley parts from the nearest state that chains have had.
 
     That state has the mode's addresses and discrete values.
@@ -38,7 +38,7 @@ def unseen_symmetric_mode(
             gaps = np.where(gaps[:, discrete].any(axis=1), np.inf, (gaps / scales).max(axis=1))
             if farthest < gaps.min() < np.inf:
                 farthest, found = gaps.min(), (mode, known[gaps.argmin()])
-    return found[0].trace if found and are_parted(optimiser.search.walker, *found) else None
+    return found[0] if found and are_parted(optimiser.search.walker, *found) else None
 
 
 def are_parted(walker: Walker, mode: Mode, values: list[float]) -> bool:

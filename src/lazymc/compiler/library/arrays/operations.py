@@ -37,8 +37,20 @@ bitwise_or = instruction("or", "or", "")
 bitwise_xor = instruction("xor", "xor", "")
 maximum = instruction("or", "llvm.smax.i64", "llvm.maximum.f64")
 minimum = instruction("and", "llvm.smin.i64", "llvm.minimum.f64")
-fmax = instruction("or", "llvm.smax.i64", "maxnum")
-fmin = instruction("and", "llvm.smin.i64", "minnum")
+
+
+def passing_nan(extreme: Any, x: Any, y: Any) -> Any:
+    """The extreme of two numbers, or else the one that is not NaN."""
+    cls = common(x, y)
+    return extreme(cls(y) if x != x else cls(x), cls(x) if y != y else cls(y))
+
+
+def fmax(x: Any, y: Any) -> Any:
+    return passing_nan(maximum, x, y)
+
+
+def fmin(x: Any, y: Any) -> Any:
+    return passing_nan(minimum, x, y)
 
 
 def remainder(x: Any, y: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 from scipy import stats
 
 from lazymc.compiler.library.registry import replaces
-from lazymc.compiler.library.stats import multivariate, univariate
 from lazymc.compiler.primitives import is_opaque
+from lazymc.distributions.scipy_stats import multivariate, univariate
 
 METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
 FAMILIES = univariate.FAMILIES | multivariate.FAMILIES
