@@ -90,7 +90,7 @@ def refuse_covariance(cov: Callable[[Any, Any], float], points: list[Any]) -> No
     message = (
         f"`cov` is not positive definite: it leaves a negative variance at {brief(points[-1])}"
     )
-    if is_nearly_definite(np.array([[cov(s, t) for s in points] for t in points])):
+    if not compiled() and is_nearly_definite([[cov(s, t) for s in points] for t in points]):
         fix = "add a little to the variance, as in `cov(s, t) + 1e-6 * (s == t)`."
         fail(f"{message}, by rounding", fix, Arithmetic.ROUNDING)
     fail(message)
