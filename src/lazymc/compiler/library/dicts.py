@@ -12,7 +12,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.compiler.hashing import stable_hash
+from lazymc.compiler.hashing import MASK, NUMBER, stable_hash
 from lazymc.compiler.library.intrinsics import (
     field_names,
     fixed_range,
@@ -51,11 +51,18 @@ def fill(table: list[int], keys: Any) -> None:
             table[place(table, keys, keys[i])] = i
 
 
+def first_slot(key: Any) -> int:
+    """A hash that agrees with `==`, and takes one product for a whole number."""
+    if isinstance(key, NUMBER) and -(2**62) < key < 2**62 and int(key) == key:
+        return (int(key) * 0x1E3779B97F4A7C15 & MASK) >> 32
+    return stable_hash(key)
+
+
 @outlined
 def place(table: list[int], keys: Any, key: Any) -> int:
     """Where in the table a key is, or would go."""
     mask = len(table) - 1
-    slot = stable_hash(key) & mask
+    slot = first_slot(key) & mask
     while table[slot] != FREE and (table[slot] == DELETED or keys[table[slot]] != key):
         slot = (slot + 1) & mask
     return slot
@@ -66,7 +73,10 @@ def find(entries: Any, key: Any) -> int:
     require(not isinstance(key, (list, dict, set)))
     keys = entries._keys
     if len(keys) > FEW:
-        found: int = entries._table[place(entries._table, keys, key)]
+        table = entries._table
+        found: int = table[first_slot(key) & len(table) - 1]
+        if found == DELETED or (found != FREE and keys[found] != key):
+            found = table[place(table, keys, key)]
         return found
     for i, other in enumerate(keys):
         if matches(other, key):
