@@ -5,6 +5,7 @@ import itertools
 import math
 import random
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -147,9 +148,29 @@ def by_polars(df):
     return slope
 
 
+def varying(df, column, mean=0.0, *, sd=1):
+    codes = df[column].astype("category").cat.codes.to_numpy()
+    return sample(Normal(mean, sd), size=codes.max() + 1)[codes]
+
+
+def fit_group(level, rows):
+    for name in ("x", "y"):
+        observe(Normal(level + varying(rows.round(), name), rows[name].abs().max()), rows[name])
+
+
+def by_helpers(df):
+    for _, rows in df.groupby("g"):
+        if sample(Bernoulli(0.8)):
+            fit_group(sample(Normal(0, 1)), rows=rows)
+    return varying(df, "g", sd=sample(lm.Exponential(1))) + varying(df.round(), column="x")
+
+
 @dataclass
 class Study:
     frame: pd.DataFrame
+
+    def model(self, data, *, power):
+        observe(Normal(sample(Normal(0, 1)) * self.frame.x.rank() ** power, 1), data.y)
 
 
 def by_attribute(study):
@@ -162,6 +183,8 @@ def by_attribute(study):
         *((f, FRAME) for f in (by_codes, by_groups, by_zip, by_comprehensions, by_changing_a_copy)),
         *((f, FRAME) for f in (by_branch, by_closure, by_many_columns, by_filling_a_result)),
         (by_scipy, FRAME),
+        (by_helpers, FRAME),
+        (partial(Study(FRAME).model, power=2), FRAME),
         (by_polars, pl.DataFrame(COLUMNS)),
         (by_attribute, Study(FRAME)),
     ],
@@ -305,6 +328,18 @@ def with_nonlocal(df):
     return math.sin(k)
 
 
+def spend(stock, also):
+    taken = stock.pop()
+    also[0] = noise()
+    return taken + len(stock) + sum(stock)
+
+
+def changed_in_a_split_helper(df):
+    stock, other = df.x.rank().tolist(), df.y.rank().tolist()
+    first = spend(stock, [0.0]) if sample(Bernoulli(0.5)) else 0.0
+    return first, len(stock), spend(other, other), sum(other)
+
+
 def reading_its_frame(df):
     least, limit = df.x.min(), noise()  # noqa: F841
     return len(df.query("x > @least and y < @limit"))
@@ -338,7 +373,13 @@ def through_a_global_list(df):
         *(changed_by_a_helper, changed_through_an_alias, changed_after_it_is_shared),
         *(changed_in_a_branch, left_early, endless, raising_where_no_run_goes),
         *(with_a_seeded_generator, with_an_object, sampling_in_a_callback, with_a_late_closure),
-        *(with_nonlocal, reading_its_frame, through_a_global, through_a_global_list),
+        *(
+            changed_in_a_split_helper,
+            with_nonlocal,
+            reading_its_frame,
+            through_a_global,
+            through_a_global_list,
+        ),
     ],
 )
 def test_what_runs_can_change_stays_in_the_model(function, monkeypatch):

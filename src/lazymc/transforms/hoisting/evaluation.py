@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sized
 from contextlib import suppress
 from itertools import islice
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ Record = dict[Slot, Any]
 
 
 class Unfit(Exception):
-    """The expressions or variables in its arguments are not static. With none, nothing is."""
+    """The expressions in its arguments cannot be hoisted. With no arguments, none can."""
 
 
 class Evaluation:
@@ -40,35 +41,20 @@ class Evaluation:
     - changes a variable, although it is speculative.
     """
 
-    def __init__(self, split: Split, namespace: dict[str, Any]) -> None:
-        self.split, self.words = split, 0
-        self.namespace = namespace | {"__at": self.at, "__keep": self.keep, "__truth": bool}
-        self.namespace["__turns"] = self.turns
-        self.records: list[Record] = [{}]  # of the loops in progress
+    def __init__(self, split: Split) -> None:
+        self.split, self.namespace = split, dict[str, Any]()  # of the function in progress
+        self.words = 0
+        self.records: list[Record] = [{}]  # of the loops and calls in progress
         self.examples: Record = {}
         self.kept: list[tuple[ast.AST, Any, int]] = []  # with each value's source and digest
         self.current: ast.AST | None = None
-        self.unseen = {i for i, (_, speculative) in enumerate(split.expressions) if speculative}
+        self.seen: set[ast.AST] = set()  # the speculative expressions so far
         self.watched: list[Seal] = []  # what the current expression reads
-        before = random_states()
-        self.run()
-        if random_states() != before:
-            raise Unfit
-        self.require_intact()
-        self.values = self.fields(self.records[0], split.top.slots)
-
-    def run(self) -> None:
-        (once,) = parsed("for __unused in [0]: pass")  # so that `continue` ends it
-        once.body += self.split.top.program
-        module = ast.Module([once], [])
-        for node in ast.walk(module):  # these come from many places, and need not be in order
-            for name in node._attributes:
-                setattr(node, name, 1)
-        code, outer = compile(module, "<static program>", "exec"), RUN.set(None)
+        self.codes: dict[Split, CodeType] = {}
+        before, outer = random_states(), RUN.set(None)
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                exec(code, self.namespace)
-            self.end_expression()
+                self.run(split, {})
         except Unfit:
             raise
         except Exception:
@@ -76,15 +62,40 @@ class Evaluation:
             raise Unfit(self.current) from None
         finally:
             RUN.reset(outer)
+        if random_states() != before:
+            raise Unfit
+        self.require_intact()
+        self.values = self.fields(self.records[0], split.top.slots)
+
+    def run(self, split: Split, passed: dict[str, Any]) -> None:
+        """Run the static program of one function."""
+        if split not in self.codes:
+            self.codes[split] = code_of(split.top.program)
+        caller, known = (self.split, self.namespace), split.known
+        hooks = {"__at": self.at, "__keep": self.keep, "__turns": self.turns, "__enter": self.enter}
+        outer = {name: value for name, value in known.outer.items() if name not in known.dynamic}
+        self.split, self.namespace = split, outer | passed | hooks | {"__truth": bool}
+        exec(self.codes[split], self.namespace)
+        self.end_expression()
+        self.split, self.namespace = caller
+
+    def enter(self, number: int, passed: dict[str, Any]) -> None:
+        """Make the record of a call of a helper."""
+        slot, watched, self.watched = self.split.slots[number], self.watched, []
+        assert slot.helper
+        self.records.append({})
+        self.run(slot.helper, passed)
+        record = self.records.pop()
+        self.records[-1][slot], self.watched, self.current = [record], watched, slot.source
 
     def at(self, number: int) -> None:
         self.end_expression()
-        self.current = self.split.expressions[number][0]
-        if number in self.unseen:
-            self.unseen.remove(number)
-            values = (self.namespace.get(name) for name in names_in(self.current))
-            mutable = (x for x in values if not (is_constant(x) or is_table(x)))
-            self.watched = list(map(Seal, mutable))
+        node, speculative = self.split.expressions[number]
+        self.current = node
+        if speculative and node not in self.seen:
+            self.seen.add(node)
+            values = (self.namespace.get(name) for name in names_in(node))
+            self.watched = [Seal(x) for x in values if not (is_constant(x) or is_table(x))]
 
     def end_expression(self) -> None:
         if not all(seal.intact for seal in self.watched):
@@ -132,14 +143,15 @@ class Evaluation:
             self.namespace.pop(name, None)
         self.namespace.update(outer)
 
-    def fields(self, record: Record, slots: list[Slot]) -> list[Any]:
+    def fields(self, record: Record, slots: list[Slot]) -> tuple[Any, ...]:
         """A slot that was not reached is not read, and gets a value of its usual type."""
-        return [
+        values = [
             record.get(slot, self.examples.get(slot))
             if slot.inner is None
-            else [tuple(nested(self.fields(x, slot.inner), tuple)) for x in record.get(slot, ())]
+            else [self.fields(each, slot.inner) for each in record.get(slot, ())]
             for slot in slots
         ]
+        return tuple(nested(values, tuple))
 
     def require_intact(self) -> None:
         """Refuse the values that have changed since they were kept."""
@@ -160,6 +172,16 @@ class Evaluation:
                 raise Unfit(source)
         if self.words != other.words:
             raise Unfit
+
+
+def code_of(program: list[ast.stmt]) -> CodeType:
+    (once,) = parsed("for __unused in [0]: pass")  # so that `continue` ends it
+    once.body += program
+    module = ast.Module([once], [])
+    for node in ast.walk(module):  # these come from many places, and need not be in order
+        for name in node._attributes:
+            setattr(node, name, 1)
+    return compile(module, "<static program>", "exec")
 
 
 def random_states() -> Any:

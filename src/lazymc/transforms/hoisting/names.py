@@ -16,7 +16,7 @@ from lazymc.compiler.source import is_library
 from lazymc.transforms.hoisting.digests import is_data
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-STATEFUL = (ContextVar, Assignment, random.Random, np.random.Generator, np.random.RandomState)
+STATEFUL = (ContextVar, random.Random, np.random.Generator, np.random.RandomState)
 Position = tuple[int, int]
 
 
@@ -105,19 +105,15 @@ def temporaries(function: ast.AST) -> set[str]:
 def is_static(value: Any) -> bool:
     """Whether an argument or global is data, or code that neither samples nor keeps state."""
     if not is_constant(value):
-        return is_data(value) and not leads_to_state(value)
+        return is_data(value)
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
     if str(home).partition(".")[0] == "lazymc":
         return False
     if isinstance(value, FunctionType) and is_library(value.__code__, value.__globals__):
         return True
-    return not leads_to_state(value)
+    return not any(isinstance(item, STATEFUL) for item in reached_from([value]))
 
 
-def assigns_globals(function: FunctionType) -> bool:
-    """Whether running a function may assign a global, which static code might read."""
-    return any(isinstance(item, Assignment) for item in reached_from([function]))
-
-
-def leads_to_state(value: Any) -> bool:
-    return any(isinstance(item, STATEFUL) for item in reached_from([value]))
+def assigns_globals(*values: Any) -> bool:
+    """Whether using some values may assign a global, which static code might read."""
+    return any(isinstance(item, Assignment) for item in reached_from(list(values)))

@@ -7,15 +7,17 @@ residual body needs, in a slot. A loop over static items has a record of slots f
     for name, rows in df.groupby("g"):           for (__kept2, __kept3) in __kept1:
         observe(Normal(b * rows.x, 1), rows.y)       observe(Normal(b * __kept2, 1), __kept3)
 
+A helper that makes choices is split in the same way, for each call of it.
+
 Under a condition that is not static, the static program is speculative: it evaluates expressions
 that a run may not reach, and changes nothing but temporaries.
 """
 
 import ast
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.source import copy_tree
 from lazymc.language.source_pass import constant
@@ -26,8 +28,10 @@ from lazymc.transforms.hoisting.names import (
     names_in,
     quoted_in,
     root_of,
-    temporaries,
 )
+
+if TYPE_CHECKING:
+    from lazymc.transforms.hoisting.functions import Function
 
 JUMPS = (ast.Break, ast.Continue, ast.Return)
 NEVER_STATIC = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
@@ -43,6 +47,7 @@ class Slot:
     name: str
     source: ast.AST
     inner: "list[Slot] | None" = None  # for a loop, the slots of each turn's record
+    helper: "Split | None" = None  # for a call, which has one record
 
 
 @dataclass(frozen=True)
@@ -55,58 +60,31 @@ class Place:
     reached: bool = True  # whether only static conditions lie between here and the loop around
 
 
-@dataclass
-class Knowledge:
-    """What is known not to be static. It only grows."""
-
-    variables: set[str] = field(default_factory=set)
-    expressions: set[ast.AST] = field(default_factory=set)
-    changed: set[str] = field(default_factory=set)  # in place, by the residual body
-    needed: set[str] = field(default_factory=set)  # the variables that the residual body reads
-
-    def size(self) -> int:
-        return sum(map(len, vars(self).values()))
-
-    def add(self, unfit: Sequence[Any]) -> bool:
-        """Take in some expressions and names of variables. Says whether any was new."""
-        size = self.size()
-        self.variables.update(x for x in unfit if isinstance(x, str))
-        self.expressions.update(x for x in unfit if isinstance(x, ast.AST))
-        return self.size() > size
-
-
 class Split:
-    """One pass over a function. Make another for as long as a pass adds to the knowledge.
+    """One pass over a function. Make another for as long as a pass adds to what is `known`.
 
-    `outer` are the static names that the function does not set, and `constants` are those of its
-    modules, functions and classes. The static program calls `__at(n)` before expression number n,
-    `__keep(n, value)` for slot n, and `__turns(n, items, ...)` for a loop.
+    The static program calls `__at(n)` before expression number n, `__keep(n, value)` for slot n,
+    `__turns(n, items, ...)` for a loop, and `__enter(n, arguments)` for a helper.
     """
 
-    def __init__(
-        self,
-        function: ast.FunctionDef,
-        outer: set[str],
-        constants: dict[str, Any],
-        known: Knowledge,
-        count_sites: Callable[[ast.AST], int],
-    ) -> None:
-        self.known, self.constants, self.count_sites = known, constants, count_sites
-        self.locals = set().union(*map(stored, function.body))
-        self.names = outer | self.locals | names_in(function, ast.Store)
-        self.temporaries = temporaries(function)
-        self.expressions: list[tuple[ast.AST, bool]] = []  # with whether each is speculative
+    def __init__(self, known: "Function") -> None:
+        self.known = known
+        self.expressions: list[tuple[Any, bool]] = []  # with whether each is speculative
         self.slots: list[Slot] = []
         self.top = Place([], [])
-        self.body = self.block(function.body, self.top)
-        known.needed |= set().union(*map(loaded, self.body), *map(quoted_in, self.body))
+        self.body = self.block(known.node.body, self.top)
+        known.needed.update(*map(loaded, self.body), *map(quoted_in, self.body))
+
+    def work(self) -> list[ast.expr]:
+        """The expressions that the static program spares a run."""
+        return [node for node, _ in self.expressions if not self.is_trivial(node)]
 
     def is_static(self, node: ast.AST, bound: frozenset[str] = frozenset()) -> bool:
-        if node in self.known.expressions or isinstance(node, NEVER_STATIC):
+        if node in self.known.unfit or isinstance(node, NEVER_STATIC):
             return False
         if isinstance(node, ast.Name):
             return node.id in bound or (
-                node.id in self.names and node.id not in self.known.variables
+                node.id in self.known.names and node.id not in self.known.dynamic
             )
         if isinstance(node, ast.Lambda):
             bound |= {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
@@ -117,7 +95,9 @@ class Split:
     def is_trivial(self, node: ast.expr) -> bool:
         """Whether a static expression is a variable, or involves no call and no data."""
         calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
-        return isinstance(node, ast.Name) or not (calls or names_in(node) - self.constants.keys())
+        return isinstance(node, ast.Name) or not (
+            calls or names_in(node) - self.known.constants.keys()
+        )
 
     # --- The static program --------------------------------------------------------------------
 
@@ -133,7 +113,7 @@ class Split:
 
     def standing_for(self, node: Any, original: ast.AST) -> Any:
         """A node that takes the place, and so the addresses, of another."""
-        node.sites, node.original = self.count_sites(original), original
+        node.sites, node.original = self.known.count_sites(original), original
         return ast.copy_location(node, original)
 
     def bind(self, target: ast.AST, source: ast.AST, place: Place, own: bool) -> list[Slot]:
@@ -143,14 +123,14 @@ class Split:
         """
         slots = []
         for name in sorted(names_in(target, ast.Store)):
-            if place.speculative and name not in self.temporaries:
-                self.known.variables.add(name)
-            if name in self.known.needed or name in self.known.variables:
+            if place.speculative and name not in self.known.temporaries:
+                self.known.dynamic.add(name)
+            if name in self.known.needed or name in self.known.dynamic:
                 slot, number = self.slot(source, place, name if own else "")
                 changed = ast.Constant(name in self.known.changed)
                 place.program.append(ast.Expr(calling("__keep", number, variable(name), changed)))
                 slots.append(replace(slot, source=ast.Name(name, ast.Store())))
-            if name in self.known.variables:
+            if name in self.known.dynamic:
                 place.program.extend(parsed(f"del {name}"))
         return slots
 
@@ -204,16 +184,16 @@ class Split:
         match loop.target, loop.iter:
             case ast.Tuple(targets), ast.Call(ast.Name(name), args) if len(targets) == len(args):
                 spread = any(isinstance(part, ast.Starred) for part in [*targets, *args])
-                usual = loop.iter not in self.known.expressions and not loop.iter.keywords
-                return self.constants.get(name) is zip and usual and not spread
+                usual = loop.iter not in self.known.unfit and not loop.iter.keywords
+                return self.known.constants.get(name) is zip and usual and not spread
         return False
 
     def make_dynamic(self, node: ast.AST) -> None:
         """Allow for all that some code of the residual body sets or changes."""
-        changed = changed_in_place(node, self.constants)
+        changed = changed_in_place(node, self.known.constants)
         shared = (x.names for x in ast.walk(node) if isinstance(x, (ast.Global, ast.Nonlocal)))
         self.known.changed |= changed
-        self.known.variables |= stored(node).union(changed, *shared)
+        self.known.dynamic |= stored(node).union(changed, *shared)
 
     # --- Expressions ---------------------------------------------------------------------------
 
@@ -235,6 +215,8 @@ class Split:
             place = replace(place, speculative=True)
         if isinstance(node, ast.NamedExpr):
             self.make_dynamic(node.target)
+        if isinstance(node, ast.Call) and (specialised := self.call(node, place)):
+            return specialised
         made = copy.copy(node)
         for label, part in ast.iter_fields(node):
             if label == "func" and isinstance(part, ast.Attribute):
@@ -246,6 +228,33 @@ class Split:
             elif label != "format_spec":
                 setattr(made, label, self.part(part, place))
         return made
+
+    def call(self, node: ast.Call, place: Place) -> Any:
+        """A call of the residual function of a helper, if that has work on static values."""
+        helper = None if node in self.known.unfit else self.known.helper_at(node)
+        if helper is None:
+            return None
+        args = dict(zip(helper.passed, [*node.args, *(keyword.value for keyword in node.keywords)]))
+        helper.dynamic.update(name for name, arg in args.items() if not self.is_static(arg))
+        split = helper.split()
+        if not split.work():
+            return None
+        static = {name: arg for name, arg in args.items() if name not in helper.dynamic}
+        self.evaluate(node, replace(place, speculative=True))  # as its arguments may be repeated
+        slot, number = self.slot(node, place)
+        slot.inner, slot.helper = split.top.slots, split
+        passed = ast.Dict(list(map(ast.Constant, static)), copy_tree(list(static.values())))
+        place.program.append(ast.Expr(calling("__enter", number, passed)))
+        given: list[ast.expr] = [ast.Subscript(variable(slot.name), ast.Constant(0), ast.Load())]
+        for name, arg in args.items():
+            unused = name in static and name not in helper.needed
+            given.append(
+                self.standing_for(constant(None), arg) if unused else self.expression(arg, place)
+            )
+        callee = constant(helper.residual(split, [*args, *helper.given]))
+        return ast.copy_location(
+            ast.Call(callee, [*given, *map(constant, helper.given.values())], []), node
+        )
 
     def part(self, node: Any, place: Place, consumed: bool = False) -> Any:
         is_expression = isinstance(node, (ast.expr, ast.keyword))
@@ -330,10 +339,12 @@ class Split:
         targets = getattr(node, "targets", None) or [getattr(node, "target", node.value)]
         if isinstance(node, (ast.Assign, ast.AnnAssign)) and all(map(is_plain, targets)):
             return True
-        if isinstance(node, ast.Expr) and not (changed := changed_in_place(node, self.constants)):
+        if isinstance(node, ast.Expr) and not (
+            changed := changed_in_place(node, self.known.constants)
+        ):
             return False
         changed = changed if isinstance(node, ast.Expr) else set(map(root_of, targets))
-        own = changed <= self.locals and all(map(self.is_static, targets))
+        own = changed <= self.known.assigned and all(map(self.is_static, targets))
         return own and not place.speculative
 
     def static_statement(self, node: Any, place: Place) -> list[ast.stmt]:
