@@ -7,11 +7,11 @@ import argparse
 import gc
 import warnings
 
-from reference import mixtures, spellings
+from reference import discrete, mixtures, spellings
 
 import lazymc as lm
 
-GROUPS = spellings.GROUPS | mixtures.GROUPS
+GROUPS = spellings.GROUPS | discrete.GROUPS | mixtures.GROUPS
 
 
 def row(name, model, args, options):

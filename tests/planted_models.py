@@ -48,7 +48,7 @@ def restaurant(ys):
 def hidden_states(ys):
     on, count = False, 0
     for y in ys[:30]:
-        on = sample(Bernoulli(0.6 if on else 0.2))
+        on = sample(Bernoulli(0.6)) and (on or sample(Bernoulli(0.3)))
         observe(Normal(2.0 * on, 1), y)
         count += on
     return count
@@ -66,7 +66,7 @@ def random_effects(ys):
 def mixture(ys):
     share = sample(Uniform(0, 1))
     for y in ys:
-        observe(Normal(2.0 * sample(Bernoulli(share)), 1), y)
+        observe(Normal(2.0 * (sample(Bernoulli(share)) and sample(Bernoulli(0.99))), 1), y)
     return share
 
 

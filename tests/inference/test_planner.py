@@ -41,7 +41,7 @@ def test_tempering_has_all_the_moves():
 
 @pytest.mark.parametrize(
     ("labels", "shared", "start"),
-    [(1000, 5, "SUBSAMPLES"), (100, 5, "PRIOR"), (1000, 0, "PRIOR"), (1000, 100, "PRIOR")],
+    [(1000, 5, "MULTISTART"), (100, 5, "PRIOR"), (1000, 0, "PRIOR"), (1000, 100, "PRIOR")],
 )
 def test_the_start(labels, shared, start):
     assert plan_start(StateProfile(1, labels=labels, shared=shared)) is Initialiser[start]

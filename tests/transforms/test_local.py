@@ -13,6 +13,7 @@ from lazymc import Bernoulli, Categorical, Gamma, Normal, Uniform, condition, fa
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.gibbs.sweep import Sweeps, Trial
+from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -199,7 +200,7 @@ def test_a_sweep_keeps_the_posterior(function, way, beta):
 def test_a_first_state_is_drawn_with_the_rest():
     def left_out(function):
         walker, sweeps = started(Walker(local(function, YS), Rng(1), Run())), Sweeps()
-        sweeps.move(walker, ENUMERATION)
+        sweeps.move(walker, ENUMERATION, SiteScan())
         return len(sweeps.strays)
 
     assert (left_out(opening), left_out(opening_that_is_read)) == (0, 1)
@@ -229,14 +230,14 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
 @pytest.mark.parametrize(
     ("function", "way", "where", "right", "wrong"),
     [
-        (markov, STEPS, steps.step, " + iteration.log_prior_ratio", ""),
+        (markov, STEPS, steps.step, " + turn.log_prior_ratio", ""),
         (markov, STEPS, steps.step, "index < len(loop.items) and", "False and"),
-        (markov, ENUMERATION, ffbs.extend, "iteration.prior * (1 / COMMON)", "0"),
+        (markov, ENUMERATION, ffbs.extend, "turn.prior * (1 / COMMON)", "0"),
         (
             levels,
             STEPS,
             iteration.IterationRun.stepped,
-            "crank(old, self.reach, z)",
+            "pcn_step(old, self.reach, z)",
             "old + self.reach * z",
         ),
     ],
@@ -362,7 +363,7 @@ def test_explain_names_the_line_that_stands_in_the_way():
 
 def sweep_both_ways(walker):
     for way in range(2):
-        Sweeps().move(walker, way)
+        Sweeps().move(walker, way, SiteScan())
 
 
 def started(walker):

@@ -17,7 +17,6 @@ from lazymc.kernels.gibbs.dirichlet import Shares
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.transforms.conjugacy import trials
-from lazymc.transforms.loops import discrete_marginal
 
 YS = [0.0, 1.0, 4.0, 2.0, 5.0]
 
@@ -134,27 +133,13 @@ def ordered_mixture(ys):
 
 
 @short_run
-@pytest.mark.parametrize("summed", [False, True])
-def test_chains_on_a_large_sorted_mixture_start_at_its_components(summed, monkeypatch):
-    """From the prior, most would take thousands of sweeps to find all three."""
-    monkeypatch.setattr(discrete_marginal, "FEWEST_LABELS", 100 if summed else math.inf)
+def test_chains_on_a_large_sorted_mixture_start_at_its_components():
+    """From the prior, most would stay at a local optimum that lacks one."""
     rng, centres = np.random.default_rng(1), [-4.0, 0.0, 4.0]
     ys = np.sort(rng.choice(centres, 900) + rng.normal(size=900))
     post = lm.infer(ordered_mixture, ys, draws=4, warmup=0, chains=3, seed=1)
     for i, centre in enumerate(centres):
         assert np.abs(post[f"value[{i}]"] - centre).max() < 0.5
-
-
-@short_run
-def test_a_model_that_cannot_skip_items_still_starts():
-    def model(count):
-        sd, last = sample(lm.HalfNormal(1)), -1
-        for t in range(count):
-            observe(Normal([0.0, 1.0][t - last] * sample(Bernoulli(0.5)), sd), 0.3)
-            last = t
-        return sd
-
-    assert len(lm.infer(model, 300, draws=4, warmup=0, chains=1, seed=1).values) == 1
 
 
 def test_the_means_of_very_many_labels_are_candidates(monkeypatch):

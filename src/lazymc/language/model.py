@@ -32,8 +32,8 @@ class Model:
         """The names of the continuous choices that its Gibbs updates draw exactly."""
         return ()
 
-    def summable_labels(self, trace: Trace) -> int:
-        """How many labels a state has, if a run can sum them out over a subsample of the data."""
+    def summed_labels(self, trace: Trace) -> int:
+        """How many discrete choices are summed out of a state."""
         return 0
 
     def value(self, run: Run) -> Any:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-# The last three are no sweeps: two proposals, and a run that sums its loops over some items.
-NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES, CLUSTERS, SUMMING = range(6)
+# The last two are no sweeps, but proposals.
+NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES, CLUSTERS = range(5)
 
 
 @dataclass
@@ -13,8 +13,6 @@ class Sweep:
     way: int = NO_SWEEP
     beta: float = 1.0  # the power of the weights
     reach: float = 1.0  # the usual step of a continuous choice's coordinate
-    stride: int = 1  # a sum takes one item in so many
-    phase: int = 0  # decides which
     outer: bool = False  # whether to sweep the outer of two nested loops
     active: bool = False  # whether iterations are being run out of turn
     failed: bool = False  # whether some loop was left as it was

@@ -14,10 +14,10 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt
 from lazymc.errors import Disagreement
 from lazymc.language.run import Run
-from lazymc.language.sweeping import SUMMING
+from lazymc.language.sweeping import CLUSTERS
 from lazymc.language.trace import CONTINUOUS
 
-AS_WRITTEN = SUMMING + 1  # as the `way` of a run's sweep: it is to use no transformation
+AS_WRITTEN = CLUSTERS + 1  # as the `way` of a run's sweep: it is to use no transformation
 CHECK_EVERY = 32  # runs, where a check takes work of its own
 ABSOLUTE, RELATIVE = 1e-3, 1e-9  # tolerances of a log density
 NUDGE = 1e-9  # a relative change that outweighs all rounding errors
@@ -25,6 +25,10 @@ NUDGE = 1e-9  # a relative change that outweighs all rounding errors
 
 class FailedCheck(Disagreement):
     """A quicker way to the posterior differs from the model as written."""
+
+
+class MisreadGraph(Disagreement):
+    """The model has a dependence that the search for its factor graph missed."""
 
 
 def is_checked(key: int) -> bool:

@@ -22,9 +22,8 @@ YS = [0.5, 2.0, 1.0, 3.5, 2.5, 4.0, 3.0, 1.0]
 
 
 def filtered(way, model, ys, *args, beta=1.0, workers=1, init=None, key=1):
-    engine = Engine(options.model_from(model, (ys, *args)), True, transforms=True)
-
     def work():
+        engine = Engine(options.model_from(model, (ys, *args)), True, transforms=True)
         plain = Engine(engine.original, False)
         walker = plain.walker(1)
         find_start(plain, walker, init)

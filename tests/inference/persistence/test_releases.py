@@ -77,7 +77,7 @@ def test_the_model_may_be_transformed_in_another_way(transformed_first, tmp_path
     def transforming(on):
         monkeypatch.undo()
         if not on:
-            monkeypatch.setattr(transformations, "transformed", lambda model: (model, []))
+            monkeypatch.setattr(transformations, "transformed", lambda model, _: (model, []))
 
     settings = {"draws": 2000, "seed": 2, "checkpoint": tmp_path / "run"}
     transforming(transformed_first)

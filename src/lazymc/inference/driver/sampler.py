@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -23,7 +23,8 @@ from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import find_start
-from lazymc.inference.exploration.subsampled_initialisation import improve_start
+from lazymc.inference.exploration.multistart_initialisation import best_optima
+from lazymc.inference.exploration.optimiser import place
 from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, plan_start
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results, check_size
@@ -102,15 +103,17 @@ class Sampler:
 
         A list of all runs takes the place of warm-up, if it is complete by the time `list_by`.
         """
-        optima: list[Trace] = []
+        optima: Iterator[Trace] | None = None
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
             if trace:
                 chain.walker.run.follow(trace)
             else:
                 find_start(self.engine, chain.walker, init)
-                self.plan = [plan_start(profile := profile_of(self.engine, [chain]))]
-                if Initialiser.SUBSAMPLES in self.plan and not init:
-                    improve_start(self.engine, chain.walker, profile.labels, optima)
+                self.plan = [plan_start(profile_of(self.engine, [chain]))]
+                if Initialiser.MULTISTART in self.plan and not init:
+                    optima = optima or itertools.cycle(best_optima(self.engine, self.key))
+                    if optimum := next(optima, None):
+                        place(chain.walker, optimum)
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
                 chain.walker.repeat()
                 chain.walker.accept()

@@ -25,7 +25,7 @@ from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.walls import quiet_floats
-from lazymc.transforms.agreement import FailedCheck
+from lazymc.transforms.agreement import FailedCheck, MisreadGraph
 
 if TYPE_CHECKING:
     from lazymc.compiler.runtime.stepper import Stepper
@@ -88,6 +88,11 @@ class PlainModel(Model):
     takes_any_run: ClassVar[bool] = False
 
 
+@dataclass(frozen=True)
+class UncollapsedModel(Model):
+    """A model whose factor graph was misread, so that nothing is to be summed out by it."""
+
+
 class Engine:
     """A model at one speed. `reason` says why, if it had to fall back on CPython."""
 
@@ -120,7 +125,7 @@ class Engine:
                 with naming_flaws(engine.original), hinting(), quiet_floats():
                     return attempt(engine)
             except Disagreement as error:
-                engine = engine.plainer(isinstance(error, FailedCheck))
+                engine = engine.plainer(error)
             except SlowCompilation:  # of a kernel, before there are any draws
                 spent, demanded, engine = (
                     engine.clock,
@@ -130,12 +135,15 @@ class Engine:
                 engine.clock, engine.demanded = spent, demanded
                 engine.interpret(TOO_SLOW)
 
-    def plainer(self, failed: bool) -> "Engine":
-        """The engine with which to begin again. `failed` says whether a check has."""
+    def plainer(self, error: Disagreement) -> "Engine":
+        """The engine with which to begin again."""
         model, speed = self.original, self.demanded or None
+        failed = isinstance(error, FailedCheck)
         if failed:
             warnings.warn(FAILED_CHECK, RuntimeWarning, stacklevel=1)
-        if self.model is not model:
+        if isinstance(error, MisreadGraph) and not isinstance(model, UncollapsedModel):
+            engine, failed = Engine(UncollapsedModel(*fields_of(model)), speed, True), True
+        elif self.model is not model:
             engine = Engine(model, speed)
         elif not failed:
             return self
@@ -167,7 +175,8 @@ class Engine:
             try:
                 if self.transforms:
                     self.hoisted = hoisted(self.original)
-                    self.model, notes = transformed(self.hoisted.model)
+                    collapsing = not isinstance(self.original, UncollapsedModel)
+                    self.model, notes = transformed(self.hoisted.model, collapsing)
                     self.notes = [*self.hoisted.notes, *notes]
                 self.compiled = Native(type(self.model).__call__, self.model, Run())
                 self.compiled.compiling = partial(self.clock.phase, "compile")

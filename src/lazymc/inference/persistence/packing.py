@@ -42,6 +42,7 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
         "charted": bool(mixture),
         "native": engine.native,
         "transformed": engine.model is not engine.original,
+        "swept": engine.model.sweeps,
         "choices": Encoder(arrays).encode(
             None if sampler.interrupted_mid_step else present_choices(sampler)
         ),
@@ -56,6 +57,7 @@ def unpack_sampler(
     """Put a saved state into a sampler if it fits, and say whether it did."""
     entry, engine = manifest["sampler"], sampler.engine
     alike = entry["transformed"] == (engine.model is not engine.original)
+    alike &= entry.get("swept") in (None, engine.model.sweeps)  # as after a misread factor graph
     if not (alike and entry["state"] and manifest.get("release") == release()):
         return False
     model = engine.compiled or engine.model

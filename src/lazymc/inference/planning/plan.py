@@ -9,7 +9,7 @@ from lazymc.transforms.profile import GRADIENT_CHOICES
 
 class Initialiser(Enum):
     PRIOR = "a run from the prior, or a search for one of positive weight"
-    SUBSAMPLES = "optimisation on ever larger subsamples of the data, as there are many labels"
+    MULTISTART = "the best of several optimisations, as many labels are summed out"
 
 
 class Method(Enum):
@@ -28,9 +28,9 @@ class Revision(Enum):
 
 
 def plan_start(profile: StateProfile) -> Initialiser:
-    """Given many labels the shared choices can barely move, so a poor start would last."""
+    """With many labels, the local optima are so deep that a poor start would last."""
     slow = profile.labels >= tuning.MANY_LABELS and 0 < profile.shared <= tuning.MOST_SHARED
-    return Initialiser.SUBSAMPLES if slow else Initialiser.PRIOR
+    return Initialiser.MULTISTART if slow else Initialiser.PRIOR
 
 
 def plan_kernel(profile: StateProfile, tempering: bool = False) -> tuple[Method, ...]:

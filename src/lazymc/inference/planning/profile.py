@@ -15,7 +15,7 @@ class StateProfile:
     continuous: int = 0  # those that all states share, and that no Gibbs update draws
     all_discrete: bool = False
     fixed_structure: bool = True  # whether all states have the same addresses
-    labels: int = 0  # the discrete choices of loops, if a run can sum them over a subsample
+    labels: int = 0  # the discrete choices that are summed out
     shared: int = 0  # the choices that are not discrete
     transformed: bool = False
     sweeps: bool = False  # whether it has Gibbs updates of its own
@@ -34,7 +34,7 @@ class StateProfile:
             continuous=len(set.intersection(*moving)),
             all_discrete=all(kind == DISCRETE for x in traces for kind in x.kinds),
             fixed_structure=all(x.addresses == first.addresses for x in traces),
-            labels=model.summable_labels(first),
+            labels=model.summed_labels(first),
             shared=len(first.kinds) - first.kinds.count(DISCRETE),
             transformed=model.partial,
             sweeps=model.sweeps,

@@ -4,6 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from lazymc.compiler.runtime.unit import Native
+from lazymc.kernels.gibbs.blocked import blocked_gibbs
+from lazymc.kernels.gibbs.collapsed import collapsed
+from lazymc.kernels.gibbs.dependence import factor_graph
 from lazymc.kernels.gibbs.dirichlet import Shares
 from lazymc.kernels.gibbs.mixture_search import Mixture, find_mixture
 from lazymc.kernels.gibbs.mixtures import MixtureGibbs
@@ -22,12 +25,14 @@ from lazymc.transforms.slicing import Slice, sliced
 INTEGRATED = "Integrated out"
 REDRAWN = "Drawn from their conditional distribution after each sweep"
 SUMMED = "Summed out: the discrete choices in its loops."
+COLLAPSED = "Summed out: {:,} discrete choices, whose tables take {} runs."
+BLOCKED = "Blocked Gibbs updates: {:,} discrete choices, in {} blocks."
 COLLAPSED_GIBBS = "Collapsed Gibbs and split-merge moves: the clusters of {:,} points."
 AUXILIARY_GIBBS = "Gibbs moves with auxiliary atoms: the clusters of {:,} points."
 LEFT_IN = "Not integrated out, as it would not pay"
 
 
-def transformed(model: Model) -> tuple[Model, list[str]]:
+def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]]:
     """The model that chains should run, and a sentence on each transformation.
 
     The result depends on the model's code and data alone, so that another process finds the same.
@@ -38,10 +43,15 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         cut, notes = None, list(reasons.args)
     shape = profile(model)
     weights = cut.function() if cut else model.function
-    mixture = None if shape.smooth or model.reject_on else find_mixture(Model(weights, model.args))
+    searching = not (shape.smooth or model.reject_on)
+    mixture = find_mixture(Model(weights, model.args)) if searching else None
     if mixture and mixture.suffices:
         notes = sliced(model, cut)[1] if cut else notes
         return with_gibbs_moves(unswept(model, weights), Selection(model, cut), mixture, notes)
+    graph = factor_graph(Model(weights, model.args)) if searching and not mixture else None
+    if collapsing and graph and (whole := collapsed(model, weights, graph)):
+        notes = sliced(model, cut)[1] if cut else []
+        return whole, [*notes, COLLAPSED.format(len(graph.sizes), len(whole.block.levels))]
     if not shape.rich:
         selection = Selection(model, cut)
         if marginal := selection.marginal():
@@ -57,6 +67,9 @@ def transformed(model: Model) -> tuple[Model, list[str]]:
         local, on_loops = swept(model, cut)
     if local and cut and (summed := discrete_marginal(model, cut)):
         return summed, [*on_slicing, SUMMED]
+    if not local and graph and (gibbs := blocked_gibbs(weights, graph)):
+        local = replace(unswept(model, weights), sweep=gibbs)
+        on_loops = [BLOCKED.format(len(graph.sizes), len(gibbs.blocks))]
     if not local and mixture:
         local = unswept(model, weights)
     if not local:

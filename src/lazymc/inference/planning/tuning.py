@@ -1,6 +1,6 @@
 """The thresholds by which the planner chooses between methods. Each changes only speed."""
 
-# A start from subsamples of the data pays from so many labels, with at most so many other choices.
+# A start from several optimisations pays from so many labels, with at most so many other choices.
 MANY_LABELS, MOST_SHARED = 300, 40
 # Rounds of warm-up, in steps, that are long enough to judge by: the last, and any other. Chains
 # that are apart in a shorter one may just be slow.

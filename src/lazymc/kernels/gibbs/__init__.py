@@ -1,1 +1,1 @@
-"""Blocked and collapsed Gibbs sampling of discrete choices."""
+"""Blocked and collapsed Gibbs sampling of discrete choices, on a factor graph found from runs."""

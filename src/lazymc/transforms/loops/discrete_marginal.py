@@ -15,7 +15,6 @@ from lazymc.compiler.primitives import survives
 from lazymc.errors import Disagreement
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run, current_run
-from lazymc.language.sweeping import SUMMING
 from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
 from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.conjugacy.marginalising import copy_choices
@@ -38,7 +37,7 @@ class DiscreteMarginal(Sliced):
 
     takes_any_run: ClassVar[bool] = False
 
-    def summable_labels(self, trace: Trace) -> int:
+    def summed_labels(self, trace: Trace) -> int:
         return trace.passed
 
     def __call__(self, run: Run) -> None:
@@ -52,8 +51,7 @@ class DiscreteMarginal(Sliced):
         run.whole.logw = run.old.logw if is_checked(run.key) else math.nan
         copy_choices(run.old, 0, len(run.old.values), run.whole)
         self.weigh(run)
-        if run.sweep.way != SUMMING:  # a portion has no draw
-            on_whole(self.as_written, run)
+        on_whole(self.as_written, run)
 
 
 def sum_out(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared: Any) -> None:
@@ -63,7 +61,7 @@ def sum_out(line: int, iteration: Any, items: Iterable[Any], carried: Any, share
     turn, sweep = turn_within(run, line), run.sweep
     loop = Loop(iteration, listed, shared, turn, [carried], [carried], [])
     turn.mode, turn.trail.floor = LISTING, LOWEST_FLOOR
-    for index in range(sweep.phase % sweep.stride, len(listed), sweep.stride):
+    for index in range(len(listed)):
         sweep.active, sweep.refused = True, False
         log_mass = sum_paths(loop, index, run)
         sweep.active, run.work, turn.work = False, run.work + turn.work, 0

@@ -18,7 +18,6 @@ from lazymc.transforms.loops.loop import Loop, Path
 COMMON = 0.01
 LOWEST_FLOOR = 1e-260  # coordinates do not reach the values that are rarer
 LARGEST_TOTAL = 1e30
-BLOCK = 20  # successive items in a portion, where each depends on the one before
 # Given the floors, the listing does not depend on the present choices, so it may give up at will.
 MOST_STATES, MOST_PATHS = 64, 4096  # of one iteration
 
@@ -59,19 +58,6 @@ def redraw(loop: Loop) -> bool:
     if not (loop.paths and all(choice.discrete for choice in loop.turn.kept)):
         return False
     return redraw_from(loop, 0) > -math.inf
-
-
-def log_mass_of_portion(loop: Loop) -> float:
-    """Roughly that of some items of a loop that has no paths yet; NaN if they cannot be listed."""
-    sweep, block, count = loop.turn.sweep, BLOCK if len(loop.carried[0]) else 1, 0
-    for index, item in enumerate(loop.items):
-        if index == 0 or (index // block + sweep.phase) % sweep.stride == 0:
-            loop.items[count], count = item, count + 1
-            loop.paths.append(Path(0, 0, 0.0, 0.0))
-    loop.turn.work += len(loop.items) // 8
-    del loop.items[count:]
-    loop.turn.rng.counter = sweep.phase  # the same floors in every run, so that it has no noise
-    return redraw_from(loop, 0) if count else 0.0
 
 
 def redraw_from(loop: Loop, start: int) -> float:

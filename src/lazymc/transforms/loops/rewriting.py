@@ -9,7 +9,6 @@ for y in ys:                        def iteration(__item, __carried, __shared):
 """
 
 import ast
-import math
 from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
@@ -17,12 +16,12 @@ from typing import Any
 from lazymc.compiler.source import copy_tree
 from lazymc.language.run import RUN, current_run
 from lazymc.language.source_pass import call, constant
-from lazymc.language.sweeping import BY_ENUMERATION, SUMMING
+from lazymc.language.sweeping import BY_ENUMERATION
 from lazymc.transforms.agreement import is_checked
 from lazymc.transforms.analysis import parsed, spelt
 from lazymc.transforms.loops.deferral import Deferred, is_item, made_at
 from lazymc.transforms.loops.eligibility import LocalLoop
-from lazymc.transforms.loops.ffbs import log_mass_of_portion, redraw
+from lazymc.transforms.loops.ffbs import redraw
 from lazymc.transforms.loops.iteration import turn_within
 from lazymc.transforms.loops.loop import Loop
 from lazymc.transforms.loops.steps import step_through
@@ -38,18 +37,14 @@ def sweep(line: int, iteration: Any, items: Iterable[Any], carried: Any, shared:
     listed = [item for item in items]  # noqa: C416 (each loop's list needs a type of its own)
     loop = Loop(iteration, listed, shared, turn_within(run, line), [carried], [carried], [])
     run.sweep.active = True
-    if run.sweep.way == SUMMING:
-        run.new.logw += log_mass_of_portion(loop)
-        alive = run.new.logw > -math.inf
+    alive, checked = loop.load(), is_checked(run.key)
+    before = loop.log_weight() if checked else 0.0
+    if alive and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
+        loop.store()
+        if checked:
+            run.aside.logw += loop.log_weight() - before + loop.log_prior_ratio()
     else:
-        alive, checked = loop.load(), is_checked(run.key)
-        before = loop.log_weight() if checked else 0.0
-        if alive and (redraw(loop) if run.sweep.way == BY_ENUMERATION else step_through(loop)):
-            loop.store()
-            if checked:
-                run.aside.logw += loop.log_weight() - before + loop.log_prior_ratio()
-        else:
-            run.sweep.failed = True
+        run.sweep.failed = True
     run.sweep.active = False
     run.work += loop.turn.work
     RUN.set(run)

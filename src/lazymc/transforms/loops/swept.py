@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 from lazymc.compiler.primitives import attempt
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
-from lazymc.language.sweeping import CLUSTERS, NO_SWEEP, SHARES, SUMMING
-from lazymc.language.trace import DISCRETE, Trace
+from lazymc.language.sweeping import CLUSTERS, NO_SWEEP, SHARES
 from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole, require_equal
 from lazymc.transforms.loops.eligibility import Loops
 from lazymc.transforms.loops.rewriting import sweeping_function
@@ -32,18 +31,12 @@ class Swept(Sliced):
     def gibbs_names(self) -> tuple[str, ...]:
         return self.redrawn
 
-    def summable_labels(self, trace: Trace) -> int:
-        return 0 if trace.restaurants or self.clusters else trace.kinds.count(DISCRETE)
-
     def __call__(self, run: Run) -> None:
         if self.shares is not None and run.sweep.way == SHARES:
             self.shares(run)
             return
         if self.clusters is not None and run.sweep.way == CLUSTERS:
             self.clusters(run)
-            return
-        if self.sweep is not None and run.sweep.way == SUMMING:
-            Model(self.sweep, self.args).value(run)
             return
         sweeping = run.sweep.way not in (NO_SWEEP, AS_WRITTEN)
         if self.sweep is not None and sweeping:

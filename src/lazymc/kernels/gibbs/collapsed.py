@@ -1,0 +1,145 @@
+"""A model with all its sites summed out, as mixtures and hidden Markov models are written for Stan.
+
+The chain moves only the parameters, and each kept draw gets its sites from their conditional
+distribution. Both rest on the factor graph, so the model itself is run on every kept draw, and on
+some proposals and random neighbours of those. Its density must be the one that the tables gave:
+the Metropolis test of the draw must be certain to pass. If it is not, inference starts again with
+Gibbs updates.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import mix, scramble
+from lazymc.compiler.primitives import attempt
+from lazymc.kernels.gibbs.dependence import FactorGraph
+from lazymc.kernels.gibbs.sites import JointRun
+from lazymc.kernels.gibbs.tables import Block, TableRun, colouring, narrow_block
+from lazymc.language.model import Model
+from lazymc.language.rng import Rng
+from lazymc.language.run import Rejected, Run
+from lazymc.language.trace import Trace
+from lazymc.transforms.agreement import AS_WRITTEN, MisreadGraph, differ, on_whole
+from lazymc.transforms.conjugacy.marginalising import copy_choices
+from lazymc.transforms.slicing import Sliced
+
+CHECK_EVERY = 8  # runs that are not for a kept draw
+TRIES = 30  # for a run of positive weight
+
+
+@dataclass(frozen=True)
+class Collapsed(Sliced):
+    """Its weight is the sum over the sites of their prior times the weight as written."""
+
+    block: Block = field(kw_only=True)
+    # With no parameters, the tables and messages never change. Entry 0 then has the whole weight.
+    known: Any = field(default_factory=lambda: np.zeros(0), kw_only=True)
+
+    def summed_labels(self, trace: Trace) -> int:
+        return len(self.block.sizes)
+
+    def weigh(self, run: Run) -> None:
+        self.summed(run)
+
+    def __call__(self, run: Run) -> None:
+        if run.sweep.way == AS_WRITTEN:
+            self.as_written(run)
+            return
+        tables, rng = self.new_tables(run), Rng(scramble(mix(run.key, 1)))
+        try:
+            alive = attempt(self.fill, tables)
+        except Exception as error:
+            self.has_weight(tables)  # which raises it again, unless impossible values caused it
+            raise MisreadGraph from error
+        if not alive:
+            run.new.passed += tables.new.passed
+            if run.new.logw > -math.inf and self.has_weight(tables):
+                raise MisreadGraph
+            run.reject()
+        if run.describing:
+            joint = self.checked_draw(tables, rng, 0)
+            run.whole.clear()
+            copy_choices(run.new, 0, len(run.new.values), run.whole)
+            copy_choices(joint.chosen, 0, len(joint.chosen.values), run.whole)
+            run.whole.logw = joint.new.logw + run.new.log_reference
+            on_whole(self.as_written, run)
+        elif rng.below(CHECK_EVERY) == 0:
+            self.checked_draw(tables, rng, int(len(tables.values) ** rng.uniform() ** 2 + 0.5) - 1)
+
+    def new_tables(self, run: Run) -> TableRun:
+        values = np.zeros(len(self.block.sizes), np.int64)
+        return TableRun(outer=run, values=values, block=self.block, table=self.known, summing=True)
+
+    def summed(self, run: Run) -> TableRun:
+        tables = self.new_tables(run)
+        self.fill(tables)
+        return tables
+
+    def fill(self, tables: TableRun) -> None:
+        """Fill the tables, and weigh the outer run."""
+        run, elimination = tables.outer, self.block.elimination
+        run.start()
+        if len(self.known) == 0:
+            tables.tabulate(Model(self.weights, self.args), tables.values)
+            tables.table[0] += elimination.log_total(tables.table)
+            run.work += elimination.work
+        if tables.table[0] == -math.inf:
+            raise Rejected
+        run.new.passed += tables.new.passed + len(tables.values)
+        run.weigh(float(tables.table[0]), "`observe`")
+
+    def has_weight(self, tables: TableRun) -> bool:
+        """Whether the model has some weight at these parameters, with sites from their prior."""
+        joint = JointRun(outer=tables.outer, values=tables.values, parameters=tables.parameters)
+        joint.free = True
+        return attempt(joint.play, Model(self.weights, self.args))
+
+    def checked_draw(self, tables: TableRun, rng: Rng, changes: int) -> JointRun:
+        """Draw the sites, change some at random, and compare the tables with the model there."""
+        block, table, run = self.block, tables.table, tables.outer
+        levels, count = np.zeros(len(block.sizes), np.int64), len(run.new.values)
+        log_chance = block.elimination.draw(table, levels, rng)
+        for _ in range(changes):
+            site = rng.below(len(levels))
+            levels[site] = rng.below(block.sizes[site])
+        if changes:
+            log_chance = block.elimination.log_chance(table, levels)
+        joint = JointRun(outer=run, values=levels + block.lows, parameters=tables.parameters)
+        found, claimed = -math.inf, table[0] + log_chance
+        if attempt(joint.play, Model(self.weights, self.args)):
+            found = joint.log_prior + joint.new.logw
+        alike = found == claimed or (min(found, claimed) > -math.inf and not differ(found, claimed))
+        if not alike or len(run.new.values) != count:
+            raise MisreadGraph
+        return joint
+
+
+@np.errstate(all="ignore")
+def collapsed(model: Model, weights: Any, graph: FactorGraph) -> Collapsed | None:
+    """The model so transformed, if its graph allows that. `weights` is the function of that graph.
+
+    A parameter whose prior depends on a site would have no prior of its own.
+    """
+    if not graph.complete or min(graph.scopes, default=0) < 0:
+        return None
+    block = narrow_block(graph, colouring(graph))
+    if block is None:
+        return None
+    parts = (model.function, model.args, model.reject_on, model.probes)
+    made = Collapsed(*parts, weights=weights, block=block)
+    for key in range(TRIES):
+        run = Run(key=key)
+        try:
+            tables = made.summed(run)
+            made.checked_draw(tables, Rng(key), 0)
+        except MisreadGraph:
+            return None
+        except (Exception, Rejected):
+            if run.work > 10_000:
+                break
+        else:
+            return made if run.new.addresses else replace(made, known=tables.table)
+    return made

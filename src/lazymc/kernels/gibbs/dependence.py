@@ -1,0 +1,359 @@
+"""Finds a model's factor graph by changing sites and seeing which terms of the density move.
+
+A term is the prior of a site (all of its masses, so that it depends only on its parents), the prior
+of a parameter, or one element of a weight. Many sites are changed at once. If a term moves though
+no site that it is known to read has changed, then runs that change half of those sites each spell
+out the binary number of the one that moved it (group testing). So the number of runs grows as the
+logarithm of the number of sites.
+
+What is found may be wrong, so all that use it check it against the model.
+"""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.compiler.hashing import mix, with_number
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.primitives import survives, transient
+from lazymc.compiler.runtime.stepper import Stepper
+from lazymc.compiler.runtime.unit import Native
+from lazymc.distributions.base import Distribution
+from lazymc.kernels.gibbs.sites import MOST_VALUES, Parameter, TermRun, support_of, write_log_masses
+from lazymc.language.columns import floats, integers
+from lazymc.language.model import Model
+from lazymc.language.rng import GOLDEN
+from lazymc.language.run import Run
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+# The key of a weight's term is `SEGMENT * sites before it + terms since the last of those`, that of
+# the prior of a site is `SEGMENT * site + PRIOR`, and that of a parameter's is `~address`.
+SEGMENT = 1 << 31
+PRIOR = SEGMENT - 1
+FEWEST_SITES = 16  # fewer are served as well by moves of one choice
+MOST_TERMS, MOST_SCOPE = 1_000_000, 10
+LOOK_AHEAD = 5_000  # weights, within which a model must read its first site
+MOST_INTERPRETED = 2_000  # terms: a larger model is compiled even for the first look
+MOST_ERRORS = 12  # batches that raise an exception, beyond as many as do not
+PAIRS, QUIET_PAIRS = 4, 20  # in a batch; and, for each site of a scope, those that end the search
+MOST_FAILURES = 16  # in a row, to find what moved a term
+MOST_BATCHES = 400
+FLIPS, WIDE_FLIPS, STRONG = 5, 3, 0.1  # see `Search.is_sparse`
+
+
+@dataclass(frozen=True)
+class FactorGraph:
+    """The sites, and the *scope* of each term: the sites that it reads."""
+
+    lows: Integers  # the least value of each site
+    sizes: Integers  # and its number of values
+    scopes: dict[int, tuple[int, ...]]  # by key, for the terms that read any
+    complete: bool  # whether every term that moved is accounted for
+
+
+class Unsuited(Exception):
+    """The model has no sparse factor graph of a fixed form."""
+
+
+# --- Runs --------------------------------------------------------------------------------------
+
+
+@dataclass
+class Batch:
+    """Runs that share their parameters. The sites of the first are drawn from their priors."""
+
+    key: int
+    values: "array[int]"  # of the sites, run by run
+    lows: "array[int]"  # of the supports that have been seen
+    highs: "array[int]"
+    keys: "array[int]" = integers()  # of the terms, end to end
+    terms: "array[float]" = floats()
+    ends: "array[int]" = integers()  # of each run that finished
+    miscounted: bool = False  # whether a run had another number of sites
+
+
+@dataclass
+class Reporting(TermRun):
+    """Adds its terms to a batch."""
+
+    batch: Any = None
+    masses: Any = None  # room for those of one site
+    next_key: int = 0
+
+    def at_site(self, site: int, address: int, dist: Distribution) -> None:
+        batch, (low, size) = self.batch, support_of(dist)
+        batch.lows[site] = min(batch.lows[site], low)
+        batch.highs[site] = max(batch.highs[site], low + size - 1)
+        write_log_masses(dist, low, size, self.masses, 0)
+        digest = mix(size, low & PRIOR)
+        for k in range(size):
+            digest = with_number(digest, float(self.masses[k]))
+        self.report(site * SEGMENT + PRIOR, float(digest >> 11))
+        self.next_key = (site + 1) * SEGMENT
+
+    def at_parameter(self, address: int, dist: Distribution, parameter: Parameter) -> None:
+        """A term that is absent counts as 0, so it is the change that counts."""
+        log_prior = dist.log_density(dist.from_number(parameter.value))
+        if log_prior != parameter.log_prior:
+            self.report(~address, log_prior - parameter.log_prior)
+
+    def at_term(self, logw: float) -> None:
+        self.report(self.next_key, logw)
+        self.next_key += 1
+
+    def repeat_term(self) -> None:
+        self.next_key = self.batch.keys.pop()
+        self.batch.terms.pop()
+
+    def report(self, key: int, term: float) -> None:
+        if not term < math.inf and key >= 0:
+            raise ArithmeticError
+        self.batch.keys.append(key)
+        self.batch.terms.append(term)
+
+
+def fill(model: Model, batch: Batch) -> None:
+    """Make the runs of a batch, until one of them fails."""
+    count = len(batch.lows)
+    run = Reporting(outer=Run(key=batch.key), values=np.zeros(count, np.int64), batch=batch)
+    run.masses = np.zeros(MOST_VALUES)
+    for start in range(0, len(batch.values), count):
+        run.free, run.next_key = start == 0, 0
+        for site in range(count):
+            run.values[site] = batch.values[start + site]
+        if not survives(run.play, model):
+            batch.miscounted = run.miscounted
+            return
+        for site in range(count):
+            batch.values[start + site] = run.values[site]
+        batch.ends.append(len(batch.keys))
+
+
+@dataclass
+class Request:
+    filler: Callable[[Batch], None]
+    batch: Batch
+
+
+def serve(request: Request) -> None:
+    transient(request.filler, request.batch)
+
+
+def compiled_filler(model: Model, example: Batch) -> Callable[[Batch], object]:
+    native = Native(fill, model, example)
+    stepper = Stepper(serve, Request(native, example))
+    return lambda batch: stepper.run(Request(native, batch), 1)
+
+
+@dataclass
+class Counting(Run):
+    """A run from the prior that counts its sites, and gives up soon if there are none."""
+
+    sites: int = 0
+    terms: int = 0
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        self.sites += support_of(dist)[1] > 0
+        self.weigh(0.0, "")
+        return super().choose(part, dist)
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        self.terms += (np.size(value) - 1) * (self.sites > 0)
+        self.weigh(0.0, "")
+
+    def weigh(self, logw: float, what: str) -> None:
+        self.terms += 1
+        if self.terms > (MOST_TERMS if self.sites else LOOK_AHEAD):
+            raise Unsuited
+
+    def reject(self) -> None:
+        """Go on past a failed condition."""
+
+
+# --- The search --------------------------------------------------------------------------------
+
+
+@np.errstate(all="ignore")
+def factor_graph(model: Model) -> FactorGraph | None:
+    """The graph of a model that has many sites, the same number in every run, and small scopes."""
+    for key in range(MOST_ERRORS):
+        run = Counting(key=key)
+        if survives(model.value, run):
+            break
+        if run.terms > LOOK_AHEAD:
+            return None
+    else:
+        return None
+    if run.sites < FEWEST_SITES:
+        return None
+    try:
+        return Search(model, run.sites).graph(compile_first=run.terms > MOST_INTERPRETED)
+    except (Unsuited, CompileError):
+        return None
+
+
+class Search:
+    """The edges between terms and sites that have been found so far."""
+
+    def __init__(self, model: Model, count: int) -> None:
+        self.model, self.count, self.rng = model, count, np.random.default_rng(0)
+        self.filler: Callable[[Batch], object] = partial(fill, model)
+        self.lows, self.highs = np.full(count, 1 << 62), np.full(count, -1 << 62)
+        self.drawn = np.zeros(count, np.int64)  # the latest values from the prior
+        self.key = self.errors = 0
+        self.edge_keys, self.edge_sites = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self.failures = Counter[int]()  # for each term that has moved for no known reason
+        self.given_up: list[int] = []  # terms
+
+    def graph(self, compile_first: bool) -> FactorGraph:
+        if compile_first:
+            self.compile()
+        self.terms_at([])
+        if not self.is_sparse():
+            raise Unsuited
+        if not compile_first:
+            self.compile()
+        quiet, widest = 0, 0
+        for turn in range(MOST_BATCHES):
+            self.key += 1
+            quiet = 0 if self.learn(self.base(turn), widest) else quiet + PAIRS
+            widest = self.widest_scope()
+            if quiet >= QUIET_PAIRS * (1 + widest):
+                break
+        else:
+            raise Unsuited
+        scopes: dict[int, tuple[int, ...]] = {}
+        order = np.argsort(self.edge_sites, kind="stable")
+        for key, site in zip(self.edge_keys[order].tolist(), self.edge_sites[order].tolist()):
+            scopes[key] = (*scopes.get(key, ()), site)
+        for key in self.given_up:
+            scopes.pop(key, None)
+        complete = not (self.given_up or self.failures)
+        return FactorGraph(self.lows, self.highs - self.lows + 1, scopes, complete)
+
+    def compile(self) -> None:
+        self.filler = compiled_filler(self.model, self.batch_of([]))
+
+    def batch_of(self, rows: list[Integers]) -> Batch:
+        parts = (np.concatenate([self.drawn, *rows]), self.lows, self.highs)
+        values, lows, highs = (array("q", part.astype(np.int64).tobytes()) for part in parts)
+        return Batch(self.key, values, lows, highs)
+
+    def terms_at(self, rows: list[Integers]) -> tuple[Integers, Floats]:
+        """The keys of some terms, and a row of them for each row of values of the sites.
+
+        Parameters at which the model raises an exception are replaced.
+        """
+        while True:
+            batch = self.batch_of(rows)
+            self.filler(batch)
+            if len(batch.ends) > len(rows):
+                break
+            self.key, self.errors = self.key + 1, self.errors + 1
+            if batch.miscounted or self.errors > MOST_ERRORS:
+                raise Unsuited
+        self.errors = max(self.errors - 1, 0)
+        self.lows, self.highs = np.array(batch.lows), np.array(batch.highs)
+        self.drawn = np.array(batch.values[: self.count])
+        if (self.highs - self.lows).max() >= MOST_VALUES:
+            raise Unsuited
+        first, lengths = batch.ends[0], np.diff(batch.ends)
+        return aligned(np.array(batch.keys)[first:], np.array(batch.terms)[first:], lengths)
+
+    def is_sparse(self) -> bool:
+        """Whether no term is strongly moved by several of a few sites that lie far apart."""
+        base = self.drawn
+        sites = (np.arange(1, FLIPS + 1) * GOLDEN % 1 * self.count).astype(int)
+        others = [self.changed(base, np.arange(self.count) == site) for site in sites]
+        _, terms = self.terms_at([base, *others])
+        return bool((np.abs(terms[1:] - terms[0]) > STRONG).sum(0).max(initial=0) < WIDE_FLIPS)
+
+    def base(self, turn: int) -> Integers:
+        """Values to start from. Some dependence shows only where many sites agree."""
+        if turn % 3 == 0:
+            return self.rng.integers(self.lows, self.highs + 1)
+        if turn % 3 == 1:
+            return self.drawn
+        level = turn // 3 % (int((self.highs - self.lows).max()) + 1)
+        return np.array(np.minimum(self.lows + level, self.highs))
+
+    def changed(self, base: Integers, chosen: NDArray[np.bool_]) -> Integers:
+        """With another value at each chosen site."""
+        sizes = self.highs - self.lows + 1
+        shifts = self.rng.integers(1, np.maximum(sizes, 2))
+        return np.where(chosen, self.lows + (base - self.lows + shifts) % sizes, base)
+
+    def widest_scope(self) -> int:
+        """Of the terms that are still being followed, or a guess at it."""
+        keys, counts = np.unique(self.edge_keys, return_counts=True)
+        self.given_up = sorted({*self.given_up, *keys[counts > MOST_SCOPE].tolist()})
+        known = counts[~np.isin(keys, self.given_up)].max(initial=0)
+        return min(int(known) + max(self.failures.values(), default=0), MOST_SCOPE)
+
+    def learn(self, base: Integers, widest: int) -> bool:
+        """Change random sites, and say whether anything moved that was not expected to.
+
+        A share of 1 / (n + 1) is the likeliest to change just one site of n + 1.
+        """
+        shares = 1 / (1 + self.rng.integers(min(widest, 1), widest + 1, PAIRS))
+        others = [self.changed(base, self.rng.random(self.count) < share) for share in shares]
+        keys, terms = self.terms_at([base, *others])
+        surprised = False
+        for other, own in zip(others, terms[1:]):
+            expected = self.edge_keys[(other != base)[self.edge_sites]]
+            excused = np.append(expected, np.array(self.given_up, np.int64))
+            moved = np.setdiff1d(keys[own != terms[0]], excused)
+            if len(moved):
+                self.identify(base, other, moved)
+                surprised = True
+        return surprised
+
+    def identify(self, base: Integers, other: Integers, moved: Integers) -> None:
+        """Add an edge for each of some terms that just one of the changed sites moves."""
+        sites = np.flatnonzero(base != other)
+        if not len(sites):
+            raise Unsuited  # the model is not a function of its choices
+        bits = np.arange((len(sites) - 1).bit_length())
+        rows = [base, other]
+        for bit in bits:
+            for side in (1, 0):
+                half = sites[(np.arange(len(sites)) >> bit) & 1 == side]
+                rows.append(base.copy())
+                rows[-1][half] = other[half]
+        keys, terms = self.terms_at(rows)
+        wanted = np.isin(keys, moved)
+        keys, terms = keys[wanted], terms[:, wanted]
+        still, shifted = terms[2:] == terms[0], terms[2:] == terms[1]
+        ones, zeros = shifted[::2] & still[1::2], still[::2] & shifted[1::2]
+        numbers = (ones * (1 << bits)[:, None]).sum(0)
+        found = (terms[0] != terms[1]) & (ones | zeros).all(0) & (numbers < len(sites))
+        found[found] = (keys[found] < 0) | (sites[numbers[found]] < keys[found] // SEGMENT)
+        self.edge_keys = np.append(self.edge_keys, keys[found])
+        self.edge_sites = np.append(self.edge_sites, sites[numbers[found]])
+        for key in keys[found].tolist() if self.failures else ():
+            self.failures.pop(key, None)
+        self.failures.update(np.setdiff1d(moved, keys[found]).tolist())
+        for key in [key for key, count in self.failures.items() if count >= MOST_FAILURES]:
+            self.given_up.append(key)
+            del self.failures[key]
+
+
+def aligned(keys: Integers, terms: Floats, lengths: Integers) -> tuple[Integers, Floats]:
+    """The terms of some runs, which lie end to end, as a matrix. One that a run lacks is 0."""
+    if len(lengths) and (lengths == lengths[0]).all():
+        rows = keys.reshape(len(lengths), -1)
+        if (rows == rows[0]).all():
+            return rows[0], terms.reshape(rows.shape)
+    distinct, columns = np.unique(keys, return_inverse=True)
+    matrix = np.zeros((len(lengths), len(distinct)))
+    matrix[np.repeat(np.arange(len(lengths)), lengths), columns] = terms
+    return distinct, matrix

@@ -1,0 +1,187 @@
+"""Variable elimination on tables of log factors (Dechter 1999, "Bucket elimination").
+
+On a chain this is forward filtering and backward sampling, and on independent labels a sum and a
+draw for each. It is planned once, in CPython, and carried out on one flat array.
+"""
+
+import heapq
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.distributions.tails import log_add
+from lazymc.language.rng import Rng
+
+Integers = NDArray[np.int64]
+
+MOST_CELLS = 4096  # of one bucket
+CELLS_PER_WORK = 2
+
+
+class Factor(NamedTuple):
+    """A table. Its entry for some values is at the offset plus their products with the strides."""
+
+    offset: int
+    sites: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Bucket(NamedTuple):
+    """The factors that have a site, when its turn comes. Their other sites are its *separator*."""
+
+    site: int
+    size: int  # its number of values
+    message: int  # the offset of their sum over the site: a table over the separator
+    rows: int  # the entries of that table
+    first_input: int
+    last_input: int
+    first_separator: int
+    last_separator: int
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """A bucket for each site. Values are counted from the least."""
+
+    buckets: list[Bucket]
+    offsets: Integers  # by input
+    patterns: Integers  # by input: where its entries for its bucket's cells start, in `entries`
+    entries: Integers  # which like inputs share
+    separators: Integers  # sites
+    sizes: Integers  # by site
+    size: int  # of the array: the tables, the messages, and room for one row
+    work: int  # of passing the messages
+
+    def log_total(self, table: Any) -> float:
+        """Pass the messages, and return the log of the sum over all values of the sites."""
+        log_total = 0.0
+        for bucket in self.buckets:
+            for row in range(bucket.rows):
+                table[bucket.message + row] = self.log_sum(table, bucket, row)
+            if bucket.first_separator == bucket.last_separator:
+                log_total += table[bucket.message]
+        return log_total
+
+    def log_sum(self, table: Any, bucket: Bucket, row: int) -> float:
+        first = row * bucket.size
+        if bucket.size == 2:
+            return log_add(self.cell(table, bucket, first), self.cell(table, bucket, first + 1))
+        top, total, room = -math.inf, 0.0, self.size - bucket.size
+        for k in range(bucket.size):
+            table[room + k] = self.cell(table, bucket, first + k)
+            top = max(top, table[room + k])
+        if top == -math.inf:
+            return top
+        for k in range(bucket.size):
+            total += math.exp(table[room + k] - top)
+        return top + math.log(total)
+
+    def cell(self, table: Any, bucket: Bucket, cell: int) -> float:
+        total = 0.0
+        for i in range(bucket.first_input, bucket.last_input):
+            total += table[self.offsets[i] + self.entries[self.patterns[i] + cell]]
+        return total
+
+    def row_at(self, bucket: Bucket, levels: Any) -> int:
+        row = 0
+        for i in range(bucket.first_separator, bucket.last_separator):
+            site = self.separators[i]
+            row = row * self.sizes[site] + levels[site]
+        return row
+
+    def draw(self, table: Any, levels: Any, rng: Rng) -> float:
+        """After `log_total`, which must be finite: draw the sites, and return the log chance."""
+        log_chance = 0.0
+        for b in range(len(self.buckets) - 1, -1, -1):
+            bucket = self.buckets[b]
+            row, left, own = self.row_at(bucket, levels), rng.uniform(), 0.0
+            for k in range(bucket.size):
+                log_share = self.cell(table, bucket, row * bucket.size + k)
+                if log_share > -math.inf:
+                    levels[bucket.site], own = k, log_share - table[bucket.message + row]
+                    left -= math.exp(own)
+                    if left < 0:
+                        break
+            log_chance += own
+        return log_chance
+
+    def log_chance(self, table: Any, levels: Any) -> float:
+        """After `log_total`: the log chance that `draw` gives these values."""
+        log_chance = 0.0
+        for bucket in self.buckets:
+            row = self.row_at(bucket, levels)
+            log_share = self.cell(table, bucket, row * bucket.size + levels[bucket.site])
+            if log_share == -math.inf:
+                return -math.inf
+            log_chance += log_share - table[bucket.message + row]
+        return log_chance
+
+
+def min_degree_order(
+    factors: Sequence[Factor], sizes: list[int], most_cells: float
+) -> dict[int, tuple[int, ...]] | None:
+    """The separator of each site, always taking next a site that has the fewest neighbours."""
+    neighbours: dict[int, set[int]] = {}
+    for factor in factors:
+        for site in factor.sites:
+            neighbours.setdefault(site, set()).update(factor.sites)
+    queue = [(len(others), -site) for site, others in neighbours.items()]
+    heapq.heapify(queue)
+    separators: dict[int, tuple[int, ...]] = {}
+    while queue:
+        degree, site = heapq.heappop(queue)
+        site = -site
+        if site in separators or degree != len(neighbours[site]):
+            continue
+        cells = math.prod(sizes[other] for other in neighbours[site])
+        most_cells -= cells
+        if cells > MOST_CELLS or most_cells < 0:
+            return None
+        separators[site] = separator = tuple(sorted(neighbours[site] - {site}))
+        for other in separator:
+            neighbours[other].update(separator)
+            neighbours[other].remove(site)
+            heapq.heappush(queue, (len(neighbours[other]), -other))
+    return separators
+
+
+def elimination_of(
+    factors: Sequence[Factor], sizes: Integers, size: int, most_cells: float
+) -> Elimination | None:
+    """The plan for factors whose tables take so many entries, unless it has too many cells."""
+    counts = sizes.tolist()
+    order = min_degree_order(factors, counts, most_cells)
+    if order is None:
+        return None
+    ranks = {site: rank for rank, site in enumerate(order)}
+    inputs: dict[int, list[Factor]] = {site: [] for site in order}
+    for factor in factors:
+        inputs[min(factor.sites, key=ranks.__getitem__)].append(factor)
+    buckets, offsets, patterns = [], list[int](), []
+    entries, separators, known = list[int](), list[int](), dict[Any, int]()
+    for site, separator in order.items():
+        axes = (*separator, site)
+        shape, first = tuple(counts[axis] for axis in axes), (len(offsets), len(separators))
+        for factor in inputs.pop(site):
+            own = dict(zip(factor.sites, factor.strides))
+            strides = tuple(own.get(axis, 0) for axis in axes)
+            if (shape, strides) not in known:
+                known[shape, strides] = len(entries)
+                entries += (np.array(list(np.ndindex(*shape))) @ strides).tolist()
+            offsets.append(factor.offset)
+            patterns.append(known[shape, strides])
+        separators += separator
+        rows = math.prod(shape[:-1])
+        spans = first[0], len(offsets), first[1], len(separators)
+        buckets.append(Bucket(site, shape[-1], size, rows, *spans))
+        if separator:
+            strides = tuple(math.prod(shape[i + 1 : -1]) for i in range(len(separator)))
+            inputs[min(separator, key=ranks.__getitem__)].append(Factor(size, separator, strides))
+        size += rows
+    work = sum(bucket.rows * bucket.size for bucket in buckets) // CELLS_PER_WORK
+    a, b, c, d = (np.array(x, np.int64) for x in (offsets, patterns, entries, separators))
+    return Elimination(buckets, a, b, c, d, sizes, size + max(counts), work)

@@ -1,0 +1,230 @@
+"""The tables of a block of sites, from a few runs that each set many sites at once.
+
+Sites that some term reads together get different colours. A run gives one value to all the sites
+of a colour, and there is a run for each combination, so that every term meets every combination of
+its own sites. The prior of a site gives the masses of all its values in one run. So a hidden Markov
+model or a mixture with K states has one colour, and takes K runs.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazymc.distributions.base import Distribution
+from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, FactorGraph, Integers
+from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
+from lazymc.kernels.gibbs.sites import Parameter, TermRun, support_of, write_log_masses
+from lazymc.language.model import Model
+from lazymc.language.run import Rejected
+from lazymc.transforms.agreement import MisreadGraph
+
+HELD = -1  # the colour of a site outside the block
+NEVER, ONCE = 0, 1  # the kinds of a term that is left out, and of one that is constant
+FREE = -1  # in place of the value to which a site is clamped
+MOST_RUNS = 256  # for a block of several colours
+CELLS_PER_RUN = 64  # for each site: elimination may take a few times as long as the runs
+MOST_ENTRIES = 1 << 25  # of all the tables of a block
+
+
+@dataclass(frozen=True)
+class Block:
+    """Where each term of each run goes, in one flat array that holds all the tables.
+
+    A term goes to its offset plus `places[run, kind]`, unless that is negative because another run
+    supplies the entry. Its kind stands for the colours of its scope. Entry 0 has the constants.
+    """
+
+    lows: Integers  # by site
+    sizes: Integers
+    colours: Integers
+    levels: Integers  # by run and colour: the value, counted from the least
+    places: Integers
+    prior_offsets: Integers  # by site. In the block, a place has an entry for each value.
+    prior_kinds: Integers
+    starts: Integers  # by the number of sites before them, where the terms of the weights start
+    offsets: Integers  # by term
+    kinds: Integers
+    parameter_terms: dict[int, int]  # by address
+    elimination: Elimination
+
+
+def colouring(graph: FactorGraph) -> Integers:
+    """A greedy colouring, in which a site takes a parent's colour if it can.
+
+    The sites of one colour are then linked only as parent and child, so they form a forest.
+    """
+    earlier: list[set[int]] = [set() for _ in graph.sizes]
+    for scope in set(graph.scopes.values()):
+        for first, second in itertools.combinations(scope, 2):
+            earlier[second].add(first)
+    colours: list[int] = []
+    for site, rivals in enumerate(earlier):
+        taken, parents = {colours[x] for x in rivals}, graph.scopes.get(site * SEGMENT + PRIOR, ())
+        wishes = itertools.chain((colours[x] for x in parents[::-1] if x < site), itertools.count())
+        colours.append(next(colour for colour in wishes if colour not in taken))
+    return np.array(colours)
+
+
+def sizes_by_colour(graph: FactorGraph, colours: Integers) -> list[int]:
+    return [int(graph.sizes[colours == colour].max()) for colour in range(colours.max() + 1)]
+
+
+class Layout:
+    """Gives each distinct scope a table."""
+
+    def __init__(self, graph: FactorGraph, colours: Integers) -> None:
+        self.sizes, self.colours = sizes_by_colour(graph, colours), colours.tolist()
+        self.levels = np.array(list(np.ndindex(*self.sizes)))
+        self.places = [np.full(len(self.levels), -1)]
+        self.kinds: dict[tuple[int, ...], tuple[int, list[int], int]] = {}
+        self.kind_of(())
+        self.tables: dict[tuple[int, ...], tuple[int, int]] = {(): (0, ONCE)}
+        self.factors: list[Factor] = []
+        self.size = 1
+
+    def kind_of(self, colours: tuple[int, ...]) -> tuple[int, list[int], int]:
+        """The kind of a scope with these colours, their strides, and its number of places."""
+        if colours not in self.kinds:
+            sizes = [self.sizes[colour] for colour in colours]
+            strides = [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]
+            repeated = np.delete(self.levels, colours, axis=1).any(axis=1)
+            own = self.levels[:, list(colours)] @ np.array(strides, int)
+            self.kinds[colours] = len(self.places), strides, math.prod(sizes)
+            self.places.append(np.where(repeated, -1, own))
+        return self.kinds[colours]
+
+    def within(self, scope: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(site for site in scope if self.colours[site] != HELD)
+
+    def new_table(
+        self, scope: tuple[int, ...], own: tuple[int, ...], width: int
+    ) -> tuple[int, int]:
+        """An offset and a kind. The prior of a site has that site as its `own`, last axis."""
+        kind, strides, count = self.kind_of(tuple(self.colours[site] for site in scope))
+        offset, self.size = self.size, self.size + count * width
+        self.factors.append(Factor(offset, scope + own, (*(x * width for x in strides), 1)))
+        return offset, kind
+
+    def table_for(self, scope: tuple[int, ...]) -> tuple[int, int]:
+        scope = self.within(scope)
+        if scope not in self.tables:
+            self.tables[scope] = self.new_table(scope, (), 1)
+        return self.tables[scope]
+
+
+def block_of(graph: FactorGraph, colours: Integers, most_cells: float = math.inf) -> Block | None:
+    """The block of the sites that have colours, unless it is too large."""
+    layout, sizes = Layout(graph, colours), graph.sizes.tolist()
+    priors = []
+    for site, colour in enumerate(layout.colours):
+        parents = layout.within(graph.scopes.get(site * SEGMENT + PRIOR, ()))
+        if colour != HELD:
+            priors.append(layout.new_table(parents, (site,), sizes[site]))
+        else:
+            priors.append(layout.table_for(parents) if parents else (0, NEVER))
+    keys = np.array([key for key in graph.scopes if key >= 0 and key % SEGMENT != PRIOR], np.int64)
+    counts = np.zeros(len(sizes) + 1, np.int64)
+    np.maximum.at(counts, keys // SEGMENT, keys % SEGMENT + 1)
+    starts = np.concatenate([[0], counts.cumsum()])
+    terms = [layout.table_for(())] * int(starts[-1] + 1)
+    for key, term in zip(keys.tolist(), (starts[keys // SEGMENT] + keys % SEGMENT).tolist()):
+        terms[term] = layout.table_for(graph.scopes[key])
+    parameter_terms = {-1: 0}  # never empty, so that it has a type
+    for key in (key for key in graph.scopes if key < 0):
+        parameter_terms[~key] = len(terms)
+        terms.append(layout.table_for(graph.scopes[key]))
+    elimination = elimination_of(layout.factors, graph.sizes, layout.size, most_cells)
+    if elimination is None or elimination.size > MOST_ENTRIES:
+        return None
+    places = np.column_stack(layout.places)
+    return Block(
+        *(graph.lows, graph.sizes, colours, layout.levels, places, *columns(priors), starts),
+        *(*columns(terms), parameter_terms, elimination),
+    )
+
+
+def narrow_block(graph: FactorGraph, colours: Integers) -> Block | None:
+    """The block of all the sites, if its tables and its elimination are cheap."""
+    runs = math.prod(sizes_by_colour(graph, colours))
+    most_cells = CELLS_PER_RUN * runs * len(colours)
+    return block_of(graph, colours, most_cells) if runs <= MOST_RUNS else None
+
+
+def columns(pairs: Sequence[tuple[int, int]]) -> tuple[Integers, Integers]:
+    first, second = np.array(pairs, np.int64).T.copy()
+    return first, second
+
+
+@dataclass
+class TableRun(TermRun):
+    """Fills the tables of a block. It shows the model values that may be impossible together."""
+
+    block: Any = None
+    table: Any = None
+    beta: float = 1.0  # the power of the weights
+    summing: bool = False  # whether the constant terms are wanted, so that a zero ends the run
+    clamped: Any = None  # otherwise: the one value that each site may take, unless it is `FREE`
+    places: Any = None  # those of this run
+    term: int = 0  # the next
+    last_term: int = 0  # one past those that may come before the next site
+
+    def tabulate(self, model: Model, held: Any) -> None:
+        """Make all the runs, with the values that are `held` outside the block."""
+        block = self.block
+        self.table = np.zeros(block.elimination.size)
+        for run in range(len(block.levels)):
+            levels, self.places = block.levels[run], block.places[run]
+            for site in range(len(block.colours)):
+                if block.colours[site] == HELD:
+                    self.values[site] = held[site]
+                else:
+                    level = min(levels[block.colours[site]], block.sizes[site] - 1)
+                    self.values[site] = block.lows[site] + level
+            self.term, self.last_term = 0, block.starts[1]
+            self.play(model)
+
+    def at_site(self, site: int, address: int, dist: Distribution) -> None:
+        block = self.block
+        self.term, self.last_term = block.starts[site + 1], block.starts[site + 2]
+        place, start = self.places[block.prior_kinds[site]], block.prior_offsets[site]
+        if place >= 0 and block.colours[site] == HELD:
+            self.table[start + place] += dist.log_density(self.values[site])
+        elif place >= 0:
+            low, size = block.lows[site], block.sizes[site]
+            own_low, own_size = support_of(dist)
+            if self.summing and (own_low < low or own_low + own_size > low + size):
+                raise MisreadGraph
+            write_log_masses(dist, low, size, self.table, start + place * size)
+            if not self.summing and self.clamped[site] != FREE:
+                for level in range(size):
+                    if level != self.clamped[site]:
+                        self.table[start + place * size + level] = -math.inf
+
+    def at_parameter(self, address: int, dist: Distribution, parameter: Parameter) -> None:
+        if not self.summing and address in self.block.parameter_terms:
+            log_prior = dist.log_density(dist.from_number(parameter.value))
+            self.add(self.block.parameter_terms[address], log_prior)
+
+    def at_term(self, logw: float) -> None:
+        term = self.term if self.term < self.last_term else self.block.starts[-1]
+        self.term += 1
+        if logw > -math.inf:
+            self.add(term, self.beta * logw)
+        elif logw == -math.inf and self.summing and self.block.kinds[term] == ONCE:
+            raise Rejected
+        else:
+            self.add(term, logw)
+
+    def repeat_term(self) -> None:
+        self.term -= 1
+
+    def add(self, term: int, log_factor: float) -> None:
+        if not log_factor < math.inf:
+            raise ArithmeticError
+        place = self.places[self.block.kinds[term]]
+        if place >= 0:
+            self.table[self.block.offsets[term] + place] += log_factor
