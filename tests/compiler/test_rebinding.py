@@ -1,3 +1,5 @@
+import lazymc as lm
+
 """Compiled code is used again only while all that it took from its surroundings is as it was."""
 
 import enum
@@ -116,3 +118,29 @@ def test_a_closure_cell_is_seen():
 
     for link in (math.exp, np.log, helper):  # noqa: B007
         check(apply, 2.0)
+
+
+def through_globals():
+    return DRAW(FAMILY(3, 1))
+
+
+def constant(dist):
+    return 3.0
+
+
+DRAW, FAMILY = lm.sample, lm.Normal
+
+
+@pytest.mark.parametrize("native", [None, False])
+@pytest.mark.parametrize(
+    ("name", "value", "sd"), [("FAMILY", lm.Laplace, 2**0.5), ("DRAW", constant, 0.0)]
+)
+def test_a_global_that_names_a_family_or_sample_may_be_rebound(
+    monkeypatch, native, name, value, sd
+):
+    def spread():
+        return lm.prior(through_globals, seed=1, native=native)["value"].std()
+
+    assert spread() == pytest.approx(1, abs=0.06)
+    monkeypatch.setitem(globals(), name, value)
+    assert spread() == pytest.approx(sd, abs=0.12)

@@ -18,12 +18,13 @@ from lazymc.compiler.tables import reads_variables
 from lazymc.errors import is_ours
 from lazymc.language.kept import SAMPLED, watched
 from lazymc.language.run import RUN, current_run
-from lazymc.language.source_pass import Helpers, thread_addresses
+from lazymc.language.source_pass import Assumptions, Helpers, still_hold, thread_addresses
 
 ROOT = 0x2545F4914F6CDD1D
 COUNTED = -1  # no call site, loop index or element has this number
 
-_twins: dict[int, tuple[CodeType, CodeType | None]] = {}
+_twins: dict[int, tuple[CodeType, CodeType | None, Assumptions]] = {}
+_current: dict[int, CodeType | None] = {}  # those that have been checked since `review_twins`
 
 
 def here() -> int:
@@ -163,22 +164,35 @@ def twin_code(code: CodeType, scope: dict[str, Any]) -> CodeType | None:
 
     Of the library's own modules, only those that set `THREADED` are treated as users' code.
     """
+    try:
+        return _current[id(code)]
+    except KeyError:
+        pass
     known = _twins.get(id(code))
-    if known is not None:
-        return known[1]
-    twin = None
-    if not is_ours(code.co_filename) or "THREADED" in scope:
-        node = None if is_library(code, scope) else definition(code)
-        if node is None:
-            _opaque.add(id(code))
-        elif threaded := thread_addresses(node, code, scope, HELPERS):
-            twin = compile_threaded(threaded, code)
-    _twins[id(code)] = (code, twin)
-    return twin
+    if known is None or not still_hold(known[2], scope, HELPERS):
+        known = _twins[id(code)] = (code, *new_twin(code, scope))
+    _current[id(code)] = known[1]
+    return known[1]
+
+
+def new_twin(code: CodeType, scope: dict[str, Any]) -> tuple[CodeType | None, Assumptions]:
+    if is_ours(code.co_filename) and "THREADED" not in scope:
+        return None, {}
+    node = None if is_library(code, scope) else definition(code)
+    if node is None:
+        _opaque.add(id(code))
+        return None, {}
+    threaded, assumed = thread_addresses(node, code, scope, HELPERS)
+    return compile_threaded(threaded, code) if threaded else None, assumed
+
+
+def review_twins() -> None:
+    """Have each twin made again when it is next needed, if a global that it calls has changed."""
+    _current.clear()
 
 
 def compile_threaded(node: Definition, original: CodeType) -> CodeType:
     """Compile a definition whose calls have their addresses already, so that it gets no twin."""
     code = compile_rewritten(node, original)
-    _twins[id(code)] = (code, None)
+    _twins[id(code)] = (code, None, {})
     return code

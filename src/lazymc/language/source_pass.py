@@ -13,7 +13,7 @@ import builtins
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -26,6 +26,7 @@ from lazymc.errors import Arithmetic, ModelError, fail
 
 HERE = "__here"
 UNKNOWN = object()
+Assumptions = dict[tuple[str, ...], Any]  # the `essence` of each global callee, by its dotted name
 MOST_TURNS = 50_000_000  # of one `while` loop
 # A call of one of these methods gets no address. If it does make choices, they are counted.
 CONTAINER_METHODS = frozenset(
@@ -48,8 +49,11 @@ class Helpers:
 
 def thread_addresses(
     node: Definition, code: CodeType, scope: dict[str, Any], helpers: Helpers
-) -> ast.FunctionDef | None:
-    """A definition that takes its address as its first argument; None if it would not use it."""
+) -> tuple[ast.FunctionDef | None, Assumptions]:
+    """A definition that takes its address as its first argument, or None if it would not use it.
+
+    It is right for as long as the assumptions hold.
+    """
     stored = {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and type(x.ctx) is ast.Store}
     local = stored.union(code.co_varnames, code.co_cellvars, code.co_freevars)
     arguments = copy_tree(node.args)
@@ -57,11 +61,30 @@ def thread_addresses(
     threader = Threader(scope, local, helpers, first[0].arg if first else "")
     body = threader.statements(copy_tree(body_of(node)))
     if not (threader.sites or threader.limited):
-        return None
+        return None, threader.assumed
     arguments.posonlyargs.insert(0, ast.arg(HERE))
     twin: Any = ast.parse("def twin(): pass").body[0]
     twin.name, twin.args, twin.body = code.co_name, arguments, body
-    return ast.fix_missing_locations(ast.copy_location(twin, node))  # type: ignore[no-any-return]
+    return ast.fix_missing_locations(ast.copy_location(twin, node)), threader.assumed
+
+
+def look_up(scope: dict[str, Any], path: tuple[str, ...]) -> Any:
+    found = scope.get(path[0], getattr(builtins, path[0], UNKNOWN))
+    for name in path[1:]:
+        found = getattr(found, name, UNKNOWN) if isinstance(found, ModuleType) else UNKNOWN
+    return found
+
+
+def essence(callee: Any, helpers: Helpers) -> Any:
+    """All that the pass goes by in a callee. It keeps no object of the user's alive."""
+    ours = isinstance(callee, type | FunctionType) and str(callee.__module__).startswith("lazymc.")
+    if callee is UNKNOWN or callee is super or (ours and "<" not in callee.__qualname__):
+        return callee
+    return not isinstance(callee, np.ufunc) and helpers.may_choose(callee)
+
+
+def still_hold(assumed: Assumptions, scope: dict[str, Any], helpers: Helpers) -> bool:
+    return all(essence(look_up(scope, path), helpers) is was for path, was in assumed.items())
 
 
 def refuse_endless_loop() -> NoReturn:
@@ -121,6 +144,7 @@ class Threader(ast.NodeTransformer):
         self.limited = False  # whether a loop has been given a limit
         self.indices: list[str] = []  # of the loops around the current node
         self.labels: dict[ast.AST, str] = {}
+        self.assumed: Assumptions = {}
 
     def statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
         holder = ast.Module(body, [])
@@ -142,13 +166,15 @@ class Threader(ast.NodeTransformer):
 
     def resolve(self, node: ast.expr) -> Any:
         """What a global name, or a member of a module, stands for now."""
-        if isinstance(node, ast.Name) and node.id not in self.local:
-            return self.scope.get(node.id, getattr(builtins, node.id, UNKNOWN))
-        if isinstance(node, ast.Attribute):
-            owner = self.resolve(node.value)
-            if isinstance(owner, ModuleType):
-                return getattr(owner, node.attr, UNKNOWN)
-        return UNKNOWN
+        path: tuple[str, ...] = ()
+        while isinstance(node, ast.Attribute):
+            path = (node.attr, *path)
+            node = node.value
+        if not isinstance(node, ast.Name) or node.id in self.local:
+            return UNKNOWN
+        known = look_up(self.scope, path := (node.id, *path))
+        self.assumed[path] = essence(known, self.helpers)
+        return known
 
     def needs_address(self, callee: ast.expr) -> bool:
         known = self.resolve(callee)

@@ -18,7 +18,7 @@ from lazymc.inference.arguments.data_errors import refuse_iterators
 from lazymc.inference.arguments.keywords import bind, signature_of
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
-from lazymc.language.addresses import sample
+from lazymc.language.addresses import review_twins, sample
 from lazymc.language.kept import refuse_random_properties
 from lazymc.language.model import Model
 from lazymc.language.reach import Reach
@@ -100,6 +100,7 @@ def model_from(function: Callable[..., Any], args: tuple[Any, ...], reject_on: A
             f"the model must be a function, not {function!r}: pass `model, data`, not `model(data)`"
         )
     offer_home(function)
+    review_twins()
     if inspect.isfunction(function):
         bind(function, signature_of(function, follow_wrapped=False), args, {})
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
