@@ -1,5 +1,3 @@
-import lazymc as lm
-
 """Compiled code is used again only while all that it took from its surroundings is as it was."""
 
 import enum
@@ -11,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from both_speeds import check
+
+import lazymc as lm
 
 HERE = sys.modules.setdefault("rebinding_settings", types.ModuleType("rebinding_settings"))
 HERE.level = 1
