@@ -6,7 +6,7 @@ import numpy as np
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.density.linking import runner_for
-from lazymc.density.log_density import POSITIVE, LogDensity
+from lazymc.density.log_density import POSITIVE, LogDensity, listing_of
 from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION
 from lazymc.inference.arguments.options import model_from
 from lazymc.inference.execution.engine import Engine
@@ -61,6 +61,7 @@ def assert_right_gradient(
                 scale = 1e-7 * (1 + abs(plain.log_density))
                 np.testing.assert_allclose(taped.gradient, plain.gradient, rtol=1e-5, atol=scale)
                 assert np.any(taped.gradient)
+                assert listing_of(taped).words  # which verifies them
         assert checked > 1
         return taped.size
 

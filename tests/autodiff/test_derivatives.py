@@ -15,7 +15,7 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.density.log_density import POSITIVE
 from lazymc.density.unconstrain import EVALUATE
 
-GUIDED = {"coordinates": True, "guide": (3.0, -0.7)}
+GUIDED = {"coordinates": True, "pseudo": (3.0, -0.7)}
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(30, 20)), RNG.normal(size=30)
 
@@ -104,7 +104,17 @@ def factors(v):
     return solved + np.linalg.cholesky(spread)[3, 2] + np.linalg.slogdet(square)[1]
 
 
-@pytest.mark.parametrize("function", [elementwise, reductions, assignments, products, factors])
+def dense_solves(v):
+    square = X[:12, :12] + 0.2 * np.outer(v[:12], v[8:]) + 4 * np.eye(12)[::-1]  # needs pivots
+    vectors = np.sin(np.linalg.solve(square, X[12:24, :3] * v[:3])).sum()
+    inverse = np.linalg.inv(square.T)[2] @ v[4:16] + np.linalg.solve(square, Y[:12])[3]
+    sign, log_size = np.linalg.slogdet(square)
+    return vectors + inverse + sign * log_size + np.linalg.det(square[::-1][1:, :11] / 4)
+
+
+@pytest.mark.parametrize(
+    "function", [elementwise, reductions, assignments, products, factors, dense_solves]
+)
 def test_each_operation_on_arrays(function):
     assert_right_gradient(lambda: factor(function(sample(Normal(0, 1), size=20))), reach=0.2)
 

@@ -7,6 +7,7 @@ from lazymc.autodiff import foreign, rules, storage
 from lazymc.autodiff.factors import factorise, pass_back_factor
 from lazymc.autodiff.rules import RULES
 from lazymc.autodiff.schedule import REPEATED
+from lazymc.autodiff.solves import System, pass_back_solve, solve
 from lazymc.autodiff.storage import (
     INSTRUCTION_WORDS,
     adjoints,
@@ -16,7 +17,7 @@ from lazymc.autodiff.storage import (
 from lazymc.compiler.interception import EQUAL, LESS
 from lazymc.compiler.library.arrays.exponentials import multiply_add
 from lazymc.compiler.library.intrinsics import new_array, offset
-from lazymc.compiler.primitives import add_in_any_order, outlined
+from lazymc.compiler.primitives import add_in_any_order, outlined, transient
 
 BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
 
@@ -111,6 +112,8 @@ def work_out(it: Instruction) -> None:
         follow_chain(it)
     elif it.op == rules.FACTOR:
         factorise(a, out, it.detail)
+    elif it.op == rules.SOLVE:
+        transient(solve, System(it.detail, it.c), a, out)
     elif it.op == rules.LINK:
         c = at(it.c)
         for i in range(it.length):
@@ -209,6 +212,8 @@ def pass_back(it: Instruction) -> None:
     elif it.op == rules.FACTOR:
         pass_back_factor(at(it.out), given, it.detail)
         accumulate(offset(target, it.a), 1.0, given, it.length)
+    elif it.op == rules.SOLVE:
+        transient(pass_back_solve, System(it.detail, it.c), at(it.out), given, offset(target, it.a))
     elif it.op == rules.CHAIN or it.op == rules.LINK:
         if it.op == rules.CHAIN:
             pass_back_chain(it)

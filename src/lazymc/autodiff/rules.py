@@ -39,6 +39,7 @@ GATHER = SPARE + 8  # only in a schedule: a copy of scattered slots
 CHAIN = SPARE + 9  # likewise: links, each with the one before as its `a`
 CONSTANT, INPUT, OUTPUT = range(SPARE + 10, SPARE + 13)
 LIST = SPARE + 13  # a shorter list, and one more item
+SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
 
 UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
 ELEMENTARY = (ADD, MULTIPLY, SUBTRACT, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`

@@ -12,6 +12,7 @@ import numpy as np
 
 from lazymc.autodiff import rules, storage
 from lazymc.autodiff.grouping import groups, put_in_order
+from lazymc.autodiff.solves import System
 from lazymc.autodiff.storage import INSTRUCTION_WORDS, counters
 from lazymc.autodiff.tape import (
     HALF,
@@ -97,6 +98,13 @@ class Schedule:
         for node in group:
             self.slots[node] = out + detail(node)
 
+    def add_solve(self, group: list[int]) -> None:
+        entries, size = items_of(first(group[0])), detail(group[0]) >> 32
+        system = System(size, len(entries) // size - size)
+        out = self.emit(rules.SOLVE, system.results, self.in_a_row(entries), 0, system.count, size)
+        for node in group:
+            self.slots[node] = out + (detail(node) & HALF)
+
     @outlined
     def add_elementwise(self, op: int, group: list[int]) -> int:
         left, right = [first(node) for node in group], [second(node) for node in group]
@@ -140,6 +148,8 @@ class Schedule:
             self.assign(group, self.add_products(group))
         elif op == rules.FACTOR:
             self.add_factor(group)
+        elif op == rules.SOLVE:
+            self.add_solve(group)
         elif op != rules.LIST:
             for piece in self.pieces(group):
                 self.assign(piece, self.add_elementwise(op, piece))
@@ -193,6 +203,7 @@ def arrange(inputs: int, key: int, widest: int) -> None:
         schedule.add(group)
     schedule.end_chain()
     counters()[storage.INSTRUCTIONS], counters()[storage.SLOTS] = schedule.count, schedule.used
+    counters()[storage.GATHERED] = schedule.gathered
     path = 0
     for group in ordered:
         for node in group if op_of(group[0]) in (LESS, EQUAL) else group[:0]:

@@ -11,7 +11,8 @@ import numpy as np
 from lazymc.autodiff.algebra import add, multiply
 from lazymc.autodiff.factors import factorise
 from lazymc.autodiff.replay import sum_of_products
-from lazymc.autodiff.rules import FACTOR
+from lazymc.autodiff.rules import FACTOR, SOLVE
+from lazymc.autodiff.solves import System, solve
 from lazymc.autodiff.tape import (
     constant,
     is_constant,
@@ -31,6 +32,7 @@ from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim
 from lazymc.distributions import MultivariateNormal, tails
 
 SHORT = 16  # a product with fewer terms than this is recorded term by term
+FEW_ROWS = 10  # likewise, a solve with fewer rows
 
 substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
 substitutes(exponentials.log)(lambda x: machine("log", float, x))
@@ -145,6 +147,31 @@ def lower_factor(a: Any) -> Any:
     return made
 
 
+@direct
+def is_dense(a: Any) -> bool:
+    """Whether a solve is best recorded whole. Elimination passes over zeros and constants."""
+    below = above = 0
+    for i in range(len(a)):
+        for j in range(i):
+            below, above = below + int(a[i, j] != 0), above + int(a[j, i] != 0)
+    varies = count_tokens(a.ravel()) > 0
+    return len(a) >= FEW_ROWS and varies and 8 * min(below, above) > len(a) ** 2
+
+
+@direct
+def record_solve(rows: Any, made: Any) -> None:
+    """Fill `made` with the first results of `solve`, given its operands as rows."""
+    size = rows.shape[1]
+    system, nodes = System(size, len(rows) - size), [int(node_of(x)) for x in rows.ravel()]
+    operands: Any = np.array([value(node) for node in nodes])
+    results: Any = np.empty(system.results)
+    solve(system, operands._items, results._items)
+    vector = list_of(nodes)
+    for k in range(len(made)):
+        require(math.isfinite(results[k]))
+        made[k] = number_of(record(SOLVE, vector, 0, 0, size << 32 | k, results[k]))
+
+
 def eliminate(rows: Any) -> float:
     """Make the square on the left of some rows diagonal. Returns the sign of their reordering."""
     sign = 1.0
@@ -163,7 +190,12 @@ def eliminate(rows: Any) -> float:
 
 @substitutes(linear.solution)
 def solution(a: Any, b: Any) -> Any:
-    rows = np.hstack((cast(a, float), cast(b, float).reshape(len(b), -1)))
+    matrix, columns = contiguous(cast(a, float)), cast(b, float).reshape(len(b), -1)
+    if is_dense(matrix):
+        made = np.empty(b.size)
+        record_solve(np.vstack((matrix, columns.T)), made)
+        return contiguous(made.reshape(-1, len(a)).T).reshape(b.shape)
+    rows = np.hstack((matrix, columns))
     eliminate(rows)
     return (rows[:, len(a) :] / np.diag(rows[:, : len(a)])[:, None]).reshape(b.shape)
 
@@ -171,6 +203,9 @@ def solution(a: Any, b: Any) -> Any:
 @substitutes(linear.signed_log_determinant)
 def signed_log_determinant(a: Any) -> Any:
     rows = linear.square_copy(a)
+    if is_dense(rows):
+        record_solve(rows, made := np.empty(2))
+        return linear.SlogdetResult(1.0 if made[0] > 0 else -1.0, made[1])
     sign = eliminate(rows)
     pivots = np.diag(rows)
     return linear.SlogdetResult(sign * np.prod(np.sign(pivots)), np.log(abs(pivots)).sum())

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.autodiff import replay, storage
+from lazymc.autodiff.listing import Listing
 from lazymc.autodiff.schedule import arrange
 from lazymc.autodiff.storage import counters
 from lazymc.compiler.hashing import mix, with_number
@@ -173,14 +174,34 @@ def record_or_abandon(density: LogDensity) -> None:
     density.runner(density.unconstrained)
 
 
-def obstacle_to_gradients(model: Any, trace: Trace) -> str:
-    """What keeps a compiled model from having a tape at a trace, if anything. Not compiled."""
-    density = LogDensity(runner_for(model), by_differences=False)
+@dataclass
+class Inspection:
+    density: LogDensity
+    listing: Listing = field(default_factory=Listing)
+
+
+def evaluate_and_list(inspection: Inspection) -> None:
+    density = inspection.density
+    density.evaluate()
+    if density.taped and density.outcome == POSITIVE:
+        inspection.listing.fill(len(density.gradient), len(density.unconstrained.held))
+
+
+def listing_of(density: LogDensity) -> Listing:
+    """The verified schedule of a compiled model at a position; empty if it has none there."""
+    natively(density.runner, evaluate_and_list, inspection := Inspection(density))
+    inspection.listing.verify()
+    return inspection.listing
+
+
+def tape_at(model: Any, trace: Trace) -> Listing | str:
+    """A compiled model's schedule at a trace, or what keeps it from having one. Not compiled."""
+    density, listing = LogDensity(runner_for(model), by_differences=False), Listing()
     if density.locate(trace):
         density.read_plainly()
-        density.evaluate()
+        listing = listing_of(density)
     if density.taped:
-        return ""
+        return listing
     position = natively(density.runner, record_or_abandon, density)
     reason = "this has no derivative, as it calls into CPython, or it makes the tape too long"
     return quote(*position, reason) if position else "The tape would be too long."

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from lazymc.autodiff.listing import Listing
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
-from lazymc.density.log_density import obstacle_to_gradients
+from lazymc.density.log_density import tape_at
 from lazymc.errors import Disagreement
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.data import copy_of
@@ -45,6 +46,7 @@ class Explanation:
     transformations: tuple[str, ...] = ()  # those of the default kernel, and what stops others
     left_out: tuple[str, ...] = ()  # each helper that CPython runs, and why
     plan: tuple[str, ...] = ()  # how the default chains start and move
+    tape: Listing | None = None  # the instructions of the gradient, if they use one
 
     def __repr__(self) -> str:
         if not self.native:
@@ -58,25 +60,26 @@ class Explanation:
         )
 
 
-def plan_of(engine: Engine, args: tuple[Any, ...]) -> list[str]:
-    """Sentences on the start and the kernel of the usual four chains, which are started."""
+def plan_of(engine: Engine, args: tuple[Any, ...]) -> tuple[list[str], Listing | None]:
+    """Sentences on the start and the kernel of the usual four chains, and their tape, if any."""
     sampler = Sampler(engine, args, default_kernel(), range(5), workers=1)
     sampler.supervisor = Supervisor()
     try:
         with time_limit(USUAL_SECONDS), quiet_floats():
             sampler.start([None] * 4, list_by=deadline().after(WARMUP_SHARE))
     except Exception:  # `infer` is there to report a model's faults
-        return []
+        return [], None
     (start, method), walker = sampler.plan, sampler.chains[0].walker
     lines = [f"Start: {start.value}.", f"Kernel: {method.value}."]
     if not (engine.native and suits_gradients(profile_of(engine, sampler.chains))):
-        return lines
-    obstacle = obstacle_to_gradients(walker.model, walker.current)
-    if obstacle := obstacle or "Every run calls into CPython." * engine.calls_python:
+        return lines, None
+    tape = tape_at(walker.model, walker.current)
+    if isinstance(tape, str) or engine.calls_python:
+        obstacle = tape if isinstance(tape, str) else "Every run calls into CPython."
         lines[1] = f"Kernel: {Method.MIXTURE.value}."
-        return [*lines, f"No gradients, so the other moves do all the work.\n{obstacle}"]
+        return [*lines, f"No gradients, so the other moves do all the work.\n{obstacle}"], None
     count = walker.current.kinds.count(CONTINUOUS)
-    return [*lines, f"Gradients: NUTS moves the {count:,} continuous choices."]
+    return [*lines, f"Gradients: NUTS moves the {count:,} continuous choices."], tape
 
 
 def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: Any) -> Explanation:
@@ -105,14 +108,14 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
         routines = (function.routine for function in reversed(blueprint.program.functions))
         names = (r.__name__ for r in routines if not (r.ours or r.comprehension))
         compiled, called = tuple(dict.fromkeys(names)), tuple(engine.describe_calls())
-        notes, plan = tuple(transformed.notes), tuple(plan_of(transformed, args))
+        notes, (plan, tape) = tuple(transformed.notes), plan_of(transformed, args)
         ir = str(blueprint.program)
         left_out = tuple(
             f"`{routine.__name__}` runs in CPython because of {error}"
             for routine, error in blueprint.program.left_out.items()
         )
         return Explanation(
-            name, True, "", compiled, called, ir, blueprint.text, notes, left_out, plan
+            name, True, "", compiled, called, ir, blueprint.text, notes, left_out, tuple(plan), tape
         )
 
     return on_deep_stack(work)

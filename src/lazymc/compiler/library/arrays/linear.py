@@ -190,8 +190,13 @@ def signed_log_determinant(a: Any) -> Any:
     pivots = filled(int, (size,), 0)
     if not lapack("dgetrf", size, size, factors, max(size, 1), pivots):
         return SlogdetResult(0.0, -math.inf)
+    return determinant_of(factors, pivots)
+
+
+def determinant_of(factors: Any, pivots: Any) -> Any:
+    """Its sign and log size, from what `dgetrf` has made."""
     sign, log_size = 1.0, 0.0
-    for i in range(size):
+    for i in range(len(factors)):
         pivot = (pivots[i // 2] >> 32 * (i % 2)) & LOW_HALF  # two to a word, counting from 1
         if (pivot != i + 1) != (factors[i, i] < 0):
             sign = -sign
