@@ -118,7 +118,7 @@ BUGS = [
     ("restart", shifting, Walker.propose, "run.new.logw - run.old.logw", "run.new.logw / 4"),
     ("scatter", shifting, resample.redraw, "= rng.normal()", "= abs(rng.normal())"),
     ("drift", hidden, PCN.change, "pcn_step(coordinates[i], size, ", "(coordinates[i] + size * "),
-    ("fenced", formula, AdaptiveMixture.take_turn, "> walker.run.longest", "< 0"),
+    ("fenced", formula, AdaptiveMixture.take_turn, "> walker.run.constraints.longest", "< 0"),
     ("rewrite", formula, SubtreeRewrite.swap, "back * total / self.chances[block]", "1.0"),
     ("rewrite", leaves, SubtreeRewrite.propose, "rng.normal(), False", "rng.normal() + 1, False"),
     (

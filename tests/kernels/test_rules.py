@@ -97,8 +97,8 @@ def block_of_sides(way):
 def test_candidates_share_one_draw_for_each_address(monkeypatch):
     mistake = (
         block_sites.scores,
-        "run.marked.clear()",
-        "run.marked.clear(); run.key = walker.rng.key()",
+        "marked.clear()",
+        "marked.clear(); run.key = walker.rng.key()",
     )
     keys, walker, start = set(), new_walker(either_mean, 1), Run.start
     walker.run.follow(exact_draws(either_mean, 1)[0][0])

@@ -46,13 +46,12 @@ class Listed(Kernel):
         for i in range(self.starts[index], self.starts[index + 1]):
             template.add(self.addresses[i], self.values[i], 0.0, 0.0, DISCRETE)
         if template.values != current.values or template.addresses != current.addresses:
-            walker.run.follow(template)
+            walker.constrain(template)
             walker.repeat()
             if walker.proposed.addresses != template.addresses:
                 raise FailedCheck
             if is_checked(walker.run.key):
                 self.check(walker.proposed, index, share)
-            walker.run.follow(current)
             walker.accept()
         return True
 

@@ -171,16 +171,14 @@ def impose(walker: Walker, old: Labelled, drawn: Labelled, wanted: Trace) -> boo
     """
     current, run, key = walker.current, walker.run, walker.rng.key()
     wanted.clear()
-    wanted.improper = current.improper
     for i, label in enumerate(old.labels):
         j = drawn.named(label)
         set_choice(wanted, current, i, current.values[i] if j < 0 else drawn.trace.values[j])
     while True:
-        run.follow(wanted)
+        walker.constrain(wanted)
         walker.hold_values()
         run.key = key
         positive = walker.propose() > -math.inf
-        run.follow(current)
         new, missed = Labelled(walker.proposed), -1
         for i, label in enumerate(new.labels):
             if drawn.named(label) >= 0 and new.trace.addresses[i] not in wanted.addresses:

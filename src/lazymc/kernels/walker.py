@@ -1,15 +1,16 @@
 """What a kernel works on: a chain's current trace, and the means to propose the next."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lazymc.compiler.primitives import EXCUSED, attempt, compiled, refill, transient
 from lazymc.errors import Arithmetic, Disagreement, fail
+from lazymc.language.constraints import BY_ADDRESS, BY_POSITION
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.sweeping import NO_SWEEP
-from lazymc.language.trace import DISCRETE, Trace
+from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
 from lazymc.language.walls import wall_behind
 
 STEEPEST = 100.0  # in log prior: 14 standard deviations from the centre of a normal
@@ -67,6 +68,21 @@ class Walker:
         run.key = self.rng.key()
         return run.held
 
+    def constrain(self, trace: Trace, match: int = BY_ADDRESS) -> None:
+        """Start a move from another trace, or by another `match`. It holds for one run."""
+        asked = self.run.constraints
+        asked.state, asked.replaced, asked.match = self.run.old, True, match
+        asked.cursors.clear()
+        self.run.follow(trace)
+
+    def release(self) -> None:
+        """Lift the constraints that hold for one run."""
+        asked = self.run.constraints
+        asked.focus, asked.steepest = -1, math.inf
+        if asked.replaced:
+            asked.replaced, asked.match = False, BY_ADDRESS
+            self.run.follow(asked.state)
+
     def evaluate(self, sound: bool = False) -> bool:
         """Run the model on the held numbers, and say whether the weight is positive.
 
@@ -74,13 +90,29 @@ class Walker:
         is known to be `sound` but for rounding, so has one with any arithmetic error.
         """
         if compiled():  # which leaves all errors to CPython
-            return transient(attempt, self.model, self.run)
+            alive = transient(attempt, self.model, self.run)
+            self.release()
+            return alive
         try:
             return attempt(self.model, self.run)
         except Exception as error:
             if not self.reject_at_wall(error, sound):
                 raise
             return False
+        finally:
+            self.release()
+
+    def evaluate_values(self, values: Sequence[float]) -> bool:
+        """Like `evaluate`, on the values of a kept draw in order. The current state is lost."""
+        trace = self.current
+        trace.clear()
+        trace.logw = -math.inf
+        for value in values:
+            whole = value % 1 == 0 and abs(value) < 2**53
+            trace.add(-1, value, 0.0, 0.0, DISCRETE if whole else CONTINUOUS)
+        self.constrain(trace, BY_POSITION)
+        self.hold_values()
+        return self.evaluate()
 
     def reject_at_wall(self, error: Exception, sound: bool = False) -> Arithmetic | None:
         """Give weight zero to the run that has just raised, unless the model is at fault."""
@@ -105,7 +137,7 @@ class Walker:
         and dropped choices come from their priors, so they cancel.
         """
         run = self.run
-        if not self.evaluate() or len(run.new.addresses) > run.longest:
+        if not self.evaluate() or len(run.new.addresses) > run.constraints.longest:
             return -math.inf
         if run.new.improper != run.old.improper:
             fail(
@@ -117,10 +149,8 @@ class Walker:
 
     def propose_near(self) -> float:
         """Like `propose`, but a held value whose prior changes absurdly rejects the move."""
-        self.run.steepest = STEEPEST
-        log_ratio = self.propose()
-        self.run.steepest = math.inf
-        return log_ratio
+        self.run.constraints.steepest = STEEPEST
+        return self.propose()
 
     def decide(self, log_ratio: float) -> bool:
         """Accept the proposal with probability `min(1, exp(log_ratio))`."""
@@ -157,6 +187,8 @@ class Walker:
             if partial and wall_behind(error, self.model, self.run.new, Trace()):
                 raise Disagreement from error  # only the model as written keeps away from it
             raise
+        finally:
+            self.release()
 
     def locate(self) -> None:
         """Bring the coordinates up to date with the values."""

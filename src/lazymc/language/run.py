@@ -14,6 +14,7 @@ from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import Arithmetic, brief, fail, user_frame
 from lazymc.language.cells import cell_of, normal_between, normal_outside
+from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, MOST_CHOICES, Constraints
 from lazymc.language.inverting import inverted
 from lazymc.language.refusals import refuse_distribution, refuse_observation
 from lazymc.language.rng import GAMMA, normal_at, pcn_step, unit
@@ -21,7 +22,6 @@ from lazymc.language.roles import POISSON_PROCESS
 from lazymc.language.sweeping import Sweep
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label, label_of
 
-MOST_CHOICES = 2_000_000
 LONG = 20_000  # choices: CPython goes no further where compiled code has met the limit
 SHORT = 48  # a trace this short is searched faster than it is indexed
 END = 8.5  # the coordinate of a value on the very end of its support
@@ -48,15 +48,7 @@ class Run:
     held: list[float] = field(default_factory=list)
     by_value: list[bool] = field(default_factory=list)
     key: int = 0  # decides the coordinates of new addresses
-    focus: int = -1  # the position of a choice for which `held` has noise: see `moved`
-    reach: float = 1.0
-    steepest: float = math.inf  # a bound on the change in a held value's log prior: see `is_near`
-    in_order: bool = False  # whether choices are matched by `find_in_order`
-    in_line: bool = False  # whether that goes by position alone
-    longest: int = MOST_CHOICES  # a proposal with more choices is rejected
-    cursors: dict[int, int] = field(default_factory=dict)  # where that goes on, for each label
-    marks: dict[int, int] = field(default_factory=dict)  # some addresses, numbered: see `mark`
-    marked: list[float] = field(default_factory=list)
+    constraints: Constraints = field(default_factory=Constraints)
     locating: bool = False  # whether to find the coordinates of held values
     recording: bool = False  # whether to describe the returned value in the trace
     describing: bool = False  # the same, in a run that is for a kept draw and is no proposal
@@ -112,18 +104,21 @@ class Run:
     def choose(self, part: int, dist: Distribution) -> Any:
         """Make one choice, and add it to the new trace."""
         address = self.address_of(part, dist)
-        old, i = self.old, self.expected
+        old, i, asked = self.old, self.expected, self.constraints
         if 0 <= i < len(old.addresses) and old.addresses[i] == address:
             self.expected = i + 1
         else:
-            i = self.find_in_order(address, dist) if self.in_order else self.find(address)
+            i = (
+                self.find(address)
+                if asked.match == BY_ADDRESS
+                else self.find_in_order(address, dist)
+            )
         if i >= 0 and self.by_value[i] and old.kinds[i] != EDGE:
             value = dist.from_number(self.held[i])
             log_prior = dist.log_density(value)
             change = log_prior - old.log_priors[i]
-            near = abs(change) < self.steepest or is_near(
-                log_prior, old.log_priors[i], self.steepest
-            )
+            steepest = asked.steepest
+            near = abs(change) < steepest or is_near(log_prior, old.log_priors[i], steepest)
             if not (near and dist.resolves(value)):
                 self.reject()  # never redrawn, and never shown to the model
             self.log_prior_ratio += change
@@ -136,14 +131,14 @@ class Run:
                 self.new.located = False
         else:
             if i < 0:
-                if len(self.new.addresses) > self.longest:
+                if len(self.new.addresses) > asked.longest:
                     self.reject()
                 z = normal_at(self.key, address)
             else:
                 z = old.coordinates[i] if self.by_value[i] else self.held[i]
-                if self.marks:
+                if asked.marks:
                     self.mark(address)
-                if i == self.focus:
+                if i == asked.focus:
                     z = self.moved(address, dist, z)
                 if (abs(z) >= FARTHEST) != (abs(old.coordinates[i]) >= FARTHEST) and abs(z) > END:
                     self.reject()  # only a value can cross that line, in a family that allows it
@@ -189,7 +184,7 @@ class Run:
 
     def find_in_order(self, address: int, dist: Distribution) -> int:
         """Like `find`, but match the nth choices with a label, unless they place a point."""
-        if self.in_line:
+        if self.constraints.match == BY_POSITION:
             i, kinds = len(self.new.addresses), self.old.kinds
             if i == len(kinds) or (kinds[i] == DISCRETE) != dist.discrete:
                 self.reject()
@@ -206,14 +201,14 @@ class Run:
         Up to the first address that differs, both ways of matching agree. `cursors[-1]` is there.
         """
         check_length(len(self.new.addresses))
-        old = self.old
-        position = self.cursors.get(own, self.cursors.setdefault(-1, self.expected))
+        old, cursors = self.old, self.constraints.cursors
+        position = cursors.get(own, cursors.setdefault(-1, self.expected))
         if self.name in POISSON_PROCESS:
             position = self.find(address)
         else:
             while position < len(old.names) and label_of(old, position) != own:
                 position += 1
-            self.cursors[own] = position + 1
+            cursors[own] = position + 1
         self.expected = MOST_CHOICES  # so that all later choices come here too
         return position if position < len(old.names) else -1
 
@@ -233,19 +228,20 @@ class Run:
         A continuous one takes a step of size `reach`, by normal noise. A discrete one is drawn from
         outside its old cell, by uniform noise.
         """
-        value = dist.from_number(self.old.values[self.focus])
+        focus = self.constraints.focus
+        value = dist.from_number(self.old.values[focus])
         if dist.discrete:
             return normal_outside(*cell_of(dist, value), noise)
-        if math.isnan(self.old.coordinates[self.focus]):
-            self.old.coordinates[self.focus] = self.coordinate(address, dist, value)
-        return pcn_step(self.old.coordinates[self.focus], self.reach, noise)
+        if math.isnan(self.old.coordinates[focus]):
+            self.old.coordinates[focus] = self.coordinate(address, dist, value)
+        return pcn_step(self.old.coordinates[focus], self.constraints.reach, noise)
 
     @outlined
     def mark(self, address: int) -> None:
         """Note how the run stands at a choice held by coordinate, if a move has asked for that."""
-        slot = self.marks.get(address, -1)
+        slot, marked = self.constraints.marks.get(address, -1), self.constraints.marked
         if slot >= 0:
-            self.marked[2 * slot], self.marked[2 * slot + 1] = self.new.logw, self.log_held
+            marked[2 * slot], marked[2 * slot + 1] = self.new.logw, self.log_held
 
     def cancel(self, dist: Distribution, value: float) -> None:
         """Make the latest choice improper."""

@@ -55,9 +55,9 @@ class Balance:
 def try_state(balance: Balance) -> bool:
     """Find the flows from the next state, and say whether that is the end."""
     run = balance.walker.run
-    run.sweep.way, run.in_order, run.in_line = AS_WRITTEN, True, True
+    run.sweep.way = AS_WRITTEN
     loaded = survives(load, balance) and run.new.logw > -math.inf and is_plain(run.new)
-    run.in_order = run.in_line = False
+    balance.walker.release()
     if loaded:
         balance.walker.accept()
         trace, first = run.old, True
@@ -73,15 +73,8 @@ def try_state(balance: Balance) -> bool:
 
 
 def load(balance: Balance) -> None:
-    """Run the model on the values of a state, which has kept no addresses."""
-    walker, index = balance.walker, balance.done
-    walker.current.clear()
-    for i in range(balance.ends[index - 1] if index else 0, balance.ends[index]):
-        value = balance.values[i]
-        walker.current.add(-1, value, math.nan, 0.0, DISCRETE if value % 1 == 0 else CONTINUOUS)
-    walker.run.follow(walker.current)
-    walker.hold_values()
-    walker.evaluate()
+    start = balance.ends[balance.done - 1] if balance.done else 0
+    balance.walker.evaluate_values(balance.values[start : balance.ends[balance.done]])
 
 
 def is_plain(trace: Trace) -> bool:
@@ -113,7 +106,7 @@ def add_flows(balance: Balance, slot: int, position: int, count: int, both_ways:
     for sign in (1.0, -1.0):
         balance.log_ratio = -math.inf
         survives(propose, balance, position, sign * balance.strides[slot])
-        run.focus, run.steepest = -1, math.inf
+        balance.walker.release()
         change += abs(balance.log_ratio)
         if balance.log_ratio > -math.inf and is_plain(new):
             label, after = label_of(old, position), 0

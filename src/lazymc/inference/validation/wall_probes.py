@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from lazymc.kernels.walker import Walker
-from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
+from lazymc.language.trace import Trace
 from lazymc.language.walls import is_gradual
 
 REACH = 0.6  # of the difference, which widens the posterior by a factor of 1.3
@@ -69,18 +69,9 @@ def probe(prober: Prober) -> bool:
 
 def load(walker: Walker, values: list[float]) -> bool:
     """Put a walker in the state that has some values in order. Says whether it could."""
-    run, trace = walker.run, walker.current
-    trace.clear()
-    trace.logw = -math.inf
-    for value in values:
-        trace.add(
-            0, value, 0.0, 0.0, DISCRETE if value % 1 == 0 and abs(value) < 2**53 else CONTINUOUS
-        )
-    run.follow(trace)
-    walker.hold_values()
-    run.in_order = run.in_line = run.locating = True
-    alive = walker.evaluate()
-    run.in_order = run.in_line = run.locating = False
+    walker.run.locating = True
+    alive = walker.evaluate_values(values)
+    walker.run.locating = False
     if alive:
         walker.accept()
     return alive

@@ -16,8 +16,9 @@ from lazymc.inference.results.replay import Replay
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.validation.wall_causes import examine
 from lazymc.inference.validation.wall_probes import FEWEST_PROBES, Prober, probe
+from lazymc.language.constraints import MOST_CHOICES
 from lazymc.language.model import Model
-from lazymc.language.run import MOST_CHOICES, Run
+from lazymc.language.run import Run
 
 PROBING_SHARE = 0.005  # of the work so far
 MOST_PROBES, ENDLESS = 400, 2**62

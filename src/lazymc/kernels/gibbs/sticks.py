@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from lazymc.kernels.gibbs.partitions import PitmanYor, first_appearances, tally
 from lazymc.kernels.walker import Walker
+from lazymc.language.constraints import BY_LABEL
 from lazymc.language.rng import Rng
 from lazymc.language.roles import OVERFLOW, RESTAURANT, STICK, TABLE
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace
@@ -146,13 +147,9 @@ def resample_sticks(walker: Walker) -> float:
     for role in RESTAURANT:
         for value in seating.values(role):
             constrain(wanted, role, DISCRETE if role == TABLE else CONTINUOUS, value)
-    run.follow(wanted)
+    walker.constrain(wanted, BY_LABEL)
     walker.hold_values()
-    run.in_order = True
-    run.cursors.clear()
     alive, new = walker.evaluate(), walker.proposed
-    run.in_order = False
-    run.follow(old)
     if not (alive and len(new.values) == len(wanted.values) and other_choices(new) == others):
         return -math.inf
     if new.restaurants != old.restaurants or restaurant.clusters(new) != clusters:

@@ -29,7 +29,7 @@ from lazymc.kernels.moves.prior_reversible import PCN, AdaptiveResample, Restart
 from lazymc.kernels.moves.site_scan import WAYS, SiteScan
 from lazymc.kernels.moves.subtree_rewrite import SubtreeRewrite
 from lazymc.kernels.walker import Walker
-from lazymc.language.run import MOST_CHOICES
+from lazymc.language.constraints import MOST_CHOICES
 
 MOVES = (
     IndependenceProposal,
@@ -95,7 +95,7 @@ class AdaptiveMixture(Kernel):
         moved = False
         for _ in range(self.plan.turns):
             moved = self.take_turn(walker) or moved
-        walker.run.locating, walker.run.longest = locating, MOST_CHOICES
+        walker.run.locating, walker.run.constraints.longest = locating, MOST_CHOICES
         return moved
 
     def take_turn(self, walker: Walker) -> bool:
@@ -104,8 +104,8 @@ class AdaptiveMixture(Kernel):
         scanning = arm == len(bounds)
         blind = scanning or self.traits[arm].from_prior
         bounded = blind and self.is_bounded(walker)
-        walker.run.longest = self.max_trace_length if bounded else MOST_CHOICES
-        if len(walker.current.addresses) > walker.run.longest:
+        walker.run.constraints.longest = self.max_trace_length if bounded else MOST_CHOICES
+        if len(walker.current.addresses) > walker.run.constraints.longest:
             return False
         if scanning:
             position = self.sites.next_position(walker.rng)

@@ -104,7 +104,7 @@ def propose_block(
     """
     run = walker.run
     for slot, i in enumerate(positions):
-        run.marks[walker.current.addresses[i]] = slot
+        run.constraints.marks[walker.current.addresses[i]] = slot
     _, own = scores(walker, positions, kept)
     _, offered = scores(walker, positions, offers)
     taken, log_odds = [False] * len(positions), 0.0
@@ -118,7 +118,7 @@ def propose_block(
             log_odds += bias
     _, offered = scores(walker, positions, offers)
     log_ratio, own = scores(walker, positions, kept)  # last, so that it is the walker's proposal
-    run.marks.clear()
+    run.constraints.marks.clear()
     for slot in range(len(positions)):
         bias = tilt * (offers[slot] ** 2 - kept[slot] ** 2)
         back = chance(offered[slot] - own[slot] + bias)
@@ -128,14 +128,13 @@ def propose_block(
 
 def scores(walker: Walker, positions: list[int], numbers: list[float]) -> tuple[float, list[float]]:
     """Run with these coordinates. Gives the log ratio, and its part after each of the choices."""
-    run = walker.run
-    run.marked.clear()
+    run, marked = walker.run, walker.run.constraints.marked
+    marked.clear()
     for slot, i in enumerate(positions):
         run.held[i], run.by_value[i] = numbers[slot], False
-        run.marked.extend((math.nan, math.nan))
+        marked.extend((math.nan, math.nan))
     log_ratio = walker.propose()
-    run.marked.extend((run.new.logw if log_ratio > -math.inf else math.nan, run.log_held))
-    marked = run.marked
+    marked.extend((run.new.logw if log_ratio > -math.inf else math.nan, run.log_held))
     return log_ratio, [
         walker.beta * (marked[i + 2] - marked[i]) + marked[i + 3] - marked[i + 1]
         for i in range(0, 2 * len(positions), 2)

@@ -58,15 +58,14 @@ class IndependenceProposal(Move):
 
     def propose(self, walker: Walker, component: int) -> tuple[float, float]:
         """Run on a draw from a component. Gives the log weight ratio, and its log density."""
-        mixture, template, run, current = self.mixture, self.template, walker.run, walker.current
+        mixture, template, run = self.mixture, self.template, walker.run
         copulas, copula = mixture.copulas, mixture.starts[component]
         self.lay_out(mixture.owners[component])
         draw_noise(copulas.noise, template.kinds.count(CONTINUOUS), walker.rng)
         log_density = log_noise_density(copulas.noise) - copulas.unwhiten(copula)
         if log_density == -math.inf:
             return -math.inf, log_density
-        template.logw, template.improper = current.logw, current.improper
-        run.follow(template)
+        walker.constrain(template)
         by_value, axis = copulas.by_value(copula), 0
         if len(copulas.point) == len(template.kinds):
             walker.hold(copulas.point, by_value)
@@ -77,7 +76,6 @@ class IndependenceProposal(Move):
                     held[i], run.by_value[i] = copulas.point[axis], by_value
                     axis += 1
         log_ratio = walker.propose_near()
-        run.follow(current)
         return (
             log_ratio - run.log_prior_ratio if log_ratio > -math.inf else log_ratio
         ), log_density

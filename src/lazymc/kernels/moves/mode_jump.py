@@ -34,12 +34,9 @@ def trace_at(
 
 def evaluate_at(walker: Walker, trace: Trace) -> bool:
     """Propose the run that has a trace's coordinates, and say whether its weight is positive."""
-    current = walker.current
-    walker.run.follow(trace)
+    walker.constrain(trace)
     walker.hold_coordinates()
-    positive = walker.evaluate()
-    walker.run.follow(current)
-    return positive
+    return walker.evaluate()
 
 
 @dataclass

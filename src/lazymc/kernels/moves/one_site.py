@@ -43,9 +43,8 @@ def shift_coordinate(walker: Walker, position: int, size: float, by_value: bool)
     held = walker.hold_values() if by_value else walker.hold_coordinates()
     held[position] = walker.rng.uniform() if discrete else walker.rng.normal()
     run.by_value[position] = False
-    run.focus, run.reach = position, min(size, 1.0)
+    run.constraints.focus, run.constraints.reach = position, min(size, 1.0)
     log_ratio = walker.propose()
-    run.focus = -1
     if discrete and log_ratio > -math.inf:
         others_after = -math.expm1(walker.proposed.log_priors[position])
         return log_ratio + math.log(others / others_after) if others_after > 0 else -math.inf

@@ -9,6 +9,7 @@ import math
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.walker import Walker
+from lazymc.language.constraints import BY_LABEL
 from lazymc.language.roles import STICK, TABLE
 from lazymc.language.trace import DISCRETE, EDGE, label_of
 
@@ -18,12 +19,10 @@ def exchange(walker: Walker, position: int) -> float:
 
     A redraw lets a point pass another, or a node of a tree change and keep its children.
     """
-    run, old = walker.run, walker.current
-    run.in_order = True
-    run.cursors.clear()
+    walker.constrain(old := walker.current, BY_LABEL)
     redrawn = old.names[position] != STICK and walker.rng.uniform() < 0.5
     log_ratio = shift_coordinate(walker, position, 1.0, True) if redrawn else swap(walker, position)
-    run.in_order = False
+    walker.release()  # in case there was no run
     if walker.proposed.addresses == old.addresses and (redrawn or old.kinds[position] != DISCRETE):
         return -math.inf  # other moves do that, and its success would mislead warm-up
     return log_ratio

@@ -22,6 +22,7 @@ from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import STEEPEST, Walker
 from lazymc.language.columns import floats, integers
+from lazymc.language.constraints import BY_POSITION
 from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE, Trace, label_of
 
 LONGEST = 6  # choices of a block
@@ -137,22 +138,18 @@ class SubtreeRewrite(Move):
         if end > len(old.values) or not is_plain(old):
             return -math.inf
         self.template.clear()
-        self.template.logw, self.template.improper = old.logw, old.improper
         log_prior = self.keep(old, 0, position)
         self.insert(block ^ 1, 0, 1)
         log_prior += self.keep(old, middle, middle + self.gap)
         self.insert(block ^ 1, 1, LONGEST)
         log_prior += self.keep(old, end, len(old.values))
         log_prior += log_mass(old, position, middle) + log_mass(old, middle + self.gap, end)
-        run.follow(self.template)
+        walker.constrain(self.template, BY_POSITION)
         held = walker.hold_values()
         for i in range(position, len(held)):
             if held[i] == FRESH:
                 held[i], run.by_value[i] = walker.rng.normal(), False
-        run.in_order = run.in_line = True
         log_ratio, new = walker.propose_near(), walker.proposed
-        run.in_order = run.in_line = False
-        run.follow(old)
         whole = len(new.values) == len(held) > position and is_plain(new)
         return log_ratio - log_prior if whole else -math.inf
 

@@ -49,6 +49,8 @@ class IterationRun(Run):
     prior: float = 1.0
 
     # In stepping: the stretch of `kept` whose values are held, but for the one at `focus`.
+    focus: int = -1
+    reach: float = 1.0
     first: int = 0
     end: int = 0
 
