@@ -165,6 +165,12 @@ def test_machine_code_and_gradients_agree_with_cpython():
     assert done >= {"compiled", "gradient"}
 
 
+def test_a_singular_determinant_is_on_the_tape():
+    text = "def model(ys, X):\n    a = sample(Normal(0, 1))\n    B = np.eye(3) * a\n    B[1] = 0\n"
+    function = model_from(text + "    observe(Normal(np.linalg.det(B) + a, 1), ys)\n", "<singular>")
+    assert on_deep_stack(lambda: compare_gradients(function))
+
+
 def test_a_blind_analysis_is_caught(monkeypatch):
     text = "def model(ys, X):\n    B = np.eye(3)\n    B[0, 1] = sample(Normal(0, 1))\n"
     function = model_from(text + "    observe(Normal(X @ B, 1), X)\n", "<blind>")

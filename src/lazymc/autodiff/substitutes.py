@@ -173,13 +173,18 @@ def record_solve(rows: Any, made: Any) -> None:
 
 
 def eliminate(rows: Any) -> float:
-    """Make the square on the left of some rows diagonal. Returns the sign of their reordering."""
+    """Make the square on the left of some rows diagonal. Returns the sign of their reordering.
+
+    That is 0 if the square is singular.
+    """
     sign = 1.0
     for j in range(len(rows)):
         pivot = j
         for i in range(j + 1, len(rows)):
             if abs(rows[i, j]) > 8 * abs(rows[pivot, j]):  # a lax rule seldom changes its mind
                 pivot = i
+        if rows[pivot, j] == 0:
+            return 0.0
         if pivot != j:
             rows[j], rows[pivot], sign = rows[pivot].copy(), rows[j].copy(), -sign
         for i in range(len(rows)):
@@ -196,7 +201,7 @@ def solution(a: Any, b: Any) -> Any:
         record_solve(np.vstack((matrix, columns.T)), made)
         return contiguous(made.reshape(-1, len(a)).T).reshape(b.shape)
     rows = np.hstack((matrix, columns))
-    eliminate(rows)
+    require(eliminate(rows) != 0)
     return (rows[:, len(a) :] / np.diag(rows[:, : len(a)])[:, None]).reshape(b.shape)
 
 
@@ -207,5 +212,7 @@ def signed_log_determinant(a: Any) -> Any:
         record_solve(rows, made := np.empty(2))
         return linear.SlogdetResult(1.0 if made[0] > 0 else -1.0, made[1])
     sign = eliminate(rows)
+    if sign == 0:
+        return linear.SlogdetResult(0.0, -math.inf)
     pivots = np.diag(rows)
     return linear.SlogdetResult(sign * np.prod(np.sign(pivots)), np.log(abs(pivots)).sum())
