@@ -111,6 +111,35 @@ def test_each_spelling_is_found_to_be_a_mixture(name):
     assert (found.gibbs.families is not None) == conjugate
 
 
+def by_table_numbers(ys):
+    seat = lm.crp(1.0)
+    tables = [seat() for _ in ys]
+    used = sorted(set(tables))
+    means, shifts = sample(Normal(1, 1), size=len(used)), sample(Normal(0, 1), size=len(used))
+    lm.factor(-0.5 * ((means + shifts)[[used.index(table) for table in tables]] - ys) ** 2)
+
+
+def cluster_by_cluster(ys):
+    seat = lm.crp(1.0)
+    tables = np.array([seat() for _ in ys])
+    for table in dict.fromkeys(tables):
+        observe(Normal(sample(Normal(1, 2)), 1), ys[tables == table])
+
+
+@pytest.mark.parametrize("function", [by_table_numbers, cluster_by_cluster])
+def test_atoms_and_observations_may_come_in_another_order(function):
+    model = Model(function, (np.array(YS * 3),))
+    walker = Walker(model, Rng(1), Run())
+    walker.hold_nothing()
+    walker.evaluate()
+    walker.accept()
+    walker.model = find_mixture(model).gibbs
+    for _ in range(10):
+        walker.hold_values()
+        assert walker.propose() == pytest.approx(0, abs=1e-9)
+        walker.accept()
+
+
 def relational(ys):
     seat, mean = lm.crp(1.0), lm.mem(lambda one, other: sample(Normal(0, 1)))
     tables = [seat() for _ in ys]

@@ -285,6 +285,10 @@ class Run:
             self.zeros[0] += what != "`observe`"
             self.reject()
 
+    def weigh_elements(self, logws: Any, total: float) -> None:
+        """Add the total of an array of log weights. Some runs tell its elements apart."""
+        self.weigh(total, "`factor`")
+
     def reject(self) -> None:
         """Give the run weight zero, and end it."""
         self.new.logw = -math.inf

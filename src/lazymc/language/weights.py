@@ -78,7 +78,10 @@ def factor(logw: Any, name: str | None = None) -> None:
         fix = "a log weight is a finite number, or -inf for weight 0."
         fail(f"the log weight is {total}", fix, Arithmetic.NAN)
     run = current_run()
-    run.weigh(total, "`factor`")
+    if isinstance(logw, np.ndarray):
+        run.weigh_elements(logw, total)
+    else:
+        run.weigh(total, "`factor`")
     if not compiled() and hasattr(run, "note_factor"):
         run.note_factor(logw, name)
 

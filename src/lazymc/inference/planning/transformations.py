@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
 from lazymc.kernels.gibbs.blocked import blocked_gibbs
 from lazymc.kernels.gibbs.collapsed import collapsed
@@ -44,7 +45,7 @@ def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]
     shape = profile(model)
     weights = cut.function() if cut else model.function
     searching = not (shape.smooth or model.reject_on)
-    mixture = find_mixture(Model(weights, model.args)) if searching else None
+    mixture = mixture_in(Model(weights, model.args)) if searching else None
     if mixture and mixture.suffices:
         notes = sliced(model, cut)[1] if cut else notes
         return with_gibbs_moves(unswept(model, weights), Selection(model, cut), mixture, notes)
@@ -75,8 +76,22 @@ def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]
     if not local:
         return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
     if mixture and local.weights is not weights:  # it may make other choices
-        mixture = find_mixture(Model(local.weights, model.args))
+        mixture = mixture_in(Model(local.weights, model.args))
     return with_gibbs_moves(local, selection, mixture, on_slicing + on_loops)
+
+
+def mixture_in(model: Model) -> Mixture | None:
+    """What is found of an infinite mixture, if its move compiles."""
+    found = find_mixture(model)
+    return found if found and proposal(found.gibbs) else None
+
+
+def proposal(maker: MixtureGibbs | Shares) -> Native | None:
+    """Its machine code. Its probes call `log_prob`, which a run of the model need not."""
+    try:
+        return Native(type(maker).__call__, maker, Run())
+    except CompileError:
+        return None
 
 
 def unswept(model: Model, weights: Any) -> Swept:
@@ -91,15 +106,14 @@ def with_gibbs_moves(
     drawn, names = set[str](), {name for name, _ in selection.labels}
     if mixture:
         gibbs = mixture.gibbs
-        model = replace(model, clusters=Native(MixtureGibbs.__call__, gibbs, Run()))
+        model = replace(model, clusters=proposal(gibbs))
         note = COLLAPSED_GIBBS if gibbs.families else AUXILIARY_GIBBS
         notes = [*notes, note.format(gibbs.layout.customers)]
         drawn = mixture.atom_names - mixture.shared_names if gibbs.families else drawn
-    if not (drawn and names <= drawn):
+    if model.sweep or not (drawn and names <= drawn):  # a sweep may open a table
         model = replace(model, conditional=selection.conditional(model.weights))
         notes = notes + selection.notes(REDRAWN if model.conditional else LEFT_IN)
         drawn |= {name for name, _ in selection.labels if model.conditional}
     if counted := selection.share_names() - drawn:
-        shares = Shares(model.weights, model.args)
-        model = replace(model, shares=Native(Shares.__call__, shares, Run()))
+        model = replace(model, shares=proposal(Shares(model.weights, model.args)))
     return replace(model, redrawn=tuple(sorted({*drawn, *counted, *RESTAURANT}))), notes

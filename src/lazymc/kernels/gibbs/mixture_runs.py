@@ -11,6 +11,7 @@ from typing import Any
 
 from lazymc.compiler.primitives import survives
 from lazymc.distributions.base import Distribution
+from lazymc.kernels.gibbs.partitions import first_appearances
 from lazymc.kernels.gibbs.sticks import Seating
 from lazymc.kernels.gibbs.terms import append_log_densities
 from lazymc.language.model import Model
@@ -42,29 +43,34 @@ class Layout:
     shared: dict[int, int]  # their numbers, by address
     kinds: list[int]  # of the atom in each slot
     by_slot: bool  # whether the model draws its atoms slot by slot, and not cluster by cluster
+    by_table: bool = False  # whether it takes clusters in the order of their tables' numbers
 
-    def atom(self, rank: int, clusters: int) -> int:
-        """The position in a state of the atom that the model draws after so many others."""
-        return rank % clusters * len(self.kinds) + rank // clusters if self.by_slot else rank
+    def order(self, tables: list[int]) -> list[int]:
+        """The positions in a state of the atoms that a run draws, given each cluster's table."""
+        clusters, width = list(range(len(tables))), len(self.kinds)
+        if self.by_table:
+            clusters = [x[1] for x in sorted([(table, i) for i, table in enumerate(tables)])]
+        if self.by_slot:
+            return [cluster * width + slot for slot in range(width) for cluster in clusters]
+        return [cluster * width + slot for cluster in clusters for slot in range(width)]
 
     def state_of(self, trace: Trace) -> State:
-        clusters, width = self.restaurant.clusters(trace), len(self.kinds)
-        count, rank = max(clusters) + 1 if clusters else 0, 0
-        state = State(clusters, [0.0] * (count * width), [math.nan] * len(self.shared))
-        sound = len(clusters) == self.customers and EDGE not in trace.kinds
-        for i, kind in enumerate(trace.kinds):
-            if not sound or self.restaurant.role(trace.names[i], kind == DISCRETE):
-                continue
-            if trace.addresses[i] in self.shared:
-                state.shared[self.shared[trace.addresses[i]]] = trace.values[i]
-                continue
-            position, rank = self.atom(rank, count), rank + 1
-            sound = rank <= len(state.atoms) and kind == self.kinds[position % width]
-            if sound:
-                state.atoms[position] = trace.values[i]
-        if not sound or rank < len(state.atoms):
-            state.clusters.clear()
-        return state
+        state, tables = State([], [], [math.nan] * len(self.shared)), self.restaurant.tables(trace)
+        if len(tables) != self.customers or EDGE in trace.kinds:
+            return state
+        clusters, numbers = first_appearances(tables)
+        order, positions = self.order(numbers), []
+        for i, address in enumerate(trace.addresses):
+            if not self.restaurant.role(trace.names[i], trace.kinds[i] == DISCRETE):
+                if address in self.shared:
+                    state.shared[self.shared[address]] = trace.values[i]
+                else:
+                    positions.append(i)
+        state.atoms, sound = [0.0] * len(order), len(positions) == len(order)
+        for i, atom in zip(positions, order):
+            state.atoms[atom] = trace.values[i]
+            sound = sound and trace.kinds[i] == self.kinds[atom % len(self.kinds)]
+        return State(clusters, state.atoms, state.shared) if sound else state
 
 
 @dataclass
@@ -79,7 +85,7 @@ class MixtureRun(Run):
     shared: list[float] = field(default_factory=list)
     beta: float = 1.0
     seating: Seating = field(default_factory=Seating)
-    atoms: list[float] = field(default_factory=list)
+    atoms: list[float] = field(default_factory=list)  # in the order of reading
     coordinate_of_atoms: float = math.nan  # of all that have no value; NaN for random ones
     probing: bool = False
 
@@ -138,10 +144,7 @@ class MixtureRun(Run):
     def next_atom(self) -> float:
         rank = len(self.atoms_read)
         self.atoms_read.append(len(self.new.values))
-        if rank >= len(self.atoms):
-            return math.nan
-        position: int = self.layout.atom(rank, len(self.atoms) // len(self.layout.kinds))
-        return self.atoms[position]
+        return self.atoms[rank] if rank < len(self.atoms) else math.nan
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         if self.probing:
@@ -151,6 +154,13 @@ class MixtureRun(Run):
                 self.terms[i] = tempered(self.terms[i], self.beta)
         else:
             Run.observe(self, dist, value, name)
+
+    def weigh_elements(self, logws: Any, total: float) -> None:
+        if self.probing:
+            for logw in logws.ravel():
+                self.terms.append(tempered(float(logw), self.beta))
+        else:
+            self.weigh(total, "`factor`")
 
     def weigh(self, logw: float, what: str) -> None:
         if self.probing:

@@ -17,7 +17,7 @@ from lazymc.compiler.primitives import survives
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.mixture_runs import Layout, MixtureRun
 from lazymc.kernels.gibbs.mixtures import NOBODY, MixtureGibbs
-from lazymc.kernels.gibbs.sticks import Seating
+from lazymc.kernels.gibbs.sticks import Seating, Sticks
 from lazymc.kernels.gibbs.urns import restaurants_of
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -77,7 +77,7 @@ class Search:
         self.model, self.restaurant, self.rng = model, restaurant, Rng(key)
         self.layout = Layout(restaurant, 0, {}, [], False)
         self.shared: list[float] = []
-        self.count = len(restaurant.clusters(self.run(Seating(), [], key).new))
+        self.count = len(restaurant.tables(self.run(Seating(), [], key).new))
         self.together = [0] * self.count
 
     def run(
@@ -126,8 +126,9 @@ class Search:
                 shared = [i for rank, i in enumerate(positions) if rank not in atoms]
                 numbers = {trace.addresses[i]: number for number, i in enumerate(shared)}
                 by_slot = later[-1] - shift > later[0]
-                layout = Layout(self.restaurant, self.count, numbers, kinds, by_slot)
-                yield layout, [trace.values[i] for i in shared]
+                for by_table in (False, True) if isinstance(self.restaurant, Sticks) else (False,):
+                    layout = Layout(self.restaurant, self.count, numbers, kinds, by_slot, by_table)
+                    yield layout, [trace.values[i] for i in shared]
 
     def guesses(self, first: Describing, second: Describing) -> Iterator[MixtureGibbs]:
         """From two probes with different atoms. A conjugate guess comes before the other."""
@@ -141,7 +142,9 @@ class Search:
             return self.probe(self.together, np.where(bits, other, one).tolist())
 
         slots = group_test(first, len(one), by_slots) if all(families) else None
-        for owners in self.owners(first, moved, one + other):
+        for owners in self.owners(
+            first, moved, [(one + other)[i] for i in self.layout.order([0, 1])]
+        ):
             if slots is not None:
                 cells = np.where(moved, owners * len(one) + slots, NOBODY)
                 yield MixtureGibbs(self.model, self.layout, families, cells)
@@ -162,7 +165,9 @@ class Search:
         """
         excesses, size, process = [], 0.0, self.restaurant.process(first.new)
         for count, draws in (3, 2), (2, 1):
-            clusters = [i if i < count else self.rng.below(count) for i in range(self.count)]
+            # The first customer sits alone, and so will seldom have the lowest number.
+            later = [1 + self.rng.below(count - 1) for _ in range(count, self.count)]
+            clusters = [*range(count), *later]
             seating = self.restaurant.seating(clusters, process, self.rng)
             for _ in range(draws):
                 trace = self.run(seating, [], self.rng.key(), probing=False).new

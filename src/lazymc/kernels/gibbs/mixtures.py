@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazymc.compiler.hashing import mix, scramble
+from lazymc.compiler.primitives import attempt
 from lazymc.kernels.gibbs.auxiliary import Pool, auxiliary_gibbs
 from lazymc.kernels.gibbs.collapsed_crp import Partition, gibbs_and_split_merge
 from lazymc.kernels.gibbs.mixture_runs import Layout, MixtureRun, State
@@ -197,10 +198,8 @@ class MixtureGibbs:
     def __call__(self, run: Run) -> None:
         inner = MixtureRun(new=run.new, key=run.key, layout=self.layout, beta=run.sweep.beta)
         inner.answers, inner.answer_starts, inner.zeros = run.answers, run.answer_starts, run.zeros
-        try:
-            run.log_prior_ratio = self.propose(run, inner)
-        finally:
-            run.work += inner.work
+        run.log_prior_ratio = self.propose(run, inner)
+        run.work += inner.work
         if not math.isfinite(run.log_prior_ratio):
             run.reject()
         for i, address in enumerate(run.new.addresses if run.sweep.noting else []):
@@ -221,9 +220,9 @@ class MixtureGibbs:
             return math.nan
         approximation.update(run, rng)
         state = approximation.state
-        inner.constrain(layout.restaurant.seating(state.clusters, process, rng), state.atoms, False)
-        self.model.value(inner)
-        if not layout.state_of(inner.new).is_same(state):
+        seating = layout.restaurant.seating(state.clusters, process, rng)
+        inner.constrain(seating, [state.atoms[i] for i in layout.order(seating.numbers)], False)
+        if not (attempt(self.model.value, inner) and layout.state_of(inner.new).is_same(state)):
             return math.nan
         return self.log_excess(inner.new, process, approximation) - log_before
 
@@ -236,7 +235,7 @@ class MixtureGibbs:
         together = restaurant.any_seating([0] * len(state.clusters))
         probes = Probes(self.model, inner, self.cells, together)
         probes.at([], 0.0)
-        if not (probes.sound and len(restaurant.clusters(inner.new)) == len(state.clusters)):
+        if not (probes.sound and len(restaurant.tables(inner.new)) == len(state.clusters)):
             return None
         process = restaurant.process(inner.new)
         if self.families is None:

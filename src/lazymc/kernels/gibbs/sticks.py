@@ -25,6 +25,7 @@ class Seating:
     sticks: list[float] = field(default_factory=list)
     tables: list[float] = field(default_factory=list)
     overflow: list[float] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)  # by cluster: see `size_biased_numbers`
 
     def values(self, role: str) -> list[float]:
         return self.sticks if role == STICK else self.tables if role == TABLE else self.overflow
@@ -41,8 +42,8 @@ class Sticks:
     def process(self, trace: Trace) -> PitmanYor:
         return PitmanYor(trace.restaurants[0], trace.restaurants[1])
 
-    def clusters(self, trace: Trace) -> list[int]:
-        """Each customer's, in order of first appearance; none, unless there is one restaurant."""
+    def tables(self, trace: Trace) -> list[int]:
+        """The table of each customer; none, unless there is one restaurant."""
         tables: list[int] = []
         if len(trace.restaurants) != 2:
             return tables
@@ -62,7 +63,7 @@ class Sticks:
                 tables.append(passed + table)
                 passed = 0
         whole = len(tables) > 0 and sticks == sticks_for(tables)
-        return first_appearances(tables)[0] if whole else tables[:0]
+        return tables if whole else tables[:0]
 
     def log_density(self, trace: Trace, clusters: list[int], process: PitmanYor) -> float:
         """Of the restaurant's choices, as `seating` has it: NaN if they are another process's."""
@@ -77,7 +78,7 @@ class Sticks:
         """A draw from the prior, given a partition."""
         numbers = size_biased_numbers(clusters, process, rng)
         tables = [numbers[cluster] for cluster in clusters]
-        seating, later, discount = Seating(), len(tables), process.discount
+        seating, later, discount = Seating(numbers=numbers), len(tables), process.discount
         for number, count in enumerate(tally(tables, MOST_STICKS + 1)[: sticks_for(tables)]):
             later -= count
             counts = [1 - discount + count, process.weight(0, number + 1) + later]
@@ -136,10 +137,10 @@ def resample_sticks(walker: Walker) -> float:
     The other choices are matched by label and order, so what a table has stays with its customers.
     """
     old, run, restaurant = walker.current, walker.run, Sticks()
-    clusters = restaurant.clusters(old)
-    if not clusters or EDGE in old.kinds:
+    tables = restaurant.tables(old)
+    if not tables or EDGE in old.kinds:
         return -math.inf
-    process, wanted = restaurant.process(old), run.aside
+    clusters, process, wanted = first_appearances(tables)[0], restaurant.process(old), run.aside
     seating, others = restaurant.seating(clusters, process, walker.rng), other_choices(old)
     wanted.clear()
     for name, kind, value in others:
@@ -152,7 +153,8 @@ def resample_sticks(walker: Walker) -> float:
     alive, new = walker.evaluate(), walker.proposed
     if not (alive and len(new.values) == len(wanted.values) and other_choices(new) == others):
         return -math.inf
-    if new.restaurants != old.restaurants or restaurant.clusters(new) != clusters:
+    tables = restaurant.tables(new)
+    if new.restaurants != old.restaurants or not tables or first_appearances(tables)[0] != clusters:
         return -math.inf
     return walker.beta * (new.logw - old.logw) + other_log_prior(new) - other_log_prior(old)
 

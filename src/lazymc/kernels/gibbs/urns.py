@@ -63,7 +63,7 @@ class Urn:
 class OneStep(Urn):
     """`sample(Categorical([*counts, alpha]))`, with the tables in the order of their opening."""
 
-    def clusters(self, trace: Trace) -> list[int]:
+    def tables(self, trace: Trace) -> list[int]:
         clusters, count = [0] * self.unasked, self.unasked
         for i in self.positions(trace):
             option = int(trace.values[i])
@@ -78,6 +78,7 @@ class OneStep(Urn):
         for cluster in clusters[self.unasked :]:
             seating.tables.append(float((cluster + 1) % (count + 1) if self.new_first else cluster))
             count = max(count, cluster + 1)
+        seating.numbers = list(range(count))
         return seating
 
 
@@ -91,7 +92,7 @@ class TwoSteps(Urn):
     def choices_to_join(self) -> int:
         return 2
 
-    def clusters(self, trace: Trace) -> list[int]:
+    def tables(self, trace: Trace) -> list[int]:
         clusters, count, joining = [0] * self.unasked, self.unasked, False
         for i in self.positions(trace):
             option = int(trace.values[i])
@@ -125,6 +126,7 @@ class TwoSteps(Urn):
                 earlier = members[cluster][rng.below(len(members[cluster]))]
                 seating.tables.append(float(earlier if self.by_customer else cluster))
                 members[cluster].append(customer)
+        seating.numbers = list(range(len(members)))
         return seating
 
 
