@@ -182,6 +182,10 @@ def restaurant(alpha, discount):
     return lambda: lm.crp(alpha, discount)
 
 
+def unknown_process():
+    return lm.crp(sample(lm.LogNormal(0, 1.5)), sample(lm.Uniform(0, 0.4)))
+
+
 def by_counts():
     """Its weights are no Pitman-Yor process's."""
     counts = []
@@ -217,7 +221,7 @@ def small(make, power, tilt):
     return len(set(tables)), tables[1] == tables[3], min(tables[1], 30), mean(tables[2])
 
 
-def drift(make, power, tilt, beta=1.0, move="mixture", count=500):
+def drift(make, power, tilt, beta=1.0, move=None, count=500):
     """By how many standard errors two moves shift the means of exact draws."""
     model = Model(small, (make, power, tilt))
     gibbs, sweeps = find_mixture(model).gibbs, Sweeps(tuning=False)
@@ -230,7 +234,8 @@ def drift(make, power, tilt, beta=1.0, move="mixture", count=500):
         walker.hold_values()
         values, trace = np.array(model.value(walker.run), float), walker.current
         assert walker.proposed.logw == pytest.approx(trace.logw)
-        return [*values, *values**2, trace.logw, np.tanh(trace.values[1]), len(trace.values)]
+        joint = math.log(abs(trace.values[1]) + 1e-3) * values[0]
+        return [*values, *values**2, trace.logw, np.tanh(trace.values[1]), len(trace.values), joint]
 
     shifts = []
     while len(shifts) < count:
@@ -239,10 +244,10 @@ def drift(make, power, tilt, beta=1.0, move="mixture", count=500):
             walker.accept()
             before = features()
             for _ in range(2):
-                if move == "mixture":
+                if move is None:
                     sweeps.try_proposal(walker, CLUSTERS, Trial())
                 else:
-                    walker.decide(sticks.resample_sticks(walker))
+                    walker.decide(move(walker))
             shifts.append(np.subtract(features(), before))
     shifts = np.array(shifts)
     assert shifts.any(axis=1).mean() > 0.5, "it barely moves"
@@ -257,8 +262,16 @@ def drift(make, power, tilt, beta=1.0, move="mixture", count=500):
         (by_counts, 1, 1.0),
         (by_counts, 2, 0.0, 0.0),
         (by_customers, 2, 0.0),
-        (restaurant(0.5, 0.3), 2, 1.0, 1.0, "sticks"),
-        (restaurant(8.0, 0.8), 2, 1.0, 1.0, "sticks", 200),  # most sit beyond the sticks
+        (unknown_process, 2, 1.0, 1.0, sticks.move_concentration),
+        (restaurant(0.5, 0.3), 2, 1.0, 1.0, sticks.resample_sticks),
+        (
+            restaurant(8.0, 0.8),
+            2,
+            1.0,
+            1.0,
+            sticks.resample_sticks,
+            200,
+        ),  # most sit beyond the sticks
     ],
 )
 def test_a_move_keeps_the_posterior(case):
@@ -268,10 +281,21 @@ def test_a_move_keeps_the_posterior(case):
 @pytest.mark.parametrize(
     ("case", "where", "right", "wrong"),
     [
-        ((by_counts, 2, 0.0, 1.0, "mixture", 1200), MixtureGibbs.propose, " - log_before", " * 0"),
+        ((by_counts, 2, 0.0, 1.0, None, 1200), MixtureGibbs.propose, " - log_before", " * 0"),
         ((by_counts, 1, 0.0), auxiliary.auxiliary_gibbs, "pool.spare", "2.0"),
+        (
+            (unknown_process, 2, 0.0, 1.0, sticks.move_concentration),
+            PitmanYor.log_mass,
+            "-log_rising(",
+            "0 * log_rising(",
+        ),
         ((by_customers, 2, 0.0), urns.TwoSteps.log_density, " - log_ways", " + log_ways"),
-        ((restaurant(0.5, 0.3), 2, 0.0, 1.0, "sticks"), sticks.Sticks.seating, " + later", ""),
+        (
+            (restaurant(0.5, 0.3), 2, 0.0, 1.0, sticks.resample_sticks),
+            sticks.Sticks.seating,
+            " + later",
+            "",
+        ),
     ],
 )
 def test_a_planted_bug_is_caught(monkeypatch, case, where, right, wrong):

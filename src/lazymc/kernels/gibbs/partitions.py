@@ -20,8 +20,8 @@ class PitmanYor:
         return size - self.discount if size else self.alpha + occupied * self.discount
 
     def log_mass(self, clusters: list[int]) -> float:
-        """But for a term that depends only on the number of points."""
-        total, occupied = 0.0, 0
+        """The exchangeable partition probability function."""
+        total, occupied = -log_rising(self.alpha + 1, len(clusters) - 1.0), 0
         for size in tally(clusters, max(clusters) + 1):
             if size:
                 total += math.log(self.weight(0, occupied)) if occupied else 0.0

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from lazymc.kernels.gibbs.partitions import PitmanYor, first_appearances, tally
+from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.walker import Walker
 from lazymc.language.constraints import BY_LABEL
 from lazymc.language.rng import Rng
@@ -132,16 +133,54 @@ def overflow_seats(clusters: list[int], process: PitmanYor, rng: Rng) -> list[fl
 
 
 def resample_sticks(walker: Walker) -> float:
-    """Propose new sticks and table numbers, and return the log ratio.
+    """Propose new sticks and table numbers, and return the log ratio."""
+    old = walker.current
+    return (
+        propose_sticks(walker, other_choices(old), old.restaurants)
+        if old.restaurants
+        else -math.inf
+    )
 
-    The other choices are matched by label and order, so what a table has stays with its customers.
+
+def move_concentration(walker: Walker) -> float:
+    """Propose a step of one choice before the first stick, and return the log ratio.
+
+    If that changes `alpha` or the discount, it comes with new sticks, so that only the partition
+    restrains it. The first run then serves only to find those, which no stick can affect.
     """
-    old, run, restaurant = walker.current, walker.run, Sticks()
-    tables = restaurant.tables(old)
-    if not tables or EDGE in old.kinds:
+    old, new, rng = walker.current, walker.proposed, walker.rng
+    first = first_stick(old)
+    position = rng.below(first) if first else 0
+    if not (first and old.kinds[position] == CONTINUOUS):
         return -math.inf
-    clusters, process, wanted = first_appearances(tables)[0], restaurant.process(old), run.aside
-    seating, others = restaurant.seating(clusters, process, walker.rng), other_choices(old)
+    log_ratio = shift_coordinate(walker, position, rng.uniform(), True)
+    if new.restaurants != old.restaurants and len(new.values) > position:
+        others = other_choices(old)
+        others[position] = (old.names[position], CONTINUOUS, new.values[position])
+        log_ratio = propose_sticks(walker, others, new.restaurants[:])
+        if log_ratio > -math.inf:  # the step is reversible for its own prior
+            log_ratio -= new.log_priors[position] - old.log_priors[position]
+    return log_ratio if first_stick(new) == first else -math.inf
+
+
+def first_stick(trace: Trace) -> int:
+    """Its position, or 0 unless there is one restaurant."""
+    return trace.names.index(STICK) if len(trace.restaurants) == 2 and STICK in trace.names else 0
+
+
+def propose_sticks(
+    walker: Walker, others: list[tuple[str, int, float]], declared: list[float]
+) -> float:
+    """Run the model on some other choices, and on sticks for the process that it is to declare.
+
+    The others are matched by label and order, so what a table has stays with its customers.
+    """
+    old, restaurant, wanted = walker.current, Sticks(), walker.run.aside
+    tables = restaurant.tables(old)
+    if not tables or EDGE in old.kinds or len(declared) != 2:
+        return -math.inf
+    clusters, process = first_appearances(tables)[0], PitmanYor(declared[0], declared[1])
+    seating = restaurant.seating(clusters, process, walker.rng)
     wanted.clear()
     for name, kind, value in others:
         constrain(wanted, name, kind, value)
@@ -154,9 +193,11 @@ def resample_sticks(walker: Walker) -> float:
     if not (alive and len(new.values) == len(wanted.values) and other_choices(new) == others):
         return -math.inf
     tables = restaurant.tables(new)
-    if new.restaurants != old.restaurants or not tables or first_appearances(tables)[0] != clusters:
+    if new.restaurants != declared or not tables or first_appearances(tables)[0] != clusters:
         return -math.inf
-    return walker.beta * (new.logw - old.logw) + other_log_prior(new) - other_log_prior(old)
+    log_ratio = process.log_mass(clusters) - restaurant.process(old).log_mass(clusters)
+    log_ratio += other_log_prior(new) - other_log_prior(old)
+    return log_ratio + walker.beta * (new.logw - old.logw)
 
 
 def other_choices(trace: Trace) -> list[tuple[str, int, float]]:

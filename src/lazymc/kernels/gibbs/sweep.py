@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lazymc.kernels.gibbs.sticks import resample_sticks
+from lazymc.kernels.gibbs.sticks import move_concentration, resample_sticks
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.moves.site_scan import SiteScan
@@ -72,6 +72,7 @@ class Sweeps(Move):
         """Sweep, move what goes with the swept choices, and say whether anything changed."""
         sweep, changes = walker.run.sweep, walker.changes
         sweep.noting = self.tuning
+        walker.decide(move_concentration(walker))
         seated = self.mixing and self.try_proposal(walker, CLUSTERS, self.clustering)
         if self.looping:
             self.sweep(walker, arm)
