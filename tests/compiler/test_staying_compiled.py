@@ -303,3 +303,21 @@ def test_recursion_through_builtins_goes_as_deep_as_the_docs_say(native):
         return n and 1 + sum(map(lambda m: max(depth(k) for k in [m]), [n - 1]))  # noqa: C417
 
     assert lm.prior(lambda: depth(10_000), draws=4, seed=1, native=native).mean() == 10_000
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [i / 4 for i in range(-20, 20)] + [1e30, -(2.0**63), math.inf],
+        [i * 2**58 + 1 for i in range(-20, 20)],
+        [*range(20), 0.5, 3.0, True],
+        [*range(-9, 9), 2**62, "a", None, (1, 2.5)],
+    ],
+)
+def test_a_large_dict_finds_numbers_of_every_kind(keys):
+    def look_up(keys, given):
+        made = {key: i for i, key in enumerate(keys)}
+        found = [(made[key], given[key]) for key in keys]
+        return found, [(x in made, x in given) for x in (2.0, 2.25, -0.0)], 3 in made
+
+    check(look_up, keys, dict.fromkeys(keys, 1))

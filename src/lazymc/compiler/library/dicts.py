@@ -12,12 +12,15 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.hashing import MASK, NUMBER, stable_hash
 from lazymc.compiler.library.intrinsics import (
     field_names,
     fixed_range,
     in_python,
     iterable,
+    may_be_int,
     new,
     require,
 )
@@ -51,9 +54,16 @@ def fill(table: list[int], keys: Any) -> None:
             table[place(table, keys, keys[i])] = i
 
 
+def fits_an_int(number: Any) -> bool:
+    """It compares no float with a large int, which compiled code would leave to CPython."""
+    if not may_be_int(number) and isinstance(number, (int, np.integer, np.bool_)):
+        return bool(-(2**63) <= number <= MASK)
+    return bool(-(2.0**63) <= number < 2.0**63 and float(int(number)) == number)
+
+
 def first_slot(key: Any) -> int:
     """A hash that agrees with `==`, and takes one product for a whole number."""
-    if isinstance(key, NUMBER) and -(2**62) < key < 2**62 and int(key) == key:
+    if isinstance(key, NUMBER) and fits_an_int(key):
         return (int(key) * 0x1E3779B97F4A7C15 & MASK) >> 32
     return stable_hash(key)
 
