@@ -56,7 +56,7 @@ class Origin:
     def notes(self) -> list[str]:
         """What a reader of the draws should know about the run."""
         notes = [
-            f"{n:,} runs {EVENTS.get(name, f'raised {name}')}, and had weight zero."
+            f"{n:,} run{'s' * (n != 1)} {EVENTS.get(name, f'raised {name}')}, and had weight zero."
             for name, n in self.errors.items()
         ]
         if self.interrupted:

@@ -15,6 +15,7 @@ from lazymc.distributions.shapes import common_shape, rows, size_of
 from lazymc.errors import Arithmetic, Disagreement, ModelError, brief, describe_here, fail
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.replay import Replay
+from lazymc.inference.validation.wall_causes import GENERAL_FIX
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run, as_shape, kind_of
@@ -76,6 +77,7 @@ def try_start(search: Search) -> bool:
             cheap = search.overflows < MOST_OVERFLOWS and work < OVERFLOW_WORK
             futile = search.oversized > MOST_OVERSIZED or not walker.proposed.values
             if futile or not (cheap or search.overflows <= HALVINGS):
+                note_wall(error, wall)
                 raise
             search.tries -= 1
             walker.accept()  # so that the next try can draw these choices nearer their medians
@@ -93,6 +95,11 @@ def try_start(search: Search) -> bool:
     if found or afresh or gain >= 0:
         walker.accept()
     return found
+
+
+def note_wall(error: Exception, wall: Arithmetic) -> None:
+    if wall is not Arithmetic.SIZE and not isinstance(error, ModelError):
+        error.add_note(f"Every run so far has overflowed or rounded here.\nFix: {GENERAL_FIX}.")
 
 
 def vary(held: list[float], way: int, reach: float, rng: Rng) -> None:
