@@ -184,6 +184,7 @@ def by_attribute(study):
         *((f, FRAME) for f in (by_branch, by_closure, by_many_columns, by_filling_a_result)),
         (by_scipy, FRAME),
         (by_helpers, FRAME),
+        (lambda columns: by_groups(pd.DataFrame(columns)), COLUMNS),
         (partial(Study(FRAME).model, power=2), FRAME),
         (by_polars, pl.DataFrame(COLUMNS)),
         (by_attribute, Study(FRAME)),
@@ -209,6 +210,14 @@ def test_a_grouped_frame_is_integrated_out_and_has_the_right_posterior():
     post = lm.infer(model, FRAME, seed=1, workers=1, native=True)
     assert abs(post.mean() - truth) < 4.5 * post.mcse() < 0.1
     assert "Integrated out" in str(lm.explain(model, FRAME))
+
+
+def test_other_samplers_and_kernels_get_it_too():
+    for post in (
+        lm.importance(by_groups, FRAME, draws=1000, seed=1),
+        lm.infer(by_groups, FRAME, kernel=lm.NUTS(), seed=1, workers=1, ess=200),
+    ):
+        assert post.native and "CPython" not in str(post)
 
 
 def test_a_saved_posterior_extends(tmp_path):
@@ -409,7 +418,8 @@ def test_an_impure_call_is_refused_rather_than_frozen(impure):
         lm.infer(model, FRAME, seed=1, workers=1)
 
 
-def test_a_change_in_a_rare_branch_starts_the_run_again():
+@pytest.mark.parametrize("method", [lm.infer, partial(lm.infer, kernel=lm.RandomWalk(1.0))])
+def test_a_change_in_a_rare_branch_starts_the_run_again(method):
     def model(df):
         xs, x = df.x.rank().to_numpy().copy(), sample(Normal(0, 1))
         if x > 2.5:
@@ -418,7 +428,7 @@ def test_a_change_in_a_rare_branch_starts_the_run_again():
         return np.median(xs) + xs.sum()
 
     assert hoisted(model_from(model, (FRAME,))).notes
-    post = lm.infer(model, FRAME, seed=1, workers=1)
+    post = method(model, FRAME, seed=1, workers=1, ess=400)
     chance = 0.5 * math.erfc(0.5)  # of `x > 2.5`
     assert abs(post.mean() - (24.5 + 1.5 * chance)) < 4.5 * post.mcse() < 0.2
 

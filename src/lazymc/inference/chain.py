@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import warm_up
-from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.engine import Engine, UnhoistedModel
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.results.replay import Replay, by_name
 from lazymc.inference.results.rows import Record, Rows
@@ -105,7 +106,8 @@ def chain(
         return sampler, Log(sampler.chains[0].walker, copy.deepcopy(tuned.chains[0].kernel))
 
     speed = options.switch("native", native)
-    return steps_of(*on_deep_stack(lambda: Engine(bound, speed).until_agreed(start)))
+    whole = UnhoistedModel(*fields_of(bound))  # as steps that have been given cannot be taken back
+    return steps_of(*on_deep_stack(lambda: Engine(whole, speed).until_agreed(start)))
 
 
 def steps_of(sampler: Sampler, log: Log) -> Iterator[Step]:

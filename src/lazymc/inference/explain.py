@@ -11,7 +11,6 @@ from lazymc.deadline import deadline, time_limit
 from lazymc.density.log_density import tape_at
 from lazymc.errors import Disagreement
 from lazymc.inference.arguments import options
-from lazymc.inference.arguments.data import copy_of
 from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.arguments.keywords import by_position, name_of
@@ -93,14 +92,11 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
     def work() -> Explanation:
         with naming_flaws(bound), hinting():
             transformed = Engine(bound, None, transforms=True)
-        plain = transformed.hoisted.model if transformed.hoisted else bound
-        engine, originals = Engine(plain, None), args if plain is bound else copy_of(plain.args)
+        engine = Engine(bound, None)
         tries = TRIAL_RUNS if engine.native else CPYTHON_RUNS
         prior_sampler = PriorSampler(engine.walker(1), wanted=tries)
         with suppress(Disagreement), naming_flaws(bound), hinting():
-            check_rows(
-                engine, originals, draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS)
-            )
+            check_rows(engine, args, draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS))
         if engine.compiled is None:
             return Explanation(name, False, engine.reason)
         blueprint = engine.compiled.current().unit.blueprint

@@ -123,6 +123,7 @@ def advance_elsewhere(job: str, model: bytes, state: bytes, steps: int, seconds:
             advance_until(
                 engine, [(chain, rows)], steps, lambda: time.monotonic() > start + seconds
             )
+            engine.check_hoisted()
             pace = (time.monotonic() - start) / max(chain.steps - first, 1)
         spent = {name: total - before.get(name, 0) for name, total in engine.clock.seconds.items()}
         return Outcome(without_model(chain), rows, list(TEXTS.values()), spent, os.getpid(), pace)

@@ -82,7 +82,12 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class PlainModel(Model):
+class UnhoistedModel(Model):
+    """A model that is to do its work on the data in every run."""
+
+
+@dataclass(frozen=True)
+class PlainModel(UnhoistedModel):
     """A model that is to have neither a gradient nor a list of its runs."""
 
     takes_any_run: ClassVar[bool] = False
@@ -97,8 +102,8 @@ class Engine:
     """A model at one speed. `reason` says why, if it had to fall back on CPython."""
 
     def __init__(self, model: Model, native: bool | None, transforms: bool = False) -> None:
-        """With `transforms`, `model` becomes a transformed `original`, if any applies."""
-        self.original = self.model = model
+        """`untransformed` is `original` after any hoisting; `transforms` make `model` of that."""
+        self.original = self.untransformed = self.model = model
         self.demanded, self.transforms = bool(native), transforms
         self.notes: list[str] = []  # on the transformations
         self.hoisted: Hoisted | None = None
@@ -117,13 +122,16 @@ class Engine:
     def until_agreed(self, attempt: Callable[["Engine"], T]) -> T:
         """`attempt(engine)`, begun again after each `Disagreement`, with fewer shortcuts.
 
-        The transformations go first, then the gradient and the list of runs, then the machine code.
+        The transformations go first, then hoisting, then the gradient and the list of runs, and
+        then the machine code.
         """
         engine = self
         while True:
             try:
                 with naming_flaws(engine.original), hinting(), quiet_floats():
-                    return attempt(engine)
+                    result = attempt(engine)
+                engine.check_hoisted()
+                return result
             except Disagreement as error:
                 engine = engine.plainer(error)
             except SlowCompilation:  # of a kernel, before there are any draws
@@ -143,8 +151,10 @@ class Engine:
             warnings.warn(FAILED_CHECK, RuntimeWarning, stacklevel=1)
         if isinstance(error, MisreadGraph) and not isinstance(model, UncollapsedModel):
             engine, failed = Engine(UncollapsedModel(*fields_of(model)), speed, True), True
-        elif self.model is not model:
+        elif self.model is not self.untransformed and (not self.hoisted or self.hoisted.intact):
             engine = Engine(model, speed)
+        elif self.model is not model:
+            engine = Engine(UnhoistedModel(*fields_of(model)), speed)
         elif not failed:
             return self
         elif model.takes_any_run:
@@ -173,17 +183,20 @@ class Engine:
 
         with self.clock.phase("compile"):
             try:
-                if self.transforms:
+                if not isinstance(self.original, UnhoistedModel):
                     self.hoisted = hoisted(self.original)
+                    self.untransformed = self.model = self.hoisted.model
+                    self.notes = list(self.hoisted.notes)
+                if self.transforms:
                     collapsing = not isinstance(self.original, UncollapsedModel)
-                    self.model, notes = transformed(self.hoisted.model, collapsing)
-                    self.notes = [*self.hoisted.notes, *notes]
+                    self.model, notes = transformed(self.untransformed, collapsing)
+                    self.notes += notes
                 self.compiled = Native(type(self.model).__call__, self.model, Run())
                 self.compiled.compiling = partial(self.clock.phase, "compile")
             except CompileError as error:
                 self.interpret(str(error))
             except SlowCompilation:
-                self.model, self.notes = self.original, []
+                self.model, self.notes = self.untransformed, []
                 self.interpret(TOO_SLOW)
 
     def interpret(self, reason: str) -> None:
@@ -211,6 +224,11 @@ class Engine:
 
         sites = self.compiled.loaded.unit.blueprint.sites if self.compiled else []
         return list(dict.fromkeys(describe(site) for site in sites if site.worth_telling))
+
+    def check_hoisted(self) -> None:
+        """Have the work begin again if a run has changed a hoisted value."""
+        if self.hoisted and not self.hoisted.intact:
+            raise Disagreement
 
     def is_intact(self, originals: tuple[Any, ...]) -> bool:
         """Whether no run has changed the data, or what has been worked out from them."""
@@ -282,5 +300,7 @@ class Engine:
         """Give up compiled code that leaves many of its steps to CPython."""
         steppers = list(self.steppers.values())
         abandoned = sum(stepper.abandoned - stepper.excused for stepper in steppers)
+        if not self.native or any(stepper.abandoned for stepper in steppers):
+            self.check_hoisted()  # only CPython can have changed them
         if abandoned > max(MANY_ABANDONED, ABANDONED_SHARE * sum(s.taken for s in steppers)):
             self.interpret(max(steppers, key=lambda stepper: stepper.abandoned).complaint())

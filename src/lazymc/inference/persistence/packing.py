@@ -41,7 +41,7 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
         "texts": texts_in(sampler.kept),
         "charted": bool(mixture),
         "native": engine.native,
-        "transformed": engine.model is not engine.original,
+        "transformed": engine.model is not engine.untransformed,
         "swept": engine.model.sweeps,
         "choices": Encoder(arrays).encode(
             None if sampler.interrupted_mid_step else present_choices(sampler)
@@ -56,7 +56,7 @@ def unpack_sampler(
 ) -> bool:
     """Put a saved state into a sampler if it fits, and say whether it did."""
     entry, engine = manifest["sampler"], sampler.engine
-    alike = entry["transformed"] == (engine.model is not engine.original)
+    alike = entry["transformed"] == (engine.model is not engine.untransformed)
     alike &= entry.get("swept") in (None, engine.model.sweeps)  # as after a misread factor graph
     if not (alike and entry["state"] and manifest.get("release") == release()):
         return False

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from lazymc.compiler.reflection import is_constant
-from lazymc.compiler.source import compile_rewritten, copy_tree, definition, is_library
+from lazymc.compiler.source import body_of, compile_rewritten, copy_tree, definition, is_library
 from lazymc.compiler.tables import is_table
 from lazymc.errors import is_ours
 from lazymc.language.addresses import HELPERS
@@ -36,7 +36,7 @@ def can_split(function: Any) -> bool:
     if is_ours(code.co_filename) or is_library(code, function.__globals__):
         return False
     node = None if inspect.isgeneratorfunction(function) else definition(code)
-    return isinstance(node, ast.FunctionDef) and not names_in(node) & FRAME_READERS
+    return node is not None and not names_in(node) & FRAME_READERS
 
 
 class Function:
@@ -55,8 +55,9 @@ class Function:
     ) -> None:
         self.function, self.given, self.passed = function, given, passed
         node = definition(function.__code__)
-        assert isinstance(node, ast.FunctionDef)
-        self.node = node
+        assert node
+        self.node = ast.copy_location(parsed("def residual(): pass")[0], node)
+        self.node.args, self.node.body = node.args, body_of(node)
         self.lineage: list[Any] = [function, *(caller.lineage if caller else ())]
         self.unfit: set[ast.AST] = caller.unfit if caller else set()
         self.helpers: dict[ast.Call, Function | None] = {}
