@@ -220,6 +220,15 @@ def test_other_samplers_and_kernels_get_it_too():
         assert post.native and "CPython" not in str(post)
 
 
+def test_a_call_that_is_made_for_its_effect_stays(capsys):
+    def model(df):
+        print("run", df.x.rank().max())
+        return sample(Normal(0, 1))
+
+    lm.prior(model, FRAME, draws=100, seed=1)
+    assert capsys.readouterr().out.count("run 6.0") >= 100
+
+
 def test_a_saved_posterior_extends(tmp_path):
     lm.infer(by_groups, FRAME, seed=1, workers=1, draws=500).save(path := tmp_path / "post.npz")
     assert lm.load(path, by_groups, FRAME).extend(draws=1000)["value"].size >= 4000

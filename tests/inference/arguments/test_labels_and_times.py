@@ -56,7 +56,8 @@ def test_arithmetic_goes_by_label_even_in_a_rare_branch(framed):
 
     x, y = (c.to_frame("v") if framed else c for c in columns(INDEXES["integers"]))
     prior = lm.prior(model, x[::-1], y, draws=10_000, seed=1)
-    assert set(prior.values.flat) == {-1.0, 0.0} and "different orders" in str(prior)
+    assert set(prior.values.flat) == {-1.0, 0.0}
+    assert framed or "different orders" in str(prior)  # the frames' arithmetic is hoisted
     post = lm.infer(model, x[::-1], y, draws=3000, seed=1, workers=1)
     assert set(post.values.flat) == {-1.0, 0.0}
 

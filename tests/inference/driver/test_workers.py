@@ -22,7 +22,7 @@ SETTINGS = {"draws": 300, "warmup": 100, "seed": 1}
 CELL = """
 def model(y):
     x = lm.sample(lm.Normal(0, 1))
-    lm.observe(lm.Normal(x * special.jn_zeros(0, 1)[0], 1), y)
+    lm.observe(lm.Normal(x * special.jn_zeros(0, 1 + (x > 0))[0], 1), y)
     return {"x": x, "side": f"side {int(x > 0)}"}
 """
 

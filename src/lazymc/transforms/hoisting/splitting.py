@@ -319,6 +319,8 @@ class Split:
             finish()
         elif isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, *JUMPS)):
             self.make_dynamic(node if not hasattr(node, "value") else without_value(node))
+            if isinstance(node, ast.Expr) and self.is_for_effect(node.value):
+                self.known.unfit.add(node.value)
             for label in ("value", "target"):
                 if getattr(node, label, None):
                     setattr(made, label, self.expression(getattr(node, label), place))
@@ -329,6 +331,11 @@ class Split:
         else:
             self.make_dynamic(node)
         return [made]
+
+    def is_for_effect(self, call: ast.expr) -> bool:
+        """Whether a static call whose result is dropped acts outside the model, as `print` does."""
+        given = {getattr(argument, "id", "") for argument in getattr(call, "args", ())}
+        return self.is_static(call) and not given & self.known.assigned
 
     def is_static_statement(self, node: Any, place: Place) -> bool:
         """Whether a statement sets variables to static values, or changes a static variable."""
