@@ -347,7 +347,8 @@ def test_an_overflow_in_the_result_alone_is_a_wall_whether_or_not_it_is_sliced_a
 
 def test_a_model_that_always_underflows_is_told_to_use_logarithms():
     def model(ys):
-        factor(math.log(np.prod(np.exp(-((ys - sample(Normal(0, 1))) ** 2)))))
+        mean = sample(Normal(0, 1))
+        factor(math.log(np.prod(np.exp(-((ys - mean) ** 2)))))
 
     with pytest.raises(ValueError, match="work with logarithms"):
         lm.infer(model, np.linspace(-3, 3, 1000), seed=1)
