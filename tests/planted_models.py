@@ -66,7 +66,7 @@ def random_effects(ys):
 def mixture(ys):
     share = sample(Uniform(0, 1))
     for y in ys:
-        observe(Normal(2.0 * (sample(Bernoulli(share)) and sample(Bernoulli(0.99))), 1), y)
+        observe(Normal(2.0 * sample(Bernoulli(share)), 1), y)
     return share
 
 

@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, condition, factor, observe, sample
-from lazymc.kernels.gibbs import blocked, collapsed, dependence, tables
+from lazymc.kernels.gibbs import blocked, collapsed, dependence, numbering, tables
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, factor_graph
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
 from lazymc.kernels.gibbs.sweep import Sweeps
@@ -32,7 +32,7 @@ STATES = np.array(list(itertools.product((0, 1), repeat=COUNT)))
 def interpreted(monkeypatch):
     """Search in CPython, and take on graphs of any size."""
     monkeypatch.setattr(dependence.Search, "compile", lambda self: None)
-    monkeypatch.setattr(dependence, "FEWEST_SITES", 1)
+    monkeypatch.setattr(numbering, "FEWEST_SITES", 1)
 
 
 # --- One chain in several spellings ------------------------------------------------------------
@@ -117,6 +117,31 @@ def test_each_spelling_of_a_chain_is_summed_out_in_two_runs(interpreted, spellin
     model(run)
     (stay,) = run.new.values
     assert run.new.logw == pytest.approx(special.logsumexp(log_joints(stay)), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("where", "right", "wrong"),
+    [
+        (collapsed.Collapsed.fill, "weigh(float(", "weigh(0.9 * float("),
+        (tables.TableRun.at_term, "self.beta * logw", "0.9 * logw"),
+        (Elimination.log_sum, "log_add(", "max("),
+    ],
+)
+def test_a_wrong_sum_is_not_used(interpreted, monkeypatch, where, right, wrong):
+    plant(monkeypatch, where, right, wrong)
+    assert summed(in_array, YS) is None
+
+
+def test_an_improper_prior_leaves_the_sum_right(interpreted):
+    def model(ys):
+        shift = sample(lm.Flat())
+        observe(Normal(sample(Bernoulli(0.5), size=len(ys)) + 1e-9 * math.tanh(shift), 1), ys)
+
+    collapsed_model = summed(model, YS)
+    collapsed_model(Run(key=1, describing=True))
+    collapsed_model(run := Run(key=1))
+    expected = np.log(stats.norm.pdf(YS[:, None], [0, 1]).mean(1)).sum()
+    assert run.new.logw - run.new.log_reference == pytest.approx(expected)
 
 
 def posterior_means(extra=lambda stay: 0.0):
@@ -257,6 +282,15 @@ def lazy_means():
     return [*zs, mean(int(z)), zs[0] == zs[1]]
 
 
+def herd():
+    """Counts in a chain: one often near 0, one large, and one that bounds the next."""
+    few = sample(lm.Poisson(1.5))
+    many = sample(lm.Poisson(30 + 5 * few))
+    left, wet = sample(lm.Binomial(many, 0.5)), sample(Bernoulli(0.4))
+    factor(-0.3 * abs(few - wet) - 0.1 * abs(left - 22))
+    return [few, many, left, wet, few == 0, (many - 37) ** 2, few * left]
+
+
 def graph_of(monkeypatch, function):
     monkeypatch.setattr(dependence, "WIDE_FLIPS", math.inf)
     return factor_graph(Model(function, ()))
@@ -302,6 +336,8 @@ def drift(function, graph, way=0, beta=1.0, count=600):
         (ring, misread, 1, 1.0),
         (lazy_means, None, 0, 1.0),
         (lazy_means, None, 0, 0.0),
+        (herd, None, 0, 1.0),
+        (herd, None, 1, 0.5),
     ],
 )
 def test_blocked_updates_are_invariant(interpreted, monkeypatch, function, change, way, beta):
@@ -313,6 +349,28 @@ def test_a_right_graph_is_never_refused(interpreted, monkeypatch):
     refusal = "proposed if math.log(rng.uniform()) < log_ratio else None"
     plant(monkeypatch, blocked.updated, refusal, "proposed if abs(log_ratio) < 1e-9 else 1 / 0")
     assert drift(ring, graph_of(monkeypatch, ring), beta=0.7, count=100) < TOLERANCE
+
+
+def test_a_window_that_is_not_random_is_caught(interpreted, monkeypatch):
+    plant(monkeypatch, blocked.window_around, "rng.below(WINDOW)", "WINDOW // 2 - 1")
+    assert drift(herd, graph_of(monkeypatch, herd), count=200) > TOLERANCE
+
+
+def test_counts_that_are_seen_in_a_second_pass_keep_their_posterior():
+    def model(ys):
+        rate = sample(Uniform(0, 4))
+        counts = sample(lm.Poisson(rate), size=len(ys))
+        observe(Normal(counts, 0.7), ys + 1)
+        return {"rate": rate, "total": counts.sum()}
+
+    rates, counts = (np.arange(200) + 0.5) / 50, np.arange(30)
+    masses = stats.poisson.pmf(counts, rates[:, None, None])
+    masses = masses * stats.norm.pdf(YS[:, None] + 1, counts, 0.7)
+    chances = special.softmax(np.log(masses.sum(2)).sum(1))
+    post = lm.infer(model, YS, seed=1)
+    assert "Blocked Gibbs" in str(post.origin.chains[0].engine.notes)
+    totals = (masses @ counts / masses.sum(2)).sum(1)
+    assert_means(post, rate=chances @ rates, total=chances @ totals)
 
 
 def test_a_misread_graph_needs_the_metropolis_test(interpreted, monkeypatch):
@@ -377,7 +435,7 @@ def fooled_by_a_count(ys):
 @pytest.mark.slow
 def test_the_posterior_is_right_though_the_graph_was_not(monkeypatch):
     graph = lambda model: factor_graph(Model(in_array, (YS,)))  # noqa: E731
-    monkeypatch.setattr("lazymc.inference.transformations.factor_graph", graph)
+    monkeypatch.setattr("lazymc.inference.planning.transformations.factor_graph", graph)
     assert "Summed out" in str(lm.explain(fooled_in_earnest, YS))
     expected = posterior_means(lambda stay: 8.0 * (stay > 0.975) * STATES[:, 0])
     assert_means(lm.infer(fooled_in_earnest, YS, seed=1), **expected)

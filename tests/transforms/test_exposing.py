@@ -1,11 +1,10 @@
 """Loops in helpers, and loops that read the end of a list, are swept if nothing else changes."""
 
-import numpy as np
 import pytest
 from checking import assert_means
 
 import lazymc as lm
-from lazymc import Bernoulli, Categorical, Normal, Poisson, factor, observe, sample
+from lazymc import Bernoulli, Categorical, factor, sample
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
@@ -90,21 +89,6 @@ def a_helper_in_a_loop(ys):
     return sample(Bernoulli(0.5))
 
 
-def by_elements(ys):
-    means, offsets = sample(Normal(0, 1), size=3), np.arange(len(ys)) / 4
-    z = sample(Categorical([1, 2, 3]), size=len(ys))
-    centre = means[z] - np.where(z == 1, offsets, -means[0])
-    observe(Normal(centre, sd=np.exp(0.2 * z)), ys)
-    observe(Poisson(1 + z), np.array(ys))
-    factor(-(means[0] ** 2))
-    return {"first": z[0], "centre": centre[1]}
-
-
-def coupling_elements(ys):
-    z = sample(Bernoulli(0.3), size=len(ys))
-    observe(Normal(z - z.mean(), 1), ys)
-
-
 def wrapping_round(ys):
     xs = [0]
     for t, y in enumerate(ys):
@@ -162,10 +146,10 @@ def exposed(function):
 
 
 SWEPT = [last_item, by_index, from_one, by_truth, in_a_helper, returning_a_helper]
-SWEPT += [a_helper_in_a_loop, by_elements]
+SWEPT += [a_helper_in_a_loop]
 REFUSED = [
     *(wrapping_round, appending_sometimes, through_an_alias, through_a_closure),
-    *(reading_afterwards, weighing_the_result, hiding_a_global, coupling_elements),
+    *(reading_afterwards, weighing_the_result, hiding_a_global),
 ]
 
 
@@ -188,20 +172,3 @@ def test_the_posterior_matches_enumeration(unlisted):
     truth = lm.exact(lambda: tuple(in_a_helper(YS).values()))
     total, forecast = (sum(x[i] * truth.prob(x) for x in truth.support) for i in range(2))
     assert_means(post, sum=total, forecast=forecast)
-
-
-def labelled(table, ys):
-    z = sample(Categorical([1, 2]), size=2)
-    observe(Normal(table[z], 1), ys)
-    return {"first": z[0]}
-
-
-@pytest.mark.parametrize("shape", [(2,), (2, 2)])
-def test_labels_in_an_array_keep_their_posterior_whatever_the_shapes(shape, unlisted):
-    table, ys = np.arange(np.prod(shape)).reshape(shape) / 2, np.ones(shape)
-    post, truth = (
-        lm.infer(labelled, table, ys, seed=1),
-        lm.exact(lambda: labelled(table, ys)["first"]),
-    )
-    assert hasattr(post.origin.chains[0].engine.model, "sweep") == (len(shape) == 1)
-    assert_means(post, first=truth.prob(1))

@@ -49,17 +49,11 @@ BUGS = {
         ">= log_ratio",
         ">= 0.1 * log_ratio",
     ),
-    "summing out": (
-        "mixture",
-        "transforms/loops/discrete_marginal",
-        "drawn.add(turn.new.logw, turn.prior)",
-        "drawn.add(turn.new.logw, turn.prior**0.5)",
-    ),
     "support": (
         "mixture",
-        "transforms/loops/discrete_marginal",
-        "run.weigh(log_mass, ",
-        "run.weigh(log_mass if run.new.values[0] < 0.35 else -math.inf, ",
+        "kernels/gibbs/collapsed",
+        "run.weigh(float(tables.table[0]), ",
+        "run.weigh(float(tables.table[0]) if run.new.values[0] < 0.35 else -math.inf, ",
     ),
     "tape's prior": (
         "smooth",

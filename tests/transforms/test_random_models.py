@@ -24,15 +24,17 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.density.log_density import POSITIVE
 from lazymc.errors import Disagreement
 from lazymc.inference.execution.engine import Engine
+from lazymc.kernels.gibbs import dependence, numbering
+from lazymc.kernels.gibbs.blocked import blocked_gibbs
+from lazymc.kernels.gibbs.collapsed import collapsed
 from lazymc.kernels.gibbs.sweep import Sweeps
 from lazymc.language.model import Model
 from lazymc.language.trace import CONTINUOUS
 from lazymc.transforms import agreement, effects
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.conjugacy.selection import Selection
-from lazymc.transforms.loops import discrete_marginal
 from lazymc.transforms.loops.exposing import with_helpers, with_local_loops
-from lazymc.transforms.loops.swept import swept
+from lazymc.transforms.loops.swept import Swept, swept
 from lazymc.transforms.slicing import Slice, Sliced
 
 KEYS = range(1, 7)
@@ -48,12 +50,16 @@ def rewrites_of(model):
     selection = Selection(model, cut)
     if marginal := selection.marginal(always=True):
         yield "integrated", marginal
+    weights = cut.function()
+    if graph := dependence.factor_graph(Model(weights, model.args)):
+        if summed := collapsed(model, weights, graph):
+            yield "summed", summed
+        if gibbs := blocked_gibbs(weights, graph):
+            yield "blocked", Swept(model.function, model.args, weights=weights, sweep=gibbs)
     cut = with_local_loops(model, with_helpers(model, cut))
     if local := swept(model, cut)[0]:
         conditional = selection.conditional(local.weights)
         yield "redrawn" if conditional else "swept", replace(local, conditional=conditional)
-        if summed := discrete_marginal.discrete_marginal(model, cut):
-            yield "summed", summed
 
 
 def propose(walker):
@@ -123,7 +129,8 @@ def compare_gradients(function):
 
 
 @mock.patch.object(agreement, "CHECK_EVERY", 1)
-@mock.patch.object(discrete_marginal, "FEWEST_LABELS", 1)
+@mock.patch.object(numbering, "FEWEST_SITES", 2)
+@mock.patch.object(dependence.Search, "compile", lambda self: None)
 def compare(function, native):
     """Raise an error if two ways to run a model differ. Returns the names of those compared."""
     model, done = Model(function, DATA), []
@@ -157,7 +164,7 @@ def compare_seed(seed, native):
 
 def test_transformations_agree_with_the_model_as_written():
     done = {name for seed in range(16) for name in compare_seed(seed, False)}
-    assert done >= {"sliced", "integrated", "swept", "summed"}
+    assert done >= {"sliced", "integrated", "swept", "summed", "blocked"}
 
 
 def test_machine_code_and_gradients_agree_with_cpython():

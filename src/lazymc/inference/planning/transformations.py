@@ -6,7 +6,7 @@ from typing import Any
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
 from lazymc.kernels.gibbs.blocked import blocked_gibbs
-from lazymc.kernels.gibbs.collapsed import collapsed
+from lazymc.kernels.gibbs.collapsed import Collapsed, collapsed
 from lazymc.kernels.gibbs.dependence import factor_graph
 from lazymc.kernels.gibbs.dirichlet import Shares
 from lazymc.kernels.gibbs.mixture_search import Mixture, find_mixture
@@ -17,7 +17,6 @@ from lazymc.language.run import Run
 from lazymc.transforms.analysis import analyse
 from lazymc.transforms.conjugacy.selection import Selection
 from lazymc.transforms.effects import Unknown
-from lazymc.transforms.loops.discrete_marginal import discrete_marginal
 from lazymc.transforms.loops.exposing import with_helpers, with_local_loops
 from lazymc.transforms.loops.swept import Swept, swept
 from lazymc.transforms.profile import profile
@@ -25,7 +24,6 @@ from lazymc.transforms.slicing import Slice, sliced
 
 INTEGRATED = "Integrated out"
 REDRAWN = "Drawn from their conditional distribution after each sweep"
-SUMMED = "Summed out: the discrete choices in its loops."
 COLLAPSED = "Summed out: {:,} discrete choices, whose tables take {} runs."
 BLOCKED = "Blocked Gibbs updates: {:,} discrete choices, in {} blocks."
 COLLAPSED_GIBBS = "Collapsed Gibbs and split-merge moves: the clusters of {:,} points."
@@ -50,9 +48,9 @@ def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]
         notes = sliced(model, cut)[1] if cut else notes
         return with_gibbs_moves(unswept(model, weights), Selection(model, cut), mixture, notes)
     graph = factor_graph(Model(weights, model.args)) if searching and not mixture else None
-    if collapsing and graph and (whole := collapsed(model, weights, graph)):
-        notes = sliced(model, cut)[1] if cut else []
-        return whole, [*notes, COLLAPSED.format(len(graph.sizes), len(whole.block.levels))]
+    summed = collapsed(model, weights, graph) if collapsing and graph else None
+    if summed and summed.is_cheap():
+        return with_notes(summed, cut)
     if not shape.rich:
         selection = Selection(model, cut)
         if marginal := selection.marginal():
@@ -66,9 +64,10 @@ def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]
         lean, on_slicing = sliced(model, cut)
         cut = with_local_loops(model, cut)
         local, on_loops = swept(model, cut)
-    if local and cut and (summed := discrete_marginal(model, cut)):
-        return summed, [*on_slicing, SUMMED]
-    if not local and graph and (gibbs := blocked_gibbs(weights, graph)):
+    if summed and not local:
+        return with_notes(summed, cut)
+    windowed = graph and graph.numbering.with_counts and graph.complete and graph.fixed
+    if graph and (windowed or not local) and (gibbs := blocked_gibbs(weights, graph)):
         local = replace(unswept(model, weights), sweep=gibbs)
         on_loops = [BLOCKED.format(len(graph.sizes), len(gibbs.blocks))]
     if not local and mixture:
@@ -78,6 +77,11 @@ def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]
     if mixture and local.weights is not weights:  # it may make other choices
         mixture = mixture_in(Model(local.weights, model.args))
     return with_gibbs_moves(local, selection, mixture, on_slicing + on_loops)
+
+
+def with_notes(model: Collapsed, cut: Slice | None) -> tuple[Model, list[str]]:
+    note = COLLAPSED.format(model.block.numbering.count, len(model.block.levels))
+    return model, [*(sliced(model, cut)[1] if cut else []), note]
 
 
 def mixture_in(model: Model) -> Mixture | None:

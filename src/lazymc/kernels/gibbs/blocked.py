@@ -3,6 +3,10 @@
 A block is all the sites if their graph is narrow, and otherwise those of one colour. Its tables do
 not depend on its own present values, so a draw from them is an independence proposal. Where the
 graph is right, that is the conditional distribution, and it is always accepted.
+
+A count is confined to a random window of evenly spaced values, which each of them is as likely to
+be given (Neal, Beal and Roweis 2003, "Inferring state sequences for non-linear systems with
+embedded hidden Markov models").
 """
 
 import math
@@ -14,7 +18,7 @@ import numpy as np
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import survives
 from lazymc.kernels.gibbs.dependence import FactorGraph
-from lazymc.kernels.gibbs.sites import JointRun
+from lazymc.kernels.gibbs.sites import WINDOW, JointRun
 from lazymc.kernels.gibbs.tables import (
     FREE,
     HELD,
@@ -47,6 +51,7 @@ class BlockedGibbs:
         run, model = current_run(), Model(self.weights, args)
         rng, count = Rng(scramble(mix(run.key, 1))), len(self.blocks[0].sizes)
         start = JointRun(outer=run, values=np.zeros(count, np.int64), free=True)
+        start.numbering = self.blocks[0].numbering
         if not survives(start.play, model):
             run.sweep.failed = True
             return
@@ -68,7 +73,12 @@ def updated(
     """
     run, levels, elimination = start.outer, state.values - block.lows, block.elimination
     tables = TableRun(outer=run, values=levels.copy(), parameters=start.parameters.copy())
-    tables.block, tables.beta, tables.clamped = block, run.sweep.beta, levels.copy()
+    tables.block, tables.beta, tables.numbering = block, run.sweep.beta, start.numbering
+    tables.steps = np.ones(len(levels), np.int64)
+    for site in range(len(levels)):
+        if block.counts[site]:
+            levels[site], tables.steps[site] = window_around(state.values[site], rng)
+    tables.lows, tables.clamped = state.values - tables.steps * levels, levels.copy()
     for site in range(len(levels)):
         if block.colours[site] != HELD and not 0 <= levels[site] < block.sizes[site]:
             return None
@@ -81,12 +91,23 @@ def updated(
         return None
     log_ratio = elimination.log_chance(tables.table, levels)
     log_ratio -= elimination.draw(tables.table, levels, rng)
-    proposed = JointRun(outer=run, values=levels + block.lows, parameters=tables.parameters)
+    proposed = JointRun(outer=run, values=tables.lows + tables.steps * levels)
+    proposed.parameters, proposed.numbering = tables.parameters, start.numbering
     if not survives(proposed.play, model) or proposed.footprint != start.footprint:
         return None
     log_ratio += run.sweep.beta * (proposed.new.logw - state.new.logw)
     log_ratio += proposed.log_prior - state.log_prior
     return proposed if math.log(rng.uniform()) < log_ratio else None
+
+
+def window_around(count: int, rng: Rng) -> tuple[int, int]:
+    """The place of a count in a random window, and the spacing of that window's values.
+
+    A spacing beyond the root of the middle value could show the model absurd counts. It becomes 0.
+    """
+    level, step = rng.below(WINDOW), int(1 / rng.uniform())
+    middle = count + step * (WINDOW // 2 - level)
+    return level, step if step == 1 or step <= middle / step else 0
 
 
 def hold(run: Run, start: JointRun, state: JointRun) -> None:
@@ -103,6 +124,8 @@ def hold(run: Run, start: JointRun, state: JointRun) -> None:
 
 def blocked_gibbs(weights: Any, graph: FactorGraph) -> BlockedGibbs | None:
     """The updates for a graph, unless moving one site at a time would take fewer runs."""
+    if graph.numbering.width > 1:
+        return None
     colours = colouring(graph)
     if whole := narrow_block(graph, colours):
         return BlockedGibbs(weights, [whole])

@@ -27,6 +27,7 @@ from lazymc.transforms.conjugacy.marginalising import copy_choices
 from lazymc.transforms.slicing import Sliced
 
 CHECK_EVERY = 8  # runs that are not for a kept draw
+RUNS_PER_VALUE = 4  # see `is_cheap`
 TRIES = 30  # for a run of positive weight
 
 
@@ -40,6 +41,10 @@ class Collapsed(Sliced):
 
     def summed_labels(self, trace: Trace) -> int:
         return len(self.block.sizes)
+
+    def is_cheap(self) -> bool:
+        """Whether its tables take so few runs that it beats a sweep of the model's loops."""
+        return len(self.block.levels) <= RUNS_PER_VALUE * int(self.block.sizes.max())
 
     def weigh(self, run: Run) -> None:
         self.summed(run)
@@ -71,7 +76,10 @@ class Collapsed(Sliced):
 
     def new_tables(self, run: Run) -> TableRun:
         values = np.zeros(len(self.block.sizes), np.int64)
-        return TableRun(outer=run, values=values, block=self.block, table=self.known, summing=True)
+        tables = TableRun(outer=run, values=values, block=self.block, table=self.known)
+        tables.lows, tables.steps, tables.summing = self.block.lows, values, True
+        tables.numbering = self.block.numbering
+        return tables
 
     def summed(self, run: Run) -> TableRun:
         tables = self.new_tables(run)
@@ -94,7 +102,7 @@ class Collapsed(Sliced):
     def has_weight(self, tables: TableRun) -> bool:
         """Whether the model has some weight at these parameters, with sites from their prior."""
         joint = JointRun(outer=tables.outer, values=tables.values, parameters=tables.parameters)
-        joint.free = True
+        joint.numbering, joint.free = tables.numbering, True
         return attempt(joint.play, Model(self.weights, self.args))
 
     def checked_draw(self, tables: TableRun, rng: Rng, changes: int) -> JointRun:
@@ -105,12 +113,15 @@ class Collapsed(Sliced):
         for _ in range(changes):
             site = rng.below(len(levels))
             levels[site] = rng.below(block.sizes[site])
-        if changes:
-            log_chance = block.elimination.log_chance(table, levels)
         joint = JointRun(outer=run, values=levels + block.lows, parameters=tables.parameters)
-        found, claimed = -math.inf, table[0] + log_chance
+        joint.numbering, found = block.numbering, -math.inf
         if attempt(joint.play, Model(self.weights, self.args)):
             found = joint.log_prior + joint.new.logw
+        if changes:  # the run has put any empty sites back to 0
+            log_chance = block.elimination.log_chance(table, joint.values - block.lows)
+        elif block.numbering.width > 1 and (joint.values != levels + block.lows).any():
+            raise MisreadGraph  # the tables count one run several times
+        claimed = run.new.logw - run.new.log_reference + log_chance
         alike = found == claimed or (min(found, claimed) > -math.inf and not differ(found, claimed))
         if not alike or len(run.new.values) != count:
             raise MisreadGraph
@@ -123,7 +134,7 @@ def collapsed(model: Model, weights: Any, graph: FactorGraph) -> Collapsed | Non
 
     A parameter whose prior depends on a site would have no prior of its own.
     """
-    if not graph.complete or min(graph.scopes, default=0) < 0:
+    if not graph.complete or graph.counts.any() or min(graph.scopes, default=0) < 0:
         return None
     block = narrow_block(graph, colouring(graph))
     if block is None:

@@ -13,6 +13,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -26,7 +27,17 @@ from lazymc.compiler.primitives import survives, transient
 from lazymc.compiler.runtime.stepper import Stepper
 from lazymc.compiler.runtime.unit import Native
 from lazymc.distributions.base import Distribution
-from lazymc.kernels.gibbs.sites import MOST_VALUES, Parameter, TermRun, support_of, write_log_masses
+from lazymc.kernels.gibbs.numbering import MOST_ERRORS, MOST_SCOPE, Unsuited, in_groups, in_order
+from lazymc.kernels.gibbs.sites import (
+    MOST_VALUES,
+    WINDOW,
+    Numbering,
+    Parameter,
+    TermRun,
+    is_count,
+    support_of,
+    write_log_masses,
+)
 from lazymc.language.columns import floats, integers
 from lazymc.language.model import Model
 from lazymc.language.rng import GOLDEN
@@ -39,11 +50,7 @@ Floats = NDArray[np.float64]
 # the prior of a site is `SEGMENT * site + PRIOR`, and that of a parameter's is `~address`.
 SEGMENT = 1 << 31
 PRIOR = SEGMENT - 1
-FEWEST_SITES = 16  # fewer are served as well by moves of one choice
-MOST_TERMS, MOST_SCOPE = 1_000_000, 10
-LOOK_AHEAD = 5_000  # weights, within which a model must read its first site
 MOST_INTERPRETED = 2_000  # terms: a larger model is compiled even for the first look
-MOST_ERRORS = 12  # batches that raise an exception, beyond as many as do not
 PAIRS, QUIET_PAIRS = 4, 20  # in a batch; and, for each site of a scope, those that end the search
 MOST_FAILURES = 16  # in a row, to find what moved a term
 MOST_BATCHES = 400
@@ -54,14 +61,17 @@ FLIPS, WIDE_FLIPS, STRONG = 5, 3, 0.1  # see `Search.is_sparse`
 class FactorGraph:
     """The sites, and the *scope* of each term: the sites that it reads."""
 
+    numbering: Numbering
     lows: Integers  # the least value of each site
     sizes: Integers  # and its number of values
+    counts: Integers  # 1 for each count, whose values are a window that moves
     scopes: dict[int, tuple[int, ...]]  # by key, for the terms that read any
     complete: bool  # whether every term that moved is accounted for
+    fixed: bool  # whether the sites never decided which parameters were read
 
 
-class Unsuited(Exception):
-    """The model has no sparse factor graph of a fixed form."""
+class Miscounted(Unsuited):
+    """Runs differ in their number of sites."""
 
 
 # --- Runs --------------------------------------------------------------------------------------
@@ -69,15 +79,21 @@ class Unsuited(Exception):
 
 @dataclass
 class Batch:
-    """Runs that share their parameters. The sites of the first are drawn from their priors."""
+    """Runs that share their parameters. The sites of the first are drawn from their priors.
+
+    Later runs give a count its value in the first, plus the square of their own.
+    """
 
     key: int
     values: "array[int]"  # of the sites, run by run
     lows: "array[int]"  # of the supports that have been seen
     highs: "array[int]"
+    counts: "array[int]"  # 1 for each site that has been seen to be one
+    numbering: Numbering
     keys: "array[int]" = integers()  # of the terms, end to end
     terms: "array[float]" = floats()
     ends: "array[int]" = integers()  # of each run that finished
+    fixed: bool = True  # whether the runs read the same parameters
     miscounted: bool = False  # whether a run had another number of sites
 
 
@@ -88,20 +104,27 @@ class Reporting(TermRun):
     batch: Any = None
     masses: Any = None  # room for those of one site
     next_key: int = 0
+    parameters_read: int = 0
 
     def at_site(self, site: int, address: int, dist: Distribution) -> None:
         batch, (low, size) = self.batch, support_of(dist)
-        batch.lows[site] = min(batch.lows[site], low)
-        batch.highs[site] = max(batch.highs[site], low + size - 1)
-        write_log_masses(dist, low, size, self.masses, 0)
+        if self.numbering.with_counts and (batch.counts[site] or is_count(dist)):
+            low, size = batch.values[site], WINDOW
+            batch.counts[site], batch.lows[site], batch.highs[site] = 1, 0, WINDOW - 1
+        else:
+            batch.lows[site] = min(batch.lows[site], low)
+            batch.highs[site] = max(batch.highs[site], low + size - 1)
+        write_log_masses(dist, low, 1, size, self.masses, 0)
         digest = mix(size, low & PRIOR)
         for k in range(size):
             digest = with_number(digest, float(self.masses[k]))
         self.report(site * SEGMENT + PRIOR, float(digest >> 11))
-        self.next_key = (site + 1) * SEGMENT
+        if self.numbering.leads(site):
+            self.next_key = (site + self.numbering.width) * SEGMENT
 
     def at_parameter(self, address: int, dist: Distribution, parameter: Parameter) -> None:
         """A term that is absent counts as 0, so it is the change that counts."""
+        self.parameters_read += 1
         log_prior = dist.log_density(dist.from_number(parameter.value))
         if log_prior != parameter.log_prior:
             self.report(~address, log_prior - parameter.log_prior)
@@ -125,16 +148,18 @@ def fill(model: Model, batch: Batch) -> None:
     """Make the runs of a batch, until one of them fails."""
     count = len(batch.lows)
     run = Reporting(outer=Run(key=batch.key), values=np.zeros(count, np.int64), batch=batch)
-    run.masses = np.zeros(MOST_VALUES)
+    run.masses, run.numbering = np.zeros(MOST_VALUES), batch.numbering
     for start in range(0, len(batch.values), count):
-        run.free, run.next_key = start == 0, 0
+        run.free, run.next_key, run.parameters_read = start == 0, 0, 0
         for site in range(count):
-            run.values[site] = batch.values[start + site]
+            own = batch.values[start + site]
+            run.values[site] = batch.values[site] + own * own if batch.counts[site] else own
         if not survives(run.play, model):
             batch.miscounted = run.miscounted
             return
-        for site in range(count):
-            batch.values[start + site] = run.values[site]
+        for site in range(count if run.free else 0):
+            batch.values[site] = run.values[site]
+        batch.fixed = batch.fixed and run.parameters_read == len(run.parameters)
         batch.ends.append(len(batch.keys))
 
 
@@ -154,49 +179,17 @@ def compiled_filler(model: Model, example: Batch) -> Callable[[Batch], object]:
     return lambda batch: stepper.run(Request(native, batch), 1)
 
 
-@dataclass
-class Counting(Run):
-    """A run from the prior that counts its sites, and gives up soon if there are none."""
-
-    sites: int = 0
-    terms: int = 0
-
-    def choose(self, part: int, dist: Distribution) -> Any:
-        self.sites += support_of(dist)[1] > 0
-        self.weigh(0.0, "")
-        return super().choose(part, dist)
-
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.terms += (np.size(value) - 1) * (self.sites > 0)
-        self.weigh(0.0, "")
-
-    def weigh(self, logw: float, what: str) -> None:
-        self.terms += 1
-        if self.terms > (MOST_TERMS if self.sites else LOOK_AHEAD):
-            raise Unsuited
-
-    def reject(self) -> None:
-        """Go on past a failed condition."""
-
-
 # --- The search --------------------------------------------------------------------------------
 
 
 @np.errstate(all="ignore")
 def factor_graph(model: Model) -> FactorGraph | None:
-    """The graph of a model that has many sites, the same number in every run, and small scopes."""
-    for key in range(MOST_ERRORS):
-        run = Counting(key=key)
-        if survives(model.value, run):
-            break
-        if run.terms > LOOK_AHEAD:
-            return None
-    else:
-        return None
-    if run.sites < FEWEST_SITES:
-        return None
+    """The graph of a model that has many sites and small scopes."""
     try:
-        return Search(model, run.sites).graph(compile_first=run.terms > MOST_INTERPRETED)
+        numbering = in_order(model)
+        with suppress(Miscounted):
+            return Search(model, numbering).graph()
+        return Search(model, in_groups(model, numbering)).graph()
     except (Unsuited, CompileError):
         return None
 
@@ -204,17 +197,21 @@ def factor_graph(model: Model) -> FactorGraph | None:
 class Search:
     """The edges between terms and sites that have been found so far."""
 
-    def __init__(self, model: Model, count: int) -> None:
+    def __init__(self, model: Model, numbering: Numbering) -> None:
+        count = numbering.count
         self.model, self.count, self.rng = model, count, np.random.default_rng(0)
         self.filler: Callable[[Batch], object] = partial(fill, model)
-        self.lows, self.highs = np.full(count, 1 << 62), np.full(count, -1 << 62)
+        self.lows = (np.arange(count) % numbering.width == 0).astype(np.int64) << 62
+        self.highs = -self.lows
+        self.counts, self.numbering = np.zeros(count, np.int64), numbering
         self.drawn = np.zeros(count, np.int64)  # the latest values from the prior
-        self.key = self.errors = 0
+        self.key, self.errors, self.fixed = 0, 0, True
         self.edge_keys, self.edge_sites = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.failures = Counter[int]()  # for each term that has moved for no known reason
         self.given_up: list[int] = []  # terms
 
-    def graph(self, compile_first: bool) -> FactorGraph:
+    def graph(self) -> FactorGraph:
+        compile_first = self.numbering.terms > MOST_INTERPRETED
         if compile_first:
             self.compile()
         self.terms_at([])
@@ -227,6 +224,8 @@ class Search:
             self.key += 1
             quiet = 0 if self.learn(self.base(turn), widest) else quiet + PAIRS
             widest = self.widest_scope()
+            if self.given_up and self.numbering.width > 1:
+                raise Unsuited  # groups serve only for summing out
             if quiet >= QUIET_PAIRS * (1 + widest):
                 break
         else:
@@ -238,15 +237,18 @@ class Search:
         for key in self.given_up:
             scopes.pop(key, None)
         complete = not (self.given_up or self.failures)
-        return FactorGraph(self.lows, self.highs - self.lows + 1, scopes, complete)
+        by_site = self.lows, self.highs - self.lows + 1, self.counts
+        return FactorGraph(self.numbering, *by_site, scopes, complete, self.fixed)
 
     def compile(self) -> None:
         self.filler = compiled_filler(self.model, self.batch_of([]))
 
     def batch_of(self, rows: list[Integers]) -> Batch:
-        parts = (np.concatenate([self.drawn, *rows]), self.lows, self.highs)
-        values, lows, highs = (array("q", part.astype(np.int64).tobytes()) for part in parts)
-        return Batch(self.key, values, lows, highs)
+        parts = (np.concatenate([self.drawn, *rows]), self.lows, self.highs, self.counts)
+        values, lows, highs, counts = (
+            array("q", part.astype(np.int64).tobytes()) for part in parts
+        )
+        return Batch(self.key, values, lows, highs, counts, self.numbering)
 
     def terms_at(self, rows: list[Integers]) -> tuple[Integers, Floats]:
         """The keys of some terms, and a row of them for each row of values of the sites.
@@ -259,11 +261,14 @@ class Search:
             if len(batch.ends) > len(rows):
                 break
             self.key, self.errors = self.key + 1, self.errors + 1
-            if batch.miscounted or self.errors > MOST_ERRORS:
+            if batch.miscounted:
+                raise Miscounted
+            if self.errors > MOST_ERRORS:
                 raise Unsuited
         self.errors = max(self.errors - 1, 0)
         self.lows, self.highs = np.array(batch.lows), np.array(batch.highs)
-        self.drawn = np.array(batch.values[: self.count])
+        self.counts, self.fixed = np.array(batch.counts), self.fixed and batch.fixed
+        self.drawn = np.where(self.counts, 0, batch.values[: self.count])
         if (self.highs - self.lows).max() >= MOST_VALUES:
             raise Unsuited
         first, lengths = batch.ends[0], np.diff(batch.ends)
@@ -280,7 +285,7 @@ class Search:
     def base(self, turn: int) -> Integers:
         """Values to start from. Some dependence shows only where many sites agree."""
         if turn % 3 == 0:
-            return self.rng.integers(self.lows, self.highs + 1)
+            return np.array(self.rng.integers(self.lows, self.highs + 1))
         if turn % 3 == 1:
             return self.drawn
         level = turn // 3 % (int((self.highs - self.lows).max()) + 1)

@@ -94,19 +94,21 @@ class Elimination:
         return row
 
     def draw(self, table: Any, levels: Any, rng: Rng) -> float:
-        """After `log_total`, which must be finite: draw the sites, and return the log chance."""
+        """After `log_total`, which must be finite: draw the sites, and return the log chance.
+
+        The shares are added up afresh, so that a wrong message shows in that chance.
+        """
         log_chance = 0.0
         for b in range(len(self.buckets) - 1, -1, -1):
             bucket = self.buckets[b]
-            row, left, own = self.row_at(bucket, levels), rng.uniform(), 0.0
+            row, point, total, own = self.row_at(bucket, levels), rng.uniform(), 0.0, 0.0
             for k in range(bucket.size):
                 log_share = self.cell(table, bucket, row * bucket.size + k)
-                if log_share > -math.inf:
-                    levels[bucket.site], own = k, log_share - table[bucket.message + row]
-                    left -= math.exp(own)
-                    if left < 0:
-                        break
-            log_chance += own
+                log_share -= table[bucket.message + row]
+                if log_share > -math.inf and total <= point:
+                    levels[bucket.site], own = k, log_share
+                total += math.exp(log_share)
+            log_chance += own - math.log(total)
         return log_chance
 
     def log_chance(self, table: Any, levels: Any) -> float:

@@ -1,8 +1,8 @@
 """Runs in which the sites take given values, while all other choices stay as they are.
 
-A *site* is a discrete choice with few values. Sites are numbered in the order of reading, so
-`flip(a) if state else flip(b)` is one site though it has two addresses. Any other choice is a
-*parameter*. An outer run answers for each parameter once, and later runs reuse that value.
+A *site* is a discrete choice with few values; or, in a model with many *counts*, any discrete
+choice. Any other choice is a *parameter*. An outer run answers for each parameter once, and later
+runs reuse that value.
 """
 
 import math
@@ -20,10 +20,11 @@ from lazymc.language.trace import DISCRETE, Trace
 from lazymc.transforms.agreement import MisreadGraph
 
 MOST_VALUES = 64  # of a site
+WINDOW = 5  # the values of a count that are in play at once
 
 
 def support_of(dist: Any) -> tuple[int, int]:
-    """The least value of a site and its number of values. A parameter has 0 of them."""
+    """The least value of a choice and its number of values, or 0 if they are not few."""
     low, size = 0, 0
     if type(dist) is Bernoulli or type(dist) is LogitBernoulli:
         size = 2
@@ -36,15 +37,38 @@ def support_of(dist: Any) -> tuple[int, int]:
     return low, size if size <= MOST_VALUES else 0
 
 
-def write_log_masses(dist: Any, low: int, size: int, table: Any, start: int) -> None:
-    """Fill a stretch of a table with the log masses of successive values."""
-    if type(dist) is Categorical and low == 0 and size == len(dist.probs):
+def is_count(dist: Any) -> bool:
+    """A binomial is one however small, as its size may be another count."""
+    return bool(dist.discrete) and (type(dist) is Binomial or support_of(dist)[1] == 0)
+
+
+def write_log_masses(dist: Any, low: int, step: int, size: int, table: Any, start: int) -> None:
+    """Fill a stretch of a table with the log masses of evenly spaced values."""
+    if type(dist) is Categorical and low == 0 and step == 1 and size == len(dist.probs):
         scale = 1 / sum(dist.probs)
         for k in range(size):
             table[start + k] = log_or_minus_inf(scale * dist.probs[k])
     else:
         for k in range(size):
-            table[start + k] = dist.log_density(low + k)
+            table[start + k] = dist.log_density(low + step * k)
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """Sites go by the order of reading: `flip(a) if state else flip(b)` is one, at two addresses.
+
+    If runs differ in their number of sites, each one that they all read leads a group of some
+    `width`. A place in a group that a run leaves empty is a site whose only value is 0.
+    """
+
+    count: int
+    terms: int  # about as many as a run has
+    with_counts: bool = False  # whether counts are sites
+    width: int = 1
+    leaders: dict[int, bool] = field(default_factory=lambda: {-1: True})  # a set of addresses
+
+    def leads(self, site: int) -> bool:
+        return self.width == 1 or site % self.width == 0
 
 
 @dataclass(frozen=True)
@@ -58,29 +82,34 @@ class Parameter:
 
 @dataclass
 class SiteRun(Run):
-    """Raises `MisreadGraph` unless the model reads one site for each of `values`."""
+    """Raises `MisreadGraph` unless the model's sites fit the numbering."""
 
     outer: Any = None
     values: Any = None
     parameters: dict[int, Parameter] = field(default_factory=dict)  # by address
+    numbering: Any = None
     free: bool = False  # whether the outer run chooses the sites too, and so fills `values`
     sites: int = 0  # so far
     miscounted: bool = False
     first_reading: bool = False  # of the latest parameter
 
     def play(self, model: Model) -> None:
-        self.sites, self.answers, self.answer_starts = (
-            0,
-            self.outer.answers,
-            self.outer.answer_starts,
-        )
+        self.sites = 0
+        self.answers, self.answer_starts = self.outer.answers, self.outer.answer_starts
         try:
             model.value(self)
         finally:
             self.outer.work += self.work
             self.work = 0
+        self.end_group()
         if self.sites != len(self.values):
             self.miscount()
+
+    def end_group(self) -> None:
+        while not self.numbering.leads(self.sites):
+            self.values[self.sites] = 0
+            self.at_empty_site(self.sites)
+            self.sites += 1
 
     def miscount(self) -> None:
         self.miscounted = True
@@ -88,16 +117,20 @@ class SiteRun(Run):
 
     def choose(self, part: int, dist: Distribution) -> Any:
         self.work += 1
-        if dist.discrete and support_of(dist)[1] > 0:
+        numbering, address = self.numbering, self.address_of(part, dist)
+        if dist.discrete and (numbering.with_counts or support_of(dist)[1] > 0):
+            if numbering.width > 1 and address in numbering.leaders:
+                self.end_group()
+            elif numbering.width > 1 and numbering.leads(self.sites):
+                self.miscount()
             site = self.sites
             if site == len(self.values):
                 self.miscount()
             self.sites = site + 1
             if self.free:
                 self.values[site] = int(self.ask_outer(part, dist))
-            self.at_site(site, self.address_of(part, dist), dist)
+            self.at_site(site, address, dist)
             return dist.from_number(float(self.values[site]))
-        address = self.address_of(part, dist)
         self.first_reading = address not in self.parameters
         if self.first_reading:
             value = self.ask_outer(part, dist)
@@ -118,6 +151,9 @@ class SiteRun(Run):
     def at_site(self, site: int, address: int, dist: Distribution) -> None:
         """Note the prior of a site."""
 
+    def at_empty_site(self, site: int) -> None:
+        """Note that of a site that the run has not read."""
+
     def at_parameter(self, address: int, dist: Distribution, parameter: Parameter) -> None:
         """Note the prior of a parameter, which may depend on the sites."""
 
@@ -133,7 +169,7 @@ class JointRun(SiteRun):
 
     def at_site(self, site: int, address: int, dist: Distribution) -> None:
         log_prior = dist.log_density(self.values[site])
-        if log_prior == -math.inf:
+        if log_prior == -math.inf or not dist.resolves(self.values[site]):
             self.reject()
         self.log_prior += log_prior
         self.chosen.add(address, float(self.values[site]), math.nan, log_prior, DISCRETE)
@@ -158,7 +194,7 @@ class JointRun(SiteRun):
 class TermRun(SiteRun):
     """Reports each element of each weight as a term of its own, and goes on past weight zero.
 
-    The nth term after the nth site is taken to be the same term in every run.
+    The nth term after the nth group of sites is taken to be the same term in every run.
     """
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, FactorGraph, Integers
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
-from lazymc.kernels.gibbs.sites import Parameter, TermRun, support_of, write_log_masses
+from lazymc.kernels.gibbs.sites import Numbering, Parameter, TermRun, support_of, write_log_masses
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected
 from lazymc.transforms.agreement import MisreadGraph
@@ -38,8 +38,10 @@ class Block:
     supplies the entry. Its kind stands for the colours of its scope. Entry 0 has the constants.
     """
 
+    numbering: Numbering
     lows: Integers  # by site
     sizes: Integers
+    counts: Integers
     colours: Integers
     levels: Integers  # by run and colour: the value, counted from the least
     places: Integers
@@ -140,10 +142,22 @@ def block_of(graph: FactorGraph, colours: Integers, most_cells: float = math.inf
     elimination = elimination_of(layout.factors, graph.sizes, layout.size, most_cells)
     if elimination is None or elimination.size > MOST_ENTRIES:
         return None
-    places = np.column_stack(layout.places)
+    by_site, by_term = columns(priors), columns(terms)
     return Block(
-        *(graph.lows, graph.sizes, colours, layout.levels, places, *columns(priors), starts),
-        *(*columns(terms), parameter_terms, elimination),
+        numbering=graph.numbering,
+        lows=graph.lows,
+        sizes=graph.sizes,
+        counts=graph.counts,
+        colours=colours,
+        levels=layout.levels,
+        places=np.column_stack(layout.places),
+        prior_offsets=by_site[0],
+        prior_kinds=by_site[1],
+        starts=starts,
+        offsets=by_term[0],
+        kinds=by_term[1],
+        parameter_terms=parameter_terms,
+        elimination=elimination,
     )
 
 
@@ -164,6 +178,8 @@ class TableRun(TermRun):
     """Fills the tables of a block. It shows the model values that may be impossible together."""
 
     block: Any = None
+    lows: Any = None  # by site: the least value in the tables
+    steps: Any = None  # and the spacing of the others, if there are counts
     table: Any = None
     beta: float = 1.0  # the power of the weights
     summing: bool = False  # whether the constant terms are wanted, so that a zero ends the run
@@ -183,26 +199,40 @@ class TableRun(TermRun):
                     self.values[site] = held[site]
                 else:
                     level = min(levels[block.colours[site]], block.sizes[site] - 1)
-                    self.values[site] = block.lows[site] + level
+                    self.values[site] = self.lows[site] + self.step_of(site) * level
+                    if self.numbering.with_counts and block.counts[site]:
+                        self.values[site] = max(self.values[site], 0)  # a window may be lower
             self.term, self.last_term = 0, block.starts[1]
             self.play(model)
 
+    def step_of(self, site: int) -> int:
+        return int(self.steps[site]) if self.numbering.with_counts else 1
+
     def at_site(self, site: int, address: int, dist: Distribution) -> None:
         block = self.block
-        self.term, self.last_term = block.starts[site + 1], block.starts[site + 2]
+        if self.numbering.leads(site):
+            end = site + self.numbering.width
+            self.term, self.last_term = block.starts[end], block.starts[end + 1]
         place, start = self.places[block.prior_kinds[site]], block.prior_offsets[site]
         if place >= 0 and block.colours[site] == HELD:
             self.table[start + place] += dist.log_density(self.values[site])
         elif place >= 0:
-            low, size = block.lows[site], block.sizes[site]
+            low, size = self.lows[site], block.sizes[site]
             own_low, own_size = support_of(dist)
             if self.summing and (own_low < low or own_low + own_size > low + size):
                 raise MisreadGraph
-            write_log_masses(dist, low, size, self.table, start + place * size)
+            write_log_masses(dist, low, self.step_of(site), size, self.table, start + place * size)
             if not self.summing and self.clamped[site] != FREE:
                 for level in range(size):
                     if level != self.clamped[site]:
                         self.table[start + place * size + level] = -math.inf
+
+    def at_empty_site(self, site: int) -> None:
+        block = self.block
+        place, size = self.places[block.prior_kinds[site]], block.sizes[site]
+        for level in range(size if place >= 0 else 0):
+            if block.lows[site] + level != 0:
+                self.table[block.prior_offsets[site] + place * size + level] = -math.inf
 
     def at_parameter(self, address: int, dist: Distribution, parameter: Parameter) -> None:
         if not self.summing and address in self.block.parameter_terms:

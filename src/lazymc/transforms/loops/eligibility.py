@@ -14,17 +14,7 @@ from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.errors import quote
 from lazymc.language.source_pass import HERE
 from lazymc.transforms.analysis import loaded, stored, surely_set
-from lazymc.transforms.loops.deferral import Deferred, deferred
 from lazymc.transforms.slicing import Slice
-
-
-@dataclass(frozen=True)
-class Opening:
-    """A statement that draws the first value of a carried variable, and can be swept with it."""
-
-    node: ast.stmt
-    name: str
-    shared: set[str]
 
 
 @dataclass(frozen=True)
@@ -35,8 +25,6 @@ class LocalLoop:
     carried: list[str]  # the variables that one iteration hands to the next
     unset: set[str]  # those of them that have no value before the loop
     shared: list[str]  # the other variables that it reads
-    sequences: list[Deferred]  # whose items it makes itself in a sweep
-    opening: Opening | None
 
 
 class NotLocal(Exception):
@@ -52,7 +40,6 @@ class Spot:
     known: Any  # to the slice's routine
     before: list[ast.stmt]  # in its own block, and in those around it
     targets: set[str]  # of the loops around it
-    previous: "Spot | None"  # in its own block
 
     def within(self, cut: Slice) -> Iterator["Spot"]:
         """The statements of its blocks."""
@@ -67,10 +54,8 @@ def spots(
     cut: Slice, original: Any, sliced: Any, known: Any, before: list[ast.stmt], targets: set[str]
 ) -> Iterator[Spot]:
     """The statements of one block."""
-    spot = None
     for i, node in enumerate(each for each in original if each in cut.kept):
-        spot = Spot(node, sliced[i], known[i], before + known[:i], targets, spot)
-        yield spot
+        yield Spot(node, sliced[i], known[i], before + known[:i], targets)
 
 
 class Loops:
@@ -82,35 +67,34 @@ class Loops:
         self.inner: list[LocalLoop] = []  # those with no other inside, at any level
         self.notes: list[str] = []
         top = spots(cut, cut.analysis.twin.body, cut.body, self.routine.body[1:], [], set())
-        for position, spot in enumerate(top):
-            self.visit(spot, position)
+        for spot in top:
+            self.visit(spot, outer=True)
 
-    def visit(self, spot: Spot, position: int | None = None) -> None:
-        """Look at a statement, and those within it. One of the top level has a position."""
+    def visit(self, spot: Spot, outer: bool = False) -> None:
+        """Look at a statement, and those within it. An `outer` one is of the top level."""
         cut, node, count = self.cut, spot.original, len(self.inner)
         for part in spot.within(cut) if isinstance(node, (ast.For, ast.If)) else ():
             self.visit(part)
         if not isinstance(node, ast.For):
             return
         innermost = len(self.inner) == count
-        sequences = [] if position is None else list(deferred(cut, self.routine, position))
         chooses = any(each.chooses for part, each in cut.kept_within(node) if part != node)
-        if not (sequences or chooses) or (position is None and not innermost):
+        if not (chooses and (outer or innermost)):
             return
         line, note = node.lineno, "each iteration of this loop is updated by itself"
         try:
             check_writes(cut, node)
-            loop = self.described(spot, sequences)
+            loop = self.described(spot)
         except NotLocal as obstacle:
             line, note = obstacle.args[0], f"this loop is rerun whole, as {obstacle.args[1]}"
-            if position is None:
+            if not outer:
                 return  # the loop around it has the last word
         else:
-            self.outer += [] if position is None else [loop]
+            self.outer += [loop] if outer else []
             self.inner += [loop] if innermost else []
         self.notes.append(quote(cut.analysis.instance.filename, line, note))
 
-    def described(self, spot: Spot, sequences: list[Deferred]) -> LocalLoop:
+    def described(self, spot: Spot) -> LocalLoop:
         routine, node = self.routine, spot.known
         assigned, live = stored(node), routine.live_at_head[node]
         if node.orelse or any(map(leaves, node.body)):
@@ -130,33 +114,7 @@ class Loops:
             unset = set()
         if doubtful := {*carried, *shared} - unset - surely_set(spot.before, given):
             raise NotLocal(node.lineno, f"`{min(doubtful)}` may or may not be set before it")
-        opening = None if sequences else self.opening(spot, set(carried), given)
-        return LocalLoop(spot.sliced, carried, unset, shared, sequences, opening)
-
-    def opening(self, loop: Spot, carried: set[str], given: set[str]) -> Opening | None:
-        """The last statement before a loop to set a carried variable, if it can wait till then."""
-        routine, spot = self.routine, loop.previous
-        read, changed = loaded(loop.known.iter), stored(loop.known)
-        later = self.cut.own_effects(loop.original)
-        while spot and not stored(spot.known) & carried:
-            read, changed = read | loaded(spot.known), changed | stored(spot.known)
-            later.add(self.cut.analysis.effects(spot.original))
-            spot = spot.previous
-        if not (spot and isinstance(spot.known, (ast.Assign, ast.AnnAssign))):
-            return None
-        effects, names = self.cut.own_effects(spot.original), stored(spot.known) & self.cut.names
-        shared = (loaded(spot.known) & routine.locals) - {HERE}
-        own = {source for _, source in effects.writes} <= self.cut.analysis.numbers(spot.original)
-        if not (effects.chooses and own) or effects.weighs or effects.guarded or len(names) != 1:
-            return None
-        movable = names.isdisjoint(read) and shared.isdisjoint(changed)
-        if (
-            movable
-            and shared <= surely_set(spot.before, given)
-            and not later.changes(effects.reads)
-        ):
-            return Opening(spot.sliced, min(names), shared)
-        return None
+        return LocalLoop(spot.sliced, carried, unset, shared)
 
 
 def leaves(node: ast.AST, nested: bool = False) -> bool:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from lazymc.language.model import Model
 from lazymc.transforms.effects import Unknown
-from lazymc.transforms.loops.elements import with_loops
 from lazymc.transforms.loops.inlining import Inliner
 from lazymc.transforms.loops.windows import with_windows
 from lazymc.transforms.slicing import Slice
@@ -22,8 +21,7 @@ def with_helpers(model: Model, cut: Slice) -> Slice:
 
 
 def with_local_loops(model: Model, cut: Slice) -> Slice:
-    """The slice, with loops over arrays of labels, and variables for the ends of lists."""
-    cut = reanalysed(model, cut, cut.body, with_loops(cut))
+    """The slice, with variables for the ends of lists."""
     return reanalysed(model, cut, cut.body, with_windows(cut.body, cut.routine()))
 
 

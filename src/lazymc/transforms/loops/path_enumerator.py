@@ -23,7 +23,6 @@ class PathEnumerator:
     options: list[Option] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)  # of each choice's options
     overflowed: bool = False  # whether some choice had too many
-    clipped: bool = False  # whether the floor has cut off the upper tail of some choice
 
     def branch(self, dist: Distribution, prior: float) -> bool:
         """Add a choice, after a path with some prior, and say whether it has any options."""
@@ -52,7 +51,6 @@ class PathEnumerator:
         if not last - first < MOST_OPTIONS:
             self.overflowed = True
             return
-        self.clipped = self.clipped or dist.log_density(int(last) + 1) > -math.inf
         for offset in range(int(last - first) + 1):
             value = dist.from_number(first + offset)
             if dist.resolves(value):

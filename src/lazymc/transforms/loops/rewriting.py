@@ -9,7 +9,7 @@ for y in ys:                        def iteration(__item, __carried, __shared):
 """
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
@@ -19,7 +19,6 @@ from lazymc.language.source_pass import call, constant
 from lazymc.language.sweeping import BY_ENUMERATION
 from lazymc.transforms.agreement import is_checked
 from lazymc.transforms.analysis import parsed, spelt
-from lazymc.transforms.loops.deferral import Deferred, is_item, made_at
 from lazymc.transforms.loops.eligibility import LocalLoop
 from lazymc.transforms.loops.ffbs import redraw
 from lazymc.transforms.loops.iteration import turn_within
@@ -58,53 +57,21 @@ def sweeping_function(
     """The slice, `whole` or as far as its last local loop, with a sweep in place of each."""
     sweeps: dict[ast.AST, ast.stmt] = {loop.node: sweep_of(cut, loop, sweeper) for loop in loops}
     last = max(i for i, node in enumerate(cut.body) if not sweeps.keys().isdisjoint(ast.walk(node)))
-    sweeps |= {loop.opening.node: ast.Pass() for loop in loops if loop.opening}
     body = copy_tree(cut.body if whole else cut.body[: last + 1], sweeps.get)
-    for each in (each for loop in loops for each in loop.sequences):
-        making = ast.Assign([ast.Name(each.name, ast.Store())], each.value)
-        body[each.position] = ast.copy_location(making, body[each.position])
     return cut.analysis.function_of(body + cut.ending)
 
 
 def sweep_of(cut: Slice, loop: LocalLoop, sweeper: Any) -> ast.stmt:
-    node, opening = loop.node, loop.opening
-    carried = spelt(loop.carried)
-    shared = spelt(sorted({*loop.shared, *(opening.shared if opening else ())}))
+    node, carried, shared = loop.node, spelt(loop.carried), spelt(loop.shared)
     inner = continuing(node.body, f"return {carried}")
-    for each in loop.sequences:
-        inner = making_item(each, inner)
-    start, items, unset = (
-        parsed(f"{carried} = __carried; {shared} = __shared"),
-        node.iter,
-        loop.unset,
-    )
-    if opening:  # it is an iteration of its own
-        start += parsed(f"if __item is None: return {carried}\n(__item,) = __item")
-        start[-2].body.insert(0, opening.node)
-        items, unset = call(opened, items), unset | {opening.name}
+    start = parsed(f"{carried} = __carried; {shared} = __shared")
     start.append(ast.Assign([node.target], ast.Name("__item", ast.Load())))
     body = [*start, *inner, *parsed(f"return {carried}")]
     iteration = cut.analysis.function_of(body, "__item, __carried, __shared")
-    first = spelt("None" if name in unset else name for name in loop.carried)
+    first = spelt("None" if name in loop.unset else name for name in loop.carried)
     values = (part.value for part in parsed(f"{first}; {shared}"))
-    sweeping = call(sweeper, constant(node.lineno), constant(iteration), items, *values)
+    sweeping = call(sweeper, constant(node.lineno), constant(iteration), node.iter, *values)
     return ast.copy_location(ast.Expr(sweeping), node)
-
-
-def opened(items: Iterable[Any]) -> Iterator[Any]:
-    yield None
-    for item in items:
-        yield (item,)
-
-
-def making_item(sequence: Deferred, body: list[ast.stmt]) -> list[ast.stmt]:
-    """The body of a loop, which first makes its item of a sequence."""
-    name, variable = sequence.name, sequence.variable
-    if not sequence.indexed:
-        return [*parsed(f"{variable} = {variable}()"), *body]
-    start = parsed(f"__{name} = made_at({name}, {variable})")[0]
-    start.value.func, item = constant(made_at), ast.Name(f"__{name}", ast.Load())
-    return [start, *copy_tree(body, lambda node: item if is_item(node, name, variable) else None)]
 
 
 def continuing(body: list[ast.stmt], ending: str) -> Any:

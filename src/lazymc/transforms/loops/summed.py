@@ -8,7 +8,7 @@ import ast
 import copy
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from lazymc.compiler.primitives import attempt
@@ -60,7 +60,7 @@ def summed(model: Model) -> Summed | None:
         cut = Slice(analyse(model))
     except Unknown:
         return None
-    loops = [replace(loop, opening=None) for loop in Loops(cut).outer]
+    loops = Loops(cut).outer
     if not loops:
         return None
     body = cut.body[:]

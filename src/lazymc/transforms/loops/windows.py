@@ -15,7 +15,6 @@ from typing import Any
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.source import copy_tree
 from lazymc.transforms.analysis import DELAYING, loaded, parsed, spelt, stored
-from lazymc.transforms.loops.deferral import bound_by, builtin, is_name
 
 DEEPEST = 4
 
@@ -78,6 +77,30 @@ def appended(node: ast.stmt, name: str) -> ast.expr | None:
         case ast.Expr(ast.Call(ast.Attribute(ast.Name(own), "append"), [item], [])) if own == name:
             return None if isinstance(item, ast.Starred) else item
     return None
+
+
+def builtin(node: ast.AST, routine: Routine) -> str:
+    """The name of the builtin that a node calls with plain arguments, if any."""
+    match node:
+        case ast.Call(_, args) if not args or any(isinstance(x, ast.Starred) for x in args):
+            return ""
+        case ast.Call(callee) if (
+            getattr(callee, "value", None) is enumerate
+        ):  # from the source pass
+            return "enumerate"
+        case ast.Call(ast.Name(name)):
+            hidden = name in routine.scope or name in (*routine.locals, *routine.code.co_freevars)
+            return "" if hidden else name
+    return ""
+
+
+def bound_by(node: ast.AST) -> set[str]:
+    """The variables that a node sets, in whatever scope."""
+    return {node.arg} if isinstance(node, ast.arg) else stored(node)
+
+
+def is_name(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Name) and node.id == name
 
 
 def counters(target: Any, items: Any, routine: Routine) -> dict[str, int]:

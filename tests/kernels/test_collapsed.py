@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, assert_means, short_run
+from checking import TOLERANCE, assert_means
 from integrating import propose
 from invariance import plant
 from scipy import special, stats
@@ -14,8 +14,9 @@ from lazymc import Bernoulli, Categorical, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.planning.transformations import transformed
+from lazymc.kernels.gibbs import tables
 from lazymc.language.model import Model
-from lazymc.transforms.loops import discrete_marginal
+from lazymc.transforms.agreement import MisreadGraph
 
 YS = np.random.default_rng(1).normal([0.0, 2.0, 0.0] * 40).tolist()
 
@@ -78,34 +79,26 @@ def test_weights_and_labels_are_right_and_a_planted_bug_is_caught(monkeypatch):
     weight, labels = errors()
     assert weight < 1e-9
     assert labels < TOLERANCE
-    plant(monkeypatch, discrete_marginal.sum_paths, "turn.prior", "1.0")
-    assert min(errors()) > TOLERANCE
+    plant(monkeypatch, tables.TableRun.at_empty_site, "-math.inf", "0.0")
+    with pytest.raises(MisreadGraph):
+        errors()
 
 
-@short_run
-@pytest.mark.slow
-def test_a_path_that_cannot_be_listed_sends_the_model_back_as_written():
+def test_many_parameters_get_gradients():
     def model(ys):
-        x = sample(Normal(0, 1))
-        observe(Normal(x, 0.1), 4.0)
-        for _ in ys:
-            if sample(Bernoulli(0.5)) and x > 3:  # no trial gets here
-                observe(Normal(sample(Normal(0, 1)), 1), 0.0)
-        return {"x": x}
+        slopes = sample(Normal(0, 0.3), size=12)
+        for i, y in enumerate(ys):
+            observe(Normal(slopes[i % 12] + 2.0 * sample(Bernoulli(0.3)), 1), y)
+        return {"first": slopes[0], "second": slopes[1]}
 
-    assert "Summed out" in str(lm.explain(model, YS))
-    post = lm.infer(model, YS, init={"x": 4.0}, draws=5, warmup=0, chains=1, seed=1)
-    assert post.draws.size.min() > len(YS)
-
-
-@pytest.mark.parametrize(("rate", "size"), [(1.0, 1), (1e-40, 1), (0.0, 12)])
-def test_endless_labels_and_many_shared_choices_are_left_to_sweeps(rate, size):
-    def model(ys, rate, size):
-        means = sample(Normal(0, 1), size=size)
-        for y in ys:
-            observe(Normal(sample(lm.Poisson(rate)) + means.sum() ** 3, 1), y)
-
-    assert "updated by itself" in str(lm.explain(model, YS, rate, size))
+    grid, ys = np.linspace(-2, 2, 400), np.reshape(YS, (-1, 12, 1))
+    logs = np.log(0.7 * stats.norm.pdf(ys, grid) + 0.3 * stats.norm.pdf(ys, grid + 2)).sum(0)
+    first, second = special.softmax(logs - grid**2 / 0.18, axis=1)[:2] @ grid
+    post = lm.infer(model, YS, seed=1)
+    (sampler, *_) = post.origin.chains
+    assert "Summed out" in str(sampler.engine.notes)
+    assert all(chain.kernel.nuts.density.taped for chain in sampler.chains)
+    assert_means(post, first=first, second=second)
 
 
 def nearly_exchangeable(ys):
