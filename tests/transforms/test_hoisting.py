@@ -134,6 +134,14 @@ def by_filling_a_result(df):
     return means
 
 
+def by_mapping(df):
+    effects = {g: sample(Normal(0, 1)) for g in df.g.unique()}
+    level, rows = lm.mem(lambda x: sample(Normal(0, 1))), df[df.x != 2]
+    means = rows.g.map(effects) + rows.x.round().map(level)
+    observe(Normal(means, 1), rows.y)
+    return means.std()
+
+
 def by_scipy(df):
     root = linalg.sqrtm(linalg.toeplitz(0.5 ** np.arange(len(df))))
     z = sample(Normal(0, 1), size=len(root))
@@ -183,6 +191,7 @@ def by_attribute(study):
         *((f, FRAME) for f in (by_codes, by_groups, by_zip, by_comprehensions, by_changing_a_copy)),
         *((f, FRAME) for f in (by_branch, by_closure, by_many_columns, by_filling_a_result)),
         (by_scipy, FRAME),
+        (by_mapping, FRAME),
         (by_helpers, FRAME),
         (lambda columns: by_groups(pd.DataFrame(columns)), COLUMNS),
         (partial(Study(FRAME).model, power=2), FRAME),
@@ -227,6 +236,23 @@ def test_a_call_that_is_made_for_its_effect_stays(capsys):
 
     lm.prior(model, FRAME, draws=100, seed=1)
     assert capsys.readouterr().out.count("run 6.0") >= 100
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda df, x: df.g.map({"a": x, "b": 1.0}).sum(),  # which lacks a key
+        lambda df, x: df.g.map(lambda g: x > 0 and g == "a").sum(),
+        lambda df, x: df.g.map({"a": (x,), "b": (), "c": ()}).str.len().sum() + x,
+        lambda df, x: df.g.map(LEVELS.u * x).iloc[2],
+        lambda df, x: df.g.astype("category").map({"a": x, "b": x, "c": 0.5}).astype(float).sum(),
+        lambda df, x: df[["x"]].map(lambda y: x * y).x.sum(),
+    ],
+)
+def test_other_uses_of_map_give_what_pandas_does(look_up):
+    post = lm.prior(lambda df: [x := noise(), look_up(df, x)], FRAME, draws=30, seed=1)
+    for x, found in post.values.reshape(-1).tolist():
+        assert found == pytest.approx(look_up(FRAME, x))
 
 
 def test_a_saved_posterior_extends(tmp_path):
@@ -335,6 +361,15 @@ def with_a_late_closure(df):
     return first, scaled(noise()), k + 1
 
 
+def swapped(df):
+    a, b = df.x.kurt(), noise()
+    a, b = b, a
+    c = df.y.kurt()
+    read = lambda: c  # noqa: E731
+    c, d = 1.0, read()
+    return a, b, c, d
+
+
 def with_nonlocal(df):
     k = df.x.kurt()
 
@@ -393,6 +428,7 @@ def through_a_global_list(df):
         *(with_a_seeded_generator, with_an_object, sampling_in_a_callback, with_a_late_closure),
         *(
             changed_in_a_split_helper,
+            swapped,
             with_nonlocal,
             reading_its_frame,
             through_a_global,

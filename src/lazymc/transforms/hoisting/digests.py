@@ -51,7 +51,7 @@ def contents(value: Any, objects: bool) -> Any:
         )
         labels = [value.index] if has_index(value) else []
         return cls, repr(names), each(list(map(np.asarray, [*arrays, *labels])), objects)
-    if cls.__module__.startswith("lazymc.compiler.") or is_users(cls):
+    if cls.__module__.startswith(("lazymc.compiler.", __package__)) or is_users(cls):
         if (fields := struct_fields(cls)) is not None:
             return cls, each([getattr(value, name) for name in fields], objects)
         if objects:

@@ -18,6 +18,7 @@ from lazymc.compiler.tables import is_table
 from lazymc.deadline import check_time
 from lazymc.language.run import RUN
 from lazymc.transforms.analysis import parsed
+from lazymc.transforms.hoisting.columns import mappable
 from lazymc.transforms.hoisting.digests import SCALARS, NotData, Seal, digest
 from lazymc.transforms.hoisting.names import names_in
 from lazymc.transforms.hoisting.splitting import Slot, Split, nested
@@ -25,6 +26,7 @@ from lazymc.transforms.hoisting.splitting import Slot, Split, nested
 MOST_WORDS = 1 << 25  # about the numbers that are kept
 SLOT_WORDS = 8  # roughly what CPython spends on a slot's value, apart from its numbers
 MOST_TURNS = 1_000_000  # of a loop that the model may leave early, if its length is not known
+FUNCTIONS = {"__truth": bool, "__mappable": mappable}  # that static programs call
 
 Record = dict[Slot, Any]
 
@@ -74,7 +76,7 @@ class Evaluation:
         caller, known = (self.split, self.namespace), split.known
         hooks = {"__at": self.at, "__keep": self.keep, "__turns": self.turns, "__enter": self.enter}
         outer = {name: value for name, value in known.outer.items() if name not in known.dynamic}
-        self.split, self.namespace = split, outer | passed | hooks | {"__truth": bool}
+        self.split, self.namespace = split, outer | passed | hooks | FUNCTIONS
         exec(self.codes[split], self.namespace)
         self.end_expression()
         self.split, self.namespace = caller

@@ -1,6 +1,7 @@
 """What the syntax of a function says of its variables, and what its outer names stand for."""
 
 import ast
+import copy
 import random
 import re
 from collections.abc import Container, Iterator
@@ -54,6 +55,37 @@ def changed_in_place(node: ast.AST, constants: Container[str]) -> set[str]:
             case ast.Expr(ast.Call(ast.Attribute(owner))) if root_of(owner) not in constants:
                 changed.add(root_of(owner))
     return changed
+
+
+def is_plain(target: ast.expr) -> bool:
+    """Whether a target sets variables only."""
+    return not any(isinstance(part, (ast.Attribute, ast.Subscript)) for part in ast.walk(target))
+
+
+def without_value(node: Any) -> ast.AST:
+    """The part of a simple statement that says what it sets or changes."""
+    if isinstance(node, ast.Expr):
+        is_call = isinstance(node.value, ast.Call)
+        return ast.Expr(ast.Call(node.value.func, [], [])) if is_call else ast.Pass()  # type: ignore[attr-defined]
+    made = copy.copy(node)
+    made.value = ast.Constant(None)
+    return made  # type: ignore[no-any-return]
+
+
+def one_by_one(node: ast.stmt, function: ast.FunctionDef) -> list[ast.stmt]:
+    """A statement; or `a, b = x, y` as two, if nothing could see `a` set before `y` is known."""
+    match node:
+        case ast.Assign([ast.Tuple(targets) as whole], ast.Tuple(values) as value):
+            spread = any(isinstance(part, ast.Starred) for part in [*targets, *values])
+            if len(targets) != len(values) or spread or not is_plain(whole):
+                return [node]
+            parts = (part for statement in function.body for part in ast.walk(statement))
+            delayed = (
+                x for x in parts if isinstance(x, (ast.FunctionDef, ast.Lambda, ast.GeneratorExp))
+            )
+            if names_in(whole).isdisjoint(names_in(value).union(*map(names_in, delayed))):
+                return [ast.copy_location(ast.Assign([x], y), y) for x, y in zip(targets, values)]
+    return [node]
 
 
 def start(node: Any) -> Position:

@@ -25,9 +25,12 @@ from lazymc.transforms.analysis import loaded, parsed, stored
 from lazymc.transforms.hoisting.names import (
     COMPREHENSIONS,
     changed_in_place,
+    is_plain,
     names_in,
+    one_by_one,
     quoted_in,
     root_of,
+    without_value,
 )
 
 if TYPE_CHECKING:
@@ -221,7 +224,7 @@ class Split:
         for label, part in ast.iter_fields(node):
             if label == "func" and isinstance(part, ast.Attribute):
                 made.func = copy.copy(part)
-                made.func.value = self.expression(part.value, place)
+                made.func.value = self.owner(node, part.value, place)
             elif isinstance(part, list):
                 parts = (self.part(each, place, isinstance(node, ast.Call)) for each in part)
                 setattr(made, label, list(parts))
@@ -255,6 +258,13 @@ class Split:
         return ast.copy_location(
             ast.Call(callee, [*given, *map(constant, helper.given.values())], []), node
         )
+
+    def owner(self, call: Any, node: ast.expr, place: Place) -> Any:
+        """The residual expression whose method a call uses."""
+        maps = call.func.attr == "map" and len(call.args) == 1 and not call.keywords
+        if maps and self.is_static(node) and root_of(node) not in self.known.constants:
+            return self.hoisted(node, calling("__mappable", node), place)
+        return self.expression(node, place)
 
     def part(self, node: Any, place: Place, consumed: bool = False) -> Any:
         is_expression = isinstance(node, (ast.expr, ast.keyword))
@@ -298,6 +308,7 @@ class Split:
     # --- Statements ----------------------------------------------------------------------------
 
     def block(self, body: list[ast.stmt], place: Place) -> list[ast.stmt]:
+        body = [part for node in body for part in one_by_one(node, self.known.node)]
         return [made for node in body for made in self.statement(node, place)]
 
     def statement(self, node: Any, place: Place) -> list[ast.stmt]:
@@ -363,21 +374,6 @@ class Split:
         slots = self.bind(without_value(node), node.value, place, own=False)
         made: list[Any] = [ast.Assign([slot.source], variable(slot.name)) for slot in slots]  # type: ignore[list-item]
         return [self.standing_for(ast.Pass(), node), *(ast.copy_location(x, node) for x in made)]
-
-
-def is_plain(target: ast.expr) -> bool:
-    """Whether a target sets variables only."""
-    return not any(isinstance(part, (ast.Attribute, ast.Subscript)) for part in ast.walk(target))
-
-
-def without_value(node: Any) -> ast.AST:
-    """The part of a simple statement that says what it sets or changes."""
-    if isinstance(node, ast.Expr):
-        is_call = isinstance(node.value, ast.Call)
-        return ast.Expr(ast.Call(node.value.func, [], [])) if is_call else ast.Pass()  # type: ignore[attr-defined]
-    made = copy.copy(node)
-    made.value = ast.Constant(None)
-    return made  # type: ignore[no-any-return]
 
 
 def nested(items: list[Any], group: Callable[[list[Any]], Any]) -> list[Any]:
