@@ -17,6 +17,7 @@ from lazymc.compiler.primitives import survives
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.mixture_runs import Layout, MixtureRun
 from lazymc.kernels.gibbs.mixtures import NOBODY, MixtureGibbs
+from lazymc.kernels.gibbs.partitions import PitmanYor
 from lazymc.kernels.gibbs.sticks import Seating, Sticks
 from lazymc.kernels.gibbs.urns import restaurants_of
 from lazymc.language.model import Model
@@ -63,7 +64,7 @@ def find_mixture(model: Model) -> Mixture | None:
     """The move for a model that has one restaurant, whose customers are independent given atoms."""
     for restaurant in restaurants_of(model):
         for key in range(TRIES):
-            with suppress(Failed):
+            with suppress(Failed, ArithmeticError):
                 if found := Search(model, restaurant, key).mixture():
                     return found
                 break
@@ -96,15 +97,16 @@ class Search:
         if self.count < FEWEST_CUSTOMERS:
             return None
         key = self.rng.key()
-        one, two = (
-            self.probe(self.together, [], key),
-            self.probe([0, 1, *self.together[2:]], [], key),
-        )
+        one = self.probe(self.together, [], key)
+        two = self.probe([0, 1, *self.together[2:]], [], key)
+        if self.restaurant.tables(one.new) != self.together:
+            return None
+        process = self.restaurant.process(one.new)
         for layout, shared in itertools.islice(self.layouts(one, two), TRIES):
             self.layout, self.shared = layout, shared
             first, second = (self.probe(self.together, [], self.rng.key()) for _ in range(2))
             for gibbs in self.guesses(first, second):
-                if (exact := self.test(gibbs, first)) is not None:
+                if (exact := self.test(gibbs, process)) is not None:
                     return self.described(gibbs, first, exact)
         return None
 
@@ -158,12 +160,12 @@ class Search:
         if found is not None:
             yield found
 
-    def test(self, gibbs: MixtureGibbs, first: Describing) -> bool | None:
+    def test(self, gibbs: MixtureGibbs, process: PitmanYor) -> bool | None:
         """Whether the model's density over the approximation's is the same at some random states.
 
         None if it depends on the atoms, and False if it depends only on the partition.
         """
-        excesses, size, process = [], 0.0, self.restaurant.process(first.new)
+        excesses, size = [], 0.0
         for count, draws in (3, 2), (2, 1):
             # The first customer sits alone, and so will seldom have the lowest number.
             later = [1 + self.rng.below(count - 1) for _ in range(count, self.count)]

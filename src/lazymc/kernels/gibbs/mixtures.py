@@ -113,6 +113,8 @@ def conjugate(probes: Probes, families: list[Any], process: PitmanYor, state: St
     count = len(rows[0]) - width
     partition = Partition(process, [], [0.0] * (2 * count))
     for slot, family in enumerate(families):
+        if not min([family.distribution().log_density(x[slot]) for x in atoms]) > -math.inf:
+            return None
         low = family.slopes(atoms[1][slot], atoms[0][slot])
         high = family.slopes(atoms[2][slot], atoms[0][slot])
         if not abs(low[0] * high[1] - low[1] * high[0]) > 0:
