@@ -8,7 +8,6 @@ from typing import Any
 from lazymc.compiler.primitives import survives
 from lazymc.distributions import Bernoulli
 from lazymc.distributions.base import Distribution
-from lazymc.kernels.gibbs.dependence import LOOK_AHEAD
 from lazymc.kernels.gibbs.partitions import PitmanYor, tally
 from lazymc.kernels.gibbs.sticks import Seating, Sticks
 from lazymc.language.model import Model
@@ -17,7 +16,8 @@ from lazymc.language.roles import TABLE
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE, Trace
 
-FIRST_CHOICES = 64  # discrete ones, within which a model must open its first tables
+# Within so many weights and choices, and so many discrete ones, a model must open its first tables.
+LOOK_AHEAD, FIRST_CHOICES = 5_000, 64
 FAR = 7.0  # a coordinate whose value is a distribution's last, and its opposite the first
 
 
