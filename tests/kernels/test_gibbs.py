@@ -175,6 +175,17 @@ def test_the_edges_of_a_lattice_are_found(interpreted):
     assert set(tables.colouring(graph)) == {0, 1}
 
 
+def test_a_term_that_stays_when_all_sites_change_is_found(interpreted):
+    def ising(count):
+        spins = sample(Bernoulli(0.5), size=count)
+        for i in range(1, count):
+            factor(0.5 * (spins[i] == spins[i - 1]))
+
+    assert sorted(factor_graph(Model(ising, (20,))).scopes.values()) == [
+        *itertools.pairwise(range(20))
+    ]
+
+
 def recruitment(animals):
     """Only an animal that has never been alive is recruited, which random values seldom show."""
     for _ in range(animals):

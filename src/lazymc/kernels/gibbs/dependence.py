@@ -3,8 +3,8 @@
 A term is the prior of a site (all of its masses, so that it depends only on its parents), the prior
 of a parameter, or one element of a weight. Many sites are changed at once. If a term moves though
 no site that it is known to read has changed, then runs that change half of those sites each spell
-out the binary number of the one that moved it (group testing). So the number of runs grows as the
-logarithm of the number of sites.
+out the binary number of the one that moved it (group testing), and more check it. So the number of
+runs grows as the logarithm of the number of sites.
 
 What is found may be wrong, so all that use it check it against the model.
 """
@@ -54,6 +54,7 @@ MOST_INTERPRETED = 2_000  # terms: a larger model is compiled even for the first
 PAIRS, QUIET_PAIRS = 4, 20  # in a batch; and, for each site of a scope, those that end the search
 MOST_FAILURES = 16  # in a row, to find what moved a term
 MOST_BATCHES = 400
+CHECK_DIGITS = 16  # random halves, each of which shows up a wrong number half the time
 FLIPS, WIDE_FLIPS, STRONG = 5, 3, 0.1  # see `Search.is_sparse`
 
 
@@ -307,9 +308,10 @@ class Search:
     def learn(self, base: Integers, widest: int) -> bool:
         """Change random sites, and say whether anything moved that was not expected to.
 
-        A share of 1 / (n + 1) is the likeliest to change just one site of n + 1.
+        A share of 1 / (n + 1) is the likeliest to change just one site of n + 1. Changing all of
+        them is not enough even at first, as a term may read only whether two are equal.
         """
-        shares = 1 / (1 + self.rng.integers(min(widest, 1), widest + 1, PAIRS))
+        shares = 1 / (1 + self.rng.integers(min(widest, 1), max(widest, 1) + 1, PAIRS))
         others = [self.changed(base, self.rng.random(self.count) < share) for share in shares]
         keys, terms = self.terms_at([base, *others])
         surprised = False
@@ -328,19 +330,17 @@ class Search:
         if not len(sites):
             raise Unsuited  # the model is not a function of its choices
         bits = np.arange((len(sites) - 1).bit_length())
-        rows = [base, other]
-        for bit in bits:
-            for side in (1, 0):
-                half = sites[(np.arange(len(sites)) >> bit) & 1 == side]
-                rows.append(base.copy())
-                rows[-1][half] = other[half]
-        keys, terms = self.terms_at(rows)
+        digits = (np.arange(len(sites)) >> bits[:, None]) & 1 == 1
+        halves = np.vstack([digits, self.rng.random((CHECK_DIGITS, len(sites))) < 0.5])
+        rows = np.tile(base, (len(halves), 1))
+        rows[:, sites] = np.where(halves, other[sites], base[sites])
+        keys, terms = self.terms_at([base, other, *rows])
         wanted = np.isin(keys, moved)
         keys, terms = keys[wanted], terms[:, wanted]
-        still, shifted = terms[2:] == terms[0], terms[2:] == terms[1]
-        ones, zeros = shifted[::2] & still[1::2], still[::2] & shifted[1::2]
-        numbers = (ones * (1 << bits)[:, None]).sum(0)
-        found = (terms[0] != terms[1]) & (ones | zeros).all(0) & (numbers < len(sites))
+        shifted = terms[2:] != terms[0]
+        numbers = (shifted[: len(bits)] * (1 << bits)[:, None]).sum(0) % len(sites)
+        expected = np.where(halves[:, numbers], terms[1], terms[0])
+        found = (terms[0] != terms[1]) & (terms[2:] == expected).all(0)
         found[found] = (keys[found] < 0) | (sites[numbers[found]] < keys[found] // SEGMENT)
         self.edge_keys = np.append(self.edge_keys, keys[found])
         self.edge_sites = np.append(self.edge_sites, sites[numbers[found]])
