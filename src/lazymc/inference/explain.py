@@ -14,7 +14,7 @@ from lazymc.inference.arguments import options
 from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.arguments.keywords import by_position, name_of
-from lazymc.inference.driver.default_kernel import profile_of
+from lazymc.inference.driver.planned_kernel import profile_of
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import USUAL_SECONDS
 from lazymc.inference.driver.supervision import Supervisor

@@ -1,4 +1,8 @@
-"""What a kernel works on: a chain's current trace, and the means to propose the next."""
+"""What a kernel works on: a chain's current trace, and the means to propose the next.
+
+A choice has a *value*, and a *coordinate*: the standard normal number from which the value is made.
+A *wall* is where a run fails only for overflow, rounding or size (see `lazymc.language.walls`).
+"""
 
 import math
 from collections.abc import Callable, Sequence

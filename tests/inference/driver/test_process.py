@@ -96,7 +96,7 @@ def test_an_executor_that_stalls_leaves_the_draws_so_far():
 
 
 def test_late_answers_are_used_and_change_no_draw(monkeypatch):
-    monkeypatch.setattr(sampler, "BATCH_SECONDS", 0.01)
+    monkeypatch.setattr(sampler, "PAUSE_SECONDS", 0.01)
     monkeypatch.setattr(workers, "LATENCY_SECONDS", 0.0)
 
     class Slow(ThreadPoolExecutor):

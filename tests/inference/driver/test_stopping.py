@@ -37,7 +37,7 @@ def announced(self, *args):
     print("written", flush=True)
 
 checkpoint.Checkpoint.write = announced
-checkpoint.LEAST_SECONDS, checkpoint.TIME_SHARE, sampler.BATCH_SECONDS = 0, 1, 0.02
+checkpoint.LEAST_SECONDS, checkpoint.TIME_SHARE, sampler.PAUSE_SECONDS = 0, 1, 0.02
 ys = np.linspace(-1, 2, 100)
 post = lm.infer(model, ys, seed=1, checkpoint=sys.argv[1], **eval(sys.argv[2]))
 print("draws", post["mu"].shape[1], post["mu"].sum(), post.origin.interrupted, flush=True)

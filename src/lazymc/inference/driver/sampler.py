@@ -17,7 +17,7 @@ from typing import Any
 from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.draws.verdict import judge
-from lazymc.inference.driver.default_kernel import planned_kernel, profile_of
+from lazymc.inference.driver.planned_kernel import planned_kernel, profile_of
 from lazymc.inference.driver.workers import Pool
 from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine
@@ -39,7 +39,7 @@ THREAD_SECONDS = 0.05  # less work than this is not worth a thread
 PROCESS_SECONDS = 4.0  # nor less than this the start of other processes
 ROOMY_DRAWS = 1000
 FAIR_ESS = 50  # draws that have not converged with so many need not be in detailed balance
-BATCH_SECONDS = 1.0  # between the moments when all chains stand still
+PAUSE_SECONDS = 1.0  # between the moments when all chains stand still
 
 
 def usable_cores() -> int:
@@ -206,7 +206,7 @@ class Sampler:
         """Bring every chain to a number of steps, unless time runs out. Says whether it did."""
         self.engine.prepare(advance, self.chains[0])
         while self.steps < steps and (time.monotonic() < deadline or self.steps < self.thin):
-            seconds = min(max(deadline - time.monotonic(), 0.0), BATCH_SECONDS)
+            seconds = min(max(deadline - time.monotonic(), 0.0), PAUSE_SECONDS)
             aim = steps if seconds else min(steps, self.thin)  # one draw, however late
             self.batch(aim, seconds, lambda: progress.show(self.steps / steps))
             if self.on_pause:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
-from lazymc.inference.driver.default_kernel import planned_kernel
+from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import pilot_ess
 from lazymc.inference.execution.chains import advance

@@ -69,7 +69,7 @@ class MassMatrix:
 
 @dataclass
 class Metric:
-    """What has been learned: a mass matrix for one list of addresses, and a scale for each."""
+    """All that warm-up learns: a mass matrix for the usual addresses, and a scale for any other."""
 
     core: list[int] = field(default_factory=list)
     whole: MassMatrix = field(default_factory=lambda: MassMatrix(np.empty(0), np.empty(0)))

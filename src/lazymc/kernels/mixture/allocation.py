@@ -93,9 +93,8 @@ class MixtureWeights:
         """Each chain has its jumps and its scan. The counts are by arm, and `swept` is by group."""
         self.whole, self.tries, self.accepted = len(arms), tries, accepted
         self.sweeps = np.array([arm.sweeps for arm in arms])
-        kinds = [(arm.forgets, arm.from_prior) for arm in arms]
-        self.fitted = kinds.index((True, False))  # the arm of the independence proposal
-        self.efficiency = JumpDistance.efficiency(jumps, kinds.index((True, True)))
+        self.fitted = [arm.fitted for arm in arms].index(True)
+        self.efficiency = JumpDistance.efficiency(jumps, [arm.restarts for arm in arms].index(True))
         work = np.sum([each.work for each in jumps], axis=0)
         self.run = max(work.sum(), 1) / max(tries.sum(), 1)  # the work of a usual move
         self.costs = (work + self.run) / (tries + 1)

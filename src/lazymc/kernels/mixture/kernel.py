@@ -128,7 +128,7 @@ class AdaptiveMixture(Kernel):
             if accepted:
                 self.measure(walker)
                 self.jump_distance.add_jump(arm)
-                if scanning or (blind and not self.traits[arm].forgets):
+                if scanning or (blind and not self.traits[arm].restarts):
                     for move in self.moves:
                         move.notice(walker.proposed, walker.current)
         return accepted

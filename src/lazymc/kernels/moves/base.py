@@ -1,7 +1,8 @@
 """The protocol of a move of the default kernel.
 
 To add a move, subclass `Move` in a module here, and list it in `MOVES` of `mixture/kernel.py`.
-`prior_reversible.py` has the shortest examples.
+`prior_reversible.py` has the shortest examples, and `SingleSite` shows the correction for a move
+that picks one of a varying number of choices.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,8 @@ class Arm:
     first_chance: float = 0.0  # of each turn, in the first round of warm-up
     exploration: float = 0.0  # its share of the first later round in which it is ready
     from_prior: bool = False  # whether it draws blindly, so that its runs may be very long
-    forgets: bool = False  # whether its proposals ignore the current state
+    restarts: bool = False  # whether it is the one arm that proposes whole runs from the prior
+    fitted: bool = False  # whether it is the one independence proposal that is fitted to warm-up
     sweeps: bool = False  # whether it is a Gibbs sweep
     dense: bool = False  # whether a proposal costs as much as a choice, for each choice
 

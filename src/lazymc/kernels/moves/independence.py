@@ -140,7 +140,7 @@ class IndependenceProposal(Move):
 
     def arms(self) -> list[Arm]:
         ready = bool(self.mixture.paths)
-        return [Arm("independent proposal", ready, exploration=0.45, forgets=True)]
+        return [Arm("independent proposal", ready, exploration=0.45, fitted=True)]
 
     @classmethod
     def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:

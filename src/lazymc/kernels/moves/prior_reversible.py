@@ -25,7 +25,7 @@ class Restart(Move):
         return walker.decide(walker.propose())
 
     def arms(self) -> list[Arm]:
-        return [Arm("restart", first_chance=FIRST_CHANCE, from_prior=True, forgets=True)]
+        return [Arm("restart", first_chance=FIRST_CHANCE, from_prior=True, restarts=True)]
 
 
 @dataclass
