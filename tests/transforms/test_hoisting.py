@@ -441,6 +441,59 @@ def test_what_runs_can_change_stays_in_the_model(function, monkeypatch):
     assert_same_runs(function)
 
 
+def undone_in_an_array(df):
+    b, x = sample(Normal(0, 1), size=3), np.zeros(3)
+    for i, (_, rows) in enumerate(df.groupby("g")):
+        x[i] = 1.0
+        observe(Normal(x @ b, 1), rows.y)
+        x[i] = 0.0
+
+
+def undone_in_a_list(df):
+    b, batch = noise(), []
+    for x in df.x.rank():
+        batch.append(x)
+        if len(batch) == 3:
+            lm.factor(-sum((b - each) ** 2 for each in [b, *batch]))
+            batch.clear()
+
+
+def undone_by_a_library(df):
+    queue = []
+    for x in df.x.rank():
+        heapq.heappush(queue, x + noise())
+    lm.factor(-len(queue))
+    while queue:
+        heapq.heappop(queue)
+
+
+def undone_by_a_helper(df):
+    xs, shift = df.x.rank().tolist(), sample(lm.Poisson(3))
+    add_to(xs, shift)
+    lm.factor(-sum(xs))
+    add_to(xs, -shift)
+
+
+def undone_through_a_view(df):
+    b, x = sample(Normal(0, 1), size=3), np.zeros(3)
+    view = x[1:]
+    view[0] = df.x.kurt()
+    lm.factor(x @ b)
+    view[0] = 0.0
+
+
+@pytest.mark.parametrize(
+    "function", [undone_in_an_array, undone_in_a_list, undone_by_a_library, undone_by_a_helper]
+)
+def test_a_change_that_is_undone_is_read_from_the_source(function, monkeypatch):
+    monkeypatch.setattr(residual, "COMPARED_RUNS", 0)  # they may not take the branch that has it
+    assert assert_same_runs(function).notes
+
+
+def test_a_change_that_is_undone_through_an_alias_is_found_by_runs():
+    assert_same_runs(undone_through_a_view)
+
+
 TICKS = itertools.count()
 
 

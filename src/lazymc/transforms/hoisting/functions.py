@@ -17,7 +17,14 @@ from lazymc.language.addresses import HELPERS
 from lazymc.language.source_pass import Threader
 from lazymc.transforms.analysis import MOST_REMEMBERED, parsed, stored
 from lazymc.transforms.hoisting.digests import ATOMS, NotData, digest
-from lazymc.transforms.hoisting.names import is_static, names_in, quoted_in, temporaries
+from lazymc.transforms.hoisting.names import (
+    changed_in_place,
+    is_static,
+    names_in,
+    quoted_in,
+    root_of,
+    temporaries,
+)
 from lazymc.transforms.hoisting.splitting import Split, nested
 
 DEEPEST = 4  # helpers within helpers
@@ -75,6 +82,24 @@ class Function:
         self.dynamic = self.outer.keys() - self.static  # variables
         self.changed: set[str] = set()  # in place, by the residual body
         self.needed: set[str] = set()  # the variables that the residual body reads
+        self.modified = self.modified_variables()  # in place, by any of its code
+
+    def modified_variables(self) -> set[str]:
+        """Those that a statement is there to change. `x += y` is left out, as it sets `x` anew."""
+        modified = set[str]()
+        for part in ast.walk(self.node):
+            if isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
+                modified.update(map(root_of, self.changed_arguments(part.value)))
+            if isinstance(part, (ast.Expr, ast.Attribute, ast.Subscript)):
+                modified |= changed_in_place(part, self.constants)
+        return modified
+
+    def changed_arguments(self, call: ast.Call) -> list[ast.expr]:
+        """Of a call whose result is dropped: those that a helper modifies, or else the first."""
+        if helper := self.helper_at(call):
+            args = zip(helper.passed, [*call.args, *(keyword.value for keyword in call.keywords)])
+            return [arg for name, arg in args if name in helper.modified]
+        return call.args[:1] if root_of(call.func) in self.static & self.constants.keys() else []
 
     def outer_values(self) -> dict[str, Any]:
         """Those of the globals, builtins and variables of its closure that it names."""
@@ -109,6 +134,9 @@ class Function:
         while True:
             size = len(self.dynamic) + len(self.changed) + len(self.needed)
             split = Split(self)
+            # Even if the change is undone, a run must see each state of the value.
+            self.changed |= self.modified & self.needed
+            self.dynamic |= self.changed
             for name, value in self.data().items():
                 try:
                     digest(value if name in self.needed else None)

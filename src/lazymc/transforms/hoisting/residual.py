@@ -1,6 +1,7 @@
 """Makes a model of a residual function, with the hoisted values as its arguments."""
 
 import inspect
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from types import MethodType
@@ -22,6 +23,7 @@ from lazymc.transforms.hoisting.functions import Function, can_split
 from lazymc.transforms.hoisting.names import assigns_globals
 
 MOST_ATTEMPTS = 40  # each leaves in the model the expressions that the last one found unfit
+COMPARED_RUNS = 4
 NOTE = "what depends on the data alone, from this line on, is worked out once"
 
 
@@ -102,6 +104,8 @@ def attempt_to_hoist(model: Model, top: Function, key: int) -> Hoisted | None:
             each.dynamic.add(name)
         return None
     evaluation.require_same(Evaluation(split))
+    if any(each.modified or each.changed for each in top.family()):
+        require_same_runs(model, residual, evaluation)
     note = quote(function.__code__.co_filename, min(node.lineno for node in work), NOTE)
     return Hoisted(residual, (note,), (Seal(evaluation.values), *seals.values()))
 
@@ -115,3 +119,23 @@ def try_once(model: Model, evaluation: Evaluation, key: int) -> None:
         evaluation.require_intact()
         raise Unfit from None
     evaluation.require_intact()
+
+
+@np.errstate(all="ignore")
+def require_same_runs(model: Model, residual: Model, evaluation: Evaluation) -> None:
+    """Compare runs from the prior. No seal shows a change through an alias that is undone."""
+    for key in range(COMPARED_RUNS):
+        (choices, logw), (others, other_logw) = (outcome(x, key) for x in (model, residual))
+        if choices != others or not math.isclose(logw, other_logw, abs_tol=1e-6):
+            evaluation.require_intact()
+            raise Unfit
+
+
+def outcome(model: Model, key: int) -> tuple[list[int] | None, float]:
+    """The addresses and the log weight of a run, or None and 0 if it raises."""
+    run = Run(key=key)
+    try:
+        attempt(model.value, run)
+    except Exception:
+        return None, 0.0
+    return run.new.addresses, run.new.logw
