@@ -4,6 +4,7 @@ A *climb* is one optimisation, from one start.
 """
 
 import math
+import time
 from array import array
 from dataclasses import dataclass, field
 
@@ -203,8 +204,9 @@ def keep(optimiser: MultiStart, walker: Walker) -> None:
     optimiser.ends.append(len(optimiser.addresses))
 
 
-def run_optimiser(engine: Engine, optimiser: MultiStart) -> MultiStart:
-    while not engine.batch(climb, optimiser, ENDLESS):
+def run_optimiser(engine: Engine, optimiser: MultiStart, end: float = math.inf) -> MultiStart:
+    """Until it has finished, or `time.monotonic` is at the `end`."""
+    while not engine.batch(climb, optimiser, ENDLESS) and time.monotonic() < end:
         pass
     engine.excuse(climb)
     return optimiser
