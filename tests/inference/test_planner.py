@@ -9,11 +9,14 @@ from lazymc.inference.planning.plan import (
     Initialiser,
     Method,
     Revision,
+    Transformation,
     plan_kernel,
     plan_start,
+    plan_transformations,
     revise,
 )
 from lazymc.inference.planning.profile import RoundReport, StateProfile
+from lazymc.transforms.profile import Profile
 
 
 @pytest.mark.parametrize(
@@ -32,6 +35,18 @@ from lazymc.inference.planning.profile import RoundReport, StateProfile
 def test_the_kernel(profile, first):
     methods = plan_kernel(profile)
     assert methods[0] is first and methods[-1] is not Method.ENUMERATION
+
+
+def test_the_transformations():
+    def names(profile, *flags):
+        return [step.name for step in plan_transformations(profile, *flags)]
+
+    other = Profile(smooth=False, rich=False)
+    assert names(Profile(smooth=True, rich=True)) == ["SLICE"]
+    assert names(Profile(smooth=True, rich=False)) == ["INTEGRATE_OUT", "SLICE"]
+    assert plan_transformations(other) == tuple(Transformation)
+    assert names(other, True) == ["INTEGRATE_OUT", "SWEEP", "SLICE"]
+    assert names(other, False, False) == ["CLUSTER_MOVES", "INTEGRATE_OUT", "SWEEP", "SLICE"]
 
 
 def test_tempering_has_all_the_moves():

@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, condition, factor, observe, sample
-from lazymc.kernels.gibbs import blocked, collapsed, dependence, numbering, tables
+from lazymc.kernels.gibbs import blocked, dependence, numbering, tables
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, factor_graph
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
 from lazymc.kernels.gibbs.sweep import Sweeps
@@ -105,7 +105,7 @@ def log_joints(stay):
 def summed(function, *args):
     model = Model(function, args)
     graph = factor_graph(model)
-    return graph and collapsed.collapsed(model, function, graph)
+    return graph and discrete_marginal.discrete_marginal(model, function, graph)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_each_spelling_of_a_chain_is_summed_out_in_two_runs(interpreted, spellin
 @pytest.mark.parametrize(
     ("where", "right", "wrong"),
     [
-        (collapsed.Collapsed.fill, "weigh(float(", "weigh(0.9 * float("),
+        (discrete_marginal.DiscreteMarginal.fill, "weigh(float(", "weigh(0.9 * float("),
         (tables.TableRun.at_term, "self.beta * logw", "0.9 * logw"),
         (Elimination.log_sum, "log_add(", "max("),
     ],

@@ -51,7 +51,7 @@ BUGS = {
     ),
     "support": (
         "mixture",
-        "kernels/gibbs/collapsed",
+        "kernels/gibbs/discrete_marginal",
         "run.weigh(float(tables.table[0]), ",
         "run.weigh(float(tables.table[0]) if run.new.values[0] < 0.35 else -math.inf, ",
     ),

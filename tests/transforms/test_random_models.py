@@ -26,7 +26,7 @@ from lazymc.errors import Disagreement
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.gibbs import dependence, numbering
 from lazymc.kernels.gibbs.blocked import blocked_gibbs
-from lazymc.kernels.gibbs.collapsed import collapsed
+from lazymc.kernels.gibbs.discrete_marginal import discrete_marginal
 from lazymc.kernels.gibbs.sweep import Sweeps
 from lazymc.language.model import Model
 from lazymc.language.trace import CONTINUOUS
@@ -52,7 +52,7 @@ def rewrites_of(model):
         yield "integrated", marginal
     weights = cut.function()
     if graph := dependence.factor_graph(Model(weights, model.args)):
-        if summed := collapsed(model, weights, graph):
+        if summed := discrete_marginal(model, weights, graph):
             yield "summed", summed
         if gibbs := blocked_gibbs(weights, graph):
             yield "blocked", Swept(model.function, model.args, weights=weights, sweep=gibbs)

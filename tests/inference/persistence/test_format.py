@@ -17,6 +17,7 @@ from inference.persistence import released_models as old
 from inference.persistence.released_models import YS
 
 import lazymc as lm
+from lazymc.inference.driver.origin import Outcome
 from lazymc.inference.persistence import candidates, recipes
 
 pytestmark = short_run
@@ -229,7 +230,7 @@ def test_every_field_of_the_table_is_saved(post, tmp_path):
     big = {"id": np.full((2, 20), 2**70 + 1, object)}
     given = {"thin": 3, "suspects": frozenset("x"), "weights_ess": 2.5, "walls": ("is near",)}
     draws = replace(post.draws, quantities=big, **given)
-    replace(post, draws=draws).save(tmp_path / "run")
+    replace(post, outcome=Outcome(draws, post.verdict, post.origin)).save(tmp_path / "run")
     rewrite(tmp_path / "run", lambda x: x["rows"][0].update(later={"a new tag": 1}))
     back = lm.load(tmp_path / "run").draws
     for field in fields(draws):

@@ -4,7 +4,16 @@ from enum import Enum
 
 from lazymc.inference.planning import tuning
 from lazymc.inference.planning.profile import RoundReport, StateProfile
-from lazymc.transforms.profile import GRADIENT_CHOICES
+from lazymc.transforms.profile import GRADIENT_CHOICES, Profile
+
+
+class Transformation(Enum):
+    CLUSTER_MOVES = "give an infinite mixture its Gibbs moves, if they move nearly all choices"
+    SUM_OUT_IF_CHEAP = "sum out the discrete choices, if their tables take few runs"
+    INTEGRATE_OUT = "integrate out the conjugate choices, if that pays"
+    SUM_OUT = "sum out the discrete choices, if no loop can be swept"
+    SWEEP = "add Gibbs sweeps, by the model's loops or its factor graph"
+    SLICE = "leave out of a move's runs what the weight does not need"
 
 
 class Initialiser(Enum):
@@ -25,6 +34,22 @@ class Revision(Enum):
     DROP_NUTS = "put the adaptive mixture in the place of NUTS"
     JOIN_MODES = "move chains out of negligible modes, or else temper"
     SEARCH_MODES = "search from the prior for a mode that no chain has met"
+
+
+def plan_transformations(
+    profile: Profile, catches_errors: bool = False, summing: bool = True
+) -> tuple[Transformation, ...]:
+    """Those to try, in order. Slicing always applies, though it may leave the model as it is.
+
+    The runs that find a mixture or a factor graph cannot honour `reject_on`.
+    """
+    if profile.rich:
+        return (Transformation.SLICE,)
+    if profile.smooth:
+        return (Transformation.INTEGRATE_OUT, Transformation.SLICE)
+    sums = {Transformation.SUM_OUT_IF_CHEAP, Transformation.SUM_OUT}
+    left_out = sums | {Transformation.CLUSTER_MOVES} if catches_errors else () if summing else sums
+    return tuple(step for step in Transformation if step not in left_out)
 
 
 def plan_start(profile: StateProfile) -> Initialiser:

@@ -1,14 +1,17 @@
-"""Decides which transformations a model gets."""
+"""Makes the transformation that the planner has chosen."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
+from lazymc.inference.planning.plan import Transformation, plan_transformations
 from lazymc.kernels.gibbs.blocked import blocked_gibbs
-from lazymc.kernels.gibbs.collapsed import Collapsed, collapsed
-from lazymc.kernels.gibbs.dependence import factor_graph
+from lazymc.kernels.gibbs.dependence import FactorGraph, factor_graph
 from lazymc.kernels.gibbs.dirichlet import Shares
+from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal, discrete_marginal
 from lazymc.kernels.gibbs.mixture_search import Mixture, find_mixture
 from lazymc.kernels.gibbs.mixtures import MixtureGibbs
 from lazymc.language.model import Model
@@ -24,64 +27,116 @@ from lazymc.transforms.slicing import Slice, sliced
 
 INTEGRATED = "Integrated out"
 REDRAWN = "Drawn from their conditional distribution after each sweep"
-COLLAPSED = "Summed out: {:,} discrete choices, whose tables take {} runs."
+SUMMED = "Summed out: {:,} discrete choices, whose tables take {} runs."
 BLOCKED = "Blocked Gibbs updates: {:,} discrete choices, in {} blocks."
 COLLAPSED_GIBBS = "Collapsed Gibbs and split-merge moves: the clusters of {:,} points."
 AUXILIARY_GIBBS = "Gibbs moves with auxiliary atoms: the clusters of {:,} points."
 LEFT_IN = "Not integrated out, as it would not pay"
 
+Transformed = tuple[Model, list[str]]  # with a sentence on each transformation
 
-def transformed(model: Model, collapsing: bool = True) -> tuple[Model, list[str]]:
-    """The model that chains should run, and a sentence on each transformation.
+
+def transformed(model: Model, collapsing: bool = True) -> Transformed:
+    """The model that chains should run: that of the first planned transformation that applies.
 
     The result depends on the model's code and data alone, so that another process finds the same.
     """
-    try:
-        cut, notes = Slice(analyse(model)), []
-    except Unknown as reasons:
-        cut, notes = None, list(reasons.args)
-    shape = profile(model)
-    weights = cut.function() if cut else model.function
-    searching = not (shape.smooth or model.reject_on)
-    mixture = mixture_in(Model(weights, model.args)) if searching else None
-    if mixture and mixture.suffices:
-        notes = sliced(model, cut)[1] if cut else notes
-        return with_gibbs_moves(unswept(model, weights), Selection(model, cut), mixture, notes)
-    graph = factor_graph(Model(weights, model.args)) if searching and not mixture else None
-    summed = collapsed(model, weights, graph) if collapsing and graph else None
-    if summed and summed.is_cheap():
-        return with_notes(summed, cut)
-    if not shape.rich:
-        selection = Selection(model, cut)
-        if marginal := selection.marginal():
-            return marginal, notes + selection.notes(INTEGRATED)
-    if shape.smooth:
-        lean, on_slicing = sliced(model, cut) if cut else (None, [])
-        return lean or model, notes + on_slicing + ([] if shape.rich else selection.notes(LEFT_IN))
-    lean, on_slicing, local, on_loops = None, notes, None, list[str]()
-    if cut:
-        cut = with_helpers(model, cut)
-        lean, on_slicing = sliced(model, cut)
-        cut = with_local_loops(model, cut)
-        local, on_loops = swept(model, cut)
-    if summed and not local:
-        return with_notes(summed, cut)
-    windowed = graph and graph.numbering.with_counts and graph.complete and graph.fixed
-    if graph and (windowed or not local) and (gibbs := blocked_gibbs(weights, graph)):
-        local = replace(unswept(model, weights), sweep=gibbs)
-        on_loops = [BLOCKED.format(len(graph.sizes), len(gibbs.blocks))]
-    if not local and mixture:
-        local = unswept(model, weights)
-    if not local:
-        return lean or model, on_slicing + selection.notes(LEFT_IN) + on_loops
-    if mixture and local.weights is not weights:  # it may make other choices
-        mixture = mixture_in(Model(local.weights, model.args))
-    return with_gibbs_moves(local, selection, mixture, on_slicing + on_loops)
+    plan = plan_transformations(profile(model), bool(model.reject_on), collapsing)
+    builder = Builder(model, plan)
+    attempts: dict[Transformation, Callable[[], Transformed | None]] = {
+        Transformation.CLUSTER_MOVES: builder.with_cluster_moves,
+        Transformation.SUM_OUT_IF_CHEAP: lambda: builder.summed_out(only_if_cheap=True),
+        Transformation.INTEGRATE_OUT: builder.integrated_out,
+        Transformation.SUM_OUT: builder.summed_out,
+        Transformation.SWEEP: builder.with_sweeps,
+        Transformation.SLICE: builder.sliced,
+    }
+    return next(filter(None, (attempts[step]() for step in plan)))
 
 
-def with_notes(model: Collapsed, cut: Slice | None) -> tuple[Model, list[str]]:
-    note = COLLAPSED.format(model.block.numbering.count, len(model.block.levels))
-    return model, [*(sliced(model, cut)[1] if cut else []), note]
+class Builder:
+    """Each transformation of one model, or None if it does not apply. No analysis is done twice."""
+
+    def __init__(self, model: Model, plan: tuple[Transformation, ...]) -> None:
+        self.model, self.plan = model, plan
+        self.cut: Slice | None = None
+        self.obstacles: list[str] = []  # to slicing
+        try:
+            self.cut = Slice(analyse(model))
+        except Unknown as reasons:
+            self.obstacles = list(reasons.args)
+        self.weights = self.cut.function() if self.cut else model.function
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.model, self.cut)
+
+    @cached_property
+    def mixture(self) -> Mixture | None:
+        searching = Transformation.CLUSTER_MOVES in self.plan
+        return mixture_in(Model(self.weights, self.model.args)) if searching else None
+
+    @cached_property
+    def graph(self) -> FactorGraph | None:
+        searching = Transformation.CLUSTER_MOVES in self.plan and not self.mixture
+        return factor_graph(Model(self.weights, self.model.args)) if searching else None
+
+    @cached_property
+    def summed(self) -> DiscreteMarginal | None:
+        return discrete_marginal(self.model, self.weights, self.graph) if self.graph else None
+
+    @cached_property
+    def inlined(self) -> Slice | None:
+        """The slice, with helpers' loops in place of their calls if those might be swept."""
+        sweeping = Transformation.SWEEP in self.plan
+        return with_helpers(self.model, self.cut) if self.cut and sweeping else self.cut
+
+    @cached_property
+    def loops(self) -> tuple[Swept | None, list[str]]:
+        if self.inlined is None or Transformation.SWEEP not in self.plan:
+            return None, []
+        return swept(self.model, with_local_loops(self.model, self.inlined))
+
+    def on_slicing(self, cut: Slice | None) -> list[str]:
+        return sliced(self.model, cut)[1] if cut else self.obstacles
+
+    def with_cluster_moves(self) -> Transformed | None:
+        if not (self.mixture and self.mixture.suffices):
+            return None
+        model = unswept(self.model, self.weights)
+        return with_gibbs_moves(model, self.selection, self.mixture, self.on_slicing(self.cut))
+
+    def summed_out(self, only_if_cheap: bool = False) -> Transformed | None:
+        """Where that is dear, sweeps of the model's own loops do better."""
+        summed = self.summed
+        if not (summed and (summed.is_cheap() if only_if_cheap else not self.loops[0])):
+            return None
+        note = SUMMED.format(summed.block.numbering.count, len(summed.block.levels))
+        return summed, [*(self.on_slicing(self.cut) if self.cut else []), note]
+
+    def integrated_out(self) -> Transformed | None:
+        marginal = self.selection.marginal()
+        return (marginal, self.obstacles + self.selection.notes(INTEGRATED)) if marginal else None
+
+    def with_sweeps(self) -> Transformed | None:
+        (local, notes), graph, mixture = self.loops, self.graph, self.mixture
+        windowed = graph and graph.numbering.with_counts and graph.complete and graph.fixed
+        if graph and (windowed or not local) and (gibbs := blocked_gibbs(self.weights, graph)):
+            local = replace(unswept(self.model, self.weights), sweep=gibbs)
+            notes = [BLOCKED.format(len(graph.sizes), len(gibbs.blocks))]
+        if not (local or mixture):
+            return None
+        local = local or unswept(self.model, self.weights)
+        if mixture and local.weights is not self.weights:  # it may make other choices
+            mixture = mixture_in(Model(local.weights, self.model.args))
+        notes = self.on_slicing(self.inlined) + notes
+        return with_gibbs_moves(local, self.selection, mixture, notes)
+
+    def sliced(self) -> Transformed:
+        lean, notes = sliced(self.model, self.inlined) if self.inlined else (None, self.obstacles)
+        if Transformation.INTEGRATE_OUT in self.plan:
+            notes = notes + self.selection.notes(LEFT_IN)
+        return lean or self.model, notes + self.loops[1]
 
 
 def mixture_in(model: Model) -> Mixture | None:

@@ -32,7 +32,7 @@ TRIES = 30  # for a run of positive weight
 
 
 @dataclass(frozen=True)
-class Collapsed(Sliced):
+class DiscreteMarginal(Sliced):
     """Its weight is the sum over the sites of their prior times the weight as written."""
 
     block: Block = field(kw_only=True)
@@ -129,7 +129,7 @@ class Collapsed(Sliced):
 
 
 @np.errstate(all="ignore")
-def collapsed(model: Model, weights: Any, graph: FactorGraph) -> Collapsed | None:
+def discrete_marginal(model: Model, weights: Any, graph: FactorGraph) -> DiscreteMarginal | None:
     """The model so transformed, if its graph allows that. `weights` is the function of that graph.
 
     A parameter whose prior depends on a site would have no prior of its own.
@@ -140,7 +140,7 @@ def collapsed(model: Model, weights: Any, graph: FactorGraph) -> Collapsed | Non
     if block is None:
         return None
     parts = (model.function, model.args, model.reject_on, model.probes)
-    made = Collapsed(*parts, weights=weights, block=block)
+    made = DiscreteMarginal(*parts, weights=weights, block=block)
     for key in range(TRIES):
         run = Run(key=key)
         try:
