@@ -12,7 +12,7 @@ from scipy import special, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, condition, factor, observe, sample
-from lazymc.kernels.gibbs import blocked, dependence, numbering, tables
+from lazymc.kernels.gibbs import blocked, dependence, discrete_marginal, numbering, tables
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, factor_graph
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
 from lazymc.kernels.gibbs.sweep import Sweeps

@@ -389,3 +389,24 @@ def test_compiled_moves_match_cpython(name):
 
     fast, slow = (on_deep_stack(lambda native=native: trace(native)) for native in (True, False))
     assert fast == pytest.approx(slow)
+
+
+def test_a_weight_that_reads_a_table_number_is_right():
+    """The cluster proposal is often refused here, and no later move may depend on that."""
+    ys = [0.1, -0.3, 0.4, 1.0, -0.8]
+
+    def model():
+        seat, mean = lm.crp(2.0), lm.mem(lambda table: sample(Normal(0, 1)))
+        tables = [seat() for _ in ys]
+        for table, y in zip(tables, ys):
+            observe(Normal(mean(table), 1), y)
+        lm.factor(math.log(6) if tables[0] == 0 else 0.0)
+        return tables[0] == 0
+
+    masses = np.zeros(2)
+    for each in partitions(ys):
+        chance = next(len(x) for x in each if ys[0] in x) / 7
+        densities = (stats.multivariate_normal(cov=1 + np.eye(len(x))).pdf(x) for x in each)
+        weight = math.prod(2 * math.gamma(len(x)) * p for x, p in zip(each, densities))
+        masses += weight * np.array([1 - chance, 6 * chance])
+    assert_means(lm.infer(model, seed=3, workers=1, ess=60_000), value=masses[1] / masses.sum())

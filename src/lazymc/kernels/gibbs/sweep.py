@@ -76,7 +76,7 @@ class Sweeps(Move):
         seated = self.mixing and self.try_proposal(walker, CLUSTERS, self.clustering)
         if self.looping:
             self.sweep(walker, arm)
-        seated = seated or walker.decide(resample_sticks(walker))
+        seated = walker.decide(resample_sticks(walker)) or seated  # whatever came of the last
         if self.sharing:
             self.try_proposal(walker, SHARES, self.shares)
         if self.tuning:
