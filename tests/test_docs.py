@@ -53,7 +53,17 @@ def test_the_readme_leads_to_every_page():
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
 NEVER_CALLED = "Choices Comparison Distribution Evidence Kernel Posterior Walker".split()  # noqa: SIM905
-INNER_MEMBERS = {"applied", "elements", "mapped", "notes", "statistic", "transforms", "value_of"}
+INNER_MEMBERS = {
+    "origin",
+    "contents",
+    "applied",
+    "elements",
+    "mapped",
+    "notes",
+    "statistic",
+    "transforms",
+    "value_of",
+}
 
 
 def usage(name, thing):

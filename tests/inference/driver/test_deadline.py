@@ -10,6 +10,7 @@ import lazymc as lm
 from lazymc import Bernoulli, Normal, StudentT, deadline, observe, sample
 from lazymc.compiler.frontend import statements
 from lazymc.inference.driver import supervision
+from lazymc.kernels.gibbs import dependence
 
 pytestmark = pytest.mark.filterwarnings("ignore::lazymc.ConvergenceWarning")
 LIMIT = 1000
@@ -103,6 +104,19 @@ def test_slow_compiling_leaves_the_rest_of_the_time_to_cpython(wait, monkeypatch
     monkeypatch.setattr(statements, "function", function)
     post = lm.infer(model, 1.0, kernel=Step(), seed=1, workers=1, ess=200, max_seconds=LIMIT)
     assert post.converged and not post.native and "max_seconds" in str(post)
+
+
+def test_a_slow_search_for_structure_leaves_the_model_as_written(wait, monkeypatch):
+    def labelled(ys):
+        mean = sample(Normal(0, 1))
+        for y in ys:
+            observe(Normal(mean * sample(Bernoulli(0.5)), 1), y)
+        return mean
+
+    sparse = dependence.Search.is_sparse
+    monkeypatch.setattr(dependence.Search, "is_sparse", lambda x: wait(LIMIT / 2) or sparse(x))
+    post = lm.infer(labelled, [0.5] * 20, seed=1, workers=1, ess=200, max_seconds=LIMIT)
+    assert post.converged and post.native and not post.origin.chains[0].engine.model.partial
 
 
 def test_an_endless_run_is_a_timeout(wait):

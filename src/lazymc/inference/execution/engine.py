@@ -14,7 +14,7 @@ from lazymc.compiler.ir import FIND_SOURCE, CompileError
 from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
-from lazymc.deadline import SlowCompilation
+from lazymc.deadline import SlowCompilation, deadline
 from lazymc.errors import Disagreement, ModelError
 from lazymc.inference.arguments.data import is_intact
 from lazymc.inference.arguments.data_errors import naming_flaws
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 PHASES = ("compile", "warmup", "sampling", "diagnostics")
 BATCH_SECONDS = 0.1  # between looks at the clock, and at Ctrl-C
+ANALYSIS_SHARE = 0.7  # of the time for compiling
 # Compiled code is given up once it has left this many steps, and this share, to CPython.
 MANY_ABANDONED, ABANDONED_SHARE = 40, 0.3
 NO_SOURCE = "the model's source cannot be found, or has changed since it was loaded"
@@ -135,12 +136,8 @@ class Engine:
             except Disagreement as error:
                 engine = engine.plainer(error)
             except SlowCompilation:  # of a kernel, before there are any draws
-                spent, demanded, engine = (
-                    engine.clock,
-                    engine.demanded,
-                    Engine(engine.original, False),
-                )
-                engine.clock, engine.demanded = spent, demanded
+                slow, engine = engine, Engine(engine.original, False)
+                engine.clock, engine.demanded = slow.clock, slow.demanded
                 engine.interpret(TOO_SLOW)
 
     def plainer(self, error: Disagreement) -> "Engine":
@@ -178,7 +175,6 @@ class Engine:
             )
             return
         from lazymc.compiler.runtime.unit import Native
-        from lazymc.inference.planning.transformations import transformed
         from lazymc.transforms.hoisting.residual import hoisted
 
         with self.clock.phase("compile"):
@@ -188,9 +184,7 @@ class Engine:
                     self.untransformed = self.model = self.hoisted.model
                     self.notes = list(self.hoisted.notes)
                 if self.transforms:
-                    collapsing = not isinstance(self.original, UncollapsedModel)
-                    self.model, notes = transformed(self.untransformed, collapsing)
-                    self.notes += notes
+                    self.transform()
                 self.compiled = Native(type(self.model).__call__, self.model, Run())
                 self.compiled.compiling = partial(self.clock.phase, "compile")
             except CompileError as error:
@@ -198,6 +192,22 @@ class Engine:
             except SlowCompilation:
                 self.model, self.notes = self.untransformed, []
                 self.interpret(TOO_SLOW)
+
+    def transform(self) -> None:
+        """An analysis that takes too long is given up, in time to compile without it."""
+        from lazymc.inference.planning.transformations import transformed
+
+        limit = deadline()
+        compile_by = limit.compile_by
+        limit.compile_by = time.monotonic() + ANALYSIS_SHARE * (compile_by - time.monotonic())
+        try:
+            collapsing = not isinstance(self.original, UncollapsedModel)
+            self.model, notes = transformed(self.untransformed, collapsing)
+            self.notes += notes
+        except SlowCompilation:
+            self.transforms = False
+        finally:
+            limit.compile_by = compile_by
 
     def interpret(self, reason: str) -> None:
         """Run in CPython from now on."""

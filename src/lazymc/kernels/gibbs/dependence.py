@@ -26,6 +26,7 @@ from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import survives, transient
 from lazymc.compiler.runtime.stepper import Stepper
 from lazymc.compiler.runtime.unit import Native
+from lazymc.deadline import check_compile_time
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.numbering import MOST_ERRORS, MOST_SCOPE, Unsuited, in_groups, in_order
 from lazymc.kernels.gibbs.sites import (
@@ -257,6 +258,7 @@ class Search:
         Parameters at which the model raises an exception are replaced.
         """
         while True:
+            check_compile_time()
             batch = self.batch_of(rows)
             self.filler(batch)
             if len(batch.ends) > len(rows):

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import survives
+from lazymc.deadline import check_compile_time
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.mixture_runs import Layout, MixtureRun
 from lazymc.kernels.gibbs.mixtures import NOBODY, MixtureGibbs
@@ -84,6 +85,7 @@ class Search:
     def run(
         self, seating: Seating, atoms: list[float], key: int, probing: bool = True
     ) -> Describing:
+        check_compile_time()
         run = Describing(key=key, layout=self.layout, shared=self.shared)
         run.constrain(seating, atoms, probing)
         if not survives(self.model.value, run):
