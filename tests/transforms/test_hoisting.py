@@ -562,5 +562,7 @@ def compare_random_model(seed):
 
 
 def test_random_models(monkeypatch):
-    monkeypatch.setattr(residual, "is_worth_trying", lambda model: True)
+    monkeypatch.setattr(
+        residual, "calls_python", lambda model: not isinstance(model.args[0], tuple)
+    )
     assert sum(map(compare_random_model, range(60))) > 30

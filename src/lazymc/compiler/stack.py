@@ -41,6 +41,7 @@ class Team:
 
     threads: set[int] = field(default_factory=set)
     resources: WeakSet[Resource] = field(default_factory=WeakSet)
+    storage: dict[Any, Any] = field(default_factory=dict)
     interrupted: bool = False
     repeated: bool = False  # whether Ctrl-C has been pressed twice
     noticed: bool = False
@@ -92,6 +93,12 @@ def on_deep_stack(work: Callable[[], T]) -> T:
 def release_at_end(resource: Resource) -> None:
     """Have something released when the present call from the user ends."""
     _team.get().resources.add(resource)
+
+
+def call_storage() -> dict[Any, Any] | None:
+    """A dict that lasts as long as the present call from the user, if this thread works on one."""
+    team = _team.get(None)
+    return team.storage if team else None
 
 
 def if_left_behind(salvage: Callable[[], Any] | None) -> None:

@@ -12,7 +12,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import zip_longest
@@ -22,6 +21,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lazymc.compiler.source import is_library
+from lazymc.compiler.stack import call_storage
 from lazymc.distributions.base import Distribution
 from lazymc.errors import ModelError, is_ours, quote, user_frame
 from lazymc.language.cells import cell_of, normal_outside
@@ -48,7 +48,7 @@ FIX = (
 
 Position = tuple[str, int]
 
-_watches: ContextVar[dict[Any, "Watch"]] = ContextVar("watches")  # for one call from the user
+_latest: dict[Any, "Watch"] = {}  # for a run outside any call, such as that of `post.best`
 _undoing = threading.RLock()  # held while places are not as the model left them
 SAMPLED: dict[int, set[int]] = {}  # for each watched run in progress, by `id`: its calls' addresses
 
@@ -120,13 +120,15 @@ def watched(function: Any, call: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def watch_run(function: Any, call: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
-    if (watches := _watches.get(None)) is None:
-        _watches.set(watches := {})
+    watches = _latest if (storage := call_storage()) is None else storage
     key = function, threading.get_ident()  # so that no other thread is first to see a run's change
-    if key not in watches:
+    if (watch := watches.get(key)) is None:
         with _undoing:
-            watches[key] = Watch(function, (*args, *named.values()))
-    watch = watches[key]
+            _latest.clear()
+            watch = watches[key] = Watch(function, (*args, *named.values()))
+    elif watches is _latest:
+        with _undoing:
+            watch.places.changes()  # those since its last run are the user's own
     if not watch.places.all:
         return call(*args, **named)
     run = RUN.get()

@@ -105,14 +105,14 @@ def test_a_model_that_breaks_where_no_chain_goes_survives_the_search():
     assert optimiser.faults > 0 and len(optimiser.scores) > 0
 
 
-def test_a_leap_can_leave_the_negligible_mode_of_a_chain():
+def test_a_jump_can_leave_the_negligible_mode_of_a_chain():
     """Otherwise the rungs that start there stay there, and keep handing it to the coldest."""
 
     def approximations():
         engine = Engine(options.model_from(two_sharp_explanations, (60.0,)), None)
         found = search_widely(engine, 1, 50_000)
-        low = next(i for i in range(len(found.scores)) if found.kept(i).coordinates[0] < 0)
-        return approximate_modes(engine, 2, [found.modes()[low]], 50_000)
+        low = next(mode for mode in found.modes() if mode.trace.coordinates[0] < 0)
+        return approximate_modes(engine, 2, [low], 50_000)
 
     assert {approximation.centre[1] > 0 for approximation in on_deep_stack(approximations)} == {
         True,

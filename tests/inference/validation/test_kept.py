@@ -1,6 +1,7 @@
 """A random choice that outlives its run is an error. Anything else may be kept."""
 
 import collections
+import contextvars
 import functools
 import itertools
 import math
@@ -363,3 +364,23 @@ def test_a_cache_that_each_run_empties_and_one_of_queries_may_be_kept():
         return {"x": skill("a"), "coin": sample(query())}
 
     assert_means(lm.infer(model, seed=1, workers=1, ess=400, native=False), x=1.0, coin=0.5)
+
+
+SETTING, COUNTS = {"mean": 0.0}, {}
+
+
+def counting_with_a_setting():
+    COUNTS["runs"] = COUNTS.get("runs", 0) + 1
+    x = sample(Normal(SETTING["mean"], 1))
+    return {"x": x, "f": lambda: x}
+
+
+def test_a_change_by_the_user_between_calls_is_neither_undone_nor_blamed_on_a_run(monkeypatch):
+    def work():
+        lm.prior(counting_with_a_setting, draws=9, seed=1).best["f"]()  # a run in this thread
+        for mean in (50.0, 100.0, 150.0):
+            monkeypatch.setitem(SETTING, "mean", mean)
+            assert abs(lm.prior(counting_with_a_setting, draws=99, seed=1).mean("x") - mean) < 1
+            assert SETTING["mean"] == mean
+
+    contextvars.Context().run(work)

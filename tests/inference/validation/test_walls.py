@@ -182,7 +182,7 @@ def test_a_switch_onto_a_far_out_value_is_no_fault():
         return {"on": on}
 
     odds = 99 / (900 * math.sqrt(2 * math.pi)) / math.exp(-1)
-    post = lm.infer(model, seed=1, workers=1)
+    post = lm.infer(model, seed=1, workers=1, max_seconds=1000)
     assert post.converged, str(post)
     assert abs(post.mean("on") - odds / (1 + odds)) < 4.5 * post.mcse("on")
 

@@ -76,7 +76,9 @@ class Sweeps(Move):
         seated = self.mixing and self.try_proposal(walker, CLUSTERS, self.clustering)
         if self.looping:
             self.sweep(walker, arm)
-        seated = walker.decide(resample_sticks(walker)) or seated  # whatever came of the last
+        # A move may be picked by what warm-up has learned, but not by the fate of the last.
+        if not (self.mixing and self.clustering.is_reliable()):
+            seated = walker.decide(resample_sticks(walker)) or seated
         if self.sharing:
             self.try_proposal(walker, SHARES, self.shares)
         if self.tuning:

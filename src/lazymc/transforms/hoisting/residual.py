@@ -43,7 +43,7 @@ class Hoisted:
 def hoisted(model: Model) -> Hoisted:
     """A model that calls into CPython, without its work on the data alone. Others stay as is."""
     function, args, named = unwrapped(model.function, model.args)
-    if not (can_split(function) and is_worth_trying(model)) or assigns_globals(function, *args):
+    if not (can_split(function) and calls_python(model)) or assigns_globals(function, *args):
         return Hoisted(model)
     try:
         bound = inspect.signature(function, follow_wrapped=False).bind(*args, **named)
@@ -54,7 +54,8 @@ def hoisted(model: Model) -> Hoisted:
     for key in range(MOST_ATTEMPTS):
         try:
             if found := attempt_to_hoist(model, top, key):
-                return found
+                # A call that is left might change what a hoisted one returns, as a solver's does.
+                return Hoisted(model) if calls_python(found.model) else found
         except Unfit as error:
             if top.unfit.issuperset(error.args):
                 break
@@ -73,7 +74,7 @@ def unwrapped(function: Any, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...
     return function, args, named
 
 
-def is_worth_trying(model: Model) -> bool:
+def calls_python(model: Model) -> bool:
     """Whether a model calls into CPython. The answer is the same before and after it has run."""
     try:
         program = program_of(model)
