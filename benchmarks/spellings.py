@@ -7,6 +7,7 @@ import argparse
 import gc
 import warnings
 
+from measures.common import up_to_target
 from reference import discrete, mixtures, spellings
 
 import lazymc as lm
@@ -15,12 +16,12 @@ GROUPS = spellings.GROUPS | discrete.GROUPS | mixtures.GROUPS
 
 
 def row(name, model, args, options):
-    """Warm-up and sampling are charged; compiling and diagnostics are not."""
+    """Warm-up and sampling up to the target are charged; compiling and diagnostics are not."""
     gc.collect()
     post = lm.infer(
         model, *args, seed=options.seed, ess=options.ess, workers=1, max_seconds=options.seconds
     )
-    ess, seconds = post.verdict.least_ess, post.seconds["warmup"] + post.seconds["sampling"]
+    ess, seconds = up_to_target(post, post.verdict.least_ess)
     means = " ".join(f"{post[quantity].mean():.3f}" for quantity in list(post)[:4])
     figures = f"{ess / seconds:,.1f} | {ess:,.0f} | {seconds:.2f} | {post.seconds['compile']:.1f}"
     return f"| `{name}` | {figures} | {'yes' if post.converged else 'no'} | {means} |"

@@ -127,6 +127,10 @@ def test_threads_give_the_same_draws(post, monkeypatch):
 def test_processes_give_the_same_draws(post, monkeypatch):
     from loky import ProcessPoolExecutor
 
+    try:
+        subprocess.run([sys.executable, "-c", ""], check=True)
+    except OSError:
+        pytest.skip("this emulator cannot start another Python")
     sent: list[Future] = []
     submit = workers.Pool.submit
     monkeypatch.setattr(workers.Pool, "submit", lambda *x: sent.append(submit(*x)) or sent[-1])
