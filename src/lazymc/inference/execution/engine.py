@@ -202,7 +202,8 @@ class Engine:
         limit.compile_by = time.monotonic() + ANALYSIS_SHARE * (compile_by - time.monotonic())
         try:
             collapsing = not isinstance(self.original, UncollapsedModel)
-            self.model, notes = transformed(self.untransformed, collapsing)
+            with quiet_floats():
+                self.model, notes = transformed(self.untransformed, collapsing)
             self.notes += notes
         except SlowCompilation:
             self.transforms = False
