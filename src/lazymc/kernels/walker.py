@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lazymc.compiler.primitives import EXCUSED, attempt, compiled, refill, transient
+from lazymc.density.linking import source_of
 from lazymc.errors import Arithmetic, Disagreement, fail
 from lazymc.language.constraints import BY_ADDRESS, BY_POSITION
 from lazymc.language.rng import Rng
@@ -187,7 +188,7 @@ class Walker:
         try:
             return attempt(self.model, self.run)
         except Exception as error:
-            partial = getattr(getattr(self.model, "data", self.model), "partial", False)
+            partial = getattr(source_of(self.model), "partial", False)
             if partial and wall_behind(error, self.model, self.run.new, Trace()):
                 raise Disagreement from error  # only the model as written keeps away from it
             raise

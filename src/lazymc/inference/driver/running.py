@@ -45,9 +45,8 @@ def run(
     After an exception they are its `posterior`.
     """
     watched(sampler.results)  # now, since a run that is cut short has its origin made later
-    if (
-        sampler.engine.calls_python and sampler.schedule is None
-    ):  # the first step may outlast the time
+    # The first step may outlast the time.
+    if sampler.engine.calls_python and sampler.schedule is None:
         sampler.earlier = [sampler.present_draw(), *(Rows() for _ in sampler.chains[1:])]
     if_left_behind(lambda: (outcome := so_far(sampler, goal, True)) and result(outcome))
     try:

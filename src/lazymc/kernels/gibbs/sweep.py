@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lazymc.density.linking import source_of
 from lazymc.kernels.gibbs.sticks import move_concentration, resample_sticks
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate
@@ -182,7 +183,7 @@ class Sweeps(Move):
 
     def begin(self, walker: Walker) -> None:
         """See whether the model can sweep."""
-        model = getattr(walker.model, "data", walker.model)
+        model = source_of(walker.model)
         self.able = getattr(model, "sweeps", False)
         self.sharing = bool(getattr(model, "shares", None))
         self.mixing = bool(getattr(model, "clusters", None))
