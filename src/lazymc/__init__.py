@@ -53,6 +53,7 @@ from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
 from lazymc.kernels.default import default_kernel as Default
 from lazymc.kernels.hmc.nuts import NUTS
+from lazymc.kernels.involutive import Involution
 from lazymc.kernels.proposal import Choices, Proposal
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample
@@ -95,6 +96,7 @@ __all__ = [
     "HalfNormal",
     "Integer",
     "InverseGamma",
+    "Involution",
     "Kernel",
     "Laplace",
     "LogNormal",

@@ -112,14 +112,16 @@ class Proposal(Kernel):
 
     def __post_init__(self) -> None:
         wanted = "a function of one argument, the current choices"
-        require(takes_one_argument(self.function), "Proposal", "function", self.function, wanted)
+        require(takes(self.function, 1), "Proposal", "function", self.function, wanted)
 
     def __repr__(self) -> str:
-        return f"Proposal({getattr(self.function, '__name__', self.function)})"
+        return f"Proposal({name_of(self.function)})"
 
     def step(self, walker: Walker) -> bool:
         old, there = Labelled(walker.current), Draft(key=walker.rng.key())
-        if not (self.draft(old.trace, there) and impose(walker, old, there.drawn, self.wanted)):
+        if not (
+            draft(self.function, old.trace, there) and impose(walker, old, there.drawn, self.wanted)
+        ):
             return False
         new, back = Labelled(walker.proposed), Draft(key=walker.rng.key())
         self.check_kinds(there.drawn, new)
@@ -129,16 +131,12 @@ class Proposal(Kernel):
         for label, value in zip(old.labels, old.trace.values):
             if old.named(label) >= 0:
                 back.given[label] = value
-        if not self.draft(new.trace, back):
+        if not draft(self.function, new.trace, back):
             return False
         self.check_kinds(back.drawn, old)
         log_forward = log_share(old, new, there.drawn, back.drawn, walker.beta)
         log_backward = log_share(new, old, back.drawn, there.drawn, walker.beta)
         return walker.decide(log_forward - log_backward if log_backward > -math.inf else -math.inf)
-
-    def draft(self, state: Trace, run: Draft) -> bool:
-        """Run the function from a state, and say whether its choices were possible."""
-        return attempt(Model(self.function, (Choices(state),)).value, run)
 
     def check_kinds(self, drawn: Labelled, state: Labelled) -> None:
         """A mass and a density have no ratio."""
@@ -150,17 +148,32 @@ class Proposal(Kernel):
     def refuse_kind(self, name: str, kind: int) -> NoReturn:
         own, other = ("continuous", "discrete") if kind == DISCRETE else ("discrete", "continuous")
         message = f"the model's choice {name!r} is {own}, but this proposes a {other} value for it"
-        if code := getattr(self.function, "__code__", None):
-            message = quote(code.co_filename, code.co_firstlineno, message)
-        raise ModelError(f"{message}\nFix: draw it from a {own} distribution.")
+        blame(self.function, message, f"draw it from a {own} distribution.")
 
 
-def takes_one_argument(function: Any) -> bool:
+def takes(function: Any, arguments: int) -> bool:
+    """Whether something can be called with so many arguments."""
     try:
-        inspect.signature(function).bind(None)
+        inspect.signature(function).bind(*[None] * arguments)
     except TypeError:
         return False
     return True
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", function))
+
+
+def blame(function: Any, message: str, fix: str) -> NoReturn:
+    """Raise a `ModelError` at the first line of a user's function."""
+    if code := getattr(function, "__code__", None):
+        message = quote(code.co_filename, code.co_firstlineno, message)
+    raise ModelError(f"{message}\nFix: {fix}")
+
+
+def draft(function: Callable[[Choices], Any], state: Trace, run: Draft) -> bool:
+    """Run a proposal from a state, and say whether its choices were possible."""
+    return attempt(Model(function, (Choices(state),)).value, run)
 
 
 def impose(walker: Walker, old: Labelled, drawn: Labelled, wanted: Trace) -> bool:

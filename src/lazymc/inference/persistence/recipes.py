@@ -8,6 +8,7 @@ from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Combination, Cycle, Mixture
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.hmc.nuts import NUTS
+from lazymc.kernels.involutive import Involution
 from lazymc.kernels.proposal import Proposal
 from lazymc.kernels.random_walk import RandomWalk
 from lazymc.kernels.resample import Resample
@@ -18,6 +19,7 @@ from lazymc.kernels.tempered import Tempered
 MAKERS: dict[str, Any] = {
     "default": default_kernel,
     "cycle": Cycle,
+    "involution": Involution,
     "mixture": Mixture,
     "nuts": NUTS,
     "proposal": Proposal,
