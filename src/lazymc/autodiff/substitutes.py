@@ -25,7 +25,7 @@ from lazymc.autodiff.tape import (
 )
 from lazymc.compiler.interception import direct, is_token, substitutes
 from lazymc.compiler.library import builtins, maths
-from lazymc.compiler.library.arrays import exponentials, linear, operations
+from lazymc.compiler.library.arrays import exponentials, linear, operations, trigonometry
 from lazymc.compiler.library.arrays.conversion import cast
 from lazymc.compiler.library.arrays.layout import contiguous
 from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
@@ -37,6 +37,7 @@ FEW_ROWS = 10  # likewise, a solve with fewer rows
 substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
 substitutes(exponentials.log)(lambda x: machine("log", float, x))
 substitutes(exponentials.log1p)(lambda x: machine("log1p", float, x))
+substitutes(trigonometry.hypot)(lambda x, y: machine("hypot", float, x, y))
 substitutes(exponentials.log_expit)(lambda x: machine("special.log_expit", float, x))
 substitutes(tails.log_expit)(lambda x: machine("special.log_expit", float, float(x)))
 substitutes(tails.exp_or_inf)(lambda x: machine("exp", float, float(x)))

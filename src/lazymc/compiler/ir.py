@@ -30,7 +30,7 @@ OPS = {
     "store": "puts a value in the field `detail` of an object",
     "get": "an item of a buffer or array, unchecked",
     "set": "puts an item in a buffer or array, unchecked",
-    "notepad": "the words that compiled code may keep anything in",
+    "notepad": "the words that compiled code may keep anything in; with a `detail`, its arrays",
     "workspace": "more of those, or with a `detail` their number",
     "writable": "whether an array's memory is the step's own, rather than data",
     "global": "the global datum number `detail`",

@@ -31,6 +31,7 @@ SCALAR_WORDS: dict[Type, str] = {
     **{FLOAT: "d", NUM: "d", ADDRESS: "p"},
 }
 REMEMBERED = 1 << 16  # the number of results of pure calls into CPython that a context holds
+RESULT_WORDS = 1 << 19  # the size of a thread's table of remembered arrays
 VARIABLE_WORDS = 64  # the room for context variables
 STACK_BYTES = 128 << 20  # the most that compiled code may use
 
@@ -58,7 +59,8 @@ class Context(enum.IntEnum):
     TURNS = 12  # of the loops that have ended, as a measure of cost
     WORKSPACE = 13
     WORKSPACE_WORDS = 14
-    VARIABLES = 15
+    RESULTS = 15  # the table of `library.arrays.remembering`
+    VARIABLES = 16
     RUNS = VARIABLES + VARIABLE_WORDS  # of linked code; from here on, nothing is ever reset
     MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED

@@ -6,6 +6,7 @@ Code that must run at both speeds uses these. Importing them does not import LLV
 import copy
 import dataclasses
 import hashlib
+import math
 import struct
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
@@ -36,6 +37,11 @@ class Signal(BaseException):
 
 def compiled() -> bool:
     """Whether this code is running as machine code. The other arm of the test is not compiled."""
+    return False
+
+
+def intercepted() -> bool:
+    """Whether this is machine code whose floats may be tokens: see `compiler.interception`."""
     return False
 
 
@@ -127,6 +133,19 @@ def note_small_workspace() -> None:
 def add_in_any_order(total: float, term: float) -> float:
     """`total + term`, with leave to regroup a chain of such sums into vector instructions."""
     return total + term
+
+
+def sum_of_logs(numbers: Any) -> float:
+    """Of a vector of positive, finite numbers. Compiled code takes few logarithms to find it."""
+    return sum(map(math.log, numbers), 0.0)
+
+
+def remembered(work: Callable[[], T], code: int, values: tuple[Any, ...]) -> T:
+    """`work()`: a new vector of floats, which compiled code may copy from an earlier call.
+
+    It must depend only on a code, and on some numbers and vectors of its own length.
+    """
+    return work()
 
 
 def refill(items: list[T], item: T, count: int) -> None:

@@ -1,14 +1,22 @@
 """Distributions made from other distributions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from lazymc.compiler.hashing import NUMBER, mix
-from lazymc.compiler.primitives import compiled, text_code, with_fields
+from lazymc.compiler.primitives import (
+    compiled,
+    folded,
+    intercepted,
+    remembered,
+    sum_of_logs,
+    text_code,
+    with_fields,
+)
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.categorical import Categorical
@@ -17,6 +25,7 @@ from lazymc.distributions.parameters import Extended, blame_order
 from lazymc.distributions.poles import WithPoles
 from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
 from lazymc.distributions.tails import (
+    NEAR_TINY,
     clamp,
     log_add,
     log_coordinate,
@@ -290,6 +299,9 @@ class MixtureOf(Distribution):
         return below - log_sum([logs[index] + self.components[index].log_sf(x) for index in each])
 
     def log_likelihood(self, value: Any) -> float:
+        vector = isinstance(value, np.ndarray) and value.ndim == 1
+        if compiled() and not intercepted() and vector and self.adds_densities():
+            return self.log_likelihood_by_densities(value)
         if has_nan(value):
             return math.nan
         for component in self.components:
@@ -297,6 +309,31 @@ class MixtureOf(Distribution):
                 component.spread_parameters(shape_of(value))  # refuses what does not fit the value
         log_probs = self.log_prob(value)
         return float(np.sum(log_probs) if isinstance(log_probs, SEQUENCE) else log_probs)
+
+    def adds_densities(self) -> bool:
+        """Whether the components are distributions of one number, all discrete or else none."""
+        for component in self.components:
+            if component.whole_values or component.batched():
+                return False
+            if component.discrete and not self.discrete:
+                return False
+        return True
+
+    def log_likelihood_by_densities(self, xs: Any) -> float:
+        """That of a vector, with logarithms only for the elements that floats need them for."""
+        shares, totals, rest = self.shares(), np.zeros(len(xs)), 0.0
+        for index in range(len(shares)):
+            densities, share = densities_of(self.components[index], xs), shares[index]
+            for i in range(len(xs)):
+                totals[i] += share * densities[i]
+        usual: Any = True
+        for total in totals:
+            usual &= (total > NEAR_TINY) & (total < math.inf)
+        for i in range(0 if usual else len(xs)):
+            if not NEAR_TINY < totals[i] < math.inf:
+                rest += self.log_prob(xs[i]) if xs[i] == xs[i] else math.nan
+                totals[i] = 1.0
+        return sum_of_logs(totals) + rest
 
     def compose(self, site: Site) -> Any:
         for component in self.components:
@@ -312,6 +349,26 @@ class MixtureOf(Distribution):
         terms = self.log_terms(value)
         index = terms.index(max(terms))
         return [float(index), *self.components[index].decompose(value)]
+
+
+def code_of(cls: Any) -> int:
+    """What stands for a class whose density is known to depend on its `parameters` alone; or 0."""
+    ours = cls.__module__.startswith("lazymc.distributions.")
+    numeric = ours and [field.name for field in fields(cls)] == list(cls.rules)
+    return text_code(cls.__qualname__) if numeric else 0
+
+
+def densities_of(dist: Distribution, xs: Any) -> Any:
+    """The density at each of a vector. Most moves leave most components as they were."""
+
+    def work() -> Any:
+        return np.exp(dist.log_prob(xs).ravel())
+
+    code = folded(code_of, type(dist))
+    if not code:
+        return work()
+    numbers = tuple(math.nan if x is None else float(x) for x in dist.parameters())
+    return remembered(work, code, (*numbers, np.asarray(xs, float)))
 
 
 def log_sum(terms: list[Any]) -> Any:

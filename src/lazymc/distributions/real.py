@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special.cython_special import betaln, stdtr, stdtrit
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import add_in_any_order
+from lazymc.compiler.primitives import add_in_any_order, intercepted, sum_of_logs
 from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real
@@ -61,11 +61,17 @@ class Normal(OnTheLine):
         return float((x - self.mean) / self.sd)
 
     def log_total(self, flat: Any, xs: Any, count: int) -> float:
-        """With one `sd` for all, a sum of squares that needs no division."""
-        if type(self) is not Normal or not isinstance(flat[1], NUMBER):
+        """A sum of squares, which with one `sd` for all needs no division."""
+        if type(self) is not Normal or (intercepted() and not isinstance(flat[1], NUMBER)):
             return super().log_total(flat, xs, count)
         means, sd = flat
-        squares, scale = 0.0, 1 / sd
+        squares = 0.0
+        if not isinstance(sd, NUMBER):
+            for i in range(count):
+                z = np.divide(float(pick(xs, i)) - pick(means, i), sd[i])  # with no test for 0
+                squares = add_in_any_order(squares, z * z)
+            return -0.5 * squares - sum_of_logs(sd) - count * LOG_SQRT_2PI
+        scale = 1 / sd
         if scale == math.inf:
             raise OverflowError  # which leaves the step to CPython
         for i in range(count):

@@ -211,6 +211,12 @@ def variable(e: "Emitter", instr: Instr) -> Words | None:
     return None
 
 
+def notepad(e: "Emitter", instr: Instr) -> Words:
+    return [
+        e.get(Context.RESULTS, "p") if instr.detail else e.address("%ctx", Context.NOTEPAD.value)
+    ]
+
+
 def workspace(e: "Emitter", instr: Instr) -> Words:
     return [e.get(Context.WORKSPACE_WORDS, "q") if instr.detail else e.get(Context.WORKSPACE, "p")]
 
@@ -314,7 +320,7 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "store": store,
     "get": get,
     "set": set_item,
-    "notepad": lambda e, instr: [e.address("%ctx", Context.NOTEPAD.value)],
+    "notepad": notepad,
     "workspace": workspace,
     "writable": lambda e, i: [e.within(e.operand(i.args[0])[0], Context.BASE, Context.END)],
     "global": global_datum,

@@ -62,9 +62,20 @@ def evaluate(b: Builder, node: ast.expr) -> Value:
     return handler(b, node)
 
 
+def pending(b: Builder, node: ast.expr) -> "fusion.Pending":
+    """The value of an expression, or a formula for it that its user must soon work out."""
+    if isinstance(node, ast.BinOp):
+        return binary(b, node)
+    if isinstance(node, ast.UnaryOp):
+        return unary(b, node)
+    return call(b, node) if isinstance(node, ast.Call) else evaluate(b, node)
+
+
 def used_up(b: Builder, node: ast.expr) -> Value:
     """The value of an expression that is gone through just once, and not kept."""
-    return call(b, node, kept=False) if isinstance(node, ast.Call) else evaluate(b, node)
+    if isinstance(node, ast.Call):
+        return fusion.worked_out(b, call(b, node, kept=False))
+    return evaluate(b, node)
 
 
 def variable(b: Builder, node: ast.Name) -> Value:
@@ -179,7 +190,7 @@ def dictionary(b: Builder, node: ast.Dict) -> Value:
     return made
 
 
-def call(b: Builder, node: ast.Call, kept: bool = True) -> Value:
+def call(b: Builder, node: ast.Call, kept: bool = True) -> "fusion.Pending":
     first = b.routine.children.get(node.args[0]) if node.args else None
     if first and first.comprehension in FUSED:
         evaluate(b, node.func)  # so that the program relies on its being the builtin
@@ -187,10 +198,20 @@ def call(b: Builder, node: ast.Call, kept: bool = True) -> Value:
     callee, *leading = callee_of(b, node.func)
     if calls.never_returns(callee.type):
         b.abandon()
-    argument = used_up if known(callee) in CONSUMERS else evaluate
-    values = [
-        used_up(b, n.value) if isinstance(n, ast.Starred) else argument(b, n) for n in node.args
-    ]
+    if fusion.takes_formulas(callee) and not any(map(is_starred, node.args)):
+        parts: list[fusion.Pending] = []
+        for part in node.args:
+            parts = [*(fusion.before(b, x, part) for x in parts), pending(b, part)]
+        b.at(node)
+        if not node.keywords and (made := fusion.called(b, callee, parts)):
+            return made
+        ordered = id(known(callee)) not in fusion.REDUCING
+        values = [fusion.worked_out(b, part, ordered) for part in parts]
+    else:
+        argument = used_up if known(callee) in CONSUMERS else evaluate
+        values = [
+            used_up(b, n.value) if isinstance(n, ast.Starred) else argument(b, n) for n in node.args
+        ]
     kwargs: dict[str, Value] = {}
     for keyword in node.keywords:
         value = evaluate(b, keyword.value)
@@ -198,6 +219,9 @@ def call(b: Builder, node: ast.Call, kept: bool = True) -> Value:
     if known(callee) is super and not values:
         values = [outer_variable(b, "__class__"), b.variables[b.routine.positional[0]]]
         return calls.call(b, callee, values)
+    b.at(node)
+    if not any(map(is_starred, node.args)) and (total := fusion.summed(b, callee, values, kwargs)):
+        return total
 
     def finish(args: list[Value], i: int) -> Value:
         """Make the call, given what the arguments before number `i` have come to."""
@@ -237,11 +261,15 @@ def keywords_in(b: Builder, value: Value) -> dict[str, Value]:
     return {name[1:]: operators.get_item(b, value, literal(name[1:])) for name in keys.names[1:]}
 
 
+def owner_of(b: Builder, node: ast.Attribute) -> Value:
+    return fusion.worked_out(b, pending(b, node.value), node.attr not in fusion.REDUCTIONS)
+
+
 def callee_of(b: Builder, node: ast.expr) -> list[Value]:
     """What to call, and its first arguments. A method of a handle takes one call into CPython."""
     if not isinstance(node, ast.Attribute):
         return [evaluate(b, node)]
-    owner = evaluate(b, node.value)
+    owner = owner_of(b, node)
     b.at(node)
     if owner.type is OPAQUE:
         return [literal(callouts.method_caller(node.attr)), owner]
@@ -250,32 +278,33 @@ def callee_of(b: Builder, node: ast.expr) -> list[Value]:
     return [instances.get_attribute(b, owner, node.attr)]
 
 
-def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> "Value | fusion.Formula":
+def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> "fusion.Pending":
     """An operation. Under a constant mask, overflow loses only bits that are masked anyway."""
 
-    def operand(part: ast.expr, low_bits_only: bool) -> "Value | fusion.Formula":
-        return binary(b, part, low_bits_only) if isinstance(part, ast.BinOp) else evaluate(b, part)
+    def operand(part: ast.expr, low_bits_only: bool) -> "fusion.Pending":
+        return binary(b, part, low_bits_only) if isinstance(part, ast.BinOp) else pending(b, part)
 
-    right: Value | fusion.Formula
+    right: fusion.Pending
     if isinstance(node.op, ast.BitAnd) and isinstance(node.right, (ast.Name, ast.Constant)):
         mask = known(right := evaluate(b, node.right))
         left = operand(node.left, type(mask) is int and 0 <= mask < 2**63)
     else:
         inherited = wrap and isinstance(node.op, LOW_BITS_ONLY)
-        left = operand(node.left, inherited)
-        if isinstance(left, fusion.Formula) and not fusion.is_inert(b, node.right):
-            left = fusion.worked_out(b, left)
+        left = fusion.before(b, operand(node.left, inherited), node.right)
         right = operand(node.right, inherited)
     b.at(node)
-    if formula := fusion.joined(b, node.op, left, right):
+    if formula := fusion.operated(b, node.op, left, right):
         return formula
     left, right = fusion.worked_out(b, left), fusion.worked_out(b, right)
     return operators.binary(b, OPERATORS[type(node.op)], left, right, wrap)
 
 
-def unary(b: Builder, node: ast.UnaryOp) -> Value:
-    value = evaluate(b, node.operand)
+def unary(b: Builder, node: ast.UnaryOp) -> "fusion.Pending":
+    operand = pending(b, node.operand)
     b.at(node)
+    if formula := fusion.operated(b, node.op, operand):
+        return formula
+    value = fusion.worked_out(b, operand)
     if isinstance(node.op, ast.Not):
         return provenance.pythons(b, operators.negation(b, operators.truth(b, value)))
     return operators.unary(b, OPERATORS[type(node.op)], value)
@@ -303,7 +332,7 @@ def comparison(b: Builder, node: ast.Compare, left: Value | None = None, first: 
 
 
 def attribute(b: Builder, node: ast.Attribute) -> Value:
-    owner = evaluate(b, node.value)
+    owner = owner_of(b, node)
     b.at(node)
     return instances.get_attribute(b, owner, node.attr)
 
@@ -368,9 +397,9 @@ HANDLERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Attribute: attribute,
     ast.Subscript: subscript,
     ast.Slice: slicing,
-    ast.Call: call,
-    ast.BinOp: lambda b, node: fusion.worked_out(b, binary(b, node)),
-    ast.UnaryOp: unary,
+    **dict.fromkeys(
+        (ast.Call, ast.BinOp, ast.UnaryOp), lambda b, node: fusion.worked_out(b, pending(b, node))
+    ),
     ast.BoolOp: lambda b, node: conditions.boolean(b, node),
     ast.Compare: comparison,
     ast.IfExp: lambda b, node: conditions.conditional(b, node),

@@ -13,6 +13,7 @@ from lazymc.compiler.frontend import (
     changes,
     conditions,
     expressions,
+    fusion,
     instances,
     loops,
     operators,
@@ -135,8 +136,11 @@ def assignment(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
 
 def augmented(b: Builder, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
-        value = expressions.evaluate(b, node.value)
+        pending = expressions.pending(b, node.value)
         b.at(node)
+        if fusion.updated(b, node.op, old, pending):
+            return old
+        value = fusion.worked_out(b, pending)
         op = expressions.OPERATORS[type(node.op)]
         # The library's own tallies, which go by ones, would take centuries to overflow.
         tally = b.routine.ours and type(node.target) is ast.Attribute and value.type is const(1)

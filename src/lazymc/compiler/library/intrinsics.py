@@ -52,6 +52,10 @@ def offset(items: Any, count: int) -> Any:
     """The elements of an array, from some way along."""
 
 
+def result_table(cls: type) -> Any:
+    """Like `primitives.notepad`: the `RESULT_WORDS` in which a thread remembers arrays."""
+
+
 def dtype_of(value: Any) -> Any:
     """Whether a value makes an array of bool, int or float; None if it makes none. A constant."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.layout import FUEL, WORD, Context
+from lazymc.compiler.layout import FUEL, RESULT_WORDS, WORD, Context
 from lazymc.compiler.primitives import ARENA, STATE, WORKSPACE
 
 # Areas start small, as Windows and `ulimit -v` count pages that have never been touched.
@@ -175,6 +175,7 @@ class Memory:
 
     block: mmap.mmap  # the context, the state and the arena
     workspace: mmap.mmap
+    results: mmap.mmap  # remembered arrays
     context: memoryview
 
     def __init__(self) -> None:
@@ -189,6 +190,7 @@ class Memory:
             return
         size = Context.SIZE * WORD + self.sizes[STATE] + self.sizes[ARENA]
         self.block, self.workspace = address_space(size), address_space(self.sizes[WORKSPACE])
+        self.results = address_space(RESULT_WORDS * WORD)
         if sys.platform == "linux":  # the first touch of a small page costs more than its draws
             with suppress(OSError):
                 self.block.madvise(mmap.MADV_HUGEPAGE, 0, self.sizes[STATE])
@@ -203,7 +205,7 @@ class Memory:
         if self.address:
             self.address, self.runs = 0, self.context[Context.RUNS]
             self.handles.clear()
-            del self.context, self.block, self.workspace
+            del self.context, self.block, self.workspace, self.results
 
     @property
     def short(self) -> int:
@@ -232,6 +234,7 @@ class Memory:
         context[Context.FUEL], context[Context.CALLBACK] = FUEL, callback
         context[Context.WORKSPACE] = start_of(self.workspace)
         context[Context.WORKSPACE_WORDS] = sizes[WORKSPACE] // WORD
+        context[Context.RESULTS] = start_of(self.results)
         context[Context.SHORT] = 0
         context[Context.GROWABLE] = sum(area for area in sizes if sizes[area] < self.limits[area])
         self.handles.clear()

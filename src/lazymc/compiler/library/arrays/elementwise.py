@@ -1,7 +1,7 @@
 """A function of numbers, applied to each element of arrays that broadcast together.
 
-Each function gets one flat loop, which vectorises and is quick to compile. An operand that is
-strided or smaller than the result is first written out in full, by code that all functions share.
+Each function gets one flat loop, which vectorises and is quick to compile. Code that all functions
+share writes out any operand that is strided or smaller than the result, whole or a row at a time.
 """
 
 from typing import Any
@@ -13,16 +13,27 @@ from lazymc.compiler.library.arrays.layout import (
     contiguous,
     copied,
     is_packed,
+    long_axis,
+    moved,
     size_of,
     stretched,
+    strided,
+    times,
+    without,
 )
-from lazymc.compiler.library.intrinsics import dtype_of, example, ndim_of
-from lazymc.compiler.primitives import outlined
+from lazymc.compiler.library.arrays.rows import LONG_ROW, SHORTEST_ROW, row_at, rows_of
+from lazymc.compiler.library.intrinsics import dtype_of, example, fixed_range, ndim_of, offset
+from lazymc.compiler.primitives import intercepted, outlined
+
+
+def fills(a: Any, shape: Any) -> Any:
+    """Whether an array that is known to fit a shape has all of its elements, in C order."""
+    return is_packed(a) & (size_of(a.shape) == size_of(shape))
 
 
 def spread(a: Any, shape: Any) -> Any:
     """The elements of an array, in C order, as it broadcasts to a shape that it is known to fit."""
-    if is_packed(a) & (size_of(a.shape) == size_of(shape)):
+    if fills(a, shape):
         return a._items
     return copied(stretched(a, shape), dtype_of(a))._items
 
@@ -41,45 +52,56 @@ def tabulate(items: Any, size: int, function: Any, sources: Any) -> None:
         items[i] = apply_at(function, sources, i)
 
 
-def elementwise(function: Any, *values: Any) -> Any:
-    """The array of a function's results; or the one result, if no value has a dimension."""
+def by_rows(function: Any, dtype: type, operands: Any, shape: Any, axis: int) -> Any:
+    """The array of a function's results, made by rows along an axis."""
+    tables: Any = ()
+    for operand in operands:
+        tables += (rows_of(operand, shape, axis) if ndim_of(operand) else None,)
+    made, length = blank(dtype, (*without(shape, axis), shape[axis])), shape[axis]
+    for row in range(size_of(made.shape[:-1])):
+        sources: Any = ()
+        for k in fixed_range(len(operands)):
+            sources += (operands[k] if tables[k] is None else row_at(tables[k], row),)
+        tabulate(offset(made._items, times(row, length)), length, function, sources)
+    return moved(made, len(shape) - 1, axis)
+
+
+def elementwise(function: Any, *values: Any, ordered: bool = True) -> Any:
+    """The array of a function's results; or the one result, if no value has a dimension.
+
+    Unless it must be `ordered`, the elements lie without gaps in whichever order is quickest.
+    """
     operands: Any = ()
     shape: Any = ()
+    sources: Any = ()
     count = 0
     for value in values:
         operands += (as_array(value) if ndim_of(value) else number_in(value),)
+        sources += (operands[-1]._items if ndim_of(value) else operands[-1],)
         if ndim_of(value):
             shape = common_shape(shape, operands[-1].shape) if count else operands[-1].shape
             count += 1
     if count == 0:
         return function(*operands)
-    sources: Any = ()
+    dtype = dtype_of(example(apply_at, function, sources, 0))
+    if dtype is None:  # the function declines these kinds of number
+        return NotImplemented
+    if len(shape) > 1 and (count > 1 or not ordered) and not intercepted():
+        axis, flat = long_axis(shape, SHORTEST_ROW if ordered else LONG_ROW), True
+        for operand in operands:
+            flat &= ndim_of(operand) == 0 or fills(operand, shape)
+        if not flat and shape[axis] >= SHORTEST_ROW and size_of(shape) > 0:
+            turned = by_rows(function, dtype, operands, shape, axis)
+            return contiguous(turned) if ordered else turned
+    sources = ()
     for operand in operands:
         if ndim_of(operand) == 0:
             sources += (operand,)
         else:
             sources += (contiguous(operand)._items if count == 1 else spread(operand, shape),)
-    dtype = dtype_of(example(apply_at, function, sources, 0))
-    if dtype is None:  # the function declines these kinds of number
-        return NotImplemented
     made = blank(dtype, shape)
     tabulate(made._items, size_of(shape), function, sources)
-    return made
-
-
-def fused(steps: Any, *values: Any) -> Any:
-    """Like `elementwise`, for a formula in postfix order: None takes the next of the values."""
-
-    def formula(*numbers: Any) -> Any:
-        stack: Any = ()
-        for step in steps:
-            if step is None:
-                stack, numbers = (*stack, numbers[0]), numbers[1:]
-            else:
-                stack = (*stack[:-2], step(stack[-2], stack[-1]))
-        return stack[0]
-
-    return elementwise(formula, *values)
+    return made if ordered else strided(made)
 
 
 def ufunc(function: Any, count: int, single: Any = None) -> Any:

@@ -6,10 +6,10 @@ Both are within about one unit in the last place. The reduction of `log` is that
 import math
 from typing import Any
 
-from lazymc.compiler.library.arrays.layout import select
-from lazymc.compiler.library.intrinsics import machine
-from lazymc.compiler.library.registry import inlined
-from lazymc.compiler.primitives import float_bits
+from lazymc.compiler.library.arrays.layout import contiguous, select
+from lazymc.compiler.library.intrinsics import machine, offset
+from lazymc.compiler.library.registry import inlined, replaces
+from lazymc.compiler.primitives import add_in_any_order, float_bits, outlined, sum_of_logs
 
 LN2_HIGH = 6.93147180369123816490e-01  # its low bits are zero, so whole multiples of it are exact
 LN2_LOW = 1.90821492927058770002e-10
@@ -18,6 +18,7 @@ ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in 
 ROUNDER_BITS = float_bits(ROUNDER)
 SQRT_HALF_BITS = float_bits(math.sqrt(0.5))
 SMALLEST_NORMAL = 2.0**-1022
+MOST_FACTORS = 1024  # a product of so many, each within a factor of sqrt(2) of 1, is a normal float
 
 # Taylor coefficients, highest first: of (exp(r) - 1 - r) / r^2, and (2 atanh(s) - 2 s) / s^3.
 EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
@@ -61,14 +62,37 @@ def exp(x: float) -> Any:
 
 
 @inlined
-def corrected_log(x: float, correction: float) -> Any:
-    """`log(x) + correction`, for a correction no larger than a rounding error."""
+def factors_of(x: float) -> Any:
+    """A positive float as one within a factor of sqrt(2) of 1, and a power of 2 to scale it by."""
     tiny = x < SMALLEST_NORMAL
     bits = float_bits(x * select(tiny, 2.0**54, 1.0))
     exponent = machine("sub", int, bits, SQRT_HALF_BITS) >> 52
-    f = machine("bitcast", float, machine("sub", int, bits, machine("shl", int, exponent, 52))) - 1
+    near_one = machine(
+        "bitcast", float, machine("sub", int, bits, machine("shl", int, exponent, 52))
+    )
     shifted = machine("bitcast", float, machine("add", int, exponent, ROUNDER_BITS))
-    whole = shifted - select(tiny, ROUNDER + 54, ROUNDER)
+    return near_one, shifted - select(tiny, ROUNDER + 54, ROUNDER)
+
+
+@replaces(sum_of_logs)
+@outlined
+def log_of_product(numbers: Any) -> Any:
+    total, items = 0.0, contiguous(numbers)._items
+    for start in range(0, len(numbers), MOST_FACTORS):
+        product, power, block = 1.0, 0.0, offset(items, start)
+        for i in range(min(len(numbers) - start, MOST_FACTORS)):
+            near_one, exponent = factors_of(float(block[i]))
+            product = machine("fmul reassoc", float, product, near_one)
+            power = add_in_any_order(power, exponent)
+        total += machine("log", float, product) + power * math.log(2)
+    return total
+
+
+@inlined
+def corrected_log(x: float, correction: float) -> Any:
+    """`log(x) + correction`, for a correction no larger than a rounding error."""
+    near_one, whole = factors_of(x)
+    f = near_one - 1
     s, half_square = quotient(f, 2.0 + f), 0.5 * f * f
     rest = multiply_add(s * s, series(LOG_SERIES, s * s), half_square)
     small = multiply_add(s, rest, multiply_add(whole, LN2_LOW, correction))

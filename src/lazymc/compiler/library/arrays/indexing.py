@@ -5,7 +5,11 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.library.arrays import operations
-from lazymc.compiler.library.arrays.assignment import assign, require_writable, source_for
+from lazymc.compiler.library.arrays.assignment import (
+    assign,
+    require_writable,
+    source_for,
+)
 from lazymc.compiler.library.arrays.conversion import as_array, is_integer, number_in, on_arrays
 from lazymc.compiler.library.arrays.elementwise import elementwise
 from lazymc.compiler.library.arrays.layout import (
@@ -33,6 +37,9 @@ from lazymc.compiler.library.intrinsics import (
     require,
 )
 from lazymc.compiler.library.iteration import bounds, position
+from lazymc.compiler.primitives import outlined
+
+BLOCK = 16
 
 
 def is_mask(part: Any) -> bool:
@@ -160,6 +167,28 @@ def crossed(places: Any, before: Any, after: Any, strides: Any) -> Any:
     return made
 
 
+@outlined
+def gathered(a: Any, indices: Any) -> Any:
+    """`a[indices]`, for two vectors. A block of equal indices, as sorted ones have, is filled."""
+    made, length, items = blank(dtype_of(a), indices.shape), len(a), indices._items
+    done = 0
+    for _ in range(len(indices) // BLOCK):
+        block, into, differences = offset(items, done), offset(made._items, done), 0
+        for i in range(BLOCK):
+            differences |= block[i] ^ block[0]
+        if differences == 0:
+            element = item_at(a, position(block[0], length))
+            for i in range(BLOCK):
+                into[i] = element
+        else:
+            for i in range(BLOCK):
+                into[i] = item_at(a, position(block[i], length))
+        done = plus(done, BLOCK)
+    for i in range(done, len(indices)):
+        made._items[i] = item_at(a, position(items[i], length))
+    return made
+
+
 def get_item(a: Any, key: Any) -> Any:
     if is_integer(key):
         return item_at(a, position(key, a.shape[0]))
@@ -169,6 +198,14 @@ def get_item(a: Any, key: Any) -> Any:
         require(same_shape(key.shape, a.shape))
         items = contiguous(a)._items
         return kept(key, dtype_of(a), lambda i: items[i])
+    if (
+        isinstance(key, np.ndarray)
+        and dtype_of(key) is int
+        and ndim_of(key) > 0
+        and ndim_of(a) == 1
+    ):
+        picked = gathered(a, raveled(key))
+        return new_array(picked._items, key.shape, None)
     parts = parts_of(key)
     view, places = selection(a, parts)
     if places is not None:
@@ -184,6 +221,11 @@ def set_item(a: Any, key: Any, value: Any) -> Any:
     if not is_understood(key) or dtype_of(value) is None:
         return NotImplemented
     require_writable(a)
+    whole_mask = isinstance(key, np.ndarray) and is_mask(key) and ndim_of(key) == ndim_of(a)
+    if whole_mask and a._strides is None and ndim_of(value) == 0:
+        require(same_shape(key.shape, a.shape))
+        fill_where(a._items, raveled(key), dtype_of(a)(number_in(value)))
+        return None
     view, places = selection(a, parts_of(key))
     if places is not None:
         scatter(a, view._items, places, value)
@@ -193,6 +235,12 @@ def set_item(a: Any, key: Any, value: Any) -> Any:
     else:
         assign(view, value)
     return None
+
+
+@outlined
+def fill_where(items: Any, mask: Any, number: Any) -> None:
+    for i in range(len(mask)):
+        items[i] = select(mask._items[i], number, items[i])
 
 
 def scatter(a: Any, items: Any, places: Any, value: Any) -> None:

@@ -62,6 +62,11 @@ def strides_of(a: Any) -> Any:
     return packed_strides(a.shape) if a._strides is None else a._strides
 
 
+def strided(a: Any) -> Any:
+    """An array, with a type that does not say whether it is contiguous."""
+    return new_array(a._items, a.shape, strides_of(a))
+
+
 def is_packed(a: Any) -> Any:
     """Whether an array is contiguous, even if its type does not say so."""
     if a._strides is None:
@@ -107,6 +112,10 @@ def transfer(target: Any, source: Any) -> None:
         for i in range(size_of(shape)):
             target._items[i] = source._items[i]
         return
+    if len(shape) > 1:
+        axis, last = long_axis(shape, 8), len(shape) - 1
+        target, source = moved(target, axis, last), moved(source, axis, last)
+        shape = target.shape
     out, into = strides_of(source), strides_of(target)
     for row in range(size_of(shape[:-1])):
         read = offset(source._items, place_of(shape[:-1], out, row))
@@ -168,6 +177,15 @@ def stretched(a: Any, shape: Any) -> Any:
 
 
 # --- Axes that are known only at run time ------------------------------------------------------
+
+
+def long_axis(shape: Any, enough: int) -> Any:
+    """The last axis if it has `enough` elements, and otherwise the longest."""
+    axis, longest = len(shape) - 1, shape[-1]
+    for k in fixed_range(len(shape) - 1):
+        longer = (shape[k] > longest) & (shape[-1] < enough)
+        axis, longest = select(longer, k, axis), select(longer, shape[k], longest)
+    return axis
 
 
 def without(lengths: Any, axis: int) -> Any:

@@ -76,6 +76,10 @@ def square(x: Any) -> Any:
     return multiply(+x, x)
 
 
+def square_root(x: Any) -> Any:
+    return machine("sqrt", float, float(x))
+
+
 def negative(x: Any) -> Any:
     if dtype_of(x) is bool:
         return NotImplemented

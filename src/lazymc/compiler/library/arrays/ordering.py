@@ -22,10 +22,13 @@ from lazymc.compiler.library.arrays.layout import (
 )
 from lazymc.compiler.library.arrays.operations import comes_before
 from lazymc.compiler.library.arrays.reductions import reduced, reworked
-from lazymc.compiler.library.intrinsics import dtype_of, index, ndim_of, require
+from lazymc.compiler.library.intrinsics import dtype_of, index, ndim_of, new_array, offset, require
 from lazymc.compiler.library.iteration import position
 from lazymc.compiler.library.lists import itself, merge_sort
 from lazymc.compiler.library.registry import replaces
+from lazymc.compiler.primitives import intercepted, outlined
+
+MANY_VALUES, FEW_ITEMS = 32, 64
 
 
 def require_no_nan(lane: Any) -> None:
@@ -127,12 +130,48 @@ def insertion_point(ordered: Any, x: Any, right: bool) -> Any:
     return low
 
 
+def is_sorted(lane: Any) -> Any:
+    """Whether a contiguous vector is in order, and has no NaN."""
+    items, following = lane._items, offset(lane._items, 1)
+    ordered = len(lane) == 0 or items[0] == items[0]
+    for i in range(len(lane) - 1):
+        ordered &= items[i] <= following[i]
+    return ordered
+
+
+@outlined
+def insertion_points(ordered: Any, values: Any, right: bool) -> Any:
+    """The `insertion_point` of each of a vector."""
+    made, count = blank(int, values.shape), len(values)
+    points, items = made._items, values._items
+    many = count >= MANY_VALUES and count >= 2 * len(ordered) and is_sorted(ordered)
+    if many and is_sorted(values):  # so find where the items of `ordered` belong among those
+        start = 0
+        for k in range(len(ordered) + 1):
+            end = insertion_point(values, ordered[k], not right) if k < len(ordered) else count
+            for i in range(start, end):
+                points[i] = k
+            start = end
+    elif many and len(ordered) <= FEW_ITEMS:  # counting vectorises, and bisection does not
+        for i in range(count):
+            points[i] = len(ordered)
+        for item in ordered:
+            for i in range(count):
+                points[i] = plus(points[i], -int(items[i] < item if right else items[i] <= item))
+    else:
+        for i in range(count):
+            points[i] = insertion_point(ordered, items[i], right)
+    return made
+
+
 @on_arrays(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     if dtype_of(v) is None:
         return NotImplemented
     require(ndim_of(a) == 1 and (side == "left" or side == "right"))
     right = side == "right"
+    if isinstance(v, np.ndarray) and ndim_of(v) > 0 and not intercepted():
+        return new_array(insertion_points(contiguous(a), raveled(v), right)._items, v.shape, None)
     return elementwise(lambda x: insertion_point(a, x, right), v)
 
 

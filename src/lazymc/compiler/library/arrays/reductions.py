@@ -1,4 +1,7 @@
-"""Reductions and running totals. Each is written for one contiguous lane, and serves any axis."""
+"""Reductions and running totals. Each is written for one contiguous lane, and serves any axis.
+
+The commonest can also combine whole rows, which is quicker if the lanes are short or strided.
+"""
 
 from typing import Any
 
@@ -6,6 +9,7 @@ import numpy as np
 
 from lazymc.compiler.library.arrays import operations
 from lazymc.compiler.library.arrays.conversion import is_integer, on_arrays, wider
+from lazymc.compiler.library.arrays.elementwise import elementwise
 from lazymc.compiler.library.arrays.exponentials import quotient
 from lazymc.compiler.library.arrays.layout import (
     blank,
@@ -18,15 +22,28 @@ from lazymc.compiler.library.arrays.layout import (
     moved,
     raveled,
     size_of,
+    strided,
     without,
 )
-from lazymc.compiler.library.intrinsics import dtype_of, example, ndim_of, new_array, require
+from lazymc.compiler.library.arrays.rows import across_rows, axis_across, combining, locating
+from lazymc.compiler.library.intrinsics import (
+    dtype_of,
+    example,
+    ndim_of,
+    new_array,
+    require,
+)
 from lazymc.compiler.library.iteration import position
-from lazymc.compiler.primitives import add_in_any_order
+from lazymc.compiler.primitives import add_in_any_order, intercepted
 
 
-def reduced(function: Any, a: Any, axis: Any, keepdims: Any) -> Any:
-    """Turn each lane along an axis into one number."""
+def reduced(
+    function: Any, a: Any, axis: Any, keepdims: Any, by_rows: Any = None, ordered: bool = True
+) -> Any:
+    """Turn each lane along an axis into one number.
+
+    `by_rows` is a `combine` for `across_rows`, and the length of lane below which it is quicker.
+    """
     if not (axis is None or is_integer(axis)):
         return NotImplemented
     if axis is not None:
@@ -36,10 +53,23 @@ def reduced(function: Any, a: Any, axis: Any, keepdims: Any) -> Any:
         return (
             filled(dtype_of(result), (1,) * ndim_of(a), result) if keepdims and a.ndim else result
         )
-    lanes, shape = lanes_of(moved(a, axis, ndim_of(a) - 1)), without(a.shape, axis)
-    made = blank(dtype_of(example(function, item_at(lanes, 0))), shape)
-    for i in range(size_of(shape)):
-        made._items[i] = function(item_at(lanes, i))
+    dtype = dtype_of(example(function, new_array(a._items, a.shape[:1], None)))
+    shape = without(a.shape, axis)
+    if (
+        by_rows is not None
+        and not intercepted()
+        and (inner := axis_across(a, axis, by_rows[1])) >= 0
+    ):
+        turned = across_rows(by_rows[0], dtype, strided(a), axis, inner)
+        if not ordered:
+            return turned
+        made = contiguous(turned)
+    else:
+        lanes, made = lanes_of(moved(a, axis, ndim_of(a) - 1)), blank(dtype, shape)
+        for i in range(size_of(shape)):
+            made._items[i] = function(item_at(lanes, i))
+        if not ordered:
+            return strided(made)
     return new_array(made._items, inserted(shape, axis, 1), None) if keepdims else made
 
 
@@ -112,25 +142,38 @@ def first_at(lane: Any, wanted: Any) -> Any:
     raise ValueError
 
 
-def reduction(function: Any, *originals: object) -> Any:
+def reduction(function: Any, *originals: object, by_rows: Any = None) -> Any:
     @on_arrays(*originals)
     def reduce(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        return reduced(function, a, axis, keepdims)
+        return reduced(function, a, axis, keepdims, by_rows)
 
     return reduce
 
 
-total = reduction(sum_of, np.sum)
+ADDING = (combining(operations.add), 6)
+HIGHEST, LOWEST = (locating(lambda x, y: x > y), 48), (locating(lambda x, y: x < y), 48)
+
+total = reduction(sum_of, np.sum, by_rows=ADDING)
 product = reduction(product_of, np.prod)
 mean = reduction(mean_of, np.mean)
-greatest = reduction(max_of, np.max, np.amax)
-least = reduction(min_of, np.min, np.amin)
-argmax = reduction(lambda lane: first_at(lane, max_of(lane)), np.argmax)
-argmin = reduction(lambda lane: first_at(lane, min_of(lane)), np.argmin)
+greatest = reduction(max_of, np.max, np.amax, by_rows=(combining(operations.maximum), 16))
+least = reduction(min_of, np.min, np.amin, by_rows=(combining(operations.minimum), 16))
+argmax = reduction(lambda lane: first_at(lane, max_of(lane)), np.argmax, by_rows=HIGHEST)
+argmin = reduction(lambda lane: first_at(lane, min_of(lane)), np.argmin, by_rows=LOWEST)
 any_true = reduction(lambda lane: count_in(lane) > 0, np.any)
 all_true = reduction(lambda lane: count_in(lane) == len(lane), np.all)
 reduction(count_in, np.count_nonzero)
 reduction(lambda lane: operations.subtract(max_of(lane), min_of(lane)), np.ptp)
+
+
+def total_in_any_order(a: Any, axis: Any) -> Any:
+    return reduced(sum_of, a, axis, False, ADDING, False)
+
+
+def norm_in_any_order(a: Any, axis: Any) -> Any:
+    squares = elementwise(lambda x: float(x) * x, a, ordered=False)
+    totals = total_in_any_order(squares, axis)
+    return elementwise(operations.square_root, totals, ordered=False)
 
 
 @on_arrays(np.var)

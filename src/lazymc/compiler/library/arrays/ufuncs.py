@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.library.arrays import exponentials, operations
-from lazymc.compiler.library.arrays.conversion import are_numeric
+from lazymc.compiler.library.arrays import exponentials, operations, trigonometry
+from lazymc.compiler.library.arrays.conversion import are_numeric, as_array
 from lazymc.compiler.library.arrays.elementwise import elementwise, ufunc
 from lazymc.compiler.library.arrays.exponentials import quotient
-from lazymc.compiler.library.intrinsics import dtype_of, is_known, machine, require
+from lazymc.compiler.library.intrinsics import dtype_of, is_known, machine, ndim_of, require
 from lazymc.compiler.library.registry import per_site, replaces
+from lazymc.compiler.primitives import intercepted
 
 LARGEST = sys.float_info.max
 
@@ -31,15 +32,32 @@ def from_c(name: str) -> Any:
     return real(lambda *args: machine(name, float, *args))
 
 
+def circular(name: str) -> Any:
+    """What stands in for `np.sin` or `np.cos`."""
+    quick, general = real(getattr(trigonometry, name)), from_c(name)
+
+    def apply(x: Any, /) -> Any:
+        if dtype_of(x) is None or dtype_of(x) is bool:
+            return NotImplemented
+        if ndim_of(x) > 0 and not intercepted():
+            x = as_array(x)
+            if trigonometry.are_reducible(x):
+                return elementwise(quick, x)
+        return elementwise(general, x)
+
+    return apply
+
+
 def rounding(name: str) -> Any:
     return lambda x: machine(name, float, x) if dtype_of(x) is float else x
 
 
+hypot = real(trigonometry.hypot)
 ELEMENTS: dict[str, Any] = {
     **{name: from_c(name) for name in ("sqrt", "cbrt", "exp2", "expm1", "log2", "log10", "fabs")},
-    **{name: from_c(name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: from_c(name) for name in ("tan", "sinh", "cosh", "tanh")},
     **{name: from_c(name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
-    **{name: from_c(name) for name in ("atan2", "hypot", "copysign", "nextafter")},
+    **{name: from_c(name) for name in ("atan2", "copysign", "nextafter")},
     **{name: rounding(name) for name in ("floor", "ceil", "trunc")},
     **{
         name: function
@@ -69,6 +87,9 @@ for _name, _function in ELEMENTS.items():
     replaces(getattr(np, _name))(ufunc(_function, getattr(np, _name).nin))
 for _name in ("exp", "log", "log1p"):  # one number at a time, the C library's are quicker
     replaces(getattr(np, _name))(ufunc(real(getattr(exponentials, _name)), 1, from_c(_name)))
+for _name in ("sin", "cos"):
+    replaces(getattr(np, _name))(circular(_name))
+replaces(np.hypot)(ufunc(hypot, 2, from_c("hypot")))
 replaces(np.isneginf)(ufunc(lambda x: x == -math.inf, 1))
 replaces(np.isposinf)(ufunc(lambda x: x == math.inf, 1))
 
@@ -88,7 +109,7 @@ def power(x: Any, y: Any, /) -> Any:
             if y == 3:
                 return elementwise(lambda x: float(x) * x * x, x)
             if y == 0.5:
-                return elementwise(lambda x: machine("sqrt", float, float(x)), x)
+                return elementwise(operations.square_root, x)
             if y == -1:
                 return elementwise(quotient, 1.0, x)
     return elementwise(operations.power, x, y)
