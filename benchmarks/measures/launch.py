@@ -4,7 +4,7 @@ import json
 import shutil
 import sys
 import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,15 +77,20 @@ def run_peer(
     peer: str, workload: str, settings: Settings, chains: int, seconds: float, thin: int
 ) -> PeerRun:
     """Run some chains one after another, each for about `seconds`."""
-    data, command, names = data_of(workload), command_of(peer, settings), MONITORED[workload]
-    seeds = list(range(1, chains + 1))
+    data, command = data_of(workload), command_of(peer, settings)
+    job = Job(workload, data, list(range(1, chains + 1)), seconds * settings.effort, thin, "")
+    # WebPPL can be stopped only by ending its process.
+    jobs = [replace(job, seeds=[seed]) for seed in job.seeds] if peer == "webppl" else [job]
+    return run_driver(command, jobs, MONITORED[workload])
+
+
+def run_driver(command: list[str], jobs: list[Job], names: list[str]) -> PeerRun:
+    """Start a driver for each job, in a temporary folder, and pool their chains."""
     reports, draws = list[Report](), list[Array]()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "job.json"
-        # WebPPL can be stopped only by ending its process.
-        for own in [[seed] for seed in seeds] if peer == "webppl" else [seeds]:
-            job = Job(workload, data, own, seconds * settings.effort, thin, folder)
-            path.write_text(json.dumps(asdict(job)), encoding="utf-8")
+        for job in jobs:
+            path.write_text(json.dumps(asdict(replace(job, folder=folder))), encoding="utf-8")
             last_line = child([*command, str(path)]).stdout.strip().splitlines()[-1]
             reports += [Report(**fields) for fields in json.loads(last_line)]
         for report in reports:
