@@ -70,6 +70,8 @@ def plan_of(engine: Engine, args: tuple[Any, ...]) -> tuple[list[str], Listing |
         return [], None
     (start, method), walker = sampler.plan, sampler.chains[0].walker
     lines = [f"Start: {start.value}.", f"Kernel: {method.value}."]
+    if method is Method.REVERSIBLE_JUMP:
+        return lines, None
     if not (engine.native and suits_gradients(profile_of(engine, sampler.chains))):
         return lines, None
     tape = tape_at(walker.model, walker.current)

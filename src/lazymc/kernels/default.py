@@ -1,9 +1,20 @@
 """The kernel that `infer` uses unless it is given one."""
 
+from collections.abc import Sequence
+
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
+from lazymc.kernels.parts.family import Family
+from lazymc.kernels.parts.reversible_jump import ReversibleJump
 
 
 def default_kernel() -> Kernel:
     """A mixture of moves that tunes itself during warm-up. It can be mixed with other kernels."""
     return AdaptiveMixture()
+
+
+def default_for(families: Sequence[Family]) -> Kernel:
+    """The default kernel, with reversible jump if the model has families of parts."""
+    *moves, sweeps = AdaptiveMixture().moves
+    jumps = [ReversibleJump.of(families)] if families else []
+    return AdaptiveMixture((*moves, *jumps, sweeps))

@@ -27,6 +27,7 @@ class Method(Enum):
     NUTS_AND_SCAN = "NUTS, and single-site Metropolis for any other choices"
     NUTS_AND_MIXTURE = "NUTS, and an adaptive mixture of moves for the rest of each run"
     MIXTURE = "an adaptive mixture of Metropolis-Hastings moves"
+    REVERSIBLE_JUMP = "births, deaths, splits and merges of parts, in an adaptive mixture of moves"
 
 
 class Revision(Enum):
@@ -62,12 +63,19 @@ def plan_kernel(profile: StateProfile, tempering: bool = False) -> tuple[Method,
     """The methods to try, in order. Only enumeration can fail, by having too many runs."""
     if profile.transformed and not profile.choices:
         return (Method.EXACT,)
+    mixture = Method.REVERSIBLE_JUMP if profile.parts else Method.MIXTURE
     if profile.takes_any_run and profile.all_discrete and not tempering:
-        return (Method.ENUMERATION, Method.MIXTURE)
+        return (Method.ENUMERATION, mixture)
     if not suits_gradients(profile) or profile.calls_python:
-        return (Method.MIXTURE,)
+        return (mixture,)
     scanning = profile.fixed_structure and not (tempering or profile.sweeps)
     return (Method.NUTS_AND_SCAN if scanning else Method.NUTS_AND_MIXTURE,)
+
+
+def may_have_parts(profile: StateProfile) -> bool:
+    """Whether to look for families of parts. The states of a few chains may agree by chance."""
+    counted = profile.shared < profile.choices and profile.shared < tuning.MANY_CHOICES
+    return counted or not profile.fixed_structure
 
 
 def suits_gradients(profile: StateProfile) -> bool:

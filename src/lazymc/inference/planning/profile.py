@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lazymc.kernels.parts.family import Family
 from lazymc.language.model import Model
 from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
 
@@ -12,7 +13,7 @@ class StateProfile:
     """Of the model that chains run, after any transformation, at their present states."""
 
     choices: int  # in the first state
-    continuous: int = 0  # those that all states share, and that no Gibbs update draws
+    continuous: int = 0  # those that all states share, and that no Gibbs update draws or part has
     all_discrete: bool = False
     fixed_structure: bool = True  # whether all states have the same addresses
     labels: int = 0  # the discrete choices that are summed out
@@ -21,25 +22,30 @@ class StateProfile:
     sweeps: bool = False  # whether it has Gibbs updates of its own
     takes_any_run: bool = True  # as gradients and enumeration need
     calls_python: bool = False
+    parts: bool = False  # whether it has a family of parts whose number varies
 
     @staticmethod
-    def of(model: Model, traces: Sequence[Trace], calls_python: bool) -> "StateProfile":
+    def of(
+        model: Model, traces: Sequence[Trace], calls_python: bool, families: Sequence[Family] = ()
+    ) -> "StateProfile":
         first, drawn = traces[0], model.gibbs_names()
         choices = (zip(x.addresses, x.kinds, x.names) for x in traces)
         moving = [
             {a for a, kind, name in x if kind == CONTINUOUS and name not in drawn} for x in choices
         ]
+        in_parts = (family.addresses_among(set(first.addresses)) for family in families)
         return StateProfile(
             choices=len(first.addresses),
-            continuous=len(set.intersection(*moving)),
+            continuous=len(set.intersection(*moving).difference(*in_parts)),
             all_discrete=all(kind == DISCRETE for x in traces for kind in x.kinds),
-            fixed_structure=all(x.addresses == first.addresses for x in traces),
+            fixed_structure=not families and all(x.addresses == first.addresses for x in traces),
             labels=model.summed_labels(first),
             shared=len(first.kinds) - first.kinds.count(DISCRETE),
             transformed=model.partial,
             sweeps=model.sweeps,
             takes_any_run=model.takes_any_run,
             calls_python=calls_python,
+            parts=bool(families),
         )
 
 

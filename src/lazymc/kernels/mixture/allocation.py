@@ -55,7 +55,8 @@ def first_schedule(arms: Sequence[Arm], trace: Trace) -> StepSchedule:
     runs = int(min(most_runs(len(trace.values), 0), MOST_WORK / work))
     if any(arm.sweeps and arm.ready for arm in arms):
         runs = min(runs, FIRST_SWEEPING_TURNS)
-    bounds = np.cumsum([arm.first_chance * arm.ready for arm in arms]).tolist()
+    rest = 1 - sum(arm.claim for arm in arms)
+    bounds = np.cumsum([arm.claim + rest * arm.first_chance * arm.ready for arm in arms]).tolist()
     return StepSchedule(max(runs, 1), bounds, [1 / WAYS] * 2 * WAYS, float(runs))
 
 
@@ -125,9 +126,13 @@ class MixtureWeights:
         promise = min(self.accepted[fitted] / (self.tries[fitted] + 1) / PROMISING, 1.0)
         exploration[fitted] += ready[fitted] * promise * AGAIN
 
+        claims = np.zeros(len(even))
+        claims[: self.whole] = [arm.claim for arm in arms]
+
         def plan(share: float, extra: Floats, runs: float, rounds: int) -> StepSchedule:
             moves = max(min(runs / 2, most_runs(span, rounds), MOST_WORK / self.run), 1.0)
             shares = (1 - extra.sum()) * ((1 - share) * best + share * even) + extra
+            shares = (1 - claims.sum()) * shares + claims
             return self.plan(shares, moves * self.run, parents, span)
 
         # The first round watches no values, so it says little of how long a step should be.

@@ -87,9 +87,11 @@ class JumpDistance:
         return MoveEfficiency(draws / np.maximum(work, 1)[:, None], worths, group_sizes)
 
     @staticmethod
-    def watch(copies: Sequence["JumpDistance"], pooled: PooledDraws, arms: int) -> None:
-        """Choose the features for the next round."""
-        ranked = pooled.ranked
+    def watch(
+        copies: Sequence["JumpDistance"], pooled: PooledDraws, arms: int, ignored: Sequence[int] = ()
+    ) -> None:
+        """Choose the features for the next round, leaving out the `ignored` addresses."""
+        ranked = pooled.ranked[~np.isin(pooled.sites[pooled.ranked], ignored)]
         sites = ranked[pooled.visits[ranked] >= COMMON_SHARE * pooled.count][:MOST_WATCHED]
         some = np.append(pooled.some_entries(SCALING_STATES), pooled.firsts[sites])
         values, site_of = pooled.values[some], pooled.site_of[some]

@@ -202,7 +202,9 @@ class AdaptiveMixture(Kernel):
             each.untried = arms[weights.fitted].ready and not weights.tries[weights.fitted]
             each.rounds += 1
             each.forget_counts()
-        JumpDistance.watch([each.jump_distance for each in copies], pooled, len(first.proposed))
+        sites = set(pooled.sites.tolist())
+        renamed = [x for move in first.moves for x in move.renames(sites)]
+        JumpDistance.watch([x.jump_distance for x in copies], pooled, len(first.proposed), renamed)
 
     def swept_groups(self) -> NDArray[np.bool_]:
         """For each group of the scan, whether sweeps move its choices."""

@@ -23,6 +23,7 @@ class Arm:
     ready: bool = True  # whether it has learned enough to be of use
     first_chance: float = 0.0  # of each turn, in the first round of warm-up
     exploration: float = 0.0  # its share of the first later round in which it is ready
+    claim: float = 0.0  # the share of the work that it gets, whatever its jumps seem to be worth
     from_prior: bool = False  # whether it draws blindly, so that its runs may be very long
     restarts: bool = False  # whether it is the one arm that proposes whole runs from the prior
     fitted: bool = False  # whether it is the one independence proposal that is fitted to warm-up
@@ -57,6 +58,10 @@ class Move:
     def covers(self, trace: Trace) -> bool:
         """Whether it could propose a trace from any other."""
         return False
+
+    def renames(self, addresses: set[int]) -> set[int]:
+        """Those of some addresses among which it shifts values, so that their jumps mean nothing."""
+        return set()
 
     @classmethod
     def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:

@@ -1,0 +1,242 @@
+"""The moves on one family of parts. Each method makes one move, and says whether it was accepted.
+
+Ratios are for unordered sets of parts, and `Draft` adds the terms for their slots. A move that adds
+a part is paired with one that takes it away, and a coin decides between them.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from lazymc.kernels.adaptation.gaussian_mixture import GaussianMixture, pick
+from lazymc.kernels.adaptation.step_size import RobbinsMonro
+from lazymc.kernels.parts.draft import Draft
+from lazymc.kernels.parts.merging import log_split_jacobian, merged, recipe_for, split_first
+from lazymc.kernels.walker import Walker
+from lazymc.language.rng import Rng
+
+WALK_ACCEPTANCE, JOINT_ACCEPTANCE = 0.4, 0.3
+SPREAD = 0.7  # of the log sizes of steps
+LARGEST_LOG_SIZE = 3.0
+
+
+@dataclass
+class Proposals:
+    """`parts` is fitted to the parts seen in warm-up, and `offsets` to those between neighbours."""
+
+    draft: Draft
+    parts: GaussianMixture = field(default_factory=GaussianMixture)
+    offsets: GaussianMixture = field(default_factory=GaussianMixture)
+    turnover: list[float] = field(default_factory=list)  # by component: how readily parts come and go
+    births: list[float] = field(default_factory=list)  # its weight times that
+    birth_total: float = 1.0
+    sizes: RobbinsMonro = field(default_factory=RobbinsMonro)  # see `size_count`
+    one: list[float] = field(default_factory=list)  # room for points
+    other: list[float] = field(default_factory=list)
+    offset: list[float] = field(default_factory=list)
+    nearness: list[float] = field(default_factory=list)  # by row
+    accepted_offsets: list[float] = field(default_factory=list)  # of splits and merges in warm-up
+
+    def some_row(self, rng: Rng) -> int:
+        """A row at random, with its point in `one`; or -1 if it is not complete."""
+        table = self.draft.table
+        row = rng.below(table.size) if table.size else -1
+        if row < 0 or not table.complete[row]:
+            return -1
+        table.copy_point(row, self.one)
+        return row
+
+    # --- Births and deaths ---------------------------------------------------------------------
+
+    def birth_or_death(self, walker: Walker) -> bool:
+        """Births come from `parts`, reweighted by turnover. Deaths are thinned to match."""
+        draft, rng, size = self.draft, walker.rng, self.draft.table.size
+        if rng.uniform() * (1 + self.birth_total) < self.birth_total:
+            self.parts.step(pick(self.births, self.birth_total, rng), self.one, 1.0, 0.0, rng)
+            draft.insert(draft.row_at(self.one, -1), rng)
+            return draft.decide(walker, -log(self.parts.density(self.one) * (size + 1)))
+        if (row := self.some_row(rng)) < 0:
+            return False
+        density, thinned = self.parts.density(self.one), 0.0
+        for c, turnover in enumerate(self.turnover):
+            thinned += turnover * self.parts.terms[c]
+        if not rng.uniform() * density < thinned:
+            return False
+        draft.kill(row, walker.current, False)
+        return draft.decide(walker, math.log(density * size))
+
+    def prior_birth_or_death(self, walker: Walker) -> bool:
+        """A key is drawn evenly, and all other choices of the new part from their priors."""
+        draft, rng, family, size = self.draft, walker.rng, self.draft.family, self.draft.table.size
+        low, high = family.low, family.high
+        if family.process:
+            low = family.origin + family.first_cell * draft.table.width
+            high = low + len(draft.counts) * draft.table.width
+        if rng.uniform() < 0.5:
+            draft.blind = row = draft.new_row(-1)
+            if family.keyed:
+                draft.set_value(row, 0, low + (high - low) * rng.uniform())
+            draft.insert(row, rng)
+            return draft.decide(walker, math.log((high - low) / (size + 1)))
+        if not size:
+            return False
+        row = rng.below(size)
+        if family.keyed and not low < draft.key(row) < high:
+            return False
+        draft.kill(row, walker.current, True)
+        return draft.decide(walker, math.log(size / (high - low)))
+
+    def replace(self, walker: Walker) -> bool:
+        """A death and a birth at once."""
+        rng = walker.rng
+        if (row := self.some_row(rng)) < 0:
+            return False
+        before = self.parts.density(self.one)
+        thinned = 0.0
+        for c, turnover in enumerate(self.turnover):
+            thinned += turnover * self.parts.terms[c]
+        if not rng.uniform() * before < thinned:
+            return False
+        self.parts.step(pick(self.births, self.birth_total, rng), self.one, 1.0, 0.0, rng)
+        self.draft.change(row, self.one, rng)
+        return self.draft.decide(walker, math.log(before) - log(self.parts.density(self.one)))
+
+    def swap(self, walker: Walker) -> bool:
+        """Move a part to another slot."""
+        draft = self.draft
+        if draft.table.size < 2:
+            return False
+        row = walker.rng.below(draft.table.size)
+        draft.remove(row)
+        draft.insert(row, walker.rng)
+        return draft.rows[row] != row and draft.decide(walker, 0.0)
+
+    # --- Steps, of a size that suits the component that a part is in -----------------------------
+
+    def step_size(self, index: int, rng: Rng) -> float:
+        return self.sizes.draw(index, rng) * math.exp(SPREAD * rng.normal())
+
+    def joint_step(self, walker: Walker) -> bool:
+        """Preconditioned Crank-Nicolson within a component, drawn given the part."""
+        rng, parts = walker.rng, self.parts
+        if (row := self.some_row(rng)) < 0 or not (before := parts.density(self.one)) > 0:
+            return False
+        size = min(self.step_size(0, rng), 1.0)
+        parts.step(pick(parts.terms, before, rng), self.one, size, math.sqrt(1 - size * size), rng)
+        self.draft.change(row, self.one, rng)
+        accepted = self.draft.decide(walker, math.log(before) - log(parts.density(self.one)))
+        self.sizes.tune(0, accepted, JOINT_ACCEPTANCE, 1.0)
+        return accepted
+
+    def walk(self, walker: Walker, j: int) -> bool:
+        """A random walk in one column."""
+        rng, parts = walker.rng, self.parts
+        if (row := self.some_row(rng)) < 0 or not (total := parts.density(self.one)) > 0:
+            return False
+        c = pick(parts.terms, total, rng)
+        before, size = parts.terms[c] / total, self.step_size(1 + j, rng)
+        self.one[j] += size * parts.conditional_sd(c, j) * rng.normal()
+        self.draft.change(row, self.one, rng)
+        total = parts.density(self.one)
+        accepted = parts.terms[c] > 0 and self.draft.decide(
+            walker, math.log(parts.terms[c] / total / before)
+        )
+        self.sizes.tune(1 + j, accepted, WALK_ACCEPTANCE, LARGEST_LOG_SIZE)
+        return accepted
+
+    # --- Moves of two neighbours ---------------------------------------------------------------
+
+    def weigh_neighbours(self, row: int) -> float:
+        """Fill `nearness` with the odds of each drafted row as the partner of one, and sum them.
+
+        In a sequence the partner is the next row. Otherwise its odds are the offset's density.
+        """
+        draft, table, d, total = self.draft, self.draft.table, len(self.one), 0.0
+        self.nearness.clear()
+        for i, other in enumerate(draft.rows):
+            odds = 0.0
+            if draft.family.sequence:
+                odds = float(i > 0 and draft.rows[i - 1] == row and table.complete[other])
+            elif other != row and table.complete[other]:
+                for j in range(d):
+                    self.offset[j] = table.points[row * d + j] - table.points[other * d + j]
+                odds = self.offsets.density(self.offset)
+            self.nearness.append(odds)
+            total += odds
+        return total
+
+    def log_chance_of(self, row: int, partner: int) -> float:
+        """That a drafted row picks a partner."""
+        total = self.weigh_neighbours(row)
+        odds = self.nearness[self.draft.rows.index(partner)]
+        return math.log(odds / total) if odds > 0 else -math.inf
+
+    def some_pair(self, rng: Rng) -> tuple[int, int, float]:
+        """A row, its partner and the log chance of that partner, with points in `one` and `other`."""
+        if (row := self.some_row(rng)) < 0 or not (total := self.weigh_neighbours(row)) > 0:
+            return -1, -1, 0.0
+        partner = pick(self.nearness, total, rng)
+        self.draft.table.copy_point(partner, self.other)
+        return row, partner, math.log(self.nearness[partner] / total)
+
+    def split_or_merge(self, walker: Walker, variant: int) -> bool:
+        accepted = self.split(walker, variant) if walker.rng.uniform() < 0.5 else self.merge(walker, variant)
+        if accepted and self.sizes.tuning and len(self.accepted_offsets) < 4000:
+            self.accepted_offsets.extend(self.offset)
+        return accepted
+
+    def split(self, walker: Walker, variant: int) -> bool:
+        draft, rng, offsets = self.draft, walker.rng, self.offsets
+        if (row := self.some_row(rng)) < 0:
+            return False
+        offsets.step(pick(offsets.weights, 1.0, rng), self.offset, 1.0, 0.0, rng)
+        log_ratio = log_split_jacobian(variant) - log(offsets.density(self.offset))
+        for j in range(len(self.one)):
+            self.one[j] = split_first(recipe_for(variant, j), self.one[j], self.offset[j])
+            self.other[j] = self.one[j] - self.offset[j]
+        first, second = draft.change(row, self.one, rng), draft.row_at(self.other, -1)
+        if not draft.log_ratio > -math.inf:
+            return False
+        draft.insert(second, rng, first if draft.family.sequence else -1)
+        log_ratio += self.log_chance_of(first, second) + math.log(1 - 1 / len(draft.rows))
+        for j in range(len(self.one)):
+            self.offset[j] = self.one[j] - self.other[j]
+        return draft.decide(walker, log_ratio)
+
+    def merge(self, walker: Walker, variant: int) -> bool:
+        draft = self.draft
+        row, partner, log_chance = self.some_pair(walker.rng)
+        if row < 0:
+            return False
+        for j in range(len(self.one)):
+            self.offset[j] = self.one[j] - self.other[j]
+            self.one[j] = merged(recipe_for(variant, j), self.one[j], self.other[j])
+        log_ratio = -log_split_jacobian(variant) - log_chance - math.log(1 - 1 / len(draft.rows))
+        if not (density := self.offsets.density(self.offset)) > 0:
+            return False
+        draft.kill(partner, walker.current, False, draft.family.sequence)
+        draft.change(row, self.one, walker.rng)
+        return draft.decide(walker, log_ratio + math.log(density))
+
+    def pair_step(self, walker: Walker, variant: int) -> bool:
+        """In one column, move two neighbours by the same amount, or by opposite ones."""
+        draft, rng, j, index = self.draft, walker.rng, variant // 2, 1 + len(self.one) + variant
+        row, partner, log_chance = self.some_pair(rng)
+        if row < 0:
+            return False
+        step = self.step_size(index, rng) * rng.normal()
+        self.one[j] += step
+        self.other[j] += step if variant % 2 else -step
+        first, second = draft.change(row, self.one, rng), draft.change(partner, self.other, rng)
+        accepted = draft.decide(walker, self.log_chance_of(first, second) - log_chance)
+        self.sizes.tune(index, accepted, JOINT_ACCEPTANCE, LARGEST_LOG_SIZE)
+        return accepted
+
+
+def size_count(dimension: int) -> int:
+    """One step size for joint steps, one for each column's walk, and two for its pair steps."""
+    return 1 + 3 * dimension
+
+
+def log(density: float) -> float:
+    """Of the density of a proposed point. If that has underflowed, the move back is never made."""
+    return math.log(density) if density > 0 else math.inf

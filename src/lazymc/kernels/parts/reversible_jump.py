@@ -1,0 +1,135 @@
+"""The move of the default kernel for families of parts whose number varies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from lazymc.kernels.adaptation.gaussian_mixture import pick
+from lazymc.kernels.adaptation.warmup_draws import PooledDraws
+from lazymc.kernels.moves.base import Arm, Move
+from lazymc.kernels.moves.site_scan import SiteScan
+from lazymc.kernels.parts.family import Family
+from lazymc.kernels.parts.learning import SeenParts, first_proposals, learn
+from lazymc.kernels.parts.merging import variant_count
+from lazymc.kernels.parts.proposals import Proposals
+from lazymc.kernels.walker import Walker
+
+BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, SWAP = range(8)
+ARMS = (  # with their shares of the work on parts, if they are accepted often enough
+    ("birth or death", 0.27),
+    ("birth or death, from the prior", 0.05),
+    ("split or merge", 0.2),
+    ("replace a part", 0.1),
+    ("one part", 0.15),
+    ("one value of a part", 0.15),
+    ("two neighbouring parts", 0.07),
+    ("swap parts", 0.01),
+)
+import os
+if os.environ.get("ARMS"):
+    ARMS = tuple((t, float(x)) for (t, _), x in zip(ARMS, os.environ["ARMS"].split(",")))
+MOST_SHARE = 0.85  # of the default kernel's work
+OFTEN, LEAST_CLAIM = 0.03, 0.15  # an acceptance rate; what is left of the share of an arm that fails
+
+
+@dataclass
+class Options:
+    """The ways to make one arm's move: pairs of a family and a variant, with their chances."""
+
+    pairs: list[tuple[int, int]]
+    chances: list[float]
+    runs: list[int]  # in this round of warm-up
+    accepted: list[int]
+
+
+@dataclass
+class ReversibleJump(Move):
+    """Births, deaths, splits, merges and steps of parts, with proposals fitted in warm-up."""
+
+    families: list[Proposals]
+    seen: list[SeenParts]  # by family
+    options: list[Options]  # by arm
+    claims: list[float] = field(default_factory=lambda: [MOST_SHARE * x for _, x in ARMS])
+    tuning: bool = True
+
+    @staticmethod
+    def of(families: Sequence[Family]) -> "ReversibleJump":
+        options = []
+        for arm in range(len(ARMS)):
+            pairs = [(i, v) for i, x in enumerate(families) for v in range(variants(x, arm))]
+            count = len(pairs)
+            options.append(Options(pairs, [1 / count] * count, [0] * count, [0] * count))
+        proposals = [first_proposals(family) for family in families]
+        return ReversibleJump(proposals, [SeenParts() for _ in families], options)
+
+    def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
+        options, work = self.options[arm], walker.run.work
+        option = pick(options.chances, 1.0, walker.rng)
+        family, variant = options.pairs[option]
+        proposals = self.families[family]
+        if not proposals.draft.begin(walker):
+            return False
+        if self.tuning:
+            self.seen[family].note(proposals.draft.table, len(proposals.one))
+        accepted = make_move(proposals, walker, arm, variant)
+        options.runs[option] += int(walker.run.work > work)
+        options.accepted[option] += int(accepted)
+        return accepted
+
+    def arms(self) -> list[Arm]:
+        return [Arm(title, claim=claim) for (title, _), claim in zip(ARMS, self.claims)]
+
+    def renames(self, addresses: set[int]) -> set[int]:
+        return {x for each in self.families for x in each.draft.family.addresses_among(addresses)}
+
+    @classmethod
+    def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
+        first, sizes = copies[0], []
+        for i in range(len(first.families)):
+            learn([each.families[i] for each in copies], [each.seen[i] for each in copies])
+            sizes.append(np.mean([1, *(x for each in copies for x in each.seen[i].counts)]))
+        owned = np.isin(pooled.addresses, list(first.renames(set(pooled.sites.tolist())))).mean()
+        claims = []
+        for arm, (_, share) in enumerate(ARMS):
+            alike = [each.options[arm] for each in copies]
+            runs = np.sum([each.runs for each in alike], axis=0)
+            accepted = np.sum([each.accepted for each in alike], axis=0)
+            rate = (accepted.sum() + 1) / (runs.sum() + 10)
+            rates = (accepted + 1) / (runs + 1 / rate)
+            chances = rates**1.5 * [sizes[family] for family, _ in alike[0].pairs]
+            chances = 0.9 * chances / chances.sum() + 0.1 / len(chances)
+            claims.append(share * max(min(rates @ chances / OFTEN, 1.0) ** 0.5, LEAST_CLAIM))
+            for each in alike:
+                each.chances, each.runs, each.accepted = chances.tolist(), [0] * len(runs), [0] * len(runs)
+        total = MOST_SHARE * min(1.5 * owned, 1.0) * min(1 / sum(claims), 1.5)
+        for each in copies:
+            each.claims = [float(total * claim) for claim in claims]
+            each.seen = [SeenParts(gap=x.gap) for x in each.seen]
+
+    def freeze(self) -> None:
+        self.tuning = False
+        for each in self.families:
+            each.sizes.tuning = False
+
+
+def variants(family: Family, arm: int) -> int:
+    d = len(family.smooth)
+    return {SPLIT: variant_count(d), WALK: d, PAIR_STEP: 2 * d}.get(arm, 1)
+
+
+def make_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> bool:
+    if arm == BIRTH:
+        return proposals.birth_or_death(walker)
+    if arm == PRIOR_BIRTH:
+        return proposals.prior_birth_or_death(walker)
+    if arm == SPLIT:
+        return proposals.split_or_merge(walker, variant)
+    if arm == REPLACE:
+        return proposals.replace(walker)
+    if arm == JOINT_STEP:
+        return proposals.joint_step(walker)
+    if arm == WALK:
+        return proposals.walk(walker, variant)
+    return proposals.pair_step(walker, variant) if arm == PAIR_STEP else proposals.swap(walker)
