@@ -42,7 +42,9 @@ def planned_kernel(
     return next((method, kernel) for method, kernel in zip(methods, kernels) if kernel)
 
 
-def kernel_for(method: Method, engine: Engine, chain: Chain, families: Sequence[Family], seconds: float) -> Kernel | None:
+def kernel_for(
+    method: Method, engine: Engine, chain: Chain, families: Sequence[Family], seconds: float
+) -> Kernel | None:
     match method:
         case Method.EXACT:
             return Exact()

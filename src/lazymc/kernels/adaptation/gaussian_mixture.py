@@ -132,7 +132,7 @@ def split(points: Floats, most: int, floor: Floats) -> list[Integers]:
 
 def best_cut(points: Floats, smallest: int, floor: Floats) -> tuple[float, Integers]:
     """The gain in log likelihood of the best cut across an axis, and the points below it."""
-    count, d = points.shape
+    count = len(points)
     order = points.argsort(axis=0).T
     sizes = np.unique(np.linspace(smallest, count - smallest, CUTS).astype(int))
     extended = np.column_stack([np.ones(count), points - points.mean(axis=0)])

@@ -88,7 +88,10 @@ class JumpDistance:
 
     @staticmethod
     def watch(
-        copies: Sequence["JumpDistance"], pooled: PooledDraws, arms: int, ignored: Sequence[int] = ()
+        copies: Sequence["JumpDistance"],
+        pooled: PooledDraws,
+        arms: int,
+        ignored: Sequence[int] = (),
     ) -> None:
         """Choose the features for the next round, leaving out the `ignored` addresses."""
         ranked = pooled.ranked[~np.isin(pooled.sites[pooled.ranked], ignored)]

@@ -60,7 +60,7 @@ class Move:
         return False
 
     def renames(self, addresses: set[int]) -> set[int]:
-        """Those of some addresses among which it shifts values, so that their jumps mean nothing."""
+        """Those of some addresses among which it shifts values, whose jumps so mean nothing."""
         return set()
 
     @classmethod

@@ -44,7 +44,9 @@ def find_families(original: Model, model: Model, states: Sequence[Trace]) -> lis
     extents = [x for column in indexed_columns(runs) if (x := Extent.of(column, values))]
     families = [x for process in processes(runs) for x in with_marks(process, extents, traces)]
     for group in grouped(extents):
-        families += with_order(counted(group, traces, values), [x.extra for x in group], walker, traces)
+        families += with_order(
+            counted(group, traces, values), [x.extra for x in group], walker, traces
+        )
     kept = (scaled(family, traces) for family in families if len(family.columns) <= MOST_COLUMNS)
     return [family for family in kept if family][:MOST_FAMILIES]
 

@@ -49,7 +49,8 @@ class Draft:
     def new_row(self, parent: int) -> int:
         """A row with the choices of a parent, or with only the flags if that is -1."""
         family, table = self.family, self.table
-        row, width = table.add_row(family, family.first_cell), len(family.columns)
+        row = table.add_row(family, family.first_cell if parent < 0 else table.cells[parent])
+        width = len(family.columns)
         for j, column in enumerate(family.columns):
             if parent >= 0:
                 table.sources[row * width + j] = table.sources[parent * width + j]
@@ -78,9 +79,7 @@ class Draft:
             table.points[row * len(point) + i], value = point[i], point[i] * column.scale
             if not abs(value) < (LARGEST_LOG if column.logged else 1e15 * column.scale):
                 self.log_ratio, value = -math.inf, 0.0
-            if parent >= 0 and point[i] == table.points[parent * len(point) + i]:
-                table.cells[row] = table.cells[parent] if j == 0 else table.cells[row]
-            else:
+            if parent < 0 or point[i] != table.points[parent * len(point) + i]:
                 self.set_value(row, j, math.exp(value) if column.logged else value)
         table.complete[row] = True
         self.log_ratio += self.log_jacobian(row)

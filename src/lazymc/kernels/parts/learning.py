@@ -69,7 +69,9 @@ def first_proposals(family: Family) -> Proposals:
     proposals = Proposals(Draft(family), one=[0.0] * d, other=[0.0] * d, offset=[0.0] * d)
     for _ in range(size_count(d)):
         proposals.sizes.add(math.log(0.3))
-    proposals.parts, _ = fit(points.clip(*np.quantile(points, [0.02, 0.98], axis=0)), 1, least_sd(family) + 0.3)
+    proposals.parts, _ = fit(
+        points.clip(*np.quantile(points, [0.02, 0.98], axis=0)), 1, least_sd(family) + 0.3
+    )
     proposals.offsets, _ = fit(np.zeros((4 * d, d)), 1, least_sd(family) + 0.5)
     proposals.turnover, proposals.births = [1.0, 1.0], proposals.parts.weights[:]
     return proposals

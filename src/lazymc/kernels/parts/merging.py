@@ -1,7 +1,7 @@
 """How two parts merge into one, column by column. A split is given their difference, and undoes it.
 
-A variant keeps the first part's values or takes the mean of both, except in at most one column. That
-one is a mass, such as a weight, an amplitude or a thickness, or else its logarithm, and is added up.
+A variant keeps the first part's values or takes the mean of both, except in at most one column.
+That one is a weight, an amplitude, a thickness or the like, or its logarithm, and is added up.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Finds what the order of a family's slots means, by rotating their values and running the model."""
+"""Finds what the order of a family's slots means, by rotating their values in a run."""
 
 import copy
 import math

@@ -26,7 +26,9 @@ class Proposals:
     draft: Draft
     parts: GaussianMixture = field(default_factory=GaussianMixture)
     offsets: GaussianMixture = field(default_factory=GaussianMixture)
-    turnover: list[float] = field(default_factory=list)  # by component: how readily parts come and go
+    turnover: list[float] = field(
+        default_factory=list
+    )  # by component: how readily parts come and go
     births: list[float] = field(default_factory=list)  # its weight times that
     birth_total: float = 1.0
     sizes: RobbinsMonro = field(default_factory=RobbinsMonro)  # see `size_count`
@@ -171,7 +173,7 @@ class Proposals:
         return math.log(odds / total) if odds > 0 else -math.inf
 
     def some_pair(self, rng: Rng) -> tuple[int, int, float]:
-        """A row, its partner and the log chance of that partner, with points in `one` and `other`."""
+        """A row, its partner and that one's log chance, with their points in `one` and `other`."""
         if (row := self.some_row(rng)) < 0 or not (total := self.weigh_neighbours(row)) > 0:
             return -1, -1, 0.0
         partner = pick(self.nearness, total, rng)
@@ -179,7 +181,11 @@ class Proposals:
         return row, partner, math.log(self.nearness[partner] / total)
 
     def split_or_merge(self, walker: Walker, variant: int) -> bool:
-        accepted = self.split(walker, variant) if walker.rng.uniform() < 0.5 else self.merge(walker, variant)
+        accepted = (
+            self.split(walker, variant)
+            if walker.rng.uniform() < 0.5
+            else self.merge(walker, variant)
+        )
         if accepted and self.sizes.tuning and len(self.accepted_offsets) < 4000:
             self.accepted_offsets.extend(self.offset)
         return accepted

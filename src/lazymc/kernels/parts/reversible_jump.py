@@ -27,11 +27,11 @@ ARMS = (  # with their shares of the work on parts, if they are accepted often e
     ("two neighbouring parts", 0.07),
     ("swap parts", 0.01),
 )
-import os
-if os.environ.get("ARMS"):
-    ARMS = tuple((t, float(x)) for (t, _), x in zip(ARMS, os.environ["ARMS"].split(",")))
 MOST_SHARE = 0.85  # of the default kernel's work
-OFTEN, LEAST_CLAIM = 0.03, 0.15  # an acceptance rate; what is left of the share of an arm that fails
+OFTEN, LEAST_CLAIM = (
+    0.03,
+    0.15,
+)  # an acceptance rate; what is left of the share of an arm that fails
 
 
 @dataclass
@@ -102,7 +102,11 @@ class ReversibleJump(Move):
             chances = 0.9 * chances / chances.sum() + 0.1 / len(chances)
             claims.append(share * max(min(rates @ chances / OFTEN, 1.0) ** 0.5, LEAST_CLAIM))
             for each in alike:
-                each.chances, each.runs, each.accepted = chances.tolist(), [0] * len(runs), [0] * len(runs)
+                each.chances, each.runs, each.accepted = (
+                    chances.tolist(),
+                    [0] * len(runs),
+                    [0] * len(runs),
+                )
         total = MOST_SHARE * min(1.5 * owned, 1.0) * min(1 / sum(claims), 1.5)
         for each in copies:
             each.claims = [float(total * claim) for claim in claims]

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from lazymc.compiler.hashing import mix
 from lazymc.kernels.parts.family import (
     CELL,
     INDEX,
@@ -18,7 +19,6 @@ from lazymc.kernels.parts.family import (
     key_of,
 )
 from lazymc.kernels.parts.tracing import Origin
-from lazymc.compiler.hashing import mix
 from lazymc.language.roles import POINT, POINT_COUNT, POISSON_PROCESS, RESTAURANT
 
 Steps = tuple[Step, ...]
@@ -49,7 +49,7 @@ def templates_of(origin: Origin) -> Iterator[Steps]:
 
 
 def indexed_columns(runs: Sequence[Sequence[Origin]]) -> list[Column]:
-    """A column for each way in which one index tells choices apart, be their number fixed or not."""
+    """A column for each way in which one index tells choices apart, however many they are."""
     shapes: dict[Steps, set[tuple[int, ...]]] = defaultdict(set)
     discrete: dict[Steps, bool] = {}
     for origin in (x for run in runs for x in run if x.name not in RESTAURANT + POISSON_PROCESS):

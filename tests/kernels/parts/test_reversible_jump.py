@@ -1,0 +1,92 @@
+"""Each move on parts keeps the posterior, in every spelling."""
+
+import copy
+import functools
+from dataclasses import dataclass
+
+import part_models
+import pytest
+from invariance import drift, exact_draws, new_walker, plant
+
+from lazymc.kernels.moves.site_scan import SiteScan
+from lazymc.kernels.parts import merging
+from lazymc.kernels.parts.discovery import find_families
+from lazymc.kernels.parts.draft import Draft
+from lazymc.kernels.parts.learning import learn
+from lazymc.kernels.parts.proposals import Proposals
+from lazymc.kernels.parts.reversible_jump import (
+    ARMS,
+    BIRTH,
+    JOINT_STEP,
+    PRIOR_BIRTH,
+    SPLIT,
+    SWAP,
+    ReversibleJump,
+)
+from lazymc.language.model import Model
+
+COUNT = 1000
+
+
+@functools.cache
+def fitted(model):
+    """The move, with proposals that are fitted to exact draws."""
+    traces, _ = exact_draws(model, COUNT)
+    move = ReversibleJump.of(find_families(Model(model, ()), Model(model, ()), traces[:4]))
+    walker = new_walker(model, 3)
+    for proposals, seen in zip(move.families, move.seen):
+        for trace in traces[:300]:
+            walker.run.follow(trace)
+            if proposals.draft.begin(walker):
+                seen.note(proposals.draft.table, len(proposals.one))
+        learn([proposals], [seen])
+    move.freeze()
+    return move
+
+
+@dataclass
+class Some:
+    jump: ReversibleJump
+    arms: tuple[int, ...]
+
+    def step(self, walker):
+        return self.jump.move(walker, self.arms[walker.rng.below(len(self.arms))], SiteScan())
+
+
+def drift_of(model, *arms, steps=6, count=COUNT):
+    return drift(model, Some(copy.deepcopy(fitted(model)), arms), steps, count)
+
+
+@pytest.mark.parametrize("model", part_models.MODELS)
+def test_the_moves_together_keep_the_posterior(model):
+    assert drift_of(model, *range(len(ARMS))) < 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", part_models.MODELS)
+@pytest.mark.parametrize("arm", range(SWAP))
+def test_each_move_keeps_the_posterior(model, arm):
+    assert drift_of(model, arm, count=6000) < 4
+
+
+@pytest.mark.parametrize(
+    ("model", "arm", "function", "right", "wrong"),
+    [
+        (part_models.loop, BIRTH, Draft.log_jacobian, "if column.logged:", "if False:"),
+        (part_models.sorted_cuts, PRIOR_BIRTH, Proposals.prior_birth_or_death, "size + 1", "1"),
+        (part_models.gaps, BIRTH, Draft.kill, "-= trace.log_priors[source]", "-= 0"),
+        (
+            part_models.spliced,
+            BIRTH,
+            Draft.insert,
+            "self.counts[cell] + 1)\n    self",
+            "9)\n    self",
+        ),
+        (part_models.arrays, SPLIT, merging.log_split_jacobian, "-math.log(2)", "math.log(9)"),
+        (part_models.loop, JOINT_STEP, Proposals.joint_step, "math.log(before) - log", "0 * log"),
+    ],
+)
+def test_a_planted_bug_is_caught(monkeypatch, model, arm, function, right, wrong):
+    fitted(model)
+    plant(monkeypatch, function, right, wrong)
+    assert drift_of(model, arm, steps=20 if arm == JOINT_STEP else 6) > 4.5
