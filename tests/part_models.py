@@ -28,6 +28,7 @@ def summary(places, heights, first=0.0):
         "height": np.tanh(sum(heights)),
         "first": np.tanh(first + (heights[0] if len(heights) else 0.0)),
         "closest": min(gaps),
+        "spread": sum(np.tanh((x - 0.5) ** 2) + np.tanh(h * h) for x, h in zip(places, heights)),
     }
 
 

@@ -89,8 +89,16 @@ def fit(points: Floats, most: int, least_sd: Floats) -> tuple[GaussianMixture, F
     means, covariances = np.vstack([means, whole[1]]), np.vstack([covariances, 2 * whole[2]])
     factors = INFLATION * np.linalg.cholesky(covariances)
     heights = weights / np.einsum("cii->ci", factors).prod(axis=1) / (2 * math.pi) ** (d / 2)
-    arrays = (weights, means + centre, factors, np.linalg.inv(factors), heights, 0 * weights)
-    return GaussianMixture(d, *(x.ravel().tolist() for x in arrays), [0.0] * d), shares
+    arrays = (
+        weights,
+        means + centre,
+        factors,
+        np.linalg.inv(factors),
+        heights,
+        0 * weights,
+        0 * centre,
+    )
+    return GaussianMixture(d, *(x.ravel().tolist() for x in arrays)), shares
 
 
 def moments(points: Floats, shares: Floats, floor: Floats) -> tuple[Floats, Floats, Floats]:
@@ -115,8 +123,9 @@ def responsibilities(points: Floats, weights: Floats, means: Floats, covariances
 
 def split(points: Floats, most: int, floor: Floats) -> list[Integers]:
     """Clusters, made by always cutting the one that gains most by it."""
-    smallest, heap = 4 * (points.shape[1] + 2), []
-    pending, whole = [np.arange(len(points))], []
+    smallest, pending = 4 * (points.shape[1] + 2), [np.arange(len(points))]
+    heap: list[tuple[float, int, Integers, Integers]] = []
+    whole: list[Integers] = []  # those that will not be cut
     while True:
         for members in pending:
             if len(members) < 2 * smallest or len(heap) + len(whole) + len(pending) >= most:

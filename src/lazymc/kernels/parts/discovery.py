@@ -53,7 +53,7 @@ def find_families(original: Model, model: Model, states: Sequence[Trace]) -> lis
 
 def example_traces(walker: Walker, states: Sequence[Trace]) -> list[Trace]:
     """The states, and runs from the prior. Runs that were cut short serve if the rest are alike."""
-    traces, cut_short, run = list(states), [], walker.run
+    traces, cut_short, run = list(states), list[Trace](), walker.run
     run.constraints.longest = min(max(4 * len(x.addresses) for x in states) + 1000, LONGEST)
     while len(traces) < len(states) + PRIOR_RUNS and run.work < PRIOR_WORK:
         seen = traces + cut_short

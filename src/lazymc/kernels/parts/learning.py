@@ -9,7 +9,7 @@ import numpy as np
 
 from lazymc.kernels.adaptation.gaussian_mixture import fit
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
-from lazymc.kernels.adaptation.warmup_draws import Floats
+from lazymc.kernels.adaptation.warmup_draws import Floats, Integers
 from lazymc.kernels.parts.draft import Draft
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.proposals import Proposals, size_count
@@ -108,7 +108,7 @@ def learn(copies: Sequence[Proposals], seen: Sequence[SeenParts]) -> None:
         each.birth_total, each.accepted_offsets = sum(each.births), []
 
 
-def turnover_of(shares: Floats, sizes: Floats) -> Floats:
+def turnover_of(shares: Floats, sizes: Integers) -> Floats:
     """For each component, the variance of its number of parts over the mean, within limits.
 
     That is near 0 for one that always holds one part, and near 1 for one that seldom holds any.
@@ -137,4 +137,4 @@ def neighbour_offsets(family: Family, states: list[Floats], scales: Floats) -> F
 
 def spread(rows: Floats, most: int) -> Floats:
     """At most so many rows, evenly spread."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+    return rows.take(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int), axis=0)

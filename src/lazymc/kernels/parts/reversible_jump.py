@@ -101,8 +101,8 @@ class ReversibleJump(Move):
             chances = rates**1.5 * [sizes[family] for family, _ in alike[0].pairs]
             chances = 0.9 * chances / chances.sum() + 0.1 / len(chances)
             claims.append(share * max(min(rates @ chances / OFTEN, 1.0) ** 0.5, LEAST_CLAIM))
-            for each in alike:
-                each.chances, each.runs, each.accepted = (
+            for own in alike:
+                own.chances, own.runs, own.accepted = (
                     chances.tolist(),
                     [0] * len(runs),
                     [0] * len(runs),

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.kernels.parts.family import (
@@ -73,7 +74,7 @@ def is_branching(template: Steps, levels: set[Steps]) -> bool:
     return False
 
 
-def places_in(shapes: set[tuple[int, ...]]) -> list[dict[str, int]]:
+def places_in(shapes: set[tuple[int, ...]]) -> list[dict[str, Any]]:
     """The place of each column in an array that has had these shapes. One axis is for the parts."""
     shape = max(shapes)
     if len(shape) < 2:
