@@ -83,10 +83,10 @@ def test_each_move_keeps_the_posterior(model, arm):
             "9)\n    self",
         ),
         (part_models.arrays, SPLIT, merging.log_split_jacobian, "-math.log(2)", "math.log(9)"),
-        (part_models.loop, JOINT_STEP, Proposals.joint_step, "math.log(before) - log", "0 * log"),
+        (part_models.gaps, JOINT_STEP, Proposals.joint_step, "math.log(before) - log", "0 * log"),
     ],
 )
 def test_a_planted_bug_is_caught(monkeypatch, model, arm, function, right, wrong):
     fitted(model)
     plant(monkeypatch, function, right, wrong)
-    assert drift_of(model, arm, steps=20 if arm == JOINT_STEP else 6) > 4.5
+    assert drift_of(model, arm) > 4.5
