@@ -32,6 +32,7 @@ class Factors:
 
     system: System
     ranks: list[int]
+    units: list[int]
     slots: list[int]  # for each variable, its column in the front
     pivots: list[Row] = field(default_factory=roomy_list)  # for each variable so far
     columns: list[int] = field(default_factory=roomy_list)  # the variables of the front, in order
@@ -81,7 +82,8 @@ class Factors:
                 kept, entry = cells[place + k], incoming[slot + k]
                 cells[place + k] = cosine * kept + sine * entry
                 incoming[slot + k] = cosine * entry - sine * kept
-        self.system.log_scale -= 0.5 * incoming[width] * incoming[width]
+        unit = self.units[terms[row.start].variable]
+        self.system.squares[unit] += incoming[width] * incoming[width]
         incoming[width] = 0.0
 
     def release(self, slot: int) -> Row:
@@ -97,9 +99,13 @@ class Factors:
         """Eliminate the next variable, all of whose rows have been absorbed."""
         if slot == NONE or self.places[slot] == NONE:
             raise NotAffine  # it has no prior, or one that was lost to underflow
+        self.keep_pivot(self.release(slot))
+
+    def keep_pivot(self, row: Row) -> None:
+        """Integrate over the first variable of a row, which is in no other."""
         self.system.log_scale += LOG_SQRT_2PI
-        self.system.divide(abs(self.cells[self.places[slot]]))
-        self.pivots.append(self.release(slot))
+        self.system.divide(abs(self.system.terms[row.start].slope))
+        self.pivots.append(row)
 
     def eliminate_together(self) -> None:
         """Eliminate all the variables in one front, which needs no bookkeeping."""
@@ -169,14 +175,24 @@ class Fronts:
 def factorise(system: System) -> Factors:
     """Integrate over all of a system's variables, into its scale. This uses up its rows."""
     terms, count = system.terms, len(system.singles)
-    ranks = system.ranks() if count > FEW else [count - 1 - i for i in range(count)]
-    factors, largest = Factors(system, ranks, [NONE] * count), [0.0] * (count if system.flat else 0)
+    others = len(system.rows)
+    system.add_pooled_rows()
+    independent = others == 0 and len(system.rows) == count
+    sparse = count > FEW and not independent
+    ranks, units = system.ranks() if sparse else [count - 1 - i for i in range(count)], [0] * count
+    for variable in range(count):
+        units[ranks[variable]] = system.variables[variable].unit
+    factors = Factors(system, ranks, units, [NONE] * count)
+    largest = [0.0] * (count if system.flat else 0)
     for i in range(len(terms)):
         term = terms[i]
         terms[i] = Term(ranks[term.variable], term.slope)
         if system.flat:
             largest[term.variable] = max(largest[term.variable], abs(term.slope))
-    if count > FEW:
+    if independent:
+        for rank in range(count):
+            factors.keep_pivot(system.rows[count - 1 - rank])
+    elif sparse:
         fronts = Fronts(factors, [NONE] * count)
         for row in system.rows:
             fronts.queue(min(terms[i].variable for i in range(row.start, row.stop)))

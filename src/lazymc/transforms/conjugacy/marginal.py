@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import mix, scramble
-from lazymc.compiler.primitives import fields_of
+from lazymc.compiler.primitives import fields_of, folded
 from lazymc.errors import Disagreement
+from lazymc.language.addresses import ROOT
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole
+from lazymc.transforms.conjugacy.forms import Vector
+from lazymc.transforms.conjugacy.lifting import at_lifted
 from lazymc.transforms.conjugacy.marginalising import Marginalising
 
 STOCK = 1024  # values
@@ -20,7 +23,7 @@ class Conditional(Model):
     """Draws the unknowns given the values that a run holds, and puts them all in `run.whole`.
 
     Which choices a run makes, and their distributions, do not depend on the unknowns. So given the
-    others, the unknowns are normal, gamma or beta, and their integral is the marginal weight.
+    others, the unknowns have a posterior in closed form, and their integral is the marginal weight.
     """
 
     weights: Any = None  # a function with the same choices and weights, whatever it returns
@@ -37,7 +40,10 @@ class Conditional(Model):
     def solve(self, run: Run, inner: Marginalising) -> None:
         """Run the model on unknowns, in a copy of the run."""
         try:
-            Model(self.weights, self.args).value(inner)
+            if folded(self.chooses, Vector):
+                Model(at_lifted(self.weights, ROOT), self.args).value(inner)
+            else:
+                Model(self.weights, self.args).value(inner)
             inner.integrate()
         except Exception as error:
             raise Disagreement from error  # only the model as written can say what happens here
@@ -81,7 +87,7 @@ def restock(run: Run, inner: Marginalising, earlier_work: int) -> None:
     if inner.holes and not (inner.new.values or inner.tallies):
         for spare in range(min(earlier_work, STOCK) // len(inner.holes)):
             key = scramble(mix(inner.key, spare))
-            normals = inner.normals(key)
+            normals = inner.normals(key, [1.0])
             for hole in inner.holes:
                 run.stock.append(normals[inner.factors.ranks[hole.variable]])
             run.stock.append(inner.log_joint_of_normals(key) if is_checked(key) else math.nan)

@@ -6,51 +6,78 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazymc.compiler.hashing import MASK, mix, scramble
+import numpy as np
+
+from lazymc.compiler.hashing import MASK, NUMBER, mix, scramble
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import folded
-from lazymc.distributions import Bernoulli, Beta, Binomial, Flat, Gamma, Normal, Poisson
+from lazymc.distributions import (
+    Bernoulli,
+    Beta,
+    Binomial,
+    Flat,
+    Gamma,
+    InverseGamma,
+    Normal,
+    Poisson,
+    Uniform,
+)
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.flat import FlatReference
+from lazymc.distributions.shapes import size_of
+from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.language.addresses import sample_at
-from lazymc.language.rng import normal_at
+from lazymc.language.rng import Rng, normal_at
 from lazymc.language.run import Run, as_shape, check_length
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace
 from lazymc.transforms.agreement import is_checked
 from lazymc.transforms.conjugacy.conjugates import BetaPrior, GammaPrior
 from lazymc.transforms.conjugacy.elimination import draw, factorise, log_density_of_draw
 from lazymc.transforms.conjugacy.forms import (
-    SINGLE,
     Affine,
     Form,
     NotAffine,
     Vector,
     element,
     is_many,
-    length_of,
+    keys_of,
     not_affine,
     operand,
+    shape_of,
 )
-from lazymc.transforms.conjugacy.pairs import Chance, Rate, Tally
-from lazymc.transforms.conjugacy.system import System
+from lazymc.transforms.conjugacy.grouping import moments_by_group
+from lazymc.transforms.conjugacy.pairs import (
+    BetaTally,
+    Bounded,
+    Chance,
+    Deviation,
+    GammaTally,
+    Rate,
+    UniformTally,
+    Variance,
+)
+from lazymc.transforms.conjugacy.substitutes import substitute_for
+from lazymc.transforms.conjugacy.system import KNOWN, LEAST_SD, System, Variable
 
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
-# The family that can be integrated out of each family of observations.
-PRIORS: dict[type, type] = {Normal: Normal, Poisson: Gamma, Bernoulli: Beta, Binomial: Beta}
 TALLIED = -1
 REFERENCE = FlatReference(-math.inf, math.inf)  # what a trace holds for a `Flat`
 
-Label = tuple[str, type]  # the name of some choices, and their family
+Label = tuple[str, type]  # the name of some choices, and their family; or a site, and `Vector`
 Labels = frozenset[Label]
 
 per_site(sample_at)  # so that the compiler knows each name, and with it the type of each choice
 
 
 @functools.cache
-def chooser(labels: Labels) -> Callable[[tuple[str | None, type]], bool]:
-    """The test for some labels. There is one for each set, as compiled code goes by identity."""
-    return lambda label: (label[0] or "", label[1]) in labels
+def chooser(labels: Labels) -> Callable[[Any], bool]:
+    """The test for some labels, and for their families.
+
+    There is one for each set, as compiled code goes by identity.
+    """
+    families = {family for _, family in labels}
+    return lambda x: x in families if isinstance(x, type) else (x[0] or "", x[1]) in labels
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +96,17 @@ class Marginalising(Run):
     chooses: Any = None
     system: System = field(default_factory=System)
     holes: list[MarginalisedSite] = field(default_factory=roomy_list)
-    tallies: list[Any] = field(default_factory=list)  # one for each gamma or beta
-    observations: int = 0  # of elements that depend on unknowns
+    tallies: list[Any] = field(default_factory=list)  # one for each unknown that is not normal
+    observations: int = 0  # that depend on unknowns; those that are taken in together count once
     factors: Any = None  # of the system, once it is integrated
+
+    @per_site
+    def callee(self, site: str, function: Any) -> Any:
+        """What to call at a site that may make an array: see `lifting`."""
+        if not folded(self.chooses, (site, Vector)):
+            return function
+        substitute = folded(substitute_for, function)
+        return function if substitute is None else substitute
 
     # --- Choices -------------------------------------------------------------------------------
 
@@ -83,13 +118,18 @@ class Marginalising(Run):
             return self.sample_of(Flat, address, dist, size, name)
         if isinstance(dist, Gamma):
             return self.sample_of(Gamma, address, dist, size, name)
+        if isinstance(dist, InverseGamma):
+            return self.sample_of(InverseGamma, address, dist, size, name)
         if isinstance(dist, Beta):
             return self.sample_of(Beta, address, dist, size, name)
+        if isinstance(dist, Uniform):
+            return self.sample_of(Uniform, address, dist, size, name)
         return Run.sample(self, address, dist, size, name)
 
     @per_site
     def sample_of(self, family: type, address: int, dist: Any, size: Any, name: str | None) -> Any:
-        chosen = type(dist) is family and folded(self.chooses, (name, family))
+        possible = type(dist) is family and folded(self.chooses, family)
+        chosen = possible and folded(self.chooses, (name, family))
         if chosen is None:
             return not_affine()  # the name depends on the run
         if not chosen:
@@ -102,90 +142,125 @@ class Marginalising(Run):
         parameters = tuple(operand(value) for value in dist.parameters())
         if size is not None:
             shape = as_shape(size)
-            count = shape[0] if len(shape) == 1 else not_affine()
         elif any(is_many(value) for value in parameters):
-            count = max(length_of(value) for value in parameters)
+            shape = np.broadcast_shapes(*tuple(shape_of(value) for value in parameters))
         else:
             return self.unknown(address, dist)
-        each = range(count)
-        return Vector(
-            [self.unknown(mix(address, i), part(dist, parameters, i, count)) for i in each]
-        )
+        spread = tuple((value, keys_of(value, shape)) for value in parameters)
+        items = [
+            self.unknown(mix(address, i), part(dist, spread, i)) for i in range(size_of(shape))
+        ]
+        return Vector(items, np.arange(len(items)).reshape(shape))
 
     def unknown(self, site: int, dist: Any) -> Any:
         check_length(len(self.holes))
-        self.site, self.work = site, self.work + 1
+        self.site, self.work, system = site, self.work + 1, self.system
         address = self.address_of(0, REFERENCE if isinstance(dist, Flat) else dist)
-        variable = len(self.system.singles) if isinstance(dist, (Normal, Flat)) else TALLIED
+        variable = len(system.singles) if isinstance(dist, (Normal, Flat)) else TALLIED
         self.holes.append(MarginalisedSite(len(self.new.values), address, variable))
         if isinstance(dist, Normal):
-            value = self.system.unknown()
-            self.system.add_density(value - dist.mean, float(dist.sd))
+            sd, unit = in_units(dist.sd)
+            value = system.unknown(unit)
+            system.add_density(value - dist.mean, sd, unit)
             return value
         if any(isinstance(value, Form) for value in dist.parameters()):
             return not_affine()
         if isinstance(dist, Flat):
             if dist.low > -math.inf or dist.high < math.inf or self.delayed:
                 raise NotAffine
-            value = self.system.unknown()
-            self.system.flat.append(value.start)
+            value = system.unknown(KNOWN)
+            system.flat.append(value.start)
             self.new.improper = (self.new.improper + site) & MASK
             return value
         if isinstance(dist, Gamma):
+            return Rate(self.gamma(float(dist.shape), dist.inverse_scale(), False), 1.0)
+        if isinstance(dist, InverseGamma):
+            return Variance(self.gamma(float(dist.shape), float(dist.scale), True), 1.0)
+        if isinstance(dist, Uniform):
             self.tallies.append(
-                events := Tally(GammaPrior(float(dist.shape), dist.inverse_scale()))
+                level := UniformTally(float(dist.low), float(dist.high), Variable(KNOWN))
             )
-            return Rate(events, 1.0)
-        self.tallies.append(outcomes := Tally(BetaPrior(float(dist.a), float(dist.b))))
+            return Bounded(level, 1.0, 0.0)
+        self.tallies.append(outcomes := BetaTally(BetaPrior(float(dist.a), float(dist.b))))
         return Chance(outcomes)
+
+    def gamma(self, shape: float, rate: float, inverted: bool) -> GammaTally:
+        """A new gamma variable, with a unit of its own."""
+        tally = GammaTally(GammaPrior(shape, rate), len(self.system.squares), inverted)
+        self.tallies.append(tally)
+        self.system.squares.append(0.0)
+        return tally
 
     # --- Weights -------------------------------------------------------------------------------
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         if isinstance(dist, Normal) and type(dist) is Normal:
-            self.observe_of(dist, dist.mean, lambda mean: (mean, dist.sd), value)
+            self.observe_normal(dist, dist.mean, dist.sd, value)
         elif isinstance(dist, Poisson) and type(dist) is Poisson:
-            self.observe_of(dist, dist.rate, lambda rate: (rate,), value)
+            self.observe_counts(dist, dist.rate, lambda rate: (rate,), value)
         elif isinstance(dist, Bernoulli) and type(dist) is Bernoulli:
-            self.observe_of(dist, dist.p, lambda p: (p,), value)
+            self.observe_counts(dist, dist.p, lambda p: (p,), value)
         elif isinstance(dist, Binomial) and type(dist) is Binomial:
-            self.observe_of(dist, dist.p, lambda p: (dist.n, p), value)
+            self.observe_counts(dist, dist.p, lambda p: (dist.n, p), value)
         else:
             Run.observe(self, dist, value, name)
 
-    def observe_of(self, dist: Any, parameter: Any, parameters_with: Any, value: Any) -> None:
+    def observe_normal(self, dist: Any, mean: Any, sd: Any, value: Any) -> None:
         """The distribution is made again, so that its type shows whether it holds a form."""
+        if not (isinstance(mean, Form) or isinstance(sd, Form)):
+            Run.observe(self, dist.with_parameters((mean, sd)), value, None)
+            return
+        means, sds, values = operand(mean), operand(sd), operand(value)
+        shape = shape_of(values)
+        first, second, keys = keys_of(means, shape), keys_of(sds, shape), keys_of(values, shape)
+        count = size_of(shape)
+        if isinstance(values, np.ndarray) and has_repeats(means, count):
+            for moments in moments_by_group(first, second, keys, count):
+                own = element(sds, second, moments.leader)
+                residual = element(means, first, moments.leader) - moments.mean()
+                self.take_in_normals(residual, own, moments.count, moments.scatter())
+        else:
+            for i in range(count):
+                residual = element(means, first, i) - element(values, keys, i)
+                self.take_in_normals(residual, element(sds, second, i), 1, 0.0)
+        self.work += count >> 3
+        self.add_weight(0.0)
+
+    def take_in_normals(self, residual: Any, deviation: Any, count: int, scatter: float) -> None:
+        """Note some observations of one normal, by their mean residual and their scatter."""
+        system, (sd, unit) = self.system, in_units(deviation)
+        self.observations += 1
+        if isinstance(deviation, Deviation):
+            deviation.tally.a += count / 2
+        if count > 1:
+            sd, root = max(sd, LEAST_SD), math.sqrt(count)
+            system.squares[unit] += scatter / sd / sd
+            system.log_scale -= (count - 1) * (math.log(sd) + LOG_SQRT_2PI)
+            system.divide(root)
+            sd /= root
+        if isinstance(residual, Affine):
+            system.add_density(residual, sd, unit)
+        elif isinstance(residual, Bounded) and not isinstance(deviation, Form):
+            system.squares[unit] += residual.observe(system.normalise(sd))
+        else:
+            z = float(residual) * system.normalise(sd)
+            system.squares[unit] += z * z
+
+    def observe_counts(self, dist: Any, parameter: Any, parameters_with: Any, value: Any) -> None:
+        """Like `observe_normal`, where just one parameter may be a form."""
         if not isinstance(parameter, Form):
             Run.observe(self, dist.with_parameters(parameters_with(parameter)), value, None)
             return
-        parameters = tuple(operand(each) for each in parameters_with(parameter))
         values, logw = operand(value), 0.0
-        count = length_of(values)
-        if count == SINGLE and any(is_many(each) for each in parameters):
-            raise ValueError("the shapes do not match")
-        for i in range(abs(count)):
-            logw += self.take_in(part(dist, parameters, i, count), element(values, i, count))
-            self.observations += 1
+        shape = shape_of(values)
+        parameters = tuple(operand(each) for each in parameters_with(parameter))
+        spread = tuple((each, keys_of(each, shape)) for each in parameters)
+        keys, count = keys_of(values, shape), size_of(shape)
+        for i in range(count):
+            logw += take_in_count(part(dist, spread, i), float(element(values, keys, i)))
+        self.observations += (count + 7) >> 3
+        self.work += count >> 3
         self.add_weight(logw)
-
-    def take_in(self, dist: Any, value: Any) -> Any:
-        """Note an observation of an unknown, and give the known part of its log density."""
-        if isinstance(dist, Normal):
-            mean = dist.mean
-            if isinstance(mean, Affine):
-                self.system.add_density(mean - value, float(dist.sd))
-                return 0.0
-            if not isinstance(mean, Form):  # a process may know some of its values
-                return Normal(mean, float(dist.sd)).log_likelihood(float(value))
-        elif isinstance(dist, Poisson):
-            rate = dist.rate
-            if isinstance(rate, Rate):
-                return rate.observe(float(value))
-        else:
-            p = dist.p
-            if isinstance(p, Chance):
-                return p.observe(float(value), float(dist.n) if isinstance(dist, Binomial) else 1.0)
-        return not_affine()
 
     def add_weight(self, logw: float) -> None:
         if not logw < math.inf:
@@ -199,21 +274,24 @@ class Marginalising(Run):
         system = self.system
         self.factors = factors = factorise(system)
         self.work += (factors.operations + system.size()) // OPERATIONS_PER_WORK
-        logw = system.log_scale - math.log(system.divisor)
+        logw = system.log_scale - math.log(system.divisor) - system.squares[KNOWN] / 2
         for tally in self.tallies:
-            logw += tally.prior.log_marginal(tally.a, tally.b)
+            if isinstance(tally, GammaTally):
+                tally.b += system.squares[tally.unit] / 2
+            logw += tally.log_marginal()
         self.add_weight(logw)
 
-    def normals(self, key: int) -> list[float]:
-        """A draw of the system's variables given all else, by rank."""
-        values = [0.0] * len(self.factors.ranks)
+    def normals(self, key: int, scales: list[float]) -> list[float]:
+        """A draw of the system's variables, by rank, given all else and the value of each unit."""
+        units = self.factors.units
+        values = [0.0] * len(units)
         for rank in range(len(values)):
-            values[rank] = normal_at(key, rank)
+            values[rank] = normal_at(key, rank) * scales[units[rank]]
         draw(self.factors, values)
         return values
 
     def log_joint_of_normals(self, key: int) -> float:
-        """The log of the marginal weight times the density of the `normals` with some key."""
+        """The log marginal weight and density of the `normals` with some key, for units of 1."""
         return self.new.logw + log_density_of_draw(self.factors, key)
 
     def complete(self, whole: Trace) -> None:
@@ -222,7 +300,12 @@ class Marginalising(Run):
         Its `logw` becomes the claim that `on_whole` checks.
         """
         key = scramble(self.key)  # so that the noise is not that of any address
-        normals, copied, tallied = self.normals(key), 0, 0
+        rng, drawn, scales = Rng(scramble(key)), [], [1.0]
+        for tally in self.tallies:
+            drawn.append(tally.draw(rng))
+            if isinstance(tally, GammaTally):
+                scales.append(tally.deviation(drawn[-1]))
+        normals, copied, tallied = self.normals(key, scales), 0, 0
         checked = is_checked(self.key)
         whole.clear()
         whole.logw = self.log_joint_of_normals(key) if checked else math.nan
@@ -230,16 +313,17 @@ class Marginalising(Run):
             copy_choices(self.new, copied, hole.position, whole)
             copied, kind, z = hole.position, CONTINUOUS, math.nan
             if hole.variable == TALLIED:
-                tally, tallied = self.tallies[tallied], tallied + 1
-                posterior = tally.prior.plus(tally.a, tally.b).distribution()
-                value = posterior.from_normal(normal_at(key, hole.address))
-                if not posterior.resolves(value):
-                    kind, z = EDGE, tally.prior.distribution().to_normal(value)
+                tally, value, tallied = self.tallies[tallied], drawn[tallied], tallied + 1
+                if not tally.prior().resolves(value):
+                    kind, z = EDGE, tally.prior().to_normal(value)
                     whole.logw = math.nan
                 elif checked:
-                    whole.logw += posterior.log_density(value)
+                    whole.logw += tally.log_posterior(value)
             else:
-                value = normals[self.factors.ranks[hole.variable]]
+                rank = self.factors.ranks[hole.variable]
+                value = normals[rank]
+                if checked:
+                    whole.logw -= math.log(scales[self.factors.units[rank]])
             whole.add(hole.address, value, z, 0.0, kind)
         copy_choices(self.new, copied, len(self.new.values), whole)
 
@@ -250,6 +334,35 @@ def copy_choices(trace: Trace, start: int, stop: int, into: Trace) -> None:
         into.add(trace.addresses[i], value, z, trace.log_priors[i], trace.kinds[i])
 
 
-def part(dist: Any, parameters: Any, index: int, count: int) -> Any:
-    """The distribution of one element, given its parameters as operands."""
-    return dist.with_parameters(tuple(element(value, index, count) for value in parameters))
+def part(dist: Any, spread: Any, index: int) -> Any:
+    """The distribution of one element, given each parameter as an operand and its keys."""
+    return dist.with_parameters(tuple(element(value, keys, index) for value, keys in spread))
+
+
+def has_repeats(value: Any, count: int) -> bool:
+    """Whether it is worth looking for the elements of an operand that are the same."""
+    return count > 2 * (len(value.items) if isinstance(value, Vector) else 1)
+
+
+def in_units(deviation: Any) -> tuple[float, int]:
+    """A standard deviation as a multiple of one of the system's units, and that unit."""
+    if isinstance(deviation, Deviation):
+        sd, unit = deviation.scale, deviation.tally.unit
+    else:
+        sd, unit = float(deviation), KNOWN
+    if not 0 < sd < math.inf:
+        raise NotAffine  # the model as written will report it
+    return sd, unit
+
+
+def take_in_count(dist: Any, count: float) -> Any:
+    """Note an observation of an unknown, and give the known part of its log mass."""
+    if isinstance(dist, Poisson):
+        rate = dist.rate
+        if isinstance(rate, NUMBER):
+            return Poisson(rate).log_likelihood(count)
+        return rate.observe(count) if isinstance(rate, Rate) else not_affine()
+    p, tries = dist.p, float(dist.n) if isinstance(dist, Binomial) else 1.0
+    if isinstance(p, NUMBER):
+        return Binomial(tries, p).log_likelihood(count)
+    return p.observe(count, tries) if isinstance(p, Chance) else not_affine()

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 
 from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.program import Instance, Program
+from lazymc.compiler.library.arrays.methods import Array
 from lazymc.compiler.library.registry import LIBRARY
 from lazymc.compiler.types import Object, Type, members_of, reachable
 from lazymc.distributions.base import stand_in
 from lazymc.errors import quote
-from lazymc.transforms.conjugacy.forms import Form, Vector, not_affine
+from lazymc.transforms.conjugacy.forms import Form, not_affine
 
 NEEDED = "it is used here in a way that needs its value"
 # These tell a form from a number without its knowing.
 INSPECTORS = frozenset({"isinstance", "type", "hasattr", "getattr", "callable", "id", "__class__"})
+IN_PLACE = Array.__iadd__.__code__  # that of every such operator on an array
 OWN = __name__.rpartition(".")[0]
 
 
@@ -34,6 +36,8 @@ def faults(function: Instance) -> Iterator[tuple[int, str]]:
     routine = function.routine
     if routine.code is not_affine.__code__:
         yield routine.code.co_firstlineno, NEEDED
+    if routine.code is IN_PLACE and any(map(is_form, function.params)):
+        yield routine.code.co_firstlineno, "this may put it into an array of numbers"
     for instr in function.instrs():
         if instr.op == "python":
             if any(is_form(part) for of in instr.detail.args for part in reachable(of)):
@@ -56,11 +60,6 @@ def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
     values = [instr.result for instr in function.instrs()]
     values += [param for block in function.blocks for param in block.params]
     has_forms = any(is_form(value.type) for value in values)
-    making_vectors = {
-        instr.line
-        for instr in function.instrs()
-        if instr.op == "call" and is_form(instr.result.type, Vector)
-    }
     for node in (node for statement in function.routine.body for node in ast.walk(statement)):
         match node:
             case ast.ExceptHandler():
@@ -69,14 +68,12 @@ def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
                 yield node.lineno, "this may ask for its type"
             case ast.MatchClass() if has_forms:
                 yield node.lineno, "this may ask for its type"
-            case ast.AugAssign() if node.lineno in making_vectors:
-                yield node.lineno, "this may change an array in place; write `x = x + y`"
 
 
 def is_data(of: Type) -> bool:
     return isinstance(of, Object) and "data" in of.root.origins
 
 
-def is_form(of: Type, kind: type = Form) -> bool:
+def is_form(of: Type) -> bool:
     """Whether a value of some type may itself be a form."""
-    return any(issubclass(class_of(member), kind) for member in members_of(of))
+    return any(issubclass(class_of(member), Form) for member in members_of(of))

@@ -15,7 +15,7 @@ from lazymc.language.run import Run
 from lazymc.transforms.analysis import program_of
 from lazymc.transforms.conjugacy import proof
 from lazymc.transforms.conjugacy.marginal import Conditional, Marginal
-from lazymc.transforms.conjugacy.marginalising import Label, Labels, chooser
+from lazymc.transforms.conjugacy.marginalising import Label, Labels
 from lazymc.transforms.conjugacy.trials import Trials
 from lazymc.transforms.slicing import Slice
 
@@ -76,16 +76,19 @@ class Selection:
             return None
         made = make()
 
+        def choosing(some: Labels) -> C:
+            return replace(made, chooses=self.trials.chooser(some))
+
         @functools.cache
         def obstacle(some: Labels) -> str | None:
-            return self.trials.obstacle(some) or on_any_path(replace(made, chooses=chooser(some)))
+            return self.trials.obstacle(some) or on_any_path(choosing(some))
 
         hopeful = [label for label in self.trials.candidates() if label in self.labels]
         self.labels, more = most_of(hopeful, obstacle)
         self.obstacles |= more
         if not (self.labels and worth(self.labels)):
             return None
-        return replace(made, chooses=chooser(self.labels))
+        return choosing(self.labels)
 
     def notes(self, outcome: str) -> list[str]:
         """A sentence on what became of the labels, and one on each thing that stopped more."""

@@ -11,6 +11,8 @@ from lazymc.transforms.conjugacy.forms import Affine, NotAffine, Term, new_terms
 HUB = 4  # a variable in this many times as many rows as the average is eliminated late
 LONG = 8  # terms
 LEAST_SD = 1e-150  # keeps the entries finite
+MODERATE = 1e70  # numbers within this factor of 1 can be squared, and those squares multiplied
+KNOWN = 0  # the unit of a density whose standard deviation is a number
 
 
 class TooLarge(Exception):
@@ -26,11 +28,35 @@ class Row:
     constant: float
 
 
+@dataclass(slots=True)
+class Variable:
+    """What the rows that have no other term say of an unknown: a normal likelihood."""
+
+    unit: int
+    precision: float = 0.0
+    mean: float = 0.0
+
+    def pool(self, slope: float, constant: float) -> float:
+        """Take in a row, and give what it adds to the least sum of squares (West 1979)."""
+        precision, mean, before = slope * slope, -constant / slope, self.precision
+        residual = slope * self.mean + constant
+        self.precision = total = before + precision
+        self.mean = before / total * self.mean + precision / total * mean
+        return before / total * residual * residual
+
+
 @dataclass
 class System:
-    """The unknowns of one run, and the densities that bear on them."""
+    """The unknowns of one run, and the densities that bear on them.
+
+    A density's standard deviation is a multiple of a *unit*, which is 1 or else an unknown. All the
+    densities that bear on a variable have one unit, so the integral is that for units of 1, with
+    the squares of each unit kept apart.
+    """
 
     singles: list[Term] = field(default_factory=new_terms)  # one for each variable
+    variables: list[Variable] = field(default_factory=roomy_list)
+    squares: list[float] = field(default_factory=lambda: [0.0])  # of the residuals, by unit
     sums: list[Term] = field(default_factory=new_terms)
     terms: list[Term] = field(default_factory=new_terms)  # of the rows
     rows: list[Row] = field(default_factory=roomy_list)
@@ -40,10 +66,11 @@ class System:
     divisor: float = 1.0
     limit: float = math.inf  # on its terms, and on the operations that factorise it
 
-    def unknown(self) -> Affine:
+    def unknown(self, unit: int) -> Affine:
         """A new variable."""
         variable = len(self.singles)
         self.singles.append(Term(variable, 1.0))
+        self.variables.append(Variable(unit))
         return Affine(self, self.singles, variable, variable + 1, 1.0, 0.0)
 
     @outlined
@@ -59,9 +86,10 @@ class System:
             return a.placed(a.scale, a.constant + b.constant)
         fresh = b.terms is self.singles and b.stop == len(self.singles)
         if fresh and a.stop - a.start >= LONG and a.terms[a.stop - 1].variable < b.start:
-            total = self.unknown()
+            unit = self.variables[a.terms[a.start].variable].unit
+            total = self.unknown(unit)
             self.aliases.append(total.start)
-            self.add_density(self.merge(a.placed(-a.scale, 0.0), total), LEAST_SD)
+            self.add_density(self.merge(a.placed(-a.scale, 0.0), total), LEAST_SD, unit)
             return self.merge(b, total.placed(1.0, a.constant))
         return self.merge(a, b)
 
@@ -97,23 +125,51 @@ class System:
             self.log_scale -= math.log(self.divisor) + math.log(number)
             self.divisor = 1.0
 
-    def add_density(self, residual: Affine, sd: float) -> None:
+    def normalise(self, sd: float) -> float:
+        """Multiply by the peak of a normal density, and give the inverse of its scale."""
+        sd = max(sd, LEAST_SD)
+        self.divide(sd)
+        self.log_scale -= LOG_SQRT_2PI
+        return 1 / sd
+
+    def add_density(self, residual: Affine, sd: float, unit: int) -> None:
         """Multiply by the density of a form under a normal with mean 0."""
         if not (math.isfinite(residual.constant) and math.isfinite(residual.scale)):
             raise NotAffine  # the model as written will report it
-        sd, terms, start = max(sd, LEAST_SD), self.terms, len(self.terms)
-        self.divide(sd)
-        self.log_scale -= LOG_SQRT_2PI
-        scale, constant = residual.scale / sd, residual.constant / sd
+        inverse = self.normalise(sd)
+        scale, constant = residual.scale * inverse, residual.constant * inverse
+        if residual.stop == residual.start + 1:
+            term = residual.terms[residual.start]
+            variable, slope = self.variables[term.variable], scale * term.slope
+            moderate = 1 / MODERATE < abs(slope) < MODERATE and abs(constant) < MODERATE
+            if moderate and variable.unit == unit:
+                self.squares[unit] += variable.pool(slope, constant)
+                return
+        self.add_row(residual, scale, constant, unit)
+
+    @outlined
+    def add_row(self, residual: Affine, scale: float, constant: float, unit: int) -> None:
+        terms, start = self.terms, len(self.terms)
         if residual.start == residual.stop:
-            self.log_scale -= 0.5 * constant * constant
+            self.squares[unit] += constant * constant
             return
         for i in range(residual.start, residual.stop):
             term = residual.terms[i]
+            if self.variables[term.variable].unit != unit:
+                raise NotAffine
             terms.append(Term(term.variable, scale * term.slope))
         self.rows.append(Row(start, len(terms), constant))
         if self.size() > self.limit:
             raise TooLarge
+
+    def add_pooled_rows(self) -> None:
+        """Give each variable one row for all those that it has pooled."""
+        terms = self.terms
+        for i, variable in enumerate(self.variables):
+            if variable.precision > 0:
+                slope = math.sqrt(variable.precision)
+                self.rows.append(Row(len(terms), len(terms) + 1, -slope * variable.mean))
+                terms.append(Term(i, slope))
 
     def ranks(self) -> list[int]:
         """The turn on which each variable is eliminated: children before parents, and hubs last."""

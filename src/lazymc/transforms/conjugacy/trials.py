@@ -10,14 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.distributions import Flat, Normal
+from lazymc.distributions import (
+    Bernoulli,
+    Beta,
+    Binomial,
+    Flat,
+    Gamma,
+    InverseGamma,
+    Normal,
+    Poisson,
+    Uniform,
+)
 from lazymc.distributions.base import Distribution
 from lazymc.errors import is_ours, quote
+from lazymc.language.addresses import ROOT
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE
+from lazymc.transforms.conjugacy.forms import Vector
+from lazymc.transforms.conjugacy.lifting import at_lifted
 from lazymc.transforms.conjugacy.marginalising import (
-    PRIORS,
     REFERENCE,
     Label,
     Labels,
@@ -25,8 +37,17 @@ from lazymc.transforms.conjugacy.marginalising import (
     chooser,
 )
 from lazymc.transforms.conjugacy.proof import NEEDED
+from lazymc.transforms.conjugacy.sites import NeedsVector, Searching
 from lazymc.transforms.conjugacy.system import TooLarge
 from lazymc.transforms.profile import GRADIENT_CHOICES
+
+# The families that can be integrated out of each family of observations.
+PRIORS: dict[type, tuple[type, ...]] = {
+    Normal: (Normal, Flat, Uniform, Gamma, InverseGamma),
+    Poisson: (Gamma,),
+    Bernoulli: (Beta,),
+    Binomial: (Beta,),
+}
 
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
 # In one run; trials of more would take CPython too long. Labels need only one run.
@@ -55,7 +76,7 @@ class CountingRun(Run):
 
     counts: Counter[Label] = field(default_factory=Counter)
     sds: dict[Label, float] = field(default_factory=dict)  # of the last normal with each label
-    observed: Counter[type] = field(default_factory=Counter)  # elements, by the prior that suits
+    observed: Counter[type] = field(default_factory=Counter)  # elements, by their family
     discrete: int = 0  # choices
 
     def choose(self, part: int, dist: Distribution) -> Any:
@@ -71,7 +92,7 @@ class CountingRun(Run):
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         super().observe(dist, value, name)
         if type(dist) in PRIORS:
-            self.observed[PRIORS[type(dist)]] += np.size(value)
+            self.observed[type(dist)] += np.size(value)
 
 
 class Trials:
@@ -103,8 +124,7 @@ class Trials:
 
     def candidates(self) -> list[Label]:
         """The labels that suit some observation: the commonest first, then children first."""
-        families = {family for run in self.runs for family in run.observed}
-        families |= {Flat} if Normal in families else set()
+        families = {prior for run in self.runs for of in run.observed for prior in PRIORS[of]}
         labels = [label for label in self.counts if label[1] in families]
         return sorted(labels, key=self.counts.__getitem__)[::-1]
 
@@ -116,16 +136,25 @@ class Trials:
         return outcome if isinstance(outcome, str) else None
 
     def repeat(self, labels: Labels) -> list[Marginalising] | str:
-        again = []
+        """The runs again, with vectors at each site that turns out to need one."""
+        while True:
+            try:
+                return self.repeat_with(labels)
+            except NeedsVector as need:
+                labels |= {(need.args[0], Vector)}
+
+    def repeat_with(self, labels: Labels) -> list[Marginalising] | str:
+        again: list[Marginalising] = []
+        lifted = Model(at_lifted(self.model.function, ROOT), self.model.args)
         for plain in self.runs:
             choices = sum(plain.counts[label] for label in labels) + plain.discrete
             limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_CHOICE * choices
             if plain.observed.total() > limit / OPERATIONS_PER_ROW:
                 return TOO_LARGE
-            again.append(Marginalising(key=plain.key, chooses=chooser(labels)))
+            again.append(Searching(key=plain.key, chooses=chooser(labels)))
             again[-1].system.limit = limit
             try:
-                self.model.value(again[-1])
+                lifted.value(again[-1])
                 again[-1].integrate()
             except TooLarge:
                 return TOO_LARGE
@@ -134,6 +163,10 @@ class Trials:
                 last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
                 return quote(last.filename, last.lineno or 0, NEEDED)
         return again
+
+    def chooser(self, labels: Labels) -> Any:
+        """The test for some labels that have no `obstacle`, and for the sites that they need."""
+        return self.integrating(labels)[0].chooses
 
     def pays(self, labels: Labels) -> bool:
         """Whether a run that integrates is dearer by less than the runs that it would spare.

@@ -1,0 +1,115 @@
+"""Finds the elements of an array operation whose operands are the same, to do their work once.
+
+An operand is given by its *keys*: one number for all elements, or a flat sequence of them.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lazymc.compiler.primitives import add_in_any_order, outlined
+from lazymc.distributions.shapes import pick
+
+NONE = -1
+MOST_SLOTS = 1024
+BLOCK = 8  # elements, which are compared at once
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Numbers the pairs of keys in the order in which they are met.
+
+    A pair whose slot another has taken gets a second number, which costs only time.
+    """
+
+    first: Any
+    second: Any
+    slots: list[int]  # the latest group with each hash
+    leaders: list[int]  # the first element of each group
+
+    def alike(self, i: int, j: int) -> Any:
+        first, second = self.first, self.second
+        return (pick(first, i) == pick(first, j)) & (pick(second, i) == pick(second, j))
+
+    def number(self, i: int) -> int:
+        """The group of an element."""
+        mask = len(self.slots) - 1
+        slot = (hashed(pick(self.first, i)) + 34 * hashed(pick(self.second, i))) & mask
+        group = self.slots[slot]
+        if group == NONE or not self.alike(i, self.leaders[group]):
+            group = self.slots[slot] = len(self.leaders)
+            self.leaders.append(i)
+        return group
+
+    def end_of_stretch(self, start: int, count: int) -> int:
+        """The first element after `start` that is unlike it."""
+        stop = start + 1
+        while stop + BLOCK <= count and self.alike(start, stop):
+            same = True
+            for i in range(BLOCK):
+                same &= self.alike(start, stop + i)
+            if not same:
+                break
+            stop += BLOCK
+        while stop < count and self.alike(start, stop):
+            stop += 1
+        return stop
+
+
+def hashed(key: Any) -> int:
+    return 0 if isinstance(key, float) else int(key) & (MOST_SLOTS - 1)
+
+
+def new_groups(first: Any, second: Any, count: int) -> Groups:
+    size = 1
+    while size < min(count, MOST_SLOTS):
+        size *= 2
+    return Groups(first, second, [NONE] * size, [])
+
+
+@outlined
+def number_groups(first: Any, second: Any, numbers: Any) -> list[int]:
+    """Fill an array with the group of each element, and give the first element of each group."""
+    groups = new_groups(first, second, len(numbers))
+    for i in range(len(numbers)):
+        numbers[i] = groups.number(i)
+    return groups.leaders
+
+
+@dataclass(slots=True)
+class Moments:
+    """The sufficient statistics of some normal observations, about the first of them."""
+
+    leader: int  # the position of that one
+    origin: float
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def mean(self) -> float:
+        return self.origin + self.total / self.count
+
+    def scatter(self) -> float:
+        """The sum of the squared distances from the mean."""
+        return max(self.squares - self.total * (self.total / self.count), 0.0)
+
+
+@outlined
+def moments_by_group(first: Any, second: Any, values: Any, count: int) -> list[Moments]:
+    """The statistics of the values in each group, in one pass."""
+    groups, start = new_groups(first, second, count), 0
+    found: list[Moments] = []
+    while start < count:
+        group, stop = groups.number(start), groups.end_of_stretch(start, count)
+        if group == len(found):
+            found.append(Moments(start, float(values[start])))
+        moments, total, squares = found[group], 0.0, 0.0
+        origin = moments.origin
+        for i in range(start, stop):
+            distance = float(values[i]) - origin
+            total = add_in_any_order(total, distance)
+            squares = add_in_any_order(squares, distance * distance)
+        moments.count += stop - start
+        moments.total += total
+        moments.squares += squares
+        start = stop
+    return found
