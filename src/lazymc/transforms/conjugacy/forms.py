@@ -6,7 +6,7 @@ which no path reaches that function depends on those choices in no other way.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,9 @@ from lazymc.compiler.primitives import compiled
 from lazymc.distributions.base import Unknown
 from lazymc.distributions.shapes import pick, size_of, spread
 from lazymc.errors import Disagreement
-from lazymc.transforms.conjugacy.grouping import number_groups
+from lazymc.transforms.conjugacy.grouping import number_groups, refine
+
+MOST_COLUMNS = 64  # of a vector. More are likely to be sparse.
 
 
 class NotAffine(Disagreement):
@@ -120,7 +122,7 @@ class Affine(Form):
             return not_affine()
         if isinstance(other, NUMBER):
             return self.placed(self.scale, self.constant + float(other))
-        return each(lambda x, y: x + y, self, other)
+        return other + self if isinstance(other, Vector) else linear_sum(self, operand(other))
 
     def __mul__(self, other: Any) -> Any:
         if isinstance(other, Form):
@@ -129,86 +131,145 @@ class Affine(Form):
             stop = self.stop if other != 0 else self.start  # a switched-off term costs nothing
             scale, constant = self.scale * float(other), self.constant * float(other)
             return Affine(self.system, self.terms, self.start, stop, scale, constant)
-        return each(lambda x, y: x * y, self, other)
+        return linear_product(self, operand(other))
 
     def __truediv__(self, other: Any) -> Any:
         if isinstance(other, Form):
             return not_affine()
         if isinstance(other, NUMBER):
             return self.placed(self.scale / float(other), self.constant / float(other))
-        return each(lambda x, y: x / y, self, other)
+        return linear_product(self, 1 / operand(other))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Stands for the flat array `items[index] * weights`. No part of it is ever changed."""
+
+    items: list[Any]
+    index: Any  # empty if all elements have the first item
+    weights: Any
+
+    def item(self, i: int) -> Any:
+        return self.items[self.index[i] if len(self.index) else 0]
 
 
 @dataclass(frozen=True, eq=False)
 class Vector(Form):
-    """Stands for the array `items[index]`, whose items are forms or floats.
+    """Stands for the array `items[positions]` plus some columns. Items are forms or floats.
 
-    Indexing and assignment act on `index` alone, so views and copies are as NumPy's are. Items are
-    only ever added, so vectors can share them.
+    Indexing and assignment act on the positions alone, so views and copies are as NumPy's are.
+    Items are only ever added, so vectors can share them.
+
+    Arithmetic on normal unknowns gives columns, which are added up element by element only if
+    something asks for the elements. An `observe` does not.
     """
 
     items: list[Any]
-    index: Any
+    positions: Any
+    columns: list[Column] = field(default_factory=list)
+    viewed: list[bool] = field(default_factory=list)  # not empty once it may share its positions
 
     __contains__ = not_affine
 
     @property
     def shape(self) -> Any:
-        return self.index.shape
+        return self.positions.shape
 
     @property
     def ndim(self) -> Any:
-        return self.index.ndim
+        return self.positions.ndim
 
     @property
     def size(self) -> Any:
-        return self.index.size
+        return self.positions.size
 
     @property
     def T(self) -> "Vector":
-        return Vector(self.items, self.index.T)
+        return self.view(self.settled().T)
+
+    def settled(self) -> Any:
+        """The positions, once the columns have been added into the items."""
+        if self.columns:
+            start, before = len(self.items), self.positions.flatten()
+            numbers, leaders = before.copy(), [0]
+            for column in self.columns:
+                if len(column.index):
+                    refine(numbers, column.index)
+                leaders = refine(numbers, column.weights)
+            for i in leaders:
+                total = self.items[before[i]]
+                for column in self.columns:
+                    total = total + column.item(i) * float(column.weights[i])
+                self.items.append(total)
+            self.positions[...] = (numbers + start).reshape(self.shape)
+            self.columns.clear()
+        return self.positions
+
+    def view(self, positions: Any) -> "Vector":
+        if not self.viewed:
+            self.viewed.append(True)
+        return Vector(self.items, positions, [], self.viewed)
+
+    def add_columns(self, columns: list[Column]) -> "Vector":
+        self.columns.extend(columns)
+        if self.viewed or len(self.columns) > min(self.size, MOST_COLUMNS):
+            self.settled()
+        return self
 
     def __len__(self) -> int:
-        return len(self.index)
+        return len(self.positions)
 
     def __iter__(self) -> Iterator[Any]:
-        for i in range(len(self.index)):
+        for i in range(len(self)):
             yield self[i]
 
     def __getitem__(self, key: Any) -> Any:
-        picked = self.index[key]
-        return Vector(self.items, picked) if isinstance(picked, np.ndarray) else self.items[picked]
+        picked = self.settled()[key]
+        if not isinstance(picked, np.ndarray):
+            return self.items[picked]
+        copied = isinstance(key, np.ndarray) and key.ndim > 0
+        return Vector(self.items, picked) if copied else self.view(picked)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        items, given = self.items, operand(value)
+        items, positions, given = self.items, self.settled(), operand(value)
         if not is_many(given):
-            self.index[key] = len(items)
+            positions[key] = len(items)
             items.append(as_item(given))
         elif isinstance(given, Vector) and given.items is items:
-            self.index[key] = given.index
+            positions[key] = given.settled()
         else:
             self.put(key, vector(given))
 
     def put(self, key: Any, new: "Vector") -> "Vector":
-        """Assign a vector that has no items to spare."""
-        self.index[key] = new.index + len(self.items)
+        """Assign another vector, whose items are taken over."""
+        positions, given = self.settled(), new.settled()
+        positions[key] = given + len(self.items)
         self.items.extend(new.items)
         return self
 
     def __add__(self, other: Any) -> Any:
-        return each(lambda x, y: x + y, self, other)
+        given = operand(other)
+        if gives_columns(self, given):
+            return linear_sum(self, given)
+        return each(lambda x, y: x + y, self, given)
 
     def __mul__(self, other: Any) -> Any:
-        return each(lambda x, y: x * y, self, other)
+        given = operand(other)
+        if not isinstance(given, Form) and gives_columns(self, given):
+            return linear_product(self, given)
+        return each(lambda x, y: x * y, self, given)
 
     def __truediv__(self, other: Any) -> Any:
-        return each(lambda x, y: x / y, self, other)
+        return self * (1 / operand(other))
 
     def __iadd__(self, other: Any) -> Any:
-        return self.put(..., self + other)
+        given = operand(other)
+        if gives_columns(self, given):
+            return self.add_columns(columns_of(given, self.shape))
+        return self.put(..., each(lambda x, y: x + y, self, given))
 
     def __isub__(self, other: Any) -> Any:
-        return self.put(..., self - other)
+        return self.__iadd__(operand(other) * -1.0)
 
     def __imul__(self, other: Any) -> Any:
         return self.put(..., self * other)
@@ -227,15 +288,19 @@ class Vector(Form):
 
     def __rmatmul__(self, other: Any) -> Any:
         matrix = np.asarray(other)
-        if self.index.ndim != 1 or (matrix.ndim != 1 and matrix.ndim != 2):
+        if self.ndim != 1 or (matrix.ndim != 1 and matrix.ndim != 2):
             return not_affine()
         if matrix.shape[-1] != len(self):
             raise ValueError("the shapes do not match")
-        elements = [self.items[i] for i in self.index]
-        live = [i for i in range(1, len(elements)) if not is_zero(elements[i])]
-        if matrix.ndim == 1:
-            return weighted(elements, matrix, live)
-        return listed([weighted(elements, row, live) for row in matrix])
+        elements = [self.items[i] for i in self.settled()]
+        live = [i for i in range(len(elements)) if not is_zero(elements[i])]
+        if matrix.ndim == 2:
+            columns = [constant_column(elements[i], matrix[:, i]) for i in live]
+            return total_of(columns, matrix.shape[:1])
+        total: Any = 0.0
+        for i in live:
+            total = total + elements[i] * matrix[i]
+        return total
 
     @per_site
     def __array_function__(self, function: Any, types: Any, args: Any, named: Any) -> Any:
@@ -246,22 +311,25 @@ class Vector(Form):
         return not_affine()
 
     def reshape(self, *shape: Any) -> "Vector":
-        return Vector(self.items, self.index.reshape(*shape))
+        return self.view(self.settled().reshape(*shape))
 
     def ravel(self) -> "Vector":
-        return Vector(self.items, self.index.ravel())
+        return self.view(self.settled().ravel())
 
     def copy(self) -> "Vector":
-        return Vector(self.items, self.index.copy())
+        return Vector(self.items, self.positions.copy(), list(self.columns))
 
     def repeat(self, counts: Any) -> "Vector":
-        return Vector(self.items, self.index.repeat(counts))
+        return Vector(self.items, self.settled().repeat(counts))
 
     def dot(self, other: Any) -> Any:
         return self @ other
 
-    def sum(self) -> Any:
-        return self.ravel().__rmatmul__(np.ones(self.size))
+    @per_site
+    def sum(self, axis: Any = None) -> Any:
+        if axis is None or self.ndim == 1:
+            return Vector(self.items, self.settled().ravel()).__rmatmul__(np.ones(self.size))
+        return sum_along(self, axis + 2 if axis < 0 else axis) if self.ndim == 2 else not_affine()
 
     def mean(self) -> Any:
         return self.sum() / self.size
@@ -292,16 +360,10 @@ def as_item(value: Any) -> Any:
     return value if isinstance(value, Form) and not isinstance(value, Vector) else not_affine()
 
 
-def weighted(elements: list[Any], weights: Any, live: list[int]) -> Any:
-    """The sum of the first element and the `live` ones."""
-    total = elements[0] * weights[0]
-    for i in live:
-        total = total + elements[i] * weights[i]
-    return total
-
-
 def is_zero(value: Any) -> bool:
-    return isinstance(value, Affine) and value.start == value.stop and value.constant == 0
+    if isinstance(value, Affine):
+        return value.start == value.stop and value.constant == 0
+    return isinstance(value, float) and value == 0
 
 
 def operand(value: Any) -> Any:
@@ -324,7 +386,7 @@ def shape_of(value: Any) -> Any:
 def keys_of(value: Any, shape: Any) -> Any:
     """What tells the elements of an operand apart, as it broadcasts to a shape."""
     if isinstance(value, Vector):
-        return spread(value.index, shape)
+        return spread(value.settled(), shape)
     return spread(value, shape) if isinstance(value, np.ndarray) else 0
 
 
@@ -348,3 +410,94 @@ def each(operation: Callable[[Any, Any], Any], first: Any, other: Any) -> Any:
         for i in number_groups(left, right, index)
     ]
     return Vector(items, index.reshape(shape))
+
+
+# --- Columns -------------------------------------------------------------------------------------
+
+
+def has_columns(value: Any) -> bool:
+    """A loop lets the compiler see that vectors of other unknowns than normals never do."""
+    if isinstance(value, Vector):
+        for _ in value.columns:
+            return True
+    return False
+
+
+def gives_columns(first: Vector, other: Any) -> bool:
+    """Whether arithmetic on two operands is to give columns."""
+    if isinstance(other, np.ndarray):
+        for item in first.items:
+            if isinstance(item, Affine):
+                return True
+    return has_columns(first) or has_columns(other)
+
+
+def constant_column(item: Any, weights: Any) -> Column:
+    """One item times an array."""
+    return Column([item], np.zeros(0, dtype=int), weights.astype(float).ravel())
+
+
+def columns_of(value: Any, shape: Any) -> list[Column]:
+    """The columns whose sum is an operand, as it broadcasts to a shape."""
+    if isinstance(value, np.ndarray):
+        return [constant_column(1.0, flat(value, shape))]
+    if not isinstance(value, Vector):
+        item = as_item(value)
+        return [] if is_zero(item) else [constant_column(item, np.ones(shape))]
+    items, own = value.items, value.shape
+    columns = list(value.columns)
+    if own != shape:
+        for j, column in enumerate(columns):
+            index = flat(column.index.reshape(own), shape) if len(column.index) else column.index
+            columns[j] = Column(column.items, index, flat(column.weights.reshape(own), shape))
+    numbers = [item for item in items if isinstance(item, float)]
+    if len(items) == 1:
+        if not is_zero(items[0]):
+            columns.append(constant_column(items[0], np.ones(shape)))
+    elif len(numbers) == len(items):
+        columns.append(constant_column(1.0, np.array(numbers)[flat(value.positions, shape)]))
+    else:
+        columns.append(Column(items, flat(value.positions, shape), np.ones(size_of(shape))))
+    return columns
+
+
+def flat(array: Any, shape: Any) -> Any:
+    """A new flat array, with the elements of one that broadcasts to a shape."""
+    return array.flatten() if array.shape == shape else np.broadcast_to(array, shape).flatten()
+
+
+def total_of(columns: list[Column], shape: Any) -> Vector:
+    return Vector([0.0], np.zeros(shape, dtype=int)).add_columns(columns)
+
+
+def linear_sum(first: Any, second: Any) -> Vector:
+    shape = np.broadcast_shapes(shape_of(first), shape_of(second))
+    return total_of(columns_of(first, shape) + columns_of(second, shape), shape)
+
+
+def linear_product(form: Any, factor: Any) -> Vector:
+    """A form times a number or an array of them."""
+    shape = np.broadcast_shapes(shape_of(form), shape_of(factor))
+    if isinstance(form, Affine):
+        return total_of([constant_column(form, factor)], shape)
+    weights = flat(factor, shape) if isinstance(factor, np.ndarray) else factor
+    columns = [Column(x.items, x.index, x.weights * weights) for x in columns_of(form, shape)]
+    return total_of(columns, shape)
+
+
+def sum_along(matrix: Vector, axis: int) -> Vector:
+    """The sum of a matrix's rows, for axis 0, or else of its columns."""
+    shape, lanes = matrix.shape, []
+
+    def lane(values: Any, j: int) -> Any:
+        grid = values.reshape(shape)
+        return grid[j].flatten() if axis == 0 else grid[:, j].flatten()
+
+    for column in columns_of(matrix, shape):
+        for j in range(shape[axis]):
+            index = lane(column.index, j) if len(column.index) else column.index
+            if len(index) and (index == index[0]).all():
+                lanes.append(constant_column(column.items[index[0]], lane(column.weights, j)))
+            else:
+                lanes.append(Column(column.items, index, lane(column.weights, j)))
+    return total_of(lanes, (shape[1 - axis],))

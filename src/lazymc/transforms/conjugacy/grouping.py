@@ -6,6 +6,8 @@ An operand is given by its *keys*: one number for all elements, or a flat sequen
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.primitives import add_in_any_order, outlined
 from lazymc.distributions.shapes import pick
 
@@ -70,9 +72,36 @@ def new_groups(first: Any, second: Any, count: int) -> Groups:
 def number_groups(first: Any, second: Any, numbers: Any) -> list[int]:
     """Fill an array with the group of each element, and give the first element of each group."""
     groups = new_groups(first, second, len(numbers))
+    group = NONE
     for i in range(len(numbers)):
-        numbers[i] = groups.number(i)
+        if i == 0 or not groups.alike(i, i - 1):
+            group = groups.number(i)
+        numbers[i] = group
     return groups.leaders
+
+
+def refine(numbers: Any, keys: Any) -> list[int]:
+    """Part the groups whose elements differ in some keys, and give the first element of each."""
+    return number_groups(numbers.copy(), keys, numbers)
+
+
+@outlined
+def sorted_by_group(keys: list[Any], count: int) -> tuple[Any, list[int]]:
+    """An order that brings together the elements with the same keys, and where each group ends."""
+    if not keys:
+        return np.arange(count), [count] * min(count, 1)
+    numbers, groups = np.zeros(count, dtype=int), 0
+    for own in keys:
+        groups = len(refine(numbers, own))
+    order, ends = np.empty(count, dtype=int), [0] * (groups + 1)
+    for number in numbers:
+        ends[number + 1] += 1
+    for group in range(groups):
+        ends[group + 1] += ends[group]
+    for i, number in enumerate(numbers):
+        order[ends[number]] = i
+        ends[number] += 1
+    return order, ends[:groups]
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ those sites. All others compile to the call as written.
 import ast
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import wrapping
@@ -71,7 +71,11 @@ class Router(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        match node.func:
+        function = node.func
+        match function:
+            case ast.Call(ast.Constant(helper), [callee, _]) if helper is cast(Any, at_lifted):
+                function = callee  # none of those with a substitute needs an address
+        match function:
             case ast.Name(name):
                 path: tuple[str, ...] = (name,)
             case ast.Attribute(ast.Name(module), name):
@@ -79,7 +83,7 @@ class Router(ast.NodeTransformer):
             case _:
                 return node
         if substitute_for(look_up(self.scope, path)):
-            node.func = self.route(node.func, node)
+            node.func = self.route(function, node)
         return node
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.stmt:

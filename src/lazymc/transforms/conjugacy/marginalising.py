@@ -36,17 +36,22 @@ from lazymc.transforms.conjugacy.conjugates import BetaPrior, GammaPrior
 from lazymc.transforms.conjugacy.elimination import draw, factorise, log_density_of_draw
 from lazymc.transforms.conjugacy.forms import (
     Affine,
+    Column,
     Form,
     NotAffine,
     Vector,
+    columns_of,
     element,
+    flat,
+    has_columns,
     is_many,
     keys_of,
     not_affine,
     operand,
     shape_of,
 )
-from lazymc.transforms.conjugacy.grouping import moments_by_group
+from lazymc.transforms.conjugacy.grouping import moments_by_group, sorted_by_group
+from lazymc.transforms.conjugacy.least_squares import residuals
 from lazymc.transforms.conjugacy.pairs import (
     BetaTally,
     Bounded,
@@ -211,6 +216,39 @@ class Marginalising(Run):
             Run.observe(self, dist.with_parameters((mean, sd)), value, None)
             return
         means, sds, values = operand(mean), operand(sd), operand(value)
+        count = size_of(shape_of(values))
+        if isinstance(values, np.ndarray) and has_columns(means):
+            self.observe_columns(columns_of(means, values.shape), sds, values)
+        else:
+            self.observe_elements(means, sds, values)
+        self.work += count >> 3
+        self.add_weight(0.0)
+
+    def observe_columns(self, columns: list[Column], sds: Any, values: Any) -> None:
+        shape, start = values.shape, 0
+        keys = [column.index for column in columns if len(column.index)]
+        if isinstance(sds, Vector):
+            keys.append(flat(sds.settled(), shape))
+        table = [column.weights for column in columns]
+        table.append(values.astype(float).ravel())
+        if isinstance(sds, np.ndarray):
+            scales = 1 / flat(sds, shape)
+            self.system.log_scale += float(np.log(scales).sum())
+            table = [row * scales for row in table]
+        order, ends = sorted_by_group(keys, values.size)
+        for end in ends:
+            leader = order[start]
+            own = [row[order[start:end]] if keys else row.copy() for row in table]
+            if isinstance(sds, Vector):
+                sd = sds.items[keys[-1][leader]]
+            else:
+                sd = 1.0 if isinstance(sds, np.ndarray) else sds
+            for residual, count in residuals(columns, own, leader):
+                self.take_in_normals(residual, sd, count, 0.0)
+            start = end
+        self.work += (values.size * len(columns) * (len(columns) + 8)) >> 8
+
+    def observe_elements(self, means: Any, sds: Any, values: Any) -> None:
         shape = shape_of(values)
         first, second, keys = keys_of(means, shape), keys_of(sds, shape), keys_of(values, shape)
         count = size_of(shape)
@@ -223,8 +261,6 @@ class Marginalising(Run):
             for i in range(count):
                 residual = element(means, first, i) - element(values, keys, i)
                 self.take_in_normals(residual, element(sds, second, i), 1, 0.0)
-        self.work += count >> 3
-        self.add_weight(0.0)
 
     def take_in_normals(self, residual: Any, deviation: Any, count: int, scatter: float) -> None:
         """Note some observations of one normal, by their mean residual and their scatter."""

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.library.intrinsics import dtype_of
 from lazymc.compiler.library.registry import per_site
+from lazymc.compiler.primitives import compiled
 from lazymc.transforms.conjugacy.forms import (
     Form,
     Vector,
     as_item,
+    equals,
     is_many,
     listed,
     not_affine,
@@ -18,7 +21,9 @@ from lazymc.transforms.conjugacy.forms import (
     vector,
 )
 
-FLOAT = np.dtype(float)
+
+def has_floats(array: Any) -> bool:
+    return dtype_of(array) is float if compiled() else bool(array.dtype == np.float64)
 
 
 def fresh(value: Any) -> Any:
@@ -28,7 +33,7 @@ def fresh(value: Any) -> Any:
 
 def writable(value: Any) -> Any:
     """A new array of floats as a vector, which can take unknowns. Any other value as it is."""
-    return vector(value) if isinstance(value, np.ndarray) and value.dtype == FLOAT else value
+    return vector(value) if isinstance(value, np.ndarray) and has_floats(value) else value
 
 
 @per_site
@@ -60,7 +65,7 @@ def ones(shape: Any, dtype: Any = None) -> Any:
 @per_site
 def zeros_like(a: Any, dtype: Any = None) -> Any:
     like = operand(a)
-    if dtype is None and not isinstance(like, Vector) and like.dtype != FLOAT:
+    if dtype is None and not isinstance(like, Vector) and not has_floats(like):
         return not_affine()
     return filling(0.0, like.shape, dtype)
 
@@ -93,13 +98,13 @@ def as_vector(value: Any) -> Any:
 
 def where(condition: Any, x: Any, y: Any) -> Vector:
     yes, no = as_vector(x), as_vector(y)
-    index = np.where(condition, yes.index, no.index + len(yes.items))
+    index = np.where(condition, yes.settled(), no.settled() + len(yes.items))
     return Vector([*yes.items, *no.items], index)
 
 
 def append(arr: Any, values: Any) -> Vector:
     first, second = as_vector(arr), as_vector(values)
-    index = np.append(first.index, second.index + len(first.items))
+    index = np.append(first.settled(), second.settled() + len(first.items))
     return Vector([*first.items, *second.items], index)
 
 
@@ -107,7 +112,7 @@ def concatenate(arrays: Any) -> Any:
     items: list[Any] = []
     indices = []
     for part in map(as_vector, arrays):
-        indices.append(part.index + len(items))
+        indices.append(part.settled() + len(items))
         items.extend(part.items)
     return Vector(items, np.concatenate(indices))
 
@@ -122,6 +127,13 @@ def take(a: Any, indices: Any) -> Any:
 
 def cumsum(a: Any) -> Any:
     return as_vector(a).cumsum()
+
+
+@per_site
+def total(a: Any, axis: Any = None) -> Any:
+    if isinstance(a, (list, tuple)) and axis is not None:
+        return sum(a, 0.0) if equals(axis, 0) else not_affine()
+    return as_vector(a).sum(axis)
 
 
 def interp(x: Any, xp: Any, fp: Any) -> Any:
@@ -163,6 +175,7 @@ SUBSTITUTES: dict[int, Any] = {
         np.repeat: repeat,
         np.take: take,
         np.cumsum: cumsum,
+        np.sum: total,
         np.interp: interp,
         np.sqrt: sqrt,
         math.sqrt: real_sqrt,
