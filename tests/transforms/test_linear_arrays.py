@@ -181,20 +181,32 @@ def test_a_mean_a_slope_and_a_variance_for_each_group():
 
 def test_a_gamma_precision():
     def model():
-        sd = 1 / math.sqrt(sample(lm.Gamma(3, rate=2)))
-        observe(Normal(sample(Normal(0, sd)), sd), Y)
+        for ys in (Y[:10], Y[10:]):
+            sd = 1 / math.sqrt(sample(lm.Gamma(3, rate=2)))
+            observe(Normal(sample(Normal(0, sd)), sd), ys)
 
-    expected = log_student_evidence(Y, np.ones((24, 1)), 3, 2)
+    expected = sum(log_student_evidence(x, np.ones((len(x), 1)), 3, 2) for x in (Y[:10], Y[10:]))
+    assert weight_in_trials(model) == pytest.approx(expected, abs=1e-9)
+
+
+def test_variances_about_known_means():
+    def model():
+        observe(Normal(T, sample(lm.InverseGamma(3, 2), size=3)[GROUP] ** 0.5), Y)
+
+    parts = [(Y - T)[g == GROUP] for g in range(3)]
+    expected = sum(log_student_evidence(x, np.zeros((len(x), 1)), 3, 2) for x in parts)
     assert weight_in_trials(model) == pytest.approx(expected, abs=1e-9)
 
 
 def test_a_variance_that_only_some_densities_of_a_mean_share_stays():
     def model():
-        variance = sample(lm.InverseGamma(3, 2))
-        mean = sample(Normal(0, 1))
-        observe(Normal(mean, math.sqrt(variance)), Y)
+        variances = sample(lm.InverseGamma(3, 2), size=3)
+        means = sample(Normal(0, 1), size=3)
+        observe(Normal(means[GROUP], np.sqrt(variances)[GROUP]), Y)
 
-    assert notes_on(model).startswith("Integrated out: `mean`.\n")
+    trials = Trials(Model(model, ()))
+    assert trials.obstacle(frozenset(trials.candidates()))
+    assert trials.obstacle(frozenset({("means", Normal)})) is None
 
 
 def test_a_rate_and_a_chance_for_each_group():

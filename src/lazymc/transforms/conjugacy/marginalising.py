@@ -217,7 +217,7 @@ class Marginalising(Run):
             return
         means, sds, values = operand(mean), operand(sd), operand(value)
         count = size_of(shape_of(values))
-        if isinstance(values, np.ndarray) and has_columns(means):
+        if isinstance(values, np.ndarray) and (isinstance(means, np.ndarray) or has_columns(means)):
             self.observe_columns(columns_of(means, values.shape), sds, values)
         else:
             self.observe_elements(means, sds, values)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
-from lazymc.distributions import Beta
+from lazymc.distributions import Beta, Uniform
 from lazymc.distributions.gamma import LogGamma
 from lazymc.language.model import Model
 from lazymc.language.roles import STICK
@@ -91,10 +91,14 @@ class Selection:
         return choosing(self.labels)
 
     def notes(self, outcome: str) -> list[str]:
-        """A sentence on what became of the labels, and one on each thing that stopped more."""
+        """A sentence on what became of the labels, and one on each thing that stopped more.
+
+        Most uniform choices are places, not levels, so it is no news that they stay.
+        """
+        obstacles = {label: why for label, why in self.obstacles.items() if label[1] is not Uniform}
         lines = [f"{outcome}: {listed(self.labels)}."] if self.labels else []
-        for reason in dict.fromkeys(self.obstacles.values()):
-            stopped = frozenset(label for label, own in self.obstacles.items() if own == reason)
+        for reason in dict.fromkeys(obstacles.values()):
+            stopped = frozenset(label for label, own in obstacles.items() if own == reason)
             lines.append(f"Not integrated out: {listed(stopped)}.\n{reason}")
         return lines
 

@@ -43,11 +43,13 @@ from lazymc.transforms.profile import GRADIENT_CHOICES
 
 # The families that can be integrated out of each family of observations.
 PRIORS: dict[type, tuple[type, ...]] = {
-    Normal: (Normal, Flat, Uniform, Gamma, InverseGamma),
+    Normal: (Normal, Flat),
     Poisson: (Gamma,),
     Bernoulli: (Beta,),
     Binomial: (Beta,),
 }
+# Of normals too, if a run makes several with one label. One alone is easy to move.
+PRIORS_OF_PARTS = (Uniform, Gamma, InverseGamma)
 
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
 # In one run; trials of more would take CPython too long. Labels need only one run.
@@ -125,7 +127,9 @@ class Trials:
     def candidates(self) -> list[Label]:
         """The labels that suit some observation: the commonest first, then children first."""
         families = {prior for run in self.runs for of in run.observed for prior in PRIORS[of]}
-        labels = [label for label in self.counts if label[1] in families]
+        of_parts = PRIORS_OF_PARTS if Normal in families else ()
+        several = {label for run in self.runs for label, count in run.counts.items() if count > 1}
+        labels = [x for x in self.counts if x[1] in families or (x[1] in of_parts and x in several)]
         return sorted(labels, key=self.counts.__getitem__)[::-1]
 
     def obstacle(self, labels: Labels) -> str | None:
