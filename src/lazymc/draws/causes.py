@@ -37,6 +37,10 @@ class Cause(Enum):
         "the chains are in different modes: each has settled, but not in the same place",
         "Tempered(kernel). If the modes only swap labels, return quantities that ignore the labels",
     )
+    PARTLY_SYMMETRIC = (
+        "parts or signs that are interchangeable in only some runs, so one labelling is favoured",
+        "sorting the parts, or fixing the signs, in what the model returns",
+    )
     DIVERGENT = (
         "a region, such as the neck of a funnel, that is too narrow for the steps of NUTS",
         "a longer warm-up, which shortens the steps, or priors that keep scales away from 0",

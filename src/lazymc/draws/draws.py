@@ -1,7 +1,7 @@
 """The arrays that a run of inference leaves behind."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,11 @@ class Draws:
     # Where the draws come near a limit of floating point or of size that the model does not have.
     # Each continues a sentence that begins "the posterior".
     walls: tuple[str, ...] = ()
+    # If the draws were shuffled by a symmetry: the quantities that it changes, with every draw in
+    # one labelling; and what is arbitrary in them, such as "order".
+    aligned: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    arbitrary: str = ""
+    unshuffled: float = 0.0  # the share of draws on which the symmetry failed, if it is notable
 
     @property
     def moves(self) -> list[Acceptance]:

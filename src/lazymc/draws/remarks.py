@@ -1,10 +1,11 @@
-"""What the draws leave open though the chains have mixed: long tails, angles and rare values."""
+"""What the draws leave open though the chains mixed: symmetries, tails, angles and rare values."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from lazymc.draws.diagnostics import Summary
+from lazymc.draws.diagnostics import Summary, summarise
+from lazymc.draws.draws import Draws
 from lazymc.draws.standard_error import unseen_chance
 
 FEW_TIMES = 10  # effective draws
@@ -31,6 +32,27 @@ def allowing_for_unseen(summary: Summary, run_ess: float) -> Summary:
         return summary
     least = step * unseen_chance(run_ess * summary.share) / 2
     return replace(summary, mcse=least) if least > summary.mcse else summary
+
+
+def aligned_summaries(draws: Draws) -> dict[str, Summary]:
+    """Shuffled draws look well mixed whatever the chains do, so the verdict judges these too."""
+    named = ((f"{name}, in one labelling,", column) for name, column in draws.aligned.items())
+    return {name: summarise(name, column) for name, column in named}
+
+
+def on_symmetry(draws: Draws) -> Iterator[str]:
+    if draws.arbitrary:
+        ways = {
+            "order": "sort the parts before returning them, as in `np.sort(means)`, or with "
+            "`order = np.argsort(means)` for several arrays",
+            "sign": "fix the sign in what you return, as in `x * np.sign(x[0])`",
+        }
+        advice = ", and ".join(way for kind, way in ways.items() if kind in draws.arbitrary)
+        yield (
+            f"Arbitrary {draws.arbitrary}: {listed(list(draws.aligned))}. The posterior is the "
+            f"same in every {draws.arbitrary} of some choices, so each draw has a random one, and "
+            f"these rows average over them. To tell them apart, {advice}."
+        )
 
 
 def remarks(

@@ -8,7 +8,7 @@ import shutil
 import time
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from lazymc.draws.draws import Acceptance, Draws
 
 FORMAT, VERSION = "lazymc", 2
-SETTINGS = ("thin", "weights_ess", "continuous")
+SETTINGS = ("thin", "weights_ess", "continuous", "arbitrary", "unshuffled")
 COLUMNS = ("logw", "log_joint", "size", "moved")
 WAITS = (0.01, 0.05, 0.2)  # in seconds, for a reader to close a file
 
@@ -110,21 +110,38 @@ def array_in(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     return array
 
 
-def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
-    """Add a table's arrays to a file's, and return the rest of it for the manifest."""
-    quantities = []
-    for number, (name, column) in enumerate(draws.quantities.items()):
-        entry: dict[str, Any] = {"name": name, "array": f"quantity{number}"}
+def pack_quantities(
+    quantities: Mapping[str, NDArray[Any]], prefix: str, arrays: Arrays
+) -> list[dict[str, Any]]:
+    entries = []
+    for number, (name, column) in enumerate(quantities.items()):
+        entry: dict[str, Any] = {"name": name, "array": f"{prefix}{number}"}
         if column.dtype == object:
             codes: dict[Any, int] = {}
             items = (codes.setdefault(x, len(codes)) if x == x else -1 for x in column.flat)
             column = np.fromiter(items, np.int64).reshape(column.shape)
             entry["levels"] = [x.item() if isinstance(x, np.generic) else x for x in codes]
         arrays[entry["array"]] = column
-        quantities.append(entry)
+        entries.append(entry)
+    return entries
+
+
+def unpack_quantities(entries: Iterable[Mapping[str, Any]], arrays: Arrays) -> Arrays:
+    quantities = {}
+    for entry in entries:
+        column = arrays[entry["array"]]
+        if "levels" in entry:
+            column = np.array([*entry["levels"], np.nan], object)[column]
+        quantities[entry["name"]] = column
+    return quantities
+
+
+def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
+    """Add a table's arrays to a file's, and return the rest of it for the manifest."""
     arrays.update({name: getattr(draws, name) for name in COLUMNS})
     return {
-        "quantities": quantities,
+        "quantities": pack_quantities(draws.quantities, "quantity", arrays),
+        "aligned": pack_quantities(draws.aligned, "aligned", arrays),
         "acceptance": [[x.move, x.proposed, x.accepted] for x in draws.acceptance],
         "suspects": sorted(draws.suspects),
         "walls": list(draws.walls),
@@ -133,14 +150,8 @@ def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
 
 
 def unpack_draws(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
-    quantities = {}
-    for quantity in entry["quantities"]:
-        column = arrays[quantity["array"]]
-        if "levels" in quantity:
-            column = np.array([*quantity["levels"], np.nan], object)[column]
-        quantities[quantity["name"]] = column
     return Draws(
-        quantities,
+        unpack_quantities(entry["quantities"], arrays),
         arrays["logw"],
         arrays["log_joint"],
         arrays["size"],
@@ -148,5 +159,6 @@ def unpack_draws(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
         acceptance=tuple(Acceptance(*counts) for counts in entry["acceptance"]),
         suspects=frozenset(entry["suspects"]),
         walls=tuple(entry.get("walls", ())),
-        **{name: entry[name] for name in SETTINGS},
+        aligned=unpack_quantities(entry.get("aligned", ()), arrays),
+        **{name: entry[name] for name in SETTINGS if name in entry},
     )

@@ -17,7 +17,13 @@ from lazymc.draws.diagnostics import Summary, summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats
 from lazymc.draws.mixing import FEWEST_DRAWS, RHAT_LIMIT
-from lazymc.draws.remarks import allowing_for_unseen, listed, remarks
+from lazymc.draws.remarks import (
+    aligned_summaries,
+    allowing_for_unseen,
+    listed,
+    on_symmetry,
+    remarks,
+)
 from lazymc.kernels.base import COVERED_DIVERGENCES, DIVERGENCES
 
 TAIL_NEED = 0.4  # of the target ESS
@@ -63,7 +69,7 @@ class Verdict:
     def final(self) -> bool:
         """Whether a longer run would change nothing."""
         causes = {trouble.cause for trouble in self.troubles}
-        return Cause.WALL in causes or causes <= {Cause.DIVERGENT}
+        return Cause.WALL in causes or causes <= {Cause.DIVERGENT, Cause.PARTLY_SYMMETRIC}
 
     @property
     def gravest_first(self) -> list[str]:
@@ -154,7 +160,8 @@ def judge(draws: Draws, ess: float) -> Verdict:
             summary = replace(summary, constant=False, mcse=math.nan, stuck_chains=stuck)
         summaries[name] = summary
 
-    checks = sorted(_checks(summaries, draws), key=lambda check: (not check.tail, check.scaled_ess))
+    judged = summaries | aligned_summaries(draws)
+    checks = sorted(_checks(judged, draws), key=lambda check: (not check.tail, check.scaled_ess))
     troubles = [
         Trouble(check.name, symptom, likely_cause(check.summary, draws))
         for check in checks
@@ -164,6 +171,9 @@ def judge(draws: Draws, ess: float) -> Verdict:
     if has_choices and not troubles and (whole := _trouble_of_run(draws, ess, frozen, least)):
         troubles.append(whole)
     troubles += [Trouble("The posterior", wall, Cause.WALL) for wall in draws.walls]
+    if draws.unshuffled:
+        symptom = f"has a symmetry that fails on {draws.unshuffled:.0%} of the draws"
+        troubles.append(Trouble("The posterior", symptom, Cause.PARTLY_SYMMETRIC))
     notes = [] if troubles else list(_notes(checks, summaries, draws))
     for count in draws.acceptance:
         symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"
@@ -186,7 +196,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
         chains=chains,
         draws=length,
         notes=tuple(notes),
-        remarks=tuple(remarks(summaries, constants, run_ess)),
+        remarks=(*on_symmetry(draws), *remarks(summaries, constants, run_ess)),
     )
 
 

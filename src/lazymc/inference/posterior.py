@@ -211,7 +211,7 @@ class Posterior:
         quantities = {name: column.reshape(shape) for name, column in found.items()}
         # What is derived from a stuck quantity may be stuck too.
         suspects = frozenset(quantities if self.draws.suspects else ())
-        draws = replace(self.draws, quantities=quantities, suspects=suspects)
+        draws = replace(self.draws, quantities=quantities, suspects=suspects, arbitrary="")
         verdict = self.origin.judge(draws, self.verdict.target)
         result = Posterior(Outcome(draws, verdict, self.origin), (*self.transforms, function))
         vars(result)["value_of"] = lambda chain, draw: values[chain * shape[1] + draw]

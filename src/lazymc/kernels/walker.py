@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from lazymc.compiler.primitives import EXCUSED, attempt, compiled, refill, transient
 from lazymc.density.linking import source_of
 from lazymc.errors import Arithmetic, Disagreement, fail
-from lazymc.language.constraints import BY_ADDRESS, BY_POSITION
+from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, GUESSED
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.sweeping import NO_SWEEP
@@ -109,15 +109,19 @@ class Walker:
 
     def evaluate_values(self, values: Sequence[float]) -> bool:
         """Like `evaluate`, on the values of a kept draw in order. The current state is lost."""
+        self.hold_in_order(values)
+        return self.evaluate()
+
+    def hold_in_order(self, values: Sequence[float]) -> None:
+        """Start a run that takes these values, whatever their addresses."""
         trace = self.current
         trace.clear()
         trace.logw = -math.inf
         for value in values:
             whole = value % 1 == 0 and abs(value) < 2**53
-            trace.add(-1, value, 0.0, 0.0, DISCRETE if whole else CONTINUOUS)
+            trace.add(GUESSED, value, 0.0, 0.0, DISCRETE if whole else CONTINUOUS)
         self.constrain(trace, BY_POSITION)
         self.hold_values()
-        return self.evaluate()
 
     def reject_at_wall(self, error: Exception, sound: bool = False) -> Arithmetic | None:
         """Give weight zero to the run that has just raised, unless the model is at fault."""

@@ -8,6 +8,7 @@ from lazymc.language.trace import Trace
 MOST_CHOICES = 2_000_000
 # How a choice finds its place in the old trace. By label, the nth choices with a label match.
 BY_ADDRESS, BY_LABEL, BY_POSITION = range(3)
+GUESSED = -1  # as an address: the choice is taken for discrete only because its value is whole
 
 
 @dataclass(slots=True)

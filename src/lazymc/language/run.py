@@ -14,7 +14,7 @@ from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.shapes import common_shape, size_of
 from lazymc.errors import Arithmetic, brief, fail, user_frame
 from lazymc.language.cells import cell_of, normal_between, normal_outside
-from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, MOST_CHOICES, Constraints
+from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, GUESSED, MOST_CHOICES, Constraints
 from lazymc.language.inverting import inverted
 from lazymc.language.refusals import refuse_distribution, refuse_observation
 from lazymc.language.rng import GAMMA, normal_at, pcn_step, unit
@@ -186,6 +186,8 @@ class Run:
         """Like `find`, but match the nth choices with a label, unless they place a point."""
         if self.constraints.match == BY_POSITION:
             i, kinds = len(self.new.addresses), self.old.kinds
+            if i < len(kinds) and self.old.addresses[i] == GUESSED and not dist.discrete:
+                kinds[i] = CONTINUOUS
             if i == len(kinds) or (kinds[i] == DISCRETE) != dist.discrete:
                 self.reject()
         else:

@@ -24,7 +24,7 @@ from lazymc.compiler.source import Definition, body_of, copy_tree
 from lazymc.distributions.base import Distribution
 from lazymc.errors import Arithmetic, ModelError, fail
 
-HERE = "__here"
+HERE, INDEX = "__here", "__index"  # a twin's address, and how its loops' counters begin
 UNKNOWN = object()
 Assumptions = dict[tuple[str, ...], Any]  # the `essence` of each global callee, by its dotted name
 MOST_TURNS = 50_000_000  # of one `while` loop
@@ -271,7 +271,7 @@ class Threader(ast.NodeTransformer):
 
     def enter_loop(self) -> tuple[str, int]:
         """The variable that will count a loop's iterations, and the number of sites before it."""
-        self.indices.append(f"__index{len(self.indices) + 1}")
+        self.indices.append(f"{INDEX}{len(self.indices) + 1}")
         return self.indices[-1], self.sites
 
     def leave_loop(self, node: ast.For | ast.comprehension, index: str, sites: int) -> None:

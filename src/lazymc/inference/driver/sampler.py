@@ -28,6 +28,7 @@ from lazymc.inference.exploration.optimiser import place
 from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, plan_start
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results, check_size
+from lazymc.inference.symmetries.shuffling import Shuffler
 from lazymc.inference.validation.detailed_balance import lacks_balance
 from lazymc.inference.validation.replay_check import check_rows, check_tape, check_trace
 from lazymc.kernels.base import Kernel
@@ -67,6 +68,7 @@ class Sampler:
         ]
         self.kept = [Rows() for _ in self.chains]
         self.earlier = self.kept  # the latest draws that were forgotten, in case no more come
+        self.shuffler = Shuffler()
         self.results = Results(engine.original, self.key)
         self.pool = Pool(executor, min(self.workers, len(keys) - 1))
         # Called between batches, and told whether a round of sampling has ended.
@@ -84,7 +86,7 @@ class Sampler:
         """The attributes that, with the model, decide all that the chains will do."""
         return {
             name: vars(self)[name]
-            for name in ("key", "chains", "kept", "frozen", "schedule", "supervisor")
+            for name in ("key", "chains", "kept", "frozen", "schedule", "supervisor", "shuffler")
         }
 
     def fork(self) -> "Sampler":
@@ -170,6 +172,7 @@ class Sampler:
         if any(rows.states for rows in self.kept):
             self.earlier = self.kept
         self.kept = [Rows() for _ in self.chains]
+        self.shuffler.forget()
         for chain, rows in zip(self.chains, self.kept):
             chain.steps = chain.accepted = chain.since_kept = 0
             chain.record.restart(rows)
@@ -184,6 +187,7 @@ class Sampler:
             if len(states) >= factor and states[len(states) // factor * factor - 1] == states[-1]:
                 chain.record.changes = changes  # its last state is still written down
             chain.since_kept = chain.steps % (chain.thin * factor)
+        self.shuffler.thin_out(slice(factor - 1, None, factor))
         self.set_thin(self.thin * factor)
 
     def set_thin(self, thin: int) -> None:
@@ -208,7 +212,9 @@ class Sampler:
         while self.steps < steps and (time.monotonic() < deadline or self.steps < self.thin):
             seconds = min(max(deadline - time.monotonic(), 0.0), PAUSE_SECONDS)
             aim = steps if seconds else min(steps, self.thin)  # one draw, however late
+            self.shuffle()
             self.batch(aim, seconds, lambda: progress.show(self.steps / steps))
+            self.shuffle()
             if self.on_pause:
                 ended = self.steps >= steps or time.monotonic() >= deadline
                 self.on_pause(self, ended and self.frozen)
@@ -250,6 +256,22 @@ class Sampler:
         elif own:
             work(0)
 
+    def review_symmetries(self, thorough: bool) -> None:
+        """Look for symmetries, unless the user chose the kernel, or no chain can be stuck."""
+        if self.supervisor and not self.exact and any(run.old.passed for run in self.runs):
+            run = self.schedule.run
+            self.shuffler.symmetries.run_work = run.work * run.loop_cost
+            self.shuffler.review(self.engine, self.kept, self.key, thorough)
+            self.shuffle()
+
+    def shuffle(self) -> None:
+        if self.frozen:
+            self.shuffler.catch_up(self.engine, self.chains, self.kept, self.key)
+
+    def comparable(self, rows: Sequence[Rows]) -> Draws:
+        """The table of some draws of warm-up or of a search, in which labellings do not differ."""
+        return self.results.draws([self.shuffler.comparable(self.engine, x) for x in rows])
+
     def check_traces(self) -> None:
         """Replay the present states in CPython: all of them, unless they are large."""
         distinct = {tuple(x.walker.current.values): x.walker.current for x in self.chains}
@@ -267,9 +289,10 @@ class Sampler:
         if suspect and judge(self.draws(), FAIR_ESS).converged:
             raise FailedCheck
 
-    def rows(self) -> list[Rows]:
+    def rows(self, chains: Sequence[Rows] = ()) -> list[Rows]:
         """The kept draws of the chains that have any, cut to the length of the shortest."""
-        kept = [rows for rows in self.kept if rows.states]
+        kept = [rows for rows in chains or self.shuffler.shuffled if rows.states]
+        kept = kept or [rows for rows in self.kept if rows.states]
         count = min((len(rows.states) for rows in kept), default=0)
         if self.cut_short and kept:  # a chain far behind the others would cost more than it adds
             lengths = [len(rows.states) for rows in kept]
@@ -287,6 +310,9 @@ class Sampler:
     def draws(self, rows: Sequence[Rows] = ()) -> Draws:
         """The table of the kept draws, with what is known of the moves that made them."""
         draws = self.results.draws(rows or self.rows())
+        if self.shuffler.shuffled:
+            aligned = self.results.draws(self.rows(self.shuffler.aligned))
+            draws = self.shuffler.described(draws, aligned)
         totals: dict[tuple[int, str], list[int]] = {}
         for chain in self.chains:
             for i, (name, *counts) in enumerate(chain.kernel.tallies(chain.steps, chain.accepted)):

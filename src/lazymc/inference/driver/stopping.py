@@ -67,6 +67,8 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
         with clock.phase("diagnostics"):
             limit.finishing = time.monotonic() > stop
             sampler.check_draws()
+            if not limit.finishing:
+                sampler.review_symmetries(thorough=True)
             draws = with_walls(
                 sampler.draws(), sampler.engine, sampler.rows(), sampler.runs, sampler.key
             )

@@ -90,7 +90,7 @@ class Supervisor:
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:
         """Once, add jumps to a mode that only its choices set apart, and send chains there."""
-        if self.visited_symmetric:
+        if self.visited_symmetric or sampler.shuffler.symmetries.groups:
             return False
         if symmetric := unseen_symmetric_mode(optimiser, states_of(sampler), sampler.rows()):
             modes = [symmetric, *own_modes(sampler)]
@@ -147,12 +147,14 @@ def search(sampler: Sampler) -> MultiStart | None:
 
 def missed_mode(sampler: Sampler, optimiser: MultiStart, draws: Draws) -> Trace | None:
     """A state in a mode that is new, has some mass, and holds a chain that is put there."""
-    new = are_new(sampler.results.draws([optimiser.record.rows]), draws)[0]
+    new = are_new(sampler.comparable([optimiser.record.rows]), draws)[0]
     if not new.any():
         return None
     found, count = optimiser.modes(), len(sampler.chains)
     known = list(itertools.compress(found, ~new))
-    level = float(np.median([mode.log_mass for mode in known or own_modes(sampler)]))
+    level = max(
+        np.median([x.log_mass for x in some]) for some in (known, own_modes(sampler)) if some
+    )
     modes = sorted(itertools.compress(found, new), key=lambda mode: -mode.log_mass)
     modes = modes[:count] + unvisited_branches(sampler, modes, known, level)
     modes.sort(key=lambda mode: -mode.log_mass)
@@ -187,7 +189,7 @@ def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace 
         place(chain.walker, start)
     trial.begin(sampler.thin)
     trial.run_to(max(sampler.steps // 2, sampler.thin), math.inf, Progress(False))
-    new = are_new(trial.results.draws(trial.rows()), known)
+    new = are_new(trial.comparable(trial.rows()), known)
     away = new[:, new.shape[1] // 2 :].mean(axis=1) > 0.5
     return next(itertools.compress(starts, away), None)
 

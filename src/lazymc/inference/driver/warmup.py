@@ -60,7 +60,9 @@ def warm_up(
         sampler.adapt()
         schedule.step_work = max((sampler.work - schedule.work) / (schedule.length * count), 1.0)
         schedule.left, schedule.begun = schedule.left - schedule.length if in_time else 0, False
-        draws = functools.cache(lambda: sampler.results.draws(sampler.rows()))
+        if in_time:
+            sampler.review_symmetries(thorough=schedule.length >= LEAST_ROUND)
+        draws = functools.cache(lambda: sampler.comparable(sampler.rows()))
         tuning = sampler.chains[0].kernel.needs_tuning()
         if steps is None and schedule.left and (schedule.length >= LEAST_ROUND or not tuning):
             ess = pilot_ess(draws())
@@ -80,6 +82,8 @@ def warm_up(
                 ):
                     schedule.left = 0
         schedule.length *= 2
+        if schedule.left:
+            sampler.shuffler.align_chains(sampler.engine, sampler.chains, sampler.kept)
         if (
             in_time
             and sampler.supervisor

@@ -1,6 +1,7 @@
 """Kept draws, as compiled code writes them down."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -16,6 +17,7 @@ from lazymc.language.trace import log_joint
 # The choices of a state serve to replay it. Past this many in one record, they are kept only if
 # there is no other way to the returned value.
 MOST_KEPT_CHOICES = 1 << 22
+KEEP_ALL_CHOICES = -(1 << 62)  # as the `choice_count` of a record
 
 
 @dataclass
@@ -36,6 +38,15 @@ class Rows:
         """Add another's rows to the end of these."""
         for part in reversed(fields(self)):  # so that a draw never comes before its state
             getattr(self, part.name).extend(getattr(other, part.name))
+
+    @staticmethod
+    def joined(pieces: Sequence["Rows"]) -> "Rows":
+        """The states of some rows, one after another, as a draw each."""
+        whole = Rows()
+        for rows in pieces:
+            whole.extend(rows)
+        whole.states = array("q", range(len(whole.shapes)))
+        return whole
 
     def column(self, name: str) -> NDArray[Any]:
         return np.array(getattr(self, name))
@@ -61,14 +72,31 @@ class Rows:
     def select(self, draws: slice | NDArray[np.int64]) -> "Rows":
         """Some of the draws, with only the states that they need."""
         used, renumbered = np.unique(self.column("states")[draws], return_inverse=True)
-        wanted = np.zeros(len(self.shapes), bool)
-        wanted[used] = True
-        picked = {"states": renumbered.astype(np.int64)}
-        for part in fields(self)[1:]:
-            counts = {"numbers": "number_counts", "choices": "choice_counts"}.get(part.name)
-            mask = np.repeat(wanted, self.column(counts)) if counts else wanted
-            picked[part.name] = self.column(part.name)[mask]
-        return Rows(**{k: array(getattr(self, k).typecode, v.tobytes()) for k, v in picked.items()})
+        rows = self.of_states(used)
+        rows.states = array("q", renumbered.astype(np.int64).tobytes())
+        return rows
+
+    def of_states(self, states: NDArray[np.int64]) -> "Rows":
+        """Some states, in any order and as often as they are given, as a draw each."""
+        rows = Rows(array("q", range(len(states))))
+        for name, items in list(vars(self).items())[1:]:
+            places = states
+            if counts := {"numbers": "number_counts", "choices": "choice_counts"}.get(name):
+                starts = self.starts(counts)
+                lengths = starts[states + 1] - starts[states]
+                shifts = np.repeat(starts[states + 1] - np.cumsum(lengths), lengths)
+                places = shifts + np.arange(len(shifts))
+            getattr(rows, name).frombytes(np.frombuffer(items, items.typecode)[places].tobytes())
+        return rows
+
+    def forget_choices(self, most: int = MOST_KEPT_CHOICES) -> None:
+        """Past so many, keep only the last state's, and those that a returned value needs."""
+        if len(self.choices) > most:
+            shapes, counts = self.column("shapes"), self.column("choice_counts")
+            kept = (np.cumsum(counts) <= most) | (shapes & OPAQUE > 0)
+            kept[np.unique(shapes, return_index=True)[1]] = kept[-1] = True
+            choices = array("d", self.column("choices")[np.repeat(kept, counts)].tobytes())
+            self.choices, self.choice_counts = choices, array("q", (counts * kept).tobytes())
 
 
 @dataclass
