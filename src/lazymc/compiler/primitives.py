@@ -140,6 +140,11 @@ def sum_of_logs(numbers: Any) -> float:
     return sum(map(math.log, numbers), 0.0)
 
 
+def sum_of_log_factorials(counts: Any) -> float:
+    """Of a vector of whole numbers from 0 to 1,023. Compiled code looks them up, unchecked."""
+    return sum((math.lgamma(count + 1) for count in counts), 0.0)
+
+
 def remembered(work: Callable[[], T], code: int, values: tuple[Any, ...]) -> T:
     """`work()`: a new vector of floats, which compiled code may copy from an earlier call.
 

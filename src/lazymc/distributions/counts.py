@@ -4,7 +4,14 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
 
-from lazymc.compiler.primitives import outlined
+import numpy as np
+
+from lazymc.compiler.primitives import (
+    add_in_any_order,
+    intercepted,
+    outlined,
+    sum_of_log_factorials,
+)
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.beta import beta_to_normal, log_binomial, log_odds_to_normal
 from lazymc.distributions.gamma import STIRLING_FROM, gamma_to_normal, log_poisson, log_poisson_peak
@@ -84,6 +91,17 @@ class Poisson(Counting):
             return log_poisson(float(x), *self.rate_and_log())
         return log_poisson(float(x), float(self.rate), log_or_minus_inf(self.rate))
 
+    def log_total(self, flat: Any, xs: Any, count: int) -> float:
+        """In loops that vectorise, unless a count is large or a rate is 0 or infinite."""
+        rates, log_rates = flat
+        vectors = self.batched() and isinstance(xs, np.ndarray)
+        if type(self) is Poisson and vectors and not intercepted():
+            logs = np.log(rates) if log_rates is None else log_rates
+            total = log_poisson_total(xs, np.exp(logs) if rates is None else rates, logs)
+            if abs(total) < math.inf:
+                return total
+        return super().log_total(flat, xs, count)
+
     def from_normal(self, z: float) -> int:
         rate = float(self.rate) if self.rate is not None else self.rate_and_log()[0]
         if rate > 8 or not can_sum(rate, z):
@@ -99,6 +117,17 @@ class Poisson(Counting):
         if x < 0 or log_rate == -math.inf:
             return -math.inf if x < 0 else math.inf
         return -gamma_to_normal(x + 1.0, rate, log_rate)
+
+
+@outlined
+def log_poisson_total(counts: Any, means: Any, log_means: Any) -> float:
+    """The sum of `log_poisson` over vectors; NaN unless all counts are below `STIRLING_FROM`."""
+    total, usual = 0.0, True
+    for i in range(len(counts)):
+        k = float(counts[i])
+        usual &= (k >= 0) & (k < STIRLING_FROM) & (k == np.floor(k))
+        total = add_in_any_order(total, k * log_means[i] - means[i])
+    return total - sum_of_log_factorials(counts) if usual else math.nan
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
 from lazymc.distributions.tails import (
     NEAR_TINY,
     clamp,
+    exp_or_inf,
     log_add,
     log_coordinate,
     log_expit,
@@ -275,6 +276,14 @@ class MixtureOf(Distribution):
         return float(self.log_prob(x))
 
     def log_prob(self, x: Any) -> Any:
+        if compiled() and not intercepted() and isinstance(x, NUMBER) and self.adds_densities():
+            total = weights = 0.0
+            for index in range(len(self.components)):
+                weight = 1.0 if self.weights is None else self.weights[index]
+                if isinstance(log_prob := self.components[index].log_prob(x), NUMBER):
+                    total, weights = total + weight * exp_or_inf(float(log_prob)), weights + weight
+            if min(total, total / weights) > NEAR_TINY and total < math.inf:
+                return math.log(total / weights)
         return log_sum(self.log_terms(x))
 
     def log_cdf(self, x: Any) -> Any:
@@ -312,6 +321,8 @@ class MixtureOf(Distribution):
 
     def adds_densities(self) -> bool:
         """Whether the components are distributions of one number, all discrete or else none."""
+        if self.components[0].whole_values or self.components[0].batched():
+            return False  # while compiling, if the components are of one type
         for component in self.components:
             if component.whole_values or component.batched():
                 return False
@@ -331,7 +342,7 @@ class MixtureOf(Distribution):
             usual &= (total > NEAR_TINY) & (total < math.inf)
         for i in range(0 if usual else len(xs)):
             if not NEAR_TINY < totals[i] < math.inf:
-                rest += self.log_prob(xs[i]) if xs[i] == xs[i] else math.nan
+                rest += float(np.sum(self.log_prob(xs[i]))) if xs[i] == xs[i] else math.nan
                 totals[i] = 1.0
         return sum_of_logs(totals) + rest
 
@@ -362,10 +373,10 @@ def densities_of(dist: Distribution, xs: Any) -> Any:
     """The density at each of a vector. Most moves leave most components as they were."""
 
     def work() -> Any:
-        return np.exp(dist.log_prob(xs).ravel())
+        return np.exp(np.ravel(dist.log_prob(xs)))
 
     code = folded(code_of, type(dist))
-    if not code:
+    if not code or dist.batched():
         return work()
     numbers = tuple(math.nan if x is None else float(x) for x in dist.parameters())
     return remembered(work, code, (*numbers, np.asarray(xs, float)))

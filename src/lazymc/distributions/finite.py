@@ -4,13 +4,17 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
 
+import numpy as np
+from scipy import special
+
+from lazymc.compiler.primitives import intercepted
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.parameters import (
     Extended,
     Integer,
     Probability,
 )
-from lazymc.distributions.shapes import DRAW_FROM_IT
+from lazymc.distributions.shapes import DRAW_FROM_IT, has_nan
 from lazymc.distributions.tails import (
     coordinate,
     log_complement,
@@ -41,6 +45,21 @@ class Bernoulli(Distribution):
         if x == 1:
             return log_or_minus_inf(self.p)
         return log_complement(self.p) if x == 0 else -math.inf
+
+    def log_total(self, flat: Any, xs: Any, count: int) -> float:
+        """In loops that vectorise, if each value has a parameter of its own."""
+        vectors = self.batched() and isinstance(xs, np.ndarray)
+        if type(self) is not Bernoulli or not vectors or intercepted():
+            return super().log_total(flat, xs, count)
+        (ps, logits), chosen = flat, np.empty(count)
+        valid: Any = True
+        for i in range(count):
+            valid &= (xs[i] == 0) | (xs[i] == 1)
+            hit, miss = (logits[i], -logits[i]) if ps is None else (ps[i], 1.0 - ps[i])
+            chosen[i] = float(hit) if xs[i] == 1 else float(miss)
+        if not valid:
+            return math.nan if has_nan(xs) else -math.inf
+        return float(np.sum(special.log_expit(chosen) if ps is None else np.log(chosen)))
 
     def threshold(self) -> float:
         """The coordinate above which the value is `True`."""

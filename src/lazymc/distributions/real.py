@@ -122,6 +122,19 @@ class StudentT(OnTheLine):
         log_area = math.log(self.scale) + 0.5 * math.log(self.df) + betaln(0.5 * self.df, 0.5)
         return float(-0.5 * (self.df + 1.0) * log1p_square(ratio) - log_area)
 
+    def log_total(self, flat: Any, xs: Any, count: int) -> float:
+        """In loops that vectorise, if only `loc` differs among the values."""
+        df, locs, scale = flat
+        alike = isinstance(df, NUMBER) and isinstance(scale, NUMBER) and isinstance(xs, np.ndarray)
+        if type(self) is StudentT and alike and not intercepted():
+            squares, unit = np.empty(count), np.divide(1.0, scale * math.sqrt(df))
+            for i in range(count):
+                squares[i] = np.square((float(xs[i]) - pick(locs, i)) * unit)
+            if (logs := float(np.sum(np.log1p(squares)))) < math.inf:
+                peak = StudentT(df, 0.0, scale).log_density(0.0)
+                return float(count * peak - 0.5 * (df + 1.0) * logs)
+        return super().log_total(flat, xs, count)
+
     def from_normal(self, z: float) -> float:
         if abs(z) < 8 and self.df > 0.5:
             distance = -stdtrit(float(self.df), normal_cdf(-abs(z)))

@@ -5,6 +5,7 @@ from typing import Any
 
 from scipy.special import cython_special
 
+from lazymc.compiler import primitives
 from lazymc.compiler.interception import substitutes
 from lazymc.compiler.library.builtins import to_integer
 from lazymc.compiler.library.intrinsics import in_python, index, is_fixed, machine, require
@@ -68,6 +69,15 @@ def lgamma(x: Any) -> Any:
     if 1 <= x <= 1024 and machine("trunc", float, float(x)) == x:
         return LOG_FACTORIALS.__at__(machine("fptosi", int, float(x)) - 1)  # type: ignore[attr-defined]
     return log_gamma(x)
+
+
+@replaces(primitives.sum_of_log_factorials)
+def sum_of_log_factorials(counts: Any) -> Any:
+    total = 0.0
+    for count in counts:
+        place = machine("fptosi", int, count) if isinstance(count, float) else int(count)
+        total = primitives.add_in_any_order(total, LOG_FACTORIALS.__at__(place))  # type: ignore[attr-defined]
+    return total
 
 
 @replaces(math.sqrt)
