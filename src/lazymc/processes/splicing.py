@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER, mix
+from lazymc.compiler.primitives import outlined
 from lazymc.errors import brief, fail
 from lazymc.language.delayed import check_function, numbered, stream
 from lazymc.language.run import check_length
@@ -22,8 +23,13 @@ Locator = Callable[[float], tuple[int, float, float]]
 
 @dataclass
 class Stretch:
-    """The part of a piece that was asked for last. The next query is most likely in it too."""
+    """The part of a piece that was asked for last. The next query is most likely in it too.
 
+    It holds the means to find another, so that a call of the spliced function copies one pointer.
+    """
+
+    locate: Locator
+    pieces: Callable[[int], Any]
     low: float = 0.0
     high: float = 0.0
     piece: Any = None
@@ -37,21 +43,26 @@ def splice(points: Iterable[float], piece: Callable[[], Any]) -> Callable[[Any],
     check_function("splice", piece)
     pieces = numbered(lambda key: piece())
     locate = by_identity(points) if isinstance(points, PoissonProcess) else by_rank(points)
-    last = Stretch()
+    last = Stretch(locate, pieces)
 
     def value_at(x: Any) -> Any:
         if not (isinstance(x, NUMBER) and last.low <= x < last.high):
-            key, low, high = locate(finite("the argument of a spliced function", x))
-            found = pieces(key)
-            if not callable(found):
-                fail(
-                    f"a piece of `splice` must be a function of x, not {brief(found)}",
-                    "for a constant piece, return `lambda x: level`.",
-                )
-            last.low, last.high, last.piece = low, high, found
+            move_to(last, x)
         return last.piece(x)
 
     return lambda x: at_each(value_at, x)
+
+
+@outlined
+def move_to(last: Stretch, x: Any) -> None:
+    key, low, high = last.locate(finite("the argument of a spliced function", x))
+    found = last.pieces(key)
+    if not callable(found):
+        fail(
+            f"a piece of `splice` must be a function of x, not {brief(found)}",
+            "for a constant piece, return `lambda x: level`.",
+        )
+    last.low, last.high, last.piece = low, high, found
 
 
 def by_identity(process: PoissonProcess) -> Locator:
