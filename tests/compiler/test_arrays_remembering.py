@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from both_speeds import check, natively
-from scipy.special import erf
+from scipy import stats
+from scipy.special import erf, voigt_profile
 
 from lazymc.compiler.library.arrays.remembering import MOST_MISSES, PAUSE, SLOTS
 from lazymc.compiler.primitives import remembered
@@ -30,6 +31,20 @@ def test_results_agree_with_numpy(distinct):
     rng = np.random.default_rng(distinct)
     frequencies = rng.choice(rng.random(distinct), 6 * distinct).tolist()
     check(waves, T, frequencies, rtol=1e-10)
+
+
+def shapes(t, pairs):
+    found = []
+    for a, b in pairs:
+        found += [voigt_profile(t - a, b, 0.2), voigt_profile(t, b - a + 2, 0.2), (t + a) ** b]
+        found += [(t * a) ** -2.5, a ** (t * b), np.power(t, a + b), np.arctan2(a * t, t[::-1] - b)]
+        found += [stats.norm.pdf(t, a, b), stats.norm.cdf(t, a, b), stats.cauchy(a, b).pdf(t)]
+    return found
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_result_is_found_by_every_argument():
+    check(shapes, T, [(a, b) for a in (0.5, 1.5) for b in (0.5, 1.5)] * 2)
 
 
 def times_worked_out(t, numbers):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from both_speeds import Abandoned, check, natively
+from scipy.spatial.distance import cdist
 
 RNG = np.random.default_rng(4)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -84,3 +85,33 @@ def masked(a):
 
 def test_a_number_is_put_where_a_mask_holds():
     check(masked, RNG.random(50))
+
+
+def interpolated(rows, knots, values):
+    return [(np.interp(x, knots, values), np.interp(x, knots, values, -9, 9)) for x in rows]
+
+
+@pytest.mark.parametrize("knots", [[0.5], [0.0, 0.25, 0.25, 0.6, 1.0], [-5.0, 0.3, 0.301, 5.0]])
+def test_many_values_are_interpolated_as_by_numpy(knots):
+    xs = np.arange(-10, 50) / 40
+    rows = np.array([xs, xs[::-1], np.append(xs[1:], np.nan)])
+    check(interpolated, rows, np.array(knots), RNG.normal(size=len(knots)))
+
+
+def convolved(a, v):
+    modes = [np.convolve(a, v, mode) for mode in ("full", "same", "valid")]
+    return modes, np.convolve(v, a[::-1], mode="same"), np.convolve(a, [1, 2])
+
+
+@pytest.mark.parametrize("length", [1, 4, 5, 20])
+def test_convolutions_agree_with_numpy(length):
+    check(convolved, RNG.random(20), RNG.random(length))
+
+
+def by_metric(p, s):
+    return cdist(p, s), cdist(s, p, "sqeuclidean"), cdist(p[:, ::-1], s, metric="cityblock")
+
+
+def test_distances_agree_with_scipy():
+    check(by_metric, RNG.random((40, 3)), RNG.integers(0, 3, (5, 3)))
+    check(lambda p: cdist(p, p, "chebyshev"), RNG.random((4, 2)), calls=["cdist"])

@@ -24,7 +24,7 @@ from lazymc.compiler.frontend.environment import is_baked
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import dicts, lists
-from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, REPLACEMENTS
+from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, replacement_of
 from lazymc.compiler.library.standard import objects
 from lazymc.compiler.primitives import WRAPPING
 from lazymc.compiler.reflection import is_transparent
@@ -206,13 +206,14 @@ def call_constant(
             return call_split(b, callee, args, kwargs, 0)
         if args[0].type in (BOOL, INT, FLOAT, NUM):
             return call(b, literal(operator.ne if test == "isna" else operator.eq), [*args, *args])
-    code = getattr(REPLACEMENTS.get(id(target), target), "__code__", None)
+    replacement = replacement_of(target)
+    code = getattr(replacement or target, "__code__", None)
     for i, arg in enumerate(args):
         if isinstance(arg.type, Union) and code and code.co_filename.startswith(ARRAYS):
             return call_split(b, callee, args, kwargs, i)  # array code decides all by type
     if isinstance(target, enum.EnumType) and len(args) == 1:
         return call(b, literal(objects.member), [callee, *args])
-    if (replacement := REPLACEMENTS.get(id(target))) is not None:
+    if replacement is not None:
         result = call_function(b, replacement, args, kwargs)
         if result and not operators.is_declined(result):
             return result

@@ -43,9 +43,9 @@ GIVING_FLOATS = ("divide", "sqrt", "hypot")
 CHEAP = {id(getattr(np, name)): name for name in STEPS} | {id(abs): "absolute"}
 DEAR = {
     id(function): f"{module.__name__}.{name}"
-    for module, names in ((np, (*OF_ONE, "log")), (scipy.special, SPECIAL))
+    for module, names in ((np, (*OF_ONE, "log", "arctan2", "power")), (scipy.special, SPECIAL))
     for name in names
-    if isinstance(function := getattr(module, name, None), np.ufunc) and function.nin == 1
+    if isinstance(function := getattr(module, name, None), np.ufunc)
 }
 REDUCTIONS = ("sum", "max", "min", "amax", "amin", "argmax", "argmin")
 REDUCING = {id(np.linalg.norm), *(id(getattr(np, name)) for name in REDUCTIONS)}
@@ -120,17 +120,13 @@ def has_array(values: Sequence[Pending]) -> bool:
     return any(isinstance(x, Formula) or is_struct(x.type, np.ndarray) for x in values)
 
 
-def operated(b: Builder, op: ast.operator | ast.unaryop, *values: Pending) -> Formula | None:
-    """The formula for an operator."""
+def operated(b: Builder, op: ast.operator | ast.unaryop, *values: Pending) -> Pending | None:
+    """The result of an operator, if it is a formula or is to be remembered."""
     if not has_array(values):
         return None
     if type(op) in OPERATORS and (len(values) == 2 or is_thorough(b)):
         return extended(b, OPERATORS[type(op)], values)
-    if isinstance(op, ast.Pow) and isinstance(values[1], Value) and is_thorough(b):
-        power = known(values[1])
-        if type(power) is int or (type(power) is float and as_formula(b, values[0]).dtype is float):
-            return extended(b, "square", values[:1]) if power == 2 else None
-    return None
+    return called(b, literal(np.power), values) if isinstance(op, ast.Pow) else None
 
 
 def takes_formulas(callee: Value) -> bool:
@@ -144,17 +140,29 @@ def called(b: Builder, callee: Value, values: Sequence[Pending]) -> Pending | No
         return None
     if id(function) in CHEAP:
         return extended(b, CHEAP[id(function)], values)
-    if id(function) not in DEAR or b.program.substitutes or not is_plain(b, values[0]):
+    power = known(values[1]) if function is np.power and isinstance(values[1], Value) else None
+    if type(power) in (int, float) and power in ufuncs.CHEAP_POWERS:
+        keeps_dtype = type(power) is int or as_formula(b, values[0]).dtype is float
+        return extended(b, "square", values[:1]) if power == 2 and keeps_dtype else None
+    if id(function) not in DEAR or b.program.substitutes or not all(is_plain(b, x) for x in values):
         return None
-    formula = as_formula(b, values[0])
-    if formula.dtype is not float or (formula.ndim == 1 and not is_repeated(b)):
+    return remembered(b, callee, [as_formula(b, value) for value in values])
+
+
+def remembered(b: Builder, callee: Value, arguments: Sequence[Formula]) -> Pending | None:
+    """The result of a dear ufunc, if some of it may be the same as in an earlier run."""
+    name, ndim = DEAR[id(known(callee))], max(argument.ndim for argument in arguments)
+    if not any(argument.dtype is float for argument in arguments):
         return None
-    kinds = [allocation.alike(b, [operand.type]) for operand in formula.operands]
-    text = f"{DEAR[id(function)]} {(formula.steps, kinds) if formula.ndim == 1 else ''}"
-    leading = [steps_of(b, formula), callee, literal(text_code(text))]
-    if formula.ndim == 1:
-        return calls.call(b, literal(formulas.applied), [*leading, *formula.operands])
-    made = calls.call(b, literal(formulas.applied_by_rows), [*leading, *formula.operands])
+    if ndim == 1 and is_repeated(b):
+        kinds = [[allocation.alike(b, [x.type]) for x in each.operands] for each in arguments]
+        code = text_code(f"{name} {[each.steps for each in arguments]} {kinds}")
+        given = [b.tuple([steps_of(b, each), b.tuple(each.operands)]) for each in arguments]
+        return calls.call(b, literal(formulas.applied), [callee, literal(code), *given])
+    if ndim == 1 or len(arguments) > 1:
+        return None
+    leading = [steps_of(b, arguments[0]), callee, literal(text_code(name))]
+    made = calls.call(b, literal(formulas.applied_by_rows), [*leading, *arguments[0].operands])
     return as_formula(b, made)
 
 
@@ -187,7 +195,7 @@ def updated(b: Builder, op: ast.operator, target: Value, value: Pending) -> bool
     possible = target.type is VECTORS[0] and type(op) in OPERATORS and is_thorough(b)
     if not (possible and as_formula(b, value).ndim <= 1):
         return False
-    if formula := operated(b, op, target, value):
+    if formula := extended(b, OPERATORS[type(op)], (target, value)):
         calls.call(b, literal(formulas.fused_in_place), [steps_of(b, formula), *formula.operands])
     return formula is not None
 

@@ -10,7 +10,7 @@ import numpy as np
 from lazymc.compiler.frontend import callouts, expressions, operators
 from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.ir import Value
-from lazymc.compiler.library.registry import LIBRARY, REPLACEMENTS
+from lazymc.compiler.library.registry import LIBRARY, replacement_of
 
 Call = Callable[[Sequence[Value]], Value]
 
@@ -26,7 +26,7 @@ def counts_of(signature: inspect.Signature, named: Sequence[str]) -> range:
 
 def library_counts(target: Any, named: Sequence[str]) -> range:
     """The same for a callee that the library stands in for; none for any other."""
-    function = REPLACEMENTS.get(id(target), target)
+    function = replacement_of(target) or target
     if not (isinstance(function, FunctionType) and LIBRARY in function.__code__.co_filename):
         return range(0)
     if isinstance(target, np.ufunc):

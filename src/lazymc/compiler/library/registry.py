@@ -1,5 +1,6 @@
 """How the library's Python takes the place of what CPython has built in."""
 
+import importlib
 import os
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -17,6 +18,14 @@ IMPLEMENTATIONS: dict[tuple[type, bool], type] = {}
 ORIGINALS: dict[FunctionType, Any] = {}  # the builtin method behind each of the library's
 CLASS_METHODS: dict[tuple[int, str], FunctionType] = {}  # by the identity of the class
 PER_SITE: set[CodeType] = set()
+# What replaces the functions of modules that are too slow to import for every program.
+ON_DEMAND = {"scipy.spatial.distance": "lazymc.compiler.library.arrays.distances"}
+
+
+def replacement_of(original: object) -> FunctionType | None:
+    if isinstance(original, FunctionType) and original.__module__ in ON_DEMAND:
+        importlib.import_module(ON_DEMAND[original.__module__])
+    return REPLACEMENTS.get(id(original))
 
 
 def replaces(*originals: object) -> Callable[[F], F]:

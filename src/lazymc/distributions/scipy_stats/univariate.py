@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lazymc import distributions as d
-from lazymc.compiler.library.arrays.conversion import are_numeric
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.library.arrays.conversion import are_numeric, cast
 from lazymc.compiler.library.arrays.elementwise import elementwise
-from lazymc.compiler.library.intrinsics import require
-from lazymc.compiler.primitives import fields_of
+from lazymc.compiler.library.intrinsics import ndim_of, require
+from lazymc.compiler.primitives import fields_of, folded, intercepted, remembered, text_code
 from lazymc.distributions.tails import exp_or_inf
 
 UNDERFLOWING = -690.0  # SciPy may take the logarithm of a tail so small after it has rounded to 0
@@ -72,23 +73,40 @@ class Family:
 
         return elementwise(element, x, *fields_of(self))
 
+    def exp_of_each(self, function: Any, name: str, x: Any) -> Any:
+        """The exponential of `each`. That of a vector is remembered, as it may be one part's shape.
+
+        The function depends on its `name` alone.
+        """
+        numbers = all(isinstance(n, (int, float)) for n in fields_of(self))
+        if intercepted() or not (numbers and isinstance(x, np.ndarray) and ndim_of(x) == 1):
+            return self.each(lambda one, x: exp_or_inf(function(one, x)), x)
+        family: Any = folded(code_of, type(self))
+        code = mix(family, text_code(name))
+        values = (*tuple(float(n) for n in fields_of(self)), cast(x, float))
+        return remembered(lambda: np.exp(self.each(function, x)), code, values)
+
     def logpdf(self, x: Any) -> Any:
         return self.each(lambda one, x: one.log_density(x), x)
 
     def pdf(self, x: Any) -> Any:
-        return self.each(lambda one, x: exp_or_inf(one.log_density(x)), x)
+        return self.exp_of_each(lambda one, x: one.log_density(x), "pdf", x)
 
     def logcdf(self, x: Any) -> Any:
         return self.each(lambda one, x: as_in_scipy(one.log_below(x), one.exact_below), x)
 
     def cdf(self, x: Any) -> Any:
-        return self.each(lambda one, x: exp_or_inf(one.log_below(x)), x)
+        return self.exp_of_each(lambda one, x: one.log_below(x), "cdf", x)
 
     def logsf(self, x: Any) -> Any:
         return self.each(lambda one, x: as_in_scipy(one.log_above(x), one.exact_above), x)
 
     def sf(self, x: Any) -> Any:
-        return self.each(lambda one, x: exp_or_inf(one.log_above(x)), x)
+        return self.exp_of_each(lambda one, x: one.log_above(x), "sf", x)
+
+
+def code_of(family: type) -> int:
+    return text_code(f"scipy.stats {family.__name__}")
 
 
 def as_in_scipy(log_tail: float, exact: bool) -> float:

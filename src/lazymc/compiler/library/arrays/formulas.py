@@ -62,15 +62,26 @@ def fused_in_place(steps: Any, target: Any, *values: Any) -> None:
     transient(update, steps, target, *values)
 
 
-def applied(steps: Any, function: Any, code: int, *values: Any) -> Any:
-    """A ufunc of a formula on vectors, remembered under a code that stands for both."""
-    if len(steps) == 1:
-        return remembered(lambda: function(values[0]), code, values)
-    return remembered(lambda: function(fused(steps, True, *values)), code, values)
+def applied(function: Any, code: int, *arguments: Any) -> Any:
+    """A ufunc of formulas on vectors, remembered under a code that stands for it and their steps.
+
+    Each argument is the steps of a formula, and its values.
+    """
+
+    def work() -> Any:
+        given: Any = ()
+        for steps, own in arguments:
+            given += (own[0] if len(steps) == 1 else fused(steps, True, *own),)
+        return function(*given)
+
+    values: Any = ()
+    for argument in arguments:
+        values += argument[1]
+    return remembered(work, code, values)
 
 
 def applied_by_rows(steps: Any, function: Any, code: int, *values: Any) -> Any:
-    """Like `applied`, for several axes and in any order. A few long rows are remembered singly."""
+    """A ufunc of a formula with several axes, in any order. A few long rows are remembered."""
     made = fused(steps, False, *values)
     axis, size = long_axis(made.shape, LONG_ROW), size_of(made.shape)
     length = made.shape[axis]
@@ -78,5 +89,5 @@ def applied_by_rows(steps: Any, function: Any, code: int, *values: Any) -> Any:
         length = size
     for start in range(0, size, max(length, 1)):
         row = new_array(offset(made._items, start), (length,), None)
-        transient(lambda row: transfer(row, applied((None,), function, code, row)), row)
+        transient(lambda row: transfer(row, applied(function, code, ((None,), (row,)))), row)
     return made

@@ -18,9 +18,11 @@ from lazymc.compiler.library.intrinsics import (
     machine,
     ndim_of,
     new_items,
+    offset,
     require,
 )
 from lazymc.compiler.library.registry import per_site
+from lazymc.compiler.primitives import outlined
 
 AS_IT_IS, TRANSPOSED, UPPER = ord("N"), ord("T"), ord("U")
 LOW_HALF = 2**32 - 1
@@ -102,6 +104,28 @@ def matmul(a: Any, b: Any, /) -> Any:
     require(a.shape[1] == len(b))
     terms = a * b if ndim_of(b) == 1 else a[:, None] * b.T
     return terms.any(-1) if dtype_of(terms) is bool else terms.sum(-1)
+
+
+@on_arrays(np.convolve, count=2)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    if ndim_of(a) != 1 or ndim_of(v) != 1 or wider(dtype_of(a), dtype_of(v)) is not float:
+        return NotImplemented
+    first, second = contiguous(cast(a, float)), contiguous(cast(v, float))
+    long, short = (first, second) if len(a) >= len(v) else (second, first)
+    require(len(short) > 0 and (mode == "full" or mode == "same" or mode == "valid"))
+    full = convolution(long, short)
+    start = 0 if mode == "full" else (len(short) - 1) // 2 if mode == "same" else len(short) - 1
+    return full[start : start + len(long) if mode == "same" else len(full) - start]
+
+
+@outlined
+def convolution(long: Any, short: Any) -> Any:
+    made = filled(float, (len(long) + len(short) - 1,), 0)
+    for k, weight in enumerate(short):
+        shifted = offset(made._items, k)
+        for i in range(len(long)):
+            shifted[i] += weight * long._items[i]
+    return made
 
 
 @on_arrays(np.dot, count=2)

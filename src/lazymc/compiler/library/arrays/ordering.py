@@ -208,7 +208,31 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         require(result == result)  # NumPy has ways round infinite values
         return float(result)
 
+    if isinstance(x, np.ndarray) and ndim_of(x) == 1 and not intercepted():
+        points = contiguous(cast(x, float))
+        if len(points) >= MANY_VALUES and is_sorted(points) and is_sorted(contiguous(knots)):
+            return interpolated_in_order(points, knots, values, float(below), float(above))
     return elementwise(at, x)
+
+
+@outlined
+def interpolated_in_order(points: Any, knots: Any, values: Any, below: float, above: float) -> Any:
+    """`interp` at sorted points, in a loop for each interval between the knots."""
+    made, start = filled(float, points.shape, above), insertion_point(points, knots[0], False)
+    results, items, defined = made._items, points._items, True
+    for i in range(start):
+        results[i] = below
+    for j in range(len(knots) - 1):
+        end, knot, value = insertion_point(points, knots[j + 1], False), knots[j], values[j]
+        slope = quotient(values[j + 1] - value, knots[j + 1] - knot)
+        for i in range(start, end):
+            results[i] = select(items[i] == knot, value, slope * (items[i] - knot) + value)
+            defined &= results[i] == results[i]
+        start = end
+    for i in range(start, insertion_point(points, knots[-1], True)):
+        results[i] = values[-1]
+    require(defined)
+    return made
 
 
 @on_arrays(np.median)

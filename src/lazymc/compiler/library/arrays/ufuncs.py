@@ -15,6 +15,7 @@ from lazymc.compiler.library.registry import per_site, replaces
 from lazymc.compiler.primitives import intercepted
 
 LARGEST = sys.float_info.max
+CHEAP_POWERS = (2, 3, 0.5, -1)  # those that `power` works out without `pow`
 
 
 def real(function: Any) -> Any:
