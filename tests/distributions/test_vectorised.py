@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from both_speeds import check
 
+import lazymc as lm
 from lazymc.distributions import (
     Bernoulli,
     DiscreteUniform,
@@ -98,3 +99,15 @@ def regressions(slope, ys):
 
 def test_components_with_a_parameter_for_each_value():
     check(regressions, 0.5, K)
+
+
+def two_lines(ys):
+    slope = lm.sample(Normal(0, 1))
+    lm.observe(MixtureOf([Normal(slope * A, 1.0), Normal(-slope * A, 2.0)]), ys)
+    return slope
+
+
+@pytest.mark.filterwarnings("ignore::lazymc.ConvergenceWarning")
+def test_a_mixture_of_regressions_stays_compiled():
+    post = lm.infer(two_lines, K, kernel=lm.SingleSite(), draws=10, warmup=0, native=True, seed=1)
+    assert post.native
