@@ -19,6 +19,10 @@ class Cause(Enum):
         "rounding, overflow or a limit of size cuts the posterior off, where the model does not",
         "the fix above. A longer run will not help",
     )
+    UNEXPLORED = (
+        "a branch of the model that may matter, and that no move leads into",
+        "a larger max_seconds; or make each branch a model, and weigh them by evidence()",
+    )
     UNEVEN_WEIGHTS = (
         "a few runs carry most of the weight",
         "more draws, or infer(), which does not need the prior to be near the posterior",

@@ -48,6 +48,9 @@ class Draws:
     aligned: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     arbitrary: str = ""
     unshuffled: float = 0.0  # the share of draws on which the symmetry failed, if it is notable
+    # On branches that may have much of the mass and none of the draws. Each continues "the branch".
+    unexplored: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()  # sentences on searches that were left unfinished
 
     @property
     def moves(self) -> list[Acceptance]:

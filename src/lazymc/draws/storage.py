@@ -144,7 +144,7 @@ def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
         "aligned": pack_quantities(draws.aligned, "aligned", arrays),
         "acceptance": [[x.move, x.proposed, x.accepted] for x in draws.acceptance],
         "suspects": sorted(draws.suspects),
-        "walls": list(draws.walls),
+        **{name: list(getattr(draws, name)) for name in ("walls", "unexplored", "caveats")},
         **{name: getattr(draws, name) for name in SETTINGS},
     }
 
@@ -159,6 +159,8 @@ def unpack_draws(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
         acceptance=tuple(Acceptance(*counts) for counts in entry["acceptance"]),
         suspects=frozenset(entry["suspects"]),
         walls=tuple(entry.get("walls", ())),
+        unexplored=tuple(entry.get("unexplored", ())),
+        caveats=tuple(entry.get("caveats", ())),
         aligned=unpack_quantities(entry.get("aligned", ()), arrays),
         **{name: entry[name] for name in SETTINGS if name in entry},
     )

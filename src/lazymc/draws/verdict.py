@@ -69,7 +69,8 @@ class Verdict:
     def final(self) -> bool:
         """Whether a longer run would change nothing."""
         causes = {trouble.cause for trouble in self.troubles}
-        return Cause.WALL in causes or causes <= {Cause.DIVERGENT, Cause.PARTLY_SYMMETRIC}
+        lasting = {Cause.DIVERGENT, Cause.PARTLY_SYMMETRIC, Cause.UNEXPLORED}
+        return Cause.WALL in causes or causes <= lasting
 
     @property
     def gravest_first(self) -> list[str]:
@@ -174,7 +175,8 @@ def judge(draws: Draws, ess: float) -> Verdict:
     if draws.unshuffled:
         symptom = f"has a symmetry that fails on {draws.unshuffled:.0%} of the draws"
         troubles.append(Trouble("The posterior", symptom, Cause.PARTLY_SYMMETRIC))
-    notes = [] if troubles else list(_notes(checks, summaries, draws))
+    troubles += [Trouble("The branch", branch, Cause.UNEXPLORED) for branch in draws.unexplored]
+    notes = [] if troubles else [*_notes(checks, summaries, draws), *draws.caveats]
     for count in draws.acceptance:
         symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"
         if count.move == DIVERGENCES and count.accepted > DIVERGENT_SHARE * count.proposed:

@@ -18,6 +18,7 @@ from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import warm_up
+from lazymc.inference.estimators.branch_importance import Branches
 from lazymc.inference.estimators.bridge_sampling import TemperatureSchedule, approximations_for
 from lazymc.inference.estimators.importance import (
     CHECKED_RUNS,
@@ -29,11 +30,15 @@ from lazymc.inference.estimators.importance import (
     mean_prior_weight,
     prior_work,
     refuse_flat,
+    weigh_run,
 )
 from lazymc.inference.estimators.particle_filter import Filtering
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
+from lazymc.inference.exploration.branches import Explorer, log_total
+from lazymc.inference.exploration.gaussian_fit import Late
+from lazymc.inference.validation.detailed_balance import check_support
 from lazymc.inference.validation.walls import may_have_met_wall, with_walls
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.walker import Walker
@@ -46,6 +51,7 @@ CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
 LAST_SHARE = 0.97  # of the time, after which the checks begin
 WALL_STEPS = 500  # of each chain that looks for walls, and as many of warm-up
 TUNING_SHARE = 0.3  # of the time, for the ladder
+BY_BRANCH = "importance sampling of each branch"
 BRIEF, PATIENT = 0.2, 6  # times `prior_work`: filters are tried if the ladder has no error yet
 
 
@@ -139,9 +145,19 @@ def estimates(
     enough = fill(engine, importance, precision, prior_work(engine), after(0.2))
     yield Estimate(importance.estimate(importance.ess()).log, math.inf), "importance sampling"
     plain, modes = mean_prior_weight(engine, mix(key, 1), importance, enough, precision)
-    if plain:
+    explorer = Explorer(engine, mix(key, 5), starts[0], after(1), thorough=True)
+    try:
+        branches = Branches.of(explorer, explorer.arms())
+    except Late:
+        return
+    if plain and not branches.escape(importance.tries, plain.log, precision):
         yield plain, "importance sampling"
         return
+    if branches.rivals:
+        yield Estimate(log_total(branches.rivals), math.inf), BY_BRANCH
+        if branches.complete and (found := by_branch(engine, key, branches, precision, after(0.5))):
+            yield found, BY_BRANCH
+            return
     aim, early = CHANCE_SHARE * precision, after(0.4)
 
     def filters() -> Filtering:
@@ -153,14 +169,15 @@ def estimates(
 
     chance = chance_of_weight(engine, mix(key, 2), starts, aim, early, filtered_chance)
     work = prior_work(engine) // 20 if time.monotonic() < after(1) else 0
-    approximations = approximations_for(engine, mix(key, 3), modes, work)
+    approximations = branches.fits + approximations_for(engine, mix(key, 3), modes, work)
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
     ladder = TemperatureSchedule(sampler, approximations, rest, progress, TUNING_SHARE * seconds)
 
     for patience, by_filter in ((BRIEF, Filtering.by_sums), (PATIENT, Filtering.by_draws)):
         ladder.tune(after(1), patience * prior_work(engine))
         slow = ladder.best.standard_error == math.inf and time.monotonic() < after(1)
-        if slow and (found := by_filter(filters(), 1.0, precision, after(1))):
+        found = by_filter(filters(), 1.0, precision, after(1)) if slow else None
+        if found and branches.allow(found):
             yield found, "particle filter"
             return
         if math.isfinite(ladder.best.log):
@@ -170,7 +187,23 @@ def estimates(
     sampler.check_traces()
     sampler.check_draws()
     if math.isfinite(ratio.log):
-        yield chance.times(ratio), "stepping stones"
+        found = chance.times(ratio)
+        yield found if branches.allow(found) else Estimate(found.log, math.inf), "stepping stones"
+
+
+def by_branch(
+    engine: Engine, key: int, branches: Branches, precision: float, end: float
+) -> Estimate | None:
+    """The evidence from runs that are drawn from the fits, if they soon suffice."""
+    importance = branches.sampler(engine, mix(key, 6))
+    importance.checks = CHECKED_RUNS * engine.model.partial
+    engine.forget(weigh_run)  # for another type of sampler
+    enough = fill(engine, importance, precision, PATIENT * prior_work(engine), end)
+    engine.forget(weigh_run)
+    if importance.record.rows.states:
+        check_support(engine, [importance.record.rows], key, importance.walker.run.work)
+    seen = branches.efficiency() * importance.tries > importance.ess() / 2
+    return importance.estimate(importance.ess()) if enough and seen else None
 
 
 def wall_near(sampler: Sampler, earlier: list[Run]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.errors import ModelError
@@ -14,7 +14,9 @@ from lazymc.inference.arguments import options
 from lazymc.inference.arguments.hints import naming_model
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.origin import Origin, Outcome
+from lazymc.inference.estimators.branch_importance import Branches, keep_run
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.branches import Explorer
 from lazymc.inference.exploration.initialisation import Blocked
 from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
 from lazymc.inference.posterior import Posterior
@@ -28,6 +30,7 @@ NEEDED_ESS = 100  # of the weights of importance sampling
 FIRST_TRIES = 50  # which show how large a draw is
 TRIAL_SECONDS = 3.0  # after this long, the rate so far decides whether to go on
 MOST_SECONDS = 600.0  # a job that would take longer than this is refused
+INCOMPLETE = "The runs come from fits to branches that may have other modes. Compare with `infer`."
 
 
 def prior(
@@ -74,6 +77,7 @@ def importance(
 ) -> Posterior:
     """Draw prior runs of positive weight, and resample them by weight.
 
+    If prior runs would miss the peak of some branch, most runs come from fits to the branches.
     The ESS of the weights caps that of every quantity, and is `post.draws.weights_ess`.
     """
     model, args = by_position(importance, model, args, data)
@@ -102,14 +106,18 @@ def independent_posterior(
         prior_sampler.walker.run.weighing = results.weighing = weighing
         with engine.clock.phase("sampling"):
             rows, weights_ess = fill(engine, prior_sampler), None
+            if resampling:
+                rows, logws, most_ess, caveats = with_branches(engine, key, prior_sampler, rows)
         with engine.clock.phase("diagnostics"):
             check_rows(engine, args, rows, weighing)
             if resampling:
-                weights = softmax(rows.column("logw")[rows.column("states")])
-                weights_ess = 1 / float(np.sum(weights**2))
+                weights = softmax(logws)
+                weights_ess = min(1 / float(np.sum(weights**2)), most_ess)
                 results.learn_shapes(rows)
                 rows = rows.select(np.random.default_rng(key).choice(count, count, p=weights))
             table = replace(results.draws([rows]), weights_ess=weights_ess)
+            if resampling:
+                table = replace(table, caveats=caveats)
             if weighing:
                 table = with_walls(table, engine, [rows], [prior_sampler.walker.run], key)
             errors = dict(prior_sampler.walker.run.errors)
@@ -121,6 +129,30 @@ def independent_posterior(
 
     speed = options.switch("native", native)
     return on_deep_stack(lambda: Engine(model, speed).until_agreed(run)).warn_unless_converged()
+
+
+def with_branches(
+    engine: Engine, key: int, prior_sampler: PriorSampler, rows: Rows
+) -> tuple[Rows, Any, float, tuple[str, ...]]:
+    """Prior runs, or as many from fits to the branches if they would miss one.
+
+    With them come their log weights, a bound on the ESS of those, and any caveats.
+    """
+    logws, state = rows.column("logw")[rows.column("states")], prior_sampler.walker.current
+    explorer = Explorer(engine, key, state, math.inf, thorough=True)
+    branches = Branches.of(explorer, explorer.arms(varying=np.ptp(rows.column("sizes")) > 0))
+    log_evidence = float(logsumexp(logws)) - math.log(prior_sampler.tries)
+    most_ess = math.inf
+    if branches.escape(prior_sampler.tries, log_evidence, NEEDED_ESS**-0.5 / 2):
+        sampler = branches.sampler(engine, key)
+        sampler.checks = prior_sampler.wanted
+        while not engine.batch(keep_run, sampler, 2**62):
+            engine.review()
+        rows, logws = sampler.record.rows, np.array(sampler.logs)
+        most_ess = max(branches.efficiency() * sampler.tries, 1.0)
+        if not branches.complete:
+            explorer.caveats.append(INCOMPLETE)
+    return rows, logws, most_ess, tuple(dict.fromkeys(explorer.caveats))
 
 
 def fill(engine: Engine, prior_sampler: PriorSampler) -> Rows:

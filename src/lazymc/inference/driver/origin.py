@@ -88,8 +88,8 @@ class Origin:
         """The verdict on some draws. Independent ones have no mixing that could be at fault."""
         verdict = judge(draws, target)
         if self.independent and (draws.weights_ess is None or draws.weights_ess >= target):
-            walls = tuple(x for x in verdict.troubles if x.cause is Cause.WALL)
-            return replace(verdict, troubles=walls, target=min(target, verdict.least_ess))
+            gaps = tuple(x for x in verdict.troubles if x.cause in (Cause.WALL, Cause.UNEXPLORED))
+            return replace(verdict, troubles=gaps, target=min(target, verdict.least_ess))
         if self.warming:
             trouble = Trouble("the run", "was stopped in warm-up", Cause.TOO_SHORT)
             return replace(verdict, troubles=(trouble, *verdict.troubles))

@@ -104,6 +104,8 @@ class CutShort(Outcome):
         engine = Engine(sampler.engine.original, None if sampler.engine.native else False)
         with quiet_floats():
             draws = with_walls(draws, engine, rows, sampler.runs, sampler.key)
+            if sampler.supervisor:
+                draws = sampler.supervisor.branching.judged(sampler, draws)
             return replace(
                 draws, suspects=stuck_quantities(engine, sampler.results, draws, sampler.key)
             )

@@ -76,7 +76,12 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
             some = draws if last else likely_slowest(draws)
             verdict = judge(some, goal.ess)
             if verdict.final or last:
-                if stuck := stuck_quantities(sampler.engine, sampler.results, draws, sampler.key):
+                if sampler.supervisor and not sampler.exact:
+                    draws = sampler.supervisor.branching.checked(sampler, draws)
+                state = sampler.chains[0].walker.current
+                if stuck := stuck_quantities(
+                    sampler.engine, sampler.results, draws, sampler.key, state
+                ):
                     draws = replace(draws, suspects=stuck)
                 verdict = verdict if some is draws else judge(draws, goal.ess)
         if verdict.final or last:

@@ -1,6 +1,5 @@
 """Reports each round of warm-up to the planner, and carries out the revision that it asks for."""
 
-import copy
 import itertools
 import math
 from collections.abc import Callable
@@ -9,6 +8,7 @@ import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
+from lazymc.inference.driver.branching import Branching, states_of
 from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import pilot_ess
@@ -31,6 +31,7 @@ from lazymc.inference.planning.profile import RoundReport
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
+from lazymc.kernels.moves.mode_jump import Approximation
 from lazymc.kernels.tempered import Tempered
 from lazymc.language.trace import Trace
 
@@ -38,7 +39,7 @@ SEARCH_SHARE = 0.3  # of the work of warm-up
 LEAST_WORK, LEAST_PYTHON_WORK = 400_000, 3_000
 USUAL_LOOP_COST = 4  # a model whose loops make its work dearer than this is given less of it
 DEEPER = 10  # times as much searching, once it is known that there are several modes
-REWEIGHING, MOST_BRANCHES = 2, 3  # times the work of a search, for so many unvisited branches
+REWEIGHING = 2  # times the work of a search, for the mass of a ridge
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
 MOST_CLIMBED = 50  # choices: with more, a search must be able to afford a climb
 
@@ -49,10 +50,17 @@ class Supervisor:
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
         self.tempered = self.visited_symmetric = False
+        self.branching = Branching()
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
-        match revision := revise(self.report(sampler, pilot, settled)):
+        revision = revise(self.report(sampler, pilot, settled))
+        ending = settled and revision in (None, Revision.SEARCH_MODES)
+        if (ending or revision is Revision.JOIN_MODES) and self.branching.revise(sampler, pilot):
+            self.apart.clear()
+            self.tempered = False
+            return True
+        match revision:
             case None:
                 return False
             case Revision.ADD_MIXTURE | Revision.DROP_NUTS:
@@ -68,7 +76,7 @@ class Supervisor:
                     return self.visit_symmetric_mode(sampler, optimiser)
                 # If nothing then crosses to it, the chains will disagree, and the verdict says so.
                 place(sampler.chains[-1].walker, missed)
-        temper(sampler)
+        temper(sampler, self.branching.jumps)
         self.tempered = True
         return True
 
@@ -113,15 +121,6 @@ def add_mixture(sampler: Sampler, keep_nuts: bool) -> None:
     sampler.engine.forget(advance)
 
 
-def states_of(sampler: Sampler) -> list[Trace]:
-    """The chains' states with their coordinates, found without disturbing the chains."""
-    walkers = [sampler.engine.walker(sampler.key) for _ in sampler.chains]
-    for walker, chain in zip(walkers, sampler.chains):
-        walker.run.follow(copy.deepcopy(chain.walker.current))
-        walker.hold_coordinates()
-    return [walker.current for walker in walkers]
-
-
 def own_modes(sampler: Sampler) -> list[Mode]:
     """The mode in which each chain is."""
     states = enumerate(states_of(sampler))
@@ -151,34 +150,18 @@ def missed_mode(sampler: Sampler, optimiser: MultiStart, draws: Draws) -> Trace 
     if not new.any():
         return None
     found, count = optimiser.modes(), len(sampler.chains)
-    known = list(itertools.compress(found, ~new))
-    level = max(
-        np.median([x.log_mass for x in some]) for some in (known, own_modes(sampler)) if some
-    )
     modes = sorted(itertools.compress(found, new), key=lambda mode: -mode.log_mass)
-    modes = modes[:count] + unvisited_branches(sampler, modes, known, level)
-    modes.sort(key=lambda mode: -mode.log_mass)
+    known = list(itertools.compress(found, ~new))
+    if known and not modes[0].rivals(median_mass(known)):
+        return None
+    # No climb may have reached the chains' own mode, however like it some look.
+    level = max(median_mass(some) for some in (known, own_modes(sampler)) if some)
     starts = [mode.trace for mode in modes if mode.rivals(level)][:count]
     return first_to_hold(sampler, starts, draws) if starts else None
 
 
-def unvisited_branches(
-    sampler: Sampler, modes: list[Mode], known: list[Mode], level: float
-) -> list[Mode]:
-    """A second look at the best mode of each new list of addresses, if it seems negligible.
-
-    Climbs misjudge a mode by how correlated it is, and branches differ in that. Modes come best
-    first, and `level` is the log mass of the known ones.
-    """
-    traces = [mode.trace for mode in known] + [chain.walker.current for chain in sampler.chains]
-    seen, slighted = {tuple(trace.addresses) for trace in traces}, []
-    for mode in modes:
-        if tuple(mode.trace.addresses) not in seen and not mode.rivals(level):
-            slighted.append(mode)
-        seen.add(tuple(mode.trace.addresses))
-    del slighted[MOST_BRANCHES:]
-    work = REWEIGHING * search_work(sampler) // max(len(slighted), 1)
-    return [reweighed(sampler.engine, mix(sampler.key, -3), mode, work) for mode in slighted]
+def median_mass(modes: list[Mode]) -> float:
+    return float(np.median([mode.log_mass for mode in modes]))
 
 
 def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
@@ -210,11 +193,11 @@ def rescue_stragglers(sampler: Sampler) -> bool:
     return bool(caught)
 
 
-def temper(sampler: Sampler) -> None:
+def temper(sampler: Sampler, jumps: list[Approximation]) -> None:
     """Give the chains tempering, and jumps between the modes that a deeper search finds."""
     engine, key = sampler.engine, mix(sampler.key, -2)
     modes, work = own_modes(sampler), search_work(sampler)
-    fits = approximate_modes(engine, key, modes, DEEPER * work)
+    fits = jumps + approximate_modes(engine, key, modes, DEEPER * work)
     for i, mode in enumerate(modes):
         if ridge := ridge_approximation(engine, mix(key, ~i), mode, REWEIGHING * work):
             fits.append(ridge)

@@ -71,6 +71,17 @@ class DefensiveImportanceSampler:
         gain = self.approximation.log_gain(coordinates)
         return math.log(2) - max(gain, 0.0) - math.log1p(math.exp(-abs(gain)))
 
+    def propose(self) -> float:
+        """Make a run. Returns its `log_correction`, or -inf if it has no weight."""
+        walker, coordinates = self.walker, self.approximation.trace.coordinates
+        if walker.rng.uniform() < 0.5:
+            self.approximation.draw(walker.rng)
+        else:
+            for i in range(len(coordinates)):
+                coordinates[i] = walker.rng.normal()
+        alive = evaluate_at(walker, self.approximation.trace)
+        return self.log_correction(coordinates) if alive else -math.inf
+
     def take(self, engine: Engine, tries: int, deadline: float) -> None:
         """Go on to some number of tries, unless time runs out."""
         while self.tries < tries and (self.tries == 0 or time.monotonic() < deadline):
@@ -111,17 +122,10 @@ def refuse_flat(engine: Engine, trace: Trace) -> None:
 
 def weigh_run(importance: DefensiveImportanceSampler) -> bool:
     """Weigh one more run, and say whether it was improper."""
-    walker, coordinates = importance.walker, importance.approximation.trace.coordinates
-    if walker.rng.uniform() < 0.5:
-        importance.approximation.draw(walker.rng)
-    else:
-        for i in range(len(coordinates)):
-            coordinates[i] = walker.rng.normal()
     importance.tries += 1
-    if evaluate_at(walker, importance.approximation.trace):
-        importance.logs.append(
-            walker.beta * walker.proposed.logw + importance.log_correction(coordinates)
-        )
+    walker, correction = importance.walker, importance.propose()
+    if correction > -math.inf:
+        importance.logs.append(walker.beta * walker.proposed.logw + correction)
         if walker.proposed.logw > importance.heaviest.logw:
             importance.heaviest.addresses[:] = walker.proposed.addresses
             importance.heaviest.coordinates[:] = walker.proposed.coordinates

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ class Search:
     faults: int = 0  # exceptions that the model raised far out in the tails
     overflows: int = 0  # in draws from the prior, as wide ones can give
     oversized: int = 0  # those of them that met a limit of size
+    prefix: list[float] = field(default_factory=list)  # coordinates that the first choices keep
+    unlike: list[int] = field(default_factory=lambda: [-1])  # addresses that will not do
 
     def restart(self) -> None:
         self.tries = self.begun = self.risen = self.faults = self.overflows = self.oversized = 0
@@ -65,6 +67,8 @@ def try_start(search: Search) -> bool:
             held[i] *= 0.5 ** (search.overflows * (search.overflows < HALVINGS))
     else:
         vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
+    for i in range(min(len(search.prefix), len(held))):
+        held[i] = search.prefix[i]
     try:
         found = transient(attempt, walker.model, walker.run)
     except Exception as error:
@@ -94,7 +98,7 @@ def try_start(search: Search) -> bool:
         search.risen, search.way = search.tries, way
     if found or afresh or gain >= 0:
         walker.accept()
-    return found
+    return found and walker.current.addresses != search.unlike
 
 
 def note_wall(error: Exception, wall: Arithmetic) -> None:

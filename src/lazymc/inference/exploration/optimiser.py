@@ -3,6 +3,7 @@
 A *climb* is one optimisation, from one start.
 """
 
+import copy
 import math
 import time
 from array import array
@@ -59,6 +60,8 @@ class MultiStart:
     lost: bool = True  # whether it has yet to find a state of positive weight
     faults: int = 0  # exceptions that the model raised
     keeps_addresses: bool = False  # in this climb
+    pins: dict[int, float] = field(default_factory=dict)  # values that it keeps, by address
+    forgiving: bool = False  # whether a fault only rejects a move
     sweeps: int = 0
     position: int = 0  # in this sweep
     risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
@@ -169,12 +172,29 @@ def move(optimiser: MultiStart, walker: Walker, i: int) -> None:
         noise = math.copysign(noise, signs[i])
     held[i] = moved = z + WIDEST_STEP * math.exp(log_steps[i]) * noise
     near = abs(moved) < max(NEAR, abs(z) + 1)
-    log_ratio = walker.propose() + 0.5 * (z * z - moved * moved) if near else -math.inf
+    try:
+        log_ratio = walker.propose() + 0.5 * (z * z - moved * moved) if near else -math.inf
+    except Exception:
+        if not optimiser.forgiving:
+            raise
+        log_ratio = -math.inf
     strays = optimiser.keeps_addresses and walker.proposed.addresses != walker.current.addresses
-    accepted = not strays and walker.decide(log_ratio)
+    accepted = (
+        not strays and keeps_pins(walker.proposed, optimiser.pins) and walker.decide(log_ratio)
+    )
     gain = SAMPLING_GAIN if arrived else CLIMBING_GAIN
     log_steps[i] = robbins_monro(log_steps[i], gain, float(accepted) - ACCEPTED_SHARE, 0.0)
     signs[i] = noise if accepted else -noise
+
+
+def keeps_pins(trace: Trace, pins: dict[int, float]) -> bool:
+    """Whether a trace has some values, by address."""
+    left = len(pins)
+    for i in range(len(trace.addresses)):
+        if left == 0:
+            break
+        left -= pins.get(trace.addresses[i], math.nan) == trace.values[i]
+    return left == 0
 
 
 def update_score(optimiser: MultiStart, trace: Trace) -> None:
@@ -216,6 +236,14 @@ def place(walker: Walker, trace: Trace) -> None:
     """Put a walker in the state that has the coordinates of a trace. The trace is not shared."""
     if evaluate_at(walker, trace):
         walker.accept()
+
+
+def located(engine: Engine, key: int, state: Trace) -> Trace:
+    """A copy of a chain's state, with its coordinates."""
+    walker = engine.walker(key)
+    walker.run.follow(copy.deepcopy(state))
+    walker.hold_coordinates()
+    return walker.current
 
 
 def search_widely(engine: Engine, key: int, work: int, climbs: int = MANY_CLIMBS) -> MultiStart:

@@ -12,10 +12,11 @@ from scipy.special import logsumexp
 from lazymc.draws.draws import Draws
 from lazymc.errors import fail
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import search_widely
+from lazymc.inference.exploration.optimiser import Mode, located, mode_of, search_widely
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results
 from lazymc.kernels.walker import Walker
+from lazymc.language.trace import Trace
 
 SEARCH_RUNS, SEARCH_WORK = 2_000, 200_000
 NOTICEABLE = 0.01  # a chain that has converged has met any event this probable
@@ -74,14 +75,19 @@ def draw_from_prior(
     return rows
 
 
-def stuck_quantities(engine: Engine, results: Results, draws: Draws, key: int) -> frozenset[str]:
-    """The quantities that never changed in the draws, though they should have."""
+def stuck_quantities(
+    engine: Engine, results: Results, draws: Draws, key: int, state: Trace | None = None
+) -> frozenset[str]:
+    """The quantities that never changed in the draws, though they should have.
+
+    The `state` of a chain may show that its mode is better than any that a search finds.
+    """
     fixed = {n: x.flat[0] for n, x in draws.quantities.items() if np.all(x == x.flat[0])}
     if not fixed:
         return frozenset()
     return frozenset(
         differ_in_prior_runs(engine, results, fixed, draws.logw.mean(), key)
-        + differ_in_climbs(engine, results, fixed, key)
+        + differ_in_climbs(engine, results, fixed, key, state)
     )
 
 
@@ -114,7 +120,7 @@ def differ_in_prior_runs(
 
 
 def differ_in_climbs(
-    engine: Engine, results: Results, fixed: dict[str, Any], key: int
+    engine: Engine, results: Results, fixed: dict[str, Any], key: int, state: Trace | None
 ) -> list[str]:
     """The quantities that many climbs give other values, at modes as good as the rest.
 
@@ -125,11 +131,12 @@ def differ_in_climbs(
     scores = np.array(optimiser.scores)
     if len(scores) < LEAST_CLIMBS:
         return []
-    return [
-        name
-        for name, differs in differences(results.draws([optimiser.record.rows]), fixed).items()
-        if are_rivals(scores, differs)
-    ]
+    found = differences(results.draws([optimiser.record.rows]), fixed)
+    suspects = [name for name, differs in found.items() if are_rivals(scores, differs)]
+    if suspects and state:
+        own = mode_of(engine, key, located(engine, key, state))
+        return [x for x in suspects if Mode(scores[found[x]].max(), state).rivals(own.log_mass)]
+    return suspects
 
 
 def are_rivals(scores: NDArray[np.float64], differs: NDArray[np.bool_]) -> bool:

@@ -44,13 +44,15 @@ class Approximation:
     """A distribution over the coordinates of some addresses, fitted to draws of them.
 
     It is an affine image of independent logistic variables. Their tails are heavier than those of
-    the normal prior, so the prior's density over this one's is bounded.
+    the normal prior, so the prior's density over this one's is bounded. On many axes that misfit
+    would add up, so some variables may be `normal` instead.
     """
 
     trace: Trace  # the addresses, with the coordinates last drawn
     centre: list[float]
-    root: list[float]  # the lower triangle of the matrix, row by row
+    root: list[float]  # the lower triangle of the matrix, row by row; or only its diagonal
     noise: list[float] = field(default_factory=list)
+    normal: list[bool] = field(default_factory=list)  # for each variable
 
     @staticmethod
     def fit(addresses: Sequence[int], draws: Any, shrink: bool = True) -> "Approximation":
@@ -67,38 +69,47 @@ class Approximation:
         return Approximation.about(addresses, centre, upper.T * np.sign(np.diag(upper)))
 
     @staticmethod
-    def about(addresses: Sequence[int], centre: Any, root: Any) -> "Approximation":
-        """The one with a mean, and a lower triangular root of its covariance."""
-        size = len(centre)
-        lower = LOGISTIC_SCALE * root[np.tril_indices(size)]
+    def about(
+        addresses: Sequence[int], centre: Any, root: Any, normal: Any = False
+    ) -> "Approximation":
+        """The one with a mean, and a lower triangular root of its covariance or only the sds."""
+        size, normal = len(centre), np.broadcast_to(normal, len(centre))
+        root = root * np.where(normal, 1.0, LOGISTIC_SCALE)
+        lower = root[np.tril_indices(size)] if root.ndim == 2 else root
         trace = trace_at(addresses, centre.tolist())
-        return Approximation(trace, centre.tolist(), lower.tolist(), [0.0] * size)
+        return Approximation(trace, centre.tolist(), lower.tolist(), [0.0] * size, normal.tolist())
 
     def draw(self, rng: Rng) -> None:
         """Give `trace` new coordinates."""
-        row = 0
+        row, dense = 0, len(self.root) > len(self.centre)
         for i in range(len(self.centre)):
-            share = rng.uniform()
-            self.noise[i] = math.log(share / (1 - share))
+            if self.normal[i]:
+                self.noise[i] = rng.normal()
+            else:
+                share = rng.uniform()
+                self.noise[i] = math.log(share / (1 - share))
             z = self.centre[i]
-            for j in range(i + 1):
+            for j in range(0 if dense else i, i + 1):
                 z += self.root[row + j] * self.noise[j]
             self.trace.coordinates[i] = z
-            row += i + 1
+            row += (i + 1) * dense
 
     def log_gain(self, coordinates: list[float]) -> float:
         """The log of this density over the prior's. Leaves the standardised point in `noise`."""
-        total, row = 0.0, 0
+        total, row, dense = 0.0, 0, len(self.root) > len(self.centre)
         for i in range(len(self.centre)):
             z = coordinates[i]
             rest = z - self.centre[i]
-            for j in range(i):
+            for j in range(i * dense):
                 rest -= self.root[row + j] * self.noise[j]
             self.noise[i] = rest / self.root[row + i]
             far = abs(self.noise[i])
-            total -= far + math.log(self.root[row + i] * (1 + math.exp(-far)) ** 2)
+            if self.normal[i]:
+                total -= 0.5 * far * far + LOG_SQRT_2PI + math.log(self.root[row + i])
+            else:
+                total -= far + math.log(self.root[row + i] * (1 + math.exp(-far)) ** 2)
             total += 0.5 * z * z + LOG_SQRT_2PI
-            row += i + 1
+            row += (i + 1) * dense
         return total
 
     def covers(self, trace: Trace) -> bool:
@@ -106,8 +117,8 @@ class Approximation:
         if trace.addresses != self.trace.addresses:
             return False
         self.log_gain(trace.coordinates)
-        squares = sum((LOGISTIC_SCALE * x) ** 2 for x in self.noise)
-        return squares <= (math.sqrt(len(self.noise)) + 3) ** 2
+        squares = np.sum((np.where(self.normal, 1.0, LOGISTIC_SCALE) * self.noise) ** 2)
+        return bool(squares <= (math.sqrt(len(self.noise)) + 3) ** 2)
 
 
 @dataclass(repr=False)
