@@ -179,6 +179,7 @@ class Fit:
         self.engine, self.end, self.region = engine, end, Region(walker, pins)
         self.rng, self.rounds = np.random.default_rng(walker.rng.key()), 0
         self.addresses, self.discrete = list(trace.addresses), np.array(trace.kinds) == DISCRETE
+        self.rough = self.discrete  # those axes, and any that have a wall near the centre
         self.points, self.logws = np.array([trace.coordinates]), np.array([trace.logw])
         widths = np.exp(climb.log_steps[:size])
         self.gaussian = Gaussian(self.points[0], np.diag(widths) if size <= MOST_DENSE else widths)
@@ -198,7 +199,7 @@ class Fit:
         """The marginal on some of its addresses, as a proposal."""
         axes = np.flatnonzero(np.isin(self.addresses, addresses))
         centre, root = self.gaussian.centre[axes], self.gaussian.root[axes] * widening
-        normal = ~self.discrete[axes] & (len(axes) > HEAVY_TAILED)
+        normal = ~self.rough[axes] & (len(axes) > HEAVY_TAILED)
         root = root if root.ndim == 1 else triangular(root)
         return Approximation.about([self.addresses[i] for i in axes], centre, root, normal)
 
@@ -228,7 +229,7 @@ class Fit:
         early, late = np.array_split(self.points, 2)
         makers: list[Callable[[Floats], Gaussian]] = [
             lambda points: fits[0],
-            partial(self.gaussian.matched_along, self.discrete),
+            partial(self.gaussian.matched_along, self.rough),
             self.gaussian.matched,
         ]
         scores = [make(early).log_density(late).mean() for make in makers]
@@ -282,6 +283,7 @@ class Fit:
         here = self.log_densities(gaussian.centre[None])[0]
         up, down = (self.around(axes, axes, x / 2, x / 2) - here for x in (NODE, -NODE))
         open_ = np.isfinite(up + down)
+        self.rough = ~np.isin(range(size), axes[open_])
         if not open_.any():
             return False
         axes, up, down = axes[open_], up[open_], down[open_]
