@@ -230,6 +230,7 @@ def test_every_field_of_the_table_is_saved(post, tmp_path):
     big = {"id": np.full((2, 20), 2**70 + 1, object)}
     given = {"thin": 3, "suspects": frozenset("x"), "weights_ess": 2.5, "walls": ("is near",)}
     given |= {"aligned": {"id": np.ones((2, 20))}, "arbitrary": "sign", "unshuffled": 0.5}
+    given |= {"unexplored": ("in which",), "caveats": ("No run was found.",)}
     draws = replace(post.draws, quantities=big, **given)
     replace(post, outcome=Outcome(draws, post.verdict, post.origin)).save(tmp_path / "run")
     rewrite(tmp_path / "run", lambda x: x["rows"][0].update(later={"a new tag": 1}))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from lazymc.compiler.hashing import mix
+from lazymc.errors import Disagreement
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.gaussian_fit import Fit, Floats, Late, Region, chunks
 from lazymc.inference.exploration.initialisation import Search, try_start
@@ -59,6 +60,7 @@ class Explorer:
         # A switch that is summed out of the chains' model exists only in the model as written.
         self.as_written = 0 < engine.model.summed_labels(state) <= FEW_DISCRETE
         self.caveats: list[str] = []
+        self.fault: Exception | None = None  # the latest that a start has met
         self.walkers, self.thorough = 0, thorough
 
     def walker(self, as_written: bool = True) -> Walker:
@@ -91,7 +93,7 @@ class Explorer:
         """A walker at a run of an arm, or at one that begins alike and meets the conditions."""
         walker = self.walker()
         search = Search(walker, prefix=start.coordinates[: arm.prefix])
-        with suppress(Exception):
+        try:
             found = evaluate_at(walker, start)
             walker.accept()
             tries = START_TRIES // (10 if self.engine.calls_python else 1)
@@ -101,7 +103,10 @@ class Explorer:
                 found = self.engine.run(try_start, search, search.tries + 1)
             if found and (arm.has(walker.current) or not arm.pins):
                 return walker
-        self.engine.excuse(try_start)
+        except Exception as error:
+            self.fault = error
+        finally:
+            self.engine.excuse(try_start)
         return None
 
     def starts_in(self, arm: Arm) -> Iterator[Walker]:
@@ -148,6 +153,7 @@ class Explorer:
     def explore(self, arm: Arm, switches: set[int], only_if_rugged: bool = False) -> Branch | None:
         """An arm's best mode; or none, if no run there is found to have weight."""
         climbs: list[MultiStart] = []
+        self.fault = None
         for walker in self.starts_in(arm):
             if len(climbs) < 2 and not self.scan(arm, walker) and only_if_rugged and not climbs:
                 return None
@@ -157,9 +163,18 @@ class Explorer:
             plain = len(climbs) > 1 and not (arm.own or self.thorough)
             if plain or work > most or len(walker.current.addresses) == len(arm.pins):
                 break
-        if not climbs and arm.own and not only_if_rugged:
-            self.caveats.append(f"No run of positive weight was found where {arm.title}.")
+        if not (climbs or only_if_rugged):
+            self.give_up(arm)
         return self.fitted(arm, climbs, switches) if climbs else None
+
+    def give_up(self, arm: Arm) -> None:
+        """Say why an arm had no start, unless it is simply impossible."""
+        if isinstance(self.fault, Disagreement):
+            raise self.fault  # only the model as written can be run there
+        if self.fault:
+            self.caveats.append(f"The model raised {self.fault!r:.200} where {arm.title}.")
+        elif any(address in arm.own for address in arm.start.addresses[arm.prefix :]):
+            self.caveats.append(f"No run of positive weight was found where {arm.title}.")
 
     def scan(self, arm: Arm, walker: Walker) -> bool:
         """Move each of an arm's own choices that has many peaks to the highest; say if any has.

@@ -11,6 +11,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
@@ -31,7 +32,7 @@ LONGEST_SURVEY = 2000  # new choices: that many show an arm well enough
 DEEPEST = 60  # frames that tell one statement from another
 READ, UNREAD = math.inf, -math.inf  # in place of a value: whether runs have the address at all
 
-Statement = frozenset[tuple[CodeType, int]]  # the user's calls that lead to a `sample`
+Statement = frozenset[tuple[CodeType, Any]]  # the user's calls that lead to a `sample`
 
 
 @dataclass
@@ -111,7 +112,13 @@ def statement_at(frame: FrameType | None) -> Statement:
         if not is_ours(frame.f_code.co_filename):
             calls.add((frame.f_code, frame.f_lasti))
         frame = frame.f_back
-    return Statement(calls)
+    return in_source(frozenset(calls))
+
+
+@lru_cache(maxsize=256)
+def in_source(calls: frozenset[tuple[CodeType, int]]) -> Statement:
+    """Calls by their place in the text, since CPython has two copies of the test of a `while`."""
+    return Statement((code, [*code.co_positions()][offset // 2]) for code, offset in calls)
 
 
 def arms_of(model: Model, state: Trace, others: Iterable[Trace], key: int) -> list[Arm]:
