@@ -155,7 +155,7 @@ def states_of(sampler: Sampler) -> list[Trace]:
 
 def is_new(sampler: Sampler, branch: Branch, draws: Draws) -> bool:
     """Whether a branch's mode is unlike all of some draws."""
-    return bool(are_new(sampler.results.draws([branch.climbs[0].record.rows]), draws).any())
+    return bool(are_new(sampler.comparable([branch.climbs[0].record.rows]), draws).any())
 
 
 def holds_chains(sampler: Sampler, branch: Branch) -> bool:
