@@ -65,7 +65,8 @@ class Context(enum.IntEnum):
     MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED
     OVERRUN = NOTEPAD + NOTEPAD_WORDS  # see `primitives.note_overrun`
-    SHORT = OVERRUN + 1  # the bits of the areas that have run out of room
+    RAISED = OVERRUN + 1  # see `primitives.attempt_model`
+    SHORT = RAISED + 1  # the bits of the areas that have run out of room
     GROWABLE = SHORT + 1  # and of those that can be made larger
     SIZE = GROWABLE + 1
 

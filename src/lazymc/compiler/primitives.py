@@ -29,6 +29,7 @@ _CODES: dict[str, int] = {"": 0}
 OVERRUN: ContextVar[tuple[str, int] | None] = ContextVar("overrun", default=None)
 # While CPython repeats an abandoned step: set if no compiler could have taken it.
 EXCUSED: ContextVar[bool] = ContextVar("excused", default=False)
+AWAITED = "?"  # see `attempt_model`
 
 
 class Signal(BaseException):
@@ -115,6 +116,21 @@ def note_overrun() -> None:
     """Say that a step is about to be abandoned at a limit that CPython would take long to reach."""
     if compiled():
         notepad(int)[NOTEPAD_WORDS] = 1
+
+
+def attempt_model(model: Callable[..., object], state: Any, errors: dict[str, int]) -> bool:
+    """In compiled code only: like `attempt`, for separately compiled code, in a `transient`.
+
+    A call into CPython may then end it as a `Signal` would, by raising an exception that is in the
+    `reject_on` of its data. That is counted in `errors`, by name, and does not abandon the step.
+    """
+    words = notepad(str)
+    words[NOTEPAD_WORDS + 1] = AWAITED
+    returned: bool = transient(attempt, model, state)
+    name, words[NOTEPAD_WORDS + 1] = words[NOTEPAD_WORDS + 1], ""
+    if name != AWAITED:
+        errors[name] = errors.get(name, 0) + 1
+    return returned
 
 
 def workspace(cls: type) -> Any:

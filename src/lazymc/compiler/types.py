@@ -93,7 +93,7 @@ class Pointer(Type):
         return f"*{self.item}"
 
 
-POINTERS: dict[type, Pointer] = {cls: Pointer(SCALARS[cls]) for cls in (bool, int, float)}
+POINTERS: dict[type, Pointer] = {cls: Pointer(SCALARS[cls]) for cls in (bool, int, float, str)}
 
 
 class Struct(Type):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
+from lazymc.kernels.parts.delayed_acceptance import DelayedAcceptance
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.reversible_jump import ReversibleJump
 
@@ -13,8 +14,11 @@ def default_kernel() -> Kernel:
     return AdaptiveMixture()
 
 
-def default_for(families: Sequence[Family]) -> Kernel:
-    """The default kernel, with reversible jump if the model has families of parts."""
+def default_for(families: Sequence[Family], dear: bool = False) -> Kernel:
+    """The default kernel, with reversible jump if the model has families of parts.
+
+    A model is `dear` if it is compiled, but for calls into CPython.
+    """
     *moves, sweeps = AdaptiveMixture().moves
-    jumps = [ReversibleJump.of(families)] if families else []
+    jumps = [(DelayedAcceptance if dear else ReversibleJump).of(families)] if families else []
     return AdaptiveMixture((*moves, *jumps, sweeps))

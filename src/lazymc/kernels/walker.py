@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from lazymc.compiler.primitives import EXCUSED, attempt, compiled, refill, transient
+from lazymc.compiler.primitives import EXCUSED, attempt, attempt_model, compiled, refill
 from lazymc.density.linking import source_of
 from lazymc.errors import Arithmetic, Disagreement, fail
 from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, GUESSED
@@ -83,7 +83,7 @@ class Walker:
     def release(self) -> None:
         """Lift the constraints that hold for one run."""
         asked = self.run.constraints
-        asked.focus, asked.steepest = -1, math.inf
+        asked.focus, asked.steepest, asked.last, asked.noting = -1, math.inf, -1, False
         if asked.replaced:
             asked.replaced, asked.match = False, BY_ADDRESS
             self.run.follow(asked.state)
@@ -95,7 +95,9 @@ class Walker:
         is known to be `sound` but for rounding, so has one with any arithmetic error.
         """
         if compiled():  # which leaves all errors to CPython
-            alive = transient(attempt, self.model, self.run)
+            alive = attempt_model(self.model, self.run, self.run.errors)
+            if not alive and self.run.constraints.last < 0:
+                self.run.new.logw = -math.inf
             self.release()
             return alive
         try:

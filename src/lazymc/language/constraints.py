@@ -22,6 +22,9 @@ class Constraints:
     focus: int = -1  # the position of a choice for which `held` has noise: see `Run.moved`
     reach: float = 1.0
     steepest: float = math.inf  # a bound on the change in a held value's log prior: see `is_near`
+    last: int = -1  # the run stops, with the weight that it has so far, after so many choices
+    noting: bool = False  # whether to add each normal observation's residual and sd to `noted`
+    noted: list[float] = field(default_factory=list)
 
     longest: int = MOST_CHOICES  # a proposal with more choices is rejected
     # Numbered addresses, at each of which the run notes its log weight and held log prior so far.

@@ -11,7 +11,8 @@ from lazymc.compiler.hashing import MASK, mix, scramble
 from lazymc.compiler.primitives import OVERRUN, Signal, compiled, note_overrun, outlined
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.bounded import Uniform
-from lazymc.distributions.shapes import common_shape, size_of
+from lazymc.distributions.real import Normal
+from lazymc.distributions.shapes import common_shape, pick, size_of
 from lazymc.errors import Arithmetic, brief, fail, user_frame
 from lazymc.language.cells import cell_of, normal_between, normal_outside
 from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, GUESSED, MOST_CHOICES, Constraints
@@ -147,6 +148,8 @@ class Run:
             if i >= 0 and self.by_value[i] and kind != EDGE:
                 self.reject()  # the move back, which would hold its value, could not reach the edge
         self.note(address, value, z, log_prior, kind)
+        if len(self.new.addresses) == asked.last:
+            raise Rejected
         return value
 
     def address_of(self, part: int, dist: Distribution) -> int:
@@ -268,6 +271,8 @@ class Run:
             self.work += value.size >> 3
         if logw == -math.inf and not isinstance(dist, Uniform):  # whose zeros are exact
             self.zeros[0] += 1
+        if type(dist) is Normal and isinstance(value, np.ndarray) and self.constraints.noting:
+            note_residuals(dist, value, self.constraints.noted)
         self.weigh(logw, "`observe`")
 
     def weigh(self, logw: float, what: str) -> None:
@@ -314,6 +319,14 @@ def current_run() -> Run:
             "move it into a function, and pass that function to `infer` or `prior`.",
         )
     return run
+
+
+@outlined
+def note_residuals(dist: Normal, value: Any, noted: list[float]) -> None:
+    means, sds = dist.spread_parameters(value.shape)
+    for i, x in enumerate(value.ravel()):
+        noted.append(float(x) - pick(means, i))
+        noted.append(float(pick(sds, i)))
 
 
 def kind_of(dist: Distribution, value: Any) -> int:

@@ -54,6 +54,15 @@ class Trace:
         self.kinds.append(kind)
 
 
+def copy_choices(source: Trace, target: Trace) -> None:
+    """Give a trace the choices of another, without their names."""
+    target.addresses[:] = source.addresses
+    target.values[:] = source.values
+    target.coordinates[:] = source.coordinates
+    target.log_priors[:] = source.log_priors
+    target.kinds[:] = source.kinds
+
+
 def log_joint(trace: Trace) -> float:
     """The log of the weight times the priors of the values."""
     total = trace.logw

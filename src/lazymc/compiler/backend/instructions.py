@@ -10,6 +10,7 @@ from lazymc.compiler.ir import Instr
 from lazymc.compiler.layout import (
     FUEL,
     REMEMBERED,
+    SIGNALLED,
     WORD,
     Context,
     field_range,
@@ -262,7 +263,10 @@ def python(e: "Emitter", instr: Instr) -> Words:
         e.store(buffer, 0, kinds, operands, "callout")
         callback = e.get(Context.CALLBACK, "p")
         answer = e.let(f"call i64 {callback}(ptr {data}, i64 {number}, ptr {buffer})")
-        e.require(e.let(f"icmp sgt i64 {answer}, 0"))
+        e.require(e.let(f"icmp ne i64 {answer}, 0"))
+        status = e.let(f"icmp sgt i64 {answer}, 0")  # or else the call has signalled
+        e.put(Context.STATUS, "q", str(SIGNALLED))
+        e.require(status, "fail")
         return answer
 
     if not (site.remembered or (site.lasting and site.keyed)):

@@ -245,7 +245,7 @@ def make_slice(b: Builder, *bounds: Value) -> Value:
 def attempt(op: str, b: Builder, function: Value, *args: Value) -> Value:
     routine = routine_of(iteration.apply.__code__, iteration.apply.__globals__)
     assert routine
-    bound = [function, b.tuple(args)]
+    bound, b.program.catches = [function, b.tuple(args)], True
     return calls.invoke(b, routine, literal(iteration.apply), bound, op)
 
 

@@ -213,6 +213,7 @@ def guarded(b: Builder, body: Callable[[], object], final: Callable[[], object])
 
 def trying(b: Builder, node: ast.Try) -> None:
     """Handlers are not compiled: a step that raises is abandoned, and CPython runs them."""
+    b.program.catches |= bool(node.handlers) and not b.routine.ours
     guarded(b, partial(execute, b, node.body + node.orelse), partial(execute, b, node.finalbody))
 
 
@@ -228,6 +229,7 @@ def managing(b: Builder, node: ast.With, first: int = 0) -> None:
             "move the `with` into a function that makes no random choices.",
         )
     silenced, quiet = b.silenced, class_of(manager.type) is contexts.Quiet
+    b.program.catches |= not (quiet or b.routine.ours)
     if quiet and not b.routine.ours and scalars.is_strict(b):
         b.silenced = True  # a call into CPython that warns will raise, and so abandon the step
     elif quiet and not silenced:

@@ -41,6 +41,7 @@ class Blueprint:
     sites: list[Site]
     positions: list[tuple[str, int]]  # the user's lines that can fail
     quiet: bool  # whether its calls into CPython must give no warnings
+    catches: bool  # see `Program.catches`
     program: Program | None  # None if it came from disk
     constants: tuple[Any, ...] = ()  # in that case, the values of its globals
 
@@ -63,6 +64,7 @@ def draw_up(function: FunctionType, data: Signature, state: Signature) -> Bluepr
         list(module.sites),
         list(module.positions),
         program.quiet,
+        program.catches,
         program,
     )
 

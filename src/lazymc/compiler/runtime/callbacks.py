@@ -15,6 +15,7 @@ import numpy as np
 from lazymc.compiler.frontend.callouts import SHARED, MethodCaller, Site, is_flat, is_inert
 from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.library.rows import held
+from lazymc.compiler.primitives import AWAITED, text_code
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.runtime.loans import Loans, is_shared
 from lazymc.compiler.runtime.memory import EVERYTHING, ORIGIN, TOP, Arena, Heap, Loan, Memory, view
@@ -54,7 +55,7 @@ class Changed(Exception):
 
 
 class Callbacks:
-    """Answers the calls of one thread. Any exception abandons the step: CPython will meet it."""
+    """Answers the calls of one thread. An exception abandons the step, so that CPython meets it."""
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -84,11 +85,23 @@ class Callbacks:
             return answer
         except BaseException as error:
             self.loans.lent.clear()
+            if self.rejects(self.units[data], error):
+                self.memory.context[Context.RAISED] = text_code(type(error).__name__)
+                return -1
             self.recall.results.clear()  # its run has not shown whether it makes other calls
             self.failed_at = self.units[data].unit.blueprint.sites[number]
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 self.interrupt = error
             return 0
+
+    def rejects(self, loaded: Loaded, error: BaseException) -> bool:
+        """Whether an exception just ends the run, as `primitives.attempt_model` allows."""
+        awaited = self.memory.context[Context.RAISED] == text_code(AWAITED)
+        ours = type(error).__module__.startswith("lazymc.") or not isinstance(error, Exception)
+        if ours or not awaited or loaded.unit.blueprint.catches:
+            return False
+        listed = getattr(loaded.data, "reject_on", ())
+        return any(isinstance(error, x) for x in listed if x not in (Exception, BaseException))
 
     def note_call(self, site: Site) -> None:
         if not (site.pure or (site.lasting and site.kept is not False)):

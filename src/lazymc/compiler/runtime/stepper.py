@@ -138,7 +138,7 @@ class Stepper(Generic[State]):
             release_at_end(self)
             memory.open()
             while True:
-                memory.context[Context.OVERRUN] = 0
+                memory.context[Context.OVERRUN] = memory.context[Context.RAISED] = 0
                 outcome = self.try_in_memory(state, steps, allowed)
                 if not memory.short:
                     self.overran = bool(memory.context[Context.OVERRUN])

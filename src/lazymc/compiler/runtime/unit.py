@@ -86,7 +86,7 @@ class Loaded:
     """A unit with its data and globals in memory. Any number of threads may run it."""
 
     def __init__(self, unit: Unit, data: Any) -> None:
-        self.unit, self.heap = unit, Heap()
+        self.unit, self.data, self.heap = unit, data, Heap()
         self.keeper = Keeper(self.heap)
         values = [data, *unit.blueprint.globals()]
         types = unit.blueprint.data_types

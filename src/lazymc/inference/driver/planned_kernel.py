@@ -57,4 +57,4 @@ def kernel_for(
         case Method.NUTS_AND_MIXTURE:
             return NUTSWithinGibbs(default_for(families))
         case Method.MIXTURE | Method.REVERSIBLE_JUMP:
-            return default_for(families)
+            return default_for(families, dear=engine.native and engine.calls_python)

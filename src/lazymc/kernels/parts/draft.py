@@ -7,12 +7,13 @@ that the run does not read are dropped, so both cancel in the ratio.
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.table import ABSENT, BORN, PartTable
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
-from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace
+from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace, copy_choices
 
 LARGEST_LOG = 700.0
 
@@ -146,15 +147,19 @@ class Draft:
 
     # --- The test ------------------------------------------------------------------------------
 
-    def decide(self, walker: Walker, log_ratio: float) -> bool:
-        """Accept or reject, given the log ratio of the densities with which points were drawn."""
+    def decide(self, walker: Walker, log_ratio: float, surrogate: Any = None) -> bool:
+        """Accept or reject, given the log proposal ratio. A `Surrogate` makes the run, if given."""
         log_ratio += self.log_ratio
         if not log_ratio > -math.inf:
             return False
         self.write(walker.current)
         walker.constrain(self.template)
         walker.hold_values()
-        log_ratio += walker.propose_near()
+        if surrogate is None:
+            log_ratio += walker.propose_near()
+        else:
+            growth = (len(self.rows) - self.table.size) * len(self.family.columns)
+            log_ratio += surrogate.propose(walker, growth)
         if not (math.log(walker.rng.uniform()) < log_ratio and self.is_as_drafted(walker.proposed)):
             return False
         walker.accept()
@@ -163,11 +168,7 @@ class Draft:
 
     def write(self, trace: Trace) -> None:
         family, table, template = self.family, self.table, self.template
-        template.addresses[:] = trace.addresses
-        template.values[:] = trace.values
-        template.coordinates[:] = trace.coordinates
-        template.log_priors[:] = trace.log_priors
-        template.kinds[:] = trace.kinds
+        copy_choices(trace, template)
         for source in table.sources:
             if source >= 0:
                 template.addresses[source] = ~source  # which no run asks for

@@ -1,4 +1,4 @@
-"""The moves on one family of parts. Each method makes one move, and says whether it was accepted.
+"""The moves on one family of parts. Each method drafts one, and returns its log proposal ratio.
 
 Ratios are for unordered sets of parts, and `Draft` adds the terms for their slots. A move that adds
 a part is paired with one that takes it away, and a coin decides between them.
@@ -14,7 +14,7 @@ from lazymc.kernels.parts.merging import log_split_jacobian, merged, recipe_for,
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
 
-WALK_ACCEPTANCE, JOINT_ACCEPTANCE = 0.4, 0.3
+ACCEPTANCE, MOST_OFFSETS = 0.33, 1000
 SPREAD = 0.7  # of the log sizes of steps
 LARGEST_LOG_SIZE = 3.0
 
@@ -32,11 +32,22 @@ class Proposals:
     births: list[float] = field(default_factory=list)  # its weight times that
     birth_total: float = 1.0
     sizes: RobbinsMonro = field(default_factory=RobbinsMonro)  # see `size_count`
+    sized: int = -1  # the one that the latest move used, if any
     one: list[float] = field(default_factory=list)  # room for points
     other: list[float] = field(default_factory=list)
     offset: list[float] = field(default_factory=list)
     nearness: list[float] = field(default_factory=list)  # by row
     accepted_offsets: list[float] = field(default_factory=list)  # of splits and merges in warm-up
+
+    def tune(self, accepted: bool, merging: bool) -> None:
+        """Learn from the outcome of the latest move."""
+        if self.sized >= 0:
+            self.sizes.tune(
+                self.sized, accepted, ACCEPTANCE, LARGEST_LOG_SIZE if self.sized else 1.0
+            )
+        if accepted and merging and len(self.accepted_offsets) < MOST_OFFSETS * len(self.offset):
+            self.accepted_offsets.extend(self.offset)
+        self.sized = -1
 
     def some_row(self, rng: Rng) -> int:
         """A row at random, with its point in `one`; or -1 if it is not complete."""
@@ -49,24 +60,28 @@ class Proposals:
 
     # --- Births and deaths ---------------------------------------------------------------------
 
-    def birth_or_death(self, walker: Walker) -> bool:
+    def birth_or_death(self, walker: Walker) -> float:
         """Births come from `parts`, reweighted by turnover. Deaths are thinned to match."""
         draft, rng, size = self.draft, walker.rng, self.draft.table.size
         if rng.uniform() * (1 + self.birth_total) < self.birth_total:
             self.parts.step(pick(self.births, self.birth_total, rng), self.one, 1.0, 0.0, rng)
             draft.insert(draft.row_at(self.one, -1), rng)
-            return draft.decide(walker, -log(self.parts.density(self.one) * (size + 1)))
+            return -log(self.parts.density(self.one) * (size + 1))
         if (row := self.some_row(rng)) < 0:
-            return False
-        density, thinned = self.parts.density(self.one), 0.0
+            return -math.inf
+        if not self.is_let_go(density := self.parts.density(self.one), rng):
+            return -math.inf
+        draft.kill(row, walker.current, False)
+        return math.log(density * size)
+
+    def is_let_go(self, density: float, rng: Rng) -> bool:
+        """Whether to try the death of the part whose density was found last."""
+        thinned = 0.0
         for c, turnover in enumerate(self.turnover):
             thinned += turnover * self.parts.terms[c]
-        if not rng.uniform() * density < thinned:
-            return False
-        draft.kill(row, walker.current, False)
-        return draft.decide(walker, math.log(density * size))
+        return rng.uniform() * density < thinned
 
-    def prior_birth_or_death(self, walker: Walker) -> bool:
+    def prior_birth_or_death(self, walker: Walker) -> float:
         """A key is drawn evenly, and all other choices of the new part from their priors."""
         draft, rng, family, size = self.draft, walker.rng, self.draft.family, self.draft.table.size
         low, high = family.low, family.high
@@ -78,72 +93,63 @@ class Proposals:
             if family.keyed:
                 draft.set_value(row, 0, low + (high - low) * rng.uniform())
             draft.insert(row, rng)
-            return draft.decide(walker, math.log((high - low) / (size + 1)))
+            return math.log((high - low) / (size + 1))
         if not size:
-            return False
+            return -math.inf
         row = rng.below(size)
         if family.keyed and not low < draft.key(row) < high:
-            return False
+            return -math.inf
         draft.kill(row, walker.current, True)
-        return draft.decide(walker, math.log(size / (high - low)))
+        return math.log(size / (high - low))
 
-    def replace(self, walker: Walker) -> bool:
+    def replace(self, walker: Walker) -> float:
         """A death and a birth at once."""
         rng = walker.rng
         if (row := self.some_row(rng)) < 0:
-            return False
-        before = self.parts.density(self.one)
-        thinned = 0.0
-        for c, turnover in enumerate(self.turnover):
-            thinned += turnover * self.parts.terms[c]
-        if not rng.uniform() * before < thinned:
-            return False
+            return -math.inf
+        if not self.is_let_go(before := self.parts.density(self.one), rng):
+            return -math.inf
         self.parts.step(pick(self.births, self.birth_total, rng), self.one, 1.0, 0.0, rng)
         self.draft.change(row, self.one, rng)
-        return self.draft.decide(walker, math.log(before) - log(self.parts.density(self.one)))
+        return math.log(before) - log(self.parts.density(self.one))
 
-    def swap(self, walker: Walker) -> bool:
+    def swap(self, walker: Walker) -> float:
         """Move a part to another slot."""
         draft = self.draft
         if draft.table.size < 2:
-            return False
+            return -math.inf
         row = walker.rng.below(draft.table.size)
         draft.remove(row)
         draft.insert(row, walker.rng)
-        return draft.rows[row] != row and draft.decide(walker, 0.0)
+        return 0.0 if draft.rows[row] != row else -math.inf
 
     # --- Steps, of a size that suits the component that a part is in -----------------------------
 
     def step_size(self, index: int, rng: Rng) -> float:
+        self.sized = index
         return self.sizes.draw(index, rng) * math.exp(SPREAD * rng.normal())
 
-    def joint_step(self, walker: Walker) -> bool:
+    def joint_step(self, walker: Walker) -> float:
         """Preconditioned Crank-Nicolson within a component, drawn given the part."""
         rng, parts = walker.rng, self.parts
         if (row := self.some_row(rng)) < 0 or not (before := parts.density(self.one)) > 0:
-            return False
+            return -math.inf
         size = min(self.step_size(0, rng), 1.0)
         parts.step(pick(parts.terms, before, rng), self.one, size, math.sqrt(1 - size * size), rng)
         self.draft.change(row, self.one, rng)
-        accepted = self.draft.decide(walker, math.log(before) - log(parts.density(self.one)))
-        self.sizes.tune(0, accepted, JOINT_ACCEPTANCE, 1.0)
-        return accepted
+        return math.log(before) - log(parts.density(self.one))
 
-    def walk(self, walker: Walker, j: int) -> bool:
+    def walk(self, walker: Walker, j: int) -> float:
         """A random walk in one column."""
         rng, parts = walker.rng, self.parts
         if (row := self.some_row(rng)) < 0 or not (total := parts.density(self.one)) > 0:
-            return False
+            return -math.inf
         c = pick(parts.terms, total, rng)
         before, size = parts.terms[c] / total, self.step_size(1 + j, rng)
         self.one[j] += size * parts.conditional_sd(c, j) * rng.normal()
         self.draft.change(row, self.one, rng)
         total = parts.density(self.one)
-        accepted = parts.terms[c] > 0 and self.draft.decide(
-            walker, math.log(parts.terms[c] / total / before)
-        )
-        self.sizes.tune(1 + j, accepted, WALK_ACCEPTANCE, LARGEST_LOG_SIZE)
-        return accepted
+        return math.log(parts.terms[c] / total / before) if parts.terms[c] > 0 else -math.inf
 
     # --- Moves of two neighbours ---------------------------------------------------------------
 
@@ -180,20 +186,17 @@ class Proposals:
         self.draft.table.copy_point(partner, self.other)
         return row, partner, math.log(self.nearness[partner] / total)
 
-    def split_or_merge(self, walker: Walker, variant: int) -> bool:
-        accepted = (
+    def split_or_merge(self, walker: Walker, variant: int) -> float:
+        return (
             self.split(walker, variant)
             if walker.rng.uniform() < 0.5
             else self.merge(walker, variant)
         )
-        if accepted and self.sizes.tuning and len(self.accepted_offsets) < 4000:
-            self.accepted_offsets.extend(self.offset)
-        return accepted
 
-    def split(self, walker: Walker, variant: int) -> bool:
+    def split(self, walker: Walker, variant: int) -> float:
         draft, rng, offsets = self.draft, walker.rng, self.offsets
         if (row := self.some_row(rng)) < 0:
-            return False
+            return -math.inf
         offsets.step(pick(offsets.weights, 1.0, rng), self.offset, 1.0, 0.0, rng)
         log_ratio = log_split_jacobian(variant) - log(offsets.density(self.offset))
         for j in range(len(self.one)):
@@ -201,41 +204,39 @@ class Proposals:
             self.other[j] = self.one[j] - self.offset[j]
         first, second = draft.change(row, self.one, rng), draft.row_at(self.other, -1)
         if not draft.log_ratio > -math.inf:
-            return False
+            return -math.inf
         draft.insert(second, rng, first if draft.family.sequence else -1)
         log_ratio += self.log_chance_of(first, second) + math.log(1 - 1 / len(draft.rows))
         for j in range(len(self.one)):
             self.offset[j] = self.one[j] - self.other[j]
-        return draft.decide(walker, log_ratio)
+        return log_ratio
 
-    def merge(self, walker: Walker, variant: int) -> bool:
+    def merge(self, walker: Walker, variant: int) -> float:
         draft = self.draft
         row, partner, log_chance = self.some_pair(walker.rng)
         if row < 0:
-            return False
+            return -math.inf
         for j in range(len(self.one)):
             self.offset[j] = self.one[j] - self.other[j]
             self.one[j] = merged(recipe_for(variant, j), self.one[j], self.other[j])
         log_ratio = -log_split_jacobian(variant) - log_chance - math.log(1 - 1 / len(draft.rows))
         if not (density := self.offsets.density(self.offset)) > 0:
-            return False
+            return -math.inf
         draft.kill(partner, walker.current, False, draft.family.sequence)
         draft.change(row, self.one, walker.rng)
-        return draft.decide(walker, log_ratio + math.log(density))
+        return log_ratio + math.log(density)
 
-    def pair_step(self, walker: Walker, variant: int) -> bool:
+    def pair_step(self, walker: Walker, variant: int) -> float:
         """In one column, move two neighbours by the same amount, or by opposite ones."""
         draft, rng, j, index = self.draft, walker.rng, variant // 2, 1 + len(self.one) + variant
         row, partner, log_chance = self.some_pair(rng)
         if row < 0:
-            return False
+            return -math.inf
         step = self.step_size(index, rng) * rng.normal()
         self.one[j] += step
         self.other[j] += step if variant % 2 else -step
         first, second = draft.change(row, self.one, rng), draft.change(partner, self.other, rng)
-        accepted = draft.decide(walker, self.log_chance_of(first, second) - log_chance)
-        self.sizes.tune(index, accepted, JOINT_ACCEPTANCE, LARGEST_LOG_SIZE)
-        return accepted
+        return self.log_chance_of(first, second) - log_chance
 
 
 def size_count(dimension: int) -> int:

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from lazymc.kernels.adaptation.gaussian_mixture import pick
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move
-from lazymc.kernels.moves.site_scan import SiteScan
+from lazymc.kernels.moves.site_scan import VALUE, SiteScan
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.learning import SeenParts, first_proposals, learn
 from lazymc.kernels.parts.merging import variant_count
 from lazymc.kernels.parts.proposals import Proposals
 from lazymc.kernels.walker import Walker
+from lazymc.language.trace import CONTINUOUS
 
 BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, SWAP = range(8)
 ARMS = (  # with their shares of the work on parts, if they are accepted often enough
@@ -28,6 +29,7 @@ ARMS = (  # with their shares of the work on parts, if they are accepted often e
     ("swap parts", 0.01),
 )
 MOST_SHARE = 0.85  # of the default kernel's work
+MOST_SHARED, MOST_SHARED_SHARE = 12, 0.25
 OFTEN, LEAST_CLAIM = (
     0.03,
     0.15,
@@ -52,34 +54,52 @@ class ReversibleJump(Move):
     seen: list[SeenParts]  # by family
     options: list[Options]  # by arm
     claims: list[float] = field(default_factory=lambda: [MOST_SHARE * x for _, x in ARMS])
+    shared: list[int] = field(default_factory=list)  # the addresses of a few choices of no part
+    shared_claim: float = 0.0
+    surrogate: Any = None  # see `DelayedAcceptance`
     tuning: bool = True
 
-    @staticmethod
-    def of(families: Sequence[Family]) -> "ReversibleJump":
+    @classmethod
+    def of(cls, families: Sequence[Family]) -> Self:
         options = []
         for arm in range(len(ARMS)):
             pairs = [(i, v) for i, x in enumerate(families) for v in range(variants(x, arm))]
             count = len(pairs)
             options.append(Options(pairs, [1 / count] * count, [0] * count, [0] * count))
         proposals = [first_proposals(family) for family in families]
-        return ReversibleJump(proposals, [SeenParts() for _ in families], options)
+        return cls(proposals, [SeenParts() for _ in families], options)
 
     def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
+        if arm < len(ARMS):
+            return self.jump(walker, arm, self.tuning)
+        if not self.shared:
+            return False
+        # The scan finds such a choice only by its position, which parts keep changing.
+        position = walker.run.find(self.shared[walker.rng.below(len(self.shared))])
+        return position >= 0 and sites.move(
+            walker, position, sites.row_of(walker.current, position), VALUE
+        )
+
+    def jump(self, walker: Walker, arm: int, noting: bool) -> bool:
         options, work = self.options[arm], walker.run.work
         option = pick(options.chances, 1.0, walker.rng)
         family, variant = options.pairs[option]
         proposals = self.families[family]
         if not proposals.draft.begin(walker):
             return False
-        if self.tuning:
+        if noting:
             self.seen[family].note(proposals.draft.table, len(proposals.one))
-        accepted = make_move(proposals, walker, arm, variant)
+        log_ratio = draft_move(proposals, walker, arm, variant)
+        accepted = proposals.draft.decide(walker, log_ratio, self.surrogate)
+        if self.tuning:
+            proposals.tune(accepted, arm == SPLIT)
         options.runs[option] += int(walker.run.work > work)
         options.accepted[option] += int(accepted)
         return accepted
 
     def arms(self) -> list[Arm]:
-        return [Arm(title, claim=claim) for (title, _), claim in zip(ARMS, self.claims)]
+        arms = [Arm(title, claim=claim) for (title, _), claim in zip(ARMS, self.claims)]
+        return [*arms, Arm("one value of no part", bool(self.shared), claim=self.shared_claim)]
 
     def renames(self, addresses: set[int]) -> set[int]:
         return {x for each in self.families for x in each.draft.family.addresses_among(addresses)}
@@ -90,7 +110,11 @@ class ReversibleJump(Move):
         for i in range(len(first.families)):
             learn([each.families[i] for each in copies], [each.seen[i] for each in copies])
             sizes.append(np.mean([1, *(x for each in copies for x in each.seen[i].counts)]))
-        owned = np.isin(pooled.addresses, list(first.renames(set(pooled.sites.tolist())))).mean()
+        in_parts = np.isin(pooled.sites, list(first.renames(set(pooled.sites.tolist()))))
+        owned = pooled.visits[in_parts].sum() / pooled.visits.sum()
+        always = (pooled.visits == pooled.count) & (pooled.kinds[pooled.firsts] == CONTINUOUS)
+        shared = pooled.sites[always & ~in_parts & (pooled.group_sizes < MOST_SHARED)][:MOST_SHARED]
+        shared_share = min(len(shared) / pooled.counts.mean(), MOST_SHARED_SHARE)
         claims = []
         for arm, (_, share) in enumerate(ARMS):
             alike = [each.options[arm] for each in copies]
@@ -109,13 +133,15 @@ class ReversibleJump(Move):
                 )
         total = MOST_SHARE * min(1.5 * owned, 1.0) * min(1 / sum(claims), 1.5)
         for each in copies:
-            each.claims = [float(total * claim) for claim in claims]
+            each.claims = [float((1 - shared_share) * total * claim) for claim in claims]
+            each.shared, each.shared_claim = (
+                shared.tolist(),
+                float(shared_share * total * sum(claims)),
+            )
             each.seen = [SeenParts(gap=x.gap) for x in each.seen]
 
     def freeze(self) -> None:
         self.tuning = False
-        for each in self.families:
-            each.sizes.tuning = False
 
 
 def variants(family: Family, arm: int) -> int:
@@ -123,7 +149,7 @@ def variants(family: Family, arm: int) -> int:
     return {SPLIT: variant_count(d), WALK: d, PAIR_STEP: 2 * d}.get(arm, 1)
 
 
-def make_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> bool:
+def draft_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> float:
     if arm == BIRTH:
         return proposals.birth_or_death(walker)
     if arm == PRIOR_BIRTH:
