@@ -45,6 +45,9 @@ class DelayedAcceptance(ReversibleJump):
     def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
         if arm <= len(ARMS):
             return super().move(walker, arm, sites)
+        return self.go_by_surrogate(walker)
+
+    def go_by_surrogate(self, walker: Walker) -> bool:
         run, surrogate, start, changes = walker.run, self.surrogate, walker.current, walker.changes
         if (before := surrogate.log_weight(start)) == -math.inf:
             return False

@@ -19,7 +19,7 @@ DEGREE, FARTHEST = 3, 5.0
 
 
 def matrix_of(family: Family, table: PartTable) -> Floats:
-    """The smooth columns, by rank, with the tail last. A missing value is that of the row before."""
+    """The smooth columns, by rank, with the tail last. A missing value is the one above it."""
     matrix = np.zeros((table.size + 1, len(family.smooth)))
     for i in range(table.size + 1):
         row = table.by_rank[i] if family.keyed and i < table.size else i
@@ -70,5 +70,5 @@ class Features:
 
 
 def noise_features(others: Floats) -> Floats:
-    """Those in which the log sd of the observations is linear, if it is a choice or a power of one."""
+    """Those in which the log sd of the noise is linear, if it is a choice or a power of one."""
     return np.concatenate((np.log(np.abs(others) + 1e-300), others, np.ones(1)))

@@ -2,10 +2,10 @@
 
 import math
 from array import array
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import transient
 from lazymc.kernels.adaptation.warmup_draws import Floats
@@ -93,22 +93,22 @@ class Surrogate:
         squares = float(residuals @ residuals) + self.constant
         return self.offset - squares * math.exp(-2 * log_sd) / 2 - self.observations * log_sd
 
-    def outside(self, trace: Trace) -> Sequence[bool]:
+    def outside(self, trace: Trace) -> NDArray[np.bool_]:
         """Which choices of the trace that was read belong to no part."""
         outside = np.ones(len(trace.values), np.bool_)
         for source in self.table.sources:
             if source >= 0:
                 outside[source] = False
-        return outside  # type: ignore[return-value]
+        return outside
 
     def note(self, walker: Walker) -> None:
         """Keep the latest run as an example."""
         trace, noted = walker.proposed, walker.run.constraints.noted
         if not (noted and self.table.read(self.family, trace) and self.table.size):
             return
-        if self.others >= 0 and abs(self.log_weight(trace) - trace.logw) < ACCURATE:
-            if walker.rng.uniform() > ACCURATE_SHARE:
-                return
+        accurate = self.others >= 0 and abs(self.log_weight(trace) - trace.logw) < ACCURATE
+        if accurate and walker.rng.uniform() > ACCURATE_SHARE:
+            return
         matrix, others = (
             matrix_of(self.family, self.table),
             np.array(trace.values)[self.outside(trace)],
