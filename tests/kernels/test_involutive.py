@@ -128,6 +128,28 @@ def test_the_jacobian_is_found_on_any_scale(origin, width):
     assert found == pytest.approx(math.log(2 * 3 * inputs[1] ** 2), abs=1e-4)
 
 
+def test_equal_inputs_are_not_mistaken_for_each_other():
+    def function(x):
+        return np.array([x[0], 3 * x[1], x[2]])
+
+    inputs = np.array([0.5, 0.5, 2.0])  # as `init` may give
+    assert log_jacobian(function, inputs, function(inputs)) == pytest.approx(math.log(3))
+
+
+def test_the_jacobian_of_a_split_is_that_of_richardson_and_green():
+    def split(x):
+        w, mean, variance, u1, u2, u3 = x
+        w1, w2, sd = w * u1, w * (1 - u1), math.sqrt(variance)
+        means = [mean - u2 * sd * math.sqrt(w2 / w1), mean + u2 * sd * math.sqrt(w1 / w2)]
+        left = (1 - u2**2) * variance * w
+        return np.array([w1, w2, *means, u3 * left / w1, (1 - u3) * left / w2])
+
+    inputs = w, _, variance, _, u2, u3 = np.array([0.4, -3.0, 2.5, 0.3, 0.6, 0.8])
+    outputs = _, _, m1, m2, v1, v2 = split(inputs)
+    known = w * (m2 - m1) * v1 * v2 / (u2 * (1 - u2**2) * u3 * (1 - u3) * variance)
+    assert log_jacobian(split, inputs, outputs) == pytest.approx(math.log(known))
+
+
 def wait():
     n = sample(DiscreteUniform(1, 3))
     x = sample(Exponential(1))

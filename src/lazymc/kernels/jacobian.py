@@ -20,7 +20,9 @@ def log_jacobian(function: Map, inputs: Any, outputs: Any) -> float:
 
     An output that is a copy of an input adds a factor of 1, so both are left out.
     """
-    places = {float_bits(x): i for i, x in enumerate(inputs)}
+    places: dict[int, int] = {}
+    for i, x in enumerate(inputs):  # of two equal inputs, either might be the one copied
+        places[float_bits(x)] = -1 if float_bits(x) in places else i
     rows, copied = [], np.zeros(len(inputs), dtype=bool)
     for row, output in enumerate(outputs):
         i = places.get(float_bits(output), -1)
