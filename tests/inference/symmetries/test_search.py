@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import symmetric_models as models
 
+import lazymc as lm
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.symmetries.discovery import Symmetries, keys_for, shuffled_image
@@ -59,6 +60,22 @@ def test_the_groups_are_found(model):
         again = Tabled(tabled.engine, image, symmetries.numbering)
         first, second = (x.image(symmetries.align)[0].numbers for x in (tabled, again))
         assert first == pytest.approx(second), "labellings of one draw have one aligned form"
+
+
+def test_clusters_of_one_size_do_not_make_their_shares_interchangeable_alone():
+    def balanced():
+        weights = lm.sample(lm.Dirichlet([1, 1]))
+        means = lm.sample(lm.Normal(0, 5), size=2)
+        z = lm.sample(lm.Categorical(weights), size=4)
+        lm.observe(lm.Normal(means[z], 1), [-3.0, -3.1, 4.0, 4.1])
+
+    engine, record, symmetries = Engine(Model(balanced, ()), False), Record(), Symmetries()
+    walker = engine.walker(1)
+    assert walker.evaluate_values([0.3, -0.4, -3.05, 4.05, 0, 0, 1, 1])
+    walker.accept()
+    record.keep(walker)
+    symmetries.review(engine, [record.rows], 1, thorough=True)
+    assert [len(group.actions) for group in symmetries.groups] == [3]
 
 
 def test_every_element_is_equally_likely():

@@ -32,6 +32,7 @@ from lazymc.inference.symmetries.shuffling import Shuffler
 from lazymc.inference.validation.detailed_balance import lacks_balance
 from lazymc.inference.validation.replay_check import check_rows, check_tape, check_trace
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.relabelling import Relabel
 from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
 from lazymc.transforms.agreement import FailedCheck
@@ -40,6 +41,7 @@ THREAD_SECONDS = 0.05  # less work than this is not worth a thread
 PROCESS_SECONDS = 4.0  # nor less than this the start of other processes
 ROOMY_DRAWS = 1000
 FAIR_ESS = 50  # draws that have not converged with so many need not be in detailed balance
+RELABELLING_SHARE = 0.25  # of the work of a step
 PAUSE_SECONDS = 1.0  # between the moments when all chains stand still
 
 
@@ -263,6 +265,17 @@ class Sampler:
             self.shuffler.symmetries.run_work = run.work * run.loop_cost
             self.shuffler.review(self.engine, self.kept, self.key, thorough)
             self.shuffle()
+
+    def add_relabellings(self) -> bool:
+        """Give the chains the moves that near symmetries need, and say whether any are new."""
+        if new := self.shuffler.symmetries.moves(self.engine, self.kept):
+            known = self.chains[0].relabel
+            moves = new + (known.relabellings if known else [])
+            runs = self.schedule.step_work / self.schedule.run.work
+            for chain in self.chains:
+                chain.relabel = Relabel(moves, min(RELABELLING_SHARE * runs, 2.0 * len(moves)))
+            self.engine.forget(advance)
+        return bool(new)
 
     def shuffle(self) -> None:
         if self.frozen:

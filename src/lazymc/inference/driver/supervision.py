@@ -54,6 +54,9 @@ class Supervisor:
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
+        if can_judge_modes(sampler.steps, True) and sampler.add_relabellings():
+            self.apart.clear()
+            return True
         revision = revise(self.report(sampler, pilot, settled))
         ending = settled and revision in (None, Revision.SEARCH_MODES)
         if (ending or revision is Revision.JOIN_MODES) and self.branching.revise(sampler, pilot):
@@ -98,7 +101,11 @@ class Supervisor:
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:
         """Once, add jumps to a mode that only its choices set apart, and send chains there."""
-        if self.visited_symmetric or sampler.shuffler.symmetries.groups:
+        if (
+            self.visited_symmetric
+            or sampler.shuffler.symmetries.groups
+            or sampler.chains[0].relabel
+        ):
             return False
         if symmetric := unseen_symmetric_mode(optimiser, states_of(sampler), sampler.rows()):
             modes = [symmetric, *own_modes(sampler)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.relabelling import Relabel
 from lazymc.kernels.walker import Walker
 
 
@@ -20,10 +21,13 @@ class Chain:
     since_kept: int = 0
     steps: int = 0  # since the kept draws began
     accepted: int = 0
+    relabel: Relabel | None = None  # goes with any kernel
 
 
 def advance(chain: Chain) -> None:
     """One step."""
+    if chain.relabel is not None:
+        chain.relabel.step(chain.walker)
     if chain.kernel.step(chain.walker):
         chain.accepted += 1
     chain.steps += 1

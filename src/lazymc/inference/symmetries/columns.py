@@ -35,6 +35,7 @@ class Column:
     calls: int = 0
     periods: dict[int, int] = field(default_factory=dict)  # the calls before each counter changed
     positions: list[int] = field(default_factory=list)  # of its choices in the run
+    addresses: list[int] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -89,6 +90,7 @@ class Survey(Replay):
                 element = shape if math.prod(shape) == count else (count,)
                 column = self.columns[path, prior.family] = Column(prior, element, counters)
             column.positions.append(position)
+            column.addresses.append(self.new.addresses[position])
         for family in {prior.family for prior in self.priors[first:]}:
             column = self.columns[path, family]
             for i, (old, new) in enumerate(zip(column.counters, counters)):
@@ -136,6 +138,6 @@ class Numbering:
             place = repr((calls, family))
             while (number := self.by_place.setdefault(place, len(self.by_place))) in columns:
                 place += "'"  # as for two lambdas on one line
-            self.by_address |= {run.new.addresses[i]: number for i in column.positions}
+            self.by_address |= dict.fromkeys(column.addresses, number)
             columns[number] = column
         return columns

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,10 +14,12 @@ from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.symmetries.alignment import References, aligned
 from lazymc.inference.symmetries.columns import Numbering
-from lazymc.inference.symmetries.evaluation import evaluate
-from lazymc.inference.symmetries.groups import Floats, Group, Table, shuffled
+from lazymc.inference.symmetries.groups import Group, Table, columns_of, shuffled
 from lazymc.inference.symmetries.images import Indices, Layout, Tabled
+from lazymc.inference.symmetries.near_symmetries import relabellings, worth_a_move
+from lazymc.inference.symmetries.neighbours import Neighbours
 from lazymc.inference.symmetries.search import Search
+from lazymc.kernels.relabelling import Relabelling
 from lazymc.language.results import OPAQUE
 
 SAMPLE, SAMPLE_OF_DEAR = 128, 24  # draws; fewer, if runs call CPython
@@ -31,6 +33,7 @@ class Symmetries:
     """The groups that have been found, and the labelling to which draws are aligned."""
 
     groups: list[Group] = field(default_factory=list)
+    nearly: list[list[Group]] = field(default_factory=list)  # see `Search`; none has a move yet
     shown: list[str] = field(default_factory=list)  # what the result depends on: "order", "sign"
     numbering: Numbering = field(default_factory=Numbering)
     references: References = field(default_factory=dict)
@@ -82,21 +85,9 @@ class Symmetries:
         if not choices or len(choices) in self.searched:
             return False
         self.searched.append(len(choices))
-        columns, values = self.numbering.survey(engine.model, choices), np.array(choices)
-        places = {number: np.array(column.positions) for number, column in columns.items()}
-        if sum(map(len, places.values())) < len(choices):
+        near = Neighbours(engine, self.numbering.survey(engine.model, choices), self.run_work)
+        if near.size < len(choices):
             return False  # rounding has made the run another in CPython
-
-        def log_joints(tables: Sequence[Table], without: Collection[int]) -> Floats:
-            if not tables:
-                return np.zeros(0)
-            matrix = np.empty((len(tables), len(values)))
-            for number, at in places.items():
-                matrix[:, at] = np.vstack([table[number] for table in tables])
-            sizes = [len(values)] * len(tables)
-            found = evaluate(engine, matrix.ravel(), sizes, False, bool(without), self.run_work)
-            priors = np.reshape(found.log_priors, matrix.shape) if without else matrix
-            return np.subtract(found.log_joints, sum(priors[:, places[n]].sum(1) for n in without))
 
         @functools.cache
         def others() -> Tabled:
@@ -109,10 +100,33 @@ class Symmetries:
                 return False
             return True
 
-        table = {number: values[None, at] for number, at in places.items()}
-        found = Search(columns, table, rows.log_joint[draw], log_joints, holds).groups()
+        table = near.table(np.array(choices))
+        (density,) = near.densities([table])
+        if math.isnan(density.log_joint):  # a value has rounded to an edge
+            self.searched[-1] = 0
+            return False
+        search = Search(near, table, density, holds)
+        found = search.groups()
         self.groups += [group for group in found if group not in self.groups]
+        self.nearly = search.nearly
         return bool(found)
+
+    def moves(self, engine: Engine, kept: Sequence[Rows]) -> list[Relabelling]:
+        """Those of the near symmetries that the latest draws need, and that had none before."""
+        rows = sample_of(kept, 0) if self.nearly else Rows()
+        if not rows.states or len({size for each in kept for size in each.sizes}) > 1:
+            return []
+        matrix, moves = rows.column("choices").reshape(len(rows.states), -1), list[Relabelling]()
+        near = Neighbours(
+            engine, self.numbering.survey(engine.model, matrix[0].tolist()), self.run_work
+        )
+        draws = [near.table(choices) for choices in matrix]
+        for rivals in list(self.nearly):
+            fit = all(x.count(draws[0]) and columns_of(x) <= set(near.columns) for x in rivals)
+            if fit and near.size == rows.sizes[0] and (group := worth_a_move(near, rivals, draws)):
+                self.nearly.remove(rivals)
+                moves += relabellings(near, group)
+        return moves
 
     def align(self, layout: Layout) -> Table:
         return aligned(layout.table, self.groups, self.references)

@@ -84,6 +84,6 @@ def evaluate(
     return work
 
 
-def same_density(first: Any, second: Any) -> NDArray[np.bool_]:
+def same_density(first: Any, second: Any) -> Any:
     """Whether log densities are equal but for rounding. NaN equals nothing."""
-    return np.atleast_1d(np.abs(np.subtract(first, second)) <= ABSOLUTE + RELATIVE * np.abs(first))
+    return abs(first - second) <= ABSOLUTE + RELATIVE * abs(first)

@@ -84,7 +84,7 @@ class Tabled:
         if not len(tried):
             return self.rows, failed
         found = evaluate(self.engine, values[own], self.sizes[tried], describing=True)
-        passed = same_density(self.rows.column("log_joint")[tried], found.log_joints)
+        passed = same_density(self.rows.column("log_joint")[tried], np.array(found.log_joints))
         written = np.cumsum(np.isfinite(found.log_joints)) - 1
         states[tried[passed]], failed[tried[~passed]] = len(states) + written[passed], True
         return Rows.joined([self.rows, found.record.rows]).of_states(states), failed

@@ -3,24 +3,24 @@
 For each number of parts that the columns suggest, it tries sets of ways to move the columns. Where
 the sets are many, each way is first tried alone, with the other columns made constant. Their own
 moves then change nothing, so a way that changes the density belongs to no symmetry.
+
+A *near* symmetry changes only the priors of the choices that it moves.
 """
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from lazymc.inference.symmetries.columns import Column
 from lazymc.inference.symmetries.evaluation import same_density
 from lazymc.inference.symmetries.groups import (
     Action,
     Axis,
     Flips,
-    Floats,
     Group,
     Labels,
     Permutations,
@@ -28,10 +28,13 @@ from lazymc.inference.symmetries.groups import (
     Table,
     columns_of,
 )
+from lazymc.inference.symmetries.neighbours import Density, Neighbours
 
 FEW_WAYS = 4  # every set of so many is tried
 MOST_SETS = 64  # that are tried for one number of parts
-LONGEST_STRIDE = 3  # between the columns that are stacked, among those with one prior
+LONGEST_STRIDE = 3  # between the columns that are stacked, among those of one family
+MOST_RIVALS = 8
+WITNESSES = 4  # draws with other labels
 
 Way = tuple[Action, ...]  # to move one column, or one stack of them
 MakeGroup = Callable[[tuple[Any, ...]], Group]
@@ -41,22 +44,24 @@ MakeGroup = Callable[[tuple[Any, ...]], Group]
 class Search:
     """For the symmetries of one draw."""
 
-    columns: dict[int, Column]
+    near: Neighbours
     draw: Table
-    log_joint: float
-    # Of other draws with the same columns, leaving out the priors of some columns.
-    log_joints: Callable[[Sequence[Table], Collection[int]], Floats]
+    density: Density
     holds: Callable[[Group], bool]  # a closer look at a group that has passed at this draw
 
     def __post_init__(self) -> None:
+        self.columns = self.near.columns
         self.found: list[Group] = []
+        self.nearly: list[list[Group]] = []  # for each set of parts, the ways that might move them
         self.idle: list[Group] = []  # which move only choices on which nothing else depends
         self.shapes = {number: column.shape for number, column in self.columns.items()}
         self.centres = {n: x for n, c in self.columns.items() if (x := c.centre) is not None}
-        by_prior = defaultdict(list)
+        by_family = defaultdict(list)
         for number, column in self.columns.items():
-            by_prior[column.prior.describe(), self.shapes[number]].append(number)
-        self.alike = {number: like for like in by_prior.values() for number in like}
+            by_family[column.prior.family, column.prior.bounds(), self.shapes[number]].append(
+                number
+            )
+        self.alike = {number: like for like in by_family.values() for number in like}
 
     def groups(self) -> list[Group]:
         lengths = {n for shape in self.shapes.values() for n in shape}
@@ -84,7 +89,7 @@ class Search:
                     yield Axis((number,), shape, axes, spare, first)
 
     def stacks(self, count: int) -> Iterator[Axis]:
-        """Evenly spaced columns that have one prior, as `a` and `b` have if drawn in turn."""
+        """Evenly spaced columns of one family, as `a` and `b` have if drawn in turn."""
         for number, like in self.alike.items():
             for stride in range(1, LONGEST_STRIDE + 1):
                 stack = tuple(like[like.index(number) :: stride][:count])
@@ -122,18 +127,29 @@ class Search:
         sets = [(), *some_sets(ways, MOST_SETS), *some_sets(whole, 1)]
         joined = dict.fromkeys(x + labelling for x in sets for labelling in labels if x + labelling)
         groups = [make(actions) for actions in sorted(joined, key=len)]
-        moved = [self.moved(self.draw, group, count) for group in groups]
-        passed = same_density(self.log_joint, self.log_joints(moved, ()))
+        found = self.near.densities([self.moved(self.draw, group, count) for group in groups])
         known = len(self.found) + len(self.idle)
-        for group in itertools.compress(groups, passed):
-            if self.is_covered(group) or self.is_implied(group):
-                continue
-            if self.is_idle(group):
-                self.idle.append(group)
-            elif self.holds(group):
-                self.found.append(group)
+        for exactly in (True, False):
+            for group, density in zip(groups, found):
+                if keeps(group, self.density, density, exactly):
+                    self.consider(group, count, exactly)
         if 2 ** len(ways) > MOST_SETS and len(self.found) + len(self.idle) > known:
             self.try_ways(make, count, ways, labels)  # the sets of those left may now be few
+
+    def consider(self, group: Group, count: int, exactly: bool) -> None:
+        if self.is_covered(group) or self.is_implied(group):
+            return
+        if self.is_idle(group):
+            self.idle += [group] if exactly else []
+        elif self.is_coincidence(group, count, exactly):
+            return
+        elif exactly:
+            self.found += [group] if self.holds(group) else []
+        elif rivals := next((x for x in self.nearly if columns_of(x[0]) & columns_of(group)), []):
+            if type(rivals[0]) is type(group) and rivals[0].count(self.draw) == count:
+                rivals += [group][: MOST_RIVALS - len(rivals)]
+        else:
+            self.nearly.append([group])
 
     def is_covered(self, group: Group) -> bool:
         """Whether a known group permutes some of the same parts, or an idle one has some signs."""
@@ -153,8 +169,21 @@ class Search:
             | {n: np.full_like(self.draw[n], self.columns[n].prior.from_normal(z)) for n in own}
             for z in (-1.0, 0.5)
         ]
-        first, *rest = self.log_joints([self.draw, *others], own)
-        return bool(same_density(first, rest).all())
+        return all(keeps(group, self.density, x, False) for x in self.near.densities(others))
+
+    def is_coincidence(self, group: Group, count: int, exactly: bool) -> bool:
+        """Whether it fails with other labels. Shares alone can swap while clusters are as large."""
+        rng, draws = np.random.default_rng(0), []
+        discrete = [n for n, column in self.columns.items() if column.prior.discrete]
+        for _ in range(WITNESSES if discrete else 0):
+            draws.append(draw := dict(self.draw))
+            for number in discrete:
+                values = draw[number]
+                replaced = rng.random(values.shape) < 0.5
+                draw[number] = np.where(replaced, rng.choice(values[0]), values)
+        found = self.near.densities([*draws, *(self.moved(x, group, count) for x in draws)])
+        pairs = zip(found, found[len(draws) :])
+        return not all(math.isnan(x.log_joint) or keeps(group, x, y, exactly) for x, y in pairs)
 
     def moved(self, table: Table, group: Group, count: int) -> Table:
         element: Any = group.example(count)
@@ -168,26 +197,34 @@ class Search:
             number: np.full_like(self.draw[number], self.constant(number))
             for number in columns_of(make(sum(ways, ())))
         }
-        tables, places, starts = list[Table](), {}, []
+        tables, starts, trials = list[Table](), {}, []
         for way in ways:
-            own = {number: self.draw[number] for number in way[0].columns}
-            start = self.draw | constant | own
-            if way[0].columns not in places:
-                places[way[0].columns] = len(tables)
+            start = self.draw | constant | {n: self.draw[n] for n in way[0].columns}
+            if way[0].columns not in starts:
+                starts[way[0].columns] = len(tables)
                 tables.append(start)
-            starts.append((places[way[0].columns], len(tables)))
-            tables += [self.moved(start, make(way + labelling), count) for labelling in labels]
-        found = self.log_joints(tables, ())
-        return [
+            for group in (make(way + labelling) for labelling in labels):
+                trials.append((way, group, starts[way[0].columns], len(tables)))
+                tables.append(self.moved(start, group, count))
+        found = self.near.densities(tables)
+        passed = (
             way
-            for way, (i, j) in zip(ways, starts)
-            if math.isnan(found[i]) or same_density(found[i], found[j : j + len(labels)]).any()
-        ]
+            for way, group, i, j in trials
+            if math.isnan(found[i].log_joint)
+            or any(keeps(group, found[i], found[j], exactly) for exactly in (True, False))
+        )
+        return list(dict.fromkeys(passed))
 
     def constant(self, number: int) -> float:
         """A value for a whole column, which no way of moving it would change."""
         centre = self.centres.get(number)
         return float(self.draw[self.alike[number][0]][0, 0]) if centre is None else centre
+
+
+def keeps(group: Group, before: Density, after: Density, exactly: bool) -> bool:
+    """Whether an element kept the density; or unless `exactly`, all but its own columns' priors."""
+    own = () if exactly else columns_of(group)
+    return bool(same_density(before.without(own), after.without(own)))
 
 
 def places(group: Group) -> set[tuple[int, int]]:
