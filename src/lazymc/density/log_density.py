@@ -47,7 +47,7 @@ class LogDensity:
     path: int = 0  # a hash of the last tape
     size: int = 0  # the numbers that it works on
     recordings: int = 0
-    runs: int = 0  # the work so far; a gradient counts as one run of the model
+    runs: int = 0  # the work so far; a replay of the tape counts as one run
 
     def locate(self, trace: Trace) -> bool:
         """Go on from a trace, and find its positions. Says whether that could be done."""

@@ -47,14 +47,17 @@ def mem(function: Callable[..., T]) -> Callable[..., T]:
     """
     check_function("mem", function)
     owner, bind = owned(here()), binder(function)
-    values: dict[int, T] = {}
+    positions: dict[int, int] = {}  # in `values`, so that one look-up finds any value, even None
+    values: list[T] = []
 
     def memoised(*args: Any, **named: Any) -> T:
         check_current(owner)
         key = call_key(bind, args, named)
-        if key not in values:
-            values[key] = force(owner, key, function, *args, **named)
-        return values[key]
+        position = positions.get(key, -1)
+        if position < 0:
+            values.append(force(owner, key, function, *args, **named))
+            position = positions[key] = len(values) - 1
+        return values[position]
 
     return memoised
 

@@ -26,7 +26,7 @@ from lazymc.compiler.library.intrinsics import (
 )
 from lazymc.compiler.library.iteration import OnePass, matches
 from lazymc.compiler.library.registry import class_method, implements, per_site, replaces
-from lazymc.compiler.primitives import fields_of, outlined, seldom
+from lazymc.compiler.primitives import fields_of, outlined, refill, seldom
 
 FEW = 8
 FREE, DELETED = -1, -2  # the slots of a table that hold no position
@@ -48,8 +48,7 @@ def fill(table: list[int], keys: Any) -> None:
         size = 64
         while size < 4 * len(keys):
             size *= 2
-        for _ in range(size):
-            table.append(FREE)
+        refill(table, FREE, size)
         for i in range(len(keys)):
             table[place(table, keys, keys[i])] = i
 

@@ -80,7 +80,7 @@ def is_intact(copy: Any, original: Any) -> bool:
     if is_frame_or_column(original):
         return bool(copy.equals(copy_of(original)))
     if kind is dict:
-        return is_intact(list(copy.items()), list(original.items()))
+        return is_intact([*copy, *copy.values()], [*original, *original.values()])
     if kind in (list, tuple) and not set(map(type, original)) <= ATOMS:
         return len(copy) == len(original) and all(map(is_intact, copy, original))
     return bool(copy == original)

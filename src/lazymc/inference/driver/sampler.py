@@ -288,9 +288,10 @@ class Sampler:
     def check_traces(self) -> None:
         """Replay the present states in CPython: all of them, unless they are large."""
         distinct = {tuple(x.walker.current.values): x.walker.current for x in self.chains}
+        work = 0
         for trace in distinct.values():
             check_trace(self.engine, self.originals, trace)
-            if trace.passed + len(trace.values) > 2_000:
+            if (work := work + trace.passed + len(trace.values)) > 1_000:
                 break
 
     def check_draws(self) -> None:

@@ -60,7 +60,7 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
                 if (factor := int(end / sampler.thin / most_draws)) > 1 and not goal.thin:
                     sampler.thin_out(factor)
                 schedule.leg = sampler.thin * math.ceil(end / sampler.thin)
-            if schedule.leg < least and time.monotonic() < stop and np.ptp(sampler.draws().size):
+            if schedule.leg < least and time.monotonic() < stop and varies_in_size(sampler):
                 schedule.aim = least
                 continue
             sampler.run_to(sampler.thin, stop, progress)
@@ -91,6 +91,11 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
         schedule.aim = schedule.leg * min(
             max(MARGIN * goal.ess / verdict.least_ess, 1.5), MOST_GROWTH
         )
+
+
+def varies_in_size(sampler: Sampler) -> bool:
+    """Whether the kept draws differ in their number of choices."""
+    return bool(np.ptp(np.concatenate([rows.sizes for rows in sampler.rows()])))
 
 
 def draws_to_keep(sampler: Sampler, ess: float) -> float:

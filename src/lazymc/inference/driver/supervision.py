@@ -107,7 +107,8 @@ class Supervisor:
             or sampler.chains[0].relabel
         ):
             return False
-        if symmetric := unseen_symmetric_mode(optimiser, states_of(sampler), sampler.rows()):
+        states = [chain.walker.current for chain in sampler.chains]
+        if symmetric := unseen_symmetric_mode(optimiser, states, sampler.rows()):
             modes = [symmetric, *own_modes(sampler)]
             fits = approximate_modes(sampler.engine, mix(sampler.key, -4), modes, work=0)
             for chain in sampler.chains:

@@ -33,6 +33,7 @@ DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are s
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
 WIDEST, COLUMN_COST = 256, 8  # see `LogDensity.widest`; the steps that repay one column
 FIRST_RECORDINGS = 2  # of a round, which any model has
+NUMBERS_PER_WORK = 16  # of a tape, which is far quicker than a run that repeats its operations
 RERECORDING = 3  # runs for each step: with more, guards must be failing often
 
 
@@ -110,7 +111,9 @@ class NUTS(Kernel):
         self.divergences += int(trajectory.diverged)
         self.boundary_hits += int(trajectory.ended and density.outcome == ZERO)
         self.num_steps += trajectory.num_steps
-        walker.run.work += density.runs * self.run_work
+        replays = min(density.runs, trajectory.num_steps) if density.taped else 0
+        replay_work = min(self.run_work, len(addresses) + density.size // NUMBERS_PER_WORK)
+        walker.run.work += (density.runs - replays) * self.run_work + replays * replay_work
         self.runs, density.runs = self.runs + density.runs, 0
         moved = end is not start and self.move(walker, start, end)
         self.remember(walker.current, end if moved else start)
