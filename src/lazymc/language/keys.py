@@ -3,7 +3,7 @@
 import ast
 import dataclasses
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -11,9 +11,11 @@ from lazymc.compiler.hashing import MASK, NUMBER, mix, scramble, stable_hash
 from lazymc.compiler.primitives import compiled, fields_of
 from lazymc.compiler.source import compile_rewritten, copy_tree, definition, rewritten
 from lazymc.errors import brief, fail
+from lazymc.language.rng import GAMMA
 
+Keywords = Iterable[tuple[str, Any]]
 # Takes a function's arguments, and returns those that fill its parameters and the other keywords.
-Binder = Callable[..., tuple[tuple[Any, ...], dict[str, Any]]]
+Binder = Callable[..., tuple[tuple[Any, ...], Keywords]]
 
 _binders: dict[int, tuple[CodeType, CodeType | None]] = {}
 
@@ -48,17 +50,24 @@ def call_key(bind: Binder, args: tuple[Any, ...], named: dict[str, Any]) -> int:
     for argument in named.values():
         check_key(argument)
     parameters, keywords = bind(*args, **named)
-    key = 0
+    key = len(parameters)
     for value in parameters:
-        key = mix(key, stable_hash(value) if is_key(value) else 0)  # a default may be anything
-    for name, value in keywords.items():
+        key = mix(key, code_of(value) if is_key(value) else 0)  # a default may be anything
+    for name, value in keywords:
         key = (key + scramble(stable_hash((name, value)))) & MASK
     return key
 
 
-def as_given(*args: Any, **named: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def code_of(value: Any) -> int:
+    """A whole number stands for itself, which is quick. Other values get hashes far from those."""
+    if isinstance(value, NUMBER) and -(2**53) < value < 2**53 and int(value) == value:
+        return int(value) & MASK
+    return stable_hash(value) ^ GAMMA
+
+
+def as_given(*args: Any, **named: Any) -> tuple[tuple[Any, ...], Keywords]:
     """The binder of a function whose parameters are not known."""
-    return args, named
+    return args, named.items()
 
 
 def binder(function: Any) -> Binder:
@@ -77,10 +86,11 @@ def binder_code(code: CodeType, scope: dict[str, Any]) -> CodeType | None:
             args = node.args
             names = [f"{arg.arg}," for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs)]
             rest = f"*{args.vararg.arg}," if args.vararg else ""
+            keywords = f"{args.kwarg.arg}.items()" if args.kwarg else "()"
             text = (
                 "def bind():\n"
                 f" if False: [{', '.join(code.co_freevars)}]\n"  # so that it has the same closure
-                f" return ({''.join(names)}{rest}), {args.kwarg.arg if args.kwarg else {}}"
+                f" return ({''.join(names)}{rest}), {keywords}"
             )
             bind: Any = ast.parse(text).body[0]
             bind.args = copy_tree(args)
