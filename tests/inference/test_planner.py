@@ -28,6 +28,7 @@ from lazymc.transforms.profile import Profile
         (StateProfile(11, continuous=11), Method.MIXTURE),
         (StateProfile(12, continuous=12), Method.NUTS_AND_SCAN),
         (StateProfile(12, continuous=12, calls_python=True), Method.MIXTURE),
+        (StateProfile(12, continuous=12, taped=False), Method.MIXTURE),
         (StateProfile(20, continuous=12, fixed_structure=False), Method.NUTS_AND_MIXTURE),
         (StateProfile(20, continuous=12, sweeps=True), Method.NUTS_AND_MIXTURE),
     ],

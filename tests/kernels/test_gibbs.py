@@ -95,6 +95,13 @@ def in_generator(ys):
         factor(Normal(1.5 * z, 1).log_prob(y))
 
 
+def in_one_factor(ys):
+    moves, zs = rows_of(sample(Uniform(0, 1))), [0]
+    for _ in ys:
+        zs.append(sample(Categorical(moves[zs[-1]])))
+    factor(Normal(1.5 * np.array(zs[1:]), 1).log_prob(ys))
+
+
 def log_joints(stay):
     """Of the data and each of all the states."""
     before = np.column_stack([np.zeros(len(STATES), int), STATES[:, :-1]])
@@ -109,7 +116,8 @@ def summed(function, *args):
 
 
 @pytest.mark.parametrize(
-    "spelling", [in_array, in_branches, in_recursion, in_mem, in_stream, in_generator]
+    "spelling",
+    [in_array, in_branches, in_recursion, in_mem, in_stream, in_generator, in_one_factor],
 )
 def test_each_spelling_of_a_chain_is_summed_out_in_two_runs(interpreted, spelling):
     model, run = summed(spelling, YS), Run(key=5)
@@ -142,6 +150,25 @@ def test_an_improper_prior_leaves_the_sum_right(interpreted):
     collapsed_model(run := Run(key=1))
     expected = np.log(stats.norm.pdf(YS[:, None], [0, 1]).mean(1)).sum()
     assert run.new.logw - run.new.log_reference == pytest.approx(expected)
+
+
+def test_the_draw_made_with_a_proposal_serves_once_and_only_for_that_state(interpreted):
+    walker = Walker(summed(in_array, YS), Rng(1), Run(recording=True))
+
+    def described():
+        work, walker.run.describing = walker.run.work, True
+        walker.repeat()
+        walker.run.describing = False
+        assert walker.proposed.values[0] == walker.current.values[0]
+        return walker.run.work - work
+
+    walker.hold_nothing()
+    assert walker.evaluate()
+    walker.accept()
+    stocked, afresh = described(), described()
+    walker.hold_nothing()
+    assert walker.evaluate()  # and it is not accepted
+    assert 2 * stocked < afresh == described()
 
 
 def posterior_means(extra=lambda stay: 0.0):

@@ -39,6 +39,8 @@ def test_keys_are_equal_as_in_a_dict(native):
             f(0.0) == f(-0.0) != f(None) != f(),
             f(1) != f(-1) != f(-2) != f(2),
             f(1, 2) != f(2, 1) != f((2, 1)),
+            f(2) != f(None) != f(0) != f(0, 0) != f(0.5),
+            f(-1) != f(2**63 - 1),
             f(2**53) != f(2**53 + 1),
             f(2**60) == f(2.0**60),
             f(Person("a", 1)) == f(Person("a", 1)) != f(Person("a", 2)),

@@ -221,7 +221,14 @@ def calling_out():
     return sample(Normal(0, 1))
 
 
-@pytest.mark.parametrize("function", [handling, suppressing, calling_out])
+def giving_up():
+    x, nothing = sample(Normal(0, 1)), None
+    if x > 9:
+        x = nothing + 1; factor(-1.0)  # noqa: E702  # fmt: skip
+    return x
+
+
+@pytest.mark.parametrize("function", [handling, suppressing, calling_out, giving_up])
 def test_a_model_that_the_ir_does_not_cover_is_left_alone(function):
     with pytest.raises(effects.Unknown, match=r"test_slicing.py:\d+: nothing is sliced"):
         analyse(Model(function, ()))

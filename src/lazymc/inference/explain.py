@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lazymc.autodiff.listing import Listing
@@ -21,7 +21,7 @@ from lazymc.inference.driver.supervision import Supervisor
 from lazymc.inference.driver.warmup import WARMUP_SHARE
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
-from lazymc.inference.planning.plan import Method, suits_gradients
+from lazymc.inference.planning.plan import Method, plan_kernel, suits_gradients
 from lazymc.inference.validation.replay_check import check_rows
 from lazymc.kernels.default import default_kernel
 from lazymc.language.trace import CONTINUOUS
@@ -72,12 +72,13 @@ def plan_of(engine: Engine, args: tuple[Any, ...]) -> tuple[list[str], Listing |
     lines = [f"Start: {start.value}.", f"Kernel: {method.value}."]
     if method is Method.REVERSIBLE_JUMP:
         return lines, None
-    if not (engine.native and suits_gradients(profile_of(engine, sampler.chains))):
+    profile = profile_of(engine, sampler.chains)
+    if not (engine.native and suits_gradients(profile)):
         return lines, None
     tape = tape_at(walker.model, walker.current)
     if isinstance(tape, str) or engine.calls_python:
         obstacle = tape if isinstance(tape, str) else "Every run calls into CPython."
-        lines[1] = f"Kernel: {Method.MIXTURE.value}."
+        lines[1] = f"Kernel: {plan_kernel(replace(profile, taped=False))[0].value}."
         return [*lines, f"No gradients, so the other moves do all the work.\n{obstacle}"], None
     count = walker.current.kinds.count(CONTINUOUS)
     return [*lines, f"Gradients: NUTS moves the {count:,} continuous choices."], tape

@@ -16,8 +16,6 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
-import numpy as np
-
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import compiled
 from lazymc.compiler.source import Definition, body_of, copy_tree
@@ -80,7 +78,7 @@ def essence(callee: Any, helpers: Helpers) -> Any:
     ours = isinstance(callee, type | FunctionType) and str(callee.__module__).startswith("lazymc.")
     if callee is UNKNOWN or callee is super or (ours and "<" not in callee.__qualname__):
         return callee
-    return not isinstance(callee, np.ufunc) and helpers.may_choose(callee)
+    return helpers.may_choose(callee)
 
 
 def still_hold(assumed: Assumptions, scope: dict[str, Any], helpers: Helpers) -> bool:
@@ -180,7 +178,7 @@ class Threader(ast.NodeTransformer):
         known = self.resolve(callee)
         if known is UNKNOWN:
             return not (isinstance(callee, ast.Attribute) and callee.attr in CONTAINER_METHODS)
-        return not isinstance(known, np.ufunc) and self.helpers.may_choose(known)
+        return self.helpers.may_choose(known)
 
     # --- Calls ---------------------------------------------------------------------------------
 

@@ -15,7 +15,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lazymc.compiler.frontend.callouts import Site
-from lazymc.compiler.frontend.comprehensions import COMPREHENSIONS
 from lazymc.compiler.frontend.program import MOST_KEPT, Instance, Program
 from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.library.arrays.linear import matrix_product, matrix_times_vector
@@ -26,10 +25,10 @@ from lazymc.language import delayed
 from lazymc.language.addresses import here, sample_at
 from lazymc.language.ownership import force, in_turn
 from lazymc.language.run import Run
+from lazymc.language.source_pass import refuse_endless_loop
 
 ANYWHERE = 0
 CONTAINERS = (list, tuple, dict, set, frozenset, Box)  # they own what their fields point to
-NESTED = (ast.FunctionDef, ast.Lambda, *COMPREHENSIONS)  # each is compiled as a function
 CACHES = ("memoised", "forced", "item")  # in `delayed`; but see `order_forcing`
 
 # The operations of the IR, by what they do to the memory that a model can see.
@@ -306,13 +305,14 @@ def check_complete(function: Instance) -> None:
         if isinstance(node, ast.With) or (isinstance(node, ast.Try) and node.handlers):
             raise unknown(function, node.lineno, "the handling of an exception here")
     # Compiled code also gives up where CPython goes on, so it may lack the code that follows.
-    raising = {n for x in nodes if isinstance(x, (ast.Raise, ast.Assert)) for n in lines_of(x)}
-    if any(instr.op == "abandon" and instr.line not in raising for instr in function.instrs()):
-        seen = raising | {instr.line for instr in function.instrs()}
-        seen |= {n for x in nodes if isinstance(x, NESTED) for n in lines_of(x)}
-        for node in nodes:
-            if isinstance(node, ast.Call) and seen.isdisjoint(lines_of(node)):
-                raise unknown(function, node.lineno, "this call, which is not compiled,")
+    number_of = function.routine.number_of
+    raising = {number_of(x) for x in nodes if is_raising(x)}
+    if any(x.op == "abandon" and x.statement not in raising for x in function.instrs()):
+        last = {instr.statement: instr.op for instr in function.instrs()}
+        compiled = raising | {number for number, op in last.items() if op != "abandon"}
+        for node in function.routine.reads:
+            if number_of(node) not in compiled and (call := own_call(node)):
+                raise unknown(function, call.lineno, "this call, which is not compiled,")
 
 
 def is_builtin(site: Site) -> bool:
@@ -320,8 +320,17 @@ def is_builtin(site: Site) -> bool:
     return site.args[0] is NONE or (site.remembered and not site.seen)  # calling None only raises
 
 
-def lines_of(node: Any) -> range:
-    return range(node.lineno, node.end_lineno + 1)
+def is_raising(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(ast.Call(ast.Constant(callee))):
+            return callee is refuse_endless_loop  # type: ignore[comparison-overlap]
+    return isinstance(node, (ast.Raise, ast.Assert))
+
+
+def own_call(node: ast.AST) -> ast.Call | None:
+    """A call that a statement makes, other than in the statements and functions within it."""
+    parts = (x for x in ast.iter_child_nodes(node) if not isinstance(x, (ast.stmt, ast.Lambda)))
+    return node if isinstance(node, ast.Call) else next(filter(None, map(own_call, parts)), None)
 
 
 def numbers_in(function: Instance, node: ast.stmt) -> set[int]:

@@ -1,36 +1,15 @@
 """Whether a model looks like one for gradients, from a few runs of its prior in CPython."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import survives
-from lazymc.distributions.base import Distribution
 from lazymc.language.model import Model
-from lazymc.language.run import Run
+from lazymc.transforms.pilot import Pilot
 
 GRADIENT_CHOICES = 12  # continuous choices, from which gradients pay
 ENOUGH_CHOICES = 20_000  # to judge a run by
 RICH, LEAST_OBSERVED = 3, 200  # observations for each choice, and in all
-
-
-@dataclass
-class CountingRun(Run):
-    """A run that only counts its observations, and ends at the first discrete choice."""
-
-    observed: int = 0
-
-    def choose(self, part: int, dist: Distribution) -> Any:
-        if dist.discrete or len(self.new.addresses) == ENOUGH_CHOICES:
-            self.reject()
-        return super().choose(part, dist)
-
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.observed += np.size(value)
-
-    def weigh(self, logw: float, what: str) -> None:
-        pass
 
 
 @dataclass(frozen=True)
@@ -43,10 +22,12 @@ class Profile:
 
 @np.errstate(all="ignore")
 def profile(model: Model) -> Profile:
-    runs = []
-    for key in range(2):
-        runs.append(run := CountingRun(key=key))
-        ended, count = survives(model.value, run), len(run.new.addresses)
+    runs = [
+        Pilot(key=key, until=lambda run: run.discrete or len(run.new.values) == ENOUGH_CHOICES)
+        for key in range(2)
+    ]
+    for run in runs:
+        ended, count = run.play(model), len(run.new.values)
         if count < GRADIENT_CHOICES or not (ended or count == ENOUGH_CHOICES):
             return Profile(False, False)
     smooth = runs[0].new.addresses == run.new.addresses

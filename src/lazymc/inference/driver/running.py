@@ -95,11 +95,15 @@ class CutShort(Outcome):
     def draws(self) -> Draws:  # type: ignore[override]
         return on_deep_stack(self.checked_draws)
 
+    @cached_property
+    def unchecked(self) -> Outcome:
+        draws = self.chains[0].draws(self.origin.rows)
+        return Outcome(draws, self.origin.judge(draws, self.chains[1].ess), self.origin)
+
     def checked_draws(self) -> Draws:
         """The draws; if they seem to have converged, after checks that the run did not reach."""
-        (sampler, goal), rows = self.chains, self.origin.rows
-        draws = sampler.draws(rows)
-        if not self.origin.judge(draws, goal.ess).converged:
+        sampler, rows, draws = self.chains[0], self.origin.rows, self.unchecked.draws
+        if not self.unchecked.verdict.converged:
             return draws
         engine = Engine(sampler.engine.original, None if sampler.engine.native else False)
         with quiet_floats():
@@ -113,13 +117,12 @@ class CutShort(Outcome):
     def judged(self) -> Outcome:
         """The same with its verdict, unless that needs checks for which there is no time."""
         deadline().finishing = True
-        draws = self.chains[0].draws(self.origin.rows)
-        verdict = self.origin.judge(draws, self.chains[1].ess)
-        return self if verdict.converged else Outcome(draws, verdict, self.origin)
+        return self if self.unchecked.verdict.converged else self.unchecked
 
     @cached_property
     def verdict(self) -> Verdict:  # type: ignore[override]
-        return self.origin.judge(self.draws, self.chains[1].ess)
+        same = self.draws is self.unchecked.draws
+        return self.unchecked.verdict if same else self.origin.judge(self.draws, self.chains[1].ess)
 
     def warning(self) -> str:
         return "The run was stopped early: print the result to see whether it can be trusted."

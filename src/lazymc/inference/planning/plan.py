@@ -66,7 +66,7 @@ def plan_kernel(profile: StateProfile, tempering: bool = False) -> tuple[Method,
     mixture = Method.REVERSIBLE_JUMP if profile.parts else Method.MIXTURE
     if profile.takes_any_run and profile.all_discrete and not tempering:
         return (Method.ENUMERATION, mixture)
-    if not suits_gradients(profile) or profile.calls_python:
+    if not suits_gradients(profile) or profile.calls_python or not profile.taped:
         return (mixture,)
     scanning = profile.fixed_structure and not (tempering or profile.sweeps)
     return (Method.NUTS_AND_SCAN if scanning else Method.NUTS_AND_MIXTURE,)

@@ -23,6 +23,7 @@ class StateProfile:
     takes_any_run: bool = True  # as gradients and enumeration need
     calls_python: bool = False
     parts: bool = False  # whether it has a family of parts whose number varies
+    taped: bool = True  # until it turns out that its gradient can have no tape
 
     @staticmethod
     def of(

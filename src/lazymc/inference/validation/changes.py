@@ -4,14 +4,13 @@ import math
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.stack import on_deep_stack
+from lazymc.compiler.stack import call_storage, on_deep_stack
 from lazymc.distributions.base import Distribution
 from lazymc.errors import ModelError
 from lazymc.inference.identity import version1
@@ -28,8 +27,6 @@ TRIES, RUNS = 30, 3  # from the prior, to see what a model changes by itself
 REPLAYED_DRAWS, REPLAYED_WORK = 8, 20_000  # at most this many, or this much
 TOLERANCE = 1e-6
 MOST_NAMED = 5
-
-_call: ContextVar[object | None] = ContextVar("call", default=None)
 
 
 def changes_since(then: Fingerprints, model: Model) -> list[str]:
@@ -124,10 +121,9 @@ class Watched(Model):
     """
 
     fingerprints: Fingerprints
-    checked_in: list[object] = field(default_factory=lambda: [this_call()])
 
     def value(self, run: Run) -> Any:
-        if self.checked_in[0] is not _call.get():
+        if id(self.fingerprints) not in (call_storage() or ()):
             on_deep_stack(self.check)
         return super().value(run)
 
@@ -137,14 +133,12 @@ class Watched(Model):
                 f"this takes running the model again, but {in_words(changed)} when the draws were "
                 "made\nFix: undo the change, or call `infer` again."
             )
-        self.checked_in[0] = this_call()
+        self.trust()
 
-
-def this_call() -> object:
-    """What stands for the present call. `on_deep_stack` gives each a context of its own."""
-    if _call.get() is None:
-        _call.set(object())
-    return _call.get()
+    def trust(self) -> None:
+        """Look no more in the present call."""
+        if (storage := call_storage()) is not None:
+            storage[id(self.fingerprints)] = self.fingerprints
 
 
 def watched(results: Results) -> Watched:
@@ -153,4 +147,5 @@ def watched(results: Results) -> Watched:
     if not isinstance(model, Watched):
         given = {x.name: getattr(model, x.name) for x in fields(Model)}
         model = results.model = Watched(**given, fingerprints=Fingerprints.of(model))
+        model.trust()
     return model

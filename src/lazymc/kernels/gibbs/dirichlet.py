@@ -16,7 +16,7 @@ from lazymc.distributions import Beta
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.gamma import LogGamma
 from lazymc.distributions.tails import log_complement, log_or_minus_inf
-from lazymc.kernels.gibbs.terms import append_log_densities
+from lazymc.kernels.gibbs.terms import Termwise
 from lazymc.language.model import Model
 from lazymc.language.rng import GOLDEN, Rng
 from lazymc.language.run import Run
@@ -62,8 +62,8 @@ class Vector:
 
 
 @dataclass
-class Counting(Run):
-    """A run that notes its vectors. A probe also lists its terms, and has no weight."""
+class Counting(Termwise):
+    """A run that notes its vectors. A probe also lists its terms."""
 
     vectors: list[Vector] = field(default_factory=list)
     probing: bool = False
@@ -86,17 +86,11 @@ class Counting(Run):
             self.log_masses.append(self.new.log_priors[position])
         return value
 
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        if self.probing:
-            self.work += append_log_densities(self.log_weights, dist, value)
-        else:
-            Run.observe(self, dist, value, name)
+    def is_probe(self) -> bool:
+        return self.probing
 
-    def weigh(self, logw: float, what: str) -> None:
-        if self.probing:
-            self.log_weights.append(logw)
-        else:
-            Run.weigh(self, logw, what)
+    def at_term(self, logw: float) -> None:
+        self.log_weights.append(logw)
 
     def reject(self) -> None:
         """A probe goes on past a failed condition."""

@@ -53,6 +53,14 @@ class DiscreteMarginal(Sliced):
         if run.sweep.way == AS_WRITTEN:
             self.as_written(run)
             return
+        if not (run.describing and run.stock and run.stocked == run.old.values):
+            self.evaluate(run)
+        if run.describing:
+            run.whole.logw = run.stock.pop()
+            on_whole(self.as_written, run)
+
+    def evaluate(self, run: Run) -> None:
+        """Weigh a run. If it is likely to be the next draw, put that in `run.whole` at once."""
         tables, rng = self.new_tables(run), Rng(scramble(mix(run.key, 1)))
         try:
             alive = attempt(self.fill, tables)
@@ -64,14 +72,13 @@ class DiscreteMarginal(Sliced):
             if run.new.logw > -math.inf and self.has_weight(tables):
                 raise MisreadGraph
             run.reject()
-        if run.describing:
+        if run.describing or run.recording:
             joint = self.checked_draw(tables, rng, 0)
             run.whole.clear()
             copy_choices(run.new, 0, len(run.new.values), run.whole)
             copy_choices(joint.chosen, 0, len(joint.chosen.values), run.whole)
-            run.whole.logw = joint.new.logw + run.new.log_reference
-            on_whole(self.as_written, run)
-        elif rng.below(CHECK_EVERY) == 0:
+            run.stock[:], run.stocked[:] = [joint.new.logw + run.new.log_reference], run.new.values
+        if not run.describing and rng.below(CHECK_EVERY) == 0:
             self.checked_draw(tables, rng, int(len(tables.values) ** rng.uniform() ** 2 + 0.5) - 1)
 
     def new_tables(self, run: Run) -> TableRun:

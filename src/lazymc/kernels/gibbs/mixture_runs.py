@@ -13,11 +13,11 @@ from lazymc.compiler.primitives import survives
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.partitions import first_appearances
 from lazymc.kernels.gibbs.sticks import Seating
-from lazymc.kernels.gibbs.terms import append_log_densities
+from lazymc.kernels.gibbs.terms import Termwise
 from lazymc.language.model import Model
 from lazymc.language.rng import normal_at
 from lazymc.language.roles import STICK, TABLE
-from lazymc.language.run import Run, kind_of
+from lazymc.language.run import kind_of
 from lazymc.language.trace import DISCRETE, EDGE, Trace
 
 
@@ -74,11 +74,10 @@ class Layout:
 
 
 @dataclass
-class MixtureRun(Run):
+class MixtureRun(Termwise):
     """Holds the `shared` values. Any other choice for which it has no value comes from its prior.
 
-    A *probe* lists its terms, and goes on past a weight of zero. A term is an element of a tempered
-    weight, or the prior of a shared choice.
+    A probe lists its terms: the elements of its tempered weights, and the priors of shared choices.
     """
 
     layout: Any = None
@@ -146,29 +145,8 @@ class MixtureRun(Run):
         self.atoms_read.append(len(self.new.values))
         return self.atoms[rank] if rank < len(self.atoms) else math.nan
 
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        if self.probing:
-            first = len(self.terms)
-            self.work += append_log_densities(self.terms, dist, value)
-            for i in range(first, len(self.terms) if self.beta != 1 else 0):
-                self.terms[i] = tempered(self.terms[i], self.beta)
-        else:
-            Run.observe(self, dist, value, name)
+    def is_probe(self) -> bool:
+        return self.probing
 
-    def weigh_elements(self, logws: Any, total: float) -> None:
-        if self.probing:
-            for logw in logws.ravel():
-                self.terms.append(tempered(float(logw), self.beta))
-        else:
-            self.weigh(total, "`factor`")
-
-    def weigh(self, logw: float, what: str) -> None:
-        if self.probing:
-            self.terms.append(tempered(logw, self.beta))
-            self.work += 1
-        else:
-            Run.weigh(self, logw, what)
-
-
-def tempered(logw: float, beta: float) -> float:
-    return beta * logw if logw > -math.inf else logw
+    def at_term(self, logw: float) -> None:
+        self.terms.append(self.beta * logw if logw > -math.inf else logw)

@@ -3,21 +3,19 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import survives
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.sites import Numbering, support_of
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
-from lazymc.language.run import Run
+from lazymc.transforms.pilot import LOOK_AHEAD, Pilot
 
 FEWEST_SITES = 16  # fewer are served as well by moves of one choice
 MOST_TERMS, MOST_SCOPE = 1_000_000, 10  # of a model; and the sites that one term may read
-LOOK_AHEAD = 5_000  # terms, within which a model must read its first site
 MOST_ERRORS = 12  # runs that raise an exception, beyond as many as do not
 QUIET_RUNS = 4  # that end the search for the sites that every run reads
 
@@ -26,49 +24,37 @@ class Unsuited(Exception):
     """The model has no sparse factor graph of a fixed form."""
 
 
-@dataclass
-class Counting(Run):
-    """A run that lists its sites, and gives up soon if there are none."""
+def sites_of(
+    model: Model, key: int, most_terms: int, level: Callable[[int], int] | None = None
+) -> tuple[list[int] | None, Pilot]:
+    """The addresses of the choices with few values in a run, unless it raises; and that run.
 
-    pick: Callable[[int], int] | None = None  # one of so many values, in place of a draw
-    most_terms: int = MOST_TERMS
-    sites: list[int] = field(default_factory=list)  # the addresses of those with few values
-    counts: int = 0  # the other discrete choices
-    terms: int = 0
+    `level` picks one of so many values, in place of a draw.
+    """
+    sites = []
 
-    def choose(self, part: int, dist: Distribution) -> Any:
+    def pick(address: int, label: str, dist: Distribution) -> Any:
         low, size = support_of(dist)
-        self.sites += [self.address_of(part, dist)] if size else []
-        self.counts += dist.discrete and not size
-        self.weigh(0.0, "")
-        if size and self.pick:
-            return dist.from_number(float(low + self.pick(size)))
-        return super().choose(part, dist)
+        sites.extend([address] if size else [])
+        return dist.from_number(float(low + level(size))) if size and level else None
 
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.terms += np.size(value) - 1 if self.sites or self.counts else 0
-        self.weigh(0.0, "")
+    def is_too_long(run: Pilot) -> bool:
+        return run.calls + run.observed > most_terms if run.discrete else run.calls > LOOK_AHEAD
 
-    def weigh(self, logw: float, what: str) -> None:
-        self.terms += 1
-        if self.terms > (self.most_terms if self.sites or self.counts else LOOK_AHEAD):
-            raise Unsuited
-
-    def reject(self) -> None:
-        """Go on past a failed condition."""
+    run = Pilot(key=key, until=is_too_long, pick=pick)
+    return sites if run.play(model) else None, run
 
 
 def in_order(model: Model) -> Numbering:
     """The numbering of a model that has many sites, if all its runs have as many as one does."""
     for key in range(MOST_ERRORS):
-        run = Counting(key=key)
-        if survives(model.value, run):
-            if run.counts >= FEWEST_SITES:
-                return Numbering(len(run.sites) + run.counts, run.terms, with_counts=True)
-            if len(run.sites) >= FEWEST_SITES:
-                return Numbering(len(run.sites), run.terms)
-            break
-        if run.terms > LOOK_AHEAD:
+        sites, run = sites_of(model, key, MOST_TERMS)
+        terms = run.calls + run.observed
+        if sites is not None and run.discrete - len(sites) >= FEWEST_SITES:
+            return Numbering(run.discrete, terms, with_counts=True)
+        if sites is not None and len(sites) >= FEWEST_SITES:
+            return Numbering(len(sites), terms)
+        if sites is not None or terms > LOOK_AHEAD:
             break
     raise Unsuited
 
@@ -79,14 +65,14 @@ def in_groups(model: Model, first: Numbering) -> Numbering:
     picks = itertools.chain(extremes, itertools.repeat(Rng(0).below))
     runs, leaders, quiet = list[list[int]](), set[int](), 0
     while quiet < QUIET_RUNS:
-        run = Counting(key=len(runs), pick=next(picks), most_terms=MOST_SCOPE * first.terms)
-        if first.with_counts or not survives(model.value, run):
+        sites, _ = sites_of(model, len(runs), MOST_SCOPE * first.terms, next(picks))
+        if first.with_counts or sites is None:
             raise Unsuited
-        common = leaders.intersection(run.sites) if runs else set(run.sites)
+        common = leaders.intersection(sites) if runs else set(sites)
         if len(common) < FEWEST_SITES:
             raise Unsuited
         leaders, quiet = common, quiet + 1 if common == leaders else 0
-        runs.append(run.sites)
+        runs.append(sites)
     width = max(longest_group(sites, leaders) for sites in runs)
     if not 1 < width <= MOST_SCOPE:
         raise Unsuited

@@ -14,8 +14,8 @@ from lazymc.distributions.base import Distribution
 from lazymc.distributions.categorical import LogitCategorical
 from lazymc.distributions.finite import LogitBernoulli
 from lazymc.distributions.tails import log_or_minus_inf
+from lazymc.kernels.gibbs.terms import Termwise
 from lazymc.language.model import Model
-from lazymc.language.run import Run
 from lazymc.language.trace import DISCRETE, Trace
 from lazymc.transforms.agreement import MisreadGraph
 
@@ -81,7 +81,7 @@ class Parameter:
 
 
 @dataclass
-class SiteRun(Run):
+class SiteRun(Termwise):
     """Raises `MisreadGraph` unless the model's sites fit the numbering."""
 
     outer: Any = None
@@ -192,32 +192,18 @@ class JointRun(SiteRun):
 
 @dataclass
 class TermRun(SiteRun):
-    """Reports each element of each weight as a term of its own, and goes on past weight zero.
+    """A probe, which goes on past weight zero.
 
     The nth term after the nth group of sites is taken to be the same term in every run.
     """
 
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        log_densities = dist.log_prob(value)
-        if isinstance(log_densities, (int, float)):
-            self.weigh(float(log_densities), "`observe`")
-        else:
-            for log_density in log_densities.ravel():
-                self.at_term(float(log_density))
-            self.work += 1 + (log_densities.size >> 2)
-
-    def weigh(self, logw: float, what: str) -> None:
-        self.work += 1
-        self.new.passed += 1
-        self.at_term(logw)
+    def is_probe(self) -> bool:
+        return True
 
     def reject(self) -> None:
         """A `condition` has failed, whose term was the latest."""
         self.repeat_term()
         self.at_term(-math.inf)
-
-    def at_term(self, logw: float) -> None:
-        """Add to the next term."""
 
     def repeat_term(self) -> None:
         """Make the latest term the next."""

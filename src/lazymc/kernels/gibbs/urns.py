@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from lazymc.compiler.primitives import survives
 from lazymc.distributions import Bernoulli
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.partitions import PitmanYor, tally
@@ -13,11 +12,10 @@ from lazymc.kernels.gibbs.sticks import Seating, Sticks
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.roles import TABLE
-from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import DISCRETE, Trace
+from lazymc.transforms.pilot import LOOK_AHEAD, Pilot
 
-# Within so many weights and choices, and so many discrete ones, a model must open its first tables.
-LOOK_AHEAD, FIRST_CHOICES = 5_000, 64
+FIRST_CHOICES = 64  # discrete ones, within which a model must open its first tables
 FAR = 7.0  # a coordinate whose value is a distribution's last, and its opposite the first
 
 
@@ -137,50 +135,37 @@ class Seen:
     last: int  # of its possible values
 
 
-@dataclass
-class Opening(Run):
-    """The start of a run in which each discrete choice has its first or its last value."""
+def opening(model: Model, coordinate: float) -> tuple[list[Seen], bool]:
+    """The first discrete choices of a run that has them at a coordinate; and if it has a `crp`."""
+    seen = []
 
-    coordinate_of_all: float = FAR
-    seen: list[Seen] = field(default_factory=list)
+    def pick(address: int, label: str, dist: Distribution) -> Any:
+        seen.append(Seen(label, isinstance(dist, Bernoulli), int(dist.from_normal(FAR))))
+        return dist.from_normal(coordinate if seen[-1].last < FIRST_CHOICES else 0.0)
 
-    def choose(self, part: int, dist: Distribution) -> Any:
-        self.weigh(0.0, "")
-        if not dist.discrete:
-            return super().choose(part, dist)
-        last = int(dist.from_normal(FAR))
-        self.seen.append(Seen(self.name, isinstance(dist, Bernoulli), last))
-        return dist.from_normal(self.coordinate_of_all if last < FIRST_CHOICES else 0.0)
+    def until(run: Pilot) -> Any:
+        return run.calls > LOOK_AHEAD or run.discrete == FIRST_CHOICES or run.new.restaurants
 
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.weigh(0.0, "")
-
-    def weigh(self, logw: float, what: str) -> None:
-        self.work += 1
-        if self.work > LOOK_AHEAD or len(self.seen) == FIRST_CHOICES or self.new.restaurants:
-            raise Rejected
-
-    def reject(self) -> None:
-        """Go on past a failed condition."""
+    (run := Pilot(until=until, pick=pick)).play(model)
+    return seen, bool(run.new.restaurants)
 
 
 def restaurants_of(model: Model) -> Iterator[Any]:
     """The restaurant that a model declares, or else guesses at one that it writes out."""
     for first in (False, True):
-        run = Opening(coordinate_of_all=-FAR if first else FAR)
-        survives(model.value, run)
-        if run.new.restaurants:
+        seen, declared = opening(model, -FAR if first else FAR)
+        if declared:
             yield Sticks()
-        if run.new.restaurants or not run.seen:
+        if declared or not seen:
             return
-        for label in dict.fromkeys(each.label for each in run.seen):
-            lasts = [each.last for each in run.seen if each.label == label]
+        for label in dict.fromkeys(each.label for each in seen):
+            lasts = [each.last for each in seen if each.label == label]
             if lasts[:4] in ([0, 1, 2, 3], [1, 2, 3, 4]):  # each has opened a table
                 yield OneStep((label, label), lasts[0], first)
-        for i, pick in enumerate(run.seen[1:-2]):  # each has joined the first table
-            coin, _, next_coin, next_pick = run.seen[i : i + 4]
+        for i, pick in enumerate(seen[1:-2]):  # each has joined the first table
+            coin, _, next_coin, next_pick = seen[i : i + 4]
             labels = coin.label, pick.label
             if coin.coin and pick.last == 0 and labels == (next_coin.label, next_pick.label):
-                unasked = all(each.label != coin.label for each in run.seen[:i])
+                unasked = all(each.label != coin.label for each in seen[:i])
                 yield TwoSteps(labels, int(unasked), not first, next_pick.last == 1)
                 break
