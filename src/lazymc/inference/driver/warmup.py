@@ -73,7 +73,10 @@ def warm_up(
             enough = count * (
                 PILOT_ESS if tuning and schedule.length < LONG_ROUND else PILOT_ESS / 3
             )
-            if ess >= enough and schedule.length >= min(TUNING_SHARE * coming, LONGEST_TUNING):
+            # There is little left to gain once an effective draw takes about one run.
+            ideal = schedule.cost * schedule.step_work < 2 * schedule.run.work
+            longest = LONG_ROUND if ideal else LONGEST_TUNING
+            if ess >= enough and schedule.length >= min(TUNING_SHARE * coming, longest):
                 schedule.extras += 1
                 if (
                     schedule.extras > MOST_EXTRAS
