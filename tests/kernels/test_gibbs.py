@@ -15,6 +15,7 @@ from lazymc import Bernoulli, Categorical, Normal, Uniform, condition, factor, o
 from lazymc.kernels.gibbs import blocked, dependence, discrete_marginal, numbering, tables
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, factor_graph
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
+from lazymc.kernels.gibbs.sites import log_step_chance
 from lazymc.kernels.gibbs.sweep import Sweeps
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
@@ -383,15 +384,26 @@ def test_blocked_updates_are_invariant(interpreted, monkeypatch, function, chang
     assert drift(function, change(graph) if change else graph, way, beta) < TOLERANCE
 
 
-def test_a_right_graph_is_never_refused(interpreted, monkeypatch):
+@pytest.mark.parametrize("function", [ring, herd])
+def test_a_right_graph_is_never_refused(interpreted, monkeypatch, function):
     refusal = "proposed if math.log(rng.uniform()) < log_ratio else None"
     plant(monkeypatch, blocked.updated, refusal, "proposed if abs(log_ratio) < 1e-9 else 1 / 0")
-    assert drift(ring, graph_of(monkeypatch, ring), beta=0.7, count=100) < TOLERANCE
+    assert drift(function, graph_of(monkeypatch, function), beta=0.7, count=100) < TOLERANCE
 
 
 def test_a_window_that_is_not_random_is_caught(interpreted, monkeypatch):
     plant(monkeypatch, blocked.window_around, "rng.below(WINDOW)", "WINDOW // 2 - 1")
     assert drift(herd, graph_of(monkeypatch, herd), count=200) > TOLERANCE
+
+
+@pytest.mark.parametrize("count", [0, 7, 8, 40, 1000])
+def test_the_spacing_of_a_window_has_the_chance_that_the_tables_give_it(count):
+    rng, steps = Rng(count), np.arange(1, 30)
+    drawn = np.array([blocked.window_around(count, rng)[1] for _ in range(4000)])
+    chances = np.log2(1 + 1 / steps) * np.exp([log_step_chance(step, count) for step in steps])
+    assert chances.sum() == pytest.approx(1)
+    errors = np.abs((drawn[:, None] == steps).mean(0) - chances)
+    assert (errors <= TOLERANCE * np.sqrt(chances / len(drawn))).all()
 
 
 def test_counts_that_are_seen_in_a_second_pass_keep_their_posterior():

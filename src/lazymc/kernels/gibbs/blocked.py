@@ -4,9 +4,9 @@ A block is all the sites if their graph is narrow, and otherwise those of one co
 not depend on its own present values, so a draw from them is an independence proposal. Where the
 graph is right, that is the conditional distribution, and it is always accepted.
 
-A count is confined to a random window of evenly spaced values, which each of them is as likely to
-be given (Neal, Beal and Roweis 2003, "Inferring state sequences for non-linear systems with
-embedded hidden Markov models").
+A count is confined to a random window of evenly spaced values (Neal, Beal and Roweis 2003,
+"Inferring state sequences for non-linear systems with embedded hidden Markov models"). The spacing
+suits its size, so it is an auxiliary variable, whose chance is part of the density.
 """
 
 import math
@@ -18,7 +18,7 @@ import numpy as np
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import survives
 from lazymc.kernels.gibbs.dependence import FactorGraph
-from lazymc.kernels.gibbs.sites import WINDOW, JointRun
+from lazymc.kernels.gibbs.sites import WINDOW, JointRun, log_step_chance, widest_step
 from lazymc.kernels.gibbs.tables import (
     FREE,
     HELD,
@@ -97,17 +97,17 @@ def updated(
         return None
     log_ratio += run.sweep.beta * (proposed.new.logw - state.new.logw)
     log_ratio += proposed.log_prior - state.log_prior
+    for site in range(len(levels)):
+        if block.counts[site]:
+            log_ratio += log_step_chance(tables.steps[site], proposed.values[site])
+            log_ratio -= log_step_chance(tables.steps[site], state.values[site])
     return proposed if math.log(rng.uniform()) < log_ratio else None
 
 
 def window_around(count: int, rng: Rng) -> tuple[int, int]:
-    """The place of a count in a random window, and the spacing of that window's values.
-
-    A spacing beyond the root of the middle value could show the model absurd counts. It becomes 0.
-    """
-    level, step = rng.below(WINDOW), int(1 / rng.uniform())
-    middle = count + step * (WINDOW // 2 - level)
-    return level, step if step == 1 or step <= middle / step else 0
+    """The place of a count in a random window, and a spacing whose logarithm is about uniform."""
+    widest = widest_step(count)
+    return rng.below(WINDOW), 1 if widest == 1 else min(int((widest + 1) ** rng.uniform()), widest)
 
 
 def hold(run: Run, start: JointRun, state: JointRun) -> None:

@@ -42,6 +42,17 @@ def is_count(dist: Any) -> bool:
     return bool(dist.discrete) and (type(dist) is Binomial or support_of(dist)[1] == 0)
 
 
+def widest_step(count: int) -> int:
+    """Of a window around a count. A wider one could show the model absurd values."""
+    return max(int(math.sqrt(abs(count) / 2)), 1)
+
+
+def log_step_chance(step: int, count: int) -> float:
+    """That a count is given a window of some spacing, but for a term in the spacing alone."""
+    widest = widest_step(count)
+    return -math.inf if step > widest else 0.0 if widest == 1 else -math.log(math.log2(widest + 1))
+
+
 def write_log_masses(dist: Any, low: int, step: int, size: int, table: Any, start: int) -> None:
     """Fill a stretch of a table with the log masses of evenly spaced values."""
     if type(dist) is Categorical and low == 0 and step == 1 and size == len(dist.probs):

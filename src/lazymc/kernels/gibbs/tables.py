@@ -17,7 +17,14 @@ import numpy as np
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, FactorGraph, Integers
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
-from lazymc.kernels.gibbs.sites import Numbering, Parameter, TermRun, support_of, write_log_masses
+from lazymc.kernels.gibbs.sites import (
+    Numbering,
+    Parameter,
+    TermRun,
+    log_step_chance,
+    support_of,
+    write_log_masses,
+)
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected
 from lazymc.transforms.agreement import MisreadGraph
@@ -221,11 +228,13 @@ class TableRun(TermRun):
             own_low, own_size = support_of(dist)
             if self.summing and (own_low < low or own_low + own_size > low + size):
                 raise MisreadGraph
-            write_log_masses(dist, low, self.step_of(site), size, self.table, start + place * size)
-            if not self.summing and self.clamped[site] != FREE:
-                for level in range(size):
-                    if level != self.clamped[site]:
-                        self.table[start + place * size + level] = -math.inf
+            start, step = start + place * size, self.step_of(site)
+            write_log_masses(dist, low, step, size, self.table, start)
+            for level in range(0 if self.summing else size):
+                if self.clamped[site] != FREE and self.clamped[site] != level:
+                    self.table[start + level] = -math.inf
+                elif block.counts[site]:
+                    self.table[start + level] += log_step_chance(step, low + step * level)
 
     def at_empty_site(self, site: int) -> None:
         block = self.block
