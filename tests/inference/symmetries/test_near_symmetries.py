@@ -1,5 +1,7 @@
 """Labellings that only their priors tell apart get their due, and others get no move."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from checking import TOLERANCE, assert_means
@@ -8,6 +10,7 @@ from scipy import special, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Beta, Normal, observe, sample
+from lazymc.inference.driver import workers
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.symmetries.columns import Numbering
 from lazymc.inference.symmetries.groups import Axis, Flips, Labels, Permutations, Reflection
@@ -34,6 +37,13 @@ def test_each_order_gets_its_mass():
     post = lm.infer(leaning, 1.0, init=START, seed=1, workers=1)
     assert_means(post, a=chances.sum(axis=1) @ grid)
     assert post.origin.chains[0].chains[0].relabel and not post.draws.arbitrary
+
+
+def test_an_executor_compiles_the_step_again_for_the_new_moves():
+    with ThreadPoolExecutor(1) as executor:
+        post = lm.infer(leaning, 1.0, init=START, seed=1, executor=executor)
+    (engine,) = workers._engines.values()
+    assert post.converged and not any(x.abandoned for x in engine.steppers.values())
 
 
 def test_priors_that_settle_the_order_get_no_move():

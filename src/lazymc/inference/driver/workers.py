@@ -102,8 +102,10 @@ def with_model(package: bytes, engine: Engine) -> Chain:
     return chain
 
 
-def advance_elsewhere(job: str, model: bytes, state: bytes, steps: int, seconds: float) -> Outcome:
-    """The task."""
+def advance_elsewhere(
+    job: str, model: bytes, state: bytes, steps: int, seconds: float, revision: int
+) -> Outcome:
+    """The task. A new `revision` means that the chain has another type, as with another kernel."""
 
     def work() -> Outcome:
         key = (job, caller)
@@ -118,6 +120,9 @@ def advance_elsewhere(job: str, model: bytes, state: bytes, steps: int, seconds:
                 for old in [other for other in _engines if other[0] != job]:
                     _engines.pop(old, None)
                 _engines[key] = engine
+            if engine.revisions[advance] != revision:
+                engine.forget(advance)
+                engine.revisions[advance] = revision
             engine.prepare(advance, chain)
             start, first = time.monotonic(), chain.steps
             advance_until(
@@ -189,7 +194,7 @@ class Pool:
                 self.workers, initializer=end_with_parent, initargs=lifeline()[:1]
             )
         task = (*self.models[engine.native], without_model(chain), steps, seconds)
-        return executor.submit(advance_elsewhere, *task)
+        return executor.submit(advance_elsewhere, *task, engine.revisions[advance])
 
     def cancel(self) -> None:
         """Give up the tasks that have not been answered."""

@@ -114,6 +114,7 @@ class Engine:
         self.reason = ""
         self.steppers: dict[tuple[Step, int], Stepper[Any]] = {}
         self.paces: dict[Step, Pace] = defaultdict(Pace)
+        self.revisions: dict[Step, int] = defaultdict(int)  # how often each has been forgotten
         if native is not False:
             self.compile()
 
@@ -274,6 +275,7 @@ class Engine:
         """Compile a step afresh when it is next taken: the type of its state has changed."""
         self.steppers = {key: x for key, x in self.steppers.items() if key[0] is not step}
         self.paces.pop(step, None)
+        self.revisions[step] += 1
 
     def run(self, step: Step, state: Any, steps: int, lane: int = 0, seconds: float = 0.0) -> bool:
         """Call `step(state)` some number of times, or until it returns True; say whether it did.
