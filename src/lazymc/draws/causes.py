@@ -42,7 +42,8 @@ class Cause(Enum):
         "Tempered(kernel). If the modes only swap labels, return quantities that ignore the labels",
     )
     PARTLY_SYMMETRIC = (
-        "parts or signs that are interchangeable in only some runs, so one labelling is favoured",
+        "parts or signs that are interchangeable in only some runs, or a run that was stopped. "
+        "Either favours one labelling",
         "sorting the parts, or fixing the signs, in what the model returns",
     )
     DIVERGENT = (

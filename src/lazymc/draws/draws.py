@@ -47,7 +47,9 @@ class Draws:
     # one labelling; and what is arbitrary in them, such as "order".
     aligned: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     arbitrary: str = ""
-    unshuffled: float = 0.0  # the share of draws on which the symmetry failed, if it is notable
+    unshuffled: float = (
+        0.0  # the share of draws that a symmetry was not applied to, if it is notable
+    )
     # On branches that may have much of the mass and none of the draws. Each continues "the branch".
     unexplored: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()  # sentences on searches that were left unfinished

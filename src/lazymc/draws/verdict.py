@@ -173,7 +173,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
         troubles.append(whole)
     troubles += [Trouble("The posterior", wall, Cause.WALL) for wall in draws.walls]
     if draws.unshuffled:
-        symptom = f"has a symmetry that fails on {draws.unshuffled:.0%} of the draws"
+        symptom = f"has a symmetry that was not applied to {draws.unshuffled:.0%} of the draws"
         troubles.append(Trouble("The posterior", symptom, Cause.PARTLY_SYMMETRIC))
     troubles += [Trouble("The branch", branch, Cause.UNEXPLORED) for branch in draws.unexplored]
     notes = [] if troubles else [*_notes(checks, summaries, draws), *draws.caveats]

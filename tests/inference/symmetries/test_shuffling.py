@@ -1,5 +1,7 @@
 """Every marginal of a symmetric model is right, and shuffling hides nothing."""
 
+import itertools
+
 import numpy as np
 import pytest
 import symmetric_models as models
@@ -64,6 +66,24 @@ def test_draws_that_are_too_many_to_keep_their_choices_are_shuffled(monkeypatch)
     assert post.converged and abs(np.mean(post["means[0]"] > 1) - 0.5) < 0.05
 
 
+@pytest.mark.parametrize("stop", [1, 4])
+def test_a_run_that_is_stopped_while_shuffling_favours_no_labelling_in_silence(stop, monkeypatch):
+    calls, append = itertools.count(1), shuffling.append
+
+    def interrupted(*args):
+        if next(calls) == stop:
+            raise KeyboardInterrupt
+        append(*args)
+
+    monkeypatch.setattr(shuffling, "append", interrupted)
+    with pytest.warns(lm.ConvergenceWarning, match="stopped early"):
+        post = lm.infer(models.arrays, YS, 2, seed=1, workers=1)
+    if stop == 1:
+        assert not post.converged and "not applied to 100% of the draws" in str(post)
+    else:
+        assert post.draws.aligned["means[0]"].shape == post["means[0]"].shape
+
+
 def product(y):
     a, b = sample(Normal(0, 1)), sample(Normal(0, 2))
     observe(Normal(a * b, 0.3), y)
@@ -103,7 +123,7 @@ def twin_modes():
 @short_run
 def test_shuffling_does_not_hide_chains_that_differ(monkeypatch):
     monkeypatch.setattr(Supervisor, "__call__", lambda *_, **__: False)  # nothing is to join them
-    monkeypatch.setattr(planned_kernel, "default_for", lambda _: lm.RandomWalk(0.1))
+    monkeypatch.setattr(planned_kernel, "default_for", lambda *_, **__: lm.RandomWalk(0.1))
     inits = [{"points": [[0, 0], [3, 4]]}, {"points": [[0, 4], [3, 0]]}] * 2
     post = lm.infer(twin_modes, init=inits, seed=1, draws=1000, thin=20, workers=1)
     assert not post.converged and all("in one labelling" in x.name for x in post.verdict.troubles)

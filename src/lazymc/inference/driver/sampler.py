@@ -324,9 +324,11 @@ class Sampler:
     def draws(self, rows: Sequence[Rows] = ()) -> Draws:
         """The table of the kept draws, with what is known of the moves that made them."""
         draws = self.results.draws(rows or self.rows())
-        if self.shuffler.shuffled:
-            aligned = self.results.draws(self.rows(self.shuffler.aligned))
+        if any(rows.states for rows in self.shuffler.shuffled):
+            aligned = self.results.draws(self.rows(self.shuffler.partners()))
             draws = self.shuffler.described(draws, aligned)
+        elif self.frozen and self.shuffler.symmetries.shown:  # the run was stopped before that
+            draws = replace(draws, unshuffled=1.0)
         totals: dict[tuple[int, str], list[int]] = {}
         for chain in self.chains:
             for i, (name, *counts) in enumerate(chain.kernel.tallies(chain.steps, chain.accepted)):

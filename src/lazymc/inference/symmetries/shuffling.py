@@ -62,9 +62,9 @@ class Shuffler:
                 steps = chain.thin * np.arange(done + 1, done + count + 1)
                 keys, done = keys_for(mix(mix(key, -6), number), steps), done + count
                 image, failed = shuffled_image(tabled, self.symmetries.groups, keys)
-                self.tried, self.failed = self.tried + count, self.failed + int(failed.sum())
                 append(self.aligned[number], tabled.image(self.symmetries.align)[0], 0)
                 append(self.shuffled[number], image, MOST_KEPT_CHOICES)
+                self.tried, self.failed = self.tried + count, self.failed + int(failed.sum())
             rows.forget_choices()
             chain.record.choice_count = KEEP_ALL_CHOICES  # until they have been transformed
 
@@ -85,6 +85,11 @@ class Shuffler:
         if not self.symmetries.shown:
             return rows
         return Rows.joined([x.image(self.symmetries.align)[0] for x in self.chunks(engine, rows)])
+
+    def partners(self) -> list[Rows]:
+        """The aligned draws that have shuffled ones. An interrupted run may have a few more."""
+        counts = (len(rows.states) for rows in self.shuffled)
+        return [rows.first(count) if count else Rows() for rows, count in zip(self.aligned, counts)]
 
     def described(self, draws: Draws, aligned: Draws) -> Draws:
         """Shuffled draws, with the aligned form of each quantity that has another."""
