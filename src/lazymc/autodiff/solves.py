@@ -60,10 +60,8 @@ class System:
 def solve(system: System, operands: Any, results: Any) -> None:
     """A singular matrix gives NaN."""
     size = system.size
-    factors, solutions = (
-        system.rows(results, system.sign + 2, size),
-        system.rows(results, 0, system.count),
-    )
+    factors = system.rows(results, system.sign + 2, size)
+    solutions = system.rows(results, 0, system.count)
     copy(factors._items, operands, size * size)
     copy(results, offset(operands, size * size), system.sign)
     pivots: Any = np.zeros(size, dtype=np.int64)

@@ -67,10 +67,8 @@ class LogDensity:
         """Say how each moving choice of the trace is read, and move to its position."""
         unconstrained, trace = self.unconstrained, self.unconstrained.trace
         unconstrained.by_coordinate[:] = by_coordinate
-        unconstrained.precisions[:], unconstrained.shifts[:] = (
-            [x[0] for x in pseudos],
-            [x[1] for x in pseudos],
-        )
+        unconstrained.precisions[:] = [x[0] for x in pseudos]
+        unconstrained.shifts[:] = [x[1] for x in pseudos]
         unconstrained.position.clear()
         key = self.widest + 1
         for k, pseudo in enumerate(pseudos):

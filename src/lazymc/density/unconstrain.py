@@ -135,10 +135,8 @@ def unconstrain(value: float, low: float, high: float) -> float:
 def run_unconstrained(model: Model, unconstrained: Unconstrained) -> None:
     """Run a model for a task. This is compiled for each model, apart from the kernel."""
     intercept(recording.hook)
-    run, taping = (
-        UnconstrainedRun(old=unconstrained.trace, unconstrained=unconstrained),
-        unconstrained.task == RECORD,
-    )
+    run = UnconstrainedRun(old=unconstrained.trace, unconstrained=unconstrained)
+    taping = unconstrained.task == RECORD
     if compiled():
         recording.begin(taping)
     for index, number in enumerate(unconstrained.position):

@@ -99,10 +99,8 @@ def compare(
     model, args = by_position(compare, model, args, data)
     bound, methods = options.model_from(model, args, reject_on), methods_from(kernels)
     sizes = sorted({options.count("lengths", n) for n in np.ravel(lengths).tolist() or [lengths]})
-    count, (start,) = (
-        options.count("runs", runs, 2, room_for(len(sizes))),
-        options.inits_from(init, 1),
-    )
+    count = options.count("runs", runs, 2, room_for(len(sizes)))
+    (start,) = options.inits_from(init, 1)
     centre = math.nan if truth is None else options.finite("truth", truth)
     known = None if variance is None else Estimate(options.positive("variance", variance), 0.0)
     ceiling = options.finite("log_bound", log_bound)

@@ -102,10 +102,8 @@ def listed(model: Model, run_work: float, errors: dict[str, int], seconds: float
     It gives up after some `seconds`, since a call into CPython may take any time for its work. The
     runs that exceptions have rejected are counted in `errors`.
     """
-    query, weighing = (
-        Listing(most_runs=min(MOST_RUNS, MOST_WORK / run_work)),
-        Weighing(model.weigh, ()),
-    )
+    query = Listing(most_runs=min(MOST_RUNS, MOST_WORK / run_work))
+    weighing = Weighing(model.weigh, ())
     kernel, log_masses = Listed(starts=array("q", [0])), []
     deadline, prior = time.monotonic() + seconds, 0.0
     try:

@@ -1,7 +1,7 @@
 """Kept draws, as compiled code writes them down."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -17,6 +17,7 @@ from lazymc.language.trace import log_joint
 # The choices of a state serve to replay it. Past this many in one record, they are kept only if
 # there is no other way to the returned value.
 MOST_KEPT_CHOICES = 1 << 22
+REPLAYED_STATES = 12  # by a check
 KEEP_ALL_CHOICES = -(1 << 62)  # as the `choice_count` of a record
 
 
@@ -60,6 +61,14 @@ class Rows:
         if self.choice_counts[state] != self.sizes[state]:
             return None
         return self.choices[starts[state] : starts[state + 1]].tolist()
+
+    def to_replay(self) -> Iterator[tuple[int, list[float]]]:
+        """A few states, evenly spread, with their choices, for as long as those were kept."""
+        starts = self.starts("choice_counts")
+        for state in range(0, len(self.shapes), len(self.shapes) // REPLAYED_STATES + 1):
+            if (choices := self.choices_of(state, starts)) is None:
+                return
+            yield state, choices
 
     def first(self, draws: int) -> "Rows":
         """A copy of the first draws of a chain, made without sorting."""

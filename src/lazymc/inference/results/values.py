@@ -210,11 +210,9 @@ def columns(
     rows: Rows, templates: dict[int, Any], draws: int, integers_at: IntegersAt
 ) -> dict[str, NDArray[Any]]:
     """Each quantity, with an item for each state."""
-    shapes, starts, numbers = (
-        rows.column("shapes"),
-        rows.starts("number_counts"),
-        rows.column("numbers"),
-    )
+    shapes = rows.column("shapes")
+    starts = rows.starts("number_counts")
+    numbers = rows.column("numbers")
     order = np.argsort(shapes, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(shapes[order])) + 1) if len(order) else []
     pieces: dict[str, list[tuple[NDArray[np.int64], NDArray[np.float64], Any]]] = {}

@@ -19,13 +19,13 @@ from lazymc.inference.results.probes import BoundedRun
 from lazymc.inference.results.replay import CHANGED, Replay
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.results.values import Results
+from lazymc.inference.validation.replay_check import TOLERANCE
 from lazymc.language.model import Model
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import EDGE
 
 TRIES, RUNS = 30, 3  # from the prior, to see what a model changes by itself
-REPLAYED_DRAWS, REPLAYED_WORK = 8, 20_000  # at most this many, or this much
-TOLERANCE = 1e-6
+REPLAYED_WORK = 20_000
 MOST_NAMED = 5
 
 
@@ -96,9 +96,8 @@ def check_draws(results: Results, model: Model, chains: Sequence[Rows]) -> None:
     """Check that a model gives some draws their weights and priors, for what no hash covers."""
     work = 0
     for rows in chains[:1]:
-        starts = rows.starts("choice_counts")
-        for state in range(0, len(rows.shapes), len(rows.shapes) // REPLAYED_DRAWS + 1):
-            if (choices := rows.choices_of(state, starts)) is None or work > REPLAYED_WORK:
+        for state, choices in rows.to_replay():
+            if work > REPLAYED_WORK:
                 break
             run = Scored(choices)
             run.weighing = results.weighing

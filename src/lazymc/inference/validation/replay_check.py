@@ -34,7 +34,7 @@ from lazymc.language.trace import CONTINUOUS, Trace
 from lazymc.transforms.agreement import NUDGE, FailedCheck, differ, nudged
 
 TOLERANCE = 1e-6
-REPLAYED_DRAWS, REPLAYED_WORK = 12, 5_000  # for each chain: at most this many, or this much
+REPLAYED_WORK = 5_000  # for each chain
 WATCHED_LINES = 20_000
 # A tape simplifies, so it rounds differently. NUTS corrects its log weight after each trajectory.
 TAPE_TOLERANCE = 0.1
@@ -108,10 +108,9 @@ def check_rows(
     engine: Engine, originals: tuple[Any, ...], rows: Rows, weighing: bool = True
 ) -> None:
     """Check that CPython finds the same weights and results for some kept states."""
-    choices, numbers, work = rows.starts("choice_counts"), rows.starts("number_counts"), 0
-    for state in range(0, len(rows.shapes), len(rows.shapes) // REPLAYED_DRAWS + 1):
-        kept = rows.choices_of(state, choices)
-        if kept is None or work > REPLAYED_WORK:
+    numbers, work = rows.starts("number_counts"), 0
+    for state, kept in rows.to_replay():
+        if work > REPLAYED_WORK:
             break
         check_time()
         own = rows.numbers[numbers[state] : numbers[state + 1]]
@@ -147,10 +146,8 @@ def check_tape(engine: Engine, chains: Sequence[Chain]) -> None:
         trace = chain.walker.current
         for nuts in nuts_within(chain.kernel):
             if nuts.density.taped and nuts.last.addresses == trace.addresses and not nuts.edged:
-                unconstrained, last = (
-                    nuts.density.unconstrained,
-                    replace(trace, values=nuts.last.values),
-                )
+                unconstrained = nuts.density.unconstrained
+                last = replace(trace, values=nuts.last.values)
                 found = unconstrained_outcome(engine.model, unconstrained, last, 0)
                 expected = [
                     True,

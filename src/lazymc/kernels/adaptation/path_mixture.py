@@ -46,10 +46,8 @@ def fit_path_mixture(pooled: PooledDraws) -> PathMixture:
     hashes, states, visits = np.unique(pooled.paths, return_index=True, return_counts=True)
     if visits[visits > 1].sum() < LEAST_COVER * pooled.count:
         return PathMixture()
-    starts, lengths = (
-        pooled.starts[states],
-        np.minimum(pooled.path_lengths, pooled.counts)[states],
-    )
+    starts = pooled.starts[states]
+    lengths = np.minimum(pooled.path_lengths, pooled.counts)[states]
     entries, owners = entries_from(starts, lengths), np.arange(len(states)).repeat(lengths)
     kinds = pooled.kinds[entries]
     axes, edges = (np.bincount(owners, kinds == x, len(states)) for x in (CONTINUOUS, EDGE))

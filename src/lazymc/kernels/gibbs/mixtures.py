@@ -70,11 +70,9 @@ class Conjugate:
 
     def log_density(self) -> float:
         """Of the atoms and the observations."""
-        priors, statistics, atoms = (
-            self.partition.priors,
-            self.partition.statistics,
-            self.state.atoms,
-        )
+        priors = self.partition.priors
+        statistics = self.partition.statistics
+        atoms = self.state.atoms
         width, total = len(priors), 0.0
         for i, atom in enumerate(atoms):
             total += priors[i % width].distribution().log_density(atom)

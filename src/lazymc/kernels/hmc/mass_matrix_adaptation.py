@@ -32,10 +32,8 @@ def fit(sample: PooledGradients, old: Metric, tape: int, rounds: int) -> tuple[M
     """
     metric = Metric(by_coordinate=old.by_coordinate, precisions=old.precisions, shifts=old.shifts)
     if rounds < REPARAMETERISING_ROUNDS:
-        metric.by_coordinate, found = (
-            parameterisation(sample, old),
-            fit_pseudo_observations(sample, old, rounds < 2),
-        )
+        metric.by_coordinate = parameterisation(sample, old)
+        found = fit_pseudo_observations(sample, old, rounds < 2)
         metric.precisions = {address: pseudo[0] for address, pseudo in found.items()}
         metric.shifts = {address: pseudo[1] for address, pseudo in found.items()}
     calm = np.mean(sample.reparameterise(old, metric)) < FEW
@@ -65,10 +63,8 @@ def fit_mass_matrix(sample: PooledGradients, tape: int) -> MassMatrix:
         x.ravel() for x in (centred(centring, *tables) if len(centring.places) else tables)
     )
     scales, size = scales_of(sample, numbers, forces), len(sample.addresses)
-    x, g = (
-        sample.table(sample.within(numbers)) / scales,
-        sample.table(sample.within(forces)) * scales,
-    )
+    x = sample.table(sample.within(numbers)) / scales
+    g = sample.table(sample.within(forces)) * scales
     if not (np.isfinite(x).all() and (np.abs(g) < 1e100).all()):
         return MassMatrix(np.zeros(size), scales_of(sample, sample.positions, sample.gradients))
     dense = size <= min(MOST_DENSE, len(x) / 2)

@@ -149,10 +149,8 @@ class NUTS(Kernel):
         """Run the model at the end. A Metropolis test makes up for how the tape rounds."""
         held, run = walker.hold_values(), walker.run
         for k, i in enumerate(self.places):
-            held[i], run.by_value[i] = (
-                float(end.held[k]),
-                not self.density.unconstrained.by_coordinate[k],
-            )
+            held[i] = float(end.held[k])
+            run.by_value[i] = not self.density.unconstrained.by_coordinate[k]
         recording, work = run.recording, run.work
         run.recording = not self.tuning  # the end is nearly always kept, and this spares a run
         alive = walker.evaluate(sound=True)  # the tape does not round as log(1 - p) does
@@ -170,10 +168,8 @@ class NUTS(Kernel):
     def remember(self, trace: Trace, point: Point) -> None:
         density, unconstrained = self.density, self.density.unconstrained
         self.last.addresses[:], self.last.values[:] = trace.addresses, trace.values
-        unconstrained.position[:], unconstrained.held[:] = (
-            point.position.tolist(),
-            point.held.tolist(),
-        )
+        unconstrained.position[:] = point.position.tolist()
+        unconstrained.held[:] = point.held.tolist()
         unconstrained.log_weight, unconstrained.log_prior = point.log_weight, point.log_prior
         density.gradient[:] = point.gradient.tolist()
 
@@ -228,12 +224,10 @@ class NUTS(Kernel):
                 found.update(stepwise_labels(each.density, labels))
         for each in copies if found else ():
             each.density.left_out.update(dict.fromkeys(found, 1))
-            each.metric, each.sizes, each.rounds, each.calm_rounds = (
-                Metric(),
-                LeapfrogStepSize(),
-                0,
-                0,
-            )
+            each.metric = Metric()
+            each.sizes = LeapfrogStepSize()
+            each.rounds = 0
+            each.calm_rounds = 0
             each.forget()
         return bool(found)
 
@@ -250,11 +244,9 @@ class NUTS(Kernel):
         self.forget()
 
     def forget(self) -> None:
-        self.warmup_gradients, self.online_scale, self.last = (
-            WarmupGradients(),
-            OnlineDiagonalScale(),
-            Trace(),
-        )
+        self.warmup_gradients = WarmupGradients()
+        self.online_scale = OnlineDiagonalScale()
+        self.last = Trace()
         self.trajectories = self.divergences = self.boundary_hits = self.runs = self.num_steps = 0
         self.density.recordings = 0
 

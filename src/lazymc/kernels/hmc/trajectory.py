@@ -66,10 +66,8 @@ class Trajectory:
         force, log_jacobian = self.mass_matrix.pullback(point.position, point.gradient)
         combine(point.force, 1.0, force, pulled, point.free)
         combine(point.momentum, 1.0, point.momentum, kick, point.force)
-        point.log_weight, point.log_prior = (
-            density.unconstrained.log_weight,
-            density.unconstrained.log_prior,
-        )
+        point.log_weight = density.unconstrained.log_weight
+        point.log_prior = density.unconstrained.log_prior
         kinetic = float(point.momentum @ point.momentum) / 2
         point.energy = kinetic - density.log_density - log_jacobian
 
@@ -109,10 +107,8 @@ class Trajectory:
         """The start, where the density has last been evaluated, and the point picked."""
         start, unconstrained = self.blank(), self.density.unconstrained
         start.position[:], start.held[:] = unconstrained.position, unconstrained.held
-        start.gradient[:], start.free[:] = (
-            self.density.gradient,
-            self.mass_matrix.free(start.position),
-        )
+        start.gradient[:] = self.density.gradient
+        start.free[:] = self.mass_matrix.free(start.position)
         for i in range(len(start.momentum)):
             start.momentum[i] = self.rng.normal()
         self.complete(start, 0.0)

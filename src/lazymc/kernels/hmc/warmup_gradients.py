@@ -121,11 +121,9 @@ class PooledGradients:
 
     def reparameterise(self, old: Metric, new: Metric) -> Any:
         """Take new positions, and such gradients as can be had. Says which changed much."""
-        (was, had_pseudos), (now, pseudos), rows = (
-            self.parameterisation(old),
-            self.parameterisation(new),
-            self.rows,
-        )
+        (was, had_pseudos) = self.parameterisation(old)
+        (now, pseudos) = self.parameterisation(new)
+        rows = self.rows
         changed = (now != was) | (pseudos != had_pseudos).any(axis=0)
         changed &= np.isfinite(self.mean(self.coordinates + self.transformed))
         if not changed.any():
@@ -133,10 +131,8 @@ class PooledGradients:
         x, z = self.transformed, self.coordinates
         positions = position_of(pseudos[:, rows], x, z, self.sds)
         positions = np.where(pseudos[0, rows] > 0, positions, np.where(now[rows], z, x))
-        variances, alike = (
-            self.variance(positions),
-            self.likeness(positions, self.positions) > CLOSE,
-        )
+        variances = self.variance(positions)
+        alike = self.likeness(positions, self.positions) > CLOSE
         rescaled = self.gradients * np.sqrt(self.variance(self.positions) / variances)[rows]
         fitted = -self.within(positions) / variances[rows]  # those of a normal
         fitted = np.where(pseudos[0, rows] > 0, -positions, fitted)  # which are then standard

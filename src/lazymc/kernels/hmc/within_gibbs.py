@@ -74,11 +74,9 @@ class NUTSWithinGibbs(Kernel):
     def adapt(cls, copies: Sequence[Self]) -> None:
         smooth, rest = total([x.smooth for x in copies]), total([x.rest for x in copies])
         all_nuts, nuts = [x.nuts for x in copies], copies[0].nuts
-        taped, tuned, cautious = (
-            all(x.density.taped for x in all_nuts),
-            nuts.rounds > 0,
-            nuts.cautious,
-        )
+        taped = all(x.density.taped for x in all_nuts)
+        tuned = nuts.rounds > 0
+        cautious = nuts.cautious
         stuck = tuned and smooth.accepted < STUCK * smooth.proposed
         walled = tuned and sum(x.boundary_hits for x in all_nuts) > WALLED * smooth.proposed
         if not NUTS.leave_out_steps(all_nuts):

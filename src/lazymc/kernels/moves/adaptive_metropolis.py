@@ -118,10 +118,8 @@ class AdaptiveMetropolis(Move):
                 each.sizes.logs = [math.log(2.4 / math.sqrt(axes))] * 2 + [-0.5]
             each.addresses = pooled.addresses[entries[0]].tolist()
             each.positions = [0] * len(each.addresses)
-            each.copulas, each.starts = (
-                GaussianCopulas(numbers[:]),
-                [0, len(first), len(first) + len(second)],
-            )
+            each.copulas = GaussianCopulas(numbers[:])
+            each.starts = [0, len(first), len(first) + len(second)]
 
 
 def within(plain: CopulaFit, pooled: PooledDraws) -> CopulaFit:
