@@ -17,14 +17,19 @@ GROUPS = spellings.GROUPS | discrete.GROUPS | mixtures.GROUPS
 
 def row(name, model, args, options):
     """Warm-up and sampling up to the target are charged; compiling and diagnostics are not."""
-    gc.collect()
-    post = lm.infer(
-        model, *args, seed=options.seed, ess=options.ess, workers=1, max_seconds=options.seconds
-    )
-    ess, seconds = up_to_target(post, post.verdict.least_ess)
+    ess = seconds = compiling = 0.0
+    converged = True
+    for seed in options.seeds:
+        gc.collect()
+        post = lm.infer(
+            model, *args, seed=seed, ess=options.ess, workers=1, max_seconds=options.seconds
+        )
+        counted, taken = up_to_target(post, post.verdict.least_ess)
+        ess, seconds = ess + counted, seconds + taken
+        compiling, converged = compiling + post.seconds["compile"], converged and post.converged
     means = " ".join(f"{post[quantity].mean():.3f}" for quantity in list(post)[:4])
-    figures = f"{ess / seconds:,.1f} | {ess:,.0f} | {seconds:.2f} | {post.seconds['compile']:.1f}"
-    return f"| `{name}` | {figures} | {'yes' if post.converged else 'no'} | {means} |"
+    figures = f"{ess / seconds:,.1f} | {ess:,.0f} | {seconds:.2f} | {compiling:.1f}"
+    return f"| `{name}` | {figures} | {'yes' if converged else 'no'} | {means} |"
 
 
 if __name__ == "__main__":
@@ -32,7 +37,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help=f"models, or groups: {', '.join(GROUPS)}")
     parser.add_argument("--seconds", type=float, default=15.0, help="the limit for each model")
     parser.add_argument("--ess", type=float, default=1000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1], help="their runs are pooled")
     options = parser.parse_args()
     warnings.simplefilter("ignore", lm.ConvergenceWarning)
     print("| Spelling | ESS per second | Least ESS | Seconds | Compiling | Converged | Means |")

@@ -10,8 +10,11 @@ from lazymc import (
     Binomial,
     Categorical,
     Dirichlet,
+    Gamma,
+    Geometric,
     HalfNormal,
     Normal,
+    Poisson,
     Uniform,
     condition,
     factor,
@@ -319,6 +322,177 @@ def population_loop(caught):
     return {"omega": omega, "mu": mu, "sigma": sigma, "size": size}
 
 
+rng = np.random.default_rng(5)
+
+# --- Whether each of 100 pupils has learned a skill, over 10 questions (knowledge tracing) ---
+_known = np.maximum.accumulate(rng.random((100, 10)) < 0.2, axis=1)
+CORRECT = 1 * (rng.random((100, 10)) < np.where(_known, 0.9, 0.25))
+
+
+def skill_parameters():
+    return sample(Beta(1, 3)), sample(Uniform(0, 0.5)), sample(Uniform(0, 0.5))
+
+
+def skill_chain(correct):
+    learn, guess, slip = skill_parameters()
+    for answers in correct:
+        known = False
+        for y in answers:
+            known = sample(Bernoulli(1.0 if known else learn))
+            observe(Bernoulli(1 - slip if known else guess), y)
+    return {"learn": learn, "guess": guess, "slip": slip}
+
+
+def skill_or(correct):
+    learn, guess, slip = skill_parameters()
+    for answers in correct:
+        known = False
+        for y in answers:
+            known = known or sample(Bernoulli(learn))
+            observe(Bernoulli(1 - slip if known else guess), y)
+    return {"learn": learn, "guess": guess, "slip": slip}
+
+
+def skill_matrix(correct):
+    learn, guess, slip = skill_parameters()
+    known = np.zeros(len(correct))
+    for t in range(correct.shape[1]):
+        known = 1.0 * sample(Bernoulli(known + (1 - known) * learn))
+        observe(Bernoulli(guess + known * (1 - slip - guess)), correct[:, t])
+    return {"learn": learn, "guess": guess, "slip": slip}
+
+
+def skill_wait(correct):
+    learn, guess, slip = skill_parameters()
+    for answers in correct:
+        wait = sample(Geometric(learn))
+        for t, y in enumerate(answers):
+            observe(Bernoulli(1 - slip if t + 1 >= wait else guess), y)
+    return {"learn": learn, "guess": guess, "slip": slip}
+
+
+# --- Birds in 100 woods, each counted 4 times (an N-mixture model) ---
+FOREST = rng.normal(size=100)
+BIRDS = rng.binomial(rng.poisson(np.exp(1.3 + 0.5 * FOREST))[:, None], 0.55, (100, 4))
+
+
+def abundance_parameters():
+    return sample(Normal(1, 1)), sample(Normal(0, 1)), sample(Beta(2, 2))
+
+
+def abundance_loop(forest, birds):
+    a, b, p = abundance_parameters()
+    for x, counts in zip(forest, birds):
+        n = sample(Poisson(np.exp(a + b * x)))
+        for count in counts:
+            observe(Binomial(n, p), count)
+    return {"a": a, "b": b, "p": p}
+
+
+def abundance_vector(forest, birds):
+    a, b, p = abundance_parameters()
+    n = sample(Poisson(np.exp(a + b * forest)))
+    observe(Binomial(n[:, None], p), birds)
+    return {"a": a, "b": b, "p": p}
+
+
+def abundance_mem(forest, birds):
+    a, b, p = abundance_parameters()
+    n = lm.mem(lambda site: sample(Poisson(np.exp(a + b * forest[site]))))
+    for visit in range(4):
+        for site in range(len(birds)):
+            observe(Binomial(n(site), p), birds[site, visit])
+    return {"a": a, "b": b, "p": p}
+
+
+# --- A trait that changes along a tree with 128 tips ---
+_trait = np.zeros(1, int)
+for _ in range(7):
+    _trait = np.repeat(_trait, 2) ^ (rng.random(2 * len(_trait)) < 0.12)
+TIPS = rng.normal(2.0 * _trait, 0.8)
+
+
+def tree_states(tips):
+    change, rise = sample(Beta(1, 4)), sample(Normal(2, 1))
+
+    def descend(state, low, high):
+        if high - low == 1:
+            observe(Normal(rise * state, 0.8), tips[low])
+            return
+        middle = (low + high) // 2
+        for a, b in ((low, middle), (middle, high)):
+            descend(int(sample(Bernoulli(1 - change if state else change))), a, b)
+
+    descend(0, 0, len(tips))
+    return {"change": change, "rise": rise}
+
+
+def tree_flips(tips):
+    change, rise = sample(Beta(1, 4)), sample(Normal(2, 1))
+
+    def descend(state, low, high):
+        if high - low == 1:
+            observe(Normal(rise * state, 0.8), tips[low])
+            return
+        middle = (low + high) // 2
+        for a, b in ((low, middle), (middle, high)):
+            descend(1 - state if sample(Bernoulli(change)) else state, a, b)
+
+    descend(0, 0, len(tips))
+    return {"change": change, "rise": rise}
+
+
+# --- A mixture of three normals with outliers, 300 points ---
+MIXED = np.where(
+    rng.random(300) < 0.08,
+    rng.normal(0, 10, 300),
+    rng.normal(np.array([-3.0, 0, 3])[rng.choice(3, 300)], 0.7),
+)
+
+
+def nested_loop(ys):
+    p, w, means = (
+        sample(Beta(1, 9)),
+        sample(Dirichlet([2, 2, 2])),
+        sample(Normal(np.array([-3.0, 0, 3]), 0.5)),
+    )
+    for y in ys:
+        if sample(Bernoulli(p)):
+            observe(Normal(0, 10), y)
+        else:
+            observe(Normal(means[sample(Categorical(w))], 0.7), y)
+    return {"p": p, "w": w[0], "mean": means[1]}
+
+
+def nested_flags(ys):
+    p, w, means = (
+        sample(Beta(1, 9)),
+        sample(Dirichlet([2, 2, 2])),
+        sample(Normal(np.array([-3.0, 0, 3]), 0.5)),
+    )
+    for y in ys:
+        wild, z = sample(Bernoulli(p)), sample(Categorical(w))
+        observe(Normal(0, 10) if wild else Normal(means[z], 0.7), y)
+    return {"p": p, "w": w[0], "mean": means[1]}
+
+
+# --- 300 counts that are seen with noise ---
+NOISY = rng.normal(rng.poisson(4, 300), 0.8)
+
+
+def latents_loop(ys):
+    rate, sd = sample(Gamma(2, rate=0.5)), sample(HalfNormal(1))
+    for y in ys:
+        observe(Normal(sample(Poisson(rate)), sd), y)
+    return {"rate": rate, "sd": sd}
+
+
+def latents_vector(ys):
+    rate, sd = sample(Gamma(2, rate=0.5)), sample(HalfNormal(1))
+    observe(Normal(sample(Poisson(rate), size=len(ys)), sd), ys)
+    return {"rate": rate, "sd": sd}
+
+
 DATA = {
     "mixture": (SIZES,),
     "regimes": (LEVELS,),
@@ -329,6 +503,11 @@ DATA = {
     "occupancy": (COVER, SEEN),
     "survival": (RESIGHTED,),
     "population": (CAUGHT,),
+    "skill": (CORRECT,),
+    "abundance": (FOREST, BIRDS),
+    "tree": (TIPS,),
+    "nested": (MIXED,),
+    "latents": (NOISY,),
 }
 GROUPS = {
     group: {
