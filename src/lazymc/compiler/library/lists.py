@@ -103,6 +103,11 @@ def repeat(made: Any, items: Any, times: int) -> None:
     size, count = len(items), max(len(items) * times, 0)
     reserve(made, count)
     made._size, source = count, 0
+    if size == 1:  # a loop that vectorises
+        item = items._items[0]
+        for i in range(count):
+            made._items[i] = item
+        return
     for i in range(count):
         made._items[i] = items._items[source]
         source = source + 1 if source + 1 < size else 0
