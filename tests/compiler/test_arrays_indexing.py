@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from both_speeds import Abandoned, natively, same
+from both_speeds import Abandoned, check, natively, same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+
+from lazymc.compiler.primitives import unchecked
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 mostly_valid = st.sampled_from([0, 1, -1, -2, 0, 1, -1, 2, -3, 4])
@@ -99,3 +101,16 @@ def write_through_reshape(a, steps, rows):
 )
 def test_reshaping_gives_a_view_just_where_numpy_does(shape, steps, rows):
     agrees(write_through_reshape, numbered(shape), steps, rows)
+
+
+@unchecked
+def by_unchecked_reads(a, rows, items, named):
+    total = 0.0
+    for i in range(len(items)):
+        total += a[2 * i + 1] * items[i] + rows[i][i] + named[i] + a[-1] + a[i:].sum()
+    return total
+
+
+def test_unchecked_reads_give_what_checked_ones_do():
+    a = np.arange(12.0)
+    check(by_unchecked_reads, a[::-2], a.reshape(3, 4).T, [1.0, 2.0, 3.0], {0: 5, 1: 6, 2: 7})

@@ -21,6 +21,7 @@ ATTRIBUTES: dict[CodeType, str] = {}
 # By package, such as "scipy.stats": what gives the record that stands in for one of its objects.
 RECORD_MAKERS: dict[str, Callable[[Any], Any]] = {}
 WRAPPING: set[int] = set()  # the identities of the functions that are marked `wrapping`
+UNCHECKED: set[CodeType] = set()
 NOTEPAD_WORDS = 1 << 14
 STATE, ARENA, WORKSPACE = 1, 2, 4  # the areas of a thread's memory, as bits
 TEXTS: dict[int, str] = {0: ""}
@@ -67,6 +68,15 @@ def outlined(function: F) -> F:
 def seldom(function: F) -> F:
     """Like `outlined`, for a function that is rarely called: it is compiled for size."""
     ATTRIBUTES[function.__code__] = "noinline cold optsize"
+    return function
+
+
+def unchecked(function: F) -> F:
+    """Mark an inner loop whose integers cannot overflow, and whose indices run from 0 in range.
+
+    Compiled code reads its lists and arrays without a test. CPython still raises an error.
+    """
+    UNCHECKED.add(function.__code__)
     return function
 
 

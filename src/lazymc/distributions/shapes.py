@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import compiled
+from lazymc.compiler.primitives import compiled, unchecked
 from lazymc.compiler.tables import has_index, misplaced
 from lazymc.errors import brief, fail
 
@@ -173,6 +173,7 @@ def spread(value: Any, shape: Any) -> Any:
     return flat.tolist()
 
 
+@unchecked
 def pick(flat: Any, index: int) -> Any:
     """An item of what `spread` returned."""
     if flat is None or isinstance(flat, NUMBER):

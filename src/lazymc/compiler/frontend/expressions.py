@@ -5,6 +5,8 @@ import builtins
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.frontend import (
     callouts,
     calls,
@@ -27,12 +29,15 @@ from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.comprehensions import FUSED
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, lists, sets, strings
+from lazymc.compiler.primitives import UNCHECKED
 from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LONGEST_STRUCT
 from lazymc.compiler.types import (
+    INT,
     OPAQUE,
     Cell,
     Const,
+    Type,
     Union,
     is_object,
     is_struct,
@@ -296,6 +301,7 @@ def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> "fusion.Pending":
     if formula := fusion.operated(b, node.op, left, right):
         return formula
     left, right = fusion.worked_out(b, left), fusion.worked_out(b, right)
+    wrap |= b.routine.code in UNCHECKED
     return operators.binary(b, OPERATORS[type(node.op)], left, right, wrap)
 
 
@@ -340,7 +346,13 @@ def attribute(b: Builder, node: ast.Attribute) -> Value:
 def subscript(b: Builder, node: ast.Subscript) -> Value:
     owner, index = evaluate(b, node.value), evaluate(b, node.slice)
     b.at(node)
+    if b.routine.code in UNCHECKED and index.type is INT and is_indexed(owner.type):
+        return operators.method(b, "__at__", owner, index) or b.abandon()
     return operators.get_item(b, owner, index)
+
+
+def is_indexed(of: Type) -> bool:
+    return is_object(of, list) or is_struct(of, np.ndarray)
 
 
 def slicing(b: Builder, node: ast.Slice) -> Value:
