@@ -14,6 +14,7 @@ from lazymc.inference.planning.plan import (
     plan_start,
     plan_transformations,
     revise,
+    sweeps_serve,
 )
 from lazymc.inference.planning.profile import RoundReport, StateProfile
 from lazymc.transforms.profile import Profile
@@ -107,3 +108,10 @@ def coins(size):
 def test_explain_gives_the_plan_that_infer_follows(model, size, method):
     assert f"Kernel: {method.value}." in str(lm.explain(model, size))
     assert method in lm.infer(model, size, seed=1, workers=1, ess=100).origin.chains[0].plan
+
+
+def test_a_family_in_each_iteration_of_a_swept_loop_is_left_to_the_sweeps():
+    swept = StateProfile(500, fixed_structure=False, sweeps=True)
+    assert sweeps_serve(swept, 64)
+    assert not sweeps_serve(swept, 2)
+    assert not sweeps_serve(StateProfile(500, fixed_structure=False), 64)

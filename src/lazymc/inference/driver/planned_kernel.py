@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from lazymc.inference.execution.chains import Chain
 from lazymc.inference.execution.costs import RunCost
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.planning.plan import Method, may_have_parts, plan_kernel
+from lazymc.inference.planning.plan import Method, may_have_parts, plan_kernel, sweeps_serve
 from lazymc.inference.planning.profile import StateProfile
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_for
@@ -26,10 +26,11 @@ def profile_of(
 
 
 def families_of(engine: Engine, chains: Sequence[Chain]) -> list[Family]:
-    if not may_have_parts(profile_of(engine, chains)):
+    if not may_have_parts(profile := profile_of(engine, chains)):
         return []
     traces = [chain.walker.current for chain in chains]
-    return find_families(engine.untransformed, engine.model, traces)
+    families = find_families(engine.untransformed, engine.model, traces)
+    return [] if sweeps_serve(profile, len(families)) else families
 
 
 def planned_kernel(

@@ -4,6 +4,7 @@ from enum import Enum
 
 from lazymc.inference.planning import tuning
 from lazymc.inference.planning.profile import RoundReport, StateProfile
+from lazymc.kernels.gibbs.numbering import FEWEST_SITES
 from lazymc.transforms.profile import GRADIENT_CHOICES, Profile
 
 
@@ -76,6 +77,11 @@ def may_have_parts(profile: StateProfile) -> bool:
     """Whether to look for families of parts. The states of a few chains may agree by chance."""
     counted = profile.shared < profile.choices and profile.shared < tuning.MANY_CHOICES
     return counted or not profile.fixed_structure
+
+
+def sweeps_serve(profile: StateProfile, families: int) -> bool:
+    """Whether to leave families to sweeps, which rerun one iteration where a jump reruns all."""
+    return profile.sweeps and families >= FEWEST_SITES
 
 
 def suits_gradients(profile: StateProfile) -> bool:
