@@ -193,8 +193,7 @@ class Sweeps(Move):
     def arms(self) -> list[Arm]:
         """Steps are for what enumeration leaves."""
         unsure = self.listings < 10 or self.failures > SELDOM * self.listings
-        unsure = unsure or (self.nested and not self.outer_listing.is_reliable())
-        ready = [self.able, self.able and unsure]
+        ready = [self.able, self.able and (unsure or self.nested)]
         return [Arm(*parts, sweeps=True) for parts in zip(TITLES, ready, FIRST_CHANCES)]
 
     def freeze(self) -> None:
