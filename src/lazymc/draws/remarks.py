@@ -36,7 +36,7 @@ def allowing_for_unseen(summary: Summary, run_ess: float) -> Summary:
 
 def aligned_summaries(draws: Draws) -> dict[str, Summary]:
     """Shuffled draws look well mixed whatever the chains do, so the verdict judges these too."""
-    named = ((f"{name}, in one labelling,", column) for name, column in draws.aligned.items())
+    named = ((f"{name} in one labelling", column) for name, column in draws.aligned.items())
     return {name: summarise(name, column) for name, column in named}
 
 

@@ -25,6 +25,7 @@ from lazymc.inference.symmetries.discovery import (
 )
 from lazymc.inference.symmetries.evaluation import evaluate
 from lazymc.inference.symmetries.images import Tabled
+from lazymc.kernels.walker import Walker
 
 CHUNK = 1 << 20  # choices that are transformed at once
 
@@ -115,7 +116,13 @@ class Shuffler:
             if (values != tabled.values).any():
                 walker = chain.walker
                 walker.run.follow(evaluate(engine, values, [len(values)]).walker.current)
-                walker.locate()
+                engine.prepare_brief(locate, walker)
+                engine.run(locate, walker, 1)
+
+
+def locate(walker: Walker) -> None:
+    """Make a run of the model as written into a state of the model that the chain runs."""
+    walker.locate()
 
 
 def append(rows: Rows, more: Rows, most_choices: int) -> None:
