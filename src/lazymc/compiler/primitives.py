@@ -21,6 +21,7 @@ ATTRIBUTES: dict[CodeType, str] = {}
 # By package, such as "scipy.stats": what gives the record that stands in for one of its objects.
 RECORD_MAKERS: dict[str, Callable[[Any], Any]] = {}
 WRAPPING: set[int] = set()  # the identities of the functions that are marked `wrapping`
+SAME_MODULE = '"same-module"'  # an attribute that LLVM passes over
 UNCHECKED: set[CodeType] = set()
 NOTEPAD_WORDS = 1 << 14
 STATE, ARENA, WORKSPACE = 1, 2, 4  # the areas of a thread's memory, as bits
@@ -68,6 +69,12 @@ def outlined(function: F) -> F:
 def seldom(function: F) -> F:
     """Like `outlined`, for a function that is rarely called: it is compiled for size."""
     ATTRIBUTES[function.__code__] = "noinline cold optsize"
+    return function
+
+
+def never_inlined(function: F) -> F:
+    """Keep a slow path out of its caller. Unlike an `outlined` one, it is in the same module."""
+    ATTRIBUTES[function.__code__] = f"noinline {SAME_MODULE}"
     return function
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER, mix
-from lazymc.compiler.primitives import outlined
+from lazymc.compiler.primitives import never_inlined
 from lazymc.errors import brief, fail
 from lazymc.language.delayed import check_function, numbered, stream
 from lazymc.language.run import check_length
@@ -53,7 +53,7 @@ def splice(points: Iterable[float], piece: Callable[[], Any]) -> Callable[[Any],
     return lambda x: at_each(value_at, x)
 
 
-@outlined
+@never_inlined
 def move_to(last: Stretch, x: Any) -> None:
     key, low, high = last.locate(finite("the argument of a spliced function", x))
     found = last.pieces(key)

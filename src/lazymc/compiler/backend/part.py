@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from lazymc.compiler.backend.function import Emitter
 from lazymc.compiler.backend.splitting import Piece
 from lazymc.compiler.ir import Function
+from lazymc.compiler.primitives import SAME_MODULE
 
 if TYPE_CHECKING:
     from lazymc.compiler.backend.module import Module
@@ -77,7 +78,8 @@ class Part:
     def symbol(self, function: Function) -> tuple[str, bool]:
         """The name of a function, written if need be, and whether it can fail."""
         function = self.module.splitter.split(function)
-        apart = "noinline" in function.attributes and not isinstance(function, Piece)
+        stays = isinstance(function, Piece) or SAME_MODULE in function.attributes
+        apart = "noinline" in function.attributes and not stays
         if function in self.unfinished:
             self.recursive.add(function)
         elif apart and (found := self.module.outline(function, self)):
