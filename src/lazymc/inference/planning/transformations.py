@@ -28,6 +28,7 @@ from lazymc.transforms.slicing import Slice, sliced
 INTEGRATED = "Integrated out"
 REDRAWN = "Drawn from their conditional distribution after each sweep"
 SUMMED = "Summed out: {:,} discrete choices, whose tables take {} runs."
+RESIZED = "Summed out: {:,} discrete choices, whose number of values varies, up to {}."
 BLOCKED = "Blocked Gibbs updates: {:,} discrete choices, in {} blocks."
 COLLAPSED_GIBBS = "Collapsed Gibbs and split-merge moves: the clusters of {:,} points."
 AUXILIARY_GIBBS = "Gibbs moves with auxiliary atoms: the clusters of {:,} points."
@@ -111,7 +112,10 @@ class Builder:
         summed = self.summed
         if not (summed and (summed.is_cheap() if only_if_cheap else not self.loops[0])):
             return None
-        note = SUMMED.format(summed.block.numbering.count, len(summed.block.levels))
+        numbering = summed.block.numbering
+        note = SUMMED.format(numbering.count, len(summed.block.levels))
+        if numbering.is_resized():
+            note = RESIZED.format(numbering.count, summed.blocks[-1].sizes.max())
         return summed, [*(self.on_slicing(self.cut) if self.cut else []), note]
 
     def integrated_out(self) -> Transformed | None:

@@ -124,7 +124,7 @@ def hold(run: Run, start: JointRun, state: JointRun) -> None:
 
 def blocked_gibbs(weights: Any, graph: FactorGraph) -> BlockedGibbs | None:
     """The updates for a graph, unless moving one site at a time would take fewer runs."""
-    if graph.numbering.width > 1:
+    if graph.numbering.width > 1 or graph.numbering.is_resized():
         return None
     colours = colouring(graph)
     if whole := narrow_block(graph, colours):

@@ -28,9 +28,15 @@ from lazymc.compiler.runtime.stepper import Stepper
 from lazymc.compiler.runtime.unit import Native
 from lazymc.deadline import check_compile_time
 from lazymc.distributions.base import Distribution
-from lazymc.kernels.gibbs.numbering import MOST_ERRORS, MOST_SCOPE, Unsuited, in_groups, in_order
+from lazymc.kernels.gibbs.numbering import (
+    MOST_ERRORS,
+    MOST_SCOPE,
+    Unsuited,
+    in_groups,
+    in_order,
+    resized,
+)
 from lazymc.kernels.gibbs.sites import (
-    MOST_VALUES,
     WINDOW,
     Numbering,
     Parameter,
@@ -70,6 +76,7 @@ class FactorGraph:
     scopes: dict[int, tuple[int, ...]]  # by key, for the terms that read any
     complete: bool  # whether every term that moved is accounted for
     fixed: bool  # whether the sites never decided which parameters were read
+    resized: NDArray[np.bool_]  # by site: whether parameters decide its number of values
 
 
 class Miscounted(Unsuited):
@@ -92,6 +99,7 @@ class Batch:
     highs: "array[int]"
     counts: "array[int]"  # 1 for each site that has been seen to be one
     numbering: Numbering
+    sizes: "array[int]"  # of the supports in the first run
     keys: "array[int]" = integers()  # of the terms, end to end
     terms: "array[float]" = floats()
     ends: "array[int]" = integers()  # of each run that finished
@@ -109,13 +117,16 @@ class Reporting(TermRun):
     parameters_read: int = 0
 
     def at_site(self, site: int, address: int, dist: Distribution) -> None:
-        batch, (low, size) = self.batch, support_of(dist)
+        batch, (low, size) = self.batch, support_of(dist, self.numbering.most_values)
         if self.numbering.with_counts and (batch.counts[site] or is_count(dist)):
             low, size = batch.values[site], WINDOW
             batch.counts[site], batch.lows[site], batch.highs[site] = 1, 0, WINDOW - 1
         else:
             batch.lows[site] = min(batch.lows[site], low)
             batch.highs[site] = max(batch.highs[site], low + size - 1)
+            self.confine(site, low, size)
+        if self.free:
+            batch.sizes[site] = size
         write_log_masses(dist, low, 1, size, self.masses, 0)
         digest = mix(size, low & PRIOR)
         for k in range(size):
@@ -150,7 +161,7 @@ def fill(model: Model, batch: Batch) -> None:
     """Make the runs of a batch, until one of them fails."""
     count = len(batch.lows)
     run = Reporting(outer=Run(key=batch.key), values=np.zeros(count, np.int64), batch=batch)
-    run.masses, run.numbering = np.zeros(MOST_VALUES), batch.numbering
+    run.masses, run.numbering = np.zeros(batch.numbering.most_values), batch.numbering
     for start in range(0, len(batch.values), count):
         run.free, run.next_key, run.parameters_read = start == 0, 0, 0
         for site in range(count):
@@ -189,6 +200,7 @@ def factor_graph(model: Model) -> FactorGraph | None:
     """The graph of a model that has many sites and small scopes."""
     try:
         numbering = in_order(model)
+        numbering = resized(model) or numbering
         with suppress(Miscounted):
             return Search(model, numbering).graph()
         return Search(model, in_groups(model, numbering)).graph()
@@ -207,6 +219,8 @@ class Search:
         self.highs = -self.lows
         self.counts, self.numbering = np.zeros(count, np.int64), numbering
         self.drawn = np.zeros(count, np.int64)  # the latest values from the prior
+        self.sizes = np.zeros(count, np.int64)  # and the sizes there
+        self.least = np.full(count, numbering.most_values)  # of those sizes so far
         self.key, self.errors, self.fixed = 0, 0, True
         self.edge_keys, self.edge_sites = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self.failures = Counter[int]()  # for each term that has moved for no known reason
@@ -224,7 +238,7 @@ class Search:
         quiet, widest = 0, 0
         for turn in range(MOST_BATCHES):
             self.key += 1
-            quiet = 0 if self.learn(self.base(turn), widest) else quiet + PAIRS
+            quiet = 0 if self.learn(self.base(turn), widest) else quiet + PAIRS * self.is_telling()
             widest = self.widest_scope()
             if self.given_up and self.numbering.width > 1:
                 raise Unsuited  # groups serve only for summing out
@@ -240,7 +254,14 @@ class Search:
             scopes.pop(key, None)
         complete = not (self.given_up or self.failures)
         by_site = self.lows, self.highs - self.lows + 1, self.counts
-        return FactorGraph(self.numbering, *by_site, scopes, complete, self.fixed)
+        return FactorGraph(self.numbering, *by_site, scopes, complete, self.fixed, self.resized())
+
+    def resized(self) -> NDArray[np.bool_]:
+        return np.array((self.least <= self.highs - self.lows) & self.numbering.is_resized())
+
+    def is_telling(self) -> bool:
+        """Whether any resized sites have been told from the rest, and could change just now."""
+        return not self.numbering.is_resized() or bool((self.sizes[self.resized()] > 1).any())
 
     def compile(self) -> None:
         self.filler = compiled_filler(self.model, self.batch_of([]))
@@ -250,7 +271,8 @@ class Search:
         values, lows, highs, counts = (
             array("q", part.astype(np.int64).tobytes()) for part in parts
         )
-        return Batch(self.key, values, lows, highs, counts, self.numbering)
+        sizes = array("q", bytes(8 * self.count))
+        return Batch(self.key, values, lows, highs, counts, self.numbering, sizes)
 
     def terms_at(self, rows: list[Integers]) -> tuple[Integers, Floats]:
         """The keys of some terms, and a row of them for each row of values of the sites.
@@ -272,7 +294,9 @@ class Search:
         self.lows, self.highs = np.array(batch.lows), np.array(batch.highs)
         self.counts, self.fixed = np.array(batch.counts), self.fixed and batch.fixed
         self.drawn = np.where(self.counts, 0, batch.values[: self.count])
-        if (self.highs - self.lows).max() >= MOST_VALUES:
+        self.sizes = np.array(batch.sizes)
+        self.least = np.where(self.sizes, np.minimum(self.least, self.sizes), self.least)
+        if (self.highs - self.lows).max() >= self.numbering.most_values:
             raise Unsuited
         first, lengths = batch.ends[0], np.diff(batch.ends)
         return aligned(np.array(batch.keys)[first:], np.array(batch.terms)[first:], lengths)

@@ -5,6 +5,9 @@ distribution. Both rest on the factor graph, so the model itself is run on every
 some proposals and random neighbours of those. Its density must be the one that the tables gave:
 the Metropolis test of the draw must be certain to pass. If it is not, inference starts again with
 Gibbs updates.
+
+If a number of components decides how many values the sites have, it stays a parameter. Each run
+then takes the least of several blocks that has room for its sites.
 """
 
 import math
@@ -17,7 +20,7 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt
 from lazymc.kernels.gibbs.dependence import FactorGraph
 from lazymc.kernels.gibbs.sites import JointRun
-from lazymc.kernels.gibbs.tables import Block, TableRun, colouring, narrow_block
+from lazymc.kernels.gibbs.tables import Block, TableRun, narrow_blocks
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run
@@ -35,15 +38,21 @@ TRIES = 30  # for a run of positive weight
 class DiscreteMarginal(Sliced):
     """Its weight is the sum over the sites of their prior times the weight as written."""
 
-    block: Block = field(kw_only=True)
+    blocks: list[Block] = field(kw_only=True)  # from the least; one, unless sites are resized
     # With no parameters, the tables and messages never change. Entry 0 then has the whole weight.
     known: Any = field(default_factory=lambda: np.zeros(0), kw_only=True)
+
+    @property
+    def block(self) -> Block:
+        return self.blocks[0]
 
     def summed_labels(self, trace: Trace) -> int:
         return len(self.block.sizes)
 
     def is_cheap(self) -> bool:
         """Whether its tables take so few runs that it beats a sweep of the model's loops."""
+        if self.block.numbering.is_resized():
+            return True  # under a sweep, the labels hold their count where it is
         return len(self.block.levels) <= RUNS_PER_VALUE * int(self.block.sizes.max())
 
     def weigh(self, run: Run) -> None:
@@ -95,16 +104,28 @@ class DiscreteMarginal(Sliced):
 
     def fill(self, tables: TableRun) -> None:
         """Fill the tables, and weigh the outer run."""
-        run, elimination = tables.outer, self.block.elimination
+        run = tables.outer
         run.start()
         if len(self.known) == 0:
-            tables.tabulate(Model(self.weights, self.args), tables.values)
+            while not attempt(tables.tabulate, Model(self.weights, self.args), tables.values):
+                self.make_room(tables)
+            elimination = tables.block.elimination
             tables.table[0] += elimination.log_total(tables.table)
             run.work += elimination.work
         if tables.table[0] == -math.inf:
             raise Rejected
         run.new.passed += tables.new.passed + len(tables.values)
         run.weigh(float(tables.table[0]), "`observe`")
+
+    def make_room(self, tables: TableRun) -> None:
+        """Give tables whose run has ended early a larger block, if that was the reason."""
+        if tables.cramped < 0:
+            raise Rejected
+        for block in self.blocks:
+            if block.sizes[tables.cramped] >= tables.needed:
+                tables.block, tables.cramped, tables.delayed = block, -1, 0
+                return
+        raise MisreadGraph
 
     def has_weight(self, tables: TableRun) -> bool:
         """Whether the model has some weight at these parameters, with sites from their prior."""
@@ -114,7 +135,7 @@ class DiscreteMarginal(Sliced):
 
     def checked_draw(self, tables: TableRun, rng: Rng, changes: int) -> JointRun:
         """Draw the sites, change some at random, and compare the tables with the model there."""
-        block, table, run = self.block, tables.table, tables.outer
+        block, table, run = tables.block, tables.table, tables.outer
         levels, count = np.zeros(len(block.sizes), np.int64), len(run.new.values)
         log_chance = block.elimination.draw(table, levels, rng)
         for _ in range(changes):
@@ -143,11 +164,11 @@ def discrete_marginal(model: Model, weights: Any, graph: FactorGraph) -> Discret
     """
     if not graph.complete or graph.counts.any() or min(graph.scopes, default=0) < 0:
         return None
-    block = narrow_block(graph, colouring(graph))
-    if block is None:
+    blocks = narrow_blocks(graph)
+    if not blocks:
         return None
     parts = (model.function, model.args, model.reject_on, model.probes)
-    made = DiscreteMarginal(*parts, weights=weights, block=block)
+    made = DiscreteMarginal(*parts, weights=weights, blocks=blocks)
     for key in range(TRIES):
         run = Run(key=key)
         try:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.compiler.primitives import intercepted
 from lazymc.distributions.tails import log_add
 from lazymc.language.rng import Rng
 
@@ -20,6 +21,7 @@ Integers = NDArray[np.int64]
 
 MOST_CELLS = 4096  # of one bucket
 CELLS_PER_WORK = 2
+MANY_ROOTS = 16  # as independent labels have
 
 
 class Factor(NamedTuple):
@@ -55,16 +57,46 @@ class Elimination:
     sizes: Integers  # by site
     size: int  # of the array: the tables, the messages, and room for one row
     work: int  # of passing the messages
+    roots: list[Bucket]  # those with no separator
+    root_cells: int
 
     def log_total(self, table: Any) -> float:
         """Pass the messages, and return the log of the sum over all values of the sites."""
-        log_total = 0.0
+        log_total, together = 0.0, len(self.roots) >= MANY_ROOTS and not intercepted()
         for bucket in self.buckets:
-            for row in range(bucket.rows):
+            is_root = bucket.first_separator == bucket.last_separator
+            for row in range(0 if is_root and together else bucket.rows):
                 table[bucket.message + row] = self.log_sum(table, bucket, row)
-            if bucket.first_separator == bucket.last_separator:
+            if is_root and not together:
                 log_total += table[bucket.message]
-        return log_total
+        return self.log_total_of_roots(table) if together else log_total
+
+    def log_total_of_roots(self, table: Any) -> float:
+        """Sum the buckets that pass no message on, with `exp` and `log` taken of whole vectors."""
+        cells, tops, first = np.zeros(self.root_cells), np.empty(len(self.roots)), 0
+        for r, bucket in enumerate(self.roots):
+            for i in range(bucket.first_input, bucket.last_input):
+                offset, pattern = self.offsets[i], self.patterns[i]
+                for k in range(bucket.size):
+                    cells[first + k] += table[offset + self.entries[pattern + k]]
+            top = -math.inf
+            for k in range(first, first + bucket.size):
+                top = max(top, cells[k])
+            if top == -math.inf:
+                return top
+            for k in range(first, first + bucket.size):
+                cells[k] -= top
+            tops[r], first = top, first + bucket.size
+        shares, totals, first = np.exp(cells), np.empty(len(tops)), 0
+        for r, bucket in enumerate(self.roots):
+            total = 0.0
+            for k in range(first, first + bucket.size):
+                total += shares[k]
+            totals[r], first = total, first + bucket.size
+        messages = tops + np.log(totals)
+        for r, bucket in enumerate(self.roots):
+            table[bucket.message] = messages[r]
+        return float(messages.sum())
 
     def log_sum(self, table: Any, bucket: Bucket, row: int) -> float:
         first = row * bucket.size
@@ -186,4 +218,6 @@ def elimination_of(
         size += rows
     work = sum(bucket.rows * bucket.size for bucket in buckets) // CELLS_PER_WORK
     a, b, c, d = (np.array(x, np.int64) for x in (offsets, patterns, entries, separators))
-    return Elimination(buckets, a, b, c, d, sizes, size + max(counts), work)
+    roots = [bucket for bucket in buckets if not order[bucket.site]]
+    by_root = roots, sum(bucket.size for bucket in roots)
+    return Elimination(buckets, a, b, c, d, sizes, size + max(counts), work, *by_root)

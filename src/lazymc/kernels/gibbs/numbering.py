@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from lazymc.distributions.base import Distribution
-from lazymc.kernels.gibbs.sites import Numbering, support_of
+from lazymc.kernels.gibbs.sites import MOST_VALUES, Numbering, support_of
+from lazymc.kernels.gibbs.sizing import first_site
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.transforms.pilot import LOOK_AHEAD, Pilot
@@ -17,6 +18,7 @@ from lazymc.transforms.pilot import LOOK_AHEAD, Pilot
 FEWEST_SITES = 16  # fewer are served as well by moves of one choice
 MOST_TERMS, MOST_SCOPE = 1_000_000, 10  # of a model; and the sites that one term may read
 MOST_ERRORS = 12  # runs that raise an exception, beyond as many as do not
+HEADROOM = 3  # times the most values that a resized site has been seen to have
 QUIET_RUNS = 4  # that end the search for the sites that every run reads
 
 
@@ -25,21 +27,24 @@ class Unsuited(Exception):
 
 
 def sites_of(
-    model: Model, key: int, most_terms: int, level: Callable[[int], int] | None = None
+    model: Model, key: int, known: Numbering, level: Callable[[int], int] | None = None
 ) -> tuple[list[int] | None, Pilot]:
     """The addresses of the choices with few values in a run, unless it raises; and that run.
 
-    `level` picks one of so many values, in place of a draw.
+    It is to have no more terms than are `known`. `level` picks one of so many values, in place of a
+    draw.
     """
-    sites = []
+    sites = list[int]()
 
     def pick(address: int, label: str, dist: Distribution) -> Any:
-        low, size = support_of(dist)
-        sites.extend([address] if size else [])
-        return dist.from_number(float(low + level(size))) if size and level else None
+        if not known.is_site(len(sites), address, dist):
+            return None
+        low, size = support_of(dist, known.most_values)
+        sites.append(address)
+        return dist.from_number(float(low + level(size))) if level else None
 
     def is_too_long(run: Pilot) -> bool:
-        return run.calls + run.observed > most_terms if run.discrete else run.calls > LOOK_AHEAD
+        return run.calls + run.observed > known.terms if run.discrete else run.calls > LOOK_AHEAD
 
     run = Pilot(key=key, until=is_too_long, pick=pick)
     return sites if run.play(model) else None, run
@@ -48,7 +53,7 @@ def sites_of(
 def in_order(model: Model) -> Numbering:
     """The numbering of a model that has many sites, if all its runs have as many as one does."""
     for key in range(MOST_ERRORS):
-        sites, run = sites_of(model, key, MOST_TERMS)
+        sites, run = sites_of(model, key, Numbering(0, MOST_TERMS))
         terms = run.calls + run.observed
         if sites is not None and run.discrete - len(sites) >= FEWEST_SITES:
             return Numbering(run.discrete, terms, with_counts=True)
@@ -59,13 +64,26 @@ def in_order(model: Model) -> Numbering:
     raise Unsuited
 
 
+def resized(model: Model) -> Numbering | None:
+    """The numbering of a model whose early choices decide how many values its sites have."""
+    found = first_site(model, FEWEST_SITES, MOST_TERMS)
+    if found is None:
+        return None
+    address, large = found
+    most_values = max(MOST_VALUES, HEADROOM * max(large.sizes.values()))
+    known = Numbering(0, MOST_TERMS, first=address, most_values=most_values)
+    sites, run = sites_of(model, large.key, known)
+    return replace(known, count=len(sites), terms=run.calls + run.observed) if sites else None
+
+
 def in_groups(model: Model, first: Numbering) -> Numbering:
     """The numbering of a model in which each site that all runs read may lead to a few more."""
     extremes = [lambda size: 0, lambda size: size - 1]
     picks = itertools.chain(extremes, itertools.repeat(Rng(0).below))
     runs, leaders, quiet = list[list[int]](), set[int](), 0
+    known = replace(first, terms=MOST_SCOPE * first.terms, with_counts=False)
     while quiet < QUIET_RUNS:
-        sites, _ = sites_of(model, len(runs), MOST_SCOPE * first.terms, next(picks))
+        sites, _ = sites_of(model, len(runs), known, next(picks))
         if first.with_counts or sites is None:
             raise Unsuited
         common = leaders.intersection(sites) if runs else set(sites)

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from lazymc.compiler.library.registry import inlined
 from lazymc.distributions import Bernoulli, Binomial, Categorical, DiscreteUniform
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.categorical import LogitCategorical
@@ -23,7 +24,7 @@ MOST_VALUES = 64  # of a site
 WINDOW = 5  # the values of a count that are in play at once
 
 
-def support_of(dist: Any) -> tuple[int, int]:
+def support_of(dist: Any, most: float = MOST_VALUES) -> tuple[int, int]:
     """The least value of a choice and its number of values, or 0 if they are not few."""
     low, size = 0, 0
     if type(dist) is Bernoulli or type(dist) is LogitBernoulli:
@@ -34,7 +35,7 @@ def support_of(dist: Any) -> tuple[int, int]:
         low, size = int(dist.low), int(dist.high - dist.low) + 1
     elif type(dist) is Binomial:
         size = int(dist.n) + 1
-    return low, size if size <= MOST_VALUES else 0
+    return low, size if size <= most else 0
 
 
 def is_count(dist: Any) -> bool:
@@ -70,6 +71,9 @@ class Numbering:
 
     If runs differ in their number of sites, each one that they all read leads a group of some
     `width`. A place in a group that a run leaves empty is a site whose only value is 0.
+
+    If parameters decide how many values the sites have, the sites are *resized*. All choices before
+    the `first` site are then parameters, discrete or not.
     """
 
     count: int
@@ -77,6 +81,16 @@ class Numbering:
     with_counts: bool = False  # whether counts are sites
     width: int = 1
     leaders: dict[int, bool] = field(default_factory=lambda: {-1: True})  # a set of addresses
+    first: int = -1  # an address, if the sites are resized
+    most_values: int = MOST_VALUES  # of a site
+
+    def is_resized(self) -> bool:
+        return self.first >= 0
+
+    def is_site(self, sites_before: int, address: int, dist: Distribution) -> bool:
+        if not dist.discrete or (sites_before == 0 and 0 <= self.first != address):
+            return False
+        return self.with_counts or support_of(dist, self.most_values)[1] > 0
 
     def leads(self, site: int) -> bool:
         return self.width == 1 or site % self.width == 0
@@ -126,10 +140,11 @@ class SiteRun(Termwise):
         self.miscounted = True
         raise MisreadGraph
 
+    @inlined
     def choose(self, part: int, dist: Distribution) -> Any:
         self.work += 1
         numbering, address = self.numbering, self.address_of(part, dist)
-        if dist.discrete and (numbering.with_counts or support_of(dist)[1] > 0):
+        if numbering.is_site(self.sites, address, dist):
             if numbering.width > 1 and address in numbering.leaders:
                 self.end_group()
             elif numbering.width > 1 and numbering.leads(self.sites):
@@ -142,6 +157,9 @@ class SiteRun(Termwise):
                 self.values[site] = int(self.ask_outer(part, dist))
             self.at_site(site, address, dist)
             return dist.from_number(float(self.values[site]))
+        return self.parameter_at(part, address, dist)
+
+    def parameter_at(self, part: int, address: int, dist: Distribution) -> Any:
         self.first_reading = address not in self.parameters
         if self.first_reading:
             value = self.ask_outer(part, dist)
@@ -215,6 +233,11 @@ class TermRun(SiteRun):
         """A `condition` has failed, whose term was the latest."""
         self.repeat_term()
         self.at_term(-math.inf)
+
+    def confine(self, site: int, low: int, size: int) -> None:
+        """Give a resized site a value that it has in this run, since the model may index by it."""
+        if self.numbering.is_resized() and not low <= self.values[site] < low + size:
+            self.values[site] = low + (self.values[site] - low) % size
 
     def repeat_term(self) -> None:
         """Make the latest term the next."""

@@ -9,11 +9,14 @@ model or a mixture with K states has one colour, and takes K runs.
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.library.registry import inlined
+from lazymc.compiler.primitives import intercepted
+from lazymc.distributions import Categorical
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, FactorGraph, Integers
 from lazymc.kernels.gibbs.elimination import Elimination, Factor, elimination_of
@@ -34,6 +37,7 @@ NEVER, ONCE = 0, 1  # the kinds of a term that is left out, and of one that is c
 FREE = -1  # in place of the value to which a site is clamped
 MOST_RUNS = 256  # for a block of several colours
 CELLS_PER_RUN = 64  # for each site: elimination may take a few times as long as the runs
+GROWTH = 8  # each block of resized sites has room for one value more, and one for every so many
 MOST_ENTRIES = 1 << 25  # of all the tables of a block
 
 
@@ -175,6 +179,19 @@ def narrow_block(graph: FactorGraph, colours: Integers) -> Block | None:
     return block_of(graph, colours, most_cells) if runs <= MOST_RUNS else None
 
 
+def narrow_blocks(graph: FactorGraph) -> list[Block]:
+    """The narrow block, or those with room for more and more values of the resized sites."""
+    blocks, colours, room = list[Block](), colouring(graph), 1
+    while room <= graph.numbering.most_values and (graph.resized.any() or not blocks):
+        sizes = np.where(graph.resized, room, graph.sizes)
+        block = narrow_block(replace(graph, sizes=sizes), colours)
+        if block is None:
+            break
+        blocks.append(block)
+        room = min(room + 1 + room // GROWTH, max(graph.numbering.most_values, room + 1))
+    return blocks
+
+
 def columns(pairs: Sequence[tuple[int, int]]) -> tuple[Integers, Integers]:
     first, second = np.array(pairs, np.int64).T.copy()
     return first, second
@@ -194,47 +211,90 @@ class TableRun(TermRun):
     places: Any = None  # those of this run
     term: int = 0  # the next
     last_term: int = 0  # one past those that may come before the next site
+    cramped: int = -1  # the latest site that had more values than the block has room for
+    needed: int = 0  # and their number
+    masses_start: int = 0  # in the table, of the latest prior
+    masses_size: int = 0  # their number, if it was a `Categorical`
+    probs: list[float] = field(default_factory=list)  # of that
 
     def tabulate(self, model: Model, held: Any) -> None:
         """Make all the runs, with the values that are `held` outside the block."""
         block = self.block
-        self.table = np.zeros(block.elimination.size)
+        self.table, self.masses_size = np.zeros(block.elimination.size), 0
         for run in range(len(block.levels)):
-            levels, self.places = block.levels[run], block.places[run]
-            for site in range(len(block.colours)):
-                if block.colours[site] == HELD:
-                    self.values[site] = held[site]
+            levels, self.places, values = block.levels[run], block.places[run], self.values
+            for site, colour in enumerate(block.colours):
+                if colour == HELD:
+                    values[site] = held[site]
                 else:
-                    level = min(levels[block.colours[site]], block.sizes[site] - 1)
-                    self.values[site] = self.lows[site] + self.step_of(site) * level
+                    level = min(levels[colour], block.sizes[site] - 1)
+                    values[site] = self.lows[site] + self.step_of(site) * level
                     if self.numbering.with_counts and block.counts[site]:
-                        self.values[site] = max(self.values[site], 0)  # a window may be lower
+                        values[site] = max(values[site], 0)  # a window may be lower
             self.term, self.last_term = 0, block.starts[1]
             self.play(model)
 
     def step_of(self, site: int) -> int:
         return int(self.steps[site]) if self.numbering.with_counts else 1
 
+    @inlined
     def at_site(self, site: int, address: int, dist: Distribution) -> None:
         block = self.block
         if self.numbering.leads(site):
             end = site + self.numbering.width
             self.term, self.last_term = block.starts[end], block.starts[end + 1]
-        place, start = self.places[block.prior_kinds[site]], block.prior_offsets[site]
-        if place >= 0 and block.colours[site] == HELD:
-            self.table[start + place] += dist.log_density(self.values[site])
-        elif place >= 0:
-            low, size = self.lows[site], block.sizes[site]
-            own_low, own_size = support_of(dist)
-            if self.summing and (own_low < low or own_low + own_size > low + size):
-                raise MisreadGraph
-            start, step = start + place * size, self.step_of(site)
+        place = self.places[block.prior_kinds[site]]
+        if place >= 0:
+            self.write_prior(site, place, dist)
+        if self.numbering.is_resized():
+            low, size = support_of(dist, self.numbering.most_values)
+            self.confine(site, low, size)
+
+    def write_prior(self, site: int, place: int, dist: Distribution) -> None:
+        block = self.block
+        if block.colours[site] == HELD:
+            self.table[block.prior_offsets[site] + place] += dist.log_density(self.values[site])
+            return
+        low, size, step = self.lows[site], block.sizes[site], self.step_of(site)
+        start = block.prior_offsets[site] + place * size
+        if self.summing:
+            self.check_room(site, dist)
+        if self.summing and self.repeats(dist, low, size):
+            for level in range(size):
+                self.table[start + level] = self.table[self.masses_start + level]
+        else:
             write_log_masses(dist, low, step, size, self.table, start)
-            for level in range(0 if self.summing else size):
-                if self.clamped[site] != FREE and self.clamped[site] != level:
-                    self.table[start + level] = -math.inf
-                elif block.counts[site]:
-                    self.table[start + level] += log_step_chance(step, low + step * level)
+            self.masses_start = start
+        for level in range(0 if self.summing else size):
+            if self.clamped[site] != FREE and self.clamped[site] != level:
+                self.table[start + level] = -math.inf
+            elif block.counts[site]:
+                self.table[start + level] += log_step_chance(step, low + step * level)
+
+    def repeats(self, dist: Any, low: int, size: int) -> bool:
+        """Whether a prior has the masses of the one before. A tape finds that out for itself."""
+        if intercepted() or type(dist) is not Categorical:
+            self.masses_size = 0
+            return False
+        probs, before = dist.probs, self.probs
+        same = low == 0 and size == self.masses_size and len(probs) == len(before)
+        for k in range(len(probs) if same else 0):
+            same &= bool(probs[k] == before[k])
+        if not same:
+            before.clear()
+            for prob in probs:
+                before.append(float(prob))
+            self.masses_size = size if low == 0 else 0
+        return same
+
+    def check_room(self, site: int, dist: Distribution) -> None:
+        """End the run if the tables lack some values of a site."""
+        low, size = support_of(dist, self.numbering.most_values)
+        if low < self.lows[site]:
+            raise MisreadGraph
+        if low + size > self.lows[site] + self.block.sizes[site]:
+            self.cramped, self.needed = site, low + size - self.lows[site]
+            raise Rejected
 
     def at_empty_site(self, site: int) -> None:
         block = self.block
@@ -248,6 +308,7 @@ class TableRun(TermRun):
             log_prior = dist.log_density(dist.from_number(parameter.value))
             self.add(self.block.parameter_terms[address], log_prior)
 
+    @inlined
     def at_term(self, logw: float) -> None:
         term = self.term if self.term < self.last_term else self.block.starts[-1]
         self.term += 1
@@ -261,6 +322,7 @@ class TableRun(TermRun):
     def repeat_term(self) -> None:
         self.term -= 1
 
+    @inlined
     def add(self, term: int, log_factor: float) -> None:
         if not log_factor < math.inf:
             raise ArithmeticError
