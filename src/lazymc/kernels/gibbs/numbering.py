@@ -66,7 +66,7 @@ def in_order(model: Model) -> Numbering:
 
 def resized(model: Model) -> Numbering | None:
     """The numbering of a model whose early choices decide how many values its sites have."""
-    found = first_site(model, FEWEST_SITES, MOST_TERMS)
+    found = first_site(model, FEWEST_SITES // 2, MOST_TERMS)
     if found is None:
         return None
     address, large = found

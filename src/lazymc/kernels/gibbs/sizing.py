@@ -61,7 +61,7 @@ def outlines(model: Model, keys: Iterable[int], most: float) -> list[Outline]:
 def first_site(model: Model, fewest: int, most: int) -> tuple[int, Outline] | None:
     """The address from which no choice changes any size, and the outline of a large run.
 
-    None unless the `fewest` choices vary in size, and the continuous ones in number. With a fixed
+    None unless over `fewest` choices vary in size, and the continuous ones in number. With a fixed
     set of those, it is better to sum over their count too. Runs end at the `most` discrete choices.
     """
     heads = outlines(model, range(KEYS), HEAD)
@@ -71,13 +71,13 @@ def first_site(model: Model, fewest: int, most: int) -> tuple[int, Outline] | No
     if len(ends) < 2 or ends[0].continuous == ends[1].continuous:
         return None
     small, large = ends
-    resized = large.resized(small)
-    if len(resized) < fewest:
+    resized = {address for other in (small, *heads) for address in large.resized(other)}
+    if len(resized) <= fewest:
         return None
     order = list(large.sizes)
-    position = order.index(resized[0])
-    shared = list(takewhile(small.sizes.__contains__, order[position::-1]))
-    for address in shared[::-1][:MOST_TRIED]:
+    position = next(i for i, address in enumerate(order) if address in resized)
+    before = list(takewhile(small.sizes.__contains__, reversed(order[:position])))
+    for address in [*reversed(before), order[position]][:MOST_TRIED]:
         turned = (outline(model, large.key, position + HEAD, (address, x.key)) for x in heads)
         if not any(large.resized(other) for other in turned if other):
             return address, large
