@@ -146,6 +146,47 @@ def test_each_spelling_is_proved_and_compiles(name):
         assert trace.logw == pytest.approx(log_evidence(SPELLINGS[name], SDS), abs=1e-9)
 
 
+def edited(w, seed):
+    """Random edits of some arrays, among which are views and copies of the others."""
+    rng = np.random.default_rng(seed)
+    arrays = [np.zeros(24), np.full(24, w[0]), w[GROUP], w[1] * T]
+    for _ in range(12):
+        target, source = (arrays[i] for i in rng.integers(len(arrays), size=2))
+        key = [slice(None), slice(3, 20, 2), rng.uniform(0, 3) < T, GROUP, 5][rng.integers(5)]
+        level = w[rng.integers(4)]
+        values = [level, 0.5, T, level * (T > 1), level * np.cos(T), source, 2 * source - T]
+        value = values[rng.integers(len(values))]
+        part = value[key] if getattr(value, "ndim", 0) else value
+        match rng.integers(8):
+            case 0:
+                target[key] = part
+            case 1:
+                target[key] += part
+            case 2:
+                target += value
+            case 3:
+                target -= value
+            case 4:
+                target *= np.sin(T)
+            case 5:
+                arrays.append(target[::-1])
+            case 6:
+                copy = target.copy()
+                arrays.append(copy)
+            case 7:
+                total = target / 2 + value
+                arrays.append(total)
+    return sum(array * rng.normal() for array in arrays)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_views_and_copies_behave_as_those_of_numpy(seed):
+    def mean_of(w):
+        return edited(w, seed)
+
+    assert weight_in_trials(linear, mean_of, 0.7) == pytest.approx(log_evidence(mean_of, 0.7))
+
+
 def test_a_write_into_integers_or_data_keeps_the_choice():
     def rounded(w):
         mean = np.zeros(24, dtype=int)

@@ -114,6 +114,12 @@ class Moments:
     total: float = 0.0
     squares: float = 0.0
 
+    def add(self, value: float) -> None:
+        distance = value - self.origin
+        self.count += 1
+        self.total += distance
+        self.squares += distance * distance
+
     def mean(self) -> float:
         return self.origin + self.total / self.count
 

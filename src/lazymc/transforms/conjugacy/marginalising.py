@@ -26,7 +26,6 @@ from lazymc.distributions import (
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.flat import FlatReference
 from lazymc.distributions.shapes import size_of
-from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.language.addresses import sample_at
 from lazymc.language.rng import Rng, normal_at
 from lazymc.language.run import Run, as_shape, check_length
@@ -63,9 +62,10 @@ from lazymc.transforms.conjugacy.pairs import (
     Variance,
 )
 from lazymc.transforms.conjugacy.substitutes import substitute_for
-from lazymc.transforms.conjugacy.system import KNOWN, LEAST_SD, System, Variable
+from lazymc.transforms.conjugacy.system import KNOWN, System, Variable
 
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
+COLUMNS_COST = 4  # of reducing a few columns, in plain runs that add them up and observe them
 TALLIED = -1
 REFERENCE = FlatReference(-math.inf, math.inf)  # what a trace holds for a `Flat`
 
@@ -246,7 +246,7 @@ class Marginalising(Run):
             for residual, count in residuals(columns, own, leader):
                 self.take_in_normals(residual, sd, count, 0.0)
             start = end
-        self.work += (values.size * len(columns) * (len(columns) + 8)) >> 8
+        self.work += (values.size >> 3) * (COLUMNS_COST + len(columns) // 8)
 
     def observe_elements(self, means: Any, sds: Any, values: Any) -> None:
         shape = shape_of(values)
@@ -269,11 +269,7 @@ class Marginalising(Run):
         if isinstance(deviation, Deviation):
             deviation.tally.a += count / 2
         if count > 1:
-            sd, root = max(sd, LEAST_SD), math.sqrt(count)
-            system.squares[unit] += scatter / sd / sd
-            system.log_scale -= (count - 1) * (math.log(sd) + LOG_SQRT_2PI)
-            system.divide(root)
-            sd /= root
+            sd = system.add_scatter(count, scatter, sd, unit)
         if isinstance(residual, Affine):
             system.add_density(residual, sd, unit)
         elif isinstance(residual, Bounded) and not isinstance(deviation, Form):

@@ -8,6 +8,9 @@ import numpy as np
 from lazymc.transforms.conjugacy.forms import Form, Vector
 from lazymc.transforms.conjugacy.marginalising import Marginalising
 from lazymc.transforms.conjugacy.substitutes import fresh
+from lazymc.transforms.conjugacy.system import TooLarge
+
+OPERATIONS_PER_ROW = 100  # of the factorisation, that take CPython as long as an observation
 
 
 class NeedsVector(BaseException):
@@ -18,6 +21,11 @@ class NeedsVector(BaseException):
 class Searching(Marginalising):
     """A run in CPython that raises `NeedsVector` for a site that it should have chosen."""
 
+    def take_in_normals(self, residual: Any, deviation: Any, count: int, scatter: float) -> None:
+        if self.observations * OPERATIONS_PER_ROW > self.system.limit:
+            raise TooLarge
+        super().take_in_normals(residual, deviation, count, scatter)
+
     def callee(self, site: str, function: Any) -> Any:
         if self.chooses((site, Vector)):
             return super().callee(site, function)
@@ -26,22 +34,21 @@ class Searching(Marginalising):
             if function is not fresh and holds_forms((*args, *named.values())):
                 raise NeedsVector(site)
             made = function(*args, **named)
-            if type(made) is np.ndarray and function is not np.asarray:
+            if type(made) in (np.ndarray, Watched) and function is not np.asarray:
                 made = made.view(Watched)
-                made.site = site  # type: ignore[attr-defined]
+                made.site = site
             return made
 
         return watching
 
 
 class Watched(np.ndarray):
-    """An array that knows the site at which it was made, as do its views."""
+    """An array that knows the site at which it was made, as do its views and selections."""
 
     site: str | None
 
     def __array_finalize__(self, source: Any) -> None:
-        viewing = isinstance(source, Watched) and np.may_share_memory(self, source)
-        self.site = source.site if viewing else None
+        self.site = getattr(source, "site", None)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         """What is computed from it is a plain array or number."""

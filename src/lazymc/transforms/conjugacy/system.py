@@ -7,6 +7,7 @@ from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.primitives import outlined
 from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.transforms.conjugacy.forms import Affine, NotAffine, Term, new_terms
+from lazymc.transforms.conjugacy.grouping import NONE, Moments
 
 HUB = 4  # a variable in this many times as many rows as the average is eliminated late
 LONG = 8  # terms
@@ -45,6 +46,17 @@ class Variable:
         return before / total * residual * residual
 
 
+@dataclass(slots=True)
+class Streak(Moments):
+    """Successive rows that differ only in their constants, whose moments these are.
+
+    Its `leader` is their one variable. Adding to it takes no division and no logarithm.
+    """
+
+    slope: float = 0.0
+    sd: float = 0.0
+
+
 @dataclass
 class System:
     """The unknowns of one run, and the densities that bear on them.
@@ -62,6 +74,7 @@ class System:
     rows: list[Row] = field(default_factory=roomy_list)
     aliases: list[int] = field(default_factory=list)  # the variables that only stand for a total
     flat: list[int] = field(default_factory=list)  # and those that have no prior
+    streak: Streak = field(default_factory=lambda: Streak(NONE, 0.0))  # not yet pooled
     log_scale: float = 0.0  # the factor outside the integral is `exp(log_scale) / divisor`
     divisor: float = 1.0
     limit: float = math.inf  # on its terms, and on the operations that factorise it
@@ -136,20 +149,48 @@ class System:
         """Multiply by the density of a form under a normal with mean 0."""
         if not (math.isfinite(residual.constant) and math.isfinite(residual.scale)):
             raise NotAffine  # the model as written will report it
-        inverse = self.normalise(sd)
-        scale, constant = residual.scale * inverse, residual.constant * inverse
         if residual.stop == residual.start + 1:
-            term = residual.terms[residual.start]
-            variable, slope = self.variables[term.variable], scale * term.slope
-            moderate = 1 / MODERATE < abs(slope) < MODERATE and abs(constant) < MODERATE
-            if moderate and variable.unit == unit:
-                self.squares[unit] += variable.pool(slope, constant)
-                return
-        self.add_row(residual, scale, constant, unit)
+            term, streak = residual.terms[residual.start], self.streak
+            slope, constant = residual.scale * term.slope, residual.constant
+            if self.variables[term.variable].unit == unit and abs(constant) < MODERATE * sd:
+                if term.variable == streak.leader and slope == streak.slope and sd == streak.sd:
+                    streak.add(constant)
+                    return
+                if (
+                    sd < MODERATE * abs(slope)
+                    and abs(slope) < MODERATE * sd
+                    and 1 / MODERATE < sd < MODERATE
+                ):
+                    self.end_streak()
+                    streak.leader, streak.slope, streak.sd = term.variable, slope, sd
+                    streak.origin, streak.count = constant, 1
+                    return
+        self.add_row(residual, sd, unit)
 
     @outlined
-    def add_row(self, residual: Affine, scale: float, constant: float, unit: int) -> None:
-        terms, start = self.terms, len(self.terms)
+    def end_streak(self) -> None:
+        streak = self.streak
+        if streak.count:
+            variable, sd, constant = self.variables[streak.leader], streak.sd, streak.origin
+            if streak.count > 1:
+                sd = self.add_scatter(streak.count, streak.scatter(), sd, variable.unit)
+                constant = streak.mean()
+            inverse = self.normalise(sd)
+            self.squares[variable.unit] += variable.pool(streak.slope * inverse, constant * inverse)
+            streak.leader, streak.count, streak.total, streak.squares = NONE, 0, 0.0, 0.0
+
+    def add_scatter(self, count: int, scatter: float, sd: float, unit: int) -> float:
+        """Multiply by the density of some normals given their mean, and give the scale of that."""
+        sd, root = max(sd, LEAST_SD), math.sqrt(count)
+        self.squares[unit] += scatter / sd / sd
+        self.log_scale -= (count - 1) * (math.log(sd) + LOG_SQRT_2PI)
+        self.divide(root)
+        return sd / root
+
+    @outlined
+    def add_row(self, residual: Affine, sd: float, unit: int) -> None:
+        terms, start, inverse = self.terms, len(self.terms), self.normalise(sd)
+        scale, constant = residual.scale * inverse, residual.constant * inverse
         if residual.start == residual.stop:
             self.squares[unit] += constant * constant
             return
@@ -164,6 +205,7 @@ class System:
 
     def add_pooled_rows(self) -> None:
         """Give each variable one row for all those that it has pooled."""
+        self.end_streak()
         terms = self.terms
         for i, variable in enumerate(self.variables):
             if variable.precision > 0:

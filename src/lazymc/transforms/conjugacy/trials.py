@@ -37,7 +37,7 @@ from lazymc.transforms.conjugacy.marginalising import (
     chooser,
 )
 from lazymc.transforms.conjugacy.proof import NEEDED
-from lazymc.transforms.conjugacy.sites import NeedsVector, Searching
+from lazymc.transforms.conjugacy.sites import OPERATIONS_PER_ROW, NeedsVector, Searching
 from lazymc.transforms.conjugacy.system import TooLarge
 from lazymc.transforms.profile import GRADIENT_CHOICES
 
@@ -57,7 +57,8 @@ MOST_CONTINUOUS, MOST_DISCRETE = 20_000, 100_000
 FRUITLESS = 3  # runs without a candidate, after which the search ends
 
 # CPython repeats some runs of any model, so they must not take it much longer than plain ones.
-MOST_OPERATIONS, OPERATIONS_PER_CHOICE, OPERATIONS_PER_ROW = 2_000_000, 300, 100
+MOST_OPERATIONS, OPERATIONS_PER_CHOICE = 2_000_000, 300
+OPERATIONS_PER_ELEMENT = 4  # of an array that is observed
 TOO_LARGE = "The linear algebra would take too long."
 
 # Costs, in units of a plain choice or weight.
@@ -153,7 +154,11 @@ class Trials:
         for plain in self.runs:
             choices = sum(plain.counts[label] for label in labels) + plain.discrete
             limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_CHOICE * choices
-            if plain.observed.total() > limit / OPERATIONS_PER_ROW:
+            if (
+                plain.new.passed * OPERATIONS_PER_ROW
+                + plain.observed.total() * OPERATIONS_PER_ELEMENT
+                > limit
+            ):
                 return TOO_LARGE
             again.append(Searching(key=plain.key, chooses=chooser(labels)))
             again[-1].system.limit = limit
