@@ -136,10 +136,7 @@ def test_the_weight_is_the_evidence(name, sds):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        x if x in ("masked", "trends") else pytest.param(x, marks=pytest.mark.slow)
-        for x in SPELLINGS
-    ],
+    [x if x == "masked" else pytest.param(x, marks=pytest.mark.slow) for x in SPELLINGS],
 )
 def test_each_spelling_is_proved_and_compiles(name):
     for trace in marginal_traces(linear, SPELLINGS[name], SDS):
