@@ -19,7 +19,7 @@ LEAST_STATES, ROOM = 64, 1500  # of a chain in a round: states, and parts if tho
 BASE_COMPONENTS, COMPONENTS_PER_PART, MOST_COMPONENTS = 12, 3, 400
 POINTS_PER_COMPONENT = 12  # for each dimension, counting distinct points only
 OFFSET_COMPONENTS = 6
-LEAST_TURNOVER = 0.1
+LEAST_TURNOVER, FIRST_FINEST = 0.1, 0.002
 
 
 @dataclass
@@ -73,6 +73,7 @@ def first_proposals(family: Family) -> Proposals:
         points.clip(*np.quantile(points, [0.02, 0.98], axis=0)), 1, least_sd(family) + 0.3
     )
     proposals.offsets, _ = fit(np.zeros((4 * d, d)), 1, least_sd(family) + 0.5)
+    proposals.finest = [FIRST_FINEST] * d
     proposals.turnover, proposals.births = [1.0, 1.0], proposals.parts.weights[:]
     return proposals
 
@@ -102,7 +103,10 @@ def learn(copies: Sequence[Proposals], seen: Sequence[SeenParts]) -> None:
     if len(offsets) > POINTS_PER_COMPONENT * d:
         most = min(len(offsets) // (POINTS_PER_COMPONENT * d), OFFSET_COMPONENTS)
         copies[0].offsets, _ = fit(offsets, most, floor)
+    sds = [[parts.conditional_sd(c, j) for j in range(d)] for c in range(len(parts.weights))]
+    finest = np.minimum(np.quantile(sds, 0.1, axis=0) / 3, 0.1).tolist()
     for each in copies:
+        each.finest = finest[:]
         each.parts, each.offsets = copy.deepcopy(parts), copy.deepcopy(copies[0].offsets)
         each.turnover, each.births = turnover[:], np.multiply(turnover, parts.weights).tolist()
         each.birth_total, each.accepted_offsets = sum(each.births), []

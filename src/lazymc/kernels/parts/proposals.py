@@ -33,6 +33,7 @@ class Proposals:
     birth_total: float = 1.0
     sizes: RobbinsMonro = field(default_factory=RobbinsMonro)  # see `size_count`
     sized: int = -1  # the one that the latest move used, if any
+    finest: list[float] = field(default_factory=list)  # by column: the least useful size of a step
     one: list[float] = field(default_factory=list)  # room for points
     other: list[float] = field(default_factory=list)
     offset: list[float] = field(default_factory=list)
@@ -150,6 +151,18 @@ class Proposals:
         self.draft.change(row, self.one, rng)
         total = parts.density(self.one)
         return math.log(parts.terms[c] / total / before) if parts.terms[c] > 0 else -math.inf
+
+    def step_at_any_scale(self, walker: Walker) -> float:
+        """A random walk in one column or in all. It serves where the fit is poor."""
+        rng, d = walker.rng, len(self.one)
+        if (row := self.some_row(rng)) < 0:
+            return -math.inf
+        only, power = rng.below(2 * d), rng.uniform()
+        for j in range(d):
+            if only == j or only >= d:
+                self.one[j] += math.pow(self.finest[j], power) * rng.normal()
+        self.draft.change(row, self.one, rng)
+        return 0.0
 
     # --- Moves of two neighbours ---------------------------------------------------------------
 

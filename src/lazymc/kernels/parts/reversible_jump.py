@@ -17,7 +17,7 @@ from lazymc.kernels.parts.proposals import Proposals
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import CONTINUOUS
 
-BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, SWAP = range(8)
+BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, ANY_SCALE, SWAP = range(9)
 ARMS = (  # with their shares of the work on parts, if they are accepted often enough
     ("birth or death", 0.27),
     ("birth or death, from the prior", 0.05),
@@ -26,6 +26,7 @@ ARMS = (  # with their shares of the work on parts, if they are accepted often e
     ("one part", 0.15),
     ("one value of a part", 0.15),
     ("two neighbouring parts", 0.07),
+    ("one part, at any scale", 0.1),
     ("swap parts", 0.01),
 )
 MOST_SHARE = 0.85  # of the default kernel's work
@@ -160,6 +161,8 @@ def draft_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> 
         return proposals.replace(walker)
     if arm == JOINT_STEP:
         return proposals.joint_step(walker)
+    if arm == ANY_SCALE:
+        return proposals.step_at_any_scale(walker)
     if arm == WALK:
         return proposals.walk(walker, variant)
     return proposals.pair_step(walker, variant) if arm == PAIR_STEP else proposals.swap(walker)
