@@ -22,3 +22,10 @@ def default_for(families: Sequence[Family], dear: bool = False) -> Kernel:
     *moves, sweeps = AdaptiveMixture().moves
     jumps = [(DelayedAcceptance if dear else ReversibleJump).of(families)] if families else []
     return AdaptiveMixture((*moves, *jumps, sweeps))
+
+
+def jump_turns(kernel: Kernel) -> int:
+    """The moves in a step of the default kernel, if it has reversible jump; and otherwise 0."""
+    if isinstance(kernel, AdaptiveMixture) and isinstance(kernel.moves[-2], ReversibleJump):
+        return kernel.plan.turns
+    return 0

@@ -15,6 +15,7 @@ from lazymc.language.trace import Trace
 FIRST_RUNGS, FEWEST_RUNGS, MOST_RUNGS = 8, 3, 100
 FIRST_RATIO = 4.0  # between the powers of neighbouring rungs, until they are tuned
 REFUSED_SHARE = 0.45  # of swaps; round trips are cheapest at about a half
+MILD_RUNGS, MILD_RATIO = 4, 0.8
 BLOCKED_SHARE = 0.9  # of swaps refused: the rungs on each side have yet to learn of the other
 
 
@@ -125,11 +126,13 @@ class Tempered(Kernel):
             return
         refusals = np.sum([[rung.refusals for rung in each.rungs[:-1]] for each in copies], axis=0)
         gap = math.exp(sum(each.log_gaps for each in copies) / steps)
-        old = np.array([rung.beta for rung in first.rungs])
-        betas, nearest = respace(old, refusals / steps, gap, first.resizes)
+        betas, nearest = first.respaced(refusals / steps, gap)
         for each in copies:
             each.move_rungs(betas, nearest)
             each.blocked = bool(refusals.max() > BLOCKED_SHARE * steps)
+
+    def respaced(self, refusals: Any, gap: float) -> tuple[list[float], list[int]]:
+        return respace(np.array([rung.beta for rung in self.rungs]), refusals, gap, self.resizes)
 
     def move_rungs(self, betas: list[float], nearest: list[int]) -> None:
         """Make a new ladder, each of whose rungs goes on from the nearest of the old."""
@@ -162,6 +165,21 @@ class Tempered(Kernel):
             *cold.kernel.tallies(self.steps, cold.accepted),
             (f"swap among {len(self.rungs)} temperatures", self.offers, self.swaps),
         ]
+
+
+class MildlyTempered(Tempered):
+    """A few rungs near the posterior. They cross the low barriers between arrangements of parts."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel, MILD_RUNGS)
+        for i, rung in enumerate(reversed(self.rungs)):
+            rung.beta = MILD_RATIO**i
+
+    def respaced(self, refusals: Any, gap: float) -> tuple[list[float], list[int]]:
+        gaps = np.diff(np.log([rung.beta for rung in self.rungs]))
+        gaps *= np.clip(REFUSED_SHARE / (refusals + 1e-9), 0.5, 2.0) ** 0.7
+        logs = np.cumsum(np.minimum(gaps, math.log(FIRST_RATIO))[::-1])[::-1]
+        return [*np.exp(-logs).tolist(), 1.0], list(range(len(self.rungs)))
 
 
 def respace(betas: Any, refusals: Any, gap: float, resize: bool) -> tuple[list[float], list[int]]:

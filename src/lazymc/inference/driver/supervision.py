@@ -28,11 +28,11 @@ from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
 from lazymc.inference.planning.plan import Revision, can_judge_modes, revise
 from lazymc.inference.planning.profile import RoundReport
-from lazymc.kernels.default import default_kernel
+from lazymc.kernels.default import default_kernel, jump_turns
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.kernels.moves.mode_jump import Approximation
-from lazymc.kernels.tempered import Tempered
+from lazymc.kernels.tempered import MildlyTempered, Tempered
 from lazymc.language.trace import Trace
 
 SEARCH_SHARE = 0.3  # of the work of warm-up
@@ -69,6 +69,13 @@ class Supervisor:
             case Revision.ADD_MIXTURE | Revision.DROP_NUTS:
                 add_mixture(sampler, keep_nuts=revision is Revision.ADD_MIXTURE)
                 return True
+            case Revision.TEMPER_MILDLY:
+                for chain in sampler.chains:
+                    chain.kernel = MildlyTempered(chain.kernel)
+                    chain.kernel.begin(chain.walker)
+                sampler.engine.forget(advance)
+                self.apart.clear()
+                return True
             case Revision.JOIN_MODES if rescue_stragglers(sampler):
                 self.apart.clear()
                 return True
@@ -87,16 +94,18 @@ class Supervisor:
         kernel, nuts, struggling = sampler.chains[0].kernel, False, False
         if isinstance(kernel, NUTSWithinGibbs):
             nuts, struggling = True, isinstance(kernel.others, MetropolisScan) and kernel.struggling
-        apart_again, ess = False, 0.0
+        apart_again, ess, passes = False, 0.0, 0.0
+        if (turns := jump_turns(kernel)) and not sampler.engine.calls_python:
+            passes = turns * sampler.steps * len(sampler.chains) / max(pilot().size.mean(), 1)
         if not (self.tempered or struggling) and can_judge_modes(sampler.steps, settled):
             before, self.apart = set(self.apart), kept_apart(pilot())
             apart_again, ess = (
                 not before.isdisjoint(self.apart),
-                pilot_ess(pilot()) if settled else 0,
+                pilot_ess(pilot()) if settled or passes else 0,
             )
         native = sampler.engine.native
         return RoundReport(
-            sampler.steps, settled, nuts, native, struggling, self.tempered, apart_again, ess
+            sampler.steps, settled, nuts, native, struggling, self.tempered, apart_again, ess, passes
         )
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:

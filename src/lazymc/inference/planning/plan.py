@@ -34,6 +34,7 @@ class Method(Enum):
 class Revision(Enum):
     ADD_MIXTURE = "put the adaptive mixture beside NUTS"
     DROP_NUTS = "put the adaptive mixture in the place of NUTS"
+    TEMPER_MILDLY = "add a few temperatures near the posterior, as parts are slow to rearrange"
     JOIN_MODES = "move chains out of negligible modes, or else temper"
     SEARCH_MODES = "search from the prior for a mode that no chain has met"
 
@@ -98,6 +99,8 @@ def revise(report: RoundReport) -> Revision | None:
         return Revision.DROP_NUTS
     if report.struggling:
         return Revision.ADD_MIXTURE
+    if report.passes > tuning.SLOW_PASSES * max(report.ess, tuning.MIXING_ESS):
+        return Revision.TEMPER_MILDLY
     if report.tempered or not can_judge_modes(report.steps, report.settled):
         return None
     if report.apart_again:

@@ -61,4 +61,5 @@ class RoundReport:
     struggling: bool = False  # whether NUTS and a Metropolis scan were not enough
     tempered: bool = False
     apart_again: bool = False  # whether chains shared no values of a quantity, for a second round
-    ess: float = 0.0  # the least, if it has settled
+    ess: float = 0.0  # the least, if it has settled or has `passes`
+    passes: float = 0.0  # moves for each choice, if the kernel has reversible jump and no tempering

@@ -139,7 +139,7 @@ class ReversibleJump(Move):
                 shared.tolist(),
                 float(shared_share * total * sum(claims)),
             )
-            each.seen = [SeenParts(gap=x.gap) for x in each.seen]
+            each.seen = [SeenParts() for _ in each.seen]
 
     def freeze(self) -> None:
         self.tuning = False
