@@ -105,7 +105,15 @@ class Supervisor:
             )
         native = sampler.engine.native
         return RoundReport(
-            sampler.steps, settled, nuts, native, struggling, self.tempered, apart_again, ess, passes
+            sampler.steps,
+            settled,
+            nuts,
+            native,
+            struggling,
+            self.tempered,
+            apart_again,
+            ess,
+            passes,
         )
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:

@@ -34,7 +34,8 @@ class StateProfile:
         moving = [
             {a for a, kind, name in x if kind == CONTINUOUS and name not in drawn} for x in choices
         ]
-        in_parts = (family.addresses_among(set(first.addresses)) for family in families)
+        # In a sequence, such as the terms of a series, an address keeps its meaning.
+        in_parts = (x.addresses_among(set(first.addresses)) for x in families if not x.sequence)
         return StateProfile(
             choices=len(first.addresses),
             continuous=len(set.intersection(*moving).difference(*in_parts)),

@@ -19,14 +19,14 @@ from lazymc.language.trace import CONTINUOUS
 
 BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, ANY_SCALE, SWAP = range(9)
 ARMS = (  # with their shares of the work on parts, if they are accepted often enough
-    ("birth or death", 0.27),
+    ("birth or death", 0.25),
     ("birth or death, from the prior", 0.05),
     ("split or merge", 0.2),
-    ("replace a part", 0.1),
+    ("replace a part", 0.08),
     ("one part", 0.15),
-    ("one value of a part", 0.15),
+    ("one value of a part", 0.12),
     ("two neighbouring parts", 0.07),
-    ("one part, at any scale", 0.1),
+    ("one part, at any scale", 0.07),
     ("swap parts", 0.01),
 )
 MOST_SHARE = 0.85  # of the default kernel's work
@@ -116,33 +116,31 @@ class ReversibleJump(Move):
         always = (pooled.visits == pooled.count) & (pooled.kinds[pooled.firsts] == CONTINUOUS)
         shared = pooled.sites[always & ~in_parts & (pooled.group_sizes < MOST_SHARED)][:MOST_SHARED]
         shared_share = min(len(shared) / pooled.counts.mean(), MOST_SHARED_SHARE)
-        claims = []
-        for arm, (_, share) in enumerate(ARMS):
-            alike = [each.options[arm] for each in copies]
-            runs = np.sum([each.runs for each in alike], axis=0)
-            accepted = np.sum([each.accepted for each in alike], axis=0)
-            rate = (accepted.sum() + 1) / (runs.sum() + 10)
-            rates = (accepted + 1) / (runs + 1 / rate)
-            chances = rates**1.5 * [sizes[family] for family, _ in alike[0].pairs]
-            chances = 0.9 * chances / chances.sum() + 0.1 / len(chances)
-            claims.append(share * max(min(rates @ chances / OFTEN, 1.0) ** 0.5, LEAST_CLAIM))
-            for own in alike:
-                own.chances, own.runs, own.accepted = (
-                    chances.tolist(),
-                    [0] * len(runs),
-                    [0] * len(runs),
-                )
-        total = MOST_SHARE * min(1.5 * owned, 1.0) * min(1 / sum(claims), 1.5)
+        rates = [reweigh([x.options[arm] for x in copies], sizes) for arm in range(len(ARMS))]
+        claims = np.clip(np.array(rates) / OFTEN, LEAST_CLAIM**2, 1.0) ** 0.5 * [x for _, x in ARMS]
+        # If most blind births are accepted, the data say little of any one part. Moves of many
+        # choices at once then do better.
+        needed = np.clip(3 * (1 - rates[PRIOR_BIRTH]), 0.1, 1.0) ** 2
+        claims *= MOST_SHARE * min(1.5 * owned, 1.0) * min(1 / claims.sum(), 1.5) * needed
         for each in copies:
-            each.claims = [float((1 - shared_share) * total * claim) for claim in claims]
-            each.shared, each.shared_claim = (
-                shared.tolist(),
-                float(shared_share * total * sum(claims)),
-            )
+            each.claims = ((1 - shared_share) * claims).tolist()
+            each.shared, each.shared_claim = shared.tolist(), float(shared_share * claims.sum())
             each.seen = [SeenParts() for _ in each.seen]
 
     def freeze(self) -> None:
         self.tuning = False
+
+
+def reweigh(copies: Sequence[Options], sizes: Sequence[float]) -> float:
+    """Favour the options that were accepted, and large families. Returns the rate to expect."""
+    runs = np.sum([each.runs for each in copies], axis=0)
+    accepted = np.sum([each.accepted for each in copies], axis=0)
+    rates = (accepted + 1) / (runs + (runs.sum() + 10) / (accepted.sum() + 1))
+    chances = rates**1.5 * [sizes[family] for family, _ in copies[0].pairs]
+    chances = 0.9 * chances / chances.sum() + 0.1 / len(chances)
+    for each in copies:
+        each.chances, each.runs, each.accepted = chances.tolist(), [0] * len(runs), [0] * len(runs)
+    return float(rates @ chances)
 
 
 def variants(family: Family, arm: int) -> int:
