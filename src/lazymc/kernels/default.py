@@ -24,8 +24,8 @@ def default_for(families: Sequence[Family], dear: bool = False) -> Kernel:
     return AdaptiveMixture((*moves, *jumps, sweeps))
 
 
-def jump_turns(kernel: Kernel) -> int:
-    """The moves in a step of the default kernel, if it has reversible jump; and otherwise 0."""
+def jump_rates(kernel: Kernel) -> tuple[int, float]:
+    """If the default kernel has reversible jump: the moves in a step, and its `blind_rate`."""
     if isinstance(kernel, AdaptiveMixture) and isinstance(kernel.moves[-2], ReversibleJump):
-        return kernel.plan.turns
-    return 0
+        return kernel.plan.turns, kernel.moves[-2].blind_rate
+    return 0, 1.0

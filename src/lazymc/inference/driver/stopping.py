@@ -21,6 +21,7 @@ MARGIN = 1.25
 HOPED_GAIN = 3.0  # of the tuned kernel over the pilot: where runs are dear, it pays to look early
 MOST_GROWTH = 8.0
 VARYING_SIZE_FACTOR = 3  # times the steps that warm-up suggests, before the first verdict
+CAUTIOUS_WORK = 60_000_000  # unless that takes more counted work than this, a few seconds
 DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
@@ -43,7 +44,8 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
     cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
     suggested = goal.steps(cost, count)
-    least = 0.0 if goal.draws or sampler.exact else VARYING_SIZE_FACTOR * suggested
+    affordable = CAUTIOUS_WORK / (count * schedule.step_work)
+    least = 0.0 if goal.draws or sampler.exact else min(VARYING_SIZE_FACTOR * suggested, affordable)
     if not schedule.aim and goal.draws:
         schedule.aim = schedule.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not schedule.aim:

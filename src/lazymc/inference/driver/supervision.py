@@ -28,7 +28,7 @@ from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
 from lazymc.inference.planning.plan import Revision, can_judge_modes, revise
 from lazymc.inference.planning.profile import RoundReport
-from lazymc.kernels.default import default_kernel, jump_turns
+from lazymc.kernels.default import default_kernel, jump_rates
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.kernels.moves.mode_jump import Approximation
@@ -95,7 +95,8 @@ class Supervisor:
         if isinstance(kernel, NUTSWithinGibbs):
             nuts, struggling = True, isinstance(kernel.others, MetropolisScan) and kernel.struggling
         apart_again, ess, passes = False, 0.0, 0.0
-        if (turns := jump_turns(kernel)) and not sampler.engine.calls_python:
+        turns, blind_rate = jump_rates(kernel)
+        if turns and not sampler.engine.calls_python:
             passes = turns * sampler.steps * len(sampler.chains) / max(pilot().size.mean(), 1)
         if not (self.tempered or struggling) and can_judge_modes(sampler.steps, settled):
             before, self.apart = set(self.apart), kept_apart(pilot())
@@ -114,6 +115,7 @@ class Supervisor:
             apart_again,
             ess,
             passes,
+            blind_rate,
         )
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:

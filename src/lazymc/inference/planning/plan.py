@@ -99,7 +99,8 @@ def revise(report: RoundReport) -> Revision | None:
         return Revision.DROP_NUTS
     if report.struggling:
         return Revision.ADD_MIXTURE
-    if report.passes > tuning.SLOW_PASSES * max(report.ess, tuning.MIXING_ESS):
+    slow = max(tuning.SLOW_PASSES * report.blind_rate, tuning.LEAST_SLOW_PASSES)
+    if report.passes > slow * max(report.ess, tuning.MIXING_ESS):
         return Revision.TEMPER_MILDLY
     if report.tempered or not can_judge_modes(report.steps, report.settled):
         return None

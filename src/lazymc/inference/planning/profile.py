@@ -64,3 +64,4 @@ class RoundReport:
     apart_again: bool = False  # whether chains shared no values of a quantity, for a second round
     ess: float = 0.0  # the least, if it has settled or has `passes`
     passes: float = 0.0  # moves for each choice, if the kernel has reversible jump and no tempering
+    blind_rate: float = 1.0  # the acceptance rate of its births from the prior

@@ -7,4 +7,6 @@ MANY_LABELS, MOST_SHARED = 300, 40
 LEAST_ROUND, TELLING_ROUND = 128, 256
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 MANY_CHOICES = 1000  # if all chains have the same ones, their number is taken to be fixed
-SLOW_PASSES = 300  # moves for each choice and effective draw, from which parts get tempering
+# Parts get tempering if an effective draw takes so many moves for each choice: the first figure
+# times the acceptance rate of blind births, or the second. Where births are easy, it gains little.
+SLOW_PASSES, LEAST_SLOW_PASSES = 1500, 50

@@ -143,7 +143,9 @@ def best_cut(points: Floats, smallest: int, floor: Floats) -> tuple[float, Integ
     """The gain in log likelihood of the best cut across an axis, and the points below it."""
     count = len(points)
     order = points.argsort(axis=0).T
-    sizes = np.unique(np.linspace(smallest, count - smallest, CUTS).astype(int))
+    sizes = np.unique(
+        np.clip(count * np.arange(1, CUTS + 1) // (CUTS + 1), smallest, count - smallest)
+    )
     extended = np.column_stack([np.ones(count), points - points.mean(axis=0)])
     products = (extended[:, :, None] * extended[:, None, :])[order]
     sums = np.add.reduceat(products, np.append(0, sizes), axis=1).cumsum(axis=1)

@@ -14,9 +14,11 @@ from lazymc.kernels.parts.draft import Draft
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.proposals import Proposals, size_count
 from lazymc.kernels.parts.table import PartTable
+from lazymc.kernels.parts.whole import fit_whole
 
 LEAST_STATES, ROOM = 64, 1500  # of a chain in a round: states, and parts if those allow more
-BASE_COMPONENTS, COMPONENTS_PER_PART, MOST_COMPONENTS = 12, 3, 400
+BASE_COMPONENTS, COMPONENTS_PER_PART, MOST_COMPONENTS = 12, 3, 300
+MOST_POINTS = 20_000
 POINTS_PER_COMPONENT = 12  # for each dimension, counting distinct points only
 OFFSET_COMPONENTS = 6
 LEAST_TURNOVER, FIRST_FINEST = 0.1, 0.002
@@ -43,7 +45,8 @@ class SeenParts:
                 for j in range(dimension):
                     self.points.append(table.points[row * dimension + j])
         self.counts.append(count)
-        if len(self.counts) >= 2 * LEAST_STATES and len(self.points) >= ROOM * dimension:
+        enough = len(self.counts) >= 2 * LEAST_STATES or len(self.points) > MOST_POINTS * dimension
+        if enough and len(self.counts) % 2 == 0 and len(self.points) >= ROOM * dimension:
             self.halve(dimension)
 
     def halve(self, dimension: int) -> None:
@@ -91,12 +94,14 @@ def learn(copies: Sequence[Proposals], seen: Sequence[SeenParts]) -> None:
     states = [state for each in seen for state in each.states(d)]
     sizes = np.array([len(state) for state in states], int)
     points = np.concatenate([*states, np.zeros((0, d))])
-    affordable = len(np.unique(points, axis=0)) // (POINTS_PER_COMPONENT * d)
+    stride = 1 + len(points) // MOST_POINTS
+    points, state_of = points[::stride], np.repeat(np.arange(len(sizes)), sizes)[::stride]
+    affordable = len(np.unique(points.sum(axis=1))) // (POINTS_PER_COMPONENT * d)
     if not affordable:
         return
     wanted = min(BASE_COMPONENTS + COMPONENTS_PER_PART * sizes.mean(), MOST_COMPONENTS)
     parts, shares = fit(points, min(affordable, int(wanted)), floor)
-    turnover = [*turnover_of(shares, sizes).tolist(), 1.0]
+    turnover = [*turnover_of(shares, state_of, len(sizes)).tolist(), 1.0]
     accepted = np.reshape([x for each in copies for x in each.accepted_offsets], (-1, d))
     nearest = neighbour_offsets(family, states, points.std(axis=0) + floor)
     offsets = np.concatenate([spread(nearest, max(len(accepted), 200)), spread(accepted, 1000)])
@@ -105,20 +110,20 @@ def learn(copies: Sequence[Proposals], seen: Sequence[SeenParts]) -> None:
         copies[0].offsets, _ = fit(offsets, most, floor)
     sds = [[parts.conditional_sd(c, j) for j in range(d)] for c in range(len(parts.weights))]
     finest = np.minimum(np.quantile(sds, 0.1, axis=0) / 3, 0.1).tolist()
+    whole = fit_whole(family, states, floor)
     for each in copies:
-        each.finest = finest[:]
+        each.finest, each.whole = finest[:], copy.deepcopy(whole)
         each.parts, each.offsets = copy.deepcopy(parts), copy.deepcopy(copies[0].offsets)
         each.turnover, each.births = turnover[:], np.multiply(turnover, parts.weights).tolist()
         each.birth_total, each.accepted_offsets = sum(each.births), []
 
 
-def turnover_of(shares: Floats, sizes: Integers) -> Floats:
+def turnover_of(shares: Floats, state_of: Integers, states: int) -> Floats:
     """For each component, the variance of its number of parts over the mean, within limits.
 
     That is near 0 for one that always holds one part, and near 1 for one that seldom holds any.
     """
-    state = np.repeat(np.arange(len(sizes)), sizes)
-    numbers = np.array([np.bincount(state, row, len(sizes)) for row in shares])
+    numbers = np.array([np.bincount(state_of, row, states) for row in shares])
     turnover = np.clip(numbers.var(axis=1) / (numbers.mean(axis=1) + 1e-9), LEAST_TURNOVER, 1.0)
     return turnover  # type: ignore[no-any-return]
 
@@ -126,7 +131,7 @@ def turnover_of(shares: Floats, sizes: Integers) -> Floats:
 def neighbour_offsets(family: Family, states: list[Floats], scales: Floats) -> Floats:
     """Each part less the next, where parts have an order; and otherwise less the nearest."""
     offsets = [np.zeros((0, len(scales)))]
-    for state in (x for x in states[:: max(len(states) // 150, 1)] if len(x) > 1):
+    for state in (x[:200] for x in states[:: max(len(states) // 150, 1)] if len(x) > 1):
         if family.keyed or family.sequence:
             offsets.append(state[:-1] - state[1:])
         else:

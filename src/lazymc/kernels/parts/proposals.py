@@ -11,6 +11,7 @@ from lazymc.kernels.adaptation.gaussian_mixture import GaussianMixture, pick
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.parts.draft import Draft
 from lazymc.kernels.parts.merging import log_split_jacobian, merged, recipe_for, split_first
+from lazymc.kernels.parts.whole import WholeProposal
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
 
@@ -26,6 +27,7 @@ class Proposals:
     draft: Draft
     parts: GaussianMixture = field(default_factory=GaussianMixture)
     offsets: GaussianMixture = field(default_factory=GaussianMixture)
+    whole: WholeProposal = field(default_factory=WholeProposal)
     turnover: list[float] = field(
         default_factory=list
     )  # by component: how readily parts come and go

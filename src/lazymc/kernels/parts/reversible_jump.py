@@ -10,14 +10,14 @@ from lazymc.kernels.adaptation.gaussian_mixture import pick
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.site_scan import VALUE, SiteScan
-from lazymc.kernels.parts.family import Family
+from lazymc.kernels.parts.family import Family, address_at
 from lazymc.kernels.parts.learning import SeenParts, first_proposals, learn
 from lazymc.kernels.parts.merging import variant_count
 from lazymc.kernels.parts.proposals import Proposals
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import CONTINUOUS
 
-BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, ANY_SCALE, SWAP = range(9)
+BIRTH, PRIOR_BIRTH, SPLIT, REPLACE, JOINT_STEP, WALK, PAIR_STEP, ANY_SCALE, WHOLE, SWAP = range(10)
 ARMS = (  # with their shares of the work on parts, if they are accepted often enough
     ("birth or death", 0.25),
     ("birth or death, from the prior", 0.05),
@@ -27,8 +27,10 @@ ARMS = (  # with their shares of the work on parts, if they are accepted often e
     ("one value of a part", 0.12),
     ("two neighbouring parts", 0.07),
     ("one part, at any scale", 0.07),
+    ("all parts", 0.15),
     ("swap parts", 0.01),
 )
+TOTAL = sum(share for _, share in ARMS)
 MOST_SHARE = 0.85  # of the default kernel's work
 MOST_SHARED, MOST_SHARED_SHARE = 12, 0.25
 OFTEN, LEAST_CLAIM = (
@@ -54,9 +56,10 @@ class ReversibleJump(Move):
     families: list[Proposals]
     seen: list[SeenParts]  # by family
     options: list[Options]  # by arm
-    claims: list[float] = field(default_factory=lambda: [MOST_SHARE * x for _, x in ARMS])
+    claims: list[float] = field(default_factory=lambda: [MOST_SHARE * x / TOTAL for _, x in ARMS])
     shared: list[int] = field(default_factory=list)  # the addresses of a few choices of no part
     shared_claim: float = 0.0
+    blind_rate: float = 1.0  # the share of births and deaths from the prior that were accepted
     surrogate: Any = None  # see `DelayedAcceptance`
     tuning: bool = True
 
@@ -110,21 +113,28 @@ class ReversibleJump(Move):
         first, sizes = copies[0], []
         for i in range(len(first.families)):
             learn([each.families[i] for each in copies], [each.seen[i] for each in copies])
-            sizes.append(np.mean([1, *(x for each in copies for x in each.seen[i].counts)]))
+            sizes.append(float(np.mean([1, *(x for each in copies for x in each.seen[i].counts)])))
         in_parts = np.isin(pooled.sites, list(first.renames(set(pooled.sites.tolist()))))
         owned = pooled.visits[in_parts].sum() / pooled.visits.sum()
         always = (pooled.visits == pooled.count) & (pooled.kinds[pooled.firsts] == CONTINUOUS)
         shared = pooled.sites[always & ~in_parts & (pooled.group_sizes < MOST_SHARED)][:MOST_SHARED]
         shared_share = min(len(shared) / pooled.counts.mean(), MOST_SHARED_SHARE)
         rates = [reweigh([x.options[arm] for x in copies], sizes) for arm in range(len(ARMS))]
+        rates[WHOLE] *= any(each.whole.chances for each in first.families)
         claims = np.clip(np.array(rates) / OFTEN, LEAST_CLAIM**2, 1.0) ** 0.5 * [x for _, x in ARMS]
         # If most blind births are accepted, the data say little of any one part. Moves of many
         # choices at once then do better.
         needed = np.clip(3 * (1 - rates[PRIOR_BIRTH]), 0.1, 1.0) ** 2
         claims *= MOST_SHARE * min(1.5 * owned, 1.0) * min(1 / claims.sum(), 1.5) * needed
+        shared_claim = float(shared_share * claims.sum())
+        if needed < 1:  # one of those is a long step of the count
+            counts = {address_at(x.draft.family.count, 0, 0) for x in first.families}
+            shared = np.append(shared, np.intersect1d(pooled.sites, list(counts)))
+            shared_claim += float((1 - needed) * MOST_SHARED_SHARE * bool(len(shared)))
         for each in copies:
             each.claims = ((1 - shared_share) * claims).tolist()
-            each.shared, each.shared_claim = shared.tolist(), float(shared_share * claims.sum())
+            each.shared, each.shared_claim = shared.tolist(), shared_claim
+            each.blind_rate = rates[PRIOR_BIRTH]
             each.seen = [SeenParts() for _ in each.seen]
 
     def freeze(self) -> None:
@@ -145,7 +155,7 @@ def reweigh(copies: Sequence[Options], sizes: Sequence[float]) -> float:
 
 def variants(family: Family, arm: int) -> int:
     d = len(family.smooth)
-    return {SPLIT: variant_count(d), WALK: d, PAIR_STEP: 2 * d}.get(arm, 1)
+    return {SPLIT: variant_count(d), WALK: d, PAIR_STEP: 2 * d, WHOLE: 2}.get(arm, 1)
 
 
 def draft_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> float:
@@ -161,6 +171,8 @@ def draft_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> 
         return proposals.joint_step(walker)
     if arm == ANY_SCALE:
         return proposals.step_at_any_scale(walker)
+    if arm == WHOLE:
+        return proposals.whole.draft(proposals.draft, walker, proposals.one, variant == 1)
     if arm == WALK:
         return proposals.walk(walker, variant)
     return proposals.pair_step(walker, variant) if arm == PAIR_STEP else proposals.swap(walker)
