@@ -119,7 +119,7 @@ class Tempered(Kernel):
 
     @classmethod
     def adapt(cls, copies: Sequence[Self]) -> None:
-        for alike in zip(*(each.rungs for each in copies)):
+        for alike in cls.tuned_together(copies):
             alike[0].kernel.adapt([rung.kernel for rung in alike])
         steps, first = sum(each.steps for each in copies), copies[0]
         if steps == 0:
@@ -130,6 +130,10 @@ class Tempered(Kernel):
         for each in copies:
             each.move_rungs(betas, nearest)
             each.blocked = bool(refusals.max() > BLOCKED_SHARE * steps)
+
+    @classmethod
+    def tuned_together(cls, copies: Sequence[Self]) -> list[Sequence[Rung]]:
+        return list(zip(*(each.rungs for each in copies)))
 
     def respaced(self, refusals: Any, gap: float) -> tuple[list[float], list[int]]:
         return respace(np.array([rung.beta for rung in self.rungs]), refusals, gap, self.resizes)
@@ -174,6 +178,11 @@ class MildlyTempered(Tempered):
         super().__init__(kernel, MILD_RUNGS)
         for i, rung in enumerate(reversed(self.rungs)):
             rung.beta = MILD_RATIO**i
+
+    @classmethod
+    def tuned_together(cls, copies: Sequence[Self]) -> list[Sequence[Rung]]:
+        """Its rungs are so alike that one fit, to all their draws, serves each."""
+        return [[rung for each in copies for rung in reversed(each.rungs)]]
 
     def respaced(self, refusals: Any, gap: float) -> tuple[list[float], list[int]]:
         gaps = np.diff(np.log([rung.beta for rung in self.rungs]))

@@ -32,7 +32,7 @@ from lazymc.kernels.default import default_kernel, jump_rates
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.kernels.moves.mode_jump import Approximation
-from lazymc.kernels.tempered import MildlyTempered, Tempered
+from lazymc.kernels.tempered import MILD_RUNGS, MildlyTempered, Tempered
 from lazymc.language.trace import Trace
 
 SEARCH_SHARE = 0.3  # of the work of warm-up
@@ -74,8 +74,9 @@ class Supervisor:
                     chain.kernel = MildlyTempered(chain.kernel)
                     chain.kernel.begin(chain.walker)
                 sampler.engine.forget(advance)
+                sampler.schedule.length //= MILD_RUNGS  # the tuning so far still serves
                 self.apart.clear()
-                return True
+                return settled
             case Revision.JOIN_MODES if rescue_stragglers(sampler):
                 self.apart.clear()
                 return True

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -57,6 +57,10 @@ class GaussianMixture:
         for i in range(j, d):
             precision += self.whiteners[(c * d + i) * d + j] ** 2
         return 1 / math.sqrt(precision)
+
+    def copy(self) -> "GaussianMixture":
+        """One that shares all but its working room."""
+        return replace(self, terms=self.terms[:], noise=self.noise[:])
 
 
 def pick(weights: list[float], total: float, rng: Rng) -> int:

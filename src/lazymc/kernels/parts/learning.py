@@ -1,6 +1,5 @@
 """Fits a family's proposals to the parts that the chains saw in a round of warm-up."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from lazymc.kernels.parts.draft import Draft
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.proposals import Proposals, size_count
 from lazymc.kernels.parts.table import PartTable
-from lazymc.kernels.parts.whole import fit_whole
+from lazymc.kernels.parts.whole import WholeProposal, fit_whole
 
 LEAST_STATES, ROOM = 64, 1500  # of a chain in a round: states, and parts if those allow more
 BASE_COMPONENTS, COMPONENTS_PER_PART, MOST_COMPONENTS = 12, 3, 300
@@ -91,7 +90,7 @@ def learn(copies: Sequence[Proposals], seen: Sequence[SeenParts]) -> None:
     RobbinsMonro.pool([each.sizes for each in copies])
     family = copies[0].draft.family
     d, floor = len(family.smooth), least_sd(family)
-    states = [state for each in seen for state in each.states(d)]
+    states = [state for each in seen for state in each.states(d)][:: 1 + len(seen) // 10]
     sizes = np.array([len(state) for state in states], int)
     points = np.concatenate([*states, np.zeros((0, d))])
     stride = 1 + len(points) // MOST_POINTS
@@ -112,8 +111,11 @@ def learn(copies: Sequence[Proposals], seen: Sequence[SeenParts]) -> None:
     finest = np.minimum(np.quantile(sds, 0.1, axis=0) / 3, 0.1).tolist()
     whole = fit_whole(family, states, floor)
     for each in copies:
-        each.finest, each.whole = finest[:], copy.deepcopy(whole)
-        each.parts, each.offsets = copy.deepcopy(parts), copy.deepcopy(copies[0].offsets)
+        each.finest, each.whole = (
+            finest[:],
+            WholeProposal(whole.column, whole.chances, [x.copy() for x in whole.mixtures]),
+        )
+        each.parts, each.offsets = parts.copy(), copies[0].offsets.copy()
         each.turnover, each.births = turnover[:], np.multiply(turnover, parts.weights).tolist()
         each.birth_total, each.accepted_offsets = sum(each.births), []
 
