@@ -148,11 +148,11 @@ class Proposals:
         if (row := self.some_row(rng)) < 0 or not (total := parts.density(self.one)) > 0:
             return -math.inf
         c = pick(parts.terms, total, rng)
-        before, size = parts.terms[c] / total, self.step_size(1 + j, rng)
+        before, size = log_share(parts.terms[c], total), self.step_size(1 + j, rng)
         self.one[j] += size * parts.conditional_sd(c, j) * rng.normal()
         self.draft.change(row, self.one, rng)
         total = parts.density(self.one)
-        return math.log(parts.terms[c] / total / before) if parts.terms[c] > 0 else -math.inf
+        return log_share(parts.terms[c], total) - before
 
     def step_at_any_scale(self, walker: Walker) -> float:
         """A random walk in one column or in all. It serves where the fit is poor."""
@@ -190,8 +190,7 @@ class Proposals:
     def log_chance_of(self, row: int, partner: int) -> float:
         """That a drafted row picks a partner."""
         total = self.weigh_neighbours(row)
-        odds = self.nearness[self.draft.rows.index(partner)]
-        return math.log(odds / total) if odds > 0 else -math.inf
+        return log_share(self.nearness[self.draft.rows.index(partner)], total)
 
     def some_pair(self, rng: Rng) -> tuple[int, int, float]:
         """A row, its partner and that one's log chance, with their points in `one` and `other`."""
@@ -199,7 +198,7 @@ class Proposals:
             return -1, -1, 0.0
         partner = pick(self.nearness, total, rng)
         self.draft.table.copy_point(partner, self.other)
-        return row, partner, math.log(self.nearness[partner] / total)
+        return row, partner, log_share(self.nearness[partner], total)
 
     def split_or_merge(self, walker: Walker, variant: int) -> float:
         return (
@@ -262,3 +261,7 @@ def size_count(dimension: int) -> int:
 def log(density: float) -> float:
     """Of the density of a proposed point. If that has underflowed, the move back is never made."""
     return math.log(density) if density > 0 else math.inf
+
+
+def log_share(part: float, total: float) -> float:
+    return math.log(part) - math.log(total) if part > 0 else -math.inf

@@ -55,7 +55,7 @@ class WholeProposal:
         after = self.chances[count] * mixture.density(self.numbers)
         for i in range(self.column + d, count * d, d):
             after *= float(self.numbers[i - d] < self.numbers[i])
-        if not after > 0:
+        if not 0 < after < math.inf:
             return -math.inf
         for row in self.order:
             draft.kill(row, walker.current, False)
@@ -63,7 +63,7 @@ class WholeProposal:
             for j in range(d):
                 point[j] = self.numbers[i * d + j]
             draft.insert(draft.row_at(point, -1), rng)
-        return math.log(before / after)
+        return math.log(before) - math.log(after)
 
 
 def fit_whole(family: Family, states: list[Floats], least_sd: Floats) -> WholeProposal:
