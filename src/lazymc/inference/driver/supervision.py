@@ -49,7 +49,7 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
-        self.tempered = self.visited_symmetric = False
+        self.tempered = self.visited_symmetric = self.seeded = False
         self.branching = Branching()
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
@@ -70,10 +70,7 @@ class Supervisor:
                 add_mixture(sampler, keep_nuts=revision is Revision.ADD_MIXTURE)
                 return True
             case Revision.TEMPER_MILDLY:
-                for chain in sampler.chains:
-                    chain.kernel = MildlyTempered(chain.kernel)
-                    chain.kernel.begin(chain.walker)
-                sampler.engine.forget(advance)
+                temper_mildly(sampler)
                 sampler.schedule.length //= MILD_RUNGS  # the tuning so far still serves
                 self.apart.clear()
                 return settled
@@ -87,6 +84,9 @@ class Supervisor:
                     return self.visit_symmetric_mode(sampler, optimiser)
                 # If nothing then crosses to it, the chains will disagree, and the verdict says so.
                 place(sampler.chains[-1].walker, missed)
+                if not self.seeded and temper_mildly(sampler):
+                    self.seeded = True  # proposals of parts will learn the mode from that chain
+                    return True
         temper(sampler, self.branching.jumps)
         self.tempered = True
         return True
@@ -219,6 +219,17 @@ def rescue_stragglers(sampler: Sampler) -> bool:
     for chain in caught:
         place(chain.walker, best.trace)
     return bool(caught)
+
+
+def temper_mildly(sampler: Sampler) -> bool:
+    """Give mild tempering to chains that have reversible jump, and say whether they have it now."""
+    for chain in sampler.chains:
+        if jump_rates(chain.kernel)[0]:
+            chain.kernel = MildlyTempered(chain.kernel)
+            sampler.engine.forget(advance)
+        if isinstance(chain.kernel, MildlyTempered):
+            chain.kernel.begin(chain.walker)
+    return isinstance(sampler.chains[0].kernel, MildlyTempered)
 
 
 def temper(sampler: Sampler, jumps: list[Approximation]) -> None:
