@@ -190,6 +190,10 @@ def counted():
         sample(Normal(0, 1))
 
 
+def one_or_two():
+    sample(Normal(0, 1), size=(sample(DiscreteUniform(1, 2)), 3))
+
+
 def counted_under_a_condition():
     cuts = sample(Uniform(0, 1), size=sample(DiscreteUniform(1, 8)))
     condition(np.all(np.diff(cuts) > 0))
@@ -209,7 +213,7 @@ def labels():
 
 
 ARMS = {nested: 4, pooling: 3, after_many_labels: 2, labels: 0, tree: 0}
-ARMS |= {counted: 0, counted_under_a_condition: 0, counted_by_flips: 0}
+ARMS |= {counted: 0, one_or_two: 0, counted_under_a_condition: 0, counted_by_flips: 0}
 
 
 @pytest.mark.parametrize("function", ARMS)

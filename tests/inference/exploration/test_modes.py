@@ -45,8 +45,37 @@ def test_chains_that_all_start_in_one_mode_do_not_pass_by_luck(monkeypatch):
     assert is_tempered(post)
     assert_means(post, **means)
     monkeypatch.setattr(supervision, "search", lambda *_: None)
+    assert is_tempered(lm.infer(model, *args, init=ONE_MODE, seed=2)), "restarts find it too"
+    monkeypatch.setattr(supervision, "restarted", lambda *_: (0, []))
     with pytest.warns(lm.ConvergenceWarning):
         assert lm.infer(model, *args, init=ONE_MODE, draws=500, seed=2).mean("right") == 1
+
+
+def torus(size):
+    """An Ising model well below its critical temperature, in a weak field."""
+    up = sample(Bernoulli(0.5), size=(size, size))
+    spins = 2 * up - 1
+    for i in range(size):
+        for j in range(size):
+            factor(spins[i, j] * (0.7 * (spins[i - 1, j] + spins[i, j - 1]) + 0.002))
+    return {"mean": spins.mean()}
+
+
+@short_run
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_restarts_find_a_mode_in_a_model_too_large_for_climbs(seed):
+    post = lm.infer(torus, 14, init={"up": True}, draws=100, seed=seed, workers=1)
+    assert is_tempered(post)
+
+
+def test_a_search_that_could_not_be_made_is_mentioned(monkeypatch):
+    model, args = problem("rectangle")
+    assert supervision.UNSEARCHED not in str(lm.infer(model, *args, seed=4))
+    monkeypatch.setattr(supervision, "search", lambda *_: None)
+    monkeypatch.setattr(supervision, "restarted", lambda *_: (0, []))
+    post = lm.infer(model, *args, seed=4)
+    assert post.converged and supervision.UNSEARCHED in str(post)
 
 
 def test_a_negligible_mode_is_left_without_tempering():

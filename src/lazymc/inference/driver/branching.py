@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -124,28 +124,23 @@ class Branching:
         heavy = [x for x in branches if x.fit.lower + x.fit.upper > 2 * (self.level + NOTICEABLE)]
         self.doubts = [(branch.arm, UNVISITED) for branch in heavy]
 
-    def checked(self, sampler: Sampler, draws: Draws) -> Draws:
-        """Like `judged`, after a search if warm-up had no time for one. The chains stay put."""
+    def finish(self, sampler: Sampler, draws: Draws) -> None:
+        """Search now, if warm-up had no time for it. It is too late to change the chains."""
         if not self.finished and (
             found := self.search(sampler, lambda: draws, deadline().after(LAST_SHARE))
         ):
             _, homes, rivals = found
             remote = [x for x in rivals if x not in homes][:MOST_TRIALS]
             self.doubt([x for x in remote if holds_chains(sampler, x)])
-        return self.judged(sampler, draws)
 
-    def judged(self, sampler: Sampler, draws: Draws) -> Draws:
-        """Some draws, with what is to be said of the arms that they lack."""
-        model, rows = sampler.engine.original, sampler.rows()
-        unexplored = [
+    def unexplored(self, sampler: Sampler) -> tuple[str, ...]:
+        """What is to be said of each arm in doubt that the kept draws lack."""
+        model, rows = sampler.engine.original, sampler.rows() if self.doubts else []
+        return tuple(
             symptom.format(arm.title)
             for arm, symptom in self.doubts
             if not any(seen for x in rows for (seen,) in visits(model, x, [arm], FINAL_DRAWS))
-        ]
-        if not (unexplored or self.caveats):
-            return draws
-        caveats = dict.fromkeys([*draws.caveats, *self.caveats])
-        return replace(draws, unexplored=tuple(unexplored), caveats=tuple(caveats))
+        )
 
 
 def states_of(sampler: Sampler) -> list[Trace]:

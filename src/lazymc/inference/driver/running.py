@@ -109,7 +109,7 @@ class CutShort(Outcome):
         with quiet_floats():
             draws = with_walls(draws, engine, rows, sampler.runs, sampler.key)
             if sampler.supervisor:
-                draws = sampler.supervisor.branching.judged(sampler, draws)
+                draws = sampler.supervisor.judged(sampler, draws)
             return replace(
                 draws, suspects=stuck_quantities(engine, sampler.results, draws, sampler.key)
             )

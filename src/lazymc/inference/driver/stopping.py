@@ -79,7 +79,7 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
             verdict = judge(some, goal.ess)
             if verdict.final or last:
                 if sampler.supervisor and not sampler.exact:
-                    draws = sampler.supervisor.branching.checked(sampler, draws)
+                    draws = sampler.supervisor.judged(sampler, draws, searching=True)
                 state = sampler.chains[0].walker.current
                 if stuck := stuck_quantities(
                     sampler.engine, sampler.results, draws, sampler.key, state

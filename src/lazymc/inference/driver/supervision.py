@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.driver.branching import Branching, states_of
 from lazymc.inference.driver.planned_kernel import planned_kernel
+from lazymc.inference.driver.restarts import restarted
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import pilot_ess
 from lazymc.inference.execution.chains import advance
@@ -28,6 +30,9 @@ from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
 from lazymc.inference.planning.plan import Revision, can_judge_modes, revise
 from lazymc.inference.planning.profile import RoundReport
+from lazymc.inference.planning.tuning import MIXING_ESS
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel, jump_rates
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
@@ -41,6 +46,8 @@ USUAL_LOOP_COST = 4  # a model whose loops make its work dearer than this is giv
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 REWEIGHING = 2  # times the work of a search, for the mass of a ridge
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
+LEAST_CLIMBS = 3  # or restarts, that must end for a search to count
+UNSEARCHED = "Other modes were looked for only from the chains' own starts."
 MOST_CLIMBED = 50  # choices: with more, a search must be able to afford a climb
 
 
@@ -49,7 +56,7 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
-        self.tempered = self.visited_symmetric = self.seeded = False
+        self.tempered = self.visited_symmetric = self.seeded = self.unsearched = False
         self.branching = Branching()
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
@@ -64,7 +71,7 @@ class Supervisor:
             self.tempered = False
             return True
         match revision:
-            case None:
+            case None if self.tempered or not settled or not mixes_at_once(sampler, pilot):
                 return False
             case Revision.ADD_MIXTURE | Revision.DROP_NUTS:
                 add_mixture(sampler, keep_nuts=revision is Revision.ADD_MIXTURE)
@@ -77,11 +84,11 @@ class Supervisor:
             case Revision.JOIN_MODES if rescue_stragglers(sampler):
                 self.apart.clear()
                 return True
-            case Revision.SEARCH_MODES:
-                if not (optimiser := search(sampler)):
-                    return False
-                if not (missed := missed_mode(sampler, optimiser, pilot())):
-                    return self.visit_symmetric_mode(sampler, optimiser)
+            case Revision.SEARCH_MODES | None:
+                optimiser = search(sampler) if revision else None
+                missed = missed_mode(sampler, optimiser, pilot()) if optimiser else None
+                if not (missed := missed or self.search_on(sampler, optimiser, pilot())):
+                    return bool(optimiser and self.visit_symmetric_mode(sampler, optimiser))
                 # If nothing then crosses to it, the chains will disagree, and the verdict says so.
                 place(sampler.chains[-1].walker, missed)
                 if not self.seeded and temper_mildly(sampler):
@@ -119,6 +126,29 @@ class Supervisor:
             blind_rate,
         )
 
+    def search_on(
+        self, sampler: Sampler, optimiser: MultiStart | None, draws: Draws
+    ) -> Trace | None:
+        """A missed mode that restarts show, if too few climbs ended to say that there is none."""
+        ended, starts = len(optimiser.scores) if optimiser else 0, list[Trace]()
+        weighed = any(chain.walker.current.passed for chain in sampler.chains)
+        # Tuned steps of NUTS are too short for the way in from the prior.
+        if weighed and ended < LEAST_CLIMBS and not has_nuts(sampler.chains[0].kernel):
+            arrived, starts = restarted(sampler, draws)
+            ended += arrived
+        self.unsearched = weighed and ended < LEAST_CLIMBS
+        return first_to_hold(sampler, starts, draws) if starts else None
+
+    def judged(self, sampler: Sampler, draws: Draws, searching: bool = False) -> Draws:
+        """Some draws, with what the searches left open. One of the branches may still be made."""
+        if searching:
+            self.branching.finish(sampler, draws)
+        unexplored = self.branching.unexplored(sampler)
+        caveats = [*self.branching.caveats, *[UNSEARCHED] * (self.unsearched and not self.tempered)]
+        if not (unexplored or caveats):
+            return draws
+        return replace(draws, unexplored=unexplored, caveats=tuple(dict.fromkeys(caveats)))
+
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:
         """Once, add jumps to a mode that only its choices set apart, and send chains there."""
         if (
@@ -138,6 +168,17 @@ class Supervisor:
             sampler.engine.forget(advance)
             self.visited_symmetric = True
         return self.visited_symmetric
+
+
+def mixes_at_once(sampler: Sampler, pilot: Callable[[], Draws]) -> bool:
+    """Whether warm-up is ending after rounds too short for the planner to judge modes by."""
+    return not can_judge_modes(sampler.steps, True) and pilot_ess(pilot()) > MIXING_ESS
+
+
+def has_nuts(kernel: Kernel) -> bool:
+    if isinstance(kernel, Cycle):
+        return any(map(has_nuts, kernel.kernels))
+    return isinstance(kernel, NUTSWithinGibbs)
 
 
 def add_mixture(sampler: Sampler, keep_nuts: bool) -> None:

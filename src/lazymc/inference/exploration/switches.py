@@ -163,7 +163,7 @@ def runs_by_value(model: Model, survey: Survey, position: int) -> dict[float, Su
         return Survey(model, trace, {**survey.forced, address: value}, survey.key)
 
     runs = {value: run_with(value) for value in values[:3]}
-    if is_count(list(runs.values()), len(values)):
+    if is_count(list(runs.values()), values):
         return {}
     runs |= {value: run_with(value) for value in values[3:]}
     if any(len(run.statements) <= position for run in runs.values()):
@@ -194,14 +194,16 @@ def support_of(dist: Distribution, value: float) -> list[float]:
     return values
 
 
-def is_count(runs: Sequence[Survey], values: int) -> bool:
+def is_count(runs: Sequence[Survey], values: Sequence[float]) -> bool:
     """Whether runs with the three least of some values differ only in how many parts they have."""
     if len(runs) < 3:
-        return False
+        fewer, more = (Counter(run.statements) for run in runs)
+        added = (more - fewer).items()
+        return bool(added) and all(fewer[x] >= values[0] * count > 0 for x, count in added)
     first, second, third = (len(run.statements) for run in runs)
     alike = set(runs[1].statements) == set(runs[2].statements)
     alike |= not (runs[1].complete and runs[2].complete)
-    return alike and second != third and (values > FEW / 2 or second - first == third - second)
+    return alike and second != third and (len(values) > FEW / 2 or second - first == third - second)
 
 
 def by_continuous_choice(model: Model, home: Survey, other: Trace, key: int) -> list[Arm]:
