@@ -66,7 +66,7 @@ def torus(size):
 @pytest.mark.parametrize("seed", range(3))
 def test_restarts_find_a_mode_in_a_model_too_large_for_climbs(seed):
     post = lm.infer(torus, 14, init={"up": True}, draws=100, seed=seed, workers=1)
-    assert is_tempered(post)
+    assert post["mean"].min() < -0.9 and post["mean"].max() > 0.9
 
 
 def test_a_search_that_could_not_be_made_is_mentioned(monkeypatch):

@@ -84,8 +84,6 @@ class Branching:
     ) -> tuple[Explorer, list[Branch], list[Branch]] | None:
         """The chains' branches, and all that may matter, if one of those is seldom entered."""
         self.searches, self.finished, self.doubts = self.searches + 1, True, []
-        if not any(chain.walker.current.passed for chain in sampler.chains):
-            return None  # the posterior is the prior
         first = sampler.chains[0].walker.current
         explorer = Explorer(sampler.engine, mix(sampler.key, -5 - self.searches), first, end)
         if not (arms := explorer.arms()):
@@ -141,6 +139,11 @@ class Branching:
             for arm, symptom in self.doubts
             if not any(seen for x in rows for (seen,) in visits(model, x, [arm], FINAL_DRAWS))
         )
+
+
+def is_weighed(sampler: Sampler) -> bool:
+    """Whether the posterior is other than the prior, where the chains are."""
+    return any(chain.walker.current.passed for chain in sampler.chains)
 
 
 def states_of(sampler: Sampler) -> list[Trace]:

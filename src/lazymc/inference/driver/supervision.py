@@ -9,7 +9,7 @@ import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
-from lazymc.inference.driver.branching import Branching, states_of
+from lazymc.inference.driver.branching import Branching, is_weighed, states_of
 from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.restarts import restarted
 from lazymc.inference.driver.sampler import Sampler
@@ -56,7 +56,8 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
-        self.tempered = self.visited_symmetric = self.seeded = self.unsearched = False
+        self.tempered = self.visited_symmetric = self.seeded = False
+        self.searched = False  # for modes, far enough for finding none to count
         self.branching = Branching()
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
@@ -131,12 +132,11 @@ class Supervisor:
     ) -> Trace | None:
         """A missed mode that restarts show, if too few climbs ended to say that there is none."""
         ended, starts = len(optimiser.scores) if optimiser else 0, list[Trace]()
-        weighed = any(chain.walker.current.passed for chain in sampler.chains)
         # Tuned steps of NUTS are too short for the way in from the prior.
-        if weighed and ended < LEAST_CLIMBS and not has_nuts(sampler.chains[0].kernel):
+        if is_weighed(sampler) and ended < LEAST_CLIMBS and not has_nuts(sampler.chains[0].kernel):
             arrived, starts = restarted(sampler, draws)
             ended += arrived
-        self.unsearched = weighed and ended < LEAST_CLIMBS
+        self.searched = ended >= LEAST_CLIMBS
         return first_to_hold(sampler, starts, draws) if starts else None
 
     def judged(self, sampler: Sampler, draws: Draws, searching: bool = False) -> Draws:
@@ -144,7 +144,9 @@ class Supervisor:
         if searching:
             self.branching.finish(sampler, draws)
         unexplored = self.branching.unexplored(sampler)
-        caveats = [*self.branching.caveats, *[UNSEARCHED] * (self.unsearched and not self.tempered)]
+        caveats = list(self.branching.caveats)
+        if is_weighed(sampler) and not (self.searched or self.tempered or sampler.exact):
+            caveats.append(UNSEARCHED)
         if not (unexplored or caveats):
             return draws
         return replace(draws, unexplored=unexplored, caveats=tuple(dict.fromkeys(caveats)))
@@ -204,8 +206,8 @@ def search_work(sampler: Sampler) -> int:
 
 def search(sampler: Sampler) -> MultiStart | None:
     """Climbs from the prior, unless they could show nothing."""
-    if not any(chain.walker.current.passed for chain in sampler.chains):
-        return None  # the posterior is the prior
+    if not is_weighed(sampler):
+        return None
     work, fewest = search_work(sampler), min(len(c.walker.current.values) for c in sampler.chains)
     if work < 2 * PATIENCE * fewest * sampler.schedule.run.work and fewest > MOST_CLIMBED:
         return None  # it would not get to the end of one climb
