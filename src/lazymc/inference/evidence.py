@@ -155,7 +155,7 @@ def estimates(
         return
     if branches.rivals:
         yield Estimate(log_total(branches.rivals), math.inf), BY_BRANCH
-        if branches.complete and (found := by_branch(engine, key, branches, precision, after(0.5))):
+        if branches.complete and (found := by_branch(engine, key, branches, precision, after(1))):
             yield found, BY_BRANCH
             return
     aim, early = CHANCE_SHARE * precision, after(0.4)
