@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from lazymc.draws.draws import Draws
 from lazymc.errors import fail
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import Mode, located, mode_of, search_widely
+from lazymc.inference.exploration.optimiser import located, mode_of, search_widely
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results
 from lazymc.kernels.walker import Walker
@@ -135,7 +135,7 @@ def differ_in_climbs(
     suspects = [name for name, differs in found.items() if are_rivals(scores, differs)]
     if suspects and state:
         own = mode_of(engine, key, located(engine, key, state))
-        return [x for x in suspects if Mode(scores[found[x]].max(), state).rivals(own.log_mass)]
+        return [x for x in suspects if np.quantile(scores[found[x]], 0.9) > own.log_mass - CLOSE]
     return suspects
 
 
