@@ -1,14 +1,16 @@
 """Clustering with a Dirichlet process, which leaves the number of clusters open."""
 
+import numpy as np
 from matplotlib.patches import Circle
 
 import lazymc as lm
 from lazymc import Normal, observe, plots, sample
 
-XS = [-2.6, -1.9, -2.2, -1.4, -2.0, 1.6, 2.4, 2.1, 1.3, 2.7, 0.2, -0.4, 0.5, 0.1]
-YS = [-0.8, -1.5, -0.3, -0.9, -1.1, -1.2, -0.7, -1.7, -0.5, -1.3, 2.2, 1.8, 2.7, 0.7]
-DATA = XS, YS
 SPREAD = 0.6
+CENTRES = np.array([[-2.5, -1.0], [2.0, -1.5], [0.0, 2.5], [2.8, 0.2], [-2.8, 2.2], [-0.3, -2.4]])
+SIZES = [120, 100, 80, 60, 30, 10]
+XS, YS = np.random.default_rng(0).normal(CENTRES.repeat(SIZES, axis=0), SPREAD).T.copy()
+DATA = XS, YS
 
 
 def model(xs, ys):
@@ -30,8 +32,8 @@ def draw_clusters(ax, value):
 def picture(post, path):
     with plots.panels(path, 1, 2, size=(7, 3)) as (left, right):
         plots.plot_overlay(post.values, draw_clusters, most=80, ax=left)
-        left.plot(XS, YS, "ko", markersize=4)
-        left.set(xlim=(-4.5, 4.5), ylim=(-3.5, 4.5), aspect="equal")
+        left.plot(XS, YS, "k.", markersize=2)
+        left.set(xlim=(-4.5, 4.5), ylim=(-4.5, 4.5), aspect="equal")
         plots.plot_histogram(post["clusters"], "clusters", ax=right)
 
 

@@ -4,42 +4,44 @@ import numpy as np
 from scipy.linalg import solve_banded
 
 import lazymc as lm
-from lazymc import LogNormal, Normal, observe, plots, sample
+from lazymc import DiscreteUniform, LogNormal, Normal, Uniform, observe, plots, sample
 
-STEP = 0.05  # km
-NODES = STEP * np.arange(1, 41)
-FLUX, HEAT = 60.0, 2.0  # mW/m^2 that come from below, and that each km of rock adds
-DEPTHS = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.2, 1.4, 1.6, 1.8, 2.0])
-WARMING = np.array([4.1, 8.9, 12.5, 21.3, 29.2, 37.8, 40.9, 44.8, 47.9, 51.6])  # K over the surface
-DATA = DEPTHS, WARMING
+BOTTOM = 2.0  # km
+FLUX = 60.0  # mW/m^2, from below
+DEPTHS = np.linspace(0.1, BOTTOM, 20)
 
 
-def rock():
-    conductivity = sample(LogNormal(0.9, 0.4))
-    return lambda depth: conductivity
-
-
-def temperatures(conductivities):
-    """The steady heat equation on the nodes, by finite volumes."""
-    above = conductivities / STEP
+def temperatures(interfaces, conductivities):
+    """The steady heat equation by finite volumes, with a node at the bottom of each layer."""
+    nodes = np.concatenate(([0.0], interfaces, [BOTTOM]))
+    above = conductivities / np.diff(nodes)
     below = np.append(above[1:], 0.0)
-    sources = np.full(len(NODES), HEAT * STEP)
-    sources[-1] += FLUX
-    return solve_banded((1, 1), np.array([-above, above + below, -below]), sources)
+    sources = np.zeros(len(above))
+    sources[-1] = FLUX
+    solved = solve_banded((1, 1), np.array([-above, above + below, -below]), sources)
+    return np.interp(DEPTHS, nodes, np.append(0.0, solved))
 
 
-def model(depths, warming):
-    conductivity = lm.splice(lm.poisson_process(rate=1.0), rock)
-    solved = temperatures(conductivity(NODES - STEP / 2))
-    observe(Normal(np.interp(depths, NODES, solved), 0.7), warming)
-    return conductivity
+TRUTH = np.array([0.3, 0.55, 0.9, 1.2, 1.35, 1.7]), np.array([2.0, 3.2, 1.5, 2.6, 4.0, 2.2, 3.0])
+WARMING = np.random.default_rng(0).normal(temperatures(*TRUTH), 0.3)  # K over the surface
+DATA = (WARMING,)
+
+
+def model(warming):
+    k = sample(DiscreteUniform(3, 14))
+    interfaces = np.sort(sample(Uniform(0, BOTTOM), size=k))
+    conductivities = sample(LogNormal(0.9, 0.4), size=k + 1)
+    noise = sample(Uniform(0.1, 1))
+    observe(Normal(temperatures(interfaces, conductivities), noise), warming)
+    return lambda depth: conductivities[np.searchsorted(interfaces, depth)]
 
 
 def picture(post, path):
     with plots.panels(path, 1, 2, size=(7, 3)) as (left, right):
         left.plot(DEPTHS, WARMING, "ko", markersize=4)
         left.set(xlabel="depth (km)", ylabel="warming (K)")
-        plots.plot_bands(post.values, NODES - STEP / 2, ax=right)
+        plots.plot_bands(post.values, np.linspace(0, BOTTOM, 100), ax=right)
+        right.stairs(TRUTH[1], [0, *TRUTH[0], BOTTOM], baseline=None, color="k", linestyle=":")
         right.set(xlabel="depth (km)", ylabel="conductivity (W/m/K)")
 
 

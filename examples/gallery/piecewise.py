@@ -5,8 +5,12 @@ import numpy as np
 import lazymc as lm
 from lazymc import Normal, observe, plots, sample
 
-XS = [0.3, 0.9, 1.5, 2.2, 2.8, 3.4, 4.1, 4.7, 5.3, 6.0, 6.6, 7.2]
-YS = [0.4, 1.1, 1.4, 2.3, 2.9, 0.6, 0.3, 0.5, 0.2, 3.1, 2.3, 1.8]
+CUTS = [0.8, 1.9, 2.4, 3.7, 4.5, 5.8, 6.2, 7.4, 8.9]
+SLOPES = np.array([1.5, -0.5, 0.0, 1.0, 1.0, -1.2, 0.3, 0.3, -0.8, 0.6])
+INTERCEPTS = np.array([0.0, 3.0, 0.6, -1.5, -2.0, 7.0, 0.5, -0.2, 6.5, -4.0])
+XS = np.linspace(0, 10, 1000, endpoint=False)
+PIECES = np.searchsorted(CUTS, XS)
+YS = np.random.default_rng(0).normal(SLOPES[PIECES] * XS + INTERCEPTS[PIECES], 0.4)
 DATA = XS, YS
 
 
@@ -16,16 +20,16 @@ def line():
 
 
 def model(xs, ys):
-    f = lm.splice(lm.poisson_process(rate=0.2), line)
+    f = lm.splice(lm.poisson_process(rate=0.8), line)
     for x, y in zip(xs, ys):
-        observe(Normal(f(x), 0.2), y)
+        observe(Normal(f(x), 0.4), y)
     return f
 
 
 def picture(post, path):
     with plots.panels(path, size=(6, 3)) as ax:
-        plots.plot_curves(post.values, np.linspace(0, 9, 300), ax=ax)
-        ax.plot(XS, YS, "ko", markersize=4)
+        ax.plot(XS, YS, ".", color="0.7", markersize=2)
+        plots.plot_curves(post.values, np.linspace(0, 11, 500), ax=ax)
         ax.set(xlabel="x", ylabel="f(x)", ylim=(-2, 5))
 
 
