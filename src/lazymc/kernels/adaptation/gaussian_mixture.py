@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from lazymc.compiler.primitives import unchecked
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers
 from lazymc.language.rng import Rng
 
@@ -28,6 +29,7 @@ class GaussianMixture:
     terms: list[float] = field(default_factory=list)  # the components' parts of the last `density`
     noise: list[float] = field(default_factory=list)
 
+    @unchecked
     def density(self, point: list[float]) -> float:
         d, total, last = self.dimension, 0.0, len(self.weights) - 1
         for c in range(last + 1):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import add_in_any_order, outlined
+from lazymc.compiler.primitives import add_in_any_order, outlined, unchecked
 from lazymc.distributions.shapes import pick
 
 NONE = -1
@@ -28,10 +28,12 @@ class Groups:
     slots: list[int]  # the latest group with each hash
     leaders: list[int]  # the first element of each group
 
+    @unchecked
     def alike(self, i: int, j: int) -> Any:
         first, second = self.first, self.second
         return (pick(first, i) == pick(first, j)) & (pick(second, i) == pick(second, j))
 
+    @unchecked
     def number(self, i: int) -> int:
         """The group of an element."""
         mask = len(self.slots) - 1
@@ -42,6 +44,7 @@ class Groups:
             self.leaders.append(i)
         return group
 
+    @unchecked
     def end_of_stretch(self, start: int, count: int) -> int:
         """The first element after `start` that is unlike it."""
         stop = start + 1
@@ -114,6 +117,7 @@ class Moments:
     total: float = 0.0
     squares: float = 0.0
 
+    @unchecked
     def add(self, value: float) -> None:
         distance = value - self.origin
         self.count += 1
@@ -129,13 +133,22 @@ class Moments:
 
 
 @outlined
+@unchecked
 def moments_by_group(first: Any, second: Any, values: Any, count: int) -> list[Moments]:
     """The statistics of the values in each group, in one pass."""
     groups, start = new_groups(first, second, count), 0
     found: list[Moments] = []
     while start < count:
-        group, stop = groups.number(start), groups.end_of_stretch(start, count)
-        if group == len(found):
+        stop = groups.end_of_stretch(start, count)
+        if stop - start < BLOCK:  # among unsorted elements, a test for a stretch is mispredicted
+            stop = min(start + BLOCK * BLOCK, count)
+            for i in range(start, stop):
+                if (group := groups.number(i)) == len(found):
+                    found.append(Moments(i, float(values[i])))
+                found[group].add(float(values[i]))
+            start = stop
+            continue
+        if (group := groups.number(start)) == len(found):
             found.append(Moments(start, float(values[start])))
         moments, total, squares = found[group], 0.0, 0.0
         origin = moments.origin
