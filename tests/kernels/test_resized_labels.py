@@ -140,6 +140,24 @@ def test_masses_that_are_wrongly_reused_are_caught(interpreted, monkeypatch):
             model(Run(key=key, describing=True))
 
 
+def test_labels_that_are_alike_only_in_stretches_are_summed_rightly(interpreted):
+    def model(ys):
+        shift = sample(Normal(0, 1))
+        for count, size in [(18, 2), (1, 3), (18, 3), (17, 2)]:
+            labels = sample(Categorical(np.arange(size) + 1.0), size=count)
+            observe(Normal(labels + shift, 1), ys[:count])
+
+    made = summed(model, YS)
+    made(run := Run(key=1))
+    weights = {2: np.array([1, 2]) / 3, 3: np.array([1, 2, 3]) / 6}
+    expected = sum(
+        log_mixture(weights[size], np.arange(size) + run.new.values[0], YS[:count])
+        for count, size in [(18, 2), (1, 3), (18, 3), (17, 2)]
+    )
+    assert (made.block.elimination.stretches >= 16).any()
+    assert run.new.logw == pytest.approx(expected)
+
+
 def padded(ys):
     k = sample(DiscreteUniform(1, 4))
     means = sample(Normal(0, 2), size=4)

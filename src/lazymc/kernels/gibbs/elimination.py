@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lazymc.compiler.primitives import intercepted
+from lazymc.compiler.primitives import intercepted, outlined
 from lazymc.distributions.tails import log_add
 from lazymc.language.rng import Rng
 
@@ -21,7 +21,7 @@ Integers = NDArray[np.int64]
 
 MOST_CELLS = 4096  # of one bucket
 CELLS_PER_WORK = 2
-MANY_ROOTS = 16  # as independent labels have
+LONG_STRETCH = 16  # buckets, which are quicker as vectors
 
 
 class Factor(NamedTuple):
@@ -57,45 +57,41 @@ class Elimination:
     sizes: Integers  # by site
     size: int  # of the array: the tables, the messages, and room for one row
     work: int  # of passing the messages
-    roots: list[Bucket]  # those with no separator
-    root_cells: int
+    stretches: Integers  # by bucket: see `stretches_of`
 
     def log_total(self, table: Any) -> float:
         """Pass the messages, and return the log of the sum over all values of the sites."""
-        log_total, together = 0.0, len(self.roots) >= MANY_ROOTS and not intercepted()
-        for bucket in self.buckets:
-            is_root = bucket.first_separator == bucket.last_separator
-            for row in range(0 if is_root and together else bucket.rows):
+        log_total, b = 0.0, 0
+        while b < len(self.buckets):
+            bucket, count = self.buckets[b], self.stretches[b]
+            if not intercepted() and count >= LONG_STRETCH:
+                log_total += self.log_total_of_stretch(table, bucket, count)
+                b += count
+                continue
+            for row in range(bucket.rows):
                 table[bucket.message + row] = self.log_sum(table, bucket, row)
-            if is_root and not together:
+            if bucket.first_separator == bucket.last_separator:
                 log_total += table[bucket.message]
-        return self.log_total_of_roots(table) if together else log_total
+            b += 1
+        return log_total
 
-    def log_total_of_roots(self, table: Any) -> float:
-        """Sum the buckets that pass no message on, with `exp` and `log` taken of whole vectors."""
-        cells, tops, first = np.zeros(self.root_cells), np.empty(len(self.roots)), 0
-        for r, bucket in enumerate(self.roots):
-            for i in range(bucket.first_input, bucket.last_input):
-                offset, pattern = self.offsets[i], self.patterns[i]
-                for k in range(bucket.size):
-                    cells[first + k] += table[offset + self.entries[pattern + k]]
-            top = -math.inf
-            for k in range(first, first + bucket.size):
-                top = max(top, cells[k])
-            if top == -math.inf:
-                return top
-            for k in range(first, first + bucket.size):
-                cells[k] -= top
-            tops[r], first = top, first + bucket.size
-        shares, totals, first = np.exp(cells), np.empty(len(tops)), 0
-        for r, bucket in enumerate(self.roots):
-            total = 0.0
-            for k in range(first, first + bucket.size):
-                total += shares[k]
-            totals[r], first = total, first + bucket.size
+    @outlined
+    def log_total_of_stretch(self, table: Any, first: Bucket, count: int) -> float:
+        """Sum the buckets of a stretch as vectors."""
+        cells, tops = np.zeros((first.size, count)), np.full(count, -math.inf)
+        for k in range(first.size):
+            row = cells[k]
+            for i in range(first.first_input, first.last_input):
+                step = self.offsets[i + first.last_input - first.first_input] - self.offsets[i]
+                row += table[self.offsets[i] + self.entries[self.patterns[i] + k] :: step][:count]
+            tops = np.maximum(tops, row)
+        if tops.min() == -math.inf:
+            return -math.inf
+        totals = np.zeros(count)
+        for k in range(first.size):
+            totals += np.exp(cells[k] - tops)
         messages = tops + np.log(totals)
-        for r, bucket in enumerate(self.roots):
-            table[bucket.message] = messages[r]
+        table[first.message : first.message + count] = messages
         return float(messages.sum())
 
     def log_sum(self, table: Any, bucket: Bucket, row: int) -> float:
@@ -218,6 +214,22 @@ def elimination_of(
         size += rows
     work = sum(bucket.rows * bucket.size for bucket in buckets) // CELLS_PER_WORK
     a, b, c, d = (np.array(x, np.int64) for x in (offsets, patterns, entries, separators))
-    roots = [bucket for bucket in buckets if not order[bucket.site]]
-    by_root = roots, sum(bucket.size for bucket in roots)
-    return Elimination(buckets, a, b, c, d, sizes, size + max(counts), work, *by_root)
+    stretches = stretches_of(buckets, offsets, patterns)
+    return Elimination(buckets, a, b, c, d, sizes, size + max(counts), work, stretches)
+
+
+def stretches_of(buckets: list[Bucket], offsets: list[int], patterns: list[int]) -> Integers:
+    """The length of the stretch from each bucket on.
+
+    A *stretch* is a series of like buckets with no separator, whose inputs are evenly spaced. So
+    are those of independent labels.
+    """
+    lengths, later_steps = [1] * len(buckets), list[int]()
+    for b in range(len(buckets) - 2, -1, -1):
+        pair = buckets[b : b + 2]
+        own, later = (slice(x.first_input, x.last_input) for x in pair)
+        alike = pair[0].size == pair[1].size and patterns[own] == patterns[later]
+        if alike and all(x.first_separator == x.last_separator for x in pair):
+            steps = [y - x for x, y in zip(offsets[own], offsets[later])]
+            lengths[b], later_steps = lengths[b + 1] + 1 if steps == later_steps else 2, steps
+    return np.array(lengths, np.int64)

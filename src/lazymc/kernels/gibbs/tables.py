@@ -257,20 +257,22 @@ class TableRun(TermRun):
             return
         low, size, step = self.lows[site], block.sizes[site], self.step_of(site)
         start = block.prior_offsets[site] + place * size
+        if self.summing and self.repeats(dist, low, size):
+            table, source = self.table, self.masses_start
+            for level in range(size):
+                table[start + level] = table[source + level]
+            return
         if self.summing:
             self.check_room(site, dist)
-        if self.summing and self.repeats(dist, low, size):
-            for level in range(size):
-                self.table[start + level] = self.table[self.masses_start + level]
-        else:
-            write_log_masses(dist, low, step, size, self.table, start)
-            self.masses_start = start
+        write_log_masses(dist, low, step, size, self.table, start)
+        self.masses_start = start
         for level in range(0 if self.summing else size):
             if self.clamped[site] != FREE and self.clamped[site] != level:
                 self.table[start + level] = -math.inf
             elif block.counts[site]:
                 self.table[start + level] += log_step_chance(step, low + step * level)
 
+    @inlined
     def repeats(self, dist: Any, low: int, size: int) -> bool:
         """Whether a prior has the masses of the one before. A tape finds that out for itself."""
         if intercepted() or type(dist) is not Categorical:
