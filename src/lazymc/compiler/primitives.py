@@ -160,7 +160,7 @@ def workspace_words() -> Any:
 
 def note_small_workspace() -> None:
     """Have this batch of steps taken again with a larger, empty workspace, if there can be one."""
-    notepad(int)[NOTEPAD_WORDS + 1] |= WORKSPACE
+    notepad(int)[NOTEPAD_WORDS + 2] |= WORKSPACE  # `Context.SHORT`
 
 
 def add_in_any_order(total: float, term: float) -> float:
