@@ -153,8 +153,8 @@ def best_cut(points: Floats, smallest: int, floor: Floats) -> tuple[float, Integ
         np.clip(count * np.arange(1, CUTS + 1) // (CUTS + 1), smallest, count - smallest)
     )
     extended = np.column_stack([np.ones(count), points - points.mean(axis=0)])
-    products = (extended[:, :, None] * extended[:, None, :])[order]
-    sums = np.add.reduceat(products, np.append(0, sizes), axis=1).cumsum(axis=1)
+    pieces = np.split(extended[order], sizes, axis=1)
+    sums = np.stack([x.transpose(0, 2, 1) @ x for x in pieces], axis=1).cumsum(axis=1)
 
     def score(sums: Floats) -> Floats:
         """The determinant of the moments of (1, x) is that of the covariance of x."""
