@@ -117,3 +117,34 @@ MODELS = (
     *(loop, arrays, sorted_cuts, whole_cuts, gaps),
     *(recursion, flags, thicknesses, spliced, marked),
 )
+
+
+def matrix():
+    """Its rows and its columns both look like columns of parts, and they share addresses."""
+    k = sample(DiscreteUniform(2, 3))
+    rows = [[sample(Normal(0, 1)) for _ in range(k)] for _ in range(k)]
+    entries = [x for row in rows for x in row]
+    return {"count": k, "first": rows[0][0], "equal": len(entries) - len(set(entries))}
+
+
+def energies():
+    """The log prior of every value is below -100."""
+    k = sample(DiscreteUniform(0, 4))
+    return summary([sample(Uniform(0, 1e52)) / 1e52 for _ in range(k)], np.ones(k))
+
+
+def spiky():
+    """Values are spread over hundreds of powers of ten."""
+    k = sample(DiscreteUniform(0, 4))
+    return summary([sample(lm.Gamma(0.005, rate=1)) for _ in range(k)], np.ones(k))
+
+
+def points():
+    return {"count": next(i for i, x in enumerate(lm.poisson_process(3.0)) if x > 1)}
+
+
+def rare():
+    heights = []
+    while sample(Bernoulli(0.2)):
+        heights.append(sample(Normal(0, 1)))
+    return summary(heights, heights)

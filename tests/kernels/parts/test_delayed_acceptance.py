@@ -74,6 +74,14 @@ def test_a_wrong_surrogate_keeps_the_posterior():
     assert drift(profile, misled(), 2, 700) < 4
 
 
+def test_no_part_changes_beyond_the_early_stop():
+    kernel, walker = BySurrogate(copy.deepcopy(fitted())), new_walker(profile, 2)
+    kernel.jump.surrogate.later += 1  # which takes in the last value
+    for trace in exact_draws(profile, 700)[0][:30]:
+        walker.run.follow(duplicate(trace))
+        assert not kernel.step(walker)
+
+
 def test_a_missing_second_stage_is_caught(monkeypatch):
     kernel = misled()
     plant(

@@ -2,17 +2,20 @@
 
 import copy
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import part_models
 import pytest
 from invariance import drift, exact_draws, new_walker, plant
 
+import lazymc as lm
 from lazymc.kernels.moves.site_scan import SiteScan
-from lazymc.kernels.parts import merging
+from lazymc.kernels.parts import discovery, merging, reversible_jump
 from lazymc.kernels.parts.discovery import find_families
 from lazymc.kernels.parts.draft import Draft
 from lazymc.kernels.parts.learning import learn
+from lazymc.kernels.parts.ordering import is_exchangeable
 from lazymc.kernels.parts.proposals import Proposals
 from lazymc.kernels.parts.reversible_jump import (
     ARMS,
@@ -23,6 +26,7 @@ from lazymc.kernels.parts.reversible_jump import (
     SWAP,
     ReversibleJump,
 )
+from lazymc.kernels.parts.table import PartTable
 from lazymc.language.model import Model
 
 COUNT = 1000
@@ -90,3 +94,50 @@ def test_a_planted_bug_is_caught(monkeypatch, model, arm, function, right, wrong
     fitted(model)
     plant(monkeypatch, function, right, wrong)
     assert drift_of(model, arm) > 4.5
+
+
+@pytest.mark.parametrize("model", [part_models.energies, part_models.spiky])
+def test_births_match_deaths_at_extreme_scales(model):
+    assert drift_of(model, BIRTH, steps=4) < 4
+
+
+def test_the_rows_of_a_matrix_are_parts():
+    assert drift_of(part_models.matrix, *range(len(ARMS)), steps=3) < 4
+
+
+def test_columns_that_cross_are_left_alone(monkeypatch):
+    traces, _ = exact_draws(model := part_models.matrix, COUNT)
+    monkeypatch.setattr(discovery, "disjoint", lambda group: group)
+    monkeypatch.setattr(discovery, "scaled", lambda family, traces: family)
+    crossing, *_ = find_families(Model(model, ()), Model(model, ()), traces[:4])
+    assert not any(PartTable().read(crossing, trace) for trace in traces[:10])
+
+
+def test_a_process_whose_rate_is_misread_is_left_alone():
+    family = fitted(part_models.points).families[0].draft.family
+    misread = replace(family, width=2 * family.width)
+    for trace in exact_draws(part_models.points, COUNT)[0][:10]:
+        assert PartTable().read(family, trace)
+        assert not PartTable().read(misread, trace)
+
+
+def test_a_first_flag_is_no_count():
+    assert drift_of(part_models.rare, BIRTH) < 4
+
+
+def test_a_column_that_a_run_lacks_has_no_order():
+    family = fitted(model := part_models.loop).families[0].draft.family
+    empty = next(x for x in exact_draws(model, COUNT)[0] if len(x.values) == 1)
+    assert not is_exchangeable(family, [0], new_walker(model, 1), empty)
+
+
+def test_a_failed_fit_leaves_the_last_one(monkeypatch):
+    def singular(*_):
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr(reversible_jump, "learn", singular)
+    with pytest.warns(lm.ConvergenceWarning):
+        post = lm.infer(
+            part_models.loop, native=False, draws=5, warmup=8, chains=2, workers=1, seed=1
+        )
+    assert "birth or death" in str(post.draws.acceptance)

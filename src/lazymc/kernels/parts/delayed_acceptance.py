@@ -7,8 +7,11 @@ one run of the real model and one Metropolis test make the result exact.
 import copy
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
+
+from numpy.linalg import LinAlgError
 
 from lazymc.kernels.adaptation.gaussian_mixture import pick
 from lazymc.kernels.adaptation.step_size import RobbinsMonro, one_size
@@ -68,7 +71,9 @@ class DelayedAcceptance(ReversibleJump):
         walker.constrain(self.spare)
         walker.hold_values()
         log_ratio = surrogate.propose(walker, 0) - walker.beta * (self.spare.logw - before)
-        accepted = walker.proposed.addresses == self.spare.addresses and walker.decide(log_ratio)
+        end = walker.proposed
+        same = end.addresses == self.spare.addresses and end.values == self.spare.values
+        accepted = same and walker.decide(log_ratio)
         self.turns.tune(0, accepted, ACCEPTANCE, math.log(MOST_TURNS))
         return accepted
 
@@ -86,7 +91,8 @@ class DelayedAcceptance(ReversibleJump):
     def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
         super().learn(copies, pooled)
         RobbinsMonro.pool([each.turns for each in copies])
-        fit_surrogates([each.surrogate for each in copies])
+        with suppress(LinAlgError):  # the last fit still serves
+            fit_surrogates([each.surrogate for each in copies])
 
     def freeze(self) -> None:
         super().freeze()

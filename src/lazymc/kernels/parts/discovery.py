@@ -43,7 +43,7 @@ def find_families(original: Model, model: Model, states: Sequence[Trace]) -> lis
     values = [dict(zip(x.addresses, x.values)) for x in traces]
     extents = [x for column in indexed_columns(runs) if (x := Extent.of(column, values))]
     families = [x for process in processes(runs) for x in with_marks(process, extents, traces)]
-    for group in grouped(extents):
+    for group in map(disjoint, grouped(extents)):
         families += with_order(
             counted(group, traces, values), [x.extra for x in group], walker, traces
         )
@@ -123,6 +123,17 @@ def grouped(extents: list[Extent]) -> list[list[Extent]]:
     return groups
 
 
+def disjoint(group: list[Extent]) -> list[Extent]:
+    """Without the columns that cross an earlier one, as the rows and columns of a matrix do."""
+    size, taken, kept = int(group[0].lengths.max()), set[int](), []
+    for extent in group:
+        addresses = {extent.column.address(0, slot, size) for slot in range(size)}
+        if taken.isdisjoint(addresses):
+            taken |= addresses
+            kept.append(extent)
+    return kept
+
+
 def counted(group: list[Extent], traces: Sequence[Trace], values: list[dict[int, float]]) -> Family:
     """The family of a group, with the choice that counts its parts or the flags that end them."""
     sizes = group[0].lengths
@@ -133,8 +144,9 @@ def counted(group: list[Extent], traces: Sequence[Trace], values: list[dict[int,
             flags = {x.get(column.address(0, slot, 0)) for run in slots for x, slot in run} - {None}
             column.constant = (flags.pop() or 0.0) if len(flags) == 1 else math.nan
     count: list[Step] = []
+    own = {x.column.address(0, 0, 0) for x in group}  # a first flag counts to 1
     for address, kind in zip(traces[0].addresses, traces[0].kinds):
-        if kind == DISCRETE and not count:
+        if kind == DISCRETE and not count and address not in own:
             extras = np.array([x.get(address, math.nan) for x in values]) - sizes
             count = [(XOR, address)] * bool(np.mean(extras == extras[0]) > 0.8)
     smooth = [j for j, x in enumerate(group) if x.dense and math.isnan(x.column.constant)]

@@ -11,11 +11,10 @@ from typing import Any
 
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.table import ABSENT, BORN, PartTable
-from lazymc.kernels.walker import Walker
+from lazymc.kernels.walker import STEEPEST, Walker
 from lazymc.language.rng import Rng
+from lazymc.language.run import is_near
 from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace, copy_choices
-
-LARGEST_LOG = 700.0
 
 
 @dataclass
@@ -78,7 +77,7 @@ class Draft:
         for i, j in enumerate(family.smooth):
             column = family.columns[j]
             table.points[row * len(point) + i], value = point[i], point[i] * column.scale
-            if not abs(value) < (LARGEST_LOG if column.logged else 1e15 * column.scale):
+            if not column.allows(value):
                 self.log_ratio, value = -math.inf, 0.0
             if parent < 0 or point[i] != table.points[parent * len(point) + i]:
                 self.set_value(row, j, math.exp(value) if column.logged else value)
@@ -139,8 +138,12 @@ class Draft:
         for j, column in enumerate(family.columns):
             chosen = (j == 0 and family.keyed) if blind else j in family.smooth
             if chosen or not math.isnan(column.constant):
-                source = self.table.sources[row * len(family.columns) + j]
+                entry = row * len(family.columns) + j
+                source = self.table.sources[entry]
                 self.log_ratio -= trace.log_priors[source]
+                usual = column.usual_log_prior(self.table.values[entry])
+                if not is_near(trace.log_priors[source], usual, STEEPEST):
+                    self.log_ratio = -math.inf  # as the run would reject its birth
 
     def key(self, row: int) -> float:
         return self.table.values[row * len(self.family.columns)]
@@ -149,10 +152,10 @@ class Draft:
 
     def decide(self, walker: Walker, log_ratio: float, surrogate: Any = None) -> bool:
         """Accept or reject, given the log proposal ratio. A `Surrogate` makes the run, if given."""
-        log_ratio += self.log_ratio
-        if not log_ratio > -math.inf:
+        if not log_ratio + self.log_ratio > -math.inf:
             return False
         self.write(walker.current)
+        log_ratio += self.log_ratio
         walker.constrain(self.template)
         walker.hold_values()
         if surrogate is None:
@@ -161,6 +164,10 @@ class Draft:
             growth = (len(self.rows) - self.table.size) * len(self.family.columns)
             log_ratio += surrogate.propose(walker, growth)
         if not (math.log(walker.rng.uniform()) < log_ratio and self.is_as_drafted(walker.proposed)):
+            return False
+        if surrogate is not None and not (
+            surrogate.reaches(self.table) and surrogate.reaches(self.proposed)
+        ):
             return False
         walker.accept()
         self.table, self.proposed = self.proposed, self.table
@@ -199,12 +206,18 @@ class Draft:
         if position == ABSENT:
             position = len(template.addresses)
             template.add(address, 0.0, 0.0, 0.0, 0)
-        kind = DISCRETE if self.family.columns[j].discrete else CONTINUOUS
         template.addresses[position] = address
         template.values[position] = self.table.values[entry] - before
-        template.coordinates[position] = 0.0 if source == BORN else trace.coordinates[source]
-        template.log_priors[position] = 0.0 if source == BORN else trace.log_priors[source]
-        template.kinds[position] = kind if source == BORN else trace.kinds[source]
+        if source == BORN:  # the run bounds its log prior's distance from this, and adds that
+            column = self.family.columns[j]
+            template.log_priors[position] = column.usual_log_prior(self.table.values[entry])
+            self.log_ratio += template.log_priors[position]
+            template.coordinates[position] = 0.0
+            template.kinds[position] = DISCRETE if column.discrete else CONTINUOUS
+        else:
+            template.log_priors[position] = trace.log_priors[source]
+            template.coordinates[position] = trace.coordinates[source]
+            template.kinds[position] = trace.kinds[source]
 
     def is_as_drafted(self, trace: Trace) -> bool:
         """Whether a run has the drafted parts. If not, no move of this kind would lead back."""

@@ -16,6 +16,7 @@ from lazymc.language.rng import GAMMA
 # `mem`, a vector-valued distribution, a Poisson process and `splice` do.
 XOR, MIX, REPEAT, INDEX, KEY, PART, CELL, PIECE = range(8)
 Step = tuple[int, int]
+LARGEST_LOG, LARGEST_POINT = 700.0, 1e15
 
 
 def key_of(index: int) -> int:
@@ -81,6 +82,14 @@ class Column:
         while len(self.known) <= index:
             self.known.append(address_at(self.steps, 0, len(self.known)))
         return self.known[index]
+
+    def allows(self, number: float) -> bool:
+        """Whether proposals may give it this value, or this logarithm if it is `logged`."""
+        return abs(number) < (LARGEST_LOG if self.logged else LARGEST_POINT * self.scale)
+
+    def usual_log_prior(self, value: float) -> float:
+        """What a value's log prior would be, if that of its point were 0."""
+        return -self.log_scale - (math.log(value) if self.logged else 0.0)
 
 
 @dataclass

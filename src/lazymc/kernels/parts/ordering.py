@@ -76,7 +76,7 @@ def is_exchangeable(family: Family, columns: list[int], walker: Walker, trace: T
     """Whether rotating the parts in some columns leaves the log joint of a trace as it is."""
     draft = Draft(Family([family.columns[j] for j in columns]))
     walker.run.follow(trace)
-    if not draft.begin(walker):
+    if not (draft.begin(walker) and draft.rows):
         return False
     draft.rows.append(draft.rows.pop(0))
     draft.write(trace)

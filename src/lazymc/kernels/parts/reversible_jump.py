@@ -1,6 +1,7 @@
 """The move of the default kernel for families of parts whose number varies."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -112,7 +113,8 @@ class ReversibleJump(Move):
     def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
         first, sizes = copies[0], []
         for i in range(len(first.families)):
-            learn([each.families[i] for each in copies], [each.seen[i] for each in copies])
+            with suppress(np.linalg.LinAlgError):  # the last fit still serves
+                learn([each.families[i] for each in copies], [each.seen[i] for each in copies])
             sizes.append(float(np.mean([1, *(x for each in copies for x in each.seen[i].counts)])))
         in_parts = np.isin(pooled.sites, list(first.renames(set(pooled.sites.tolist()))))
         owned = pooled.visits[in_parts].sum() / pooled.visits.sum()

@@ -14,7 +14,7 @@ from lazymc.kernels.parts.features import Features, matrix_of, noise_features
 from lazymc.kernels.parts.table import PartTable
 from lazymc.kernels.walker import STEEPEST, Walker
 from lazymc.language.columns import floats
-from lazymc.language.trace import Trace
+from lazymc.language.trace import EDGE, Trace
 
 MOST_EXAMPLES, MOST_NUMBERS = 600, 200_000  # of one chain: it keeps one to two times as many
 NEAR = 30.0  # in log weight: a run that is worse than the current state by more teaches nothing
@@ -73,9 +73,17 @@ class Surrogate:
         if new.logw == -math.inf or len(new.addresses) != last:
             return -math.inf
         for i in range(len(old.addresses) - self.later, len(old.addresses)):
-            new.add(old.addresses[i], old.values[i], math.nan, old.log_priors[i], old.kinds[i])
+            z = old.coordinates[i] if old.kinds[i] == EDGE else math.nan
+            new.add(old.addresses[i], old.values[i], z, old.log_priors[i], old.kinds[i])
         new.logw = self.log_weight(new)
         return walker.beta * (new.logw - old.logw) + run.log_prior_ratio
+
+    def reaches(self, table: PartTable) -> bool:
+        """Whether a run makes all the choices of a table, so that a move may change them."""
+        for i in range(len(table.owned) - (self.later if self.active else 0), len(table.owned)):
+            if table.owned[i]:
+                return False
+        return True
 
     def log_weight(self, trace: Trace) -> float:
         """Zero weight stands for a trace that it cannot read."""

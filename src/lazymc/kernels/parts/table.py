@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from lazymc.compiler.primitives import refill
 from lazymc.kernels.parts.family import Family, address_at
 from lazymc.language.rng import Rng
 from lazymc.language.trace import EDGE, Trace
@@ -31,6 +32,7 @@ class PartTable:
     values: list[float] = field(default_factory=list)  # likewise; a key in place of a gap
     points: list[float] = field(default_factory=list)  # by row and smooth column
     by_rank: list[int] = field(default_factory=list)  # the rows
+    owned: list[bool] = field(default_factory=list)  # by position: whether a row or count has it
     positions: dict[int, int] = field(default_factory=dict)  # by address
     addresses: list[int] = field(default_factory=list)  # of the trace that was read
     trace_values: list[float] = field(default_factory=list)
@@ -79,7 +81,7 @@ class PartTable:
                     if j == 0 or not column.ranked:
                         self.take(family, trace, row, j, slot)
                 row += 1
-        if family.keyed and not self.rank(family, trace):
+        if (family.keyed and not self.rank(family, trace)) or self.shares_a_choice():
             return False
         for row in range(size):
             self.complete[row] = self.find_point(family, trace, row)
@@ -90,7 +92,27 @@ class PartTable:
         self.width = family.width
         if family.process and math.isnan(self.width) and size:
             self.width = math.exp(-trace.log_priors[self.sources[0]])
-        return not (family.process and math.isnan(self.width))
+        return not family.process or self.keys_are_in_cells(family)
+
+    def shares_a_choice(self) -> bool:
+        """Whether one choice is in two places, as where a row and a column of a matrix cross."""
+        refill(self.owned, False, len(self.addresses))
+        for counter in self.counters:
+            self.owned[counter] = True
+        for source in self.sources:
+            if source != ABSENT:
+                if self.owned[source]:
+                    return True
+                self.owned[source] = True
+        return False
+
+    def keys_are_in_cells(self, family: Family) -> bool:
+        """Whether each point of a process is in the cell to which a birth would send it."""
+        for row in range(self.size):
+            cell = (self.values[row * len(family.columns)] - family.origin) / self.width
+            if not self.cells[row] <= cell < self.cells[row] + 1:
+                return False
+        return not math.isnan(self.width)
 
     def take(self, family: Family, trace: Trace, row: int, j: int, slot: int) -> None:
         column, entry = family.columns[j], row * len(family.columns) + j
@@ -126,6 +148,8 @@ class PartTable:
             if source == ABSENT or trace.kinds[source] == EDGE or (column.logged and value <= 0):
                 return False
             value = math.log(value) if column.logged else value
+            if not column.allows(value):
+                return False
             self.points[row * len(family.smooth) + i] = value / column.scale
         return True
 
