@@ -13,8 +13,9 @@ from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.table import PartTable
 
-# A position is a column's value, its midpoint with that of the next part, or its running sum.
-OWN, MIDPOINT, RUNNING_SUM = range(3)
+# A position is a column's value, its midpoint with that of the next part, or the running sum of it
+# or of its exponential.
+OWN, MIDPOINT, RUNNING_SUM, EXPONENTIAL_SUM = range(4)
 DEGREE, FARTHEST = 3, 5.0
 
 
@@ -25,6 +26,8 @@ def matrix_of(family: Family, table: PartTable) -> Floats:
         row = table.by_rank[i] if family.keyed and i < table.size else i
         for k, j in enumerate(family.smooth):
             value = table.values[row * len(family.columns) + j]
+            if family.columns[j].logged:
+                value = math.log(value) if value > 0 else math.nan
             matrix[i, k] = matrix[max(i - 1, 0), k] if math.isnan(value) else value
     return matrix
 
@@ -51,6 +54,8 @@ class Features:
         own = matrix[:-1, self.column].copy()
         if self.position == MIDPOINT:
             return (own + matrix[1:, self.column]) / 2
+        if self.position == EXPONENTIAL_SUM:
+            return np.cumsum(np.exp(np.minimum(own, 100.0)))
         return np.cumsum(own) if self.position == RUNNING_SUM else own
 
     def of(self, matrix: Floats, others: Floats) -> Floats:

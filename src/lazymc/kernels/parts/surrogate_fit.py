@@ -7,7 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from lazymc.kernels.adaptation.warmup_draws import Floats
-from lazymc.kernels.parts.features import MIDPOINT, OWN, RUNNING_SUM, Features, noise_features
+from lazymc.kernels.parts.features import (
+    EXPONENTIAL_SUM,
+    MIDPOINT,
+    OWN,
+    RUNNING_SUM,
+    Features,
+    noise_features,
+)
 from lazymc.kernels.parts.surrogate import NEAR, Example, Surrogate
 
 LEAST_EXAMPLES, TRIAL_EXAMPLES = 400, 800
@@ -28,7 +35,7 @@ def fit_surrogates(copies: Sequence[Surrogate]) -> None:
     log_sd = log_sds.mean(axis=1)
     residuals = residuals / np.exp((log_sds - log_sd[:, None]).mean(axis=0))
     some = slice(None, None, max(len(examples) // TRIAL_EXAMPLES, 1))
-    positions = (OWN, RUNNING_SUM) if family.sequence else (OWN, MIDPOINT)
+    positions = (OWN, RUNNING_SUM, EXPONENTIAL_SUM) if family.sequence else (OWN, MIDPOINT)
     trials = [
         features_for(examples, column, position, family.keyed or family.sequence)
         for column in range(1 if family.keyed else len(family.smooth))
