@@ -14,7 +14,7 @@ DEPTHS = np.linspace(0.1, BOTTOM, 20)
 def temperatures(interfaces, conductivities):
     """The steady heat equation by finite volumes, with a node at the bottom of each layer."""
     nodes = np.concatenate(([0.0], interfaces, [BOTTOM]))
-    above = conductivities / np.diff(nodes)
+    above = conductivities / np.maximum(np.diff(nodes), 1e-6)
     below = np.append(above[1:], 0.0)
     sources = np.zeros(len(above))
     sources[-1] = FLUX
