@@ -23,7 +23,7 @@ def temperatures(interfaces, conductivities):
 
 
 TRUTH = np.array([0.3, 0.55, 0.9, 1.2, 1.35, 1.7]), np.array([2.0, 3.2, 1.5, 2.6, 4.0, 2.2, 3.0])
-WARMING = np.random.default_rng(0).normal(temperatures(*TRUTH), 0.3)  # K over the surface
+WARMING = np.random.default_rng(0).normal(temperatures(*TRUTH), 0.5)  # K over the surface
 DATA = (WARMING,)
 
 
