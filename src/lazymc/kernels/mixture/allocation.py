@@ -19,6 +19,7 @@ SWEPT_GROUP, BESIDE_SWEEPS = 0.02, 0.3  # the claims to it of a swept group, and
 FEW_LABELS = 100
 FAST_RUNS = 8  # for an effective draw
 MOST_WORK = 40_000  # of a step, unless one run takes more
+LEAST_COST = 0.3  # of an arm with a claim, over that of the dearest
 LUCKY = 10  # accepted moves
 MOST_EXCHANGE = 0.08  # of the work
 FAIR = 0.6  # in a slow chain, the share that serves all features alike, not just the slowest
@@ -99,6 +100,10 @@ class MixtureWeights:
         work = np.sum([each.work for each in jumps], axis=0)
         self.run = max(work.sum(), 1) / max(tries.sum(), 1)  # the work of a usual move
         self.costs = (work + self.run) / (tries + 1)
+        # An arm that mostly declines to move would turn its claim into a flood of empty turns.
+        claiming = np.flatnonzero([arm.claim for arm in arms])
+        least = LEAST_COST * self.costs[claiming].max(initial=0)
+        self.costs[claiming] = np.maximum(self.costs[claiming], least)
         # The fewer effective draws the other arms made, the likelier that it lacks a path.
         made = np.delete(work[:, None] * self.efficiency.speeds, self.fitted, 0).sum(0)
         scouting = min(SCOUTING / made.max(initial=1), 0.5)

@@ -45,7 +45,11 @@ class SeenParts:
                     self.points.append(table.points[row * dimension + j])
         self.counts.append(count)
         enough = len(self.counts) >= 2 * LEAST_STATES or len(self.points) > MOST_POINTS * dimension
-        if enough and len(self.counts) % 2 == 0 and len(self.points) >= ROOM * dimension:
+        if (
+            enough
+            and len(self.counts) % 2 == 0
+            and len(self.points) + len(self.counts) >= ROOM * dimension
+        ):
             self.halve(dimension)
 
     def halve(self, dimension: int) -> None:
