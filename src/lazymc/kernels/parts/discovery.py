@@ -16,7 +16,7 @@ from lazymc.kernels.parts.family import XOR, Column, Family, Step
 from lazymc.kernels.parts.ordering import with_order
 from lazymc.kernels.parts.scaling import scaled
 from lazymc.kernels.parts.table import PartTable
-from lazymc.kernels.parts.templates import indexed_columns, processes
+from lazymc.kernels.parts.templates import MOST_COLUMNS, indexed_columns, processes
 from lazymc.kernels.parts.tracing import origins_of
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
@@ -27,7 +27,7 @@ from lazymc.language.trace import DISCRETE, Trace
 PRIOR_RUNS, PRIOR_WORK, TRACED_RUNS = 24, 60_000, 5
 ALIKE_RUNS = 12  # with the same addresses, the states of chains included, which end the search
 LONGEST = 20_000  # choices
-MOST_FAMILIES, MOST_COLUMNS = 64, 64
+MOST_FAMILIES = 64
 CORRELATED = 0.5
 
 

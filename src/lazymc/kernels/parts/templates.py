@@ -23,7 +23,7 @@ from lazymc.kernels.parts.tracing import Origin
 from lazymc.language.roles import POINT, POINT_COUNT, POISSON_PROCESS, RESTAURANT
 
 Steps = tuple[Step, ...]
-MOST_TEMPLATES = 400
+MOST_TEMPLATES, MOST_COLUMNS = 400, 64
 LEVEL_LENGTHS = (2, 4, 6)  # steps, of one level of a recursion
 
 
@@ -83,6 +83,8 @@ def places_in(shapes: set[tuple[int, ...]]) -> list[dict[str, Any]]:
     if len(varying) != 1:
         return []
     axes, stride = math.prod(shape[: varying[0]]), math.prod(shape[varying[0] + 1 :])
+    if axes * stride > MOST_COLUMNS:
+        return []
     return [
         {"axes": axes, "outer": outer, "stride": stride, "offset": offset}
         for outer in range(axes)
