@@ -34,10 +34,8 @@ ARMS = (  # with their shares of the work on parts, if they are accepted often e
 TOTAL = sum(share for _, share in ARMS)
 MOST_SHARE = 0.85  # of the default kernel's work
 MOST_SHARED, MOST_SHARED_SHARE = 12, 0.25
-OFTEN, LEAST_CLAIM = (
-    0.03,
-    0.15,
-)  # an acceptance rate; what is left of the share of an arm that fails
+OFTEN = 0.03  # an acceptance rate
+LEAST_CLAIM = 0.15  # what is left of the share of an arm that is never accepted
 
 
 @dataclass
