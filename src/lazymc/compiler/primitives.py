@@ -135,19 +135,17 @@ def note_overrun() -> None:
         notepad(int)[NOTEPAD_WORDS] = 1
 
 
-def attempt_model(model: Callable[..., object], state: Any, errors: dict[str, int]) -> bool:
+def attempt_model(model: Callable[..., object], state: Any) -> tuple[bool, str]:
     """In compiled code only: like `attempt`, for separately compiled code, in a `transient`.
 
     A call into CPython may then end it as a `Signal` would, by raising an exception that is in the
-    `reject_on` of its data. That is counted in `errors`, by name, and does not abandon the step.
+    `reject_on` of its data. That does not abandon the step. Its name, or "", is returned too.
     """
     words = notepad(str)
     words[NOTEPAD_WORDS + 1] = AWAITED
     returned: bool = transient(attempt, model, state)
     name, words[NOTEPAD_WORDS + 1] = words[NOTEPAD_WORDS + 1], ""
-    if name != AWAITED:
-        errors[name] = errors.get(name, 0) + 1
-    return returned
+    return returned, "" if name == AWAITED else name
 
 
 def workspace(cls: type) -> Any:

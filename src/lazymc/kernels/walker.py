@@ -95,8 +95,9 @@ class Walker:
         is known to be `sound` but for rounding, so has one with any arithmetic error.
         """
         if compiled():  # which leaves all errors to CPython
-            alive = attempt_model(self.model, self.run, self.run.errors)
-            if not alive and self.run.constraints.last < 0:
+            alive, raised = attempt_model(self.model, self.run)
+            if raised:
+                self.run.errors[raised] = self.run.errors.get(raised, 0) + 1
                 self.run.new.logw = -math.inf
             self.release()
             return alive

@@ -11,7 +11,6 @@ from lazymc.compiler.hashing import MASK, NUMBER, mix, scramble, stable_hash
 from lazymc.compiler.primitives import compiled, fields_of
 from lazymc.compiler.source import compile_rewritten, copy_tree, definition, rewritten
 from lazymc.errors import brief, fail
-from lazymc.language.rng import GAMMA
 
 Keywords = Iterable[tuple[str, Any]]
 # Takes a function's arguments, and returns those that fill its parameters and the other keywords.
@@ -44,25 +43,21 @@ def check_key(argument: Any) -> None:
 
 
 def call_key(bind: Binder, args: tuple[Any, ...], named: dict[str, Any]) -> int:
-    """A hash that is equal for calls that give equal values to a function's parameters."""
+    """A hash that is equal for calls that give equal values to a function's parameters.
+
+    It decides what a saved function gives for new arguments, so it may not change.
+    """
     for argument in args:
         check_key(argument)
     for argument in named.values():
         check_key(argument)
     parameters, keywords = bind(*args, **named)
-    key = len(parameters)
+    key = 0
     for value in parameters:
-        key = mix(key, code_of(value) if is_key(value) else 0)  # a default may be anything
+        key = mix(key, stable_hash(value) if is_key(value) else 0)  # a default may be anything
     for name, value in keywords:
         key = (key + scramble(stable_hash((name, value)))) & MASK
     return key
-
-
-def code_of(value: Any) -> int:
-    """A whole number stands for itself, which is quick. Other values get hashes far from those."""
-    if isinstance(value, NUMBER) and -(2**53) < value < 2**53 and int(value) == value:
-        return int(value) & MASK
-    return stable_hash(value) ^ GAMMA
 
 
 def as_given(*args: Any, **named: Any) -> tuple[tuple[Any, ...], Keywords]:

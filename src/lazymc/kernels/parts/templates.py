@@ -57,20 +57,24 @@ def indexed_columns(runs: Sequence[Sequence[Origin]]) -> list[Column]:
         for template in templates_of(origin) if len(shapes) < MOST_TEMPLATES else ():
             shapes[template].add(origin.shape if template[-3][0] == INDEX else ())
             discrete[template] = origin.dist.discrete
-    levels = {x[: i + 1 + x[i][1]] for x in shapes for i in range(len(x)) if x[i][0] == REPEAT}
+    paths = {x.steps for run in runs for x in run}
     return [
         Column(list(template), discrete=discrete[template], **place)
         for template, seen in shapes.items()
-        if len(levels) == 1 or not is_branching(template, levels)
+        if not is_branching(template, paths)
         for place in places_in(seen)
     ]
 
 
-def is_branching(template: Steps, levels: set[Steps]) -> bool:
-    """Whether a recursion can go on from its start in more than one way, as that of a tree does."""
-    for i, (operation, _) in enumerate(template):
+def is_branching(template: Steps, paths: set[Steps]) -> bool:
+    """Whether a recursion also reaches a choice's site by other calls, as that of a tree does."""
+    for i, (operation, length) in enumerate(template):
         if operation == REPEAT:
-            return sum(level[:i] == template[:i] for level in levels) > 1
+            level, end = template[i + 1 : i + 1 + length], template[i + 1 + length :]
+            ways = (
+                x[i : -len(end)] for x in paths if (x[:i], x[-len(end) :]) == (template[:i], end)
+            )
+            return any(way != level * (len(way) // length) for way in ways)
     return False
 
 
