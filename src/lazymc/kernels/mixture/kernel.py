@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.compiler.primitives import outlined
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws, WarmupDraws
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.gibbs.sweep import Sweeps
@@ -83,6 +84,7 @@ class AdaptiveMixture(Kernel):
 
     # --- A step, which is compiled -------------------------------------------------------------
 
+    @outlined
     def step(self, walker: Walker) -> bool:
         if self.tuning:
             noted = self.warmup_draws.note(walker)

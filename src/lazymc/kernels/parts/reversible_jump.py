@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lazymc.compiler.primitives import outlined
 from lazymc.kernels.adaptation.gaussian_mixture import pick
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move
@@ -83,6 +84,7 @@ class ReversibleJump(Move):
             walker, position, sites.row_of(walker.current, position), VALUE
         )
 
+    @outlined
     def jump(self, walker: Walker, arm: int, noting: bool) -> bool:
         options, work = self.options[arm], walker.run.work
         option = pick(options.chances, 1.0, walker.rng)
@@ -158,6 +160,7 @@ def variants(family: Family, arm: int) -> int:
     return {SPLIT: variant_count(d), WALK: d, PAIR_STEP: 2 * d, WHOLE: 2}.get(arm, 1)
 
 
+@outlined
 def draft_move(proposals: Proposals, walker: Walker, arm: int, variant: int) -> float:
     if arm == BIRTH:
         return proposals.birth_or_death(walker)
