@@ -8,6 +8,7 @@ from lazymc.distributions import (
     Categorical,
     Cauchy,
     Count,
+    Delta,
     Dirichlet,
     DiscreteUniform,
     Distribution,
@@ -62,6 +63,7 @@ from lazymc.kernels.tempered import Tempered
 from lazymc.kernels.walker import Walker
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lazy, mem, stream, unfold
+from lazymc.language.shorthands import choose, flip
 from lazymc.language.weights import condition, factor, observe
 from lazymc.processes.buffet import ibp
 from lazymc.processes.gaussian import gaussian_process, wiener
@@ -83,6 +85,7 @@ __all__ = [
     "Count",
     "Cycle",
     "Default",
+    "Delta",
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",
@@ -127,6 +130,7 @@ __all__ = [
     "Walker",
     "Weibull",
     "chain",
+    "choose",
     "compare",
     "condition",
     "crp",
@@ -135,6 +139,7 @@ __all__ = [
     "exact",
     "explain",
     "factor",
+    "flip",
     "gaussian_process",
     "ibp",
     "importance",

@@ -6,6 +6,7 @@ from lazymc.distributions.bounded import Beta, Uniform
 from lazymc.distributions.categorical import Categorical
 from lazymc.distributions.circular import VonMises
 from lazymc.distributions.counts import Binomial, Geometric, NegativeBinomial, Poisson
+from lazymc.distributions.delta import Delta
 from lazymc.distributions.derived import MixtureOf, Truncated
 from lazymc.distributions.finite import Bernoulli, DiscreteUniform, Seed
 from lazymc.distributions.flat import Flat
@@ -37,6 +38,7 @@ __all__ = [
     "Categorical",
     "Cauchy",
     "Count",
+    "Delta",
     "Dirichlet",
     "DiscreteUniform",
     "Distribution",

@@ -26,6 +26,8 @@ HERE, INDEX = "__here", "__index"  # a twin's address, and how its loops' counte
 UNKNOWN = object()
 Assumptions = dict[tuple[str, ...], Any]  # the `essence` of each global callee, by its dotted name
 MOST_TURNS = 50_000_000  # of one `while` loop
+# By the identity of a function that is short for a `sample`: what makes its distribution.
+SHORTHANDS: dict[int, Callable[..., Distribution]] = {}
 # A call of one of these methods gets no address. If it does make choices, they are counted.
 CONTAINER_METHODS = frozenset(
     name for kind in (list, dict, set, str) for name in dir(kind) if not name.startswith("_")
@@ -184,6 +186,11 @@ class Threader(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         known, name, label = self.resolve(node.func), label_of(node.func), self.labels.get(node)
+        if id(known) in SHORTHANDS:
+            node.func = constant(SHORTHANDS[id(known)])
+            self.generic_visit(node)
+            args = [self.address(leaf=True), node, ast.Constant(None), ast.Constant(label)]
+            return ast.copy_location(call(self.helpers.sample_at, *args), node)
         needs_address = self.needs_address(node.func)
         plain = not any(isinstance(argument, ast.Starred) for argument in node.args)
         unnamed = plain and len(node.args) < 3 and all(k.arg == "size" for k in node.keywords)
