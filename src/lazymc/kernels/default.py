@@ -7,6 +7,8 @@ from lazymc.kernels.mixture.kernel import AdaptiveMixture
 from lazymc.kernels.parts.delayed_acceptance import DelayedAcceptance
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.reversible_jump import ReversibleJump
+from lazymc.kernels.trees.discovery import Grammar
+from lazymc.kernels.trees.moves import SubtreeMoves
 
 
 def default_kernel() -> Kernel:
@@ -14,14 +16,17 @@ def default_kernel() -> Kernel:
     return AdaptiveMixture()
 
 
-def default_for(families: Sequence[Family], dear: bool = False) -> Kernel:
-    """The default kernel, with reversible jump if the model has families of parts.
+def default_for(
+    families: Sequence[Family], dear: bool = False, grammar: Grammar | None = None
+) -> Kernel:
+    """The default kernel, with moves for any families of parts, and for the trees of a grammar.
 
     A model is `dear` if it is compiled, but for calls into CPython.
     """
     *moves, sweeps = AdaptiveMixture().moves
     jumps = [(DelayedAcceptance if dear else ReversibleJump).of(families)] if families else []
-    return AdaptiveMixture((*moves, *jumps, sweeps))
+    trees = [SubtreeMoves(grammar)] if grammar else []
+    return AdaptiveMixture((*moves, *trees, *jumps, sweeps))
 
 
 def jump_rates(kernel: Kernel) -> tuple[int, float]:

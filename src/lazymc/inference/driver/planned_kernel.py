@@ -14,8 +14,12 @@ from lazymc.kernels.exact import Exact
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.kernels.listed import listed
-from lazymc.kernels.parts.discovery import find_families
+from lazymc.kernels.parts.discovery import example_traces, families_in
 from lazymc.kernels.parts.family import Family
+from lazymc.kernels.trees.discovery import Grammar, find_grammar
+from lazymc.kernels.walker import Walker
+from lazymc.language.rng import Rng
+from lazymc.language.run import Run
 
 
 def profile_of(
@@ -25,26 +29,36 @@ def profile_of(
     return StateProfile.of(engine.model, traces, engine.calls_python, families)
 
 
-def families_of(engine: Engine, chains: Sequence[Chain]) -> list[Family]:
+def structure_of(engine: Engine, chains: Sequence[Chain]) -> tuple[list[Family], Grammar | None]:
+    """The families of parts that need moves, and the grammar unless it is only that of a family."""
     if not may_have_parts(profile := profile_of(engine, chains)):
-        return []
-    traces = [chain.walker.current for chain in chains]
-    families = find_families(engine.untransformed, engine.model, traces)
-    return [] if sweeps_serve(profile, len(families)) else families
+        return [], None
+    walker = Walker(engine.model, Rng(0), Run())
+    traces = example_traces(walker, [chain.walker.current for chain in chains])
+    families = families_in(engine.untransformed, walker, traces)
+    grammar = find_grammar(engine.untransformed, traces)
+    if grammar and families and len(grammar.wrappers) == 1:
+        grammar = None
+    return [] if sweeps_serve(profile, len(families)) else families, grammar
 
 
 def planned_kernel(
     engine: Engine, chains: Sequence[Chain], seconds: float = 0.0, tempering: bool = False
 ) -> tuple[Method, Kernel]:
     """The first method of the plan that works. Enumeration may take some `seconds`."""
-    families = families_of(engine, chains)
+    families, grammar = structure_of(engine, chains)
     methods = plan_kernel(profile_of(engine, chains, families), tempering)
-    kernels = (kernel_for(method, engine, chains[0], families, seconds) for method in methods)
+    kernels = (kernel_for(x, engine, chains[0], families, grammar, seconds) for x in methods)
     return next((method, kernel) for method, kernel in zip(methods, kernels) if kernel)
 
 
 def kernel_for(
-    method: Method, engine: Engine, chain: Chain, families: Sequence[Family], seconds: float
+    method: Method,
+    engine: Engine,
+    chain: Chain,
+    families: Sequence[Family],
+    grammar: Grammar | None,
+    seconds: float,
 ) -> Kernel | None:
     match method:
         case Method.EXACT:
@@ -56,6 +70,6 @@ def kernel_for(
         case Method.NUTS_AND_SCAN:
             return NUTSWithinGibbs(MetropolisScan())
         case Method.NUTS_AND_MIXTURE:
-            return NUTSWithinGibbs(default_for(families))
+            return NUTSWithinGibbs(default_for(families, grammar=grammar))
         case Method.MIXTURE | Method.REVERSIBLE_JUMP:
-            return default_for(families, dear=engine.native and engine.calls_python)
+            return default_for(families, engine.native and engine.calls_python, grammar)

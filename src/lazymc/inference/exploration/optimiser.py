@@ -25,6 +25,9 @@ NEAR = 5.0  # beyond this, a coordinate goes outwards by at most 1 at a time
 # After this share of the work, a climb is dropped if its first sweeps lead to the best mode so far.
 THOROUGH_SHARE, EARLY_SWEEPS = 0.3, 3
 PATIENCE, LONGEST_CLIMB = 10, 200  # in sweeps
+# A climb from a state adds at most so many choices, and then multiplies them by so much. Its steps
+# keep their direction, and so would grow a tree without end where the weight ignores a branch.
+ROOM, MOST_GROWTH = 50, 2
 CLIMBING_GAIN, SAMPLING_GAIN = 1.2, 0.2  # by which the logarithm of a step size changes
 
 
@@ -258,6 +261,7 @@ def climb_from(
     walker = engine.walker(key)
     walker.beta = beta
     place(walker, start)
+    walker.run.constraints.longest = MOST_GROWTH * (len(walker.current.addresses) + ROOM)
     optimiser = MultiStart(Search(walker), wanted=max(sweeps, 1), sampling=sweeps > 0, lost=False)
     return run_optimiser(engine, optimiser)
 

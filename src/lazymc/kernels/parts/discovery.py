@@ -34,7 +34,11 @@ CORRELATED = 0.5
 def find_families(original: Model, model: Model, states: Sequence[Trace]) -> list[Family]:
     """Those of the choices that `model`, which is `original` after any transformation, makes."""
     walker = Walker(model, Rng(0), Run())
-    traces = example_traces(walker, states)
+    return families_in(original, walker, example_traces(walker, states))
+
+
+def families_in(original: Model, walker: Walker, traces: Sequence[Trace]) -> list[Family]:
+    """Like `find_families`, given the `example_traces` of a walker."""
     by_length = sorted({len(x.addresses): x for x in traces}.items())
     if len(by_length) < 2:
         return []

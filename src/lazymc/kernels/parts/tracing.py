@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from lazymc.compiler.hashing import MASK, mix
 from lazymc.distributions.base import Distribution
@@ -95,14 +95,22 @@ class TracingRun(Run):
         pass
 
 
+AnyTracingRun = TypeVar("AnyTracingRun", bound=TracingRun)
+
+
 def origins_of(model: Model, trace: Trace) -> list[Origin]:
     """Those of the choices of a run that holds the values of a trace, as far as it gets."""
+    return traced_run(model, trace, TracingRun()).origins
+
+
+def traced_run(model: Model, trace: Trace, run: AnyTracingRun, key: int = 0) -> AnyTracingRun:
+    """Make a run that holds the values of a trace, as far as it gets."""
     root = Address(ROOT)
     root.steps = ((XOR, ROOT),)
-    traced, run = Model(lambda: at(model.function, root)(*model.args), ()), TracingRun()
-    walker = Walker(traced.weigh, Rng(0), run)
+    traced = Model(lambda: at(model.function, root)(*model.args), ())
+    walker = Walker(traced.weigh, Rng(key), run)
     run.follow(trace)
     walker.hold_values()
     with suppress(Exception):  # a chain will report it, if it is the model's fault
         walker.evaluate()
-    return run.origins
+    return run
