@@ -1,5 +1,6 @@
 """The table of distributions, each beside an independent account of it."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -210,6 +211,138 @@ def table(dist, weights):
     )
 
 
+def half_student(df, scale):
+    whole = student(df, 0, scale)
+    return Case(
+        d.HalfStudentT(df, scale),
+        WithoutScipy(0, lambda x: 2 * whole.scipy.cdf(x) - 1),
+        lambda x: beta_coordinate(0.5, df / 2, (mp.mpf(x) / scale) ** 2 / df),
+        lambda x: mp.log(2) + whole.exact_log_density(x),
+    )
+
+
+@dataclass
+class WithoutScipy:
+    """What the tests ask of SciPy, for a family that it lacks or gets wrong at these parameters."""
+
+    low: float
+    cdf: Any
+
+    def support(self):
+        return self.low, math.inf
+
+
+def skew_normal(loc, scale, shape):
+    def log_density(y):
+        return mp.log(2 * mp.npdf(y) * mp.ncdf(shape * y))
+
+    def tail(y, shape):
+        """Below y, by the integral that defines Owen's T."""
+        if shape < 0:
+            return 2 * mp.ncdf(y) - tail(y, -shape)
+        if y > 0:
+            return mp.erf(y / mp.sqrt(2)) + tail(-y, shape)
+        unit = min(1 / (-y + y * y * shape), 1 + shape)
+
+        def part(s):
+            t = shape + unit * s
+            return math.exp(-float(y * y * unit * s * (t + shape) / 2)) / float(1 + t * t)
+
+        area = integrate.quad(part, 0, math.inf, epsabs=0, epsrel=1e-11, limit=200)[0]
+        return mp.exp(-y * y * (1 + mp.mpf(shape) ** 2) / 2) * unit * area / mp.pi
+
+    return by_tails(
+        d.SkewNormal(loc, scale, shape),
+        stats.skewnorm(shape, loc, scale),
+        lambda x: tail((x - loc) / scale, shape),
+        lambda x: tail((loc - x) / scale, -shape),
+        lambda x: log_density((x - loc) / scale) - mp.log(scale),
+    )
+
+
+def ex_gaussian(mean, sd, rate):
+    def carried(x):
+        y, k = (x - mean) / sd, mp.mpf(rate) * sd
+        return mp.exp(k * k / 2 - k * y) * mp.ncdf(y - k)
+
+    return by_tails(
+        d.ExGaussian(mean, sd, rate),
+        stats.exponnorm(1 / (rate * sd), mean, sd)
+        if rate < 1e3
+        else WithoutScipy(-math.inf, stats.norm(mean + 1 / rate, sd).cdf),
+        lambda x: mp.ncdf((x - mean) / sd) - carried(x),
+        lambda x: mp.ncdf((mean - x) / sd) + carried(x),
+        lambda x: mp.log(rate * carried(x)),
+    )
+
+
+def beta_binomial(n, a, b):
+    masses = [
+        mp.binomial(n, k) * mp.rf(a, k) * mp.rf(b, n - k) / mp.rf(mp.mpf(a) + b, n)
+        for k in range(n + 1)
+    ]
+    return by_tails(
+        d.BetaBinomial(n, a, b),
+        stats.betabinom(n, a, b) if a < 1e9 else stats.binom(n, a / (a + b)),
+        lambda k: sum(masses[: int(k) + 1]),
+        lambda k: sum(masses[int(k) + 1 :]),
+        lambda k: mp.log(masses[int(k)]),
+    )
+
+
+def ordered_logistic(eta, cuts):
+    wide = mp.clone()
+    wide.dps = 400
+    below = [0, *(1 / (1 + wide.exp(wide.mpf(eta) - cut)) for cut in cuts), 1]
+    masses = {k: float(below[k + 1] - below[k]) for k in range(len(cuts) + 1)}
+    return table(d.OrderedLogistic(eta, cuts), masses)
+
+
+def drift_diffusion(drift, boundary, delay, bias):
+    """By the series of sines alone (Feller 1968, XIV.6), with the digits that its cancelling needs.
+
+    Where that would take too many terms, the time is so early that one image is exact.
+    """
+    wide = mp.clone()
+    wide.dps = 120
+
+    @functools.cache
+    def later(x):
+        """The density at x, and the probability of a later response at the same boundary."""
+        v, w = wide.mpf(drift) * boundary, wide.mpf(bias)
+        v, w = (-v, 1 - w) if x > 0 else (v, w)
+        t = (abs(wide.mpf(x)) - delay) / wide.mpf(boundary) ** 2
+        whole = wide.expm1(2 * v * (1 - w)) / wide.expm1(2 * v) if v else 1 - w
+        if t <= 0:
+            return 0, whole
+        if t < (1 - w) / 100:
+            density = w * wide.npdf((w + v * t) / t**0.5) / t**1.5
+            first = wide.ncdf(-(w + v * t) / t**0.5)
+            return density, whole - first - wide.exp(-2 * v * w) * wide.ncdf((v * t - w) / t**0.5)
+        ks = range(1, int(8 / t**0.5) + 2)
+        rates = [(v * v + (k * wide.pi) ** 2) / 2 for k in ks]
+        terms = [
+            wide.pi * k * wide.sinpi(k * w) * wide.exp(-v * w - r * t) for k, r in zip(ks, rates)
+        ]
+        return sum(terms), sum(term / r for term, r in zip(terms, rates))
+
+    def below(x):
+        return later(x)[1] if x <= 0 else 1 - later(x)[1]
+
+    return by_tails(
+        d.DriftDiffusion(drift, boundary, delay, bias),
+        WithoutScipy(-math.inf, lambda x: float(below(x))),
+        below,
+        lambda x: later(x)[1] if x > 0 else 1 - later(x)[1],
+        lambda x: wide.log(later(x)[0] / boundary**2),
+    )
+
+
+def zero_inflated_poisson(rate, p):
+    masses = {k: (1 - p) * stats.poisson.pmf(k, rate) + p * (k == 0) for k in range(9)}
+    return table(d.Truncated(d.ZeroInflated(d.Poisson(rate), p), high=8), masses)
+
+
 CASES = [
     Case(d.Normal(1, 2), stats.norm(1, 2)),
     Case(d.Cauchy(-1, 0.5), stats.cauchy(-1, 0.5)),
@@ -287,4 +420,36 @@ CASES = [
     table(d.Truncated(d.Poisson(2), 0.5, 3), {1: 2, 2: 2, 3: 4 / 3}),
     table(d.Truncated(d.Categorical([1, 0, 1, 3, 0, 1]), 1, 4), {2: 1, 3: 3}),
     table(d.Truncated(d.Bernoulli(0.5), low=1), {1: 1}),
+    *(half_student(*p) for p in [(3, 2.5), (0.2, 1), (400, 0.1)]),
+    by_tails(
+        d.Gumbel(1, 2),
+        stats.gumbel_r(1, 2),
+        lambda x: mp.exp(-mp.exp((1 - x) / 2)),
+        lambda x: -mp.expm1(-mp.exp((1 - x) / 2)),
+    ),
+    *(
+        by_tails(
+            d.Pareto(shape, 2),
+            stats.pareto(shape, scale=2),
+            lambda x, shape=shape: 1 - (2 / x) ** shape,
+            lambda x, shape=shape: (2 / x) ** shape,
+            lambda x, shape=shape: mp.log(shape / x * (2 / x) ** shape),
+        )
+        for shape in [3, 0.01]
+    ),
+    *(skew_normal(*p) for p in [(1, 2, 4), (0, 1, -0.3), (-1, 0.5, 0), (0, 1, 1e4)]),
+    *(
+        ex_gaussian(*p)
+        for p in [(0.4, 0.05, 5), (0, 1, 0.02), (0, 1, 1e-7), (1, 2, 60), (0, 1, 1e9)]
+    ),
+    *(beta_binomial(*p) for p in [(12, 2, 3), (30, 0.001, 0.01), (300, 900, 2), (20, 1e18, 3e18)]),
+    table(d.BetaBinomial(0, 1, 1), {0: 1}),
+    *(ordered_logistic(*p) for p in [(0.3, [-1, 0.5, 2]), (-300, [0, 1e-9, 90]), (80, [1.0])]),
+    *(
+        drift_diffusion(*p)
+        for p in [(1, 1.5, 0.3, 0.5), (0, 1, 0, 0.2), (-12, 2, 0.1, 0.9), (0.1, 0.5, 0.2, 0.01)]
+    ),
+    table(d.Censored(d.Geometric(0.5), 2, 4), {2: 6, 3: 1, 4: 1}),
+    table(d.ZeroInflated(d.DiscreteUniform(-1, 2), 0.2), {-1: 1, 0: 2, 1: 1, 2: 1}),
+    zero_inflated_poisson(3, 0.4),
 ]

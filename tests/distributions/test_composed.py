@@ -49,9 +49,18 @@ def assert_mean(values, truth):
     assert np.all(abs(values.mean(axis=0) - truth) <= 4.5 * error)
 
 
+class MultivariateT:
+    """SciPy's, with the moments that it lacks."""
+
+    def __init__(self, df, loc, scale):
+        self.logpdf = stats.multivariate_t(loc, scale, df).logpdf
+        self.mean, self.cov = np.array(loc), np.array(scale) * df / (df - 2)
+
+
 VECTORS = [
     (d.Dirichlet([0.5, 2, 7]), stats.dirichlet([0.5, 2, 7])),
     (d.MultivariateNormal([1, -2, 0], COV), stats.multivariate_normal([1, -2, 0], COV)),
+    (d.MultivariateStudentT(9, [1, -2, 0], COV), MultivariateT(9, [1, -2, 0], COV)),
     (d.Multinomial(12, [1, 0, 3, 4, 0]), stats.multinomial(12, [1 / 8, 0, 3 / 8, 1 / 2, 0])),
 ]
 vectors = pytest.mark.parametrize("dist, scipy", VECTORS, ids=lambda x: type(x).__name__)
@@ -109,6 +118,11 @@ def test_a_sparse_dirichlet_picks_corners_in_proportion():
         d.Categorical([1, 2, 3], [0.5, 7, -1]),
         d.VonMises(3, 0.5),
         d.Flat(low=2),
+        d.ZeroSumNormal(2, 4),
+        d.Ordered(d.Gamma(2, rate=1), 3),
+        d.Ordered(d.ZeroInflated(d.Poisson(2), 0.5), 3),
+        d.Censored(d.Normal(0, 1), -0.5, 0.5),
+        d.BetaBinomial(10**9, 2, 3),
         d.MixtureOf([d.Normal(0, 1), d.Gamma(2, rate=1), d.VonMises(0, 1)]),
         d.MixtureOf([d.Dirichlet([1, 2]), d.Dirichlet([5, 1])], [1, 2]),
     ],

@@ -42,7 +42,7 @@ substitutes(exponentials.log_expit)(lambda x: machine("special.log_expit", float
 substitutes(tails.log_expit)(lambda x: machine("special.log_expit", float, float(x)))
 substitutes(tails.exp_or_inf)(lambda x: machine("exp", float, float(x)))
 substitutes(maths.lgamma)(maths.log_gamma)
-# Its test of symmetry would fill the tape. The model makes it anyway, where a trajectory ends.
+# Its tests would fill the tape. The model makes them anyway, where a trajectory ends.
 substitutes(MultivariateNormal.check)(lambda self: None)
 
 

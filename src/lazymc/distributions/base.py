@@ -64,6 +64,21 @@ class Site(Protocol):
         """Take the latest choice's density out of the run's weight, which makes it improper."""
 
 
+@dataclasses.dataclass(frozen=True)
+class ComponentSite:
+    """A site as one of `count` components sees it, with part numbers that no other uses."""
+
+    site: Site
+    index: int
+    count: int
+
+    def choose(self, part: int, dist: "Distribution") -> Any:
+        return self.site.choose(1 + self.index + self.count * part, dist)
+
+    def cancel(self, dist: "Distribution", value: float) -> None:
+        self.site.cancel(dist, value)
+
+
 class Distribution:
     """The base of all distributions.
 
@@ -74,6 +89,7 @@ class Distribution:
 
     discrete: ClassVar[bool] = False  # whether its values are integers
     whole_values: ClassVar[bool] = False  # whether one value may be a sequence, a string, ...
+    has_point_masses: ClassVar[bool] = False  # whether it may, even if it is not discrete
     smooth_inverse: ClassVar[bool] = False  # whether `from_normal` is quick to differentiate
     stable_spelling: ClassVar[str] = RESCALE  # the fix for parameters that overflow or round
     alternatives: ClassVar[tuple[str, ...]] = ()  # two parameters, of which just one is given
@@ -86,7 +102,7 @@ class Distribution:
         if "log_prob" in vars(cls) and "log_density" not in vars(cls):
             cls.log_density = vars(cls)["log_prob"]  # type: ignore[method-assign]
             del cls.log_prob
-        give_tails(cls)
+        give_tails(cls, cls.from_normal is not Distribution.from_normal)
         if "__init__" not in vars(cls) and (rules := declared_rules(cls)):
             cls.rules = cls.rules | rules
             for name, method in parameter_methods(
@@ -156,6 +172,10 @@ class Distribution:
     def is_pole(self, x: float) -> bool:
         """Whether `x` is an end of the support at which the density grows without bound."""
         return False
+
+    def is_point_mass(self, x: float) -> bool:
+        """Whether `log_density` gives a probability at `x`, and not a density."""
+        return self.discrete
 
     def from_number(self, number: float) -> Any:
         """A value, from the float that a trace holds for it."""
@@ -321,7 +341,11 @@ class Distribution:
 
     def clearly_valid(self) -> bool:
         """Whether all elements are valid, if that shows without making a distribution of each."""
-        return type(self).check is Distribution.check and all(
+        return type(self).check is Distribution.check and self.all_follow_rules()
+
+    def all_follow_rules(self) -> bool:
+        """Whether each number in each parameter is valid alone. Not compiled."""
+        return all(
             optional
             if value is None
             else all(map(predicate(rule), as_numbers(value).ravel().tolist()))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from scipy.special.cython_special import betainc, betaincc, betaln
 
 from lazymc.compiler.primitives import outlined
-from lazymc.distributions.base import Distribution
+from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.gamma import STIRLING_FROM, log_poisson, lower_fraction
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import Positive
@@ -83,7 +83,7 @@ def lower_half_to_normal(a: float, b: float, x: float, log_x: float) -> float:
 
 
 @dataclass(frozen=True)
-class LogOddsBeta(Distribution):
+class LogOddsBeta(OnTheLine):
     """log(X / (1 - X)) for X from Beta(a, b). The parameters must be floats."""
 
     a: Positive

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy.special.cython_special import i0e
 
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import NonNegative, Real
+from lazymc.distributions.quadrature import NEGLIGIBLE, integral
 from lazymc.distributions.tails import (
     log_add,
     log_expit,
@@ -19,9 +19,6 @@ from lazymc.distributions.tails import (
     strictly_inside,
 )
 from lazymc.distributions.windows import log_mass_between
-
-NODES, WEIGHTS = (tuple(row.tolist()) for row in np.polynomial.legendre.leggauss(32))
-NEGLIGIBLE = 36.0  # a fall in log density after which the rest of a tail is lost in rounding
 
 
 def wrap(angle: float) -> float:
@@ -109,10 +106,8 @@ class UnwrappedVonMises(Distribution):
         end = math.pi
         if 2.0 * self.kappa * (1.0 - height) > NEGLIGIBLE:
             end = 2.0 * math.asin(math.sqrt(min(height + 0.5 * NEGLIGIBLE / self.kappa, 1.0)))
-        half = 0.5 * max(end - start, 0.0)
-        total = 0.0
-        for i in range(len(NODES)):
-            gap = 0.5 * half * (1.0 + NODES[i])
-            fall = 2.0 * self.kappa * math.sin(start + gap) * math.sin(gap)
-            total += WEIGHTS[i] * math.exp(-fall)
-        return half * total
+
+        def fall(gap: float) -> float:
+            return float(2.0 * self.kappa * math.sin(start + 0.5 * gap) * math.sin(0.5 * gap))
+
+        return integral(lambda gap: math.exp(-fall(gap)), max(end - start, 0.0))

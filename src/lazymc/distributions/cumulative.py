@@ -8,8 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
+from lazymc.distributions.inversion import quantile_by_bisection
 from lazymc.distributions.shapes import common_shape, pick, size_of, spread
-from lazymc.distributions.tails import log_normal_cdf, log_or_minus_inf
+from lazymc.distributions.tails import (
+    log_normal_cdf,
+    log_normal_quantile,
+    log_odds_coordinate,
+    log_or_minus_inf,
+)
 from lazymc.errors import Arithmetic, fail, is_ours
 
 BELOW, ABOVE = -1.0, 1.0
@@ -39,11 +45,12 @@ def log_tail(dist: Any, x: float, side: float, tail: Tail) -> float:
 # --- Tails that a class does not define ---------------------------------------------------------
 
 
-def give_tails(cls: Any) -> None:
+def give_tails(cls: Any, has_quantiles: bool) -> None:
     """Give a new class its `log_below` and `log_above`, from whatever it does define.
 
     A user's `log_cdf` or `log_sf` is for one value, as their `log_prob` is. A class that changes
-    its parent's density does not keep the parent's tails.
+    its parent's density does not keep the parent's tails. One with tails but no quantiles gets
+    those from its tails.
     """
     own = vars(cls)
     for public, single in (("log_cdf", "log_below"), ("log_sf", "log_above")):
@@ -59,9 +66,36 @@ def give_tails(cls: Any) -> None:
         defaults = no_tail, no_tail
     else:
         return
+    if defaults[0] is not no_tail and ("log_density" in own or not has_quantiles):
+        give_quantiles(cls)
     for name, default in zip(("log_below", "log_above"), defaults):
         if name not in own:
             setattr(cls, name, default)
+
+
+def give_quantiles(cls: Any) -> None:
+    """Give a new class the `to_normal` and `from_normal` that it lacks, from its own tails."""
+    own = vars(cls)
+    if "from_normal" in own:
+        return
+    if "to_normal" not in own:
+        if "log_below" in own and "log_above" in own:
+            cls.to_normal = coordinate_from_tails
+        else:
+            cls.to_normal = coordinate_from_below if "log_below" in own else coordinate_from_above
+    cls.from_normal = quantile_by_bisection
+
+
+def coordinate_from_tails(dist: Any, x: float) -> float:
+    return log_odds_coordinate(dist.log_cdf(x) - dist.log_sf(x))
+
+
+def coordinate_from_below(dist: Any, x: float) -> float:
+    return log_normal_quantile(dist.log_cdf(x))
+
+
+def coordinate_from_above(dist: Any, x: float) -> float:
+    return -log_normal_quantile(dist.log_sf(x))
 
 
 def no_tail(dist: Any, x: float) -> NoReturn:

@@ -1,4 +1,4 @@
-"""Distributions made from other distributions."""
+"""Finite mixtures of other distributions."""
 
 import math
 from dataclasses import dataclass, fields
@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from lazymc.compiler.hashing import NUMBER, mix
+from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import (
     compiled,
     folded,
@@ -15,209 +15,20 @@ from lazymc.compiler.primitives import (
     remembered,
     sum_of_logs,
     text_code,
-    with_fields,
 )
-from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.bounded import Uniform
+from lazymc.distributions.base import ComponentSite, Distribution, Site
 from lazymc.distributions.categorical import Categorical
-from lazymc.distributions.counts import Counting, refuse_count
-from lazymc.distributions.parameters import Extended, blame_order
-from lazymc.distributions.poles import WithPoles
+from lazymc.distributions.cumulative import BELOW, log_tails
 from lazymc.distributions.shapes import SEQUENCE, as_list, has_nan, shape_of
 from lazymc.distributions.tails import (
     NEAR_TINY,
-    clamp,
     exp_or_inf,
     log_add,
-    log_coordinate,
-    log_expit,
-    log_normal_cdf,
-    log_odds_coordinate,
     log_or_minus_inf,
-    strictly_inside,
 )
+from lazymc.distributions.vectors import VectorValued
 from lazymc.distributions.weights import SOFTMAX, check_weights
-from lazymc.distributions.windows import (
-    FARTHEST_WINDOW,
-    NARROW,
-    is_level,
-    is_resolved,
-    log_mass_between,
-    nearby,
-    whole_above,
-)
-from lazymc.errors import Arithmetic, fail
-
-TRUNCATED = text_code("Truncated")
-
-
-@dataclass(frozen=True)
-class Truncated(WithPoles):
-    """A distribution of one number, given that it lies from `low` to `high`, both included."""
-
-    dist: Any
-    low: Extended = -math.inf
-    high: Extended = math.inf
-    stable_spelling: ClassVar[str] = (
-        "keep `low` below `high`, and `dist` within reach of them: centre and scale the "
-        "predictors, or narrow the priors."
-    )
-
-    @property
-    def discrete(self) -> bool:  # type: ignore[override]
-        return bool(self.dist.discrete)
-
-    @property
-    def family(self) -> int:  # type: ignore[override]
-        return mix(TRUNCATED, self.dist.family)
-
-    def check(self) -> None:
-        if self.inner().batched():
-            self.check_elements()
-        elif not (self.low <= self.high and self.has_mass()):
-            self.refuse(
-                "it has no probability from `low` to `high`, or too little to work out",
-                arithmetic=self.blame(),
-            )
-
-    def has_mass(self) -> bool:
-        """Whether the values that are kept have a probability that floats can work with."""
-        start, end = self.window()
-        if is_resolved(start, end):
-            return True
-        return abs(start) < FARTHEST_WINDOW and self.is_uniform(start, end)
-
-    def is_uniform(self, start: float, end: float) -> bool:
-        """Whether the range is too narrow for coordinates to resolve, or the density to change."""
-        narrow = end - start < NARROW and not self.dist.discrete
-        return narrow and is_level(self.dist, float(self.low), float(self.high))
-
-    def blame(self) -> Arithmetic | None:
-        """The limit of floats, if any, that could account for a range with no probability."""
-        if self.low > self.high or (self.low == self.high and not self.dist.discrete):
-            return blame_order(self.low, self.high)
-        if self.dist.discrete:  # a parameter may have rounded to its bound, as a rate does to 0
-            ends = (whole_above(self.low), -whole_above(-self.high))
-            kept = [x for x in ends if self.low <= x <= self.high]
-            possible = any(d.log_density(x) > -math.inf for d in nearby(self.dist) for x in kept)
-        else:
-            ends = self.bounds() or (self.low, self.high)
-            possible = ends[0] < ends[1] or blame_order(*ends) is not None
-        return Arithmetic.ROUNDING if possible else None
-
-    def inner(self) -> Any:
-        """`dist`, if it is a distribution that can be truncated."""
-        if not compiled() and not has_quantiles(self.dist):
-            self.refuse("`dist` must be a distribution of one number, with `from_normal`")
-        return self.dist
-
-    def window(self) -> tuple[float, float]:
-        """The coordinates of `dist` between which its values are kept."""
-        low, high = float(self.low), float(self.high)
-        if self.dist.discrete:
-            low, high = whole_above(low) - 1.0, -whole_above(-high)
-        return self.inner_coordinate(low), self.inner_coordinate(high)
-
-    def inner_coordinate(self, x: float) -> float:
-        """The coordinate in `dist` of a value that may be infinite."""
-        if not math.isfinite(x):
-            return x
-        return float(self.dist.to_normal(int(x) if self.dist.discrete else x))
-
-    def log_mass(self) -> float:
-        """The log probability that `dist` gives to the values that are kept."""
-        start, end = self.window()
-        return log_mass_between(self.dist, float(self.low), float(self.high), start, end)
-
-    def log_density(self, x: float) -> float:
-        if not self.low <= x <= self.high:
-            return -math.inf
-        return float(self.dist.log_density(x) - self.log_mass())
-
-    def from_normal(self, z: float) -> Any:
-        start, end = self.window()
-        if self.is_uniform(start, end):
-            return self.from_number(Uniform(self.low, self.high).from_normal(z))
-        log_p, log_q = log_normal_cdf(z), log_normal_cdf(-z)
-        inner = log_coordinate(
-            log_add(log_q + log_normal_cdf(start), log_p + log_normal_cdf(end)),
-            log_add(log_q + log_normal_cdf(-start), log_p + log_normal_cdf(-end)),
-        )
-        if not self.dist.discrete:
-            return strictly_inside(self.dist.from_normal(inner), self.low, self.high)
-        margin = 1e-9 * min(end - start, 1.0)  # rounding must not tip it into a neighbouring cell
-        x = float(self.dist.from_normal(clamp(inner, start + margin, end - margin)))
-        return self.from_number(clamp(x, whole_above(self.low), -whole_above(-self.high)))
-
-    def to_normal(self, x: float) -> float:
-        return log_odds_coordinate(self.log_odds(float(x)))
-
-    def log_below(self, x: float) -> float:
-        return log_expit(self.log_odds(x))
-
-    def log_above(self, x: float) -> float:
-        return log_expit(-self.log_odds(x))
-
-    def log_odds(self, x: float) -> float:
-        """Of a value up to `x` against one above it."""
-        if x < self.low or x >= self.high:
-            return -math.inf if x < self.low else math.inf
-        start, end = self.window()
-        inner = clamp(self.inner_coordinate(x), start, end)
-        below = log_mass_between(self.dist, float(self.low), x, start, inner)
-        return below - log_mass_between(self.dist, x, float(self.high), inner, end)
-
-    def bounds(self) -> tuple[float, float] | None:
-        own = self.dist.bounds()
-        return own and (max(own[0], float(self.low)), min(own[1], float(self.high)))
-
-    def resolves(self, x: float) -> bool:
-        return bool(self.dist.resolves(x))
-
-    def compose(self, site: Site) -> Any:
-        value = site.choose(0, self)
-        if isinstance(self.dist, Counting) and value >= 2**53:
-            refuse_count(self)
-        return value
-
-    def is_pole(self, x: float) -> bool:
-        return bool(self.low <= x <= self.high and self.dist.is_pole(x))
-
-    def from_number(self, number: float) -> Any:
-        return self.dist.from_number(number)
-
-    def batched(self) -> bool:
-        single = isinstance(self.low, NUMBER) and isinstance(self.high, NUMBER)
-        return not single or self.dist.batched()
-
-    def parameters(self) -> tuple[Any, ...]:
-        return (self.low, self.high, *self.inner().parameters())
-
-    def with_parameters(self, values: tuple[Any, ...]) -> "Truncated":
-        dist = self.dist.with_parameters(values[2:])
-        return with_fields(self, dist=dist, low=values[0], high=values[1])
-
-
-def has_quantiles(dist: object) -> bool:
-    """Whether something is a distribution whose `from_normal` gives its values."""
-    if isinstance(dist, Categorical):
-        return dist.values is None
-    return isinstance(dist, Distribution) and type(dist).from_normal is not Distribution.from_normal
-
-
-@dataclass(frozen=True)
-class ComponentSite:
-    """The site of a mixture as one component sees it, with part numbers that no other uses."""
-
-    site: Site
-    index: int
-    count: int
-
-    def choose(self, part: int, dist: Distribution) -> Any:
-        return self.site.choose(1 + self.index + self.count * part, dist)
-
-    def cancel(self, dist: Distribution, value: float) -> None:
-        self.site.cancel(dist, value)
+from lazymc.errors import fail
 
 
 @dataclass(frozen=True)
@@ -228,6 +39,7 @@ class MixtureOf(Distribution):
     weights: Any = None
     stable_spelling: ClassVar[str] = SOFTMAX
     whole_values: ClassVar[bool] = True
+    has_point_masses: ClassVar[bool] = True
 
     def check(self) -> None:
         if not compiled():
@@ -264,7 +76,7 @@ class MixtureOf(Distribution):
             for index in range(len(shares))
         ]
         for component in self.components:
-            if (component.discrete or isinstance(component, MixtureOf)) and not self.discrete:
+            if (component.discrete or component.has_point_masses) and not self.discrete:
                 anywhere = has_point_mass(self, x)
                 return [
                     kept_if(has_point_mass(self.components[index], x) == anywhere, terms[index])
@@ -274,6 +86,12 @@ class MixtureOf(Distribution):
 
     def log_density(self, x: Any) -> float:
         return float(self.log_prob(x))
+
+    def is_point_mass(self, x: float) -> bool:
+        return bool(has_point_mass(self, x))
+
+    def resolves(self, x: float) -> bool:
+        return self.discrete or not self.is_point_mass(x)
 
     def log_prob(self, x: Any) -> Any:
         if compiled() and not intercepted() and isinstance(x, NUMBER) and self.adds_densities():
@@ -315,7 +133,10 @@ class MixtureOf(Distribution):
             return math.nan
         for component in self.components:
             if component.batched():
-                component.spread_parameters(shape_of(value))  # refuses what does not fit the value
+                shape = (
+                    shape_of(value)[:-1] if isinstance(component, VectorValued) else shape_of(value)
+                )
+                component.spread_parameters(shape)  # refuses what does not fit the value
         log_probs = self.log_prob(value)
         return float(np.sum(log_probs) if isinstance(log_probs, SEQUENCE) else log_probs)
 
@@ -326,7 +147,7 @@ class MixtureOf(Distribution):
         for component in self.components:
             if component.whole_values or component.batched():
                 return False
-            if component.discrete and not self.discrete:
+            if (component.discrete or component.has_point_masses) and not self.discrete:
                 return False
         return True
 
@@ -396,7 +217,11 @@ def log_sum(terms: list[Any]) -> Any:
 def has_point_mass(dist: Any, x: Any) -> Any:
     """Whether a distribution, or any component of it, has a point mass at each element of `x`."""
     if not isinstance(dist, MixtureOf):
-        return dist.log_prob(x) > -math.inf if dist.discrete else False
+        if dist.discrete:
+            return dist.log_prob(x) > -math.inf
+        if dist.has_point_masses:  # `log_tails` broadcasts, and is never positive by itself
+            return log_tails(dist, x, BELOW, lambda one, value: one.is_point_mass(value)) > 0
+        return False
     found: Any = False
     for component in dist.components:
         found = found | has_point_mass(component, x)

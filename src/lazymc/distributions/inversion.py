@@ -3,8 +3,16 @@
 import math
 from typing import Any
 
-from lazymc.compiler.primitives import outlined
-from lazymc.distributions.tails import HUGE, LOG_SQRT_2PI, clamp, exp_or_inf, normal_cdf
+from lazymc.compiler.primitives import intercepted, outlined
+from lazymc.distributions.tails import (
+    HUGE,
+    LOG_SQRT_2PI,
+    NEAR_HUGE,
+    clamp,
+    exp_or_inf,
+    normal_cdf,
+    strictly_inside,
+)
 
 LARGEST_COUNT = 2**62  # leaves room for arithmetic in 64 bits
 
@@ -32,6 +40,44 @@ def solve(dist: Any, z: float, guess: float) -> float:
                 break
         x, last_miss = following, miss
     return x
+
+
+def quantile_by_bisection(dist: Any, z: float) -> Any:
+    """The least value whose `to_normal` reaches `z`, even if that is a point mass.
+
+    The search widens from 0 only as it must, since a user's formula may overflow far out.
+    """
+    first, last = dist.bounds() or (-math.inf, math.inf)
+
+    def reaches(x: float) -> bool:
+        inside = x > first or (x == first and dist.is_point_mass(x))
+        return bool(x >= last or (inside and dist.to_normal(x) >= z))
+
+    low, high, step = 0.0, 0.0, 1.0
+    if reaches(0.0):
+        while step < NEAR_HUGE and reaches(-step):
+            high, step = -step, 2.0 * step
+        low = -step
+    else:
+        while step < NEAR_HUGE and not reaches(step):
+            low, step = step, 2.0 * step
+        high = step
+    while True:
+        middle = 0.5 * (low + high)
+        if dist.discrete:
+            middle -= middle % 1
+        elif low == 0 or high == 0:  # halving would take a thousand steps to the least floats
+            middle /= 512.0
+        if not low < middle < high:
+            break
+        low, high = (low, middle) if reaches(middle) else (middle, high)
+    if dist.is_point_mass(high):
+        return dist.from_number(high)
+    if intercepted():  # halving leaves no derivative on a tape; a step of Newton's method does
+        slope = exp_or_inf(dist.log_density(high) + 0.5 * z * z + LOG_SQRT_2PI)
+        miss = z - dist.to_normal(high)
+        high += miss / slope if abs(miss) < 1e-9 and slope > 0 else 0.0
+    return dist.from_number(strictly_inside(high, first, last))
 
 
 @outlined

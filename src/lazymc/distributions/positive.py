@@ -10,10 +10,11 @@ from typing import ClassVar
 from scipy.special.cython_special import erfinv
 
 from lazymc.distributions.base import AboveZero
+from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.gamma import gamma_to_normal, log_gamma_density, log_gamma_from_normal
 from lazymc.distributions.parameters import Positive, Real
 from lazymc.distributions.poles import WithPoles
-from lazymc.distributions.real import Cauchy, Normal
+from lazymc.distributions.real import Cauchy, Normal, StudentT
 from lazymc.distributions.tails import (
     HUGE,
     LOG_2,
@@ -26,6 +27,7 @@ from lazymc.distributions.tails import (
     exp_or_inf,
     exponential_from_normal,
     exponential_to_normal,
+    log_exponential_to_normal,
     log_normal_cdf,
     log_normal_quantile,
     log_or_minus_inf,
@@ -102,6 +104,38 @@ class WideRanging(AboveZero):
 
     def resolves(self, x: float) -> bool:
         return NEAR_TINY < x < NEAR_HUGE
+
+
+@dataclass(frozen=True)
+class HalfStudentT(AboveZero):
+    """The absolute value of StudentT(df, 0, scale)."""
+
+    df: Positive
+    scale: Positive
+
+    def log_density(self, x: float) -> float:
+        return LOG_2 + self.whole().log_density(x) if x >= 0 else -math.inf
+
+    def from_normal(self, z: float) -> float:
+        if z > -3:  # below that, a probability near 1/2 would lose the digits of the tail
+            return self.whole().from_normal(-log_normal_quantile(log_normal_cdf(-z) - LOG_2))
+        return positive_exp(self.log_unit() + 0.5 * self.log_square().from_normal(z))
+
+    def resolves(self, x: float) -> bool:
+        return self.whole().resolves(x)
+
+    def whole(self) -> StudentT:
+        return StudentT(self.df, 0.0, self.scale)
+
+    def to_normal(self, x: float) -> float:
+        return self.log_square().to_normal(2.0 * (log_or_minus_inf(x) - self.log_unit()))
+
+    def log_unit(self) -> float:
+        return math.log(self.scale) + 0.5 * math.log(self.df)
+
+    def log_square(self) -> LogOddsBeta:
+        """The distribution of the log of a value's square, in that unit."""
+        return LogOddsBeta(0.5, 0.5 * self.df)
 
 
 @dataclass(frozen=True)
@@ -203,10 +237,7 @@ class Weibull(WideRanging, WithPoles):
         return positive_exp(math.log(self.scale) + log_hazard / self.shape)
 
     def to_normal(self, x: float) -> float:
-        log_hazard = self.log_cumulative_hazard(x)
-        if log_hazard < -40:  # the probability below x then equals the hazard, which may underflow
-            return log_normal_quantile(log_hazard)
-        return exponential_to_normal(exp_or_inf(log_hazard))
+        return log_exponential_to_normal(self.log_cumulative_hazard(x))
 
     def log_above(self, x: float) -> float:
         return -exp_or_inf(self.log_cumulative_hazard(x)) if x > 0 else 0.0

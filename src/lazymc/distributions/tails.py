@@ -132,6 +132,13 @@ def exponential_from_normal(z: float) -> float:
     return max(-log_normal_cdf(-z), TINY)
 
 
+def log_exponential_to_normal(log_x: float) -> float:
+    """The coordinate of the standard exponential value that has this logarithm."""
+    if log_x < -40:  # the probability below the value then equals it, and may underflow
+        return log_normal_quantile(log_x)
+    return exponential_to_normal(exp_or_inf(log_x))
+
+
 def exponential_to_normal(x: float) -> float:
     """The coordinate of a standard exponential value."""
     return -log_normal_quantile(-float(x))

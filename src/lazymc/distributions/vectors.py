@@ -7,30 +7,72 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import compiled
+from lazymc.compiler.primitives import with_fields
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.counts import Binomial, Poisson
+from lazymc.distributions.definite import (
+    TOLERANCE,
+    as_doubles,
+    check_definite,
+    check_factor,
+    log_determinant,
+    solve_lower,
+)
 from lazymc.distributions.gamma import LogGamma
 from lazymc.distributions.parameters import Count, Positive, Real, blame_any
 from lazymc.distributions.poles import refuse_at
 from lazymc.distributions.real import Normal
-from lazymc.distributions.shapes import as_numbers, has_nan, size_of
-from lazymc.distributions.tails import TINY, is_count, log_or_minus_inf
-from lazymc.distributions.weights import SOFTMAX, check_weights
-from lazymc.errors import Arithmetic, fail
+from lazymc.distributions.shapes import (
+    as_numbers,
+    broadcast,
+    common_shape,
+    has_nan,
+    pick,
+    size_of,
+    spread,
+)
+from lazymc.distributions.tails import LOG_SQRT_2PI, TINY, is_count, log_or_minus_inf
+from lazymc.distributions.weights import SOFTMAX, check_weights, row_numbers
+from lazymc.errors import fail
 
-TOLERANCE = 1e-6  # for sums to 1 and for symmetry; enough for data in single precision
-SINGULAR = 1e-10  # an eigenvalue that is negative by this share of the greatest may be 0 rounded
 
-
-class VectorValued(Distribution):
-    """A distribution whose values are flat arrays. A matrix of data holds one value in each row."""
+class ArrayValued(Distribution):
+    """A distribution whose values are arrays."""
 
     whole_values: ClassVar[bool] = True
+    axes: ClassVar[int] = 1  # of one value
 
     def is_many(self, x: Any) -> bool:
         array = as_numbers(x)
-        return bool(array.ndim > 1 or (array.ndim == 1 and len(array) == 0))
+        return bool(array.ndim > self.axes or (array.ndim == 1 and len(array) == 0))
+
+    def log_prob(self, x: Any) -> Any:
+        array = as_numbers(x)
+        if array.ndim == self.axes + 1:
+            return np.asarray([self.log_density_or_nan(value) for value in array])
+        return Distribution.log_prob(self, array)
+
+    def log_density(self, x: Any) -> float:
+        """Without this, the `log_prob` above would be taken for that of one value."""
+        raise NotImplementedError
+
+    def check_size(self, size: Any, least: int) -> None:
+        if not (isinstance(size, NUMBER) and is_count(float(size)) and size >= least):
+            self.refuse(f"`size` must be one whole number, at least {least}")
+
+    def check_above(self, name: str, parameter: Any, bound: int) -> None:
+        """Refuse a parameter that is not one finite number above a bound."""
+        if not isinstance(parameter, NUMBER):
+            self.refuse(f"`{name}` must be one number", "for several values, use a loop.")
+        if not bound < parameter < math.inf:
+            self.refuse(
+                f"`{name}` must be finite and above {bound}",
+                arithmetic=blame_any([parameter - bound], Positive),
+            )
+
+
+class VectorValued(ArrayValued):
+    """A distribution whose values are flat arrays. A matrix of data holds one value in each row."""
 
     def vector(self, x: Any, length: int) -> Any:
         """One value as an array, which must have this length."""
@@ -152,8 +194,146 @@ class Multinomial(VectorValued):
         return [float(count) for count in counts[:-1]]
 
 
+class Elliptical(VectorValued):
+    """A centre, plus a Cholesky factor times a vector whose density depends on its length alone.
+
+    A matrix of centres stands for one distribution for each row, as in `Categorical`.
+    """
+
+    chol: Any
+    names: ClassVar[tuple[str, str]]  # of the centre, and of the matrix that `chol` may replace
+    stable_spelling: ClassVar[str] = (
+        "add a little to the diagonal, as in `cov + 1e-9 * np.diag(np.diag(cov))`, or give a "
+        "Cholesky factor as `chol=`, or use `gaussian_process`."
+    )
+
+    # --- What a subclass defines ---------------------------------------------------------------
+
+    def centre(self) -> Any:
+        raise NotImplementedError
+
+    def dispersion(self) -> Any:
+        """The matrix that `chol` may replace."""
+        raise NotImplementedError
+
+    def moved(self, centre: Any, factor: Any) -> "Elliptical":
+        """A copy with another centre and `chol`, unchecked."""
+        raise NotImplementedError
+
+    def log_standard_density(self, squares: float, size: int) -> float:
+        """At a vector with this sum of squares, for a centre of 0 and the identity matrix."""
+        raise NotImplementedError
+
+    def conditional(self, index: int, centre: float, unit: float, squares: float) -> Distribution:
+        """That of an element, given its centre and unit, and the earlier elements' `squares`."""
+        raise NotImplementedError
+
+    # --- Checks --------------------------------------------------------------------------------
+
+    def check(self) -> None:
+        if (self.dispersion() is None) == (self.chol is None):
+            self.refuse(f"give exactly one of `{self.names[1]}=` and `chol=`")
+        if self.chol is None:
+            check_definite(self, self.names[1], self.matrix(self.names[1], self.dispersion()))
+        else:
+            check_factor(self, self.matrix("chol", self.chol))
+
+    def matrix(self, name: str, parameter: Any) -> Any:
+        """A parameter as an array, which must be square and, like the centre, finite."""
+        centre, matrix = as_numbers(self.centre()), as_numbers(parameter)
+        if centre.ndim == 0 or centre.shape[-1] == 0:
+            self.refuse(f"`{self.names[0]}` must be a sequence of one or more numbers")
+        size = centre.shape[-1]
+        if matrix.ndim != 2 or len(matrix) != size or size_of(matrix.shape) != size * size:
+            self.refuse(f"`{name}` must have shape ({size}, {size}), not {matrix.shape}")
+        if not (np.isfinite(centre).all() and np.isfinite(matrix).all()):
+            self.refuse(
+                f"`{self.names[0]}` and `{name}` must be finite",
+                arithmetic=blame_any([*centre.ravel(), *matrix.ravel()], Real),
+            )
+        return matrix
+
+    # --- One centre ----------------------------------------------------------------------------
+
+    def factor(self) -> Any:
+        """The lower Cholesky factor of the dispersion."""
+        if self.chol is not None:
+            return as_doubles(self.chol)
+        return np.linalg.cholesky(as_doubles(self.dispersion()))
+
+    def log_density(self, x: Any) -> float:
+        return self.log_density_given(self.factor(), x)
+
+    def log_density_given(self, factor: Any, x: Any) -> float:
+        gap = self.vector(x, len(factor)) - as_doubles(self.centre())
+        return self.log_shape(factor, gap) - log_determinant(factor)
+
+    def log_shape(self, factor: Any, gap: Any) -> float:
+        """The log density at a distance from the centre, but for the factor's determinant."""
+        standard = solve_lower(factor, gap)
+        if not (squares := float(standard @ standard)) < math.inf:
+            return math.nan if has_nan(gap) else -math.inf
+        return self.log_standard_density(squares, len(factor))
+
+    def compose(self, site: Site) -> Any:
+        centre, factor = as_doubles(self.centre()), self.factor()
+        point, standard, squares = np.empty(len(centre)), np.zeros(len(centre)), 0.0
+        for i in range(len(centre)):
+            middle, unit = float(centre[i] + factor[i] @ standard), float(factor[i, i])
+            point[i] = x = site.choose(i, self.conditional(i, middle, unit, squares))
+            standard[i] = z = (x - middle) / unit
+            squares += z * z
+        return point
+
+    def decompose(self, value: Any) -> list[float]:
+        return [float(x) for x in self.vector(value, len(self.centre()))]
+
+    # --- Many values or centres, with one factorisation ----------------------------------------
+
+    def batched(self) -> bool:
+        return bool(as_numbers(self.centre()).ndim > 1)
+
+    def parameters(self) -> tuple[Any, ...]:
+        return (row_numbers(self.centre()),) if self.batched() else ()
+
+    def spread_parameters(self, shape: Any) -> Any:
+        """The number of each element's centre, the centres as rows, and the factor."""
+        numbers = spread(row_numbers(self.centre()), shape) if self.batched() else 0
+        factor = self.factor()
+        return numbers, as_doubles(self.centre()).reshape(-1, len(factor)), factor
+
+    def element(self, flat: Any, index: int) -> "Elliptical":
+        numbers, centres, factor = flat
+        return self.moved(centres[pick(numbers, index)], factor)
+
+    def log_prob(self, x: Any) -> Any:
+        points = as_numbers(x)
+        if points.ndim < 2 and not self.batched():
+            return Distribution.log_prob(self, points)
+        return self.log_densities_of_rows(points)
+
+    def log_likelihood(self, value: Any) -> float:
+        points = as_numbers(value)
+        if self.batched():
+            broadcast(row_numbers(self.centre()), points.shape[:-1])  # refuses what does not fit
+        elif points.ndim < 2:
+            return 0.0 if self.is_many(points) else self.log_density_or_nan(points)
+        return float(self.log_densities_of_rows(points).sum())
+
+    def log_densities_of_rows(self, points: Any) -> Any:
+        centres, factor = as_doubles(self.centre()), self.factor()
+        if points.ndim == 0 or points.shape[-1] != len(factor):
+            fail(f"{self.describe()} has values of shape ({len(factor)},), not {points.shape[-1:]}")
+        shape = common_shape((points, centres))[:-1]
+        gaps = (points - centres).reshape(size_of(shape), len(factor))
+        logs = np.empty(len(gaps))
+        for i in range(len(gaps)):
+            logs[i] = self.log_shape(factor, gaps[i])
+        return logs.reshape(shape) - log_determinant(factor)
+
+
 @dataclass(frozen=True)
-class MultivariateNormal(VectorValued):
+class MultivariateNormal(Elliptical):
     """The normal distribution of a vector, by its mean and covariance matrix.
 
     `chol`, a lower triangle with `cov = chol @ chol.T`, may be given in place of `cov`.
@@ -163,121 +343,19 @@ class MultivariateNormal(VectorValued):
     cov: Any = None
     chol: Any = field(default=None, kw_only=True)
     alternatives: ClassVar[tuple[str, ...]] = ("cov", "chol")
-    stable_spelling: ClassVar[str] = (
-        "add a little to the diagonal, as in `cov + 1e-9 * np.diag(np.diag(cov))`, or give a "
-        "Cholesky factor as `chol=`, or use `gaussian_process`."
-    )
+    names: ClassVar[tuple[str, str]] = ("mean", "cov")
 
-    def check(self) -> None:
-        if (self.cov is None) == (self.chol is None):
-            self.refuse("give exactly one of `cov=` and `chol=`")
-        if self.chol is None:
-            self.check_covariance(self.matrix("cov", self.cov))
-        else:
-            self.check_factor(self.matrix("chol", self.chol))
+    def centre(self) -> Any:
+        return self.mean
 
-    def matrix(self, name: str, parameter: Any) -> Any:
-        """A parameter as an array, which must be square and, like the mean, finite."""
-        mean, matrix = self.flat_parameter("mean", self.mean), as_numbers(parameter)
-        size = len(mean)
-        if matrix.ndim != 2 or len(matrix) != size or size_of(matrix.shape) != size * size:
-            self.refuse(f"`{name}` must have shape ({size}, {size}), not {matrix.shape}")
-        if not (np.isfinite(mean).all() and np.isfinite(matrix).all()):
-            self.refuse(
-                f"`mean` and `{name}` must be finite",
-                arithmetic=blame_any([*mean, *matrix.ravel()], Real),
-            )
-        return matrix
+    def dispersion(self) -> Any:
+        return self.cov
 
-    def check_factor(self, chol: Any) -> None:
-        for i in range(len(chol)):
-            for j in range(i + 1, len(chol)):
-                if chol[i, j] != 0:
-                    self.refuse(
-                        "`chol` must be lower triangular",
-                        "give `np.linalg.cholesky(cov)`, or the transpose of an upper factor.",
-                    )
-            if not chol[i, i] > 0:
-                self.refuse(
-                    "the diagonal of `chol` must be positive",
-                    arithmetic=blame_any(np.diag(chol), Positive),
-                )
+    def moved(self, centre: Any, factor: Any) -> "MultivariateNormal":
+        return with_fields(self, mean=centre, chol=factor)
 
-    def check_covariance(self, cov: Any) -> None:
-        if abs(cov - 1.0 * cov.T).max() > TOLERANCE * abs(cov).max():
-            self.refuse("`cov` must be symmetric")
-        if not compiled() and not is_positive_definite(cov):  # compiled code finds out in `factor`
-            if is_nearly_definite(cov):
-                reason = "`cov` must be positive definite, but is singular to within rounding"
-                self.refuse(reason, arithmetic=Arithmetic.ROUNDING)
-            self.refuse("`cov` must be positive definite")
+    def log_standard_density(self, squares: float, size: int) -> float:
+        return -0.5 * squares - size * LOG_SQRT_2PI
 
-    def factor(self) -> Any:
-        """The lower Cholesky factor of the covariance."""
-        if self.chol is not None:
-            return as_doubles(self.chol)
-        return np.linalg.cholesky(as_doubles(self.cov))
-
-    def log_density(self, x: Any) -> float:
-        return self.log_density_given(self.factor(), x)
-
-    def log_likelihood(self, value: Any) -> float:
-        rows = as_numbers(value)
-        if has_nan(rows):
-            return math.nan
-        factor = self.factor()
-        if rows.ndim == 2:
-            return sum([self.log_density_given(factor, row) for row in rows], 0.0)
-        if self.is_many(rows):
-            return sum([self.log_likelihood(block) for block in rows], 0.0)
-        return self.log_density_given(factor, rows)
-
-    def log_density_given(self, factor: Any, x: Any) -> float:
-        """The log density of one value, as the sum over its elements given the earlier ones."""
-        mean = as_doubles(self.mean)
-        point = self.vector(x, len(mean))
-        result, zs = 0.0, np.zeros(len(mean))
-        for i in range(len(mean)):
-            element = conditional(mean, factor, zs, i)
-            result += element.log_density(float(point[i]))
-            if not result > -math.inf:
-                break
-            zs[i] = element.to_normal(float(point[i]))
-        return result
-
-    def compose(self, site: Site) -> Any:
-        mean, factor = as_doubles(self.mean), self.factor()
-        point, zs = np.empty(len(mean)), np.zeros(len(mean))
-        for i in range(len(mean)):
-            element = conditional(mean, factor, zs, i)
-            x = site.choose(i, element)
-            point[i], zs[i] = x, element.to_normal(x)
-        return point
-
-    def decompose(self, value: Any) -> list[float]:
-        return [float(x) for x in self.vector(value, len(self.mean))]
-
-
-def conditional(mean: Any, factor: Any, zs: Any, index: int) -> Normal:
-    """The distribution of an element, given the coordinates before it; the others must be 0."""
-    return Normal(float(mean[index] + factor[index] @ zs), float(factor[index, index]))
-
-
-def as_doubles(value: Any) -> Any:
-    """Numbers as an array of double precision."""
-    return np.asarray(as_numbers(value), dtype=np.float64)
-
-
-def is_nearly_definite(matrix: Any) -> bool:
-    """Whether no eigenvalue of a symmetric matrix is below 0 by more than a rounding error."""
-    eigenvalues = np.linalg.eigvalsh(as_doubles(matrix))
-    return bool(eigenvalues[0] >= -SINGULAR * eigenvalues[-1])
-
-
-def is_positive_definite(matrix: Any) -> bool:
-    """Whether a symmetric matrix has a Cholesky factor."""
-    try:
-        np.linalg.cholesky(as_doubles(matrix))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    def conditional(self, index: int, centre: float, unit: float, squares: float) -> Distribution:
+        return Normal(centre, unit)

@@ -104,6 +104,8 @@ def row_of(table: Any, number: int) -> Any:
     """A row of a table, by its number."""
     if table is None:
         return None
+    if compiled() and isinstance(table, list) and not isinstance(table[0][0], SEQUENCE):
+        return table[number]  # making an array would take as long as the table is
     array = as_numbers(table)
     if not compiled():
         return array[np.unravel_index(number, array.shape[:-1])].tolist()

@@ -15,7 +15,7 @@ import numpy as np
 
 from lazymc.compiler.primitives import compiled
 from lazymc.distributions import Normal
-from lazymc.distributions.vectors import is_nearly_definite
+from lazymc.distributions.definite import is_nearly_definite
 from lazymc.errors import Arithmetic, brief, fail
 from lazymc.language.addresses import here, sample
 from lazymc.language.delayed import check_function, mem

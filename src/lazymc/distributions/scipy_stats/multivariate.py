@@ -12,7 +12,7 @@ from lazymc import distributions as d
 from lazymc.compiler.interception import substitutes
 from lazymc.compiler.library.intrinsics import dtype_of, ndim_of, require
 from lazymc.compiler.library.registry import per_site
-from lazymc.distributions.vectors import as_doubles
+from lazymc.distributions.definite import as_doubles
 
 SINGULAR = 1e6 * 2.0**-52  # SciPy refuses a covariance whose eigenvalues have a smaller ratio
 

@@ -1,0 +1,95 @@
+"""Families weigh, draw and give tails alike at both speeds, and have gradients."""
+
+import math
+
+import numpy as np
+import pytest
+from both_speeds import check
+from distributions.test_modified import Gompertz
+from slopes import assert_right_gradient
+
+import lazymc as lm
+from lazymc import Censored, Normal, Ordered, OrderedLogistic, ZeroInflated, observe, sample
+
+XS, COUNTS = np.array([0.5, 1.2, 2.5, 9.0]), np.array([0, 1, 3, 2])
+SIGNED = XS * [1, -1, -1, 1]
+
+OF_ONE_NUMBER = {
+    "HalfStudentT": (lambda a, b: lm.HalfStudentT(3 * a, b * XS), XS),
+    "Gumbel": (lambda a, b: lm.Gumbel(a * XS, b), SIGNED),
+    "Pareto": (lambda a, b: lm.Pareto(a * XS, 0.05 * b), XS),
+    "SkewNormal": (lambda a, b: lm.SkewNormal(0.1 * a * XS, b, 3 * a), SIGNED),
+    "ExGaussian": (lambda a, b: lm.ExGaussian(a, 0.5 * b, b * np.array([1, 1e-4, 1, 1e3])), SIGNED),
+    "DriftDiffusion": (
+        lambda a, b: lm.DriftDiffusion(a * XS, 2 * b, 0.05 * a, a / (a + b)),
+        SIGNED,
+    ),
+    "BetaBinomial": (lambda a, b: lm.BetaBinomial(COUNTS + 2, a * XS**6, b), COUNTS),
+    "OrderedLogistic": (lambda a, b: OrderedLogistic(a * XS, [-b, a, a + b]), COUNTS),
+    "rows of cuts": (lambda a, b: OrderedLogistic(b, np.outer(XS, [-b, a, a + b])), COUNTS),
+    "Censored": (lambda a, b: Censored(Normal(a * XS, b), 0.5, XS + (XS < 2)), XS),
+    "censored counts": (lambda a, b: Censored(lm.Poisson(a * XS + b), high=3), COUNTS),
+    "a user's": (
+        lambda a, b: Censored(lm.Truncated(Gompertz(a / XS), 0.1 * b), high=2.5),
+        XS[::-1] % 6.5,
+    ),
+    "ZeroInflated": (lambda a, b: ZeroInflated(lm.Poisson(a * XS), 1 / (1 + b * XS)), COUNTS),
+    "hurdle": (lambda a, b: ZeroInflated(lm.Gamma(a, rate=XS), 1 / (1 + b)), 0.5 * COUNTS),
+}
+QUICK = ("Censored", "OrderedLogistic", "DriftDiffusion")
+NAMES = [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in OF_ONE_NUMBER]
+
+
+class Fixed:
+    """A site whose coordinates are known."""
+
+    def choose(self, part, dist):
+        return dist.from_normal(2 * math.sin(3.0 + part))
+
+
+def all_of(make, xs):
+    dist = make(1.3, 0.7)
+    flat = dist.spread_parameters(xs.shape)
+    drawn = np.array([dist.element(flat, i).compose(Fixed()) for i in range(len(xs))])
+    return dist.log_likelihood(xs), dist.log_prob(xs), dist.log_cdf(xs), dist.log_sf(xs), drawn
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_family_of_one_number(name):
+    def model(make, xs):
+        dist = make(sample(lm.LogNormal(0, 0.3)), sample(lm.LogNormal(0, 0.3)))
+        observe(dist, xs)
+        lm.factor(dist.log_cdf(xs).sum() + 2 * dist.log_sf(xs - 1)[1])
+
+    check(all_of, *OF_ONE_NUMBER[name], rtol=1e-10)
+    assert_right_gradient(model, *OF_ONE_NUMBER[name])
+
+
+OF_ARRAYS = {
+    "LKJ": lambda a: lm.LKJ(4, 2 * a),
+    "Wishart": lambda a: lm.Wishart(4 + a, np.eye(3) + a),
+    "MultivariateStudentT": lambda a: lm.MultivariateStudentT(4 * a, [0, a, 1], np.eye(3) + a),
+    "rows of means": lambda a: lm.MultivariateNormal(np.outer(XS, [a, 1]), np.eye(2) + a),
+    "ZeroSumNormal": lambda a: lm.ZeroSumNormal(a, 5),
+    "Ordered": lambda a: Ordered(lm.StudentT(3, a, 2), 4),
+    "ordered and flat": lambda a: Ordered(lm.Flat(-a, 9), 3),
+}
+
+
+def drawn_and_weighed(make):
+    dist = make(1.3)
+    flat = dist.spread_parameters((4,))
+    drawn = np.array([dist.element(flat, i).compose(Fixed()) for i in range(4)])
+    return drawn, dist.log_prob(drawn), dist.log_likelihood(drawn), dist.log_prob(drawn[0])
+
+
+@pytest.mark.parametrize(
+    "name", [x if x == "LKJ" else pytest.param(x, marks=pytest.mark.slow) for x in OF_ARRAYS]
+)
+def test_a_family_of_arrays(name):
+    def model(make):
+        a = sample(lm.LogNormal(0, 0.3))
+        observe(make(2 * a), sample(make(a), size=4))
+
+    check(drawn_and_weighed, OF_ARRAYS[name], rtol=1e-10)
+    assert_right_gradient(model, OF_ARRAYS[name])
