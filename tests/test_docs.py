@@ -58,6 +58,7 @@ INNER_MEMBERS = {
     "contents",
     "applied",
     "elements",
+    "fitted",
     "mapped",
     "notes",
     "statistic",

@@ -23,20 +23,20 @@ from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
 from lazymc.enumeration import Enumerated
-from lazymc.errors import ConvergenceWarning, quote, user_frame_depth
+from lazymc.errors import ConvergenceWarning, user_frame_depth
+from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.arguments.options import file_path
 from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.running import go_on
 from lazymc.inference.persistence import manifests
 from lazymc.inference.persistence.files import restore
+from lazymc.inference.predictive import observed
 from lazymc.inference.results.values import columns, described, large_integers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 HOARDING = 2**30
-UNNAMED_FACTOR = "this `factor` has no name, so the log likelihood and LOO leave it out"
-NAME_IT = 'Fix: if it weighs data, give it the name of the other rows, as in `factor(logw, "y")`.'
 ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
 CALLS_PYTHON = (
     "Runs call into CPython, which is slow and has no gradient. `explain` lists the calls."
@@ -248,6 +248,25 @@ class Posterior:
         values = self.values.ravel().tolist()
         return Enumerated.from_weights(values, [1.0] * len(values))
 
+    # --- Predicting and checking ---------------------------------------------------------------
+
+    def fitted(self) -> "Posterior":
+        """The posterior whose draws a prediction replays. Any other is its own."""
+        return self
+
+    def predict(
+        self, *args: Any, seed: int | None = None, draws: int | None = None, **kwargs: Any
+    ) -> "Posterior":
+        """Replay each draw on new arguments, or the fitted ones, simulating every `observe`.
+
+        The quantities are what the model returns, and each observation by its name. The value given
+        to `observe` supplies only its shape, and may be None or NaN. A choice that a draw lacks
+        comes from its prior, given the rest. `draws` limits those of each chain that are replayed.
+        """
+        from lazymc.inference.prediction import predict
+
+        return predict(self.fitted(), args, kwargs, seed, draws)
+
     # --- Showing and exporting -----------------------------------------------------------------
 
     def summary(self, most_rows: int = 1000) -> str:
@@ -313,19 +332,20 @@ class Posterior:
         """The draws for ArviZ; with `log_likelihood`, also that of each observation, for LOO."""
         if not log_likelihood:
             return exports.to_arviz(self.draws, verdict=str(self.verdict))
-        results, rows = self.origin.results, self.origin.rows
-        pointwise, left_out = on_deep_stack(lambda: results.log_likelihoods(rows))
-        if left_out:
-            lines = "\n".join(quote(*line, UNNAMED_FACTOR) for line in left_out)
-            warnings.warn(f"{lines}\n{NAME_IT}", UserWarning, stacklevel=user_frame_depth())
-        return exports.to_arviz(self.draws, pointwise, str(self.verdict))
+        pointwise = on_deep_stack(lambda: observed.log_likelihood(self.fitted().origin))
+        pointwise.warn()
+        return exports.to_arviz(self.draws, pointwise.arrays, str(self.verdict))
 
 
-def load(path: storage.PathLike, model: Callable[..., Any] | None = None, *args: Any) -> Posterior:
+def load(
+    path: storage.PathLike, model: Callable[..., Any] | None = None, *args: Any, **data: Any
+) -> Posterior:
     """Read a saved posterior.
 
-    Given the same model and data again, returned functions and `extend` work too.
+    Given the same model and data again, returned functions, `predict`, `loo` and `extend` work too.
     """
+    if model is not None:
+        model, args = by_position(load, model, args, data)
     name = file_path("path", path)
     manifest, arrays = manifests.read(name)
     if "draws" not in manifest and "settings" in manifest:

@@ -7,6 +7,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled
 from lazymc.errors import fail
 from lazymc.language.addresses import at, direct
+from lazymc.language.after_fit import AfterFit
 from lazymc.language.run import RUN, Run, current_run
 
 
@@ -64,7 +65,10 @@ def in_order(address: int, function: Any) -> Any:
 
     A run that outlives its model notes that order, so that it can be saved with the draw.
     """
-    if compiled() or not hasattr(current_run(), "noting_order"):
+    run = current_run()
+    if isinstance(run, AfterFit):
+        return run.in_order(address, function)
+    if compiled() or not hasattr(run, "noting_order"):
         return function
     return RUN.get().noting_order(address, function)
 

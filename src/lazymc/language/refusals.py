@@ -5,8 +5,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.observations import is_missing
 from lazymc.errors import brief, fail
 
+SKIP_THEM = "leave out the missing values, or pass `skip_missing=True`."
 FOREIGN = ("scipy.stats", "torch", "numpyro", "pyro", "pytensor", "tensorflow")  # by module
 
 
@@ -28,7 +30,7 @@ def refuse_observation(dist: Distribution, value: Any, logw: float) -> NoReturn:
     """Say why an observation has no usable density."""
     flat = np.asarray(value, dtype=object if dist.whole_values else None).ravel()
     for position, item in enumerate(flat):
-        if item != item:
+        if is_missing(item):
             where = f" at position {position}" if np.ndim(value) else ""
-            fail(f"the observed value{where} is NaN", "leave out the missing values.")
+            fail(f"the observed value{where} is NaN", SKIP_THEM)
     fail(f"the log density of {brief(value)} under {dist.describe()} is {logw}")

@@ -262,10 +262,8 @@ class Run:
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         """Weigh the run by the density of an observation."""
-        if not isinstance(dist, Distribution):
-            refuse_distribution("observe(dist, value)", dist)
         logw = dist.log_likelihood(value)
-        if not logw < math.inf:
+        if not logw < math.inf and (self.weighing or logw == logw):  # the prior needs no data
             refuse_observation(dist, value, logw)
         if isinstance(value, np.ndarray):
             self.work += value.size >> 3

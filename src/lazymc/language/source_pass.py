@@ -25,6 +25,7 @@ from lazymc.errors import Arithmetic, ModelError, fail
 HERE, INDEX = "__here", "__index"  # a twin's address, and how its loops' counters begin
 UNKNOWN = object()
 Assumptions = dict[tuple[str, ...], Any]  # the `essence` of each global callee, by its dotted name
+OBSERVE_OPTIONS = {"weights", "skip_missing"}
 MOST_TURNS = 50_000_000  # of one `while` loop
 # By the identity of a function that is short for a `sample`: what makes its distribution.
 SHORTHANDS: dict[int, Callable[..., Distribution]] = {}
@@ -193,7 +194,8 @@ class Threader(ast.NodeTransformer):
             return ast.copy_location(call(self.helpers.sample_at, *args), node)
         needs_address = self.needs_address(node.func)
         plain = not any(isinstance(argument, ast.Starred) for argument in node.args)
-        unnamed = plain and len(node.args) < 3 and all(k.arg == "size" for k in node.keywords)
+        keywords = {keyword.arg for keyword in node.keywords}
+        unnamed = plain and len(node.args) < 3 and keywords <= {"size"}
         self.generic_visit(node)
         made = fixed_distribution(known, node)
         if made is not None:  # CPython need not build it in every run
@@ -218,7 +220,7 @@ class Threader(ast.NodeTransformer):
             node.func = call(self.helpers.at, node.func, self.address())
             if not plain or any(keyword.arg is None for keyword in node.keywords):
                 node.func = call(self.helpers.direct, node.func)
-        elif name == "observe" and unnamed and len(node.args) == 2:
+        elif name == "observe" and plain and len(node.args) == 2 and keywords <= OBSERVE_OPTIONS:
             node.args.append(ast.Constant(label_of(node.args[1])))
         return node
 

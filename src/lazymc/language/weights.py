@@ -10,30 +10,58 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, is_opaque
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.observations import Weighted, gives_numbers, gives_vectors
 from lazymc.distributions.shapes import (
     DRAW_FROM_IT,
     UNLABELLED,
     as_numbers,
     check_order,
     is_sequence,
+    is_single,
     plain,
 )
 from lazymc.errors import Arithmetic, brief, fail
+from lazymc.language.after_fit import AfterFit
+from lazymc.language.refusals import SKIP_THEM, refuse_distribution
 from lazymc.language.run import current_run
 
+UNNAMED = "y"  # the name of an observation that has none
 MOST_PARTS = 100  # of a mixture: a longer list is taken for numbers
 NUMBER_OR_ARRAY = (*NUMBER, np.ndarray)
 
 
-def observe(dist: Distribution, value: Any, name: str | None = None) -> None:
-    """Weigh the run by the density of `value`.
+def observe(
+    dist: Distribution,
+    value: Any,
+    name: str | None = None,
+    *,
+    weights: Any = None,
+    skip_missing: bool = False,
+) -> Any:
+    """Weigh the run by the density of `value`, and return it; under `predict`, a simulated one.
 
-    An array, list or column is observed element by element. The parameters broadcast to the value,
-    never the value to them.
+    An array, list or column is observed element by element. The parameters and the `weights`, which
+    multiply the log densities, broadcast to the value, never the value to them. `skip_missing`
+    passes over NaN, None and masked values.
     """
-    if not compiled() and type(value) not in UNLABELLED and isinstance(dist, Distribution):
-        check_order((value, *parameters_within(dist)))
-    current_run().observe(dist, value, name)
+    if not isinstance(dist, Distribution):
+        refuse_distribution("observe(dist, value)", dist)
+    if not compiled() and type(value) not in UNLABELLED:
+        check_order((value, weights, *parameters_within(dist)))
+    run = current_run()
+    if isinstance(run, AfterFit):
+        return run.report(dist, value, name or UNNAMED, weights, skip_missing)
+    if value is None and (gives_numbers(dist) or gives_vectors(dist)):
+        if run.weighing and not skip_missing:  # the prior needs no data
+            fail("expected a number, but found None", SKIP_THEM)
+    elif weights is None and not skip_missing:
+        run.observe(dist, value, name)
+    elif weights is None and is_single(value):  # as it stands, it may be integrated out
+        if value is not None and value == value:
+            run.observe(dist, value, name)
+    else:
+        run.observe(Weighted(dist, weights, skip_missing), value, name)
+    return value
 
 
 def parameters_within(dist: Distribution) -> Iterator[Any]:
@@ -73,17 +101,18 @@ def factor(logw: Any, name: str | None = None) -> None:
     """
     if not (name is None or isinstance(name, str)):
         fail(f"the name of a `factor` is a string, not {brief(name)}", "give it one log weight.")
+    run = current_run()
+    if isinstance(run, AfterFit):
+        run.report_factor(logw, name)
+        return
     total = sum_of(logw)
     if not total < math.inf:
         fix = "a log weight is a finite number, or -inf for weight 0."
         fail(f"the log weight is {total}", fix, Arithmetic.NAN)
-    run = current_run()
     if isinstance(logw, np.ndarray):
         run.weigh_elements(logw, total)
     else:
         run.weigh(total, "`factor`")
-    if not compiled() and hasattr(run, "note_factor"):
-        run.note_factor(logw, name)
 
 
 def sum_of(logw: Any) -> float:

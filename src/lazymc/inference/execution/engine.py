@@ -186,13 +186,17 @@ class Engine:
                     self.notes = list(self.hoisted.notes)
                 if self.transforms:
                     self.transform()
-                self.compiled = Native(type(self.model).__call__, self.model, Run())
+                self.compiled = Native(type(self.model).__call__, self.model, self.blank_state())
                 self.compiled.compiling = partial(self.clock.phase, "compile")
             except CompileError as error:
                 self.interpret(str(error))
             except SlowCompilation:
                 self.model, self.notes = self.untransformed, []
                 self.interpret(TOO_SLOW)
+
+    def blank_state(self) -> Any:
+        """An example of what the model is called with."""
+        return Run()
 
     def transform(self) -> None:
         """An analysis that takes too long is given up, in time to compile without it."""

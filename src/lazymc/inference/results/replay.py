@@ -7,10 +7,8 @@ from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any
 
-import numpy as np
-
 from lazymc.distributions.base import Distribution
-from lazymc.errors import ModelError, user_frame
+from lazymc.errors import ModelError
 from lazymc.language.model import Model
 from lazymc.language.reach import mentions
 from lazymc.language.rng import normal_at
@@ -101,24 +99,6 @@ class Replay(Run):
         value = dist.from_number(self.choices[position])
         self.note(address, value, math.nan, 0.0, kind_of(dist, value))
         return value
-
-
-class Pointwise(Replay):
-    """A replay that keeps the log density of each observed element."""
-
-    def __init__(self, choices: Sequence[float]) -> None:
-        super().__init__(choices)
-        self.log_likelihoods: dict[str, list[Any]] = {}
-        self.left_out: set[tuple[str, int]] = set()  # the lines of each `factor` with no name
-
-    def note_factor(self, logw: Any, name: str | None) -> None:
-        if name:
-            self.log_likelihoods.setdefault(name, []).append(np.ravel(logw).astype(float))
-        elif frame := user_frame():
-            self.left_out.add((frame.f_code.co_filename, frame.f_lineno))
-
-    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.log_likelihoods.setdefault(name or "y", []).append(np.ravel(dist.log_prob(value)))
 
 
 def by_name(named: dict[str, list[Any]]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.draws.draws import Draws
 from lazymc.errors import ModelError
-from lazymc.inference.results.replay import CHANGED, Pointwise, Queries, Replay, as_it_stands
+from lazymc.inference.results.replay import CHANGED, Queries, Replay, as_it_stands
 from lazymc.inference.results.rows import Rows
 from lazymc.language.model import Model
 from lazymc.language.results import OPAQUE, flatten, leaves, rebuild, unlisted
@@ -133,32 +133,6 @@ class Results:
             return self.replay_state(rows, state, kept, mix(mix(self.key, chain), draw))
 
         return value_of
-
-    def log_likelihoods(
-        self, chains: Sequence[Rows]
-    ) -> tuple[dict[str, NDArray[np.float64]], list[tuple[str, int]]]:
-        """The log density of each observed element: chains by draws by elements, for each name.
-
-        Also the lines of the calls of `factor` that are left out, since they give no name.
-        """
-        tables, left_out = [], set[tuple[str, int]]()
-        for rows in chains:
-            starts, found = rows.starts("choice_counts"), []
-            for state in range(len(rows.shapes)):
-                choices = rows.choices_of(state, starts)
-                if choices is None:
-                    raise ValueError("these draws were too many to keep their choices: take fewer")
-                (run := Pointwise(choices)).play(self.needed_model())
-                left_out |= run.left_out
-                found.append({k: np.concatenate(v) for k, v in run.log_likelihoods.items()})
-            tables.append([found[state] for state in rows.states])
-        if len({tuple((k, len(v)) for k, v in x.items()) for row in tables for x in row}) > 1:
-            raise ValueError(
-                "pointwise log likelihoods need the same observations in every run, with the same "
-                "`name=` for each row whether `observe` or `factor` weighs it"
-            )
-        arrays = {k: np.array([[x[k] for x in row] for row in tables]) for k in tables[0][0]}
-        return arrays, sorted(left_out)
 
 
 def room_for(quantities: int) -> int:

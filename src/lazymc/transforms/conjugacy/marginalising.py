@@ -25,7 +25,9 @@ from lazymc.distributions import (
 )
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.flat import FlatReference
+from lazymc.distributions.observations import Weighted, with_nans
 from lazymc.distributions.shapes import size_of
+from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.language.addresses import sample_at
 from lazymc.language.rng import Rng, normal_at
 from lazymc.language.run import Run, as_shape, check_length
@@ -207,6 +209,8 @@ class Marginalising(Run):
             self.observe_counts(dist, dist.p, lambda p: (p,), value)
         elif isinstance(dist, Binomial) and type(dist) is Binomial:
             self.observe_counts(dist, dist.p, lambda p: (dist.n, p), value)
+        elif isinstance(dist, Weighted) and type(dist.dist) is Normal:
+            self.observe_weighted_normal(dist, dist.dist.mean, dist.dist.sd, value)
         else:
             Run.observe(self, dist, value, name)
 
@@ -224,7 +228,29 @@ class Marginalising(Run):
         self.work += count >> 3
         self.add_weight(0.0)
 
-    def observe_columns(self, columns: list[Column], sds: Any, values: Any) -> None:
+    def observe_weighted_normal(self, weighted: Weighted, mean: Any, sd: Any, value: Any) -> None:
+        """Weighted least squares, in which a missing value has weight 0."""
+        if not (isinstance(mean, Form) or isinstance(sd, Form)):
+            dist = weighted.dist.with_parameters((mean, sd))
+            Run.observe(self, Weighted(dist, weighted.weights, weighted.skip_missing), value, None)
+            return
+        if isinstance(value, Form) or isinstance(weighted.weights, Form):
+            not_affine()
+            return
+        values = np.atleast_1d(np.asarray(with_nans(value)))
+        missing = np.isnan(values)
+        given = 1.0 if weighted.weights is None else with_nans(weighted.weights)
+        weights = np.where(missing, 0.0, np.broadcast_to(np.asarray(given), values.shape)).ravel()
+        if not (weights >= 0).all() or (missing.any() and not weighted.skip_missing):
+            raise NotAffine  # the model as written will report it
+        columns = columns_of(operand(mean), values.shape)
+        self.observe_columns(columns, operand(sd), np.where(missing, 0.0, values), weights)
+        self.work += values.size >> 3
+        self.add_weight(0.0)
+
+    def observe_columns(
+        self, columns: list[Column], sds: Any, values: Any, weights: Any = None
+    ) -> None:
         shape, start = values.shape, 0
         keys = [column.index for column in columns if len(column.index)]
         if isinstance(sds, Vector):
@@ -233,8 +259,12 @@ class Marginalising(Run):
         table.append(values.astype(float).ravel())
         if isinstance(sds, np.ndarray):
             scales = 1 / flat(sds, shape)
-            self.system.log_scale += float(np.log(scales).sum())
+            logs = np.log(scales) if weights is None else weights * np.log(scales)
+            self.system.log_scale += float(logs.sum())
             table = [row * scales for row in table]
+        if weights is not None:
+            roots = np.sqrt(weights)
+            table = [row * roots for row in table]
         order, ends = sorted_by_group(keys, values.size)
         for end in ends:
             leader = order[start]
@@ -245,6 +275,8 @@ class Marginalising(Run):
                 sd = 1.0 if isinstance(sds, np.ndarray) else sds
             for residual, count in residuals(columns, own, leader):
                 self.take_in_normals(residual, sd, count, 0.0)
+            if weights is not None:
+                self.count_more(sd, float(weights[order[start:end]].sum()) - (end - start))
             start = end
         self.work += (values.size >> 3) * (COLUMNS_COST + len(columns) // 8)
 
@@ -277,6 +309,12 @@ class Marginalising(Run):
         else:
             z = float(residual) * system.normalise(sd)
             system.squares[unit] += z * z
+
+    def count_more(self, deviation: Any, count: float) -> None:
+        """Multiply by the density of a normal at its mean, to some power."""
+        if isinstance(deviation, Deviation):
+            deviation.tally.a += count / 2
+        self.system.log_scale -= count * (math.log(in_units(deviation)[0]) + LOG_SQRT_2PI)
 
     def observe_counts(self, dist: Any, parameter: Any, parameters_with: Any, value: Any) -> None:
         """Like `observe_normal`, where just one parameter may be a form."""

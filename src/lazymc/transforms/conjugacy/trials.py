@@ -22,6 +22,7 @@ from lazymc.distributions import (
     Uniform,
 )
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.observations import Weighted
 from lazymc.errors import is_ours, quote
 from lazymc.language.addresses import ROOT
 from lazymc.language.model import Model
@@ -94,8 +95,9 @@ class CountingRun(Run):
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         super().observe(dist, value, name)
-        if type(dist) in PRIORS:
-            self.observed[type(dist)] += np.size(value)
+        weighted_normal = isinstance(dist, Weighted) and type(dist.dist) is Normal
+        if (family := Normal if weighted_normal else type(dist)) in PRIORS:
+            self.observed[family] += np.size(value)
 
 
 class Trials:

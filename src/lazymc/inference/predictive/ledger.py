@@ -1,0 +1,88 @@
+"""What passes to and from compiled code when some draws are replayed."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.primitives import compiled, text_code
+from lazymc.language.columns import floats, integers
+from lazymc.language.results import flatten
+
+
+@dataclass(slots=True)
+class Block:
+    """The numbers of one name in one run, joined along their first axis."""
+
+    name: str
+    discrete: bool = True
+    single: bool = True  # whether they come from just one observation, which needs no such axis
+    length: int = 0  # of that axis
+    inner: list[int] = field(default_factory=list)  # the lengths of the others
+    ragged: bool = False  # whether those differ between observations, so that all are flattened
+    numbers: list[float] = field(default_factory=list)
+
+    def add(self, value: Any, many: bool, discrete: bool) -> None:
+        """Add one observation, or `many` along the first axis of a value."""
+        self.discrete = self.discrete and discrete
+        self.single = self.single and not many and self.length == 0
+        if isinstance(value, NUMBER):
+            self.numbers.append(float(value))
+            self.ragged = self.ragged or len(self.inner) > 0
+            self.length += 1
+        elif isinstance(value, np.ndarray):
+            flat = value.ravel()
+            self.numbers.extend(1.0 * flat if compiled() else flat.astype(float).tolist())
+            lengths = [1] * int(not many or value.ndim == 0) + [int(n) for n in value.shape]
+            self.grow(lengths[0], lengths[1:])
+        elif many and isinstance(value, list):
+            for item in value:
+                self.add(item, False, discrete)
+        else:
+            before = len(self.numbers)
+            flatten(value, self.numbers)
+            self.grow(1, [len(self.numbers) - before] * int(not isinstance(value, str)))
+
+    def grow(self, length: int, inner: list[int]) -> None:
+        if self.length == 0:
+            self.inner[:] = inner
+        self.ragged = self.ragged or (length > 0 and inner != self.inner)
+        self.length += length
+
+
+@dataclass
+class Ledger:
+    """Some draws to replay, and what has come of the first `done`."""
+
+    choices: "array[float]" = floats()  # of each draw, end to end
+    starts: "array[int]" = integers()  # of each draw's, and then the end of the last
+    keys: "array[int]" = integers()  # of what each leaves to chance
+    done: int = 0
+    tries: int = 0  # for the next draw, that a condition has refused
+
+    shapes: "array[int]" = integers()  # of each returned value
+    number_counts: "array[int]" = integers()
+    numbers: "array[float]" = floats()
+    # For each block: its draw, the code of its name, `discrete`, `single`, the number of its axes,
+    # and the length of each.
+    headers: "array[int]" = integers()
+    blocks: "array[float]" = floats()
+    fresh: dict[str, int] = field(default_factory=dict)  # a set: the names of new choices
+    remarkable: int = -1  # a draw whose run has a remark, which CPython can give with its line
+
+    def next_choices(self) -> list[float]:
+        return [self.choices[i] for i in range(self.starts[self.done], self.starts[self.done + 1])]
+
+    def write_value(self, value: Any) -> None:
+        numbers: list[float] = []
+        self.shapes.append(flatten(value, numbers))
+        self.number_counts.append(len(numbers))
+        self.numbers.extend(numbers)
+
+    def write_block(self, block: Block) -> None:
+        lengths = [len(block.numbers)] if block.ragged else [block.length, *block.inner]
+        header = [self.done, text_code(block.name), int(block.discrete), int(block.single)]
+        self.headers.extend([*header, len(lengths), *lengths])
+        self.blocks.extend(block.numbers)

@@ -1,0 +1,274 @@
+"""Takes the draws of a fit through a model again, as machine code where the fit was."""
+
+import math
+from array import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lazymc.compiler.hashing import mix
+from lazymc.compiler.primitives import TEXTS, attempt, fields_of
+from lazymc.errors import fail
+from lazymc.inference.driver.origin import Origin
+from lazymc.inference.execution.engine import Engine, UnhoistedModel
+from lazymc.inference.predictive.ledger import Ledger
+from lazymc.inference.predictive.runs import InOrder, Pointwise, Simulating
+from lazymc.inference.results.replay import CHANGED
+from lazymc.inference.results.rows import Rows
+from lazymc.inference.results.values import check_size
+from lazymc.inference.validation.changes import watched
+from lazymc.language.model import Model
+from lazymc.language.run import Run
+from lazymc.language.walls import quiet_floats
+
+USUAL_CELLS = 1 << 25  # 256 MiB: unless told, no more draws are replayed than give so many numbers
+BATCH_CELLS = 1 << 18  # few enough to stay in the processor's cache
+LEAST_CODE = 2.0**32  # nearly every string's code is greater
+
+
+# --- Compiled ----------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True)
+class Scorer(UnhoistedModel):
+    """A model as a function of a ledger, which it takes one draw further."""
+
+    def __call__(self, ledger: Any) -> None:
+        close(ledger, self.play(ledger.next_choices(), 0, None))
+
+    def play(self, choices: list[float], key: int, lines: Any) -> InOrder:
+        run = Pointwise(choices=choices, lines=lines)
+        if not attempt(self.value, run) or run.expected != len(choices):
+            fail(CHANGED)
+        return run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor(UnhoistedModel):
+    """The same for a prediction, which may take several tries. It has the new arguments."""
+
+    fitted: Model
+    weighed: bool  # whether the draws are from a posterior, and not from the prior
+
+    def __call__(self, ledger: Any) -> None:
+        key = ledger.keys[ledger.done]
+        run = Simulating(key=key, weighing=self.weighed, choices=ledger.next_choices())
+        run.tries = ledger.tries
+        run.recall(self.fitted)
+        if attempt(self.write_value, run, ledger):
+            for name in run.fresh:
+                ledger.fresh[name] = 1
+            close(ledger, run)
+        else:
+            ledger.keys[ledger.done], ledger.tries = mix(key, 0), ledger.tries + 1
+
+    def write_value(self, run: Run, ledger: Ledger) -> None:
+        ledger.write_value(self.value(run))
+
+    def play(
+        self, choices: list[float], key: int, lines: Any, kind: type[Simulating] = Simulating
+    ) -> tuple[Any, Simulating]:
+        """The value and the run, in CPython, for a key that met the conditions."""
+        run = kind(key=key, weighing=self.weighed, choices=choices, lines=lines)
+        run.recall(self.fitted)
+        values: list[Any] = []
+        if not attempt(lambda: values.append(self.value(run))):
+            fail(CHANGED)
+        run.finished, run.lines = True, None
+        return values[0], run
+
+
+def close(ledger: Ledger, run: InOrder) -> None:
+    for block in run.blocks:
+        ledger.write_block(block)
+    if run.remarkable:
+        ledger.remarkable = ledger.done
+    ledger.done, ledger.tries = ledger.done + 1, 0
+
+
+@dataclass
+class Job:
+    model: Callable[[Any], None]
+    ledger: Ledger
+
+
+def next_run(job: Job) -> bool:
+    job.model(job.ledger)
+    return job.ledger.done == len(job.ledger.keys)
+
+
+# --- Not compiled ------------------------------------------------------------------------------
+
+
+class LedgerEngine(Engine):
+    def blank_state(self) -> Any:
+        return Ledger()
+
+
+@dataclass(frozen=True)
+class Unweighed(Model):
+    """A model whose runs pass over its observations, which may be missing."""
+
+    def value(self, run: Run) -> Any:
+        return Model.value(self, Simulating(*fields_of(run)))
+
+
+class Column:
+    """The blocks of one name in all draws, padded with NaN to one shape."""
+
+    def __init__(self, count: int, lengths: tuple[int, ...]) -> None:
+        self.numbers = np.full((count, *lengths), math.nan)
+        self.discrete = self.single = True
+
+    def put(self, draw: int, block: NDArray[np.float64]) -> None:
+        if block.shape == self.numbers.shape[1:]:
+            self.numbers[draw] = block
+            return
+        if block.ndim != self.numbers.ndim - 1:
+            block, self.numbers = block.ravel(), self.numbers.reshape(len(self.numbers), -1)
+        lacking = [(0, max(new - old, 0)) for new, old in zip(block.shape, self.numbers.shape[1:])]
+        if any(more for _, more in lacking):
+            check_size(block.size, len(self.numbers))
+            self.numbers = np.pad(self.numbers, [(0, 0), *lacking], constant_values=math.nan)
+        self.numbers[draw][tuple(slice(length) for length in block.shape)] = block
+
+    def values(self) -> NDArray[Any]:
+        """The numbers as what they stand for: floats, integers or strings."""
+        numbers = self.numbers
+        if not (self.discrete and numbers.size):
+            return numbers
+        if np.fmax.reduce(numbers, axis=None) > LEAST_CODE:
+            levels, codes = np.unique(numbers, return_inverse=True)
+            if any(x in TEXTS for x in levels[levels > LEAST_CODE].tolist()):
+                return np.array([TEXTS.get(x, x) for x in levels.tolist()], object)[codes]
+        with np.errstate(invalid="ignore"):
+            whole = numbers.astype(np.int64)
+        return whole if np.array_equal(whole, numbers) else numbers
+
+
+def read_blocks(ledger: Ledger, columns: dict[str, Column], first: int, count: int) -> None:
+    """Put the blocks of a ledger, whose draws begin at `first`, into columns of `count` draws."""
+    headers, numbers, at, start = ledger.headers.tolist(), np.frombuffer(ledger.blocks), 0, 0
+    while at < len(headers):
+        draw, code, discrete, single, axes = headers[at : at + 5]
+        lengths = tuple(headers[at + 5 : at + 5 + axes])
+        if (column := columns.get(TEXTS[code])) is None:
+            column = columns[TEXTS[code]] = Column(count, lengths)
+        column.put(first + draw, numbers[start : start + math.prod(lengths)].reshape(lengths))
+        column.discrete &= bool(discrete)
+        column.single &= bool(single)
+        at, start = at + 5 + axes, start + math.prod(lengths)
+
+
+@dataclass
+class Replayed:
+    """What came of some draws, chain after chain."""
+
+    engine: Engine
+    picked: NDArray[np.int64]  # the number of each in its chain
+    chains: Sequence[Rows]  # those draws of the fit
+    keys: list[int] = field(default_factory=list)
+    values: Rows = field(default_factory=Rows)  # with only the shapes and numbers
+    columns: dict[str, Column] = field(default_factory=dict)
+    fresh: dict[str, int] = field(default_factory=dict)
+    remarkable: int = -1
+
+    def __post_init__(self) -> None:
+        self.rows = Rows.joined(self.chains)
+        self.starts = self.rows.starts("choice_counts")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.chains), len(self.picked)
+
+    def choices(self, draw: int) -> list[float]:
+        return self.rows.choices[self.starts[draw] : self.starts[draw + 1]].tolist()
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Each column as chains by draws by its own axes."""
+        found = {name: column.values() for name, column in self.columns.items()}
+        return {name: x.reshape(self.shape + x.shape[1:]) for name, x in found.items()}
+
+    def fill(self, key: int, batch: int, count: int) -> None:
+        """Replay the first `count` draws, so many at a time."""
+        engine, length = self.engine, len(self.picked)
+        keys = [mix(mix(key, i // length), int(self.picked[i % length])) for i in range(count)]
+        for first in range(0, count, batch):
+            starts = self.starts[first : min(first + batch, count) + 1]
+            ledger = Ledger(
+                self.rows.choices[starts[0] : starts[-1]],
+                array("q", (starts - starts[0]).tolist()),
+                array("q", keys[first : first + batch]),
+            )
+            job = Job(engine.compiled or engine.model, ledger)
+            while not engine.batch(next_run, job, 2**62):
+                engine.review()
+            ledger = job.ledger
+            read_blocks(ledger, self.columns, first, count)
+            self.values.extend(
+                Rows(
+                    shapes=ledger.shapes, number_counts=ledger.number_counts, numbers=ledger.numbers
+                )
+            )
+            self.keys += ledger.keys
+            self.fresh |= ledger.fresh
+            if ledger.remarkable >= 0:
+                self.remarkable = first + ledger.remarkable
+
+
+def replayable(chains: Sequence[Rows]) -> int:
+    """How many draws at the start of every chain still have their choices."""
+    kept = [(x.column("choice_counts") == x.column("sizes"))[x.column("states")] for x in chains]
+    return min(len(flags) if flags.all() else int(flags.argmin()) for flags in kept)
+
+
+def chosen(engine: Engine, chains: Sequence[Rows], count: int) -> Replayed:
+    """So many evenly spaced draws of each chain, or all that can be replayed; not yet replayed."""
+    length = replayable(chains)
+    picked = np.arange(count := min(count, length)) * length // count
+    return Replayed(engine, picked, [x.of_states(x.column("states")[picked]) for x in chains])
+
+
+def fitted_model(origin: Origin) -> Model:
+    """The model of some draws, which must still be as it was when it made them."""
+    model = watched(origin.results)
+    model.check()
+    return Model(model.function, model.args, model.reject_on)
+
+
+def replay(origin: Origin, model: Scorer | Predictor, key: int, draws: int | None) -> Replayed:
+    """Replay so many draws of each chain; by default all, unless they would give too much."""
+    seals: list[Any] = []
+    quick = without_data_work(model, seals) if origin.native else model
+    while True:
+        engine = LedgerEngine(quick, None if origin.native else False)
+        with quiet_floats(), engine.clock.phase("sampling"):
+            (trial := chosen(engine, origin.rows[:1], 1)).fill(key, 1, 1)
+            width = len(trial.values.numbers) + sum(x.numbers.size for x in trial.columns.values())
+            most = max(USUAL_CELLS // (max(width, 1) * len(origin.rows)), 1)
+            result = chosen(engine, origin.rows, draws or most)
+            check_size(width, count := math.prod(result.shape))
+            result.fill(key, BATCH_CELLS // (width + len(trial.rows.choices) + 8) + 1, count)
+        if quick is model or all(seal.intact for seal in seals):
+            return result
+        quick = model
+
+
+def without_data_work(model: Any, seals: list[Any]) -> Any:
+    """A scorer or a predictor after hoisting. It is right for as long as the `seals` are intact."""
+    from lazymc.transforms.hoisting.residual import hoisted
+
+    def residual(whole: Model) -> dict[str, Any]:
+        found = hoisted(Unweighed(whole.function, whole.args, whole.reject_on))
+        seals.append(found)
+        return {"function": found.model.function, "args": found.model.args}
+
+    parts = residual(model)
+    if not isinstance(model, Predictor):
+        return replace(model, **parts)
+    same = model.args is model.fitted.args and model.function is model.fitted.function
+    fitted = replace(model.fitted, **parts if same else residual(model.fitted))
+    return replace(model, **parts, fitted=fitted)
