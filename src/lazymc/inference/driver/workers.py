@@ -102,27 +102,28 @@ def with_model(package: bytes, engine: Engine) -> Chain:
     return chain
 
 
+def engine_for(job: str, model: bytes, thread: int) -> tuple[Engine, dict[str, float]]:
+    """In a worker: a thread's engine for a job, and the seconds that earlier tasks have spent."""
+    if engine := _engines.get((job, thread)):
+        return engine, dict(engine.clock.seconds)
+    for old in [other for other in _engines if other[0] != job]:
+        _engines.pop(old, None)
+    engine = _engines[job, thread] = Engine(*unpacked(model))
+    return engine, {}
+
+
 def advance_elsewhere(
     job: str, model: bytes, state: bytes, steps: int, seconds: float, revision: int
 ) -> Outcome:
     """The task. A new `revision` means that the chain has another type, as with another kernel."""
 
     def work() -> Outcome:
-        key = (job, caller)
-        engine, fresh = _engines.get(key), key not in _engines
-        before = dict(engine.clock.seconds) if engine else {}
-        if engine is None:
-            engine = Engine(*unpacked(model))
+        engine, before = engine_for(job, model, caller)
         chain, rows = with_model(state, engine), Rows()
         with engine.clock.phase("sampling"):
-            if fresh:
+            if advance not in engine.paces:  # it has taken no steps of this type
                 check_trace(engine, engine.original.args, chain.walker.current)
-                for old in [other for other in _engines if other[0] != job]:
-                    _engines.pop(old, None)
-                _engines[key] = engine
-            if engine.revisions[advance] != revision:
-                engine.forget(advance)
-                engine.revisions[advance] = revision
+            engine.follow_revision(advance, revision)
             engine.prepare(advance, chain)
             start, first = time.monotonic(), chain.steps
             advance_until(
@@ -130,7 +131,7 @@ def advance_elsewhere(
             )
             engine.check_hoisted()
             pace = (time.monotonic() - start) / max(chain.steps - first, 1)
-        spent = {name: total - before.get(name, 0) for name, total in engine.clock.seconds.items()}
+        spent = engine.clock.since(before)
         return Outcome(without_model(chain), rows, list(TEXTS.values()), spent, os.getpid(), pace)
 
     caller = threading.get_ident()
@@ -180,21 +181,28 @@ class Pool:
     def __deepcopy__(self, memo: Any) -> "Pool":
         return self
 
-    def submit(self, engine: Engine, chain: Chain, steps: int, seconds: float) -> "Future[Outcome]":
+    def job(self, engine: Engine) -> tuple[str, bytes]:
         if engine.native not in self.models:
             self.models[engine.native] = (
                 secrets.token_hex(),
                 packed((engine.original, engine.native, engine.transforms)),
             )
-        executor = self.executor
-        if executor is None:
-            import loky
+        return self.models[engine.native]
 
-            executor = loky.get_reusable_executor(
-                self.workers, initializer=end_with_parent, initargs=lifeline()[:1]
-            )
-        task = (*self.models[engine.native], without_model(chain), steps, seconds)
-        return executor.submit(advance_elsewhere, *task, engine.revisions[advance])
+    def own_executor(self) -> Executor:
+        """The user's, or else loky's."""
+        if self.executor is not None:
+            return self.executor
+        import loky
+
+        executor: Executor = loky.get_reusable_executor(
+            self.workers, initializer=end_with_parent, initargs=lifeline()[:1]
+        )
+        return executor
+
+    def submit(self, engine: Engine, chain: Chain, steps: int, seconds: float) -> "Future[Outcome]":
+        task = (*self.job(engine), without_model(chain), steps, seconds)
+        return self.own_executor().submit(advance_elsewhere, *task, engine.revisions[advance])
 
     def cancel(self) -> None:
         """Give up the tasks that have not been answered."""

@@ -1,145 +1,136 @@
-"""Sequential Monte Carlo: one pass of a particle filter, as compiled code takes it."""
+"""Sequential Monte Carlo (Del Moral, Doucet and Jasra 2006), as compiled code takes it.
+
+A *pass* carries particles through some *stages*. A stage resamples them, moves them by a kernel
+that keeps its source, and weighs them for its target. The product of the stages' mean weights has
+the evidence as its mean. That holds for stages that are fixed, so a pilot sets them beforehand.
+"""
 
 import math
 from array import array
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazymc.compiler.hashing import mix
-from lazymc.kernels.adaptation.step_size import RobbinsMonro
-from lazymc.kernels.gibbs.sticks import resample_sticks
-from lazymc.kernels.moves.one_site import shift_coordinate
+from lazymc.inference.estimators.particles import Particles
+from lazymc.inference.results.rows import Record
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.resampling import log_mean_weight, systematic_resample, weights_ess
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers
-from lazymc.language.roles import STICK
-from lazymc.language.trace import DISCRETE, EDGE, Trace, label_of
+from lazymc.language.trace import Trace
+from lazymc.transforms.loops.summed import Growing
 
-END = 2**62  # the stop of a whole run
-STAGE_SPREAD = 1.5  # the log of the factor by which a stage may thin the particles out
-ACCEPTANCE, FIRST_LOG_STEP = 0.4, -1.0
-STICK_SHARE = 0.1  # of the sticks are moved singly: `resample_sticks` mostly redraws them all
+END = 2.0**62  # the stop of a whole run
 
 
-@dataclass
-class Particles:
-    """Runs that have got equally far, with their choices end to end."""
+@dataclass(frozen=True)
+class Target:
+    """The prior of the runs that go as far as `stop`, times their weight to the power `beta`.
 
-    ends: "array[int]" = integers()
-    addresses: "array[int]" = integers()
-    kinds: "array[int]" = integers()
-    numbers: "array[float]" = floats()  # the value, or at an edge the coordinate
-    logws: "array[float]" = floats()
-    gains: "array[float]" = floats()  # the log importance weights of the last stage
-
-    def add(self, trace: Trace, gain: float) -> None:
-        self.addresses.extend(trace.addresses)
-        self.kinds.extend(trace.kinds)
-        for i in range(len(trace.kinds)):
-            self.numbers.append(trace.coordinates[i] if trace.kinds[i] == EDGE else trace.values[i])
-        self.ends.append(len(self.addresses))
-        self.logws.append(trace.logw)
-        self.gains.append(gain)
-
-    def fetch(self, index: int, trace: Trace) -> None:
-        """Fill an empty trace with as much of a run as a replay of its values needs."""
-        for i in range(self.ends[index - 1] if index else 0, self.ends[index]):
-            trace.addresses.append(self.addresses[i])
-            trace.kinds.append(self.kinds[i])
-            trace.values.append(self.numbers[i])
-            trace.coordinates.append(self.numbers[i])
-            trace.log_priors.append(0.0)
-        trace.logw = self.logws[index]
-
-    def clear(self) -> None:
-        del self.ends[:], self.addresses[:], self.kinds[:], self.numbers[:]
-        del self.logws[:], self.gains[:]
-
-
-@dataclass
-class Rejuvenation:
-    """Moves a particle's continuous choices, so that its copies part (Gilks and Berzuini 2001)."""
-
-    rows: dict[int, int] = field(default_factory=dict)  # of `steps`, by stage and label
-    steps: RobbinsMonro = field(default_factory=RobbinsMonro)
-
-    def rejuvenate(self, walker: Walker, stage: int) -> None:
-        """Visit positions in order. A move keeps all up to its own, so no correction arises."""
-        walker.repeat()
-        walker.accept()
-        walker.decide(resample_sticks(walker))
-        position = 0
-        while position < len(walker.current.kinds):
-            trace = walker.current
-            if trace.kinds[position] != DISCRETE and (
-                trace.names[position] != STICK or walker.rng.uniform() < STICK_SHARE
-            ):
-                row = self.row(stage, label_of(trace, position))
-                step = self.steps.draw(row, walker.rng)
-                accepted = walker.decide(shift_coordinate(walker, position, step, True))
-                self.steps.tune(row, accepted, ACCEPTANCE, 0.0)
-            position += 1
-
-    def row(self, stage: int, label: int) -> int:
-        key = mix(label, stage)
-        if key not in self.rows:
-            self.rows[key] = len(self.steps.logs)
-            self.steps.add(FIRST_LOG_STEP)
-        return self.rows[key]
-
-
-@dataclass
-class Filter:
-    """Extends each run to the next stop, then resamples (Gordon et al. 1993).
-
-    The product of the stages' mean weights has the evidence as its mean (Del Moral 2004). That
-    holds for stages that are fixed, so a pilot pass finds them, and is not counted.
+    Weight zero stays zero at every power. Only a run that is `Growing` can stop before the `END`.
     """
 
-    walker: Walker  # whose run is `Growing`
-    stops: list[int]  # of each stage; in the end, the last is `END`
-    sizes: list[int]
-    rejuvenation: Rejuvenation
-    rejuvenates: bool
-    length: int = 0  # in a pilot, about the stop at which runs are whole
-    wanted: int = 1  # passes
-    stage: int = 0
-    made: int = 0  # particles of this stage, those of weight zero included
-    log_product: float = 0.0
-    parents: "array[int]" = integers()
-    old: Particles = field(default_factory=Particles)
-    new: Particles = field(default_factory=Particles)
-    reference: Particles = field(default_factory=Particles)  # a whole run, or none
-    spreads: list[float] = field(default_factory=list)  # of a pilot's stages: log(size / ESS)
-    passes: list[float] = field(default_factory=list)  # the log evidence that each one gave
+    stop: float
+    beta: float
 
-    def done(self) -> int:
-        return self.stops[self.stage - 1] if self.stage else 0
+
+NOTHING, POSTERIOR = Target(0.0, 0.0), Target(END, 1.0)
+
+
+@dataclass
+class Stage:
+    """Each parent starts a Markov chain, all of whose states are kept (Dau and Chopin 2022)."""
+
+    source: Target
+    target: Target
+    kernel: Kernel
+    size: int  # particles, those of weight zero included
+    length: int = 1  # of a chain, in particles
+    steps: float = 0.0  # of the kernel, before each particle. A fraction is a chance of one more.
+
+    def parents(self) -> int:
+        return (self.size + self.length - 1) // self.length
+
+
+@dataclass
+class Passes:
+    """Some independent passes through the same stages, one after another."""
+
+    walker: Walker
+    stages: list[Stage]
+    old: Particles = field(default_factory=Particles)  # at the end, those of the last stage
+    parents: "array[int]" = integers()  # among those; none, if runs are to come from the prior
+    wanted: int = 1  # passes
+    ends_wanted: int = 0  # passes of which `kept` particles are put in `ends`
+    kept: int = 0
+    recording: bool = False  # whether each particle is to be a draw
+    reference: Particles = field(default_factory=Particles)  # a whole run, or none
+
+    stage: int = 0
+    made: int = 0  # particles of this stage
+    improper: bool = False  # whether a run from the prior has read an unbounded `Flat`
+    new: Particles = field(default_factory=Particles)
+    ends: Particles = field(default_factory=Particles)
+    record: Record = field(default_factory=Record)
+    # For each stage of each pass: the log of the mean weight, and of the size over the ESS.
+    log_means: "array[float]" = floats()
+    spreads: "array[float]" = floats()
+
+    def count(self) -> int:
+        """How many passes have ended."""
+        return len(self.log_means) // len(self.stages)
 
     def finished(self) -> bool:
-        return len(self.passes) == self.wanted or self.walker.run.sweep.refused
+        return self.count() >= self.wanted or self.improper or self.walker.run.sweep.refused
 
 
-def extend_particle(state: Filter) -> bool:
-    """Make one more particle, and say whether the filter has finished."""
-    walker = state.walker
-    run: Any = walker.run
-    run.done = run.stop = state.done()
-    if state.stage == 0:
+def make_particle(passes: Passes) -> bool:
+    """Make one more particle, and say whether the passes have finished."""
+    walker, stage = passes.walker, passes.stages[passes.stage]
+    aim(walker, stage.source, stage.source)
+    if len(passes.parents) == 0:
         empty(walker)
-    elif not follow_reference(state):
-        state.old.fetch(state.parents[state.made], empty(walker))
-        if state.rejuvenates:
-            state.rejuvenation.rejuvenate(walker, state.stage)
-    run.stop, run.log_surplus, run.sweep.beta = state.stops[state.stage], 0.0, walker.beta
+    elif not follow_reference(passes):
+        if passes.made % stage.length == 0:
+            passes.old.fetch(passes.parents[passes.made // stage.length], empty(walker))
+            if stage.steps > 0:
+                walker.repeat()
+                walker.accept()
+                walker.changes += 1
+        for _ in range(int(stage.steps + walker.rng.uniform())):
+            stage.kernel.step(walker)
+    log_source = stage.source.beta * walker.current.logw
+    if stage.target.stop == stage.source.stop:
+        passes.new.add(walker.current, stage.target.beta * walker.current.logw - log_source)
+        if passes.recording:
+            passes.record.keep(walker)
+    else:
+        log_target = extend(walker, stage)
+        if log_target > -math.inf:
+            passes.new.add(walker.proposed, log_target - log_source)
+        passes.improper = passes.improper or walker.proposed.improper != 0
+    passes.made += 1
+    if passes.made == stage.size:
+        end_stage(passes)
+    return passes.finished()
+
+
+def aim(walker: Walker, source: Target, target: Target) -> None:
+    """Have a walker's runs go on from one target to another."""
+    walker.beta = walker.run.sweep.beta = target.beta
+    run: Any = walker.run
+    if isinstance(run, Growing):
+        run.aim(source.stop, target.stop)
+
+
+def extend(walker: Walker, stage: Stage) -> float:
+    """Run the current state on to the target, and give its log weight there."""
+    aim(walker, stage.source, stage.target)
     walker.hold_values()
-    walker.evaluate()
-    if walker.proposed.logw > -math.inf:
-        gain = walker.beta * (walker.proposed.logw - walker.current.logw) + run.log_surplus
-        state.new.add(walker.proposed, gain)
-    state.made += 1
-    if state.made == state.sizes[state.stage]:
-        end_stage(state)
-    return state.finished()
+    if not walker.evaluate() or walker.proposed.logw == -math.inf:
+        return -math.inf
+    run: Any = walker.run
+    log_surplus = run.log_surplus if isinstance(run, Growing) else 0.0
+    return walker.beta * walker.proposed.logw + log_surplus
 
 
 def empty(walker: Walker) -> Trace:
@@ -149,64 +140,50 @@ def empty(walker: Walker) -> Trace:
     return walker.current
 
 
-def follow_reference(state: Filter) -> bool:
-    """Make the start of any reference run the parent of a stage's first particle.
+def follow_reference(passes: Passes) -> bool:
+    """Make the start of any reference run a stage's first particle.
 
     As in a conditional filter (Andrieu, Doucet and Holenstein 2010), a run from the posterior
     changes a pass little, unless the filter loses such runs and the later weights favour them.
     """
-    if state.made > 0 or len(state.reference.ends) == 0:
+    if passes.made > 0 or len(passes.reference.ends) == 0:
         return False
-    walker = state.walker
-    state.reference.fetch(0, empty(walker))
+    walker = passes.walker
+    passes.reference.fetch(0, empty(walker))
     walker.hold_values()
-    walker.evaluate()
-    walker.accept()
-    return walker.current.logw > -math.inf
-
-
-def end_stage(state: Filter) -> None:
-    size, log_mean, spread, weights = state.made, -math.inf, math.inf, [0.0]
-    if len(state.new.gains) > 0:
-        most = max(state.new.gains)
-        weights = [math.exp(gain - most) for gain in state.new.gains]
-        log_mean = most + math.log(sum(weights) / size)
-        spread = max(math.log(size * sum([w * w for w in weights]) / sum(weights) ** 2), 0.0)
-    if state.length == 0 or plan_stage(state, spread):
-        state.log_product += log_mean
-        state.old, state.new = state.new, state.old
-        state.stage += 1
-        if state.done() == END or log_mean == -math.inf:
-            state.passes.append(state.log_product)
-            state.stage, state.log_product = 0, 0.0
-        else:
-            resample(state, weights)
-    state.new.clear()
-    state.made = 0
-
-
-def plan_stage(pilot: Filter, spread: float) -> bool:
-    """Keep the pilot's last stage and add another; or else shorten it, to be tried again."""
-    stop = pilot.stops[-1]
-    stride = min(stop, pilot.length) - pilot.done()
-    if spread > STAGE_SPREAD and stride > 1:
-        pilot.stops[-1] = pilot.done() + stride // 2
+    if not walker.evaluate():
         return False
-    pilot.spreads.append(spread)
-    if stop < END:
-        stop += 2 * stride if spread < STAGE_SPREAD / 2 else stride + 1
-        pilot.stops.append(stop if stop < pilot.length else END)
-        pilot.sizes.append(pilot.sizes[0])
+    walker.accept()
     return True
 
 
-def resample(state: Filter, weights: list[float]) -> None:
-    """Pick the next stage's parents systematically."""
-    size, total = state.sizes[state.stage], sum(weights)
-    del state.parents[:]
-    parent, reached, offset = 0, weights[0], state.walker.rng.uniform()
-    for i in range(size):
-        while reached < (i + offset) * total / size and parent + 1 < len(weights):
-            parent += 1
-            reached += weights[parent]
-        state.parents.append(parent)
+def end_stage(passes: Passes) -> None:
+    """Sum a stage up, and pick the parents of the next."""
+    gains, size = passes.new.gains, passes.made
+    passes.old, passes.new = passes.new, passes.old
+    passes.new.clear()
+    passes.stage, passes.made = passes.stage + 1, 0
+    if len(gains) == 0:
+        for _ in range(passes.stage - 1, len(passes.stages)):
+            passes.log_means.append(-math.inf)
+            passes.spreads.append(math.inf)
+    else:
+        passes.log_means.append(log_mean_weight(gains) + math.log(len(gains) / size))
+        passes.spreads.append(max(math.log(size / weights_ess(gains)), 0.0))
+        if passes.stage < len(passes.stages):
+            resample(passes, passes.stages[passes.stage].parents())
+            return
+        if passes.count() <= passes.ends_wanted:
+            resample(passes, passes.kept)
+            for parent in passes.parents:
+                passes.old.fetch(parent, empty(passes.walker))
+                passes.ends.add(passes.walker.current, 0.0)
+    passes.stage = 0
+    del passes.parents[:]
+
+
+def resample(passes: Passes, count: int) -> None:
+    del passes.parents[:]
+    for _ in range(count):
+        passes.parents.append(0)
+    systematic_resample(passes.old.gains, passes.walker.rng.uniform(), passes.parents)

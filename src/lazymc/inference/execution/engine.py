@@ -78,6 +78,9 @@ class Clock:
         self.seconds = {name: total + seconds[name] for name, total in self.seconds.items()}
         self.elsewhere += sum(seconds.values())
 
+    def since(self, before: dict[str, float]) -> dict[str, float]:
+        return {name: total - before.get(name, 0) for name, total in self.seconds.items()}
+
     def uncharged(self) -> float:
         return time.process_time() + self.elsewhere - sum(self.seconds.values())
 
@@ -280,6 +283,12 @@ class Engine:
         self.steppers = {key: x for key, x in self.steppers.items() if key[0] is not step}
         self.paces.pop(step, None)
         self.revisions[step] += 1
+
+    def follow_revision(self, step: Step, revision: int) -> None:
+        """Forget a step if the engine of another process has, since this one last took it."""
+        if self.revisions[step] != revision:
+            self.forget(step)
+            self.revisions[step] = revision
 
     def run(self, step: Step, state: Any, steps: int, lane: int = 0, seconds: float = 0.0) -> bool:
         """Call `step(state)` some number of times, or until it returns True; say whether it did.

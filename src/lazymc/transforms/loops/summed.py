@@ -34,6 +34,9 @@ class Growing(Run):
     stop: int = 0
     log_surplus: float = 0.0  # the mass of all ways to go on, over the weight of the one taken
 
+    def aim(self, done: float, stop: float) -> None:
+        self.done, self.stop, self.log_surplus = int(done), int(stop), 0.0
+
 
 @dataclass(frozen=True)
 class Summed(Sliced):
