@@ -59,6 +59,7 @@ INNER_MEMBERS = {
     "applied",
     "elements",
     "fitted",
+    "predictive_checks",
     "mapped",
     "notes",
     "statistic",

@@ -7,7 +7,7 @@ import pytest
 from draws.synthetic import SHAPE, awkward_quantities, draws_of, normals
 from scipy import stats
 
-from lazymc.draws.exports import to_arviz, to_pandas
+from lazymc.draws.exports import Group, Labels, to_arviz, to_pandas
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing:FutureWarning")
 
@@ -52,7 +52,8 @@ def test_loo_matches_the_exact_answer():
     n = len(ys)
     mu = ys.mean() + normals(2) / np.sqrt(n)
     pointwise = stats.norm.logpdf(ys, mu[..., None])
-    loo = arviz.loo(to_arviz(draws_of({"mu": mu}), {"ys": pointwise}))
+    groups = {"log_likelihood": Group({"ys": pointwise}, np.arange(SHAPE[1]))}
+    loo = arviz.loo(to_arviz(draws_of({"mu": mu}), groups))
     exact = stats.norm.logpdf(ys, (ys.sum() - ys) / (n - 1), np.sqrt(n / (n - 1))).sum()
     ratios = np.exp(-pointwise)
     error = (ratios / ratios.mean(axis=(0, 1))).sum(axis=2).std() / np.sqrt(mu.size)
@@ -60,9 +61,17 @@ def test_loo_matches_the_exact_answer():
     assert abs(elpd - exact) < 4 * error
 
 
-def test_a_log_likelihood_of_the_wrong_shape_is_refused():
-    with pytest.raises(ValueError, match="chains and draws"):
-        to_arviz(draws_of({"x": normals(3)}), {"ys": np.zeros((5, *SHAPE))})
+@pytest.mark.parametrize(
+    "labels, words",
+    [
+        (Labels({"site": "abc"}, {"x": ["site"]}), "3 labels for 'site', but 'x' has 2"),
+        (Labels({}, {"x": ["site", "year"]}), "names 2 axes of 'x'"),
+        (Labels({}, {"x": "site", "z": "site"}), "differ along their axis 'site'"),
+    ],
+)
+def test_labels_that_do_not_fit_are_refused(labels, words):
+    with pytest.raises(ValueError, match=words):
+        to_arviz(draws_of(dict.fromkeys(["x[0]", "x[1]", "z[0]"], normals(3))), labels=labels)
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):

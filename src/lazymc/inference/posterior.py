@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import time_limit
 from lazymc.draws import exports, storage, table
+from lazymc.draws.checks import Check
 from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
@@ -30,7 +31,8 @@ from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.running import go_on
 from lazymc.inference.persistence import manifests
 from lazymc.inference.persistence.files import restore
-from lazymc.inference.predictive import observed
+from lazymc.inference.predictive.loo import Loo, leave_one_out
+from lazymc.inference.predictive.observed import log_likelihood
 from lazymc.inference.results.values import columns, described, large_integers
 
 if TYPE_CHECKING:
@@ -267,6 +269,27 @@ class Posterior:
 
         return predict(self.fitted(), args, kwargs, seed, draws)
 
+    def predictive_checks(self) -> list[Check]:
+        """For each name that is observed, some simulated data sets and the observed one."""
+        from lazymc.inference.prediction import small_prediction
+
+        return small_prediction(self).predictive_checks()
+
+    def loo(self) -> Loo:
+        """How well the model predicts each observation from the others, by Pareto smoothing."""
+        fit = self.fitted()
+        if not fit.origin.results.weighing:
+            raise ValueError("LOO needs draws from the posterior, and these are from the prior")
+        found = log_likelihood(fit.origin)
+        notes = [] if fit.converged else [fit.verdict.headline]
+        if len(found.picked) < (length := fit.draws.logw.shape[1]):
+            notes.append(f"{len(found.picked):,} of each chain's {length:,} draws were used.")
+        found.warn()
+        result = leave_one_out(found, notes)
+        if message := result.warning():
+            warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
+        return result
+
     # --- Showing and exporting -----------------------------------------------------------------
 
     def summary(self, most_rows: int = 1000) -> str:
@@ -301,10 +324,17 @@ class Posterior:
         return overview(self.draws, [names] if isinstance(names, str) else names)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page: the verdict, the table, the plots and the moves."""
+        """Write one self-contained HTML page: the verdict, the table, a predictive check, the plots
+        and the moves.
+        """
         from lazymc.plots import write_report
 
-        write_report(path, self.draws, self.verdict, self.origin.title)
+        checks: list[Check] | str
+        try:
+            checks = self.predictive_checks()
+        except Exception as error:  # the rest of the page is worth having
+            checks = str(error) or type(error).__name__
+        write_report(path, self.draws, self.verdict, self.origin.title, checks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the posterior to exactly this path, whole or not at all. `load` reads it."""
@@ -328,13 +358,21 @@ class Posterior:
         """A data frame with a column for each quantity, indexed by chain and draw."""
         return exports.to_pandas(self.draws, str(self.verdict))
 
-    def to_arviz(self, log_likelihood: bool = False) -> Any:
-        """The draws for ArviZ; with `log_likelihood`, also that of each observation, for LOO."""
-        if not log_likelihood:
-            return exports.to_arviz(self.draws, verdict=str(self.verdict))
-        pointwise = on_deep_stack(lambda: observed.log_likelihood(self.fitted().origin))
-        pointwise.warn()
-        return exports.to_arviz(self.draws, pointwise.arrays, str(self.verdict))
+    def to_arviz(
+        self,
+        log_likelihood: bool = False,
+        predictive: bool = False,
+        coords: Mapping[str, Any] | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+    ) -> Any:
+        """The draws for ArviZ; on request with the log density of each observation, for LOO, and
+        with the simulated and observed data.
+
+        `dims` names the axes of arrays, and `coords` labels the positions along each.
+        """
+        from lazymc.inference.arviz_groups import to_arviz
+
+        return to_arviz(self, log_likelihood, predictive, coords, dims)
 
 
 def load(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.draws.checks import Check
 from lazymc.draws.diagnostics import Summary, summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict, judge
@@ -29,6 +30,7 @@ from lazymc.language.walls import quiet_floats
 
 MOST_LISTED = 1000  # elements of one name, in the table
 MOST_NAMED = 8
+CHECK_DRAWS, CHECK_CELLS = 400, 1 << 23
 HELD = "this choice keeps its fitted value, though with the new data it has another distribution"
 IF_OF_A_ROW = (
     "Fix: if it belongs to a row of the data, put the new rows after the fitted ones, or key it "
@@ -208,6 +210,13 @@ class Prediction(Posterior):
     def fitted(self) -> Posterior:
         return self.outcome.fit
 
+    def predictive_checks(self) -> list[Check]:
+        outcome = self.outcome
+        observed = on_deep_stack(outcome.observed) if outcome.arrays else {}
+        step = math.ceil(math.prod(outcome.replayed.shape) / (2 * CHECK_DRAWS))
+        arrays = {name: x[:, ::step] for name, x in outcome.arrays.items() if x.size}
+        return [Check.of(name, x, observed.get(name)) for name, x in arrays.items()]
+
 
 def by_key(value: Any) -> list[tuple[Any, Any]]:
     """A returned value as the items of a dict whose quantities have the same names."""
@@ -217,10 +226,21 @@ def by_key(value: Any) -> list[tuple[Any, Any]]:
     return [] if value is None else [("value", value)]
 
 
+def small_prediction(fit: Posterior) -> Prediction:
+    """One on the fitted data that is just large enough for a check, and is always the same."""
+    draws = math.ceil(CHECK_DRAWS / len(fit.origin.rows))
+    return predict(fit, (), {}, fit.origin.results.key, draws, CHECK_CELLS)
+
+
 def predict(
-    fit: Posterior, args: tuple[Any, ...], named: dict[str, Any], seed: int | None, draws: Any
+    fit: Posterior,
+    args: tuple[Any, ...],
+    named: dict[str, Any],
+    seed: int | None,
+    draws: int | None = None,
+    cells: int | None = None,
 ) -> Prediction:
-    """See `Posterior.predict`."""
+    """See `Posterior.predict`, and `replay` for the limits."""
     (key,), count = options.keys_from(seed, 1), options.optional_count("draws", draws)
     lines: list[tuple[str, int]] = []
 
@@ -229,11 +249,10 @@ def predict(
         new = on_new_data(Posterior.predict, fitted, args, named)
         model = Predictor(*fields_of(new), fitted=fitted, weighed=fit.origin.results.weighing)
         with naming_differences(fitted, new):
-            outcome = Predicted(
-                fit, model, replay(fit.origin, model, key, count), new is not fitted
-            )
-            if outcome.new and outcome.replayed.remarkable >= 0:
-                outcome.play(outcome.replayed.remarkable, lines)
+            replayed = replay(fit.origin, model, key, count, cells)
+            outcome = Predicted(fit, model, replayed, new is not fitted)
+            if outcome.new and replayed.remarkable >= 0:
+                outcome.play(replayed.remarkable, lines)
         return outcome
 
     # Like a mapped posterior, it has values that are not just the model's own.

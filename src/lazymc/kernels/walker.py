@@ -6,7 +6,7 @@ A *wall* is where a run fails only for overflow, rounding or size (see `lazymc.l
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lazymc.compiler.primitives import EXCUSED, attempt, attempt_model, compiled, refill
 from lazymc.density.linking import source_of
@@ -22,6 +22,8 @@ STEEPEST = 100.0  # in log prior: 14 standard deviations from the centre of a no
 ROUNDING = 1e-10  # a log ratio this near 0 takes no random number, so both speeds stay in step
 # CPython repeats a run that meets a wall. Counting that as work steers tuning away from it.
 WALL_WORK, WALL_RUNS = 1000, 20
+# What NUTS notes of a trajectory, by ArviZ's names. A divergence stands until a draw is kept.
+STATS = ("diverging", "energy", "n_steps", "step_size", "acceptance_rate")
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Walker:
     run: Run
     beta: float = 1.0  # the power to which the weights are raised; weight zero stays zero
     changes: int = 0  # the number of accepted moves that changed some value
+    stats: list[float] = field(default_factory=list)  # the `STATS`, if NUTS is among the moves
 
     @property
     def current(self) -> Trace:

@@ -4,6 +4,7 @@ from lazymc.plots.chains import plot_acf, plot_pacf, plot_ranks, plot_trace
 from lazymc.plots.figures import overview, plot_pairs
 from lazymc.plots.marginals import plot_histogram, plot_pair
 from lazymc.plots.overlays import plot_bands, plot_curves, plot_overlay
+from lazymc.plots.predictive import plot_predictive
 from lazymc.plots.report import write_report
 from lazymc.plots.scores import plot_scores
 from lazymc.plots.style import panels
@@ -21,6 +22,7 @@ __all__ = [
     "plot_pair",
     "plot_pairs",
     "plot_path",
+    "plot_predictive",
     "plot_proposals",
     "plot_ranks",
     "plot_scores",

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import fields_of
+from lazymc.compiler.stack import on_deep_stack
 from lazymc.errors import quote, user_frame_depth
 from lazymc.inference.driver.origin import Origin
 from lazymc.inference.predictive.ledger import Ledger
@@ -51,14 +52,15 @@ class LogLikelihood:
             warnings.warn(self.left_out, UserWarning, stacklevel=user_frame_depth())
 
 
-def log_likelihood(origin: Origin, draws: int | None = None) -> LogLikelihood:
-    model = Scorer(*fields_of(fitted_model(origin)))
-    found = replay(origin, model, 0, draws)
+def log_likelihood(origin: Origin) -> LogLikelihood:
+    return on_deep_stack(lambda: scored(origin, Scorer(*fields_of(fitted_model(origin)))))
+
+
+def scored(origin: Origin, model: Scorer) -> LogLikelihood:
+    found = replay(origin, model, 0)
     arrays = found.arrays()
     for terms in arrays.values():
-        if not np.array_equal(np.isnan(terms.max(axis=(0, 1))), np.isnan(terms[0, 0])) or (
-            not np.isnan(terms[:, :, np.isnan(terms[0, 0])]).all()
-        ):
+        if (np.isnan(terms) != np.isnan(terms[0, 0])).any():
             raise ValueError(
                 "pointwise log likelihoods need the same observations in every run, with the same "
                 "`name=` for each row whether `observe` or `factor` weighs it"

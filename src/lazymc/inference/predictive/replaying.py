@@ -1,6 +1,7 @@
 """Takes the draws of a fit through a model again, as machine code where the fit was."""
 
 import math
+import sys
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -239,8 +240,18 @@ def fitted_model(origin: Origin) -> Model:
     return Model(model.function, model.args, model.reject_on)
 
 
-def replay(origin: Origin, model: Scorer | Predictor, key: int, draws: int | None) -> Replayed:
-    """Replay so many draws of each chain; by default all, unless they would give too much."""
+def replay(
+    origin: Origin,
+    model: Scorer | Predictor,
+    key: int,
+    draws: int | None = None,
+    cells: int | None = None,
+) -> Replayed:
+    """Replay at most so many `draws` of each chain, for at most so many numbers in all.
+
+    With neither limit, the second is `USUAL_CELLS`.
+    """
+    cells = cells or (sys.maxsize if draws else USUAL_CELLS)
     seals: list[Any] = []
     quick = without_data_work(model, seals) if origin.native else model
     while True:
@@ -248,8 +259,8 @@ def replay(origin: Origin, model: Scorer | Predictor, key: int, draws: int | Non
         with quiet_floats(), engine.clock.phase("sampling"):
             (trial := chosen(engine, origin.rows[:1], 1)).fill(key, 1, 1)
             width = len(trial.values.numbers) + sum(x.numbers.size for x in trial.columns.values())
-            most = max(USUAL_CELLS // (max(width, 1) * len(origin.rows)), 1)
-            result = chosen(engine, origin.rows, draws or most)
+            most = max(cells // (max(width, 1) * len(origin.rows)), 1)
+            result = chosen(engine, origin.rows, min(draws or most, most))
             check_size(width, count := math.prod(result.shape))
             result.fill(key, BATCH_CELLS // (width + len(trial.rows.choices) + 8) + 1, count)
         if quick is model or all(seal.intact for seal in seals):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import scramble
-from lazymc.kernels.walker import Walker
+from lazymc.kernels.walker import STATS, Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.results import OPAQUE
 from lazymc.language.trace import log_joint
@@ -34,6 +34,11 @@ class Rows:
     choice_counts: "array[int]" = integers()  # the size, or 0 if the choices were not kept
     numbers: "array[float]" = floats()  # those of each returned value, end to end
     choices: "array[float]" = floats()  # the values of each state's choices, end to end
+    stats: "array[float]" = floats()  # a walker's `STATS` at each draw, if it had any
+
+    @property
+    def has_stats(self) -> bool:
+        return 0 < len(self.stats) == len(STATS) * len(self.states)
 
     def extend(self, other: "Rows") -> None:
         """Add another's rows to the end of these."""
@@ -73,7 +78,7 @@ class Rows:
     def first(self, draws: int) -> "Rows":
         """A copy of the first draws of a chain, made without sorting."""
         states = self.states[draws - 1] + 1
-        ends = {"states": draws}
+        ends = {"states": draws, "stats": len(STATS) * draws * self.has_stats}
         for name, counts in (("numbers", self.number_counts), ("choices", self.choice_counts)):
             ends[name] = int(np.sum(counts[:states]))
         return Rows(**{name: items[: ends.get(name, states)] for name, items in vars(self).items()})
@@ -83,12 +88,14 @@ class Rows:
         used, renumbered = np.unique(self.column("states")[draws], return_inverse=True)
         rows = self.of_states(used)
         rows.states = array("q", renumbered.astype(np.int64).tobytes())
+        if self.has_stats:
+            rows.stats.frombytes(self.column("stats").reshape(-1, len(STATS))[draws].tobytes())
         return rows
 
     def of_states(self, states: NDArray[np.int64]) -> "Rows":
         """Some states, in any order and as often as they are given, as a draw each."""
         rows = Rows(array("q", range(len(states))))
-        for name, items in list(vars(self).items())[1:]:
+        for name, items in list(vars(self).items())[1:-1]:  # those that go by state
             places = states
             if counts := {"numbers": "number_counts", "choices": "choice_counts"}.get(name):
                 starts = self.starts(counts)
@@ -125,6 +132,9 @@ class Record:
             self.changes = walker.changes
             self.write(walker)
         self.rows.states.append(self.state_count - 1)
+        if walker.stats:
+            self.rows.stats.extend(walker.stats)
+            walker.stats[0] = 0.0
 
     def write(self, walker: Walker) -> None:
         rows, run, trace = self.rows, walker.run, walker.current

@@ -66,6 +66,7 @@ class Shuffler:
                 append(self.aligned[number], tabled.image(self.symmetries.align)[0], 0)
                 append(self.shuffled[number], image, MOST_KEPT_CHOICES)
                 self.tried, self.failed = self.tried + count, self.failed + int(failed.sum())
+            self.shuffled[number].stats = rows.stats[:]
             rows.forget_choices()
             chain.record.choice_count = KEEP_ALL_CHOICES  # until they have been transformed
 

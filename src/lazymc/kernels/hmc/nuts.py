@@ -20,7 +20,7 @@ from lazymc.kernels.hmc.mass_matrix_adaptation import fit
 from lazymc.kernels.hmc.online_scale import OnlineDiagonalScale
 from lazymc.kernels.hmc.trajectory import Point, Trajectory
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients, WarmupGradients
-from lazymc.kernels.walker import Walker
+from lazymc.kernels.walker import STATS, Walker
 from lazymc.language.trace import EDGE, Trace, label_of
 
 DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows one more
@@ -107,6 +107,11 @@ class NUTS(Kernel):
         start, end = trajectory.travel(self.sizes.size(sizing), min(allowed, DEEPEST, room))
         if sizing:
             self.sizes.update(trajectory.chances / trajectory.num_steps, first_round)
+        elif walker.stats and walker.beta == 1:
+            stats, steps = walker.stats, trajectory.num_steps
+            stats[0], stats[1] = max(stats[0], float(trajectory.diverged)), end.energy
+            stats[2], stats[3] = float(steps), self.sizes.size(False)
+            stats[4] = trajectory.chances / steps
         self.trajectories += 1
         self.divergences += int(trajectory.diverged)
         self.boundary_hits += int(trajectory.ended and density.outcome == ZERO)
@@ -174,6 +179,7 @@ class NUTS(Kernel):
         density.gradient[:] = point.gradient.tolist()
 
     def begin(self, walker: Walker) -> None:
+        walker.stats[:] = [0.0] + [math.nan] * (len(STATS) - 1)
         self.density.runner = runner_for(walker.model)
         self.density.raising = ZERO if source_of(walker.model).reject_on else BROKEN
 
