@@ -29,6 +29,7 @@ TRIED = {
     "bernoulli": [CHANCES],
     "geom": [CHANCES],
     "binom": [[0.0, 1.0, 7.0, 2.5, -1.0, NAN], CHANCES],
+    "betabinom": [[0.0, 7.0, 2.5, NAN], SHAPES, [0.3, 2.0, 0.0]],
     "nbinom": [SHAPES, CHANCES],
     "randint": [[-2.0, 1.0, 0.5, NAN], [1.0, 2.0, 7.0]],
 }
@@ -60,7 +61,7 @@ def test_each_family_at_its_edges_and_with_bad_parameters(name):
     function = discrete if counting else continuous
     args = family, np.array(VALUES), np.array([*VALUES, -INF, INF]), columns
     found, calls = natively(function, *args)
-    assert not calls or name == "vonmises"
+    assert not calls or name in ("vonmises", "skewnorm")
     for index, (got, wanted) in enumerate(zip(found, function(*args), strict=True)):
         np.testing.assert_allclose(got, wanted, rtol=1e-10, atol=1e-14, err_msg=f"result {index}")
 
@@ -124,7 +125,7 @@ def test_spellings(holder):
 def left_to_scipy(x):
     frozen = norm(x, scale=2)
     own = frozen.ppf(0.3) + frozen.mean() + frozen.args[0] + frozen.kwds["scale"] + norm.ppf(x)
-    others = stats.gumbel_r.logpdf(x) + stats.vonmises_line.logpdf(4, x) + stats.pareto(x).sf(2)
+    others = stats.gumbel_l.logpdf(x) + stats.vonmises_line.logpdf(4, x) + stats.lomax(x).sf(2)
     return own, PRIOR.median(), others, norm.name
 
 
@@ -187,3 +188,26 @@ def test_a_posterior():
 def test_the_compiler_does_not_import_scipy_stats():
     code = "import sys, lazymc.compiler.runtime.stepper; sys.exit('scipy.stats' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+SHAPE = np.array([[2.0, 0.5], [0.5, 1.0]])
+FROZEN_T = stats.multivariate_t([1.0, 0.0], SHAPE, df=3)
+
+
+def of_scale_matrices(a, points):
+    return (
+        stats.multivariate_t.logpdf(points, [a, 0.0], a * SHAPE, df=2 * a).sum()
+        + stats.multivariate_t(shape=SHAPE + a).pdf(points[0])
+        + FROZEN_T.logpdf(a * points[1])
+        + stats.wishart.logpdf(SHAPE + a, 2 + a, a * SHAPE)
+        + stats.wishart(df=3, scale=SHAPE).pdf(a * SHAPE)
+    )
+
+
+@pytest.mark.slow
+def test_families_with_a_scale_matrix():
+    def model(points):
+        lm.factor(of_scale_matrices(lm.sample(lm.LogNormal(0, 0.3)), points))
+
+    check(of_scale_matrices, 1.3, np.eye(2), rtol=1e-10)
+    assert_right_gradient(model, np.eye(2))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from both_speeds import check
+from distributions.test_composed import assert_mean
 from distributions.test_modified import Gompertz
 from slopes import assert_right_gradient
 
@@ -93,3 +94,21 @@ def test_a_family_of_arrays(name):
 
     check(drawn_and_weighed, OF_ARRAYS[name], rtol=1e-10)
     assert_right_gradient(model, OF_ARRAYS[name])
+
+
+@pytest.mark.parametrize("native", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_observations_are_predicted_row_by_row(native):
+    def model(heights, grades, points, corrs):
+        a = sample(lm.LogNormal(0, 1e-6))
+        observe(Censored(Normal(a * XS, 1), high=XS), heights)
+        observe(OrderedLogistic(a * XS, np.outer(XS, [1, 2])), grades)
+        observe(lm.MultivariateStudentT(5, np.outer(XS, [a, -1]), np.eye(2)), points)
+        observe(lm.LKJ(2, a), corrs)
+
+    data = XS, COUNTS % 3, np.ones((4, 2)), np.array([np.eye(2)] * 3)
+    post = lm.prior(model, *data, draws=500, seed=1, native=native)
+    predicted = post.predict(seed=1)
+    assert_mean(predicted["heights"][0] == XS, 0.5)
+    assert_mean(predicted["grades"][0] == 0, 0.5)
+    assert_mean(predicted["points"][0], np.outer(XS, [1, -1]))
+    assert_mean(predicted["corrs"][0, :, :, 0, 1] ** 2, np.full(3, 1 / 3))

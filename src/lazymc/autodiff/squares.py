@@ -21,7 +21,7 @@ from lazymc.compiler.primitives import outlined, seldom
 
 FEWEST = 64  # residuals with one scale
 COMMON = 32  # a node in more than one residual out of so many has a column in every block
-MOST_OWN = 8  # other nodes, in a residual
+MOST_OWN = 16  # other nodes, in a residual
 MANY_USES, LEEWAY = 6, 1  # the leeway is in sums that have more than one use, one within another
 DENSE = 4  # so many entries of a matrix cost as much as one that is gathered
 SHORT = 4  # a product with fewer columns is recorded term by term

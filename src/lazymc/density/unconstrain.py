@@ -19,6 +19,9 @@ from lazymc.language.run import Run, kind_of
 from lazymc.language.trace import EDGE, Trace
 
 LOCATE, EVALUATE, RECORD = range(3)
+# Partial centring doubles the speed of a hierarchy of short vectors. A long one is more likely a
+# smooth function, whose later elements depend so much on the others that it was five times slower.
+LONG_VECTOR = 16
 
 
 @dataclass
@@ -50,6 +53,7 @@ class UnconstrainedRun(Run):
     unconstrained: Unconstrained = field(default_factory=Unconstrained)
     inputs: list[float] = field(default_factory=list)  # the position, or tokens for it
     made: int = 0  # moving choices so far
+    vector: tuple[int, int] = (0, 0)  # the site of the latest to be located, and its first place
 
     def choose(self, part: int, dist: Distribution) -> Any:
         old, i = self.old, self.expected
@@ -62,7 +66,7 @@ class UnconstrainedRun(Run):
             value = dist.from_number(old.values[i])
             self.log_held += dist.log_density(value)
             if not (dist.discrete or self.unconstrained.staying[i]):
-                self.locate(i, part, dist, value)
+                self.locate(i, dist, value)
         else:
             value = self.place(dist)
         if not self.log_held > -math.inf or kind_of(dist, value) != old.kinds[i]:
@@ -71,20 +75,27 @@ class UnconstrainedRun(Run):
             self.reject()  # nothing more is needed
         return value
 
-    def locate(self, i: int, part: int, dist: Distribution, value: float) -> None:
+    def locate(self, i: int, dist: Distribution, value: float) -> None:
         bounds, z = dist.bounds(), math.nan
         if bounds is None or dist.smooth_inverse:
             if math.isnan(self.old.coordinates[i]):
                 self.old.coordinates[i] = self.coordinate(0, dist, value)
             z = self.old.coordinates[i]
         self.unconstrained.coordinates.append(z)
-        # A later part of a vector depends too much on the others for partial centring.
-        self.unconstrained.sds.append(
-            moments(dist)[1] if is_normal(dist) and part == 0 else math.nan
-        )
+        self.note_sd(moments(dist)[1] if is_normal(dist) else math.nan)
         self.unconstrained.transformed.append(
             math.nan if bounds is None else unconstrain(value, *bounds)
         )
+
+    def note_sd(self, sd: float) -> None:
+        """Of a long vector, only the first element keeps its sd, and so can be partly centred."""
+        sds = self.unconstrained.sds
+        if self.vector[0] != self.site:
+            self.vector = (self.site, len(sds))
+        length = len(sds) + 1 - self.vector[1]
+        sds.append(sd if length < LONG_VECTOR else math.nan)
+        for k in range(1, length if length == LONG_VECTOR else 1):
+            sds[-k] = math.nan
 
     def place(self, dist: Distribution) -> float:
         """The value of the next moving choice, from its position."""

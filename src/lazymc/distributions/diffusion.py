@@ -7,6 +7,7 @@ of the start at early times, and of sines at late ones (Navarro and Fuss 2009).
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from scipy.special.cython_special import exprel
 
@@ -57,8 +58,9 @@ class DriftDiffusion(Distribution):
         return float(of_drift + log_driftless_density(time, start) - math.log(area))
 
     def from_normal(self, z: float) -> float:
-        side = 1.0 if z > log_odds_coordinate(self.log_odds_of(-1.0)) else -1.0
-        log_later = log_normal_cdf(-side * z) - log_expit(self.log_odds_of(side))
+        log_odds = self.log_odds_of(1.0)
+        side = 1.0 if z > log_odds_coordinate(-log_odds) else -1.0
+        log_later = log_normal_cdf(-side * z) - log_expit(side * log_odds)
         log_time = self.time_to(side).from_normal(-log_normal_quantile(min(log_later, -TINY)))
         time = exp_or_inf(log_time + 2.0 * math.log(self.boundary))
         return side * strictly_inside(self.delay + time, float(self.delay), math.inf)
@@ -75,11 +77,13 @@ class DriftDiffusion(Distribution):
     def time_to(self, side: float) -> "LogPassageTime":
         """Given a response at the upper boundary, for a `side` of 1, or at the lower, for -1."""
         start = float(1.0 - self.bias if side > 0 else self.bias)
-        return LogPassageTime(abs(float(self.drift) * self.boundary), start)
+        speed, rest = abs(float(self.drift) * self.boundary), 1.0 - start
+        ratio = rest * exprel(-2.0 * speed * rest) / exprel(-2.0 * speed)
+        return LogPassageTime(speed, start, log_or_minus_inf(ratio) - speed * start)
 
     def log_odds_of(self, side: float) -> float:
         """Of a response at one boundary against the other."""
-        own, other = self.time_to(side).log_area(), self.time_to(-side).log_area()
+        own, other = self.time_to(side).log_area, self.time_to(-side).log_area
         return float(side * self.drift * self.boundary + own - other)
 
 
@@ -90,21 +94,16 @@ class LogPassageTime(Distribution):
     Its density is in proportion to the driftless one times exp(-speed**2 time / 2).
     """
 
-    speed: NonNegative
-    start: Positive
-
-    def log_area(self) -> float:
-        """The log of the integral of that product, which is a ratio of hyperbolic sines."""
-        speed, rest = self.speed, 1.0 - self.start
-        ratio = rest * exprel(-2.0 * speed * rest) / exprel(-2.0 * speed)
-        return float(log_or_minus_inf(ratio) - speed * self.start)
+    speed: Any
+    start: Any
+    log_area: Any  # of that product, which is log(sinh(speed * (1 - start)) / sinh(speed))
 
     def log_density(self, x: float) -> float:
         time = exp_or_inf(x)
         if not 0 < time < math.inf:
             return -math.inf
         log_product = log_driftless_density(time, self.start) - 0.5 * self.speed * self.speed * time
-        return float(x + log_product - self.log_area())
+        return float(x + log_product - self.log_area)
 
     def from_normal(self, z: float) -> float:
         usual = self.start / (self.speed + 4.0 / (2.0 - self.start))
@@ -114,12 +113,12 @@ class LogPassageTime(Distribution):
     def to_normal(self, x: float) -> float:
         time, speed, start = exp_or_inf(x), self.speed, self.start
         if time >= SPLIT:
-            return -log_normal_quantile(log_late_area(time, speed, start) - self.log_area())
-        log_below = log_early_area(0.0, time, speed, start) - self.log_area()
+            return -log_normal_quantile(log_late_area(time, speed, start) - self.log_area)
+        log_below = log_early_area(0.0, time, speed, start) - self.log_area
         if log_below < -0.001:
             return log_normal_quantile(log_below)
         late, early = log_late_area(SPLIT, speed, start), log_early_area(time, SPLIT, speed, start)
-        return -log_normal_quantile(log_add(late, early) - self.log_area())
+        return -log_normal_quantile(log_add(late, early) - self.log_area)
 
 
 # --- The two series ----------------------------------------------------------------------------

@@ -22,7 +22,7 @@ from lazymc.distributions.shapes import (
     size_of,
     spread,
 )
-from lazymc.distributions.vectors import VectorValued
+from lazymc.distributions.vectors import ArrayValued
 from lazymc.errors import brief, fail
 
 
@@ -64,7 +64,7 @@ def gives_vectors(dist: Distribution) -> bool:
     """Whether each value of a distribution is an array of numbers."""
     if isinstance(dist, MixtureOf):
         return gives_vectors(dist.components[0])
-    return isinstance(dist, VectorValued)
+    return isinstance(dist, ArrayValued)
 
 
 def holds_many(dist: Distribution, value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""SciPy's families of vectors. A class's fields are SciPy's parameters, in their order.
+"""SciPy's families of arrays. A class's fields are SciPy's parameters, in their order.
 
 Wherever SciPy might raise, or adjust what it is given, the step is abandoned for SciPy to decide.
 """
@@ -44,24 +44,66 @@ class MultivariateNormal:
     seed: Any = None
 
     def logpdf(self, x: Any) -> Any:
-        if self.mean is None:
-            known = has_axes(self.cov, 2, 2) and self.seed is None
-            return self.about(np.zeros(len(self.cov)), x) if known else NotImplemented
-        return self.about(as_doubles(self.mean), x) if has_axes(self.mean, 1, 1) else NotImplemented
-
-    def about(self, mean: Any, x: Any) -> Any:
-        if not (has_axes(x, 1, 2) and has_axes(self.cov, 0, 2)):
+        if self.mean is None and self.seed is not None:
             return NotImplemented
-        cov = as_doubles(self.cov) if ndim_of(self.cov) == 2 else np.eye(len(mean)) * self.cov
-        require(ndim_of(self.cov) == 0 or np.size(self.cov) == len(mean) ** ndim_of(self.cov))
-        dist, points = d.MultivariateNormal(mean, cov), as_doubles(x)
-        factor = dist.factor()
-        require_conditioned(cov, factor)
-        require(np.isfinite(points).all())
-        if ndim_of(x) == 1:
-            return dist.log_density_given(factor, points)
-        require(len(points) > 1)  # SciPy drops an axis of length 1
-        return np.array([dist.log_density_given(factor, row) for row in points])
+        return log_elliptical(d.MultivariateNormal, self.mean, self.cov, x)
+
+    def pdf(self, x: Any) -> Any:
+        return exponential(self.logpdf(x))
+
+
+@dataclass(frozen=True)
+class MultivariateT:
+    loc: Any = None
+    shape: Any = 1
+    df: Any = 1
+    allow_singular: Any = False
+    seed: Any = None
+
+    def logpdf(self, x: Any) -> Any:
+        if not has_axes(self.df, 0, 0):
+            return NotImplemented
+        df = float(self.df)
+        return log_elliptical(
+            lambda loc, scale: d.MultivariateStudentT(df, loc, scale), self.loc, self.shape, x
+        )
+
+    def pdf(self, x: Any) -> Any:
+        return exponential(self.logpdf(x))
+
+
+def log_elliptical(make: Any, centre: Any, spread: Any, x: Any) -> Any:
+    """The log density of `make(centre, matrix)`. The spread may be a matrix, or its diagonal."""
+    if centre is None:
+        known = has_axes(spread, 2, 2)
+        return log_elliptical(make, np.zeros(len(spread)), spread, x) if known else NotImplemented
+    if not (has_axes(centre, 1, 1) and has_axes(x, 1, 2) and has_axes(spread, 0, 2)):
+        return NotImplemented
+    matrix = as_doubles(spread) if ndim_of(spread) == 2 else np.eye(len(centre)) * spread
+    require(ndim_of(spread) == 0 or np.size(spread) == len(centre) ** ndim_of(spread))
+    dist, points = make(as_doubles(centre), matrix), as_doubles(x)
+    factor = dist.factor()
+    require_conditioned(matrix, factor)
+    require(np.isfinite(points).all())
+    if ndim_of(x) == 1:
+        return dist.log_density_given(factor, points)
+    require(len(points) > 1)  # SciPy drops an axis of length 1
+    return np.array([dist.log_density_given(factor, row) for row in points])
+
+
+@dataclass(frozen=True)
+class Wishart:
+    df: Any = None
+    scale: Any = None
+    seed: Any = None
+
+    def logpdf(self, x: Any) -> Any:
+        if not (has_axes(x, 2, 2) and has_axes(self.df, 0, 0) and has_axes(self.scale, 2, 2)):
+            return NotImplemented
+        require(np.size(x) > 1)  # SciPy reads a row of numbers as many values
+        log_density = d.Wishart(float(self.df), self.scale).log_density(x)
+        require(np.isfinite(log_density))
+        return log_density
 
     def pdf(self, x: Any) -> Any:
         return exponential(self.logpdf(x))
@@ -107,6 +149,8 @@ class Multinomial:
 
 FAMILIES: dict[str, type] = {  # by SciPy's names
     "multivariate_normal": MultivariateNormal,
+    "multivariate_t": MultivariateT,
+    "wishart": Wishart,
     "dirichlet": Dirichlet,
     "multinomial": Multinomial,
 }

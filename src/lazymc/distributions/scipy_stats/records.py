@@ -18,6 +18,8 @@ METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")
 FAMILIES = univariate.FAMILIES | multivariate.FAMILIES
 FROZEN_EXAMPLES = {
     "multivariate_normal": stats.multivariate_normal([0.0]),
+    "multivariate_t": stats.multivariate_t([0.0]),
+    "wishart": stats.wishart(1.0, 1.0),
     "dirichlet": stats.dirichlet([1.0, 1.0]),
     "multinomial": stats.multinomial(1, [0.5, 0.5]),
 }

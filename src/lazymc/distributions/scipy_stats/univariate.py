@@ -149,6 +149,13 @@ class Logistic(Shapeless):
         return d.Logistic(0.0, 1.0)
 
 
+class GumbelR(Shapeless):
+    exact_below = True
+
+    def standard(self) -> Any:
+        return d.Gumbel(0.0, 1.0)
+
+
 class Expon(Shapeless):
     exact_above = True
 
@@ -210,6 +217,42 @@ class Gamma(Family):
 class InvGamma(Gamma):
     def standard(self) -> Any:
         return d.InverseGamma(self.a, 1.0)
+
+
+class SkewNorm(Gamma):
+    def is_valid(self) -> Any:
+        return math.isfinite(self.a)
+
+    def standard(self) -> Any:
+        return d.SkewNormal(0.0, 1.0, self.a)
+
+    def cdf(self, x: Any) -> Any:
+        """SciPy's has few digits in the short tail, so it is not ours."""
+        return NotImplemented
+
+    logcdf = logsf = sf = cdf
+
+
+@dataclass(frozen=True)
+class ExponNorm(Family):
+    K: Any
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def standard(self) -> Any:
+        return d.ExGaussian(0.0, 1.0, 1.0 / self.K)
+
+
+@dataclass(frozen=True)
+class Pareto(Family):
+    b: Any
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def standard(self) -> Any:
+        return d.Pareto(self.b, 1.0)
+
+    logpdf = Laplace.logpdf
 
 
 @dataclass(frozen=True)
@@ -354,6 +397,23 @@ class Binom(NBinom):
 
 
 @dataclass(frozen=True)
+class BetaBinom(Discrete):
+    n: Any
+    a: Any
+    b: Any
+    loc: Any = 0
+
+    def is_valid(self) -> Any:
+        return self.n >= 0 and is_whole(self.n) and self.a > 0 and self.b > 0
+
+    def top(self) -> Any:
+        return self.n
+
+    def standard(self) -> Any:
+        return d.BetaBinomial(self.n, self.a, self.b)
+
+
+@dataclass(frozen=True)
 class RandInt(Discrete):
     low: Any
     high: Any
@@ -374,6 +434,7 @@ FAMILIES: dict[str, type] = {  # by SciPy's names
     **{"expon": Expon, "halfnorm": HalfNorm, "halfcauchy": HalfCauchy, "lognorm": LogNorm},
     **{"gamma": Gamma, "chi2": Chi2, "invgamma": InvGamma, "weibull_min": WeibullMin},
     **{"uniform": Uniform, "beta": Beta, "truncnorm": TruncNorm, "vonmises": VonMises},
+    **{"gumbel_r": GumbelR, "skewnorm": SkewNorm, "exponnorm": ExponNorm, "pareto": Pareto},
     **{"poisson": Poisson, "bernoulli": Bernoulli, "binom": Binom, "geom": Geom},
-    **{"nbinom": NBinom, "randint": RandInt},
+    **{"nbinom": NBinom, "randint": RandInt, "betabinom": BetaBinom},
 }
