@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import with_fields
+from lazymc.compiler.primitives import compiled, with_fields
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.counts import Binomial, Poisson
 from lazymc.distributions.definite import (
@@ -324,12 +324,14 @@ class Elliptical(VectorValued):
         centres, factor = as_doubles(self.centre()), self.factor()
         if points.ndim == 0 or points.shape[-1] != len(factor):
             fail(f"{self.describe()} has values of shape ({len(factor)},), not {points.shape[-1:]}")
-        shape = common_shape((points, centres))[:-1]
-        gaps = (points - centres).reshape(size_of(shape), len(factor))
-        logs = np.empty(len(gaps))
-        for i in range(len(gaps)):
-            logs[i] = self.log_shape(factor, gaps[i])
-        return logs.reshape(shape) - log_determinant(factor)
+        if not compiled():
+            common_shape((points, centres))  # which says so if their rows do not match
+        gaps = points - centres
+        rows = gaps if gaps.ndim == 2 else gaps.reshape(size_of(gaps.shape[:-1]), len(factor))
+        logs, log_volume = np.empty(len(rows)), log_determinant(factor)
+        for i in range(len(rows)):
+            logs[i] = self.log_shape(factor, rows[i]) - log_volume
+        return logs if gaps.ndim == 2 else logs.reshape(gaps.shape[:-1])
 
 
 @dataclass(frozen=True)

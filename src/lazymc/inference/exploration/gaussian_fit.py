@@ -14,7 +14,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import logsumexp
 
 from lazymc.inference.execution.engine import Engine
@@ -56,6 +55,8 @@ class Gaussian:
     def whiten(self, points: Floats) -> Floats:
         if self.root.ndim == 1:
             return (points - self.centre) / self.root
+        from scipy.linalg import solve_triangular  # slow to import, and seldom needed
+
         return solve_triangular(self.root, (points - self.centre).T, lower=True).T
 
     def log_density(self, points: Floats) -> Floats:
