@@ -138,7 +138,7 @@ def test_a_model_that_returns_nothing_is_told_so():
 def test_a_short_run_through_a_solver_points_to_its_calls():
     def decay(times, levels):
         rate = sample(LogNormal(-1, 0.5))
-        solved = solve_ivp(lambda t, y: -rate * y, (0, times[-1]), [10.0], t_eval=times)
+        solved = solve_ivp(lambda t, y: -rate * y, (0, times[-1]), [10.0], "RK23", t_eval=times)
         observe(Normal(solved.y[0], 0.2), levels)
         return rate
 

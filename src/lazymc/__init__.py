@@ -80,6 +80,7 @@ from lazymc.language.addresses import sample
 from lazymc.language.delayed import lazy, mem, stream, unfold
 from lazymc.language.shorthands import choose, flip
 from lazymc.language.weights import condition, factor, observe
+from lazymc.ode.odeint import odeint
 from lazymc.processes.buffet import ibp
 from lazymc.processes.gaussian import gaussian_process, wiener
 from lazymc.processes.mondrian import mondrian
@@ -179,6 +180,7 @@ __all__ = [
     "mem",
     "mondrian",
     "observe",
+    "odeint",
     "plots",
     "poisson_process",
     "prior",

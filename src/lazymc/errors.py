@@ -20,6 +20,7 @@ class Arithmetic(Enum):
     ROUNDING = "rounding"  # it is on a bound that it may not reach, or past it by a rounding error
     NAN = "nan"
     SIZE = "size limit"  # the run has met a limit on its choices, turns or depth
+    UNSOLVED = "failed ODE solve"
 
 
 class ModelError(Exception):

@@ -37,7 +37,7 @@ def test_closures_are_passed_to_solvers():
     def work(rate):
         root = optimize.brentq(lambda x, power=2: x**power - rate, 0, 10)
         area, _ = integrate.quad(lambda t: math.exp(-rate * t), 0, root)
-        solution = integrate.solve_ivp(lambda t, y: -rate * y, (0, 1), [1.0], t_eval=[0.5, 1.0])
+        solution = integrate.solve_ivp(lambda t, y: -rate * y, (0, 1), [1.0], "RK23", [0.5, 1.0])
         return root, area, solution.y[0] * 2, solution.success
 
     check(work, 3.0, calls=["brentq", "quad", "solve_ivp", "getattr"])

@@ -7,8 +7,8 @@ from lazymc.autodiff.derivatives import DERIVATIVES
 from lazymc.autodiff.storage import SLOPE
 from lazymc.compiler.interception import OPERATIONS
 from lazymc.compiler.library.arrays.exponentials import quotient
-from lazymc.compiler.library.intrinsics import fixed_range, machine
-from lazymc.compiler.primitives import outlined, seldom, survives, workspace
+from lazymc.compiler.library.intrinsics import address_of, call_at, fixed_range, machine
+from lazymc.compiler.primitives import outlined, seldom, workspace
 
 Point = tuple[float, float, float]  # the operands, padded with zeros
 
@@ -23,11 +23,14 @@ def value_at(address: int, a: float, b: float, c: float) -> Any:
     return machine("call", float, address, a, b, c)
 
 
-def slope_at(op: int, address: int, which: int, point: Point, y: float) -> float:
-    """The derivative by operand `which`: from its formula, unless that is missing or raises."""
-    slope: float = (
-        workspace(float)[SLOPE] if survives(by_formula, op, which, point, y) else math.nan
-    )
+def formulas() -> Any:
+    """The address of `by_formula`. A kernel hands it on, so that no model has to compile that."""
+    return address_of(by_formula, 0, 0, (0.0, 0.0, 0.0), 0.0)
+
+
+def slope_at(table: int, op: int, address: int, which: int, point: Point, y: float) -> float:
+    """The derivative by operand `which`: from the `formulas`, unless one is missing or raises."""
+    slope: float = workspace(float)[SLOPE] if call_at(table, op, which, point, y) else math.nan
     return slope if slope == slope else by_differences(address, which, point)
 
 

@@ -73,7 +73,7 @@ def describe(users: Any) -> tuple[Any, Any]:
         op = op_of(node)
         if op == CONSTANT or not (users[node] > 0 or is_end(op)):
             continue
-        shape = mix(op + 1, first(node) if op in (rules.DOT, rules.FACTOR, rules.SOLVE) else 0)
+        shape = mix(op + 1, first(node) if op in rules.ON_LISTS else 0)
         for operand in operands(node):
             if op_of(operand) == CONSTANT or users[operand] == 1:
                 shape = mix(shape, shapes[operand])

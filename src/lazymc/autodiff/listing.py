@@ -18,7 +18,7 @@ from lazymc.compiler.interception import ADD, MULTIPLY
 
 OPERATIONS = (
     "ADD MULTIPLY SUBTRACT MAXIMUM COPYSIGN SQRT EXP LOG LOG1P EXPIT SQUARE RECIPROCAL SOFTPLUS "
-    "LESS EQUAL DOT LINK CHAIN FACTOR SOLVE GATHER WEIGHT PRIOR"
+    "LESS EQUAL DOT LINK CHAIN FACTOR SOLVE CALL GATHER WEIGHT PRIOR"
 )
 NAMES = {getattr(rules, name): name.lower() for name in OPERATIONS.split()}
 NAMES |= {op: name for name, op in interception.OPERATIONS.items() if rules.is_foreign(op)}
@@ -61,6 +61,7 @@ class Listing:
             rules.DOT: [it.detail, it.detail * it.length],
             rules.FACTOR: [it.length],
             rules.SOLVE: [System(it.detail, it.c).operands],
+            rules.CALL: [it.c],
             rules.CHAIN: [1, it.length, it.length],
         }.get(it.op)
         if it.op in (ADD, MULTIPLY) and it.detail == REPEATED:

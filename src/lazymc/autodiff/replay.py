@@ -16,7 +16,7 @@ from lazymc.autodiff.storage import (
 )
 from lazymc.compiler.interception import EQUAL, LESS
 from lazymc.compiler.library.arrays.exponentials import multiply_add
-from lazymc.compiler.library.intrinsics import new_array, offset
+from lazymc.compiler.library.intrinsics import call_at, new_array, offset
 from lazymc.compiler.primitives import add_in_any_order, outlined, transient
 
 BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
@@ -152,6 +152,8 @@ def forwards(position: Any) -> tuple[float, float, bool]:
             breaches += total_of(lambda a, b: float(not a < b), at(it.a), at(it.b), it.length)
         elif it.op == EQUAL:
             breaches += total_of(lambda a, b: float(a != b), at(it.a), at(it.b), it.length)
+        elif it.op == rules.CALL:  # which might take long on numbers that a guard has refused
+            breaches += float(breaches > 0 or not call_at(it.detail, index, 0, foreign.formulas()))
         else:
             work_out(it)
     return weight, prior, breaches == 0
@@ -229,8 +231,8 @@ def pass_back(it: Instruction) -> None:
         for which, slot in enumerate((it.a, it.b, it.c)):
             for i in range(it.length if slot >= 0 else 0):
                 if given[i] != 0:
-                    point = a[i], b[i], at(it.c)[i]
-                    slope = foreign.slope_at(it.op, it.detail, which, point, at(it.out)[i])
+                    point, y = (a[i], b[i], at(it.c)[i]), at(it.out)[i]
+                    slope = foreign.slope_at(foreign.formulas(), it.op, it.detail, which, point, y)
                     target[slot + i] += given[i] * slope
     elif it.detail == REPEATED:
         for rule in RULES[:2]:
@@ -266,6 +268,8 @@ def backwards(beta: float, gradient: Any, outputs: Any) -> None:
         elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:
             power = beta if it.op == rules.WEIGHT else 1.0
             accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
+        elif it.op == rules.CALL:
+            call_at(it.detail, index, 1, foreign.formulas())
         elif it.op not in rules.REDUCTIONS:
             pass_back(it)
     copy(gradient._items, adjoints(), len(gradient))

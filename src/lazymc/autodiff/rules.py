@@ -40,9 +40,12 @@ CHAIN = SPARE + 9  # likewise: links, each with the one before as its `a`
 CONSTANT, INPUT, OUTPUT = range(SPARE + 10, SPARE + 13)
 LIST = SPARE + 13  # a shorter list, and one more item
 SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
+CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
+UNKNOWN = SPARE + 16  # see `tape.unknown`
 
 UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
 ELEMENTARY = (ADD, MULTIPLY, SUBTRACT, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`
+ON_LISTS = (DOT, FACTOR, SOLVE, CALL)
 REDUCTIONS = (WEIGHT, PRIOR, LESS, EQUAL)  # their instructions fill no slots
 
 

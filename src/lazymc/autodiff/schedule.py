@@ -26,7 +26,8 @@ from lazymc.autodiff.tape import (
 )
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY
-from lazymc.compiler.primitives import outlined
+from lazymc.compiler.library.intrinsics import offset
+from lazymc.compiler.primitives import outlined, seldom
 
 CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
 REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
@@ -105,6 +106,18 @@ class Schedule:
         for node in group:
             self.slots[node] = out + (detail(node) & HALF)
 
+    @seldom
+    def add_call(self, group: list[int]) -> None:
+        call = first(group[0])
+        head = offset(storage.coefficients(), int(value(second(call))))
+        operands, words = items_of(first(call)), self.reserve(1 + int(head[2]))
+        for i in range(1 + int(head[2])):
+            storage.values()[words + i] = head[2 + i]
+        start = self.in_a_row(operands)
+        out = self.emit(rules.CALL, int(head[1]), start, words, len(operands), int(head[0]))
+        for node in group:
+            self.slots[node] = out + detail(node)
+
     @outlined
     def add_elementwise(self, op: int, group: list[int]) -> int:
         left, right = [first(node) for node in group], [second(node) for node in group]
@@ -150,7 +163,10 @@ class Schedule:
             self.add_factor(group)
         elif op == rules.SOLVE:
             self.add_solve(group)
+        elif op == rules.CALL:
+            self.add_call(group)
         elif op != rules.LIST:
+            storage.insist(op != rules.UNKNOWN)
             for piece in self.pieces(group):
                 self.assign(piece, self.add_elementwise(op, piece))
 

@@ -18,6 +18,7 @@ NODES, COEFFICIENTS, RECORDING, REFUSED, WEIGHT_ROOT, PRIOR_ROOT = range(6)
 KEY, PATH, INSTRUCTIONS, SLOTS, SIZE = range(6, 11)  # `PATH` is a hash of the schedule's tape
 SLOPE = 11  # a float: see `foreign.slope_at`
 GATHERED = 12  # the number of `indices`
+TERMWISE = 13  # set while products and solves are to be recorded number by number
 
 
 def unit() -> Any:

@@ -13,6 +13,7 @@ from lazymc.autodiff.factors import factorise
 from lazymc.autodiff.replay import sum_of_products
 from lazymc.autodiff.rules import FACTOR, SOLVE
 from lazymc.autodiff.solves import System, solve
+from lazymc.autodiff.storage import TERMWISE, counters
 from lazymc.autodiff.tape import (
     constant,
     is_constant,
@@ -82,8 +83,9 @@ def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
     plain: Any = np.array([0.0 if is_token(number) else number for number in x])
     vector, kept = list_of([node_of(x[j]) for j in columns]), np.empty(len(columns))
     numbers: Any = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
+    termwise = len(columns) * len(matrix) < SHORT or counters()[TERMWISE] > 0
     for i, row in enumerate(matrix):
-        if count_tokens(row) > 0 or 0 < len(columns) * len(matrix) < SHORT:
+        if count_tokens(row) > 0 or (len(columns) > 0 and termwise):
             total = 0
             for j in range(len(x)):
                 total = add(total, multiply(node_of(row[j]), node_of(x[j])))
@@ -155,7 +157,7 @@ def is_dense(a: Any) -> bool:
     for i in range(len(a)):
         for j in range(i):
             below, above = below + int(a[i, j] != 0), above + int(a[j, i] != 0)
-    varies = count_tokens(a.ravel()) > 0
+    varies = count_tokens(a.ravel()) > 0 and not counters()[TERMWISE]
     return len(a) >= FEW_ROWS and varies and 8 * min(below, above) > len(a) ** 2
 
 

@@ -7,7 +7,7 @@ ago is not recorded again.
 from typing import Any
 
 from lazymc.autodiff import storage
-from lazymc.autodiff.rules import CONSTANT, DOT, LIST, value_of
+from lazymc.autodiff.rules import CALL, CONSTANT, DOT, LIST, UNKNOWN, value_of
 from lazymc.autodiff.storage import counters, links, node_values
 from lazymc.compiler.hashing import mix, with_bits
 from lazymc.compiler.interception import TOKEN_BITS, is_token
@@ -52,7 +52,7 @@ def is_constant(node: int) -> Any:
 
 def clear() -> None:
     counters()[storage.NODES] = counters()[storage.COEFFICIENTS] = 0
-    counters()[storage.REFUSED] = 0
+    counters()[storage.REFUSED] = counters()[storage.TERMWISE] = 0
     constant(0.0)
 
 
@@ -93,14 +93,39 @@ def list_of(nodes: list[int]) -> Any:
     return vector
 
 
+def store(numbers: Any) -> Any:
+    """Add to the coefficients, and give the place of the first."""
+    start = counters()[storage.COEFFICIENTS]
+    storage.make_room(start + len(numbers), 4)
+    counters()[storage.COEFFICIENTS] = start + len(numbers)
+    for j in range(len(numbers)):
+        storage.coefficients()[start + j] = float(numbers[j])
+    return start
+
+
 def product(vector: int, factors: Any, result: float) -> Any:
     """The node of a list times some constants."""
-    start = counters()[storage.COEFFICIENTS]
-    storage.make_room(start + len(factors), 4)
-    counters()[storage.COEFFICIENTS] = start + len(factors)
-    for j in range(len(factors)):
-        storage.coefficients()[start + j] = factors[j]
-    return record(DOT, vector, 0, 0, start, result)
+    return record(DOT, vector, 0, 0, store(factors), result)
+
+
+def call_of(routine: int, nodes: list[int], results: int, words: list[int]) -> Any:
+    """The list that stands for a call of the routine at an address, which fills some slots.
+
+    Its last item is the place of the call's coefficients, of which the routine is given the last:
+    the number of `words`, and those.
+    """
+    start = store([routine, results, len(words), *words])
+    return list_of([*nodes, constant(float(start))])
+
+
+def result_of(call: int, place: int, number: float) -> Any:
+    """The token for one result of a call."""
+    return number_of(record(CALL, call, 0, 0, place, number))
+
+
+def unknown(number: float) -> Any:
+    """A token for a number that no replay can work out. A model that needs it has no tape."""
+    return number_of(record(UNKNOWN, 0, 0, 0, counters()[storage.NODES], number))
 
 
 def add_term(total: int, node: int, factor: float) -> None:

@@ -23,6 +23,7 @@ RECORD_MAKERS: dict[str, Callable[[Any], Any]] = {}
 WRAPPING: set[int] = set()  # the identities of the functions that are marked `wrapping`
 SAME_MODULE = '"same-module"'  # an attribute that LLVM passes over
 UNCHECKED: set[CodeType] = set()
+UNROLLED: set[CodeType] = set()
 NOTEPAD_WORDS = 1 << 14
 STATE, ARENA, WORKSPACE = 1, 2, 4  # the areas of a thread's memory, as bits
 TEXTS: dict[int, str] = {0: ""}
@@ -87,6 +88,12 @@ def unchecked(function: F) -> F:
     return function
 
 
+def unrolled(function: F) -> F:
+    """Mark a function whose loops over tuples are compiled once for each item."""
+    UNROLLED.add(function.__code__)
+    return function
+
+
 def wrapping(function: F) -> F:
     """Mark a function that wraps a callee, so that it is compiled for each class of those apart.
 
@@ -119,6 +126,11 @@ def transient(function: Callable[..., T], *args: Any) -> T:
     Only numbers and strings may outlive the call, as its result or stored in older objects.
     """
     return function(*args)
+
+
+def is_self_contained(value: Any) -> bool:
+    """Whether the functions that a value holds can keep nothing, and so may be `transient`."""
+    return False
 
 
 def notepad(cls: type) -> Any:

@@ -27,6 +27,10 @@ from lazymc.language.trace import CONTINUOUS, EDGE, Trace, label_of
 POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
 RECORDING_COST = 20  # in runs
 RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
+NO_SCHEDULE = (
+    "The tape would be too long, or the weight depends on the steps of a `solve_ivp` that has no "
+    "`t_eval`."
+)
 
 
 @dataclass
@@ -202,4 +206,4 @@ def tape_at(model: Any, trace: Trace) -> Listing | str:
         return listing
     position = natively(density.runner, record_or_abandon, density)
     reason = "this has no derivative, as it calls into CPython, or it makes the tape too long"
-    return quote(*position, reason) if position else "The tape would be too long."
+    return quote(*position, reason) if position else NO_SCHEDULE

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from lazymc.autodiff import recording, substitutes  # noqa: F401
+from lazymc.autodiff import odes, recording, substitutes  # noqa: F401
 from lazymc.compiler.interception import intercept
 from lazymc.compiler.primitives import attempt, compiled
 from lazymc.density.partial_centring import follow, is_normal, moments

@@ -1,8 +1,8 @@
 """Tells a wall from a fault of the model.
 
 A wall is a place where a run fails only because floats overflow or round, or because it meets a
-limit of size. The model that the user meant has a weight there, so a proposal is rejected, and the
-verdict checks that the posterior keeps away. A fault, such as a negative scale, ends the inference.
+limit of size or an ODE that cannot be solved. A proposal there is rejected, and the verdict checks
+that the posterior keeps away. A fault, such as a negative scale, ends the inference.
 """
 
 import math
@@ -20,6 +20,7 @@ from lazymc.distributions.parameters import ROUNDING
 from lazymc.errors import Arithmetic, Disagreement, ModelError, is_ours
 from lazymc.language.operands import Operation
 from lazymc.language.run import RUN, Run
+from lazymc.language.solvers import is_solvers_doing
 from lazymc.language.trace import DISCRETE, EDGE, Trace
 
 # A count in this range changes by small steps, as a real does. Below it a discrete choice may be a
@@ -64,6 +65,8 @@ def wall_behind(error: Exception, model: Model, failed: Trace, sound: Trace) -> 
         symptom = source_of_non_finite(model, failed, symptom)
     if symptom is Arithmetic.ROUNDING and is_switched_on(error, model, failed, sound):
         return None
+    if symptom is None and is_solvers_doing(model, replay_of(failed), failed.passed):
+        return Arithmetic.UNSOLVED
     return symptom
 
 

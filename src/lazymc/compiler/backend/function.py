@@ -177,6 +177,18 @@ class Emitter(Assembler):
         operands = [word for value in self.arguments(instr) for word in value]
         return [self.invoke(instr.detail, operands)[1] or "true"]
 
+    def address_op(self, instr: Instr) -> Words:
+        symbol, can_fail = self.part.symbol(instr.detail)
+        assert can_fail and not returned_kinds(instr.detail), "`indirect_op` expects one bool"
+        return [self.let(f"ptrtoint ptr {symbol} to i64")]
+
+    def indirect_op(self, instr: Instr) -> Words:
+        address, *args = instr.args
+        operands = [x for arg in args for x in typed(words(arg.type), self.operand(arg))]
+        code = self.let(f"inttoptr i64 {self.operand(address)[0]} to ptr")
+        whole = self.let(f"call fastcc {{i1}} {code}({', '.join(['ptr %ctx', *operands])})")
+        return [self.let(f"extractvalue {{i1}} {whole}, 0")]
+
     def start_op(self, instr: Instr) -> Words:
         arguments, (frame, size) = self.arguments(instr), frame_of(instr.detail)
         made = self.allocate(size)

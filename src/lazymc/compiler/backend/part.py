@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SEPARATOR = "\n; next part\n"
 LONGEST_INLINED = 800  # lines of text
-CALL = re.compile(r"call fastcc [^@]*(@[\w.]+)")
+CALL = re.compile(r"call fastcc [^@\n]*(@[\w.]+)")
 
 
 class Part:

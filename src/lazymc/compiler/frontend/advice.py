@@ -33,6 +33,13 @@ def advice(site: Site) -> tuple[str, str]:
         return f"{name} has no source that can be found", FIND_SOURCE
     if written or (isinstance(first, Struct) and isinstance(first.kind, Routine)):
         return f"{name} cannot be compiled", "change the line of it that `explain` names."
+    if is_ode_solver(callee):
+        return (
+            f"{name} is not compiled: of SciPy's solvers only `solve_ivp` is, with its default "
+            "method, and without `events`, `dense_output` or `vectorized`",
+            "write `lazymc.odeint(f, y0, times, *args)`, where `f` takes `(t, y, *args)`, with "
+            "`stiff=True` if need be. It is compiled, and has a gradient.",
+        )
     if first is OPAQUE or (OPAQUE in args and is_operation(callee)):
         return (
             "this uses an object that stays in CPython",
@@ -47,6 +54,11 @@ def advice(site: Site) -> tuple[str, str]:
         f"{name} has no compiled version",
         "if it is slow or needs a gradient, write it with `math`, NumPy or `scipy.special`.",
     )
+
+
+def is_ode_solver(callee: Any) -> bool:
+    scipys = str(getattr(callee, "__module__", "")).startswith("scipy.integrate")
+    return scipys and callee.__name__ in ("solve_ivp", "odeint", "ode")
 
 
 def is_users(function: FunctionType) -> bool:

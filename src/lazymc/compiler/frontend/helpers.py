@@ -36,7 +36,12 @@ def assigned_globals(routine: Routine, params: tuple[Type, ...]) -> set[Hashable
     return {item.key for item in involved(routine, params) if isinstance(item, Assignment)}
 
 
-def involved(routine: Routine, params: tuple[Type, ...]) -> Iterator[Any]:
+def uses_context(of: Type) -> bool:
+    """Whether the functions that a value holds may lead to a context variable."""
+    return any(isinstance(item, ContextVar) for item in involved(None, (of,)))
+
+
+def involved(routine: Routine | None, params: tuple[Type, ...]) -> Iterator[Any]:
     waiting: list[Any] = [routine]
     for part in (part for of in params for part in reachable(of)):
         if isinstance(part, (Const, Struct, Object)):

@@ -11,6 +11,7 @@ from lazymc.compiler import interception, primitives, source
 from lazymc.compiler.frontend import (
     callouts,
     calls,
+    helpers,
     instances,
     numbers,
     operators,
@@ -20,7 +21,7 @@ from lazymc.compiler.frontend import (
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, Unreachable, known, literal
 from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.routine import Routine, routine_of
-from lazymc.compiler.ir import NOTHING, Value
+from lazymc.compiler.ir import NOTHING, Function, Value
 from lazymc.compiler.library import intrinsics as native
 from lazymc.compiler.library import iteration
 from lazymc.compiler.signatures import PARTIAL, list_type
@@ -34,8 +35,10 @@ from lazymc.compiler.types import (
     POINTERS,
     SCALARS,
     Const,
+    Object,
     Struct,
     Type,
+    reachable,
     struct,
     widened,
 )
@@ -251,6 +254,28 @@ def attempt(op: str, b: Builder, function: Value, *args: Value) -> Value:
 
 define(primitives.attempt)(functools.partial(attempt, "attempt"))
 define(primitives.survives)(functools.partial(attempt, "survives"))
+
+
+@define(native.address_of)
+def address_of(b: Builder, function: Value, *args: Value) -> Value:
+    routine = routine_of(known(function).__code__, known(function).__globals__)
+    assert routine
+    params = (function.type, *(widened(arg.type) for arg in args))
+    return b.emit("address", [], INT, b.program.instance(routine, params, b))
+
+
+@define(native.call_at)
+def call_at(b: Builder, *args: Value) -> Value:
+    return b.emit("indirect", [b.convert(arg, widened(arg.type)) for arg in args], BOOL)
+
+
+@define(primitives.is_self_contained)
+def is_self_contained(b: Builder, value: Value) -> Value:
+    """A generator's frame is mutable too, and a context variable may lead to anything."""
+    parts = list(reachable(value.type))
+    frames = any(isinstance(getattr(part, "kind", None), Function) for part in parts)
+    mutable = frames or any(isinstance(part, Object) or part is OPAQUE for part in parts)
+    return literal(not (mutable or helpers.uses_context(value.type)))
 
 
 @define(interception.intercept)

@@ -8,6 +8,7 @@ from lazymc.compiler.frontend import calls, conditions, expressions, operators, 
 from lazymc.compiler.frontend.builder import UNSET, Builder, Loop, Meeting, Unreachable, literal
 from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library.registry import LIBRARY
+from lazymc.compiler.primitives import UNROLLED
 from lazymc.compiler.types import INT, NEVER, NONE, Cell, Struct, is_object, join, widened
 
 
@@ -113,4 +114,5 @@ def is_unrolled(b: Builder, items: Value) -> bool:
         return False
     kinds = set(map(widened, items.type.fields))
     always = b.routine.comprehension == "tuple" or b.instance.filename.startswith(LIBRARY)
+    always |= b.routine.code in UNROLLED
     return always or len(kinds) != 1 or len(items.type.fields) <= 2

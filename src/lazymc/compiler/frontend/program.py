@@ -26,7 +26,7 @@ from lazymc.compiler.types import Object, Slot, Type, const, join
 
 MOST_WORK = 400_000  # instructions built, over all passes
 MOST_KEPT = 8  # programs
-CALLS = ("call", "attempt", "survives", "start", "resume", "yielded")
+CALLS = ("call", "attempt", "survives", "address", "start", "resume", "yielded")
 
 
 @dataclass(eq=False)

@@ -100,6 +100,17 @@ def offer(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, or give `NotImplemented` if the arguments do not fit its parameters."""
 
 
+def address_of(function: Callable[..., None], *args: Any) -> Any:
+    """The machine code of an `outlined` function that can fail, for arguments like these."""
+
+
+def call_at(address: int, *args: Any) -> Any:
+    """Like `primitives.survives`, for what `address_of` has given, perhaps in another program.
+
+    The function may read no global data, and make no call into CPython.
+    """
+
+
 def resume(generator: Any) -> Any:
     """Run a generator to its next `yield`, and say whether there was one."""
 

@@ -21,6 +21,7 @@ EVENTS = {
     Arithmetic.OVERFLOW.value: "overflowed",
     Arithmetic.ROUNDING.value: "rounded a number to a value that it may not have",
     Arithmetic.SIZE.value: "met a limit of size",
+    Arithmetic.UNSOLVED.value: "had an ODE that could not be solved",
 }
 
 

@@ -15,8 +15,9 @@ from lazymc.distributions.shapes import common_shape, rows, size_of
 from lazymc.errors import Arithmetic, Disagreement, ModelError, brief, describe_here, fail
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.replay import Replay
-from lazymc.inference.validation.wall_causes import GENERAL_FIX
+from lazymc.inference.validation.wall_causes import GENERAL_FIX, UNSOLVED_FIX
 from lazymc.kernels.walker import Walker
+from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run, as_shape, kind_of
 
@@ -29,6 +30,7 @@ MOST_FAULTS = 500
 # After an overflow the next try is drawn nearer the medians, and then from the whole prior again.
 HALVINGS, MOST_OVERFLOWS, OVERFLOW_WORK = 8, 2000, 100_000
 MOST_OVERSIZED = 3  # each takes seconds
+MOST_UNSOLVED = 40  # each takes CPython a tenth of a second
 AFRESH, SHIFTED, ORDERED, ONE, NUDGED, LATEST, LATEST_WIDELY = range(7)
 WAYS = 7
 
@@ -79,6 +81,7 @@ def try_start(search: Search) -> bool:
             search.overflows += 1
             search.oversized += wall is Arithmetic.SIZE
             cheap = search.overflows < MOST_OVERFLOWS and work < OVERFLOW_WORK
+            cheap &= wall is not Arithmetic.UNSOLVED or search.overflows < MOST_UNSOLVED
             futile = search.oversized > MOST_OVERSIZED or not walker.proposed.values
             if futile or not (cheap or search.overflows <= HALVINGS):
                 note_wall(error, wall)
@@ -102,7 +105,10 @@ def try_start(search: Search) -> bool:
 
 
 def note_wall(error: Exception, wall: Arithmetic) -> None:
-    if wall is not Arithmetic.SIZE and not isinstance(error, ModelError):
+    if wall is Arithmetic.UNSOLVED:
+        cause = "the solver of an ODE gave up, as where a solution blows up, or it dipped below 0"
+        error.add_note(f"In every run so far, {cause}.\nFix: {UNSOLVED_FIX}.")
+    elif wall is not Arithmetic.SIZE and not isinstance(error, ModelError):
         error.add_note(f"Every run so far has overflowed or rounded here.\nFix: {GENERAL_FIX}.")
 
 
@@ -172,6 +178,16 @@ class Blocked(Replay):
 
     where = "\0"
     fix = "check the condition (two continuous values are never equal) and the data"
+    asks_why = True  # so that a failed solve raises an error, which gives the cause
+
+    def play_part(self, model: Model) -> None:
+        try:
+            super().play_part(model)
+        except ModelError as error:
+            if error.arithmetic is not Arithmetic.UNSOLVED:
+                raise
+            where, _, fix = str(error).rpartition("\nFix: ")
+            self.where, self.fix = where.replace(": ", ": \0. In one, ", 1), fix.removesuffix(".")
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
         try:

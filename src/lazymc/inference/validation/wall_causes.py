@@ -35,15 +35,22 @@ LOG_FIX = (
     "take the logarithm before anything can round, with `log_cdf`, `log_sf`, `np.logaddexp`, "
     "`scipy.special.log_expit` or `log_softmax`"
 )
+UNSOLVED_FIX = (
+    "check the equation, and give its parameters priors that keep away from such values. If a "
+    "solution has decayed to just below 0, lower `atol` or clip it"
+)
 TROUBLES = {
     Arithmetic.OVERFLOW: "a number overflows",
     Arithmetic.ROUNDING: "a number rounds to a value that it may not have",
     Arithmetic.SIZE: "a run meets a limit of size",
+    Arithmetic.UNSOLVED: "an ODE cannot be solved",
 }
 
 
 class Weights(Replay):
     """A replay that notes its observations by their place among the weights, and where it ends."""
+
+    asks_why = True  # so that a failed solve raises an error, which gives the cause
 
     def __init__(self, choices: list[float]) -> None:
         super().__init__(choices)
@@ -108,7 +115,8 @@ def sentence(what: str, where: str, fix: str) -> str:
 
 
 def describe_error(error: Exception, wall: Arithmetic) -> str:
-    fix = GENERAL_FIX if wall is not Arithmetic.SIZE else "use a prior that keeps runs shorter"
+    fixes = {Arithmetic.SIZE: "use a prior that keeps runs shorter"}
+    fix = (fixes | {Arithmetic.UNSOLVED: UNSOLVED_FIX}).get(wall, GENERAL_FIX)
     if isinstance(error, ModelError):
         where, _, own = str(error).partition("\nFix: ")
         family = next((name for name in STABLE_SPELLINGS if f": {name}(" in where), "")
