@@ -65,6 +65,7 @@ from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
 from lazymc.inference.posterior import Posterior, load
+from lazymc.inference.smc import smc
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle, Mixture
 from lazymc.kernels.default import default_kernel as Default
@@ -186,6 +187,7 @@ __all__ = [
     "prior",
     "rejection",
     "sample",
+    "smc",
     "splice",
     "stream",
     "unfold",

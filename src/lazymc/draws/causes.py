@@ -23,6 +23,10 @@ class Cause(Enum):
         "a branch of the model that may matter, and that no move leads into",
         "a larger max_seconds; or make each branch a model, and weigh them by evidence()",
     )
+    COLLAPSE = (
+        "few particles are where the data, or a later step, need them to be",
+        "more particles or a larger max_seconds; checking that step's data and noise; or infer()",
+    )
     UNEVEN_WEIGHTS = (
         "a few runs carry most of the weight",
         "more draws, or infer(), which does not need the prior to be near the posterior",

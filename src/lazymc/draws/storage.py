@@ -144,7 +144,10 @@ def pack_draws(draws: Draws, arrays: Arrays) -> dict[str, Any]:
         "aligned": pack_quantities(draws.aligned, "aligned", arrays),
         "acceptance": [[x.move, x.proposed, x.accepted] for x in draws.acceptance],
         "suspects": sorted(draws.suspects),
-        **{name: list(getattr(draws, name)) for name in ("walls", "unexplored", "caveats")},
+        **{
+            name: list(getattr(draws, name))
+            for name in ("walls", "unexplored", "collapses", "caveats")
+        },
         **{name: getattr(draws, name) for name in SETTINGS},
     }
 
@@ -160,6 +163,7 @@ def unpack_draws(entry: Mapping[str, Any], arrays: Arrays) -> Draws:
         suspects=frozenset(entry["suspects"]),
         walls=tuple(entry.get("walls", ())),
         unexplored=tuple(entry.get("unexplored", ())),
+        collapses=tuple(entry.get("collapses", ())),
         caveats=tuple(entry.get("caveats", ())),
         aligned=unpack_quantities(entry.get("aligned", ()), arrays),
         **{name: entry[name] for name in SETTINGS if name in entry},

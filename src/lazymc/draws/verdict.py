@@ -176,6 +176,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
         symptom = f"has a symmetry that was not applied to {draws.unshuffled:.0%} of the draws"
         troubles.append(Trouble("The posterior", symptom, Cause.PARTLY_SYMMETRIC))
     troubles += [Trouble("The branch", branch, Cause.UNEXPLORED) for branch in draws.unexplored]
+    troubles += [Trouble("The particles", symptom, Cause.COLLAPSE) for symptom in draws.collapses]
     notes = [] if troubles else [*_notes(checks, summaries, draws), *draws.caveats]
     for count in draws.acceptance:
         symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"

@@ -69,10 +69,7 @@ def infer(
     wanted = bool(options.switch("transform", transform))
     path = None if checkpoint is None else options.file_path("checkpoint", checkpoint)
     shown = options.switch("progress", progress)
-    if executor and hasattr(executor, "get_executor"):  # Dask's client, whose futures are its own
-        executor = executor.get_executor()
-    if not (executor is None or (hasattr(executor, "submit") and not isinstance(executor, type))):
-        raise options.refuse("executor", executor, "a `concurrent.futures` executor")
+    executor = options.executor_from(executor)
     settings: dict[str, Any] = {"chains": chains, "warmup": warmup, "seed": seed, "init": init}
     settings |= {"ess": ess, "draws": draws, "thin": thin, "transform": transform}
 

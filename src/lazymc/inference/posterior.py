@@ -8,6 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,6 +30,7 @@ from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.arguments.options import file_path
 from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.running import go_on
+from lazymc.inference.evidence import Evidence
 from lazymc.inference.persistence import manifests
 from lazymc.inference.persistence.files import restore
 from lazymc.inference.predictive.loo import Loo, leave_one_out
@@ -39,6 +41,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 HOARDING = 2**30
+NO_EVIDENCE = "this posterior has no `evidence`: use `smc`, or `evidence(model, *args)`"
+NO_RATIO = (
+    "only the result of `update` has a `log_evidence_ratio`. After a large change of the data it "
+    "is found when first read, so read it before saving."
+)
 ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and its number
 CALLS_PYTHON = (
     "Runs call into CPython, which is slow and has no gradient. `explain` lists the calls."
@@ -240,7 +247,13 @@ class Posterior:
         (earlier, old), done = chains, len(self.origin.rows[0].states)
         goal = old.of(old.ess if ess is None else ess, draws, old.thin, max_seconds)
         with time_limit(goal.seconds):
-            longer = on_deep_stack(lambda: go_on(earlier, done, self.seconds, goal, Posterior))
+            outcome = on_deep_stack(
+                lambda: go_on(earlier, done, self.seconds, goal, Posterior)
+            ).outcome
+        if self.origin.estimates or self.origin.later:
+            known = {name: getattr(self.origin, name) for name in ("estimates", "later")}
+            outcome.origin = replace(outcome.origin, **known)
+        longer = Posterior(outcome)
         for function in self.transforms:
             longer = longer.mapped(function)
         return longer.warn_unless_converged()
@@ -249,6 +262,59 @@ class Posterior:
         """The returned values as a distribution, which another model can sample or observe."""
         values = self.values.ravel().tolist()
         return Enumerated.from_weights(values, [1.0] * len(values))
+
+    # --- Updating ------------------------------------------------------------------------------
+
+    def update(
+        self,
+        *args: Any,
+        seed: int | None = None,
+        ess: float | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        max_seconds: float | None = None,
+        progress: bool | None = None,
+        **kwargs: Any,
+    ) -> "Posterior":
+        """The posterior of the same model on other arguments, starting from these draws.
+
+        The arguments are all the data, not just the new. Those left out are as in the fit. The
+        options and the verdict are those of `infer`, and the result has a `log_evidence_ratio`.
+        """
+        from lazymc.inference.updating import update
+
+        fit = self.fitted()
+        outcome = update(
+            Posterior.update,
+            fit.outcome,
+            args,
+            kwargs,
+            seed,
+            ess,
+            workers,
+            executor,
+            max_seconds,
+            progress,
+        )
+        updated = Posterior(outcome)
+        for function in fit.transforms:
+            updated = updated.mapped(function)
+        return updated.warn_unless_converged()
+
+    @property
+    def evidence(self) -> Evidence:
+        """The marginal likelihood, of a posterior from `smc` or `update`."""
+        return Evidence(**self.origin.estimate("evidence", NO_EVIDENCE))
+
+    @property
+    def log_evidence_ratio(self) -> float:
+        """After `update`, the new log evidence less the old: the log predictive of the new data."""
+        return float(self.origin.estimate("ratio", NO_RATIO)[0])
+
+    @property
+    def log_evidence_ratio_error(self) -> float:
+        """Four standard errors of that."""
+        return float(self.origin.estimate("ratio", NO_RATIO)[1])
 
     # --- Predicting and checking ---------------------------------------------------------------
 

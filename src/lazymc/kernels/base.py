@@ -27,6 +27,9 @@ class Kernel:
         """Make one move, and say whether it was accepted."""
         raise NotImplementedError
 
+    def show(self, walker: Walker) -> None:
+        """In warm-up, see a state of the posterior from which no step is to be taken."""
+
     def begin(self, walker: Walker) -> None:
         """Get ready for a chain that has just found its first state, keeping any tuning.
 

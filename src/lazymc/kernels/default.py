@@ -8,7 +8,7 @@ from lazymc.kernels.parts.delayed_acceptance import DelayedAcceptance
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.reversible_jump import ReversibleJump
 from lazymc.kernels.trees.discovery import Grammar
-from lazymc.kernels.trees.moves import SubtreeMoves
+from lazymc.kernels.trees.moves import MOST_CLAIM, SubtreeMoves
 
 
 def default_kernel() -> Kernel:
@@ -25,7 +25,7 @@ def default_for(
     """
     *moves, sweeps = AdaptiveMixture().moves
     jumps = [(DelayedAcceptance if dear else ReversibleJump).of(families)] if families else []
-    trees = [SubtreeMoves(grammar)] if grammar else []
+    trees = [SubtreeMoves(grammar, 0.0 if jumps else MOST_CLAIM)] if grammar else []
     return AdaptiveMixture((*moves, *trees, *jumps, sweeps))
 
 

@@ -4,6 +4,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from numbers import Integral, Real
 from typing import Any
 
@@ -81,6 +82,14 @@ def kernel_from(kernel: Kernel | None) -> Kernel:
     if not (kernel is None or isinstance(kernel, Kernel)):
         raise refuse("kernel", kernel, "a kernel, such as `SingleSite()`")
     return kernel or default_kernel()
+
+
+def executor_from(executor: Any) -> Executor | None:
+    if executor and hasattr(executor, "get_executor"):  # Dask's client, whose futures are its own
+        executor = executor.get_executor()
+    if not (executor is None or (hasattr(executor, "submit") and not isinstance(executor, type))):
+        raise refuse("executor", executor, "a `concurrent.futures` executor")
+    return executor
 
 
 def inits_from(init: Init | Sequence[Init | None] | None, chains: int) -> list[Init | None]:

@@ -41,6 +41,7 @@ class Branching:
 
     searches: int = 0
     finished: bool = False
+    switchless: bool = False  # whether a search has found no switch at all
     level: float = -math.inf  # a lower bound on the log evidence
     jumps: list[Approximation] = field(default_factory=list)
     doubts: list[tuple[Arm, str]] = field(default_factory=list)  # each is a trouble if unvisited
@@ -87,6 +88,7 @@ class Branching:
         first = sampler.chains[0].walker.current
         explorer = Explorer(sampler.engine, mix(sampler.key, -5 - self.searches), first, end)
         if not (arms := explorer.arms()):
+            self.switchless = True
             return None
         self.caveats, switches = explorer.caveats, switches_of(arms)
         model, remote = sampler.engine.original, []

@@ -16,6 +16,7 @@ from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.results.values import Results
 from lazymc.inference.validation.changes import watched
+from lazymc.kernels.base import Kernel
 
 EVENTS = {
     Arithmetic.OVERFLOW.value: "overflowed",
@@ -42,7 +43,11 @@ class Origin:
     chains: tuple[Sampler, Goal] | None = None  # as they were left
     revive: Callable[[], tuple[Sampler | Paused, Goal]] | None = None  # those in `file`
     file: tuple[dict[str, Any], Arrays] | None = None  # what it was loaded from
+    estimates: dict[str, Any] = field(default_factory=dict)  # of the evidence, in plain values
+    later: Callable[["Origin", str], dict[str, Any]] | None = None  # makes one that is lacking
+    tuning: tuple[Kernel, ...] = ()  # the kernels that moved its particles, still adapting
     PLAIN: ClassVar = (
+        "estimates",
         "title",
         "native",
         "reason",
@@ -65,6 +70,14 @@ class Origin:
         if self.reason:
             notes.append(f"The model ran in CPython, not as machine code: {self.reason}")
         return notes
+
+    def estimate(self, name: str, lacking: str) -> Any:
+        """One of the `estimates`. `lacking` says why, if there is none."""
+        if name not in self.estimates and self.later:
+            self.estimates.update(self.later(self, name))
+        if name not in self.estimates:
+            raise AttributeError(lacking)
+        return self.estimates[name]
 
     @staticmethod
     def of(engine: Engine, results: Results, rows: Sequence[Rows], **more: Any) -> "Origin":

@@ -68,24 +68,8 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
             sampler.run_to(sampler.thin, stop, progress)
         with clock.phase("diagnostics"):
             limit.finishing = time.monotonic() > stop
-            sampler.check_draws()
-            if not limit.finishing:
-                sampler.review_symmetries(thorough=True)
-            draws = with_walls(
-                sampler.draws(), sampler.engine, sampler.rows(), sampler.runs, sampler.key
-            )
             last = bool(goal.draws) or limit.finishing
-            some = draws if last else likely_slowest(draws)
-            verdict = judge(some, goal.ess)
-            if verdict.final or last:
-                if sampler.supervisor and not sampler.exact:
-                    draws = sampler.supervisor.judged(sampler, draws, searching=True)
-                state = sampler.chains[0].walker.current
-                if stuck := stuck_quantities(
-                    sampler.engine, sampler.results, draws, sampler.key, state
-                ):
-                    draws = replace(draws, suspects=stuck)
-                verdict = verdict if some is draws else judge(draws, goal.ess)
+            draws, verdict = assessed(sampler, goal, last)
         if verdict.final or last:
             schedule.aim = 0.0
             return draws, verdict
@@ -93,6 +77,24 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
         schedule.aim = schedule.leg * min(
             max(MARGIN * goal.ess / verdict.least_ess, 1.5), MOST_GROWTH
         )
+
+
+def assessed(sampler: Sampler, goal: Goal, last: bool) -> tuple[Draws, Verdict]:
+    """The kept draws and their verdict, which may be on only some unless it is final or last."""
+    sampler.check_draws()
+    if not deadline().finishing:
+        sampler.review_symmetries(thorough=True)
+    draws = with_walls(sampler.draws(), sampler.engine, sampler.rows(), sampler.runs, sampler.key)
+    some = draws if last else likely_slowest(draws)
+    verdict = judge(some, goal.ess)
+    if verdict.final or last:
+        if sampler.supervisor and not sampler.exact:
+            draws = sampler.supervisor.judged(sampler, draws, searching=True)
+        state = sampler.chains[0].walker.current
+        if stuck := stuck_quantities(sampler.engine, sampler.results, draws, sampler.key, state):
+            draws = replace(draws, suspects=stuck)
+        verdict = verdict if some is draws else judge(draws, goal.ess)
+    return draws, verdict
 
 
 def varies_in_size(sampler: Sampler) -> bool:

@@ -127,6 +127,12 @@ class Supervisor:
             blind_rate,
         )
 
+    def missed(self, sampler: Sampler, effort: float) -> Trace | None:
+        """A state in a mode that the kept draws lack, by a share of the usual search."""
+        draws, optimiser = sampler.comparable(sampler.rows()), search(sampler, effort)
+        missed = missed_mode(sampler, optimiser, draws) if optimiser else None
+        return missed or self.search_on(sampler, optimiser, draws)
+
     def search_on(
         self, sampler: Sampler, optimiser: MultiStart | None, draws: Draws
     ) -> Trace | None:
@@ -204,11 +210,12 @@ def search_work(sampler: Sampler) -> int:
     return int(max(least, LEAST_PYTHON_WORK, SEARCH_SHARE * sampler.work))
 
 
-def search(sampler: Sampler) -> MultiStart | None:
+def search(sampler: Sampler, effort: float = 1.0) -> MultiStart | None:
     """Climbs from the prior, unless they could show nothing."""
     if not is_weighed(sampler):
         return None
-    work, fewest = search_work(sampler), min(len(c.walker.current.values) for c in sampler.chains)
+    work = int(effort * search_work(sampler))
+    fewest = min(len(chain.walker.current.values) for chain in sampler.chains)
     if work < 2 * PATIENCE * fewest * sampler.schedule.run.work and fewest > MOST_CLIMBED:
         return None  # it would not get to the end of one climb
     optimiser = search_widely(sampler.engine, mix(sampler.key, -1), work, FIRST_CLIMBS)

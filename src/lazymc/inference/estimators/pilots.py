@@ -24,7 +24,7 @@ LEAST_ALIVE = 16
 TEMPERING_SPREAD, SEQUENCE_SPREAD = 0.5, 1.5
 SHORTEST_STRIDE = 1e-9  # as a power of one weight
 MOST_STAGES = 2000
-TUNING_STEPS, TUNING_LENGTH, FIRST_ROUNDS = 512, 16, 3
+TUNING_STEPS, MOST_SHOWN, FIRST_ROUNDS = 256, 1024, 3
 MOST_STEPS, CORRELATION = 64.0, 0.5  # between neighbours in a chain, of the log weight
 WITNESSES = 24
 
@@ -134,10 +134,14 @@ def tuned(
     rounds: int,
     deadline: float,
 ) -> Kernel:
-    """Adapt a kernel in short chains from some weighted particles, and return a frozen copy."""
-    walker = runner.walker()
+    """Adapt a kernel to some weighted particles, and return a frozen copy.
+
+    It must not then move those same particles. A proposal that is fitted to them finds each of them
+    likelier than it is, and so would draw them out of the tails.
+    """
+    walker, size = runner.walker(), min(max(len(particles.ends), TUNING_STEPS), MOST_SHOWN)
     for _ in range(rounds):
-        stage = Stage(target, target, kernel, TUNING_STEPS, TUNING_LENGTH, 1.0)
+        stage = Stage(target, target, kernel, size, 1, TUNING_STEPS / size)
         parents = particles.resampled(stage.parents(), walker.rng.uniform())
         passes = Passes(walker, [stage], parents, array("q", range(stage.parents())))
         if runner.finish([passes], deadline):

@@ -67,6 +67,11 @@ class Replicates:
         logs = self.logs
         return float(logs.std()) if len(logs) > 1 and np.isfinite(logs).all() else math.inf
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether the passes agree well enough for their scatter to give an error."""
+        return self.scatter <= 2 * WIDEST_SCATTER
+
     def variances(self) -> Any:
         """What each stage would add to the variance of a pass, were its particles independent."""
         means, spreads = self.table("log_means"), self.table("spreads")
@@ -79,7 +84,7 @@ class Replicates:
         if not np.isfinite(logs).any():
             return Estimate(math.nan, math.inf)
         count, log_mean = len(logs), float(logsumexp(logs)) - math.log(len(logs))
-        if self.scatter > 2 * WIDEST_SCATTER:
+        if not self.is_sound:
             return Estimate(log_mean, math.inf)
         variance = max(np.exp(logs - log_mean).var(ddof=1), self.variances().sum())
         doubt = max(stdtrit(count - 1, TAIL) / stdtrit(AMPLE_PASSES - 1, TAIL), 1.0)
@@ -106,10 +111,10 @@ class Replicates:
         most = conditional.logs.max(initial=-math.inf)
         return bool(most > self.logs.mean() + CONDITIONAL_GAIN + 4 * self.scatter)
 
-    def ends(self, first: int, last: int) -> Particles:
-        """The particles that some groups left, each weighed by the evidence of its pass."""
+    def ends(self, part: int, parts: int) -> Particles:
+        """The particles that some of the groups left, each weighed by the evidence of its pass."""
         pieces = []
-        for passes in self.groups[first:last]:
+        for passes in self.groups[part::parts]:
             logs = table_of(passes, "log_means").sum(axis=1)
             gains = np.repeat(logs[np.isfinite(logs)], passes.kept)[: len(passes.ends.ends)]
             pieces.append(replace(passes.ends, gains=array("d", gains.tobytes())))

@@ -9,6 +9,7 @@ import os
 import threading
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
@@ -73,7 +74,15 @@ class Runner:
         self.model, self.travels = model or model_for(engine, run), model is None
         self.walkers: list[Walker] = []
         self.seconds = 0.0  # spent in this process on passes that could have gone elsewhere
-        engine.forget(make_particle)
+        self.forget()
+
+    def forget(self) -> None:
+        """Get ready for passes of another type than the engine has last taken."""
+        self.engine.forget(make_particle)
+
+    def errors(self) -> dict[str, int]:
+        """How many runs each exception has rejected, in all its walkers."""
+        return dict(sum((Counter(walker.run.errors) for walker in self.walkers), Counter()))
 
     def walker(self) -> Walker:
         """One with random numbers of its own."""

@@ -96,8 +96,11 @@ def make_particle(passes: Passes) -> bool:
                 walker.repeat()
                 walker.accept()
                 walker.changes += 1
-        for _ in range(int(stage.steps + walker.rng.uniform())):
+        steps = int(stage.steps + walker.rng.uniform())
+        for _ in range(steps):
             stage.kernel.step(walker)
+        if steps == 0:
+            stage.kernel.show(walker)
     log_source = stage.source.beta * walker.current.logw
     if stage.target.stop == stage.source.stop:
         passes.new.add(walker.current, stage.target.beta * walker.current.logw - log_source)

@@ -58,6 +58,9 @@ class Symmetries:
             if searching and bare and self.search(engine, rows, np.concatenate(bare), key):
                 self.test(tabled, key)
 
+    def stop_searching(self) -> None:
+        self.searched = [0] * MOST_SEARCHES
+
     def has_new_size(self, kept: Sequence[Rows]) -> bool:
         return max(max(rows.sizes[-SAMPLE:], default=0) for rows in kept) not in self.searched
 

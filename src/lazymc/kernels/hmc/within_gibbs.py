@@ -65,6 +65,9 @@ class NUTSWithinGibbs(Kernel):
             density.taped |= not self.nuts.tuning  # too late to give up: that place is a wall
         return moved
 
+    def show(self, walker: Walker) -> None:
+        self.others.show(walker)
+
     def begin(self, walker: Walker) -> None:
         self.nuts.begin(walker)
         self.nuts.density.by_differences = False

@@ -100,6 +100,10 @@ class AdaptiveMixture(Kernel):
         walker.run.locating, walker.run.constraints.longest = locating, MOST_CHOICES
         return moved
 
+    def show(self, walker: Walker) -> None:
+        if self.tuning:
+            self.warmup_draws.note(walker)
+
     def take_turn(self, walker: Walker) -> bool:
         work, spin, bounds = walker.run.work, self.sweeps.spin(walker.rng), self.plan.bounds
         arm = 0 if spin < bounds[0] else bisect_right(bounds, spin)

@@ -1,8 +1,11 @@
 """Moves on whole subtrees, which keep their values when they go to other addresses."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
+from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.moves.site_scan import SiteScan
@@ -13,7 +16,8 @@ from lazymc.language.constraints import BY_POSITION
 from lazymc.language.trace import DISCRETE, Trace
 
 GRAFT, REGENERATE, RELABEL = range(3)
-TITLES = ("graft or prune", "regenerate a subtree", "relabel a node")
+FIRST_CHANCE = 0.1
+MOST_CLAIM, OFTEN = 0.45, 0.15  # the share of the work for grafts, at this acceptance rate
 TRIES = 4  # of a graft or prune in one move, since most prunes do not apply
 
 
@@ -28,6 +32,10 @@ class SubtreeMoves(Move):
     """
 
     grammar: Grammar
+    most_claim: float = MOST_CLAIM
+    claim: float = 0.0
+    grafts: int = 0  # moves of that arm in this round of warm-up
+    grafted: int = 0  # those that were accepted
     old: Parse = field(default_factory=Parse)
     new: Parse = field(default_factory=Parse)
     template: Trace = field(default_factory=Trace)  # stands in for the state during a proposal
@@ -49,6 +57,8 @@ class SubtreeMoves(Move):
                 log_ratio = self.relabel(walker, node)
             if walker.decide(log_ratio):
                 self.old, self.new, moved = self.new, self.old, True
+        if arm == GRAFT:
+            self.grafts, self.grafted = self.grafts + 1, self.grafted + int(moved)
         return moved
 
     def graft_or_prune(self, walker: Walker, node: int) -> float:
@@ -170,8 +180,17 @@ class SubtreeMoves(Move):
 
     def arms(self) -> list[Arm]:
         return [
-            Arm(title, first_chance=0.1, from_prior=title != TITLES[RELABEL]) for title in TITLES
+            Arm("graft or prune", first_chance=FIRST_CHANCE, claim=self.claim, from_prior=True),
+            Arm("regenerate a subtree", first_chance=FIRST_CHANCE, from_prior=True),
+            Arm("relabel a node", first_chance=FIRST_CHANCE),
         ]
+
+    @classmethod
+    def learn(cls, copies: Sequence[Self], pooled: PooledDraws) -> None:
+        """Grafts lead to and from large trees, which the squared jumps of a round seldom show."""
+        rate = sum(each.grafted for each in copies) / (sum(each.grafts for each in copies) + 1)
+        for each in copies:
+            each.claim, each.grafts, each.grafted = each.most_claim * min(rate / OFTEN, 1.0), 0, 0
 
 
 def inner_node(parse: Parse, trace: Trace, node: int, wrapper: Wrapper) -> int:

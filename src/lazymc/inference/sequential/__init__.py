@@ -1,0 +1,1 @@
+"""From weighted particles to judged draws, for `smc` and `Posterior.update`."""
