@@ -13,7 +13,7 @@ from scipy import stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Binomial, Categorical, DiscreteUniform, condition, observe, sample
-from lazymc.enumeration import Enumerated, queries
+from lazymc.enumeration import Enumerated, stored
 
 both_speeds = pytest.mark.parametrize("native", [True, False])
 
@@ -189,7 +189,7 @@ def test_repeated_queries_are_answered_once():
 
 
 def test_a_full_cache_changes_no_answer(monkeypatch):
-    monkeypatch.setattr(queries, "MOST_CACHED", 10)
+    monkeypatch.setattr(stored, "MOST_STORED", 10)
     assert lm.exact(meeting_place, 6).prob("pub") == pytest.approx(pub_chance(6))
 
 
@@ -220,7 +220,7 @@ BAD = {
     "Normal.*continuous": lambda: lm.exact(lambda: sample(lm.Normal(0, 1))),
     "Poisson.*infinite": lambda: lm.exact(lambda: sample(lm.Poisson(3))),
     "Seed.*over 1,000,000": lambda: lm.exact(lambda: sample(lm.Seed())),
-    "too many runs": lambda: lm.exact(lambda: sum(flip() for _ in range(40))),
+    "too many runs": lambda: lm.exact(lambda: [flip() for _ in range(40)]),
     "weight zero": lambda: lm.exact(lambda: condition(flip() == 2)),
     "needs a function": lambda: lm.exact(3),
     "read after it": lambda: lm.exact(lambda: lm.lazy(lambda: sample(Bernoulli(1)))).support[0](),

@@ -64,6 +64,8 @@ def factored(node: int) -> tuple[int, float]:
 
 @outlined
 def scale(node: int, factor: float) -> Any:
+    if math.isinf(factor) and not is_constant(node):  # as for a power of a probability of 0
+        return constant(factor * order(node, constant(0.0)))
     node, inner = factored(node)
     factor *= inner
     if factor == 0 or factor == 1:

@@ -22,6 +22,7 @@ ATTRIBUTES: dict[CodeType, str] = {}
 RECORD_MAKERS: dict[str, Callable[[Any], Any]] = {}
 WRAPPING: set[int] = set()  # the identities of the functions that are marked `wrapping`
 SAME_MODULE = '"same-module"'  # an attribute that LLVM passes over
+RUN_ONCE = '"run-once"'  # likewise
 UNCHECKED: set[CodeType] = set()
 UNROLLED: set[CodeType] = set()
 NOTEPAD_WORDS = 1 << 14
@@ -32,6 +33,11 @@ _CODES: dict[str, int] = {"": 0}
 OVERRUN: ContextVar[tuple[str, int] | None] = ContextVar("overrun", default=None)
 # While CPython repeats an abandoned step: set if no compiler could have taken it.
 EXCUSED: ContextVar[bool] = ContextVar("excused", default=False)
+# What compiled code keeps in this is forgotten whenever the arena is freed.
+SCRATCH: ContextVar[Any] = ContextVar("scratch", default=None)
+# Classes whose instances are hashed by identity: their own, or that of the field that is named.
+SEALED: dict[Any, str] = {}
+STAND_INS: dict[type, Callable[[Any], Any]] = {}  # by the class of a callee: see `stand_in_for`
 AWAITED = "?"  # see `attempt_model`
 
 
@@ -70,6 +76,12 @@ def outlined(function: F) -> F:
 def seldom(function: F) -> F:
     """Like `outlined`, for a function that is rarely called: it is compiled for size."""
     ATTRIBUTES[function.__code__] = "noinline cold optsize"
+    return function
+
+
+def run_once(function: F) -> F:
+    """Mark the entry of a program that takes less time to run than it would to optimise."""
+    ATTRIBUTES[function.__code__] = RUN_ONCE
     return function
 
 
@@ -209,6 +221,11 @@ def in_any_order(items: Iterable[T]) -> Iterable[T]:
 def folded(function: Callable[[Any], T], argument: Any) -> T | None:
     """`function(argument)`, worked out while compiling; None if the argument is not known then."""
     return function(argument)
+
+
+def stand_in_for(callee: Any) -> Any:
+    """What a model calls in place of some object, or None."""
+    return STAND_INS[type(callee)](callee) if type(callee) in STAND_INS else None
 
 
 def fields_of(record: Any) -> tuple[Any, ...]:

@@ -227,6 +227,7 @@ class Object(Type):
         self.start = start  # `UNBOUND` if a field can be read before it is set
         self.origins = {origin}
         self.slots: dict[str, Slot] = {}
+        self.layout = Slot()  # its readers are woken when there is a new slot
         self.merged_into: Object | None = None
 
     @property
@@ -239,6 +240,7 @@ class Object(Type):
         if name not in root.slots:
             declared = name in getattr(root.cls, "__dataclass_fields__", (name,))
             root.slots[name] = Slot(root.start if declared else UNBOUND)
+            root.layout.wake()
         return root.slots[name]
 
     def declare(self, name: str, of: Type) -> None:
@@ -251,6 +253,7 @@ class Object(Type):
         if mine is not theirs:
             theirs.merged_into = mine
             mine.origins |= theirs.origins
+            theirs.layout.wake()
             for name, slot in list(theirs.slots.items()):
                 mine.slot(name).absorb(slot)
 

@@ -73,6 +73,7 @@ class UnconstrainedRun(Run):
             self.reject()
         if self.unconstrained.task == LOCATE and self.expected == len(old.addresses):
             self.reject()  # nothing more is needed
+        self.new.values.append(float(value))  # for tabulated queries
         return value
 
     def locate(self, i: int, dist: Distribution, value: float) -> None:

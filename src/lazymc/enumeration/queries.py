@@ -1,103 +1,97 @@
-"""The queries that a run makes with `exact`, and their cache.
-
-Only numbers outlive a step of compiled code. So the cache holds no values, only the path of choices
-that leads to each, and a value is made again by one run of its path when somebody asks for it.
-"""
+"""The queries that a run makes with `exact`. Each distinct one is solved once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from lazymc.compiler.hashing import mix, stable_hash
-from lazymc.compiler.primitives import compiled, folded
+from lazymc.compiler.primitives import compiled
+from lazymc.enumeration import compiled_cache
 from lazymc.enumeration.enumerated import Enumerated
-from lazymc.enumeration.fingerprints import fingerprint
-from lazymc.enumeration.query import Query, refuse_unsteady
+from lazymc.enumeration.query import query_within
 from lazymc.enumeration.search import search
-from lazymc.language.keys import is_key
+from lazymc.enumeration.solver import current_solver
+from lazymc.enumeration.stored import lasting_key, load, store
 from lazymc.language.model import Model
-from lazymc.language.run import RUN, Run
+from lazymc.language.run import RUN
 
-MOST_CACHED = 200_000  # numbers; a full cache is emptied
-HALF = 32  # a key is stored as two numbers, since a float cannot hold it
+Solved = tuple[Enumerated, list[list[int]]]  # with a path to each value, if those are known
+
+# What may answer the queries of one run, but not those within them: see `transforms.tabulation`.
+SERVER: ContextVar[Any] = ContextVar("server", default=None)
+
+
+def current_server() -> Any:
+    server = SERVER.get()
+    return server if server is not None and server.run is RUN.get() and not server.busy else None
 
 
 def nested_query(
-    function: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], reject_on: Any
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    named: dict[str, Any],
+    errors: tuple[Any, ...],
+    tolerance: float,
 ) -> Enumerated:
     """`exact(function, *args, **named)` within the run in progress."""
-    errors = tuple(reject_on) if isinstance(reject_on, (list, tuple)) else (reject_on,)
-    outer, mark = RUN.get(), folded(fingerprint, function)
-    bound = Model(partial(function, **named) if len(named) > 0 else function, args, errors)
-    given = (args, tuple(named.items())) if len(named) > 0 else args
-    if mark is None or mark == 0 or len(errors) > 0 or not is_key(given):
-        return search(bound, query_within(outer), [])
-    key = mix(mark ^ len(named), stable_hash(given))
-    if key not in outer.answer_starts:
-        paths: list[list[int]] = []
-        answer = search(bound, query_within(outer), paths)
-        if not compiled() and not all(isinstance(x, int) for x in answer.positions):
-            return answer
-        store(outer, key, answer, paths)
-    return load(outer, key, bound)
+    server = current_server()
+    if server is None:
+        return solved(function, args, named, errors, tolerance)[0]
+    server.busy = True
+    answer: Enumerated = server.answer(
+        bound(function, args, named, errors),
+        tolerance == 0,
+        partial(solved, function, args, named, errors, tolerance),
+    )
+    server.busy = False
+    return answer
 
 
-def query_within(outer: Run) -> Query:
-    """A query that shares the cache of the run around it."""
-    return Query(answers=outer.answers, answer_starts=outer.answer_starts)
+def bound(
+    function: Callable[..., Any], args: tuple[Any, ...], named: dict[str, Any], errors: Any
+) -> Model:
+    return Model(partial(function, **named) if len(named) > 0 else function, args, errors)
 
 
-def store(run: Run, key: int, answer: Enumerated, paths: list[list[int]]) -> None:
-    """Add an answer to the cache: its size, evidence and depth, then a record for each value."""
-    numbers = [0.0, answer.log_evidence, float(answer.depth)]
-    for value_key, position in answer.positions.items():
-        numbers.append(float(value_key >> HALF))
-        numbers.append(float(value_key & (2**HALF - 1)))
-        numbers.append(answer.log_probs[position])
-        numbers.append(float(len(paths[position])))
-        for taken in paths[position]:
-            numbers.append(float(taken))
-    numbers[0] = float(len(numbers))
-    if len(run.answers) > MOST_CACHED:
-        run.answer_starts.clear()
-        run.answers.clear()
-    start = len(run.answers)
-    run.answers.extend(numbers)
-    run.answer_starts[key] = start
+def solved(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    named: dict[str, Any],
+    errors: tuple[Any, ...],
+    tolerance: float,
+) -> Solved:
+    """The answer to a query, from a cache if it has been asked before."""
+    if compiled():
+        table = compiled_cache.table_of(function)
+        key = compiled_cache.key_of((function, args, named, errors, tolerance))
+        if key not in table:
+            lasting = lasting_key(function, args, named) * (len(errors) == 0 and tolerance == 0)
+            model = bound(function, args, named, errors)
+            compiled_cache.keep(table, key, loaded_or_solved(model, tolerance, lasting))
+        return table[key]  # type: ignore[no-any-return]
+    outer = RUN.get()
+    solver = current_solver(outer)
+    rest = (tuple(named.items()), errors, tolerance) if named or errors or tolerance else ()
+    key = solver.key_of(outer, (function, args, *rest))
+    if (answer := solver.answers.get(key)) is None:
+        model = bound(function, args, named, errors)
+        answer = solver.once(
+            key, model, lambda: solver.solve(model, query_within(outer), tolerance)
+        )
+    if answer in solver.merged and not rest and all(type(x) is int for x in answer.positions):
+        lasting = lasting_key(function, args, named)
+        if lasting and lasting not in outer.answer_starts:
+            store(outer, lasting, answer, [])
+    return answer, []
 
 
-def load(run: Run, key: int, model: Model) -> Enumerated:
-    """An answer that `store` has written."""
-    start = run.answer_starts[key]
-    numbers = run.answers[start : start + int(run.answers[start])]
-    keys: list[int] = []
-    log_probs: list[float] = []
-    paths: list[int] = []
-    at = 3
-    while at < len(numbers):
-        keys.append(int(numbers[at]) << HALF | int(numbers[at + 1]))
-        log_probs.append(numbers[at + 2])
-        paths.append(at + 3)
-        at += 4 + int(numbers[at + 3])
-    values = Rerun(model, run, numbers, paths)
-    return Enumerated.of(values, keys, log_probs, numbers[1], int(numbers[2]))
-
-
-@dataclass(frozen=True)
-class Rerun:
-    """The values of a cached answer, each made when it is asked for."""
-
-    model: Model
-    outer: Run
-    numbers: list[float]
-    paths: list[int]  # where in `numbers` the length of each path is, followed by the path
-
-    def __getitem__(self, position: int) -> Any:
-        query, at = query_within(self.outer), self.paths[position]
-        for i in range(int(self.numbers[at])):
-            query.path.append(int(self.numbers[at + 1 + i]))
-        results: list[Any] = []
-        if not query.play(self.model, results):
-            refuse_unsteady()
-        return results[0]
+def loaded_or_solved(model: Model, tolerance: float, lasting_key: int) -> Solved:
+    """An answer in compiled code, which an earlier run may have stored."""
+    outer = RUN.get()
+    paths: list[list[int]] = []
+    if lasting_key in outer.answer_starts:
+        return load(outer, lasting_key, model), paths
+    answer = search(model, query_within(outer), paths, tolerance)
+    if lasting_key:
+        store(outer, lasting_key, answer, paths)
+    return answer, paths

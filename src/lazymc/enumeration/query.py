@@ -6,24 +6,20 @@ from typing import Any, ClassVar, NoReturn
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import attempt
-from lazymc.distributions.base import FARTHEST, Distribution
-from lazymc.errors import fail
+from lazymc.distributions.base import Distribution
+from lazymc.enumeration.enumerated import Enumerated
+from lazymc.enumeration.options import USE_INFER, Options, options_of
+from lazymc.errors import ModelError, describe_here, fail
 from lazymc.language.model import Model
 from lazymc.language.rng import Rng
 from lazymc.language.run import RUN, Rejected, Run, check_length
 
-MOST_OPTIONS = 1_000_000  # of one choice
-MOST_FORKS = 500  # choices with several options, in one run
-USE_INFER = "make the model finite and smaller, or use `infer`, which takes any model."
+DEEPEST = 5_000  # queries within queries
+MOST_FORKS = 500  # choices with several options, in one run with no tolerance
 
 
-@dataclass(frozen=True)
-class Options:
-    """The values that one choice can take."""
-
-    address: int
-    numbers: list[int]
-    log_probs: list[float]
+class TooLarge(ModelError):
+    """A query has too many runs to try them one by one."""
 
 
 @dataclass
@@ -39,7 +35,27 @@ class Query(Run):
     forks: int = 0  # and of those that had several options
     log_prior: float = 0.0
     dive: int = 0  # if not 0, the seed with which to go on at random instead, all options alike
+    floor: float = -math.inf  # a run is left out once its log prior falls below this
+    missing: float = 0.0  # the prior probability of all that were
+    depth: int = 0  # the number of queries around this one
     nested: ClassVar[bool] = True
+
+    def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
+        if isinstance(dist, Enumerated) and size is None and self.made == len(self.options):
+            self.site = address  # its log probabilities are at hand, and have not underflowed
+            numbers = list(range(len(dist.log_probs)))
+            self.meet(Options(self.address_of(0, dist.position), numbers, dist.log_probs))
+        return Run.sample(self, address, dist, size, name)
+
+    def meet(self, options: Options) -> None:
+        """Note the options of a choice beyond the end of the path."""
+        check_length(self.made)
+        if self.floor > -math.inf:
+            options = options.above(self.floor - self.log_prior)
+            self.missing += math.exp(self.log_prior) * options.left_out
+            if len(options.numbers) == 0:
+                self.reject()
+        self.options.append(options)
 
     def choose(self, part: int, dist: Distribution) -> Any:
         index, address = self.made, self.address_of(part, dist)
@@ -49,8 +65,7 @@ class Query(Run):
                 "read it inside the query, and return what it gives.",
             )
         if index == len(self.options):
-            check_length(index)
-            self.options.append(options_of(dist, address))
+            self.meet(options_of(dist, address, self.floor - self.log_prior))
         if index == len(self.path):
             count = len(self.options[index].numbers)
             self.path.append(Rng(mix(self.dive, index)).below(count) if self.dive else 0)
@@ -58,12 +73,8 @@ class Query(Run):
         if options.address != address or taken >= len(options.numbers):
             refuse_unsteady()
         self.forks += len(options.numbers) > 1
-        if self.forks > MOST_FORKS:
-            fail(
-                f"`exact` met a run with over {MOST_FORKS} choices, so the model has infinitely "
-                "many runs, or too many to enumerate",
-                USE_INFER,
-            )
+        if self.forks > MOST_FORKS and self.floor == -math.inf:
+            refuse_endless()
         self.made += 1
         self.work += 1
         self.log_prior += options.log_probs[taken]
@@ -96,43 +107,32 @@ class Query(Run):
         return len(self.path) > 0
 
 
+def query_within(outer: Run) -> Query:
+    """A query that shares the stored answers of the run around it."""
+    depth = outer.depth + 1 if isinstance(outer, Query) else 1
+    if depth > DEEPEST:
+        fail(
+            f"queries are nested over {DEEPEST:,} deep, which is the limit",
+            "see that each chain of queries comes to a case that asks nothing.",
+        )
+    return Query(answers=outer.answers, answer_starts=outer.answer_starts, depth=depth)
+
+
 def append_value(model: Model, query: Query, results: list[Any]) -> None:
     results.append(model.value(query))
 
 
-def options_of(dist: Distribution, address: int) -> Options:
-    """All values of positive probability."""
-    if not dist.discrete:
-        fail(f"`exact` cannot enumerate {dist.describe()}, which is continuous", USE_INFER)
-    low, high = end_of(dist, -1), end_of(dist, 1)
-    if high - low >= MOST_OPTIONS:
-        refuse_many(dist)
-    options = Options(address, [], [])
-    for number in range(low, high + 1):
-        log_prob = dist.log_density(number)
-        if log_prob > -math.inf:
-            options.numbers.append(number)
-            options.log_probs.append(log_prob)
-    return options
-
-
-def end_of(dist: Distribution, direction: int) -> int:
-    """The least or greatest value, which may be too improbable to have a coordinate."""
-    end = int(dist.from_normal(direction * FARTHEST))
-    if dist.log_density(end + direction) > -math.inf:
-        if dist.log_density(end + direction * MOST_OPTIONS) > -math.inf:
-            refuse_many(dist)
-        while dist.log_density(end + direction) > -math.inf:
-            end += direction
-    return end
-
-
-def refuse_many(dist: Distribution) -> NoReturn:
-    fail(
-        f"`exact` cannot enumerate {dist.describe()}, whose support is infinite or has over "
-        f"{MOST_OPTIONS:,} values",
-        "bound it, as with `Truncated`, or use `infer`.",
+def refuse_endless() -> NoReturn:
+    too_large(
+        f"`exact` met a run with over {MOST_FORKS} choices, so the model has infinitely many runs, "
+        "or too many to enumerate",
+        f"give a `tolerance`, {USE_INFER}",
     )
+
+
+def too_large(message: str, fix: str) -> NoReturn:
+    """Like `fail`, for a query that merging may yet solve."""
+    raise TooLarge(f"{describe_here(message)}\nFix: {fix}")
 
 
 def refuse_unsteady() -> NoReturn:

@@ -1,65 +1,103 @@
 """Runs a model once for each way in which its choices can fall."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn
 
+from lazymc.compiler.primitives import intercepted
 from lazymc.enumeration.enumerated import Enumerated, Tally
-from lazymc.enumeration.query import USE_INFER, Query
+from lazymc.enumeration.options import USE_INFER
+from lazymc.enumeration.query import Query, too_large
 from lazymc.errors import fail
 from lazymc.language.model import Model
 
 MOST_WORK = 10_000_000  # runs, choices and weights, in one enumeration
-SURVEY_AFTER = 100_000  # this much work, the whole is estimated
+SURVEY_SHARE = 0.01  # of the most work: after so much, the whole is estimated
 DIVES, MARGIN = 31, 4
 
 
-def search(model: Model, query: Query, paths: list[list[int]]) -> Enumerated:
-    """The distribution of a model's values. Appends to `paths` one that leads to each value."""
-    tally = Tally()
+def search(
+    model: Model,
+    query: Query,
+    paths: list[list[int]],
+    tolerance: float = 0.0,
+    most_work: int = MOST_WORK,
+) -> Enumerated:
+    """The distribution of a model's values. Fills `paths` with one that leads to each value."""
+    query.floor = first_floor(tolerance)
+    while True:
+        tally, weighed = sweep(model, query, paths, most_work)
+        if query.missing <= tolerance:
+            break
+        query.floor = next_floor(query.floor, query.missing, tolerance)
+    if not tally.values:
+        refuse_impossible(model.function, query.missing)
+    if intercepted() and not weighed:  # the priors sum to 1, which a tape need not work out
+        return tally.scaled(0.0, 0.0, 0.0)
+    return tally.distribution(query.missing)
+
+
+def first_floor(tolerance: float) -> float:
+    """The least log prior of a listed run. It is lowered until little enough is left out."""
+    return math.log(tolerance) if tolerance > 0 else -math.inf
+
+
+def next_floor(floor: float, missing: float, tolerance: float) -> float:
+    return floor + math.log(max(tolerance / missing / 2, 0.01))
+
+
+def sweep(model: Model, query: Query, paths: list[list[int]], most_work: int) -> tuple[Tally, bool]:
+    """The weight of each value, from the runs above the floor; and whether any was weighed."""
+    tally, query.missing = Tally(), 0.0
     results: list[Any] = []
-    surveyed = False
+    weighed, surveyed = False, query.floor > -math.inf
+    paths.clear()
     while True:
         possible = query.play(model, results)
+        weighed = weighed or not possible or query.new.passed > 0
         if possible and tally.add(results.pop(), query.log_prior + query.new.logw):
             paths.append(list(query.path))
         if not query.advance():
-            break
-        if query.work > SURVEY_AFTER and not surveyed:
+            return tally, weighed
+        if query.work > SURVEY_SHARE * most_work and not surveyed:
             surveyed = True
-            survey(model)
-        if query.work > MOST_WORK:
-            refuse_size(model)
-    if not tally.values:
-        fail(
-            f"every run of {name_of(model)} has weight zero, so `exact` has no answer to give",
-            "check that its conditions and observations can all be met, for these arguments.",
-        )
-    return tally.distribution()
+            survey(model, query.depth, most_work)
+        if query.work > most_work:
+            refuse_size(model.function)
 
 
-def survey(model: Model) -> None:
+def survey(model: Model, depth: int, most_work: int) -> None:
     """Stop early if the enumeration is bound to be too large.
 
     The product of a dive's numbers of options is an unbiased estimate of the number of runs (Knuth
     1975). So it is `MARGIN` times too high at most once in `MARGIN` dives, and hardly ever in most.
     """
-    too_large = 0
+    too_many = 0
     for number in range(DIVES):
-        dive = Query(dive=number + 1)
+        dive = Query(dive=number + 1, depth=depth)
         dive.play(model, [])
         log_runs = sum(math.log(len(options.numbers)) for options in dive.options)
-        too_large += log_runs + math.log(dive.work) > math.log(MARGIN * MOST_WORK)
-    if too_large > DIVES // 2:
-        refuse_size(model)
+        too_many += log_runs + math.log(dive.work) > math.log(MARGIN * most_work)
+    if too_many > DIVES // 2:
+        refuse_size(model.function)
 
 
-def name_of(model: Model) -> str:
-    return f"`{getattr(model.function, '__name__', 'the model')}`"
+def name_of(function: Callable[..., Any]) -> str:
+    inner = getattr(function, "func", function)  # of a partial
+    return str(getattr(inner, "__name__", type(inner).__name__))
 
 
-def refuse_size(model: Model) -> NoReturn:
+def refuse_impossible(function: Callable[..., Any], missing: float) -> NoReturn:
     fail(
-        f"{name_of(model)} has too many runs for `exact`, whose limit is {MOST_WORK:,} choices "
-        "and weights in all",
+        f"every run of `{name_of(function)}`{' within the tolerance' * (missing > 0)} has weight "
+        "zero, so `exact` has no answer to give",
+        "check that its conditions and observations can all be met, for these arguments.",
+    )
+
+
+def refuse_size(function: Callable[..., Any]) -> NoReturn:
+    too_large(
+        f"`{name_of(function)}` has too many runs for `exact`, whose limit is {MOST_WORK:,} "
+        "choices and weights in all",
         USE_INFER,
     )

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 from scipy.special import logsumexp, softmax
 
 from lazymc.distributions.base import Distribution
-from lazymc.enumeration.query import Query, end_of
+from lazymc.enumeration.options import end_of
+from lazymc.enumeration.query import Query
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers

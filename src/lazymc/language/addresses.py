@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import compiled, is_opaque, never_compiled, wrapping
+from lazymc.compiler.primitives import compiled, is_opaque, never_compiled, stand_in_for, wrapping
 from lazymc.compiler.source import Definition, compile_rewritten, definition, is_library, rewritten
 from lazymc.compiler.tables import reads_variables
 from lazymc.errors import is_ours
@@ -49,12 +49,17 @@ def at(callee: Any, address: int) -> Any:
     elif isinstance(callee, MethodType):
         if not compiled() and reads_variables(callee):
             return callee  # so that no frame comes between it and the model's
-        return direct(MethodType(at(callee.__func__, address), callee.__self__))
+        function = at(callee.__func__, address)
+        if not compiled() and function is callee.__func__ and type(function) is FunctionType:
+            return callee
+        return direct(MethodType(function, callee.__self__))
     elif isinstance(callee, functools.partial):
         return direct(functools.partial(at(callee.func, address), *callee.args, **callee.keywords))
     elif isinstance(callee, type):
         if callee.__new__ is object.__new__ and has_twin(callee.__init__):  # type: ignore[comparison-overlap, misc]
             return direct(MethodType(MethodType(construct, address), callee))
+    elif not compiled() and (other := stand_in_for(callee)):
+        return other
     elif callable(callee) and has_twin(type(callee).__call__):
         return direct(MethodType(at(type(callee).__call__, address), callee))
     elif not compiled() and address == ROOT:  # such as a model that is itself cached
@@ -150,6 +155,8 @@ def may_choose(callee: Any) -> bool:
             return False
     if isinstance(callee, FunctionType):
         return not is_ours(callee.__code__.co_filename) or "THREADED" in callee.__globals__
+    if stand_in_for(callee):
+        return True
     return isinstance(callee, (MethodType, functools.partial)) or isinstance(
         type(callee).__call__, FunctionType
     )

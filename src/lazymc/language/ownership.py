@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import compiled
+from lazymc.compiler.primitives import SEALED, compiled
 from lazymc.errors import fail
 from lazymc.language.addresses import at, direct
 from lazymc.language.after_fit import AfterFit
@@ -17,6 +17,9 @@ class Owner:
 
     run: Any
     address: int
+
+
+SEALED[Owner] = ""  # and so is each delayed value, which gives the same throughout its run
 
 
 def force(owner: Owner, part: int, function: Any, /, *args: Any, **named: Any) -> Any:

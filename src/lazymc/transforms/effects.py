@@ -20,6 +20,8 @@ from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.library.arrays.linear import matrix_product, matrix_times_vector
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import NONE, Box, Const, Object, Pointer, Scalar, Union
+from lazymc.enumeration.compiled_cache import keep, table_for
+from lazymc.enumeration.stored import Stored
 from lazymc.errors import quote
 from lazymc.language import delayed
 from lazymc.language.addresses import here, sample_at
@@ -38,9 +40,15 @@ INERT = {"convert", "zero", "struct", "field", "is", "checked", "require", "tick
 INERT |= {"allocate", "start", "global", "writable", "notepad", "workspace", "mark", "release"}
 INERT |= {"progress", "jump", "branch", "yield", "return", "signal", "abandon"}
 KNOWN = {*INERT, *READING, *WRITING, *CALLING, "copy", "variable", "machine"}
-ON_ADDRESSES = ("getelementptr", "icmp", "select")  # machine operations that follow no pointer
+ON_ADDRESSES = (
+    "getelementptr",
+    "icmp",
+    "select",
+    "ptrtoint",
+)  # machine operations that follow no pointer
 # BLAS may write to all that it is given, but these have it write only to the array that they make.
 PRODUCTS = (matrix_product.__code__, matrix_times_vector.__code__)
+MEMOS = (table_for.__code__, keep.__code__, Stored.keep.__code__)  # they write only to caches
 
 Place = tuple[Hashable, int]
 CURSOR: Place = ("cursor", ANYWHERE)  # it numbers the addresses of code that has no twin
@@ -251,7 +259,7 @@ class Reading:
             if cache and not calls(instr, force):
                 effects.writes.clear()
             total.add(effects)
-        if as_written(code) in PRODUCTS:
+        if as_written(code) in PRODUCTS + MEMOS:
             total.writes.clear()
         if code is force.__code__:
             total.chooses, total.forces = False, total.chooses or total.forces

@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 
 from lazymc.compiler.backend.cache import cached
 from lazymc.compiler.backend.part import SEPARATOR
+from lazymc.compiler.primitives import RUN_ONCE
 from lazymc.compiler.special import special_address
 from lazymc.deadline import check_compile_time
 
@@ -44,21 +45,25 @@ def addressing() -> tuple[str, str]:
     return ("pic", "small") if JITLINK else ("default", "jitdefault")
 
 
-def new_machine() -> Any:
+def new_machine(level: int = 2) -> Any:
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
-    return target.create_target_machine(cpu, features, 2, *addressing(), jit=True)
+    return target.create_target_machine(cpu, features, level, *addressing(), jit=True)
 
 
 target_machine = functools.cache(new_machine)  # used under the lock; an engine owns another
 
 
+def parsed(text: str) -> Any:
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = host()[0], str(target_machine().target_data)
+    module.verify()
+    return module
+
+
 def optimised(text: str) -> Any:
     """The parsed module, after LLVM's standard passes."""
-    machine = target_machine()
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = host()[0], str(machine.target_data)
-    module.verify()
+    machine, module = target_machine(), parsed(text)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = False  # it costs far more than it gains; vector loops still interleave
     first = llvm.create_new_module_pass_manager()  # it spares the others many tiny functions
@@ -79,6 +84,8 @@ def image(text: str) -> bytes:
     """The object file for one part of a program."""
     check_compile_time()
     key = "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host(), text])
+    if RUN_ONCE in text:
+        return cached(key, lambda: target_machine(0).emit_object(parsed(text)))
     return cached(key, lambda: target_machine().emit_object(optimised(text)))
 
 

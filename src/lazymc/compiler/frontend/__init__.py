@@ -4,7 +4,8 @@
 from lazymc.compiler.frontend import statements  # isort: skip
 from lazymc.compiler.frontend import (
     allocation,  # they define intrinsics
+    contents,  # they define intrinsics
     records,  # they define intrinsics
 )
 
-__all__ = ["allocation", "records", "statements"]
+__all__ = ["allocation", "contents", "records", "statements"]

@@ -13,6 +13,7 @@ from lazymc.compiler.frontend.intrinsics import define
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import intrinsics as native
 from lazymc.compiler.library import iteration
+from lazymc.compiler.library.registry import ARRAYS
 from lazymc.compiler.types import (
     ADDRESS,
     DEEPEST,
@@ -102,6 +103,8 @@ def transient(b: Builder, function: Value, *args: Value) -> Value:
     mark = b.emit("mark", [], struct(tuple, ("0", "1"), (ADDRESS, INT)))
     result = calls.call(b, function, args)
     b.emit("release", [mark])
+    if not b.instance.filename.startswith(ARRAYS):  # which runs none of the user's code
+        b.forget(primitives.SCRATCH)
     return result
 
 

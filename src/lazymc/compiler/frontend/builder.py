@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -148,6 +149,11 @@ class Builder:
             self.emit("require", [condition])
         elif not condition.type.value:
             self.abandon()
+
+    def forget(self, variable: ContextVar[Any]) -> None:
+        """Empty a context variable, if anything ever fills it."""
+        if self.read(slot := self.program.variable(variable)) is not NONE:
+            self.emit("variable", [NOTHING], detail=slot)
 
     # --- Structs and objects -------------------------------------------------------------------
 

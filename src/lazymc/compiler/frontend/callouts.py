@@ -77,14 +77,19 @@ class Site:
         return not any(isinstance(of, Object) for of in self.args)
 
     @property
+    def made_once(self) -> bool:
+        """Whether its results are kept, or will be once a run gets here."""
+        return self.remembered or (self.lasting and self.pure if self.kept is None else self.kept)
+
+    @property
     def repeated(self) -> bool:
         """Whether runs go on making this call, as far as is known."""
-        return self.result is not NEVER and not self.remembered and self.kept is not True
+        return self.result is not NEVER and not self.made_once
 
     @property
     def worth_telling(self) -> bool:
         """Whether this is a call of the user's that runs repeat, or may once they reach it."""
-        return not (self.remembered or self.kept or self.name == assumption.__name__)
+        return not (self.made_once or self.name == assumption.__name__)
 
 
 def call(

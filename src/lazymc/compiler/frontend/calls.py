@@ -26,7 +26,7 @@ from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import dicts, lists
 from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, replacement_of
 from lazymc.compiler.library.standard import objects
-from lazymc.compiler.primitives import WRAPPING
+from lazymc.compiler.primitives import WRAPPING, stand_in_for
 from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LINKED, LONGEST_STRUCT
 from lazymc.compiler.source import is_library
@@ -231,6 +231,8 @@ def call_constant(
             provenance.guard(b, literal(False), *(x for x in args if x.type is BOOL))
     elif isinstance(target, type) and is_constructible(target):
         return instances.construct(b, target, args, kwargs)
+    if other := stand_in_for(target):
+        return call(b, literal(other), args, kwargs)
     cached = hasattr(target, "cache_info")
     pure = getattr(target, "__objclass__", None) is str or target is format
     return callouts.call(b, callee, args, kwargs, pure=pure or cached, borrowed=cached)

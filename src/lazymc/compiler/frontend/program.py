@@ -19,6 +19,7 @@ from lazymc.compiler.frontend.helpers import assigned_globals, stands_alone
 from lazymc.compiler.frontend.provenance import Guard, drop_needless_guards
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import FIND_SOURCE, CompileError, Function, verify
+from lazymc.compiler.library.registry import FINITE
 from lazymc.compiler.primitives import ATTRIBUTES
 from lazymc.compiler.signatures import Signature, numpy_parts, type_from
 from lazymc.compiler.source import as_written
@@ -128,6 +129,7 @@ class Program:
             self.hook: Instance | None = None  # see `compiler.interception`
             self.substitutes: dict[FunctionType, FunctionType] = {}
             self.variables: dict[ContextVar[Any], Slot] = {}
+            self.kinds: dict[Hashable, int] = {}  # see `contents.number_of`
             self.data = type_from(data, "data", self.mutated_keys)
             self.state = type_from(state, "state", self.mutated_keys)
             with suppress(Restart), collector_paused():
@@ -152,7 +154,7 @@ class Program:
         if (routine, params, site) not in self.instances and parent:
             # A recursive call may bring new types for ever, so soon they must share one instance.
             alike = [above for above in parent.lineage() if above.routine is routine]
-            if len(alike) >= (5 if routine.ours else 2):
+            if len(alike) >= (5 if routine.ours else 2) and routine.code not in FINITE:
                 params, site = tuple(map(join, alike[0].params, params)), None
         instance = self.instances.get((routine, params, site))
         if instance is None:

@@ -26,8 +26,8 @@ from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library import iteration
 from lazymc.compiler.library.arrays.assignment import FROZEN
 from lazymc.compiler.library.standard import contexts
-from lazymc.compiler.primitives import Signal
-from lazymc.compiler.types import NONE, UNBOUND, Cell, Struct, const, is_object, members_of, widened
+from lazymc.compiler.primitives import SCRATCH, Signal
+from lazymc.compiler.types import UNBOUND, Cell, Struct, const, is_object, members_of, widened
 from lazymc.deadline import check_compile_time
 
 
@@ -42,8 +42,9 @@ def function(b: Builder) -> NoReturn:
         b.variables[name] = b.emit("new", [], b.object_type(Cell, UNBOUND, name))
     for name, value in zip(routine.params, params):
         set_variable(b, name, value)
-    if b.instance.caller is None and b.read(frozen := b.program.variable(FROZEN)) is not NONE:
-        b.emit("variable", [NOTHING], detail=frozen)  # the last run's memory has been freed
+    if b.instance.caller is None:  # the last run's memory has been freed
+        b.forget(FROZEN)
+        b.forget(SCRATCH)
     execute(b, routine.body)
     finish(b, NOTHING)
 

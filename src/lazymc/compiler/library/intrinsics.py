@@ -130,6 +130,34 @@ def borrowed(item: type | None, function: Any, *args: Any) -> Any:
     """Like `in_python`, for a result that is only read; a list of `item`, if that is known."""
 
 
+def kind_name(value: Any) -> Any:
+    """A name for the class of a value, or for the code of a function. A constant."""
+
+
+def for_each_type(function: Callable[..., Any], value: Any, *args: Any) -> Any:
+    """`function(value, *args)`, compiled apart for each type that the value may have."""
+
+
+def is_frozen(value: Any) -> Any:
+    """Whether nothing in a value can be changed. A constant, for each type."""
+
+
+def location_of(value: Any) -> Any:
+    """Where a mutable object or the elements of an array lie, or the number of a handle."""
+
+
+def with_contents(state: int, value: Any, seen: list[int]) -> Any:
+    """Extend a hash by all that a value holds or a closure has captured. `seen` starts empty.
+
+    Data, `SEALED` objects and those that stay in CPython count by identity. So the hash means
+    nothing in another program, or once the arena has been freed.
+    """
+
+
+def with_slots(state: int, held: Any, seen: list[int]) -> Any:
+    """`with_contents` for each field of the mutable object that a tuple holds."""
+
+
 def count_turns(turns: int) -> None:
     """Add to the tally of the turns of loops, for work that is done elsewhere."""
 

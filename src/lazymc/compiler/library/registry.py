@@ -18,6 +18,7 @@ IMPLEMENTATIONS: dict[tuple[type, bool], type] = {}
 ORIGINALS: dict[FunctionType, Any] = {}  # the builtin method behind each of the library's
 CLASS_METHODS: dict[tuple[int, str], FunctionType] = {}  # by the identity of the class
 PER_SITE: set[CodeType] = set()
+FINITE: set[CodeType] = set()
 # What replaces the functions of modules that are too slow to import for every program.
 ON_DEMAND = {"scipy.spatial.distance": "lazymc.compiler.library.arrays.distances"}
 
@@ -74,6 +75,12 @@ def per_site(function: F) -> F:
     Its constant arguments stay constants, and the lists that it makes get types of their own.
     """
     PER_SITE.add(function.__code__)
+    return function
+
+
+def finite(function: F) -> F:
+    """Mark a recursive function that makes no new types, so its instances need never be joined."""
+    FINITE.add(function.__code__)
     return function
 
 

@@ -71,7 +71,7 @@ class Sampler:
         self.kept = [Rows() for _ in self.chains]
         self.earlier = self.kept  # the latest draws that were forgotten, in case no more come
         self.shuffler = Shuffler()
-        self.results = Results(engine.original, self.key)
+        self.results = Results(engine.original, self.key, engine.tabulated)
         self.pool = Pool(executor, min(self.workers, len(keys) - 1))
         # Called between batches, and told whether a round of sampling has ended.
         self.on_pause: Callable[[Sampler, bool], None] | None = None

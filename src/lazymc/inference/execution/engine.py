@@ -87,7 +87,7 @@ class Clock:
 
 @dataclass(frozen=True)
 class UnhoistedModel(Model):
-    """A model that is to do its work on the data in every run."""
+    """A model that is to do its work on the data, and solve its queries, in every run."""
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,12 @@ class Engine:
     """A model at one speed. `reason` says why, if it had to fall back on CPython."""
 
     def __init__(self, model: Model, native: bool | None, transforms: bool = False) -> None:
-        """`untransformed` is `original` after any hoisting; `transforms` make `model` of that."""
+        """`untransformed` is `original` hoisted and tabulated; `transforms` make `model` of it."""
         self.original = self.untransformed = self.model = model
         self.demanded, self.transforms = bool(native), transforms
         self.notes: list[str] = []  # on the transformations
         self.hoisted: Hoisted | None = None
+        self.tabulated: Model | None = None
         self.failed_check = False  # in an earlier engine, whose draws may therefore be wrong
         self.clock = Clock()
         self.compiled: Native | None = None
@@ -180,6 +181,7 @@ class Engine:
             return
         from lazymc.compiler.runtime.unit import Native
         from lazymc.transforms.hoisting.residual import hoisted
+        from lazymc.transforms.tabulation.tabulated import tabulated
 
         with self.clock.phase("compile"):
             try:
@@ -187,7 +189,10 @@ class Engine:
                     self.hoisted = hoisted(self.original)
                     self.untransformed = self.model = self.hoisted.model
                     self.notes = list(self.hoisted.notes)
-                if self.transforms:
+                    if tables := tabulated(self.model):
+                        self.untransformed = self.model = self.tabulated = tables
+                        self.notes.append(tables.note())
+                if self.transforms and not self.tabulated:
                     self.transform()
                 self.compiled = Native(type(self.model).__call__, self.model, self.blank_state())
                 self.compiled.compiling = partial(self.clock.phase, "compile")

@@ -30,9 +30,11 @@ IntegersAt = Callable[[int], dict[str, int]]  # the `large_integers` of a state,
 class Results:
     """The values of a model's runs. Keeps one value of each shape, as the template for the rest."""
 
-    def __init__(self, model: Model | None, key: int) -> None:
-        """A posterior that was loaded without its model has None."""
+    def __init__(self, model: Model | None, key: int, quicker: Model | None = None) -> None:
+        """A posterior that was loaded without its model has None. `quicker` has its tables."""
         self.model = model and replace(model, function=as_it_stands(model.function))
+        own = self.model
+        self.quicker = quicker and own and replace(quicker, function=own.function, args=own.args)
         self.key = key
         self.queries: dict[int, Queries] = {}  # by the key of a draw
         self.templates: dict[int, Any] = {}
@@ -59,10 +61,12 @@ class Results:
         advice = "Return numbers or strings, such as `str(x)`, or use `post.map`."
         return [f"Neither in the table nor judged: {shown}. {advice}"] if shown else []
 
-    def replay(self, choices: Sequence[float], key: int = 0) -> tuple[Any, Replay]:
+    def replay(
+        self, choices: Sequence[float], key: int = 0, model: Model | None = None
+    ) -> tuple[Any, Replay]:
         run = Replay(choices, key, self.queries)
         run.weighing = self.weighing
-        return run.play(self.needed_model()), run
+        return run.play(model or self.needed_model()), run
 
     def needed_model(self) -> Model:
         if self.model is None:
@@ -87,7 +91,7 @@ class Results:
         unknown = [i for shape, i in zip(shapes.tolist(), firsts) if shape not in self.templates]
         starts = rows.starts("choice_counts")
         for state in unknown:
-            value, _ = self.replay(rows.choices_of(state, starts) or [])
+            value, _ = self.replay(rows.choices_of(state, starts) or [], model=self.quicker)
             if flatten(value, []) != rows.shapes[state]:
                 raise ModelError(CHANGED)
             self.templates[rows.shapes[state]] = value
