@@ -449,6 +449,7 @@ CASES = [
         drift_diffusion(*p)
         for p in [(1, 1.5, 0.3, 0.5), (0, 1, 0, 0.2), (-12, 2, 0.1, 0.9), (0.1, 0.5, 0.2, 0.01)]
     ),
+    table(d.OrderedLogistic(1, [1, 1]), {0: 1, 2: 1}),
     table(d.Censored(d.Geometric(0.5), 2, 4), {2: 6, 3: 1, 4: 1}),
     table(d.ZeroInflated(d.DiscreteUniform(-1, 2), 0.2), {-1: 1, 0: 2, 1: 1, 2: 1}),
     zero_inflated_poisson(3, 0.4),

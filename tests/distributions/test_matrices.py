@@ -127,3 +127,13 @@ def test_correlations_match_a_grid_over_their_entries(kernel):
     weights = special.softmax((1 - 3) * np.log(det) - 3.5 * np.log1p(squares / 4).sum(axis=1))
     post = lm.infer(model, xs, kernel=kernel, seed=1, workers=1, native=True)
     assert_means(post, first=weights @ a, last=weights @ c)
+
+
+def test_a_subclass_keeps_its_own_density_for_rows():
+    class Doubled(MultivariateNormal):
+        def log_prob(self, x):
+            return 2 * super().log_density(x)
+
+    plain = MultivariateNormal([0, 1, 2], COV).log_prob(np.eye(3))
+    assert Doubled([0, 1, 2], COV).log_prob(np.eye(3)) == pytest.approx(2 * plain)
+    assert Doubled([0, 1, 2], COV).log_likelihood(np.eye(3)) == pytest.approx(2 * plain.sum())

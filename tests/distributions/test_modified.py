@@ -214,3 +214,12 @@ def test_sampled_point_masses_keep_their_weight():
     zero, other = 0.3 * stats.norm.pdf(1), 0.7 * stats.norm.pdf(1, 0, math.sqrt(2))
     post = lm.infer(model, seed=1, workers=1, native=True)
     assert_means(post, x=zero / (zero + other), y=0.3)
+
+
+@pytest.mark.slow
+def test_categories_that_count_from_1_are_named():
+    def model(stars):
+        observe(lm.OrderedLogistic(0.0, sample(Ordered(Normal(0, 2), 2))), stars)
+
+    with pytest.raises(lm.ModelError, match="could not give 3, at position 2"):
+        lm.infer(model, np.array([1, 2, 3]), seed=1, workers=1)

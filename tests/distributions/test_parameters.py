@@ -89,7 +89,7 @@ INVALID = [
     (lambda: d.Ordered(d.Normal(0, 1), 2.5), "`size` must be one whole number"),
     (lambda: d.Ordered(d.Normal(0, 1), 2).decompose([1, 0]), "not in order"),
     (lambda: d.OrderedLogistic(0, [1, 3, 2]), "3 at position 1 is followed by 2(.|\n)*Ordered"),
-    (lambda: d.OrderedLogistic([0, 1], [[1, 2], [2, 2]]), "increasing order"),
+    (lambda: d.OrderedLogistic([0, 1], [[1, 2], [2, 1]]), "increasing order"),
     (lambda: d.OrderedLogistic([0, 1, 2], [[1, 2], [2, 3]]), "do not match"),
     (lambda: d.OrderedLogistic(0, [1, math.nan]), "`cuts` must be finite"),
     (lambda: d.OrderedLogistic([0, math.inf], [1]), "`eta` must be a finite"),
@@ -234,7 +234,7 @@ def test_the_documented_distribution_is_right():
     source = re.search(r"```python\n(import math.*?)```", DOCS, re.DOTALL)[1]
     scope = {"__name__": __name__}
     exec(source.replace("from lazymc import", "from lazymc.distributions import"), scope)
-    dist, scipy = scope["Pareto"](3, 2), stats.pareto(3, scale=2)
-    assert dist.log_prob([1, 2, 5]) == pytest.approx(scipy.logpdf([1, 2, 5]))
+    dist, scipy = scope["Lomax"](3, 2), stats.lomax(3, scale=2)
+    assert dist.log_prob([-1, 0, 5]) == pytest.approx(scipy.logpdf([-1, 0, 5]))
     assert dist.from_normal(20.0) == pytest.approx(scipy.isf(special.ndtr(-20)))
     assert dist.to_normal(dist.from_normal(-1.5)) == pytest.approx(-1.5)

@@ -15,11 +15,16 @@ from lazymc.distributions.shapes import (
     SEQUENCE,
     as_numbers,
     common_shape,
-    is_sequence,
     pick,
     size_of,
 )
-from lazymc.distributions.tails import is_count, log_expit, log_normal_cdf, log_odds_coordinate
+from lazymc.distributions.tails import (
+    is_count,
+    log_expit,
+    log_normal_cdf,
+    log_odds_coordinate,
+    log_or_minus_inf,
+)
 from lazymc.distributions.weights import as_weights, row_numbers, row_of
 from lazymc.errors import brief
 
@@ -42,7 +47,7 @@ class OrderedLogistic(Distribution):
     def __post_init__(self) -> None:
         if not compiled():
             self.simplify_parameters()
-            if not is_sequence(self.cuts) or as_numbers(self.cuts).size == 0:
+            if (table := as_numbers(self.cuts)).ndim == 0 or table.size == 0:
                 self.refuse("`cuts` must be a sequence of one or more numbers")
             object.__setattr__(self, "cuts", as_weights(self.cuts))
             common_shape(self.parameters())
@@ -60,7 +65,7 @@ class OrderedLogistic(Distribution):
             if not math.isfinite(cut):
                 self.refuse("`cuts` must be finite", arithmetic=blame_any(cuts, Real))
         for k in range(1, len(cuts)):
-            if not cuts[k - 1] < cuts[k]:
+            if cuts[k - 1] > cuts[k]:
                 self.refuse(
                     f"`cuts` must be in increasing order, but {brief(cuts[k - 1])} at position "
                     f"{k - 1} is followed by {brief(cuts[k])}",
@@ -78,7 +83,8 @@ class OrderedLogistic(Distribution):
         """The factor of a category's mass that depends on the gap between its cuts alone."""
         if not 0 < category < len(self.cuts):
             return 0.0
-        return math.log(-math.expm1(float(self.cuts[category - 1]) - float(self.cuts[category])))
+        gap = float(self.cuts[category]) - float(self.cuts[category - 1])
+        return log_or_minus_inf(-math.expm1(-gap))
 
     def log_total(self, flat: Any, xs: Any, count: int) -> float:
         """In loops that vectorise, if all values have the same cuts."""

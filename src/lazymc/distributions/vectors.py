@@ -308,19 +308,27 @@ class Elliptical(VectorValued):
 
     def log_prob(self, x: Any) -> Any:
         points = as_numbers(x)
-        if points.ndim < 2 and not self.batched():
-            return Distribution.log_prob(self, points)
+        if not self.batched() and (points.ndim < 2 or self.is_altered()):
+            return ArrayValued.log_prob(self, points)
         return self.log_densities_of_rows(points)
 
     def log_likelihood(self, value: Any) -> float:
         points = as_numbers(value)
         if self.batched():
             broadcast(row_numbers(self.centre()), points.shape[:-1])  # refuses what does not fit
+        elif self.is_altered():
+            return Distribution.log_likelihood(self, points)
         elif points.ndim < 2:
             return 0.0 if self.is_many(points) else self.log_density_or_nan(points)
         return float(self.log_densities_of_rows(points).sum())
 
+    def is_altered(self) -> bool:
+        """Whether this is of a subclass that has a density of its own."""
+        return type(self).log_density is not Elliptical.log_density
+
     def log_densities_of_rows(self, points: Any) -> Any:
+        if self.is_altered():
+            self.refuse(f"a subclass with its own density takes one `{self.names[0]}`, not rows")
         centres, factor = as_doubles(self.centre()), self.factor()
         if points.ndim == 0 or points.shape[-1] != len(factor):
             fail(f"{self.describe()} has values of shape ({len(factor)},), not {points.shape[-1:]}")
