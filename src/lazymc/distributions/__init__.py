@@ -9,12 +9,12 @@ from lazymc.distributions.censored import Censored
 from lazymc.distributions.circular import VonMises
 from lazymc.distributions.counts import Binomial, Geometric, NegativeBinomial, Poisson
 from lazymc.distributions.delta import Delta
-from lazymc.distributions.derived import MixtureOf
 from lazymc.distributions.diffusion import DriftDiffusion
 from lazymc.distributions.extremes import Gumbel, Pareto
 from lazymc.distributions.finite import Bernoulli, DiscreteUniform, Seed
 from lazymc.distributions.flat import Flat
 from lazymc.distributions.matrices import LKJ, Wishart
+from lazymc.distributions.mixture import MixtureOf
 from lazymc.distributions.multivariate_t import MultivariateStudentT
 from lazymc.distributions.ordered import Ordered
 from lazymc.distributions.ordinal import OrderedLogistic

@@ -9,7 +9,7 @@ from lazymc.compiler.primitives import compiled, with_fields
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.categorical import Categorical
 from lazymc.distributions.delta import Delta
-from lazymc.distributions.derived import MixtureOf
+from lazymc.distributions.mixture import MixtureOf
 from lazymc.distributions.parameters import Extended
 from lazymc.distributions.poles import WithPoles
 

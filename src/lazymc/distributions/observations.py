@@ -11,7 +11,7 @@ from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import add_in_any_order, compiled, is_opaque, with_fields
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.categorical import Categorical
-from lazymc.distributions.derived import MixtureOf
+from lazymc.distributions.mixture import MixtureOf
 from lazymc.distributions.shapes import (
     as_numbers,
     fits,

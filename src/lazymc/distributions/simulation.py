@@ -7,7 +7,7 @@ import numpy as np
 
 from lazymc.compiler.primitives import is_opaque
 from lazymc.distributions.base import Distribution, Site
-from lazymc.distributions.derived import MixtureOf
+from lazymc.distributions.mixture import MixtureOf
 from lazymc.distributions.observations import (
     elements,
     gives_numbers,
