@@ -65,6 +65,8 @@ def test_the_fitted_data_are_simulated_as_machine_code(fitted_line):
     assert_moments(prediction, "y[2]", 2 * SLOPE, math.sqrt(1 + 4 * SLOPE_VARIANCE))
     assert np.allclose(prediction.mean("y"), [prediction.mean(f"y[{i}]") for i in range(3)])
     assert "y[1]" in str(prediction)
+    noise = np.sort(prediction["y"] - prediction["slope"][..., None] * X, axis=None)
+    assert np.mean(np.diff(noise) < 1e-13) < 1e-3  # no two draws or chains share theirs
 
 
 @pytest.mark.parametrize(

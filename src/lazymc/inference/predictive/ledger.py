@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
-from lazymc.compiler.primitives import compiled, text_code
+from lazymc.compiler.primitives import compiled, outlined, text_code
 from lazymc.language.columns import floats, integers
 from lazymc.language.results import flatten
 
@@ -45,6 +45,7 @@ class Block:
             flatten(value, self.numbers)
             self.grow(1, [len(self.numbers) - before] * int(not isinstance(value, str)))
 
+    @outlined
     def grow(self, length: int, inner: list[int]) -> None:
         if self.length == 0:
             self.inner[:] = inner
@@ -65,8 +66,8 @@ class Ledger:
     shapes: "array[int]" = integers()  # of each returned value
     number_counts: "array[int]" = integers()
     numbers: "array[float]" = floats()
-    # For each block: its draw, the code of its name, `discrete`, `single`, the number of its axes,
-    # and the length of each.
+    # For each draw, its number of blocks. For each of those, the code of its name, `discrete`,
+    # `single`, the number of its axes, and the length of each.
     headers: "array[int]" = integers()
     blocks: "array[float]" = floats()
     fresh: dict[str, int] = field(default_factory=dict)  # a set: the names of new choices
@@ -81,8 +82,11 @@ class Ledger:
         self.number_counts.append(len(numbers))
         self.numbers.extend(numbers)
 
-    def write_block(self, block: Block) -> None:
-        lengths = [len(block.numbers)] if block.ragged else [block.length, *block.inner]
-        header = [self.done, text_code(block.name), int(block.discrete), int(block.single)]
-        self.headers.extend([*header, len(lengths), *lengths])
-        self.blocks.extend(block.numbers)
+    @outlined
+    def write_blocks(self, blocks: list[Block]) -> None:
+        self.headers.append(len(blocks))
+        for block in blocks:
+            lengths = [len(block.numbers)] if block.ragged else [block.length, *block.inner]
+            header = [text_code(block.name), int(block.discrete), int(block.single), len(lengths)]
+            self.headers.extend(header + lengths)
+            self.blocks.extend(block.numbers)

@@ -1,5 +1,6 @@
 """Takes the draws of a fit through a model again, as machine code where the fit was."""
 
+import itertools
 import math
 import sys
 from array import array
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lazymc.compiler.hashing import mix
+from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import TEXTS, attempt, fields_of
 from lazymc.errors import fail
 from lazymc.inference.driver.origin import Origin
@@ -83,8 +84,7 @@ class Predictor(UnhoistedModel):
 
 
 def close(ledger: Ledger, run: InOrder) -> None:
-    for block in run.blocks:
-        ledger.write_block(block)
+    ledger.write_blocks(run.blocks)
     if run.remarkable:
         ledger.remarkable = ledger.done
     ledger.done, ledger.tries = ledger.done + 1, 0
@@ -124,17 +124,16 @@ class Column:
         self.numbers = np.full((count, *lengths), math.nan)
         self.discrete = self.single = True
 
-    def put(self, draw: int, block: NDArray[np.float64]) -> None:
-        if block.shape == self.numbers.shape[1:]:
-            self.numbers[draw] = block
-            return
-        if block.ndim != self.numbers.ndim - 1:
-            block, self.numbers = block.ravel(), self.numbers.reshape(len(self.numbers), -1)
-        lacking = [(0, max(new - old, 0)) for new, old in zip(block.shape, self.numbers.shape[1:])]
+    def put(self, first: int, blocks: NDArray[np.float64]) -> None:
+        """Add the blocks of some draws in a row."""
+        if blocks.ndim != self.numbers.ndim:
+            blocks, self.numbers = (x.reshape(len(x), -1) for x in (blocks, self.numbers))
+        lengths = blocks.shape[1:]
+        lacking = [(0, max(new - old, 0)) for new, old in zip(lengths, self.numbers.shape[1:])]
         if any(more for _, more in lacking):
-            check_size(block.size, len(self.numbers))
+            check_size(math.prod(lengths), len(self.numbers))
             self.numbers = np.pad(self.numbers, [(0, 0), *lacking], constant_values=math.nan)
-        self.numbers[draw][tuple(slice(length) for length in block.shape)] = block
+        self.numbers[first:][tuple(slice(length) for length in blocks.shape)] = blocks
 
     def values(self) -> NDArray[Any]:
         """The numbers as what they stand for: floats, integers or strings."""
@@ -152,16 +151,21 @@ class Column:
 
 def read_blocks(ledger: Ledger, columns: dict[str, Column], first: int, count: int) -> None:
     """Put the blocks of a ledger, whose draws begin at `first`, into columns of `count` draws."""
-    headers, numbers, at, start = ledger.headers.tolist(), np.frombuffer(ledger.blocks), 0, 0
-    while at < len(headers):
-        draw, code, discrete, single, axes = headers[at : at + 5]
-        lengths = tuple(headers[at + 5 : at + 5 + axes])
-        if (column := columns.get(TEXTS[code])) is None:
-            column = columns[TEXTS[code]] = Column(count, lengths)
-        column.put(first + draw, numbers[start : start + math.prod(lengths)].reshape(lengths))
-        column.discrete &= bool(discrete)
-        column.single &= bool(single)
-        at, start = at + 5 + axes, start + math.prod(lengths)
+    own = ledger.headers[: len(ledger.headers) // ledger.done]
+    together = ledger.done if own * ledger.done == ledger.headers else 1  # draws laid out alike
+    headers, start = iter(ledger.headers), 0
+    numbers = np.frombuffer(ledger.blocks).reshape(together, len(ledger.blocks) // together)
+    for draw in range(first, first + ledger.done, together):
+        for _ in range(next(headers)):
+            code, discrete, single, axes = itertools.islice(headers, 4)
+            lengths = tuple(itertools.islice(headers, axes))
+            if (column := columns.get(TEXTS[code])) is None:
+                column = columns[TEXTS[code]] = Column(count, lengths)
+            end = start + math.prod(lengths)
+            column.put(draw, numbers[:, start:end].reshape(together, *lengths))
+            column.discrete &= bool(discrete)
+            column.single &= bool(single)
+            start = end
 
 
 @dataclass
@@ -195,14 +199,14 @@ class Replayed:
 
     def fill(self, key: int, batch: int, count: int) -> None:
         """Replay the first `count` draws, so many at a time."""
-        engine, length = self.engine, len(self.picked)
-        keys = [mix(mix(key, i // length), int(self.picked[i % length])) for i in range(count)]
+        engine, firsts = self.engine, [scramble(mix(key, i)) for i in range(len(self.chains))]
+        keys = (np.array(firsts)[:, None] ^ self.picked).ravel()[:count]
         for first in range(0, count, batch):
             starts = self.starts[first : min(first + batch, count) + 1]
             ledger = Ledger(
                 self.rows.choices[starts[0] : starts[-1]],
-                array("q", (starts - starts[0]).tolist()),
-                array("q", keys[first : first + batch]),
+                array("q", (starts - starts[0]).tobytes()),
+                array("q", keys[first : first + batch].tobytes()),
             )
             job = Job(engine.compiled or engine.model, ledger)
             while not engine.batch(next_run, job, 2**62):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazymc.compiler.hashing import mix
+from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt, compiled, is_opaque
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.observations import (
@@ -128,6 +128,7 @@ class Simulating(InOrder):
 
     def recall(self, fitted: Model) -> None:
         """Find the addresses of the choices. The run that follows is the prediction."""
+        self.key = scramble(self.key)  # those of a chain's draws differ in few bits
         self.recalling, self.noise.counter = True, mix(self.key, 1)
         if self.choices and attempt(fitted.value, self):
             fail(CHANGED)
