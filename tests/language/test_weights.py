@@ -191,6 +191,29 @@ def test_weights_from_a_frame_are_hoisted(model):
     assert_means(post, value=(scaled * X) @ np.nan_to_num(Y) / (1 + scaled @ X**2))
 
 
+def level_of(y):
+    mean = sample(Normal(0, 1))
+    lm.observe(Normal(mean, 1), y, skip_missing=True)
+    return mean
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "holder",
+    [
+        *HOLDERS.values(),
+        lambda xs: pd.Series(xs, index=[7, 5, 3, 1]),
+        lambda xs: pd.Series(xs, index=list("abcd"), dtype="Float64"),
+        lambda xs: pd.Series([x if x == x else None for x in xs], dtype=object),
+    ],
+)
+def test_missing_values_need_no_call_into_cpython(holder):
+    post = lm.infer(level_of, holder(YS), seed=1, workers=1, native=True)
+    assert not post.origin.chains[0].engine.calls_python
+    assert_means(post, value=np.nansum(YS) / 4)
+    assert post.predict()["y"].shape[2:] == (4,) and len(post.loo().pointwise) == 3
+
+
 def labels_in_a_loop(ys, ws):
     mean = sample(Normal(0, 2))
     zs = []

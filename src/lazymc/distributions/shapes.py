@@ -46,12 +46,18 @@ def is_sequence(value: Any) -> bool:
     """Whether data are a list, tuple, array, range or column."""
     if compiled():
         return isinstance(value, SEQUENCE)
-    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, (list, tuple, range)) or axes_of(value) > 0
+
+
+def axes_of(value: Any) -> int:
+    """How many axes an array, a column or a frame has, and 0 for all else. Polars has no `ndim`."""
+    shape = getattr(value, "shape", ())
+    return len(shape) if isinstance(shape, tuple) else 0
 
 
 def rows(value: Any) -> Any:
     """A sequence that iterates over its rows, which a data frame does not."""
-    if not compiled() and getattr(value, "ndim", 0) > 1:
+    if not compiled() and axes_of(value) > 1:
         return np.asanyarray(value)
     return value
 

@@ -51,7 +51,7 @@ class Check:
         return Check(name, rows, None, np.arange(rows.shape[1]))
 
     def statistics(self) -> Iterator[Statistic]:
-        """A few, if the data are numbers. Those that never differ are left out."""
+        """A few, if the data are numbers. Those that hardly ever differ are left out."""
         if self.observed is None or object in (self.observed.dtype, self.simulated.dtype):
             return
         functions = STATISTICS if len(self.observed) > 1 else {"value": np.mean}
@@ -60,7 +60,7 @@ class Check:
         for name, function in functions.items():
             with np.errstate(all="ignore"):
                 own, others = function(self.observed, axis=0), function(self.simulated, axis=1)
-            if np.isfinite(others).all() and (others != own).any():
+            if np.isfinite(others).all() and np.mean(others == own) < 0.9:
                 tail = min(np.mean(others <= own), np.mean(others >= own))
                 low, high = np.quantile(others, [0.05, 0.95])
                 yield Statistic(name, own, low, high, tail)

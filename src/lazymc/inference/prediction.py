@@ -62,11 +62,11 @@ class Predicted(Outcome):
             revive=None,
             file=None,
         )
-        self.singles = {name for name, column in replayed.columns.items() if column.single}
+        self.singles = {name for name, x in replayed.columns.items() if not (x.joined or x.many)}
         if new and self.singles:  # a loop over the data may have gone round just once
             fitted = replace(model, function=model.fitted.function, args=model.fitted.args)
             before = observed_columns(fitted, replayed.choices(0), 0)
-            self.singles -= {name for name, column in before.items() if not column.single}
+            self.singles -= {name for name, column in before.items() if column.joined}
 
     def play(self, draw: int, lines: Any = None) -> Any:
         """What the model returns in one draw, by CPython."""
@@ -199,8 +199,8 @@ class Prediction(Posterior):
         if count < (length := outcome.fit.draws.logw.shape[1]):
             notes.append(f"{count:,} of each chain's {length:,} draws were replayed.")
         if outcome.replayed.fresh and outcome.new:
-            names = [f"`{x}`" if x else "some with no name" for x in outcome.replayed.fresh]
-            notes.append(f"New choices came from their priors: {', '.join(names[:MOST_NAMED])}.")
+            names = ", ".join([f"`{x}`" for x in outcome.replayed.fresh if x][:MOST_NAMED])
+            notes.append(f"New choices came from their priors{names and ': '}{names}.")
         if any(x[0, 0].size > MOST_LISTED for x in outcome.arrays.values()):
             notes.append(
                 f"The table has only the first {MOST_LISTED:,} elements of an observation."

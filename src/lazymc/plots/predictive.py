@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 FEW = 20  # observations are shown one by one
 MANY = 100  # observations have a shape that a histogram shows
 MOST_BARS, MOST_CURVES, MOST_STEPS = 40, 40, 400
+OUTER = 0.005  # the share of simulated values that may lie beyond each end of a plot
 GROUPS = 8  # of yes-or-no observations, by their predicted chance
 OBSERVED: dict[str, Any] = {"color": "black", "label": "observed", "zorder": 3}
 
@@ -38,7 +39,7 @@ def plot_predictive(post: Any, name: str | None = None, *, ax: Axes | None = Non
 
 
 def plot_check(check: Check, *, ax: Axes | None = None) -> Axes:
-    """Intervals for a few observations, bars for a few values, and otherwise distributions."""
+    """Intervals for a few observations, counts for a few values, and otherwise distributions."""
     known = check.observed is not None
     rows = [check.simulated] if check.observed is None else [check.simulated, check.observed]
     scale = Scale.of(np.vstack(rows))
@@ -46,7 +47,8 @@ def plot_check(check: Check, *, ax: Axes | None = None) -> Axes:
     if not scale.present.size:
         remark(ax := prepared(ax, check.name), "no finite values")
         return ax
-    count, (low, high) = simulated.shape[1], Scale(simulated, scale.categories).limits()
+    count, left_out = simulated.shape[1], 0.0 if scale.categories else OUTER
+    low, high = np.quantile(scale.present, [left_out, 1 - left_out], method="nearest")
     if known:
         low, high = np.fmin(low, np.nanmin(observed)), np.fmax(high, np.nanmax(observed))
     chances = np.nanmean(simulated, axis=0) if known and (low, high) == (0, 1) else np.zeros(1)
@@ -57,7 +59,8 @@ def plot_check(check: Check, *, ax: Axes | None = None) -> Axes:
         )
     elif scale.discrete and high - low < MOST_BARS and (count > FEW or scale.categories):
         ax = plot_counts(prepared(ax, check.name, "observations"), simulated, seen, low, high)
-        scale.mark(ax.xaxis)
+        if scale.categories:
+            scale.mark(ax.xaxis)
     elif count <= FEW:
         ax = plot_intervals(prepared(ax, "position", check.name), simulated, seen, check.positions)
     else:
@@ -94,9 +97,11 @@ def plot_counts(
     """How often each whole number occurs."""
     values, edges = np.arange(low, high + 1), np.arange(low - 0.5, high + 1)
     counts = np.array([np.histogram(row, edges)[0] for row in simulated], float)
-    if observed is not None:
-        ax.bar(values, np.histogram(observed, edges)[0], color="lightgrey", label="observed")
     draw_ranges(ax, values, counts)
+    if observed is not None:
+        ax.plot(values, np.histogram(observed, edges)[0], "o", markersize=4, **OBSERVED)
+    ax.update_datalim([(low - 0.3, 0), (high + 0.3, 0)])
+    ax.locator_params(integer=True, nbins=6)
     return ax
 
 
@@ -125,13 +130,14 @@ def plot_distributions(
         as_histograms &= bool(np.nanmax(observed) - np.nanmin(observed) > (high - low) / 4)
     width = (high - low) / min(3 * count ** (1 / 3), 60) or 1.0
     width = np.ceil(width) if discrete else width  # every bin must span equally many whole numbers
-    edges = low - width + 0.5 * discrete + width * np.arange((high - low) // width + 3)
+    edges = low - 0.5 * discrete + width * np.arange((high - low + discrete / 2) // width + 2)
 
     def draw(row: Floats, **style: Any) -> None:
         if not len(values := np.sort(row[~np.isnan(row)])):
             return
         if as_histograms:
-            ax.stairs(np.histogram(values, edges)[0] / len(values) / width, edges, **style)
+            heights = np.histogram(values, edges)[0] / len(values) / width
+            ax.plot(edges[1:] - width / 2, heights, **style)
         else:
             steps = evenly(len(values), MOST_STEPS)
             ax.step(values[[0, *steps]], [0, *(steps + 1) / len(values)], where="post", **style)
@@ -140,5 +146,7 @@ def plot_distributions(
         draw(row, color=BLUE, alpha=0.25, linewidth=0.8, label=None if i else "simulated")
     if observed is not None:
         draw(observed, linewidth=1.8, **OBSERVED)
-    ax.set(xlim=(edges[0], edges[-1]), ylabel="density" if as_histograms else "share up to here")
+    margin = (high - low) / 50 or 1.0
+    limits = (edges[0], edges[-1]) if as_histograms else (low - margin, high + margin)
+    ax.set(xlim=limits, ylabel="density" if as_histograms else "share up to here")
     return ax

@@ -79,6 +79,13 @@ def test_a_file_of_version_1_opens_whole_and_extends(name, model, data, kernel, 
     assert re.sub(r"\[\d+, \d+\]", "[0, 0]", repr(kernel_of(longer))) == kernel
 
 
+def test_a_file_of_version_1_predicts():
+    post = lm.load(RELEASED / "function.npz", old.path, YS)
+    prediction = post.predict([*YS, None], seed=1)
+    assert prediction["y"].shape == (2, 20, 4) and np.array_equal(prediction["x"], post["x"])
+    assert prediction.values[1, 3]["walk"](2) == post.values[1, 3]["walk"](2)
+
+
 def test_the_values_of_version_1_come_back():
     value = lm.load(RELEASED / "records.npz", old.recorded, YS).best
     x = value["x"]

@@ -70,8 +70,9 @@ def test_even_weights_give_the_same_with_and_without_smoothing():
         assert loo.pointwise[i] == pytest.approx(np.log(np.exp(own + log_weights).sum()), abs=1e-4)
 
 
-def test_weights_with_few_values_need_no_fit_of_their_tail():
-    chances = np.where(MEANS > 0, 0.8, 0.4)
+@pytest.mark.parametrize("cut", [0.0, -1.7, -2.5])
+def test_weights_with_few_values_need_no_fit_of_their_tail(cut):
+    chances = np.where(cut < MEANS, 0.8, 0.4)
     loo = loo_of(np.log(np.concatenate([chances, np.ones_like(chances)], axis=2)))
     assert loo.pointwise == pytest.approx([-math.log(np.mean(1 / chances)), 0.0])
     assert np.all(loo.pareto_k < 0.7) and not loo.warning()

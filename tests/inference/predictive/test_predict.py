@@ -7,6 +7,7 @@ from collections import namedtuple
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from checking import TOLERANCE, position, short_run
 from scipy import stats
@@ -329,7 +330,7 @@ PAIR = lm.MultivariateNormal(np.array([1.0, 2.0]), np.eye(2))
 
 
 def one_kind(dist, y):
-    observe(dist, y)
+    observe(dist, y, skip_missing=True)
 
 
 @both_speeds
@@ -343,6 +344,9 @@ def one_kind(dist, y):
         (MIXTURE, None, "f", [0.7, 3.7]),
         (PAIR, [0.0, 0.0], "f", [1.0, 2.0]),
         (PAIR, np.full((3, 2), NAN), "f", [[1.0, 2.0]] * 3),
+        (lm.MultivariateNormal(CHANCES, np.eye(2)), None, "f", CHANCES),
+        (lm.ZeroInflated(lm.Poisson(np.array([2.0, 4.0])), 0.5), [0, 0], "i", [1.0, 2.0]),
+        (lm.Bernoulli(0.3), pl.Series([True, None]), "i", [0.3, 0.3]),
         (lm.Multinomial(5, [0.2, 0.8]), None, "i", [1.0, 4.0]),
     ],
 )

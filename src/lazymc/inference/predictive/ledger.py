@@ -18,7 +18,8 @@ class Block:
 
     name: str
     discrete: bool = True
-    single: bool = True  # whether they come from just one observation, which needs no such axis
+    parts: int = 0  # that have been joined
+    many: bool = False  # whether any of those had that axis itself
     length: int = 0  # of that axis
     inner: list[int] = field(default_factory=list)  # the lengths of the others
     ragged: bool = False  # whether those differ between observations, so that all are flattened
@@ -26,8 +27,11 @@ class Block:
 
     def add(self, value: Any, many: bool, discrete: bool) -> None:
         """Add one observation, or `many` along the first axis of a value."""
-        self.discrete = self.discrete and discrete
-        self.single = self.single and not many and self.length == 0
+        self.discrete, self.many = self.discrete and discrete, self.many or many
+        self.parts += 1
+        self.join(value, many)
+
+    def join(self, value: Any, many: bool) -> None:
         if isinstance(value, NUMBER):
             self.numbers.append(float(value))
             self.ragged = self.ragged or len(self.inner) > 0
@@ -39,7 +43,7 @@ class Block:
             self.grow(lengths[0], lengths[1:])
         elif many and isinstance(value, list):
             for item in value:
-                self.add(item, False, discrete)
+                self.join(item, False)
         else:
             before = len(self.numbers)
             flatten(value, self.numbers)
@@ -67,7 +71,7 @@ class Ledger:
     number_counts: "array[int]" = integers()
     numbers: "array[float]" = floats()
     # For each draw, its number of blocks. For each of those, the code of its name, `discrete`,
-    # `single`, the number of its axes, and the length of each.
+    # `parts`, `many`, the number of its axes, and the length of each.
     headers: "array[int]" = integers()
     blocks: "array[float]" = floats()
     fresh: dict[str, int] = field(default_factory=dict)  # a set: the names of new choices
@@ -87,6 +91,6 @@ class Ledger:
         self.headers.append(len(blocks))
         for block in blocks:
             lengths = [len(block.numbers)] if block.ragged else [block.length, *block.inner]
-            header = [text_code(block.name), int(block.discrete), int(block.single), len(lengths)]
-            self.headers.extend(header + lengths)
+            header = [text_code(block.name), int(block.discrete), block.parts, int(block.many)]
+            self.headers.extend([*header, len(lengths), *lengths])
             self.blocks.extend(block.numbers)

@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari et al. 2017)."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +15,7 @@ Floats = NDArray[np.float64]
 
 HIGHEST_K = 0.7
 EVEN = 0.25  # log weights that span less than this have no tail worth smoothing
+FEWEST_IN_TAIL = 5  # different weights
 ENOUGH = 100  # effective draws, of weights whose tail has too many ties to be fitted
 CHUNK = 1 << 18  # numbers
 MOST_NAMED = 5
@@ -113,13 +115,12 @@ def smoothed(terms: Floats, efficiency: float) -> tuple[float, float]:
     """
     from arviz_stats.base import array_stats
 
-    try:
-        with np.errstate(all="ignore"):
+    tail = min(int(3 * math.sqrt(len(terms))), len(terms) // 5)
+    if len(np.unique(np.partition(terms, tail)[:tail])) >= FEWEST_IN_TAIL:
+        with np.errstate(all="ignore"), suppress(ValueError):  # as when its weights underflow
             log_weights, k = array_stats.psislw(terms, r_eff=efficiency)  # which negates them
-    except ValueError:
-        k = math.nan
-    if math.isfinite(k):
-        return float(log_mean_exp(terms + log_weights)) + math.log(len(terms)), float(k)
+            if math.isfinite(k) and not np.isnan(log_weights).any():
+                return float(log_mean_exp(terms + log_weights)) + math.log(len(terms)), float(k)
     weights = np.exp(terms.min() - terms)
     enough = weights.sum() ** 2 >= ENOUGH * (weights @ weights) or np.ptp(terms) == 0
     return -float(log_mean_exp(-terms)), -math.inf if enough else math.inf

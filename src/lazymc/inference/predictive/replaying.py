@@ -122,7 +122,8 @@ class Column:
 
     def __init__(self, count: int, lengths: tuple[int, ...]) -> None:
         self.numbers = np.full((count, *lengths), math.nan)
-        self.discrete = self.single = True
+        self.discrete = True
+        self.joined = self.many = False  # whether any block has several `parts`, or is `many`
 
     def put(self, first: int, blocks: NDArray[np.float64]) -> None:
         """Add the blocks of some draws in a row."""
@@ -157,14 +158,15 @@ def read_blocks(ledger: Ledger, columns: dict[str, Column], first: int, count: i
     numbers = np.frombuffer(ledger.blocks).reshape(together, len(ledger.blocks) // together)
     for draw in range(first, first + ledger.done, together):
         for _ in range(next(headers)):
-            code, discrete, single, axes = itertools.islice(headers, 4)
+            code, discrete, parts, many, axes = itertools.islice(headers, 5)
             lengths = tuple(itertools.islice(headers, axes))
             if (column := columns.get(TEXTS[code])) is None:
                 column = columns[TEXTS[code]] = Column(count, lengths)
             end = start + math.prod(lengths)
             column.put(draw, numbers[:, start:end].reshape(together, *lengths))
             column.discrete &= bool(discrete)
-            column.single &= bool(single)
+            column.joined |= parts > 1
+            column.many |= bool(many)
             start = end
 
 

@@ -1,13 +1,17 @@
-"""`Series.map` of a hoisted column, by a dict or function of random values, in compiled code."""
+"""Hoisted columns in forms that compiled code can use: for `Series.map`, and for `observe`."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.library.intrinsics import dtype_of, ndim_of
 from lazymc.compiler.primitives import compiled
+from lazymc.compiler.signatures import as_array
 from lazymc.compiler.tables import has_index
+from lazymc.distributions.observations import is_missing, with_nans
+from lazymc.distributions.shapes import axes_of
 
 THREADED = True
 
@@ -30,6 +34,15 @@ class Mappable:
         if compiled() and dtype_of(values) is float and ndim_of(values) == 1:
             return self.zeros + np.array(values)
         return self.column.__class__(values, index=self.column.index, name=self.column.name)
+
+
+def observable(value: Any) -> Any:
+    """A value; or an array with NaN in its gaps, for numbers that would stay in CPython."""
+    if not axes_of(value) or as_array(value) is not None:
+        return value
+    items = np.asarray(value, object).flat
+    numeric = all(isinstance(item, NUMBER) or is_missing(item) for item in items)
+    return np.array(with_nans(value)) if numeric else value
 
 
 def mappable(value: Any) -> Any:

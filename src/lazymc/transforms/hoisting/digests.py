@@ -38,6 +38,8 @@ def contents(value: Any, objects: bool) -> Any:
     if cls is np.ndarray:
         items = each(value.ravel().tolist(), objects) if value.dtype.hasobject else value.tobytes()
         return value.dtype, value.shape, hash(items)
+    if cls is np.ma.MaskedArray:
+        return cls, each([value.data, np.ma.getmaskarray(value)], objects)
     if cls in (list, tuple, set, frozenset):
         return cls, each(value, objects)
     if cls in DICTS:

@@ -18,7 +18,7 @@ from lazymc.compiler.tables import is_table
 from lazymc.deadline import check_time
 from lazymc.language.run import RUN
 from lazymc.transforms.analysis import parsed
-from lazymc.transforms.hoisting.columns import mappable
+from lazymc.transforms.hoisting.columns import mappable, observable
 from lazymc.transforms.hoisting.digests import SCALARS, NotData, Seal, digest
 from lazymc.transforms.hoisting.names import names_in
 from lazymc.transforms.hoisting.splitting import Slot, Split, nested
@@ -26,7 +26,8 @@ from lazymc.transforms.hoisting.splitting import Slot, Split, nested
 MOST_WORDS = 1 << 25  # about the numbers that are kept
 SLOT_WORDS = 8  # roughly what CPython spends on a slot's value, apart from its numbers
 MOST_TURNS = 1_000_000  # of a loop that the model may leave early, if its length is not known
-FUNCTIONS = {"__truth": bool, "__mappable": mappable}  # that static programs call
+# What static programs call.
+FUNCTIONS = {"__truth": bool, "__mappable": mappable, "__observable": observable}
 
 Record = dict[Slot, Any]
 

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.source import copy_tree
 from lazymc.language.source_pass import constant
+from lazymc.language.weights import observe
 from lazymc.transforms.analysis import loaded, parsed, stored
 from lazymc.transforms.hoisting.names import (
     COMPREHENSIONS,
@@ -75,12 +76,13 @@ class Split:
         self.expressions: list[tuple[Any, bool]] = []  # with whether each is speculative
         self.slots: list[Slot] = []
         self.top = Place([], [])
+        self.observed: list[ast.expr] = []  # values that are kept in another form
         self.body = self.block(known.node.body, self.top)
         known.needed.update(*map(loaded, self.body), *map(quoted_in, self.body))
 
     def work(self) -> list[ast.expr]:
         """The expressions that the static program spares a run."""
-        return [node for node, _ in self.expressions if not self.is_trivial(node)]
+        return [node for node, _ in self.expressions if not self.is_trivial(node)] + self.observed
 
     def is_static(self, node: ast.AST, bound: frozenset[str] = frozenset()) -> bool:
         if node in self.known.unfit or isinstance(node, NEVER_STATIC):
@@ -328,6 +330,8 @@ class Split:
                 made.test, finish = self.expression(node.test, unknown), lambda: None
             made.body, made.orelse = self.block(node.body, inner), self.block(node.orelse, unknown)
             finish()
+        elif isinstance(node, ast.Expr) and self.skips_missing_data(node.value):
+            made.value = self.observation(node.value, place)
         elif isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, *JUMPS)):
             self.make_dynamic(node if not hasattr(node, "value") else without_value(node))
             if isinstance(node, ast.Expr) and self.is_for_effect(node.value):
@@ -342,6 +346,30 @@ class Split:
         else:
             self.make_dynamic(node)
         return [made]
+
+    def skips_missing_data(self, node: ast.expr) -> bool:
+        """Whether a call is `observe(dist, value, skip_missing=...)` of a static value."""
+        match node:
+            case ast.Call(ast.Name(name), [dist, value, *_], keywords):
+                callee = self.known.constants.get(name)
+            case ast.Call(ast.Attribute(ast.Name(name), member), [dist, value, *_], keywords):
+                callee = getattr(self.known.constants.get(name), member, None)
+            case _:
+                return False
+        skipping = callee is observe and any(x.arg == "skip_missing" for x in keywords)
+        plain = not (isinstance(dist, ast.Starred) or isinstance(value, ast.Starred))
+        return skipping and plain and self.is_static(value) and not self.is_static(dist)
+
+    def observation(self, node: Any, place: Place) -> Any:
+        """Such a call, whose value is kept in a form that compiled code can hold."""
+        self.make_dynamic(node)
+        made, (dist, value, *rest) = copy.copy(node), node.args
+        made.args = [self.part(dist, place, True)]
+        made.args.append(self.hoisted(value, calling("__observable", value), place))
+        made.args += [self.part(x, place, True) for x in rest]
+        made.keywords = [self.part(x, place, True) for x in node.keywords]
+        self.observed.append(value)
+        return made
 
     def is_for_effect(self, call: ast.expr) -> bool:
         """Whether a static call whose result is dropped acts outside the model, as `print` does."""
