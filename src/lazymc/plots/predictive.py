@@ -124,7 +124,9 @@ def plot_distributions(
     ax: Axes, simulated: Floats, observed: Floats | None, low: float, high: float, discrete: bool
 ) -> Axes:
     """Histograms; or distribution functions, if the data are few or fill little of the range."""
-    count = simulated.shape[1]
+    count, simulated = simulated.shape[1], simulated[evenly(len(simulated), MOST_CURVES)]
+    shown = simulated if observed is None else np.vstack([simulated, observed])
+    low, high = max(low, np.nanmin(shown)), min(high, np.nanmax(shown))
     as_histograms = count >= MANY and high > low
     if observed is not None:
         as_histograms &= bool(np.nanmax(observed) - np.nanmin(observed) > (high - low) / 4)
@@ -142,7 +144,7 @@ def plot_distributions(
             steps = evenly(len(values), MOST_STEPS)
             ax.step(values[[0, *steps]], [0, *(steps + 1) / len(values)], where="post", **style)
 
-    for i, row in enumerate(simulated[evenly(len(simulated), MOST_CURVES)]):
+    for i, row in enumerate(simulated):
         draw(row, color=BLUE, alpha=0.25, linewidth=0.8, label=None if i else "simulated")
     if observed is not None:
         draw(observed, linewidth=1.8, **OBSERVED)

@@ -93,7 +93,7 @@ def mixed(ys, name):
 
 
 @short_run
-@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("native", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_each_term_is_in_the_log_likelihood(native):
     post = lm.importance(mixed, [0.5], "y", draws=30, seed=1, native=native)
     arrays, means = log_likelihood(post.origin).arrays, post["value"]

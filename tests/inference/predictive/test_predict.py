@@ -322,6 +322,24 @@ def test_new_choices_meet_the_conditions(native):
     assert_moments(prediction, "value[1]", stats.halfnorm.mean(), stats.halfnorm.std())
 
 
+def guess(chance):
+    heads = lm.flip(chance)
+    observe(lm.Bernoulli(0.9 if heads else 0.2), 1, "inner")
+    return heads
+
+
+def with_a_query(chance, ys):
+    observe(lm.exact(guess, chance), ys)
+
+
+@both_speeds
+def test_a_query_within_the_model_still_weighs(native):
+    post = lm.prior(with_a_query, 0.5, [True], draws=600, seed=1, native=native)
+    prediction, p = post.predict(0.25, [None], seed=1), 0.225 / (0.225 + 0.15)
+    assert prediction.keys() == ["ys[0]"] and prediction.native == native
+    assert_moments(prediction, "ys[0]", p, math.sqrt(p * (1 - p)))
+
+
 # --- Kinds of observation ------------------------------------------------------------------------
 
 CHANCES = np.array([[0.9, 0.1], [0.2, 0.8]])

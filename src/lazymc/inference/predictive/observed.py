@@ -68,6 +68,6 @@ def scored(origin: Origin, model: Scorer) -> LogLikelihood:
     lines: list[tuple[str, int]] = []
     if found.remarkable >= 0:
         with quiet_floats():
-            model.play(found.choices(found.remarkable), 0, lines)
+            model.play(found.choices(found.remarkable), lines)
     remarks = [quote(*line, UNNAMED_FACTOR) for line in sorted(set(lines))]
     return LogLikelihood(arrays, found.picked, "\n".join([*remarks, NAME_IT]) if remarks else "")

@@ -22,6 +22,7 @@ from lazymc.inference.results.replay import CHANGED
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.results.values import check_size
 from lazymc.inference.validation.changes import watched
+from lazymc.language.after_fit import AfterFit
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.language.walls import quiet_floats
@@ -39,9 +40,9 @@ class Scorer(UnhoistedModel):
     """A model as a function of a ledger, which it takes one draw further."""
 
     def __call__(self, ledger: Any) -> None:
-        close(ledger, self.play(ledger.next_choices(), 0, None))
+        close(ledger, self.play(ledger.next_choices(), None))
 
-    def play(self, choices: list[float], key: int, lines: Any) -> InOrder:
+    def play(self, choices: list[float], lines: Any) -> InOrder:
         run = Pointwise(choices=choices, lines=lines)
         if not attempt(self.value, run) or run.expected != len(choices):
             fail(CHANGED)
@@ -114,7 +115,7 @@ class Unweighed(Model):
     """A model whose runs pass over its observations, which may be missing."""
 
     def value(self, run: Run) -> Any:
-        return Model.value(self, Simulating(*fields_of(run)))
+        return Model.value(self, AfterFit(*fields_of(run)))
 
 
 class Column:
@@ -258,8 +259,8 @@ def replay(
     With neither limit, the second is `USUAL_CELLS`.
     """
     cells = cells or (sys.maxsize if draws else USUAL_CELLS)
-    seals: list[Any] = []
-    quick = without_data_work(model, seals) if origin.native else model
+    hoistings: list[Any] = []
+    quick = without_data_work(model, hoistings) if origin.native else model
     while True:
         engine = LedgerEngine(quick, None if origin.native else False)
         with quiet_floats(), engine.clock.phase("sampling"):
@@ -269,18 +270,18 @@ def replay(
             result = chosen(engine, origin.rows, min(draws or most, most))
             check_size(width, count := math.prod(result.shape))
             result.fill(key, BATCH_CELLS // (width + len(trial.rows.choices) + 8) + 1, count)
-        if quick is model or all(seal.intact for seal in seals):
+        if quick is model or all(x.intact for x in hoistings):
             return result
         quick = model
 
 
-def without_data_work(model: Any, seals: list[Any]) -> Any:
-    """A scorer or a predictor after hoisting. It is right for as long as the `seals` are intact."""
+def without_data_work(model: Any, hoistings: list[Any]) -> Any:
+    """A scorer or a predictor after hoisting. It is right while the `hoistings` stay intact."""
     from lazymc.transforms.hoisting.residual import hoisted
 
     def residual(whole: Model) -> dict[str, Any]:
         found = hoisted(Unweighed(whole.function, whole.args, whole.reject_on))
-        seals.append(found)
+        hoistings.append(found)
         return {"function": found.model.function, "args": found.model.args}
 
     parts = residual(model)
