@@ -18,7 +18,8 @@ from lazymc.inference.driver.origin import Outcome
 from lazymc.inference.driver.running import one_blas_thread
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import USUAL_ESS, Goal
-from lazymc.inference.driver.supervision import Supervisor, first_to_hold
+from lazymc.inference.driver.supervision import Supervisor, first_to_hold, own_modes
+from lazymc.inference.estimators.bridge_sampling import approximations_for
 from lazymc.inference.estimators.importance import (
     fill,
     importance_sampler,
@@ -43,6 +44,8 @@ from lazymc.inference.estimators.smc import END, NOTHING, Stage, Target
 from lazymc.inference.evidence import STANDARD_ERRORS, Evidence, whole_state
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
+from lazymc.inference.exploration.modes import with_mode_jumps
+from lazymc.inference.exploration.optimiser import Mode, mode_of
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.results.probes import with_probes
 from lazymc.inference.sequential.collapse import collapses, noted_run, unreached
@@ -57,14 +60,13 @@ from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_kernel
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.language.rng import Rng
-from lazymc.language.trace import CONTINUOUS
+from lazymc.language.trace import CONTINUOUS, Trace
 
 TEMPERING, FILTER = "tempered SMC", "particle filter"
 FEWEST_PARTICLES, PASS_PARTICLES = 16, 256  # in all; and in each pass, before there are more passes
 LEAST_PASSES = 16
 LEAST_ALIVE_SHARE = 1 / 8  # of prior runs, for tempering to come first
 MANY_LATE_CHOICES = 8  # after the first weight: with so many, a filter comes first
-MOST_MISSES = 3  # attempts that miss a mode, each with more particles
 FILTER_STEPS = 2.0  # single moves, for each particle in each stage
 FIRST_SHARE, PASSES_SHARE = 0.5, 0.8  # of the time: for the first of two methods; for its passes
 MISSED = "have all missed a mode that a search from the prior found"
@@ -136,6 +138,7 @@ class Fit:
     def __post_init__(self) -> None:
         self.rng = Rng(self.sampler.key)
         self.errors: list[Exception] = []  # of methods that lost all their particles
+        self.modes: list[Mode] = []  # one that particles have missed, and theirs
 
     def outcome(self) -> Outcome:
         """The first that passes; or else the best, when the methods or the time have run out."""
@@ -170,18 +173,33 @@ class Fit:
             methods = self.methods(kernel, weights)
         limit.compile_by = math.inf
         for method in methods:
-            now, share = time.monotonic(), 1.0 if method == methods[-1] else FIRST_SHARE
-            end = now + share * (limit.after(1) - now)
-            with sampler.engine.clock.phase("warmup"):
-                pilot = Pilot(self.runner(method), now + PASSES_SHARE * (end - now))
-                if method == FILTER:
-                    whole, moves = extend(pilot, weights, 1.0, FILTER_STEPS, False), Moves()
-                else:
-                    whole, moves = temper(pilot, kernel), Moves((kernel, copy.deepcopy(kernel)))
-            if whole:
-                yield from self.attempts(pilot, method, moves, end)
-            elif pilot.dead:
-                self.errors.append(unreached(pilot))
+            yield from self.by(
+                method, kernel, weights, 1.0 if method == methods[-1] else FIRST_SHARE
+            )
+            if self.modes:
+                yield from self.by(TEMPERING, kernel, weights, 1.0)
+                return
+
+    def by(self, method: str, kernel: Kernel, weights: int, share: float) -> Iterator[Outcome]:
+        """The outcomes of one method, within a share of the time that is left.
+
+        Tempering jumps between any known `modes`. The last moves do not, or they would hide that
+        the passes, and so the evidence, still lack one.
+        """
+        engine, now = self.sampler.engine, time.monotonic()
+        end = now + share * (deadline().after(1) - now)
+        with engine.clock.phase("warmup"):
+            pilot = Pilot(self.runner(method), now + PASSES_SHARE * (end - now))
+            if method == FILTER:
+                whole, moves = extend(pilot, weights, 1.0, FILTER_STEPS, False), Moves()
+            else:
+                fits = self.modes and approximations_for(engine, self.rng.key(), self.modes, 0)
+                whole = temper(pilot, with_mode_jumps(kernel := copy.deepcopy(kernel), fits or []))
+                moves = Moves((kernel, copy.deepcopy(kernel)))
+        if whole:
+            yield from self.attempts(pilot, method, moves, end)
+        elif pilot.dead:
+            self.errors.append(unreached(pilot))
 
     def runner(self, method: str) -> Runner:
         engine, pool = self.sampler.engine, self.sampler.pool
@@ -211,7 +229,7 @@ class Fit:
                 f"{CHAINS * size:,} particles of this model would not fit in memory: the limit is "
                 f"{CHAINS * MOST_CHOICES:,} choices in all. Give fewer `particles`, or use `infer`."
             )
-        stages, misses = sized(pilot), 0
+        stages = sized(pilot)
         while True:
             found = self.passes(pilot, stages, size)
             populations = [found.ends(chain, CHAINS) for chain in range(CHAINS)]
@@ -228,8 +246,7 @@ class Fit:
             stages = grown(found.stages, MOST_GROWTH / 2)
             if rejuvenation.interrupted and time.monotonic() < end:
                 raise KeyboardInterrupt
-            misses += bool(outcome and {MISSED, LOST} & set(outcome.draws.collapses))
-            hopeless = not outcome or misses == MOST_MISSES
+            hopeless = not outcome or {MISSED, LOST} & set(outcome.draws.collapses)
             if self.goal.draws or hopeless or time.monotonic() > pilot.deadline:
                 return
             if not fit_in_memory(pilot, stages):
@@ -265,7 +282,8 @@ class Fit:
         sampler, draws, origin = rejuvenation.sampler, outcome.draws, outcome.origin
         troubles = collapses(pilot, found, outcome.verdict.final or not rejuvenation.stalled)
         estimate = found.estimate()
-        if rejuvenation.missed or (not troubles and self.misses_spike(sampler, estimate.log)):
+        if missed := rejuvenation.missed or (not troubles and self.spike(sampler, estimate.log)):
+            self.modes = [mode_of(sampler.engine, self.rng.key(), missed), *own_modes(sampler)]
             troubles.append(MISSED)
         if method == FILTER and not troubles:
             references = [whole_state(chain.walker) for chain in sampler.chains]
@@ -278,17 +296,17 @@ class Fit:
         origin = replace(origin, estimates=estimates, tuning=rejuvenation.moves.tuning)
         return Outcome(draws, origin.judge(draws, self.goal.ess), origin)
 
-    def misses_spike(self, sampler: Sampler, log_evidence: float) -> bool:
-        """Whether the heaviest run from the prior leads up to a peak that the draws lack."""
+    def spike(self, sampler: Sampler, log_evidence: float) -> Trace | None:
+        """A peak that the draws lack, if the heaviest run from the prior leads up to one."""
         engine, draws = sampler.engine, sampler.comparable(sampler.rows())
         if not any(CONTINUOUS in run.old.kinds for run in sampler.runs):
-            return False
+            return None
         importance = importance_sampler(engine, self.rng.key(), beta=1.0)
         fill(engine, importance, self.precision, 0, deadline().after(1))
         _, modes = mean_prior_weight(engine, self.rng.key(), importance, False, self.precision)
         floor = draws.logw.max() + 1
         starts = [x.trace for x in modes if x.trace.logw > floor and x.rivals(log_evidence)]
-        return bool(starts and first_to_hold(sampler, starts, draws))
+        return first_to_hold(sampler, starts, draws) if starts else None
 
 
 def gravity(outcome: Outcome) -> tuple[bool, float]:
