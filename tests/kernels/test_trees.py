@@ -106,8 +106,8 @@ def test_exact_draws_stay_exact(model, arm):
     "function, right, wrong, arm",
     [
         (SubtreeMoves.log_odds_in, "math.log(self.old.total / self.new.total)", "0.0", REGENERATE),
-        (SubtreeMoves.prune, "log_ratio - log_heads", "log_ratio - 2 * log_heads", GRAFT),
-        (SubtreeMoves.graft_or_prune, " - math.log(wrapper.chance)", "", GRAFT),
+        (SubtreeMoves.prune, "- log_heads)", "- 2 * log_heads)", GRAFT),
+        (SubtreeMoves.graft, "-math.log(wrapper.chance)", "0.0", GRAFT),
     ],
 )
 def test_a_planted_bug_is_caught(monkeypatch, function, right, wrong, arm):

@@ -181,11 +181,9 @@ class Update:
         rejuvenation = Rejuvenation(sampler, runner, Moves(), populations)
         rejuvenation.moves = self.inherited(sampler)
         self.spare_searches(rejuvenation)
-        share = weights_ess(forward) / len(forward)
-        expected = self.earlier.verdict.least_ess * share
-        steps = (
-            FEWEST_STEPS if expected > self.goal.ess else min(LEAST_ROUND - math.log(share), 2.0)
-        )
+        share, steps = weights_ess(forward) / len(forward), FEWEST_STEPS
+        if share * self.earlier.verdict.least_ess < self.goal.ess:
+            steps = min(LEAST_ROUND - math.log(share), 2.0)
         with engine.clock.phase("sampling"):
             outcome = rejuvenation.last_round(self.goal, steps, limit.after(1))
             if outcome is None or rejuvenation.interrupted:

@@ -47,6 +47,7 @@ DEEPER = 10  # times as much searching, once it is known that there are several 
 REWEIGHING = 2  # times the work of a search, for the mass of a ridge
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
 LEAST_CLIMBS = 3  # or restarts, that must end for a search to count
+BRIEF_TRIAL = 1 / 32  # of a round: a start that is left within it needs no longer trial
 UNSEARCHED = "Other modes were looked for only from the chains' own starts."
 MOST_CLIMBED = 50  # choices: with more, a search must be able to afford a climb
 
@@ -244,15 +245,23 @@ def median_mass(modes: list[Mode]) -> float:
 
 def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
     """The first of some starts from which a copy of a chain keeps away from the known draws."""
+    brief = max(int(BRIEF_TRIAL * sampler.steps), 4 * sampler.thin)
+    if not shares_away(sampler, starts, known, brief).any():
+        return None
+    away = shares_away(sampler, starts, known, max(sampler.steps // 2, sampler.thin)) > 0.5
+    return next(itertools.compress(starts, away), None)
+
+
+def shares_away(sampler: Sampler, starts: list[Trace], known: Draws, steps: int) -> np.ndarray:
+    """For each start, how much of the second half of a trial is unlike the known draws."""
     trial = sampler.fork()
     del trial.chains[len(starts) :]
     for chain, start in zip(trial.chains, starts):
         place(chain.walker, start)
     trial.begin(sampler.thin)
-    trial.run_to(max(sampler.steps // 2, sampler.thin), math.inf, Progress(False))
+    trial.run_to(steps, math.inf, Progress(False))
     new = are_new(trial.comparable(trial.rows()), known)
-    away = new[:, new.shape[1] // 2 :].mean(axis=1) > 0.5
-    return next(itertools.compress(starts, away), None)
+    return np.asarray(new[:, new.shape[1] // 2 :].mean(axis=1))
 
 
 def rescue_stragglers(sampler: Sampler) -> bool:

@@ -16,6 +16,7 @@ from lazymc.inference.estimators.runner import Runner
 from lazymc.inference.estimators.sequences import Rejuvenation
 from lazymc.inference.estimators.smc import END, NOTHING, Passes, Stage, Target
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.hmc.within_gibbs import turns_of
 
 SIZE, LENGTH = 512, 8  # of a stage of a pilot, and of the chains of tempering
 MOST_TRIES = 1 << 19  # for runs of positive weight, in one stage
@@ -24,7 +25,8 @@ LEAST_ALIVE = 16
 TEMPERING_SPREAD, SEQUENCE_SPREAD = 0.5, 1.5
 SHORTEST_STRIDE = 1e-9  # as a power of one weight
 MOST_STAGES = 2000
-TUNING_STEPS, MOST_SHOWN, FIRST_ROUNDS = 256, 1024, 3
+TUNING_STEPS, TUNING_TURNS = 256, 6000  # a round of tuning has no more of either
+MOST_SHOWN, FIRST_ROUNDS = 1024, 3
 MOST_STEPS, CORRELATION = 64.0, 0.5  # between neighbours in a chain, of the log weight
 WITNESSES = 24
 
@@ -141,7 +143,8 @@ def tuned(
     """
     walker, size = runner.walker(), min(max(len(particles.ends), TUNING_STEPS), MOST_SHOWN)
     for _ in range(rounds):
-        stage = Stage(target, target, kernel, size, 1, TUNING_STEPS / size)
+        steps = max(min(TUNING_STEPS, TUNING_TURNS / turns_of(kernel)), TUNING_STEPS / 4)
+        stage = Stage(target, target, kernel, size, 1, steps / size)
         parents = particles.resampled(stage.parents(), walker.rng.uniform())
         passes = Passes(walker, [stage], parents, array("q", range(stage.parents())))
         if runner.finish([passes], deadline):

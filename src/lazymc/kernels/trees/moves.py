@@ -36,6 +36,7 @@ class SubtreeMoves(Move):
     claim: float = 0.0
     grafts: int = 0  # moves of that arm in this round of warm-up
     grafted: int = 0  # those that were accepted
+    needed: float = 0.0  # the log ratio above which the present proposal is accepted
     old: Parse = field(default_factory=Parse)
     new: Parse = field(default_factory=Parse)
     template: Trace = field(default_factory=Trace)  # stands in for the state during a proposal
@@ -48,14 +49,16 @@ class SubtreeMoves(Move):
             node = self.old.pick(walker.rng.uniform())
             if node == OUTSIDE:
                 break
+            self.needed = math.log(walker.rng.uniform())
             if arm == GRAFT:
                 log_ratio = self.graft_or_prune(walker, node)
             elif arm == REGENERATE:
                 self.start(walker.current, node)
-                log_ratio = self.propose(walker, node)
+                log_ratio = self.propose(walker, node, 0.0)
             else:
                 log_ratio = self.relabel(walker, node)
-            if walker.decide(log_ratio):
+            if log_ratio > self.needed:
+                walker.accept()
                 self.old, self.new, moved = self.new, self.old, True
         if arm == GRAFT:
             self.grafts, self.grafted = self.grafts + 1, self.grafted + int(moved)
@@ -68,8 +71,8 @@ class SubtreeMoves(Move):
         if self.grammar.routes[wrapper.routes[0]].owner != self.old.kinds[node]:
             return -math.inf
         if walker.rng.uniform() * (1 + wrapper.chance) < wrapper.chance:
-            return self.graft(walker, node, wrapper) - math.log(wrapper.chance)
-        return self.prune(walker, node, wrapper) + math.log(wrapper.chance)
+            return self.graft(walker, node, wrapper)
+        return self.prune(walker, node, wrapper)
 
     def graft(self, walker: Walker, node: int, wrapper: Wrapper) -> float:
         old, routes = self.old, self.grammar.routes
@@ -82,7 +85,7 @@ class SubtreeMoves(Move):
             head = routes[wrapper.routes[i]].choice_in(call)
         first = len(self.template.addresses)
         self.add_subtree(walker.current, node, call)
-        log_ratio = self.propose(walker, node)
+        log_ratio = self.propose(walker, node, -math.log(wrapper.chance))
         if log_ratio == -math.inf:
             return log_ratio
         inner = inner_node(self.new, walker.proposed, node, wrapper)
@@ -100,9 +103,9 @@ class SubtreeMoves(Move):
             log_heads += 0.0 if math.isnan(wrapper.heads[i]) else trace.log_priors[outer]
         self.start(trace, node)
         self.add_subtree(trace, inner, old.calls[node])
-        log_ratio = self.propose(walker, node)
+        log_ratio = self.propose(walker, node, math.log(wrapper.chance) - log_heads)
         whole = log_ratio > -math.inf and self.has_moved(inner, node, node)
-        return log_ratio - log_heads if whole else -math.inf
+        return log_ratio if whole else -math.inf
 
     def relabel(self, walker: Walker, node: int) -> float:
         """Change a head, and hold all other values in order, whatever their addresses."""
@@ -143,16 +146,19 @@ class SubtreeMoves(Move):
             self.calls.append(call)
             self.keep(trace, i, route.choice_in(call))
 
-    def propose(self, walker: Walker, node: int) -> float:
-        """End the template with the choices after a node, and run it. Those must all remain."""
+    def propose(self, walker: Walker, node: int, log_rest: float) -> float:
+        """End the template with the choices after a node, and run it. Those must all remain.
+
+        `log_rest` is the move's own part of the ratio. A run that is sure to fail is not parsed.
+        """
         trace, after = walker.current, len(self.old.addresses) - self.old.ends[node]
         for i in range(len(trace.addresses) - after, len(trace.addresses)):
             self.keep(trace, i, trace.addresses[i])
         walker.constrain(self.template)
         walker.hold_values()
-        log_ratio, new = walker.propose(), walker.proposed
-        if log_ratio == -math.inf:
-            return log_ratio
+        log_ratio, new = walker.propose() + log_rest, walker.proposed
+        if not log_ratio + math.log(self.old.total / self.old.total_without(node)) > self.needed:
+            return -math.inf
         log_ratio += self.log_odds_in(new)
         if len(new.addresses) - self.new.ends[node] != after:
             return -math.inf

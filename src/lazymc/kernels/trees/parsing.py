@@ -96,6 +96,13 @@ class Parse:
                 return position
         return OUTSIDE
 
+    def total_without(self, node: int) -> float:
+        """The `total` of the tree, had a node no descendants."""
+        total = self.total
+        for position in range(node + 1, self.ends[node]):
+            total -= self.chances[position]
+        return total
+
     def child(self, node: int, route: int) -> int:
         """The node that a route leads to from another."""
         position = node + 1
