@@ -21,6 +21,7 @@ from lazymc.compiler.primitives import compiled
 from lazymc.compiler.source import Definition, body_of, copy_tree
 from lazymc.distributions.base import Distribution
 from lazymc.errors import Arithmetic, ModelError, fail
+from lazymc.language.weights import UNNAMED
 
 HERE, INDEX = "__here", "__index"  # a twin's address, and how its loops' counters begin
 UNKNOWN = object()
@@ -61,7 +62,7 @@ def thread_addresses(
     first = [*arguments.posonlyargs, *arguments.args][:1]
     threader = Threader(scope, local, helpers, first[0].arg if first else "")
     body = threader.statements(copy_tree(body_of(node)))
-    if not (threader.sites or threader.limited):
+    if not (threader.sites or threader.changed):
         return None, threader.assumed
     arguments.posonlyargs.insert(0, ast.arg(HERE))
     twin: Any = ast.parse("def twin(): pass").body[0]
@@ -142,7 +143,7 @@ class Threader(ast.NodeTransformer):
     def __init__(self, scope: dict[str, Any], local: set[str], helpers: Helpers, first: str):
         self.scope, self.local, self.helpers, self.first = scope, local, helpers, first
         self.sites = 0
-        self.limited = False  # whether a loop has been given a limit
+        self.changed = False  # whether a loop has been given a limit, or an observation a name
         self.indices: list[str] = []  # of the loops around the current node
         self.labels: dict[ast.AST, str] = {}
         self.assumed: Assumptions = {}
@@ -221,7 +222,8 @@ class Threader(ast.NodeTransformer):
             if not plain or any(keyword.arg is None for keyword in node.keywords):
                 node.func = call(self.helpers.direct, node.func)
         elif name == "observe" and plain and len(node.args) == 2 and keywords <= OBSERVE_OPTIONS:
-            node.args.append(ast.Constant(label_of(node.args[1])))
+            node.args.append(ast.Constant(observed := label_of(node.args[1])))
+            self.changed |= observed not in (None, UNNAMED)
         return node
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
@@ -304,7 +306,7 @@ class Threader(ast.NodeTransformer):
         if "THREADED" not in self.scope:  # the library's own loops have limits of their own
             over = ast.Compare(ast.Name(index, ast.Load()), [ast.Gt()], [ast.Constant(MOST_TURNS)])
             node.body.insert(0, ast.If(over, [ast.Expr(call(refuse_endless_loop))], []))
-            self.limited = True
+            self.changed = True
         elif not counted:
             return [node]
         count = ast.AugAssign(ast.Name(index, ast.Store()), ast.Add(), ast.Constant(1))
