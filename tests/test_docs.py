@@ -52,7 +52,7 @@ def test_the_readme_leads_to_every_page():
 # --- The reference -------------------------------------------------------------------------------
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text("utf-8")
-NEVER_CALLED = "Choices Comparison Distribution Evidence Kernel Posterior Walker".split()  # noqa: SIM905
+NEVER_CALLED = "Choices Comparison Distribution Evidence Kernel Optimum Posterior Walker".split()  # noqa: SIM905
 INNER_MEMBERS = {
     "origin",
     "contents",

@@ -57,6 +57,7 @@ from lazymc.distributions import (
     ZeroSumNormal,
 )
 from lazymc.errors import ConvergenceWarning, ModelError
+from lazymc.inference.approximate import approximate
 from lazymc.inference.chain import chain
 from lazymc.inference.compare import Comparison, compare
 from lazymc.inference.evidence import Evidence, evidence
@@ -64,6 +65,7 @@ from lazymc.inference.exact import exact
 from lazymc.inference.explain import explain
 from lazymc.inference.independent import importance, prior, rejection
 from lazymc.inference.infer import infer
+from lazymc.inference.optimize import Optimum, optimize
 from lazymc.inference.posterior import Posterior, load
 from lazymc.inference.smc import smc
 from lazymc.kernels.base import Kernel
@@ -137,6 +139,7 @@ __all__ = [
     "NegativeBinomial",
     "NonNegative",
     "Normal",
+    "Optimum",
     "Ordered",
     "OrderedLogistic",
     "Pareto",
@@ -161,6 +164,7 @@ __all__ = [
     "Wishart",
     "ZeroInflated",
     "ZeroSumNormal",
+    "approximate",
     "chain",
     "choose",
     "compare",
@@ -182,6 +186,7 @@ __all__ = [
     "mondrian",
     "observe",
     "odeint",
+    "optimize",
     "plots",
     "poisson_process",
     "prior",

@@ -3,12 +3,15 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from lazymc.compiler.signatures import Linked
 from lazymc.density.unconstrain import Unconstrained, run_unconstrained
 from lazymc.language.model import Model
+
+Runner = Callable[[Model, Unconstrained], None]
 
 _steppers: WeakKeyDictionary[Any, dict[Any, Any]] = WeakKeyDictionary()
 
@@ -24,11 +27,11 @@ class Interpreted:
         return self
 
 
-def runner_for(model: Any) -> Callable[[Unconstrained], None]:
-    """`run_unconstrained` for a walker's model, at the same speed."""
+def runner_for(model: Any, function: Runner = run_unconstrained) -> Callable[[Unconstrained], None]:
+    """A function such as `run_unconstrained` for a walker's model, at the same speed."""
     if isinstance(model, Linked):
-        return model.sibling(run_unconstrained, Unconstrained())  # type: ignore[attr-defined, no-any-return]
-    return Interpreted(model)
+        return model.sibling(function, Unconstrained())  # type: ignore[attr-defined, no-any-return]
+    return Interpreted(model) if function is run_unconstrained else partial(function, model)
 
 
 def source_of(model: Any) -> Any:

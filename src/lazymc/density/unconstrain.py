@@ -44,6 +44,7 @@ class Unconstrained:
     held: list[float] = field(default_factory=list)
     log_weight: float = 0.0
     log_prior: float = 0.0  # with the Jacobian
+    strayed: int = -1  # the place in the trace where some run has had another address, or ended
 
 
 @dataclass
@@ -58,6 +59,7 @@ class UnconstrainedRun(Run):
     def choose(self, part: int, dist: Distribution) -> Any:
         old, i = self.old, self.expected
         if i == len(old.addresses) or old.addresses[i] != self.address_of(part, dist):
+            self.unconstrained.strayed = i
             self.reject()
         self.expected = i + 1
         if not dist.discrete and old.kinds[i] == EDGE:
@@ -146,8 +148,12 @@ def unconstrain(value: float, low: float, high: float) -> float:
 
 def run_unconstrained(model: Model, unconstrained: Unconstrained) -> None:
     """Run a model for a task. This is compiled for each model, apart from the kernel."""
+    carry_out(model, UnconstrainedRun(old=unconstrained.trace, unconstrained=unconstrained))
+
+
+def carry_out(model: Model, run: UnconstrainedRun) -> None:
     intercept(recording.hook)
-    run = UnconstrainedRun(old=unconstrained.trace, unconstrained=unconstrained)
+    unconstrained = run.unconstrained
     taping = unconstrained.task == RECORD
     if compiled():
         recording.begin(taping)
@@ -155,6 +161,8 @@ def run_unconstrained(model: Model, unconstrained: Unconstrained) -> None:
         run.inputs.append(recording.new_input(index, number) if taping else number)
     ended = attempt(model.weigh, run) or unconstrained.task == LOCATE
     unconstrained.alive = ended and run.expected == len(unconstrained.trace.addresses)
+    if ended and not unconstrained.alive and unconstrained.task != LOCATE:
+        unconstrained.strayed = run.expected
     if taping:
         recording.finish(run.new.logw, run.log_held)
     elif unconstrained.task == EVALUATE:

@@ -27,6 +27,10 @@ class Cause(Enum):
         "few particles are where the data, or a later step, need them to be",
         "more particles or a larger max_seconds; checking that step's data and noise; or infer()",
     )
+    POOR_FIT = (
+        "the posterior is too far from normal for the approximation, or has too many dimensions",
+        "infer()",
+    )
     UNEVEN_WEIGHTS = (
         "a few runs carry most of the weight",
         "more draws, or infer(), which does not need the prior to be near the posterior",
@@ -98,7 +102,8 @@ def likely_cause(summary: Summary, draws: Draws) -> Cause:
     """Why a quantity failed to converge."""
     if draws.weights_ess is not None:
         uneven = draws.weights_ess < draws.moved.size / 2
-        return Cause.UNEVEN_WEIGHTS if uneven else Cause.TOO_SHORT
+        cause = Cause.UNEVEN_WEIGHTS if draws.pareto_k is None else Cause.POOR_FIT
+        return cause if uneven else Cause.TOO_SHORT
     if summary.stuck_chains:
         moving = draws.moved[list(summary.stuck_chains), 1:].any(axis=1)
         if not moving.all():

@@ -39,6 +39,7 @@ class Draws:
     # weight in which they differ: stuck, not constant.
     suspects: frozenset[str] = frozenset()
     weights_ess: float | None = None  # set if the draws were resampled from weighted runs
+    pareto_k: float | None = None  # of those weights, if the runs came from an approximation
     continuous: bool = False  # whether a draw has a continuous choice, which must be able to move
     # Where the draws come near a limit of floating point or of size that the model does not have.
     # Each continues a sentence that begins "the posterior".

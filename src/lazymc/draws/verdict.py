@@ -33,6 +33,8 @@ RUN_NEED = 0.25  # of the target ESS, for the log weight and the trace size
 COMMON_SHARE = 0.25
 ROUGH_ESS = 100
 DIVERGENT_SHARE = 0.02  # of trajectories: more may bias NUTS
+PARETO_LIMIT = 0.7  # of importance weights (Vehtari et al. 2024)
+APPROXIMATION = "The approximation"
 LISTED = 3
 
 
@@ -178,6 +180,12 @@ def judge(draws: Draws, ess: float) -> Verdict:
     troubles += [Trouble("The branch", branch, Cause.UNEXPLORED) for branch in draws.unexplored]
     troubles += [Trouble("The particles", symptom, Cause.COLLAPSE) for symptom in draws.collapses]
     notes = [] if troubles else [*_notes(checks, summaries, draws), *draws.caveats]
+    if draws.pareto_k is not None:
+        symptom = f"has a Pareto k of {draws.pareto_k:.2f} (under {PARETO_LIMIT} is needed)"
+        if draws.pareto_k < PARETO_LIMIT:
+            notes.append(f"{APPROXIMATION} {symptom}.")
+        else:
+            troubles.insert(0, Trouble(APPROXIMATION, symptom, Cause.POOR_FIT))
     for count in draws.acceptance:
         symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"
         if count.move == DIVERGENCES and count.accepted > DIVERGENT_SHARE * count.proposed:

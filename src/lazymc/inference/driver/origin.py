@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from lazymc.draws.causes import Cause
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays
-from lazymc.draws.verdict import Trouble, Verdict, judge
+from lazymc.draws.verdict import APPROXIMATION, Trouble, Verdict, judge
 from lazymc.errors import Arithmetic
 from lazymc.inference.driver.resuming import Paused
 from lazymc.inference.driver.sampler import Sampler
@@ -102,7 +102,10 @@ class Origin:
         """The verdict on some draws. Independent ones have no mixing that could be at fault."""
         verdict = judge(draws, target)
         if self.independent and (draws.weights_ess is None or draws.weights_ess >= target):
-            gaps = tuple(x for x in verdict.troubles if x.cause in (Cause.WALL, Cause.UNEXPLORED))
+            causes = (Cause.WALL, Cause.UNEXPLORED)
+            gaps = tuple(
+                x for x in verdict.troubles if x.cause in causes or x.name == APPROXIMATION
+            )
             return replace(verdict, troubles=gaps, target=min(target, verdict.least_ess))
         if self.warming:
             trouble = Trouble("the run", "was stopped in warm-up", Cause.TOO_SHORT)

@@ -1,0 +1,1 @@
+"""Optimisation of a model's density, and normal approximations to it."""
