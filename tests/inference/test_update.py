@@ -146,6 +146,19 @@ def test_new_data_bring_new_choices(transform):
     assert_right(post, new - old, last=last)
 
 
+def forecast(ys):
+    """What follows the last weight has the same addresses, and another support, after an update."""
+    last = walk(ys)["last"]
+    return {"last": last, "ahead": sample(Uniform(last + len(ys), last + len(ys) + 1))}
+
+
+def test_a_forecast_is_made_afresh():
+    post = lm.infer(forecast, YS[:4], seed=14, transform=False).update(YS[:5], seed=14)
+    (old, _), (new, last) = walk_answers(YS[:4]), walk_answers(YS[:5])
+    assert_right(post, new - old, last=last, ahead=last + 5.5)
+    assert has_particles(post)
+
+
 def labelled(ys):
     """The labels are summed out."""
     share = sample(Uniform(0, 1))

@@ -127,7 +127,7 @@ class Update:
     @cached_property
     def old(self) -> Side:
         origin = self.earlier.origin
-        if self.before and self.before.engine.model is self.before.engine.untransformed:
+        if self.before:
             return Side(self.before.engine)
         engine = Engine(fitted(origin), None if origin.native else False)
         return Side(engine, origin.results.weighing)
@@ -154,7 +154,7 @@ class Update:
         fits = chain_size(self.goal) * length <= MOST_CHOICES
         if populations and even and fits and not (given or (self.before and self.before.exact)):
             with Progress(self.progress) as bar, one_blas_thread(engine):
-                outcome = self.by_particles(new, populations, forward, bar)
+                outcome = self.by_particles(engine, new, populations, forward, bar)
             if outcome:
                 return outcome
         outcome = self.by_chains(engine, populations)
@@ -170,10 +170,15 @@ class Update:
         return sampler
 
     def by_particles(
-        self, new: Side, weighted: list[Particles], forward: np.ndarray, bar: Progress
+        self,
+        engine: Engine,
+        new: Side,
+        weighted: list[Particles],
+        forward: np.ndarray,
+        bar: Progress,
     ) -> Outcome | None:
         """None if the weights have missed some of the posterior, or the moves cannot mix it."""
-        engine, limit, rng = new.engine, deadline(), Rng(mix(self.keys[0], 2))
+        limit, rng = deadline(), Rng(mix(self.keys[0], 2))
         sampler, limit.compile_by = self.sampler(engine, self.keys), math.inf
         sampler.chains[0].walker.run.errors.update(new.errors)
         runner = Runner(engine, rng.key(), sampler.pool, bar)
@@ -190,8 +195,7 @@ class Update:
                 return outcome and self.with_ratio(outcome, forward, None)
             if rejuvenation.missed or not outcome.verdict.final or outcome.draws.unexplored:
                 return None
-            whole = None if engine.model.partial else Particles.joined(rejuvenation.populations)
-            backward = self.backward(new, outcome, whole)
+            backward = self.backward(new, outcome)
         if backward is None or not is_covered(forward, backward):
             return None
         outcome.origin = replace(outcome.origin, tuning=rejuvenation.moves.tuning)
@@ -243,14 +247,11 @@ class Update:
             sampler.start([None] * CHAINS, traces, deadline().after(WARMUP_SHARE))
         return run(sampler, self.goal, None, self.progress, lambda outcome: outcome)
 
-    def backward(self, new: Side, outcome: Outcome, particles: Particles | None = None) -> Any:
+    def backward(self, new: Side, outcome: Outcome) -> Any:
         """The log weights of the jumps back from the new draws, unless those cannot be replayed."""
         key = mix(self.keys[0], 4)
-        if particles is None and (
-            rows := spread_draws(outcome.origin.rows, CHAINS, JUMPS * chain_size(self.goal))
-        ):
-            particles = new.particles_of(rows, key)
-        if particles is None:
+        rows = spread_draws(outcome.origin.rows, CHAINS, JUMPS * chain_size(self.goal))
+        if not (particles := rows and new.particles_of(rows, key)):
             return None
         gains = np.array(self.old.jump_from(new, particles, key).gains)
         return gains[np.array(particles.logws) > -math.inf]

@@ -3,6 +3,7 @@
 import array
 import functools
 import math
+import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -88,12 +89,14 @@ class Readers:
 
     def __init__(self) -> None:
         self.made = dict(SCALAR_READERS)
+        self.lock = threading.RLock()  # or another thread could call one that is not yet made
 
     def of(self, of: Type) -> Reader:
-        if of not in self.made:
-            self.made[of] = lambda found, reading: self.made[of](found, reading)  # for recursion
-            self.made[of] = self.make(of)
-        return self.made[of]
+        with self.lock:
+            if of not in self.made:
+                self.made[of] = lambda found, r: self.made[of](found, r)  # for recursion
+                self.made[of] = self.make(of)
+            return self.made[of]
 
     def make(self, of: Type) -> Reader:
         if isinstance(of, Const):

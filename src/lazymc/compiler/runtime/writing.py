@@ -3,6 +3,7 @@
 import array
 import functools
 import struct
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -111,12 +112,14 @@ class Writers:
     def __init__(self, strict: bool) -> None:
         self.strict = strict
         self.made: dict[Type, Writer] = {}
+        self.lock = threading.RLock()  # or another thread could call one that is not yet made
 
     def of(self, of: Type) -> Writer:
-        if of not in self.made:
-            self.made[of] = lambda value, heap: self.made[of](value, heap)  # for recursive types
-            self.made[of] = self.make(of)
-        return self.made[of]
+        with self.lock:
+            if of not in self.made:
+                self.made[of] = lambda value, heap: self.made[of](value, heap)  # for recursion
+                self.made[of] = self.make(of)
+            return self.made[of]
 
     def make(self, of: Type) -> Writer:
         if isinstance(of, Union):

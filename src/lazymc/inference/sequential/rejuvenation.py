@@ -25,6 +25,8 @@ from lazymc.inference.estimators.runner import Runner
 from lazymc.inference.estimators.smc import POSTERIOR, Passes, Stage, empty
 from lazymc.inference.symmetries.shuffling import locate
 from lazymc.kernels.base import Kernel
+from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
+from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.language.trace import Trace
 
 CHAINS = 4
@@ -56,9 +58,12 @@ def stand_on(sampler: Sampler, populations: Sequence[Particles]) -> None:
         sampler.engine.run(locate, chain.walker, 1)
 
 
-def first_kernel(sampler: Sampler) -> Kernel:
-    """The planner's, for chains that have states. It can follow any power of the weights."""
-    _, kernel = planned_kernel(sampler.engine, sampler.chains, tempering=True)
+def first_kernel(sampler: Sampler, scanning: bool = False) -> Kernel:
+    """The planner's, for chains that have states.
+
+    No warm-up can revise it, so NUTS has the mixture beside it, unless `scanning` has sufficed.
+    """
+    _, kernel = planned_kernel(sampler.engine, sampler.chains, tempering=not scanning)
     kernel.begin(sampler.chains[0].walker)
     return kernel
 
@@ -114,12 +119,14 @@ class Rejuvenation:
     def tune(self, deadline: float) -> None:
         moves, runner, rounds = self.moves, self.runner, 1 if self.moves.tuning else FIRST_ROUNDS
         if not moves.tuning:
-            moves.tuning = (kernel := first_kernel(self.sampler), copy.deepcopy(kernel))
+            others = [x.others for x in moves.frozen if isinstance(x, NUTSWithinGibbs)]
+            scanning = any(isinstance(x, MetropolisScan) for x in others)
+            moves.tuning = (kernel := first_kernel(self.sampler, scanning), copy.deepcopy(kernel))
             runner.forget()
-        others = (Particles.joined(self.populations[1 - half :: 2]) for half in range(2))
+        halves = (Particles.joined(self.populations[1 - half :: 2]) for half in range(2))
         moves.frozen = tuple(
             tuned(runner, kernel, particles, POSTERIOR, rounds, deadline)
-            for kernel, particles in zip(moves.tuning, others)
+            for kernel, particles in zip(moves.tuning, halves)
         )
         self.tuned = True
 

@@ -3,6 +3,9 @@
 A draw keeps the values of the choices that both read. A new choice comes from its prior, and one
 that is no longer read is dropped. Both cancel, so the log weight of the jump is the change in the
 log weight and in the log priors of the kept choices. It is exactly the opposite for the jump back.
+
+Choices after a run's last weight, such as those of a forecast, follow their prior given the rest.
+They are left out on both sides, and drawn afresh when a particle is next run.
 """
 
 import math
@@ -14,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.errors import Disagreement
 from lazymc.inference.estimators.particles import MOST_CHOICES, Particles
 from lazymc.inference.estimators.smc import empty
 from lazymc.inference.execution.engine import Engine
@@ -21,7 +25,7 @@ from lazymc.inference.results.rows import Rows
 from lazymc.kernels.walker import Walker
 from lazymc.language.constraints import BY_POSITION, GUESSED
 from lazymc.language.sweeping import NO_SWEEP
-from lazymc.language.trace import CONTINUOUS, DISCRETE
+from lazymc.language.trace import CONTINUOUS, DISCRETE, EDGE
 from lazymc.transforms.agreement import AS_WRITTEN
 
 UNREPLAYED_SHARE = 0.002  # of draws, as those with a value that has rounded to an edge are
@@ -41,19 +45,42 @@ class Replaying:
 def replay_particle(work: Replaying) -> bool:
     walker, index = work.walker, len(work.new.ends)
     work.old.fetch(index, empty(walker))
-    alive = walker.current.logw > -math.inf
-    if alive:
-        if work.in_order:
-            walker.constrain(walker.current, BY_POSITION)
-        walker.hold_values()
-        alive = walker.evaluate()
-    if alive:
-        work.new.add(walker.proposed, walker.run.log_prior_ratio)
-        work.improper = walker.proposed.improper
+    gain = -math.inf
+    if walker.current.logw > -math.inf:
+        gain = run_in_order(walker) if work.in_order else run_by_address(walker)
+    trace = walker.proposed
+    if gain > -math.inf:
+        work.improper = trace.improper
     else:
-        empty(walker).logw = -math.inf
-        work.new.add(walker.current, 0.0)
+        trace.logw, trace.weighed, gain = -math.inf, 0, 0.0
+    del trace.addresses[trace.weighed :], trace.kinds[trace.weighed :]
+    del trace.log_priors[trace.weighed :]
+    work.new.add(trace, gain)
     return index + 1 == len(work.old.ends)
+
+
+def run_in_order(walker: Walker) -> float:
+    """Run on the values of a draw, and give their log prior."""
+    walker.constrain(walker.current, BY_POSITION)
+    walker.hold_values()
+    return walker.run.log_prior_ratio if walker.evaluate() else -math.inf
+
+
+def run_by_address(walker: Walker) -> float:
+    """Run on a trace's values, and give the change in their log prior up to the last weight."""
+    walker.hold_values()
+    alive, old, new, change = walker.evaluate(), walker.current, walker.proposed, 0.0
+    for i in range(new.weighed):
+        j = i if i < len(old.addresses) and old.addresses[i] == new.addresses[i] else -1
+        j = walker.run.find(new.addresses[i]) if j < 0 else j
+        if j >= 0 and old.kinds[j] != EDGE:
+            change += new.log_priors[i] - old.log_priors[j]
+    if not alive:  # a value outside its support does no harm after the last weight
+        passed = new.passed
+        walker.accept()
+        walker.hold_values()
+        alive = walker.evaluate() and walker.proposed.passed == passed
+    return change if alive else -math.inf
 
 
 @dataclass
@@ -67,7 +94,18 @@ class Side:
 
     def replay(self, particles: Particles, key: int, in_order: bool = False) -> Particles:
         """The new runs, whose gains are the changes in the log priors of the kept choices."""
-        engine = self.engine
+        try:
+            return self.replay_by(self.engine, particles, key, in_order)
+        except Disagreement:
+            if not self.engine.model.partial:
+                raise
+        # Only the model as written can tell a wall from a fault.
+        self.engine = Engine(self.engine.original, None if self.engine.native else False)
+        return self.replay_by(self.engine, particles, key, in_order)
+
+    def replay_by(
+        self, engine: Engine, particles: Particles, key: int, in_order: bool
+    ) -> Particles:
         work = Replaying(engine.walker(key), particles, in_order)
         run = work.walker.run
         run.sweep.way = AS_WRITTEN if engine.model.partial else NO_SWEEP
