@@ -10,6 +10,7 @@ from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, outlined, text_code
 from lazymc.language.columns import floats, integers
 from lazymc.language.results import flatten
+from lazymc.language.run import Run
 
 
 @dataclass(slots=True)
@@ -37,23 +38,32 @@ class Block:
             self.ragged = self.ragged or len(self.inner) > 0
             self.length += 1
         elif isinstance(value, np.ndarray):
-            flat = value.ravel()
-            self.numbers.extend(1.0 * flat if compiled() else flat.astype(float).tolist())
-            lengths = [1] * int(not many or value.ndim == 0) + [int(n) for n in value.shape]
-            self.grow(lengths[0], lengths[1:])
+            if compiled():
+                for number in value.ravel():
+                    self.numbers.append(float(number))
+            else:
+                self.numbers.extend(value.astype(float).ravel().tolist())
+            if many and value.ndim > 0:
+                self.grow(len(value), value.shape[1:])
+            else:
+                self.grow(1, value.shape)
         elif many and isinstance(value, list):
             for item in value:
                 self.join(item, False)
         else:
             before = len(self.numbers)
             flatten(value, self.numbers)
-            self.grow(1, [len(self.numbers) - before] * int(not isinstance(value, str)))
+            self.grow(1, () if isinstance(value, str) else (len(self.numbers) - before,))
 
-    @outlined
-    def grow(self, length: int, inner: list[int]) -> None:
+    def grow(self, length: int, inner: Any) -> None:
         if self.length == 0:
-            self.inner[:] = inner
-        self.ragged = self.ragged or (length > 0 and inner != self.inner)
+            self.inner.clear()
+            for each in inner:
+                self.inner.append(each)
+        alike = len(inner) == len(self.inner)
+        for axis in range(len(inner)):
+            alike = alike and inner[axis] == self.inner[axis]
+        self.ragged = self.ragged or (length > 0 and not alike)
         self.length += length
 
 
@@ -64,6 +74,7 @@ class Ledger:
     choices: "array[float]" = floats()  # of each draw, end to end
     starts: "array[int]" = integers()  # of each draw's, and then the end of the last
     keys: "array[int]" = integers()  # of what each leaves to chance
+    run: Run = field(default_factory=Run)  # which each run borrows, as that compiles sooner
     done: int = 0
     tries: int = 0  # for the next draw, that a condition has refused
 
@@ -81,16 +92,20 @@ class Ledger:
         return [self.choices[i] for i in range(self.starts[self.done], self.starts[self.done + 1])]
 
     def write_value(self, value: Any) -> None:
-        numbers: list[float] = []
-        self.shapes.append(flatten(value, numbers))
-        self.number_counts.append(len(numbers))
-        self.numbers.extend(numbers)
+        before = len(self.numbers)
+        self.shapes.append(flatten(value, self.numbers))  # type: ignore[arg-type]
+        self.number_counts.append(len(self.numbers) - before)
 
     @outlined
     def write_blocks(self, blocks: list[Block]) -> None:
-        self.headers.append(len(blocks))
+        headers = self.headers
+        headers.append(len(blocks))
         for block in blocks:
-            lengths = [len(block.numbers)] if block.ragged else [block.length, *block.inner]
-            header = [text_code(block.name), int(block.discrete), block.parts, int(block.many)]
-            self.headers.extend([*header, len(lengths), *lengths])
+            if block.ragged:
+                block.length = len(block.numbers)
+                block.inner.clear()
+            flags = text_code(block.name), int(block.discrete), block.parts, int(block.many)
+            for number in (*flags, 1 + len(block.inner), block.length):
+                headers.append(number)
+            headers.extend(block.inner)
             self.blocks.extend(block.numbers)

@@ -21,6 +21,7 @@ from lazymc.inference.predictive.replaying import (
     replay,
 )
 from lazymc.inference.predictive.runs import Reading
+from lazymc.language.run import Run
 from lazymc.language.walls import quiet_floats
 
 UNNAMED_FACTOR = "this `factor` has no name, so the log likelihood and LOO leave it out"
@@ -68,6 +69,6 @@ def scored(origin: Origin, model: Scorer) -> LogLikelihood:
     lines: list[tuple[str, int]] = []
     if found.remarkable >= 0:
         with quiet_floats():
-            model.play(found.choices(found.remarkable), lines)
+            model.play(Run(), found.choices(found.remarkable), lines)
     remarks = [quote(*line, UNNAMED_FACTOR) for line in sorted(set(lines))]
     return LogLikelihood(arrays, found.picked, "\n".join([*remarks, NAME_IT]) if remarks else "")

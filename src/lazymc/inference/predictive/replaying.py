@@ -40,10 +40,10 @@ class Scorer(UnhoistedModel):
     """A model as a function of a ledger, which it takes one draw further."""
 
     def __call__(self, ledger: Any) -> None:
-        close(ledger, self.play(ledger.next_choices(), None))
+        close(ledger, self.play(ledger.run, ledger.next_choices(), None))
 
-    def play(self, choices: list[float], lines: Any) -> InOrder:
-        run = Pointwise(choices=choices, lines=lines)
+    def play(self, parts: Run, choices: list[float], lines: Any) -> InOrder:
+        run = Pointwise(*fields_of(parts), choices=choices, lines=lines)  # type: ignore[misc]
         if not attempt(self.value, run) or run.expected != len(choices):
             fail(CHANGED)
         return run
@@ -58,8 +58,8 @@ class Predictor(UnhoistedModel):
 
     def __call__(self, ledger: Any) -> None:
         key = ledger.keys[ledger.done]
-        run = Simulating(key=key, weighing=self.weighed, choices=ledger.next_choices())
-        run.tries = ledger.tries
+        run = Simulating(*fields_of(ledger.run), choices=ledger.next_choices())  # type: ignore[misc]
+        run.key, run.weighing, run.tries = key, self.weighed, ledger.tries
         run.recall(self.fitted)
         if attempt(self.write_value, run, ledger):
             for name in run.fresh:

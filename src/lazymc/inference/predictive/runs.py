@@ -128,6 +128,8 @@ class Simulating(InOrder):
 
     def recall(self, fitted: Model) -> None:
         """Find the addresses of the choices. The run that follows is the prediction."""
+        self.old.clear()
+        self.follow(self.old)
         self.key = scramble(self.key)  # those of a chain's draws differ in few bits
         self.recalling, self.noise.counter = True, mix(self.key, 1)
         if self.choices and attempt(fitted.value, self):
