@@ -211,8 +211,9 @@ class Replayed:
                 array("q", (starts - starts[0]).tobytes()),
                 array("q", keys[first : first + batch].tobytes()),
             )
-            job = Job(engine.compiled or engine.model, ledger)
-            while not engine.batch(next_run, job, 2**62):
+            job, finished = Job(engine.compiled or engine.model, ledger), False
+            while not finished:
+                finished = engine.batch(next_run, job, 2**62)
                 engine.review()
             ledger = job.ledger
             read_blocks(ledger, self.columns, first, count)
@@ -235,7 +236,8 @@ def replayable(chains: Sequence[Rows]) -> int:
 
 def chosen(engine: Engine, chains: Sequence[Rows], count: int) -> Replayed:
     """So many evenly spaced draws of each chain, or all that can be replayed; not yet replayed."""
-    length = replayable(chains)
+    if not (length := replayable(chains)):
+        raise ValueError("these draws had too many choices to keep, so they cannot be replayed")
     picked = np.arange(count := min(count, length)) * length // count
     return Replayed(engine, picked, [x.of_states(x.column("states")[picked]) for x in chains])
 

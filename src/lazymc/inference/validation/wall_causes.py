@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.observations import Weighted
 from lazymc.errors import Arithmetic, ModelError, describe_here, quote
 from lazymc.inference.results.replay import Replay
 from lazymc.inference.validation.wall_probes import LIKELY, Crossing
@@ -58,7 +59,7 @@ class Weights(Replay):
         self.where = ""
 
     def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
-        self.observed[self.new.passed + 1] = dist
+        self.observed[self.new.passed + 1] = dist.dist if isinstance(dist, Weighted) else dist
         super().observe(dist, value, name)
 
     def weigh(self, logw: float, what: str) -> None:
