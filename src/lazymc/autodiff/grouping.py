@@ -25,10 +25,11 @@ from lazymc.autodiff.tape import (
     value,
 )
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.interception import ADD, SUBTRACT
+from lazymc.compiler.interception import ADD, MULTIPLY, SUBTRACT
 from lazymc.compiler.primitives import outlined
 
 HUB = 64  # nodes that share an operand with so many users form a group of their own
+LONG_RUN = 32  # of nodes in order
 
 
 def spell_out(total: int, term: int) -> None:
@@ -90,6 +91,22 @@ def put_in_order(numbers: list[int]) -> None:
     numbers.sort()
 
 
+@outlined
+def suits_its_users(group: list[int], users: Any) -> bool:
+    """Whether a group of products had better stay in the order in which its users offered it.
+
+    In a matrix product or a sum along an axis, the factors are gathered whatever the order. Each
+    step of the sum then finds its terms in a row.
+    """
+    if op_of(group[0]) != MULTIPLY:
+        return False
+    runs, shared = 1, 0
+    for i in range(1, len(group)):
+        runs += int(group[i] < group[i - 1])
+        shared += int(users[first(group[i])] > 1)
+    return runs * LONG_RUN < len(group) < 2 * shared
+
+
 def groups(widest: int) -> list[list[int]]:
     """The groups, each after those that give its operands.
 
@@ -125,7 +142,8 @@ def groups(widest: int) -> list[list[int]]:
     while queue:
         group = begun[heapq.heappop(queue) & 2**32 - 1]
         places[shapes[group[0]]] = -1
-        put_in_order(group)
+        if not suits_its_users(group, users):
+            put_in_order(group)
         done.append(group)
         for node in group:
             for operand in operands(node):
