@@ -4,6 +4,7 @@ python benchmarks/families.py --python PYTHON_THAT_HAS_CMDSTANPY
 """
 
 import argparse
+import functools
 import statistics
 import sys
 import time
@@ -17,6 +18,11 @@ import lazymc as lm
 CENSORED = {
     "Weibull regression, 600 rows": (families.survival, families.survival_data(600)),
     "Tobit regression, 1,200 rows": (families.tobit, families.tobit_data(1200)),
+}
+CORRELATED = {
+    "12": (families.correlated, 12),
+    "12, non-centred by hand": (families.correlated_by_hand, 12),
+    "40": (families.correlated, 40),
 }
 MONITORED = ("mean", "sd", "corr", "noise")
 
@@ -40,20 +46,21 @@ def censored_rows(seeds):
         )
 
 
+@functools.cache
+def by_stan(python, rows_each):
+    x, group, y = families.correlated_data(rows_each)
+    data = {"N": len(y), "K": x.shape[1], "J": group.max() + 1, "x": x, "group": group + 1, "y": y}
+    return run_stan(python, "correlated", data, MONITORED)
+
+
 def correlated_rows(table, python, seeds):
-    for rows_each in (12, 40):
-        x, group, y = data = families.correlated_data(rows_each)
-        posts = [lm.infer(families.correlated, *data, seed=seed, workers=1) for seed in seeds]
+    for name, (model, rows_each) in CORRELATED.items():
+        posts = [timed(model, families.correlated_data(rows_each), seed)[0] for seed in seeds]
         ess, seconds = zip(*(up_to_target(post, post.verdict.least_ess) for post in posts))
         ours = sum(ess) / sum(seconds)
-        start = (
-            str(rows_each),
-            f"{sum(post.converged for post in posts)} of {len(posts)}",
-            figure(ours),
-        )
-        given = {"N": len(y), "K": x.shape[1], "J": group.max() + 1, "x": x, "y": y}
+        start = name, f"{sum(post.converged for post in posts)} of {len(posts)}", figure(ours)
         try:
-            stan = run_stan(python, "correlated", given | {"group": group + 1}, MONITORED)
+            stan = by_stan(python, rows_each)
         except Unmeasured as reason:
             table.skipped.append(f"- No figure for Stan: {reason}")
             yield (*start, "-", "-", "-", "-")

@@ -41,6 +41,17 @@ def correlated(x, group, y):
     return {"mean": mean, "sd": sd, "corr": corr, "noise": noise}
 
 
+def correlated_by_hand(x, group, y):
+    """The same posterior, non-centred as in Stan."""
+    size = x.shape[1]
+    mean, sd = sample(Normal(0, 2), size=size), sample(HalfNormal(1), size=size)
+    corr, noise = sample(lm.LKJ(size, 2)), sample(HalfNormal(1))
+    z = sample(Normal(0, 1), size=(group.max() + 1, size))
+    effects = mean + z @ (sd[:, None] * np.linalg.cholesky(corr)).T
+    observe(Normal((effects[group] * x).sum(axis=1), noise), y)
+    return {"mean": mean, "sd": sd, "corr": corr, "noise": noise}
+
+
 def correlated_data(rows_each, groups=50, size=10):
     """An intercept and nine slopes for each group, with correlations that fade with distance."""
     rng = np.random.default_rng(1)
