@@ -7,6 +7,7 @@ operations share a slot.
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from lazymc.compiler import interception as ops
 from lazymc.transforms.tabulation.circuit import EQUAL, LESS, MAXIMUM, SUM
 
 MILD = 30.0  # a constant term this small is taken out of an exponential, as a factor
+SHORTEST_RUN = 3  # of terms with one factor, that get a subtotal
 FUNCTIONS = {
     **{ops.SQRT: np.sqrt, ops.LOG: np.log, ops.LOG1P: np.log1p, ops.EXPIT: special.expit},
     **{ops.COPYSIGN: np.copysign, rules.RECIPROCAL: np.reciprocal},
@@ -87,8 +89,37 @@ class Lowering:
         terms, constant = form
         if constant == 0 and list(terms.values()) == [1]:
             return next(iter(terms))
+        if len(terms) >= SHORTEST_RUN and (constant != 0 or set(terms.values()) != {1}):
+            terms = self.with_subtotals(terms)
         slots = sorted(terms)
         return self.operate(SUM, *slots, factors=(constant, *map(terms.__getitem__, slots)))
+
+    def with_subtotals(self, terms: dict[int, float]) -> dict[int, float]:
+        """Add up the terms that have one factor first, since other sums may need the same."""
+        runs, fewer = defaultdict(list), defaultdict[int, float](float)
+        for slot, factor in terms.items():
+            runs[factor].append(slot)
+        for factor, run in runs.items():
+            if len(run) >= SHORTEST_RUN:
+                run = [self.slot_of((dict.fromkeys(run, 1.0), 0.0))]
+            for slot in run:
+                fewer[slot] += factor
+        return fewer
+
+    def exponential(self, form: Form) -> Form:
+        terms, constant = form
+        if len(terms) != 1 or not abs(constant) < MILD:
+            return self.applied(np.exp, form)
+        slot = self.slot_of((terms, 0.0))
+        op, operands, factors = self.operations[slot]
+        if op == SUM and factors == (0, 1, -1):  # perhaps a known weight, being normalised
+            weight, log = (
+                self.known.get(Operation(np.exp, operands[:1])),
+                self.operations[operands[1]],
+            )
+            if weight and log.op is np.log:
+                return {self.operate(np.divide, weight, *log.operands): math.exp(constant)}, 0.0
+        return {self.operate(np.exp, slot): math.exp(constant)}, 0.0
 
     def applied(self, function: Any, *forms: Form) -> Form:
         if not any(terms for terms, _ in forms):
@@ -108,10 +139,8 @@ class Lowering:
             return added(own, b, 1.0 if op == ops.ADD else -1.0)
         if op in (ops.MULTIPLY, rules.SQUARE):
             return self.product(a, b if op == ops.MULTIPLY else a)
-        if op == ops.EXP and len(a[0]) == 1 and abs(a[1]) < MILD:
-            return scaled(self.applied(np.exp, (a[0], 0.0)), math.exp(a[1]))
         if op == ops.EXP:
-            return self.applied(np.exp, a)
+            return self.exponential(a)
         if op == ops.MAXIMUM:
             return self.greater(first, second)
         if op == rules.SOFTPLUS:
@@ -140,16 +169,21 @@ class Lowering:
         return self.slot_of(form), 1.0
 
     def greater(self, first: int, second: int) -> Form:
-        """A running maximum becomes one operation."""
+        """A running maximum becomes one operation, outside a scale and shift that all terms share."""
         a, b = self.forms[first], self.forms[second]
         if a[0] == b[0]:
             return dict(a[0]), max(a[1], b[1])
+        factors = [*a[0].values(), *b[0].values()]
+        alike = len(a[0]) == len(b[0]) == 1 and factors[0] == factors[1] > 0 and a[1] == b[1]
         slots = set[int]()
         for node, form in ((first, a), (second, b)):
-            operation = self.operations[slot := self.slot_of(form)]
+            operation = self.operations[
+                slot := next(iter(form[0])) if alike else self.slot_of(form)
+            ]
             running = operation.op == MAXIMUM and self.users[node] == 1
             slots.update(operation.operands if running else (slot,))
-        return {self.operate(MAXIMUM, *sorted(slots)): 1.0}, 0.0
+        slot = self.operate(MAXIMUM, *sorted(slots))
+        return ({slot: factors[0]}, a[1]) if alike else ({slot: 1.0}, 0.0)
 
     def inner_product(self, vector: int, start: int) -> Form:
         items = []
