@@ -169,7 +169,7 @@ class Lowering:
         return self.slot_of(form), 1.0
 
     def greater(self, first: int, second: int) -> Form:
-        """A running maximum becomes one operation, outside a scale and shift that all terms share."""
+        """A running maximum becomes one operation, and a common scale and shift come after."""
         a, b = self.forms[first], self.forms[second]
         if a[0] == b[0]:
             return dict(a[0]), max(a[1], b[1])
