@@ -159,6 +159,11 @@ def matches():
     return x
 
 
+def by_numpy():
+    pairs = [np.array([flip(), 2]) for _ in range(3)]
+    return np.sum(pairs)
+
+
 def own_list():
     queue = [1]
     for item in queue:
@@ -179,7 +184,7 @@ def late_closure():
     return get()
 
 
-@pytest.mark.parametrize("model", [jumps, aliases, kinds, helpers, matches, late_closure])
+@pytest.mark.parametrize("model", [jumps, aliases, kinds, helpers, matches, late_closure, by_numpy])
 def test_merging_changes_no_answer(model):
     plain, found = lm.exact(model), merged(Model(model, ()), 0.0, 0)
     assert found.log_evidence == pytest.approx(plain.log_evidence)

@@ -200,6 +200,18 @@ def test_a_tolerance_leaves_out_the_least_likely_runs_and_says_how_much():
     assert pair.kl(lm.exact(flip)) == math.inf
 
 
+def test_too_many_runs_within_a_tolerance_are_refused_early():
+    calls = [0]
+
+    def coins():
+        calls[0] += 1
+        return [flip() for _ in range(40)]
+
+    with pytest.raises(lm.ModelError, match="too many runs"):
+        lm.exact(coins, tolerance=1e-9)
+    assert calls[0] < 20_000
+
+
 @pytest.mark.parametrize("tolerance", [-0.1, 1, math.nan, "small", None])
 def test_a_bad_tolerance_is_refused(tolerance):
     with pytest.raises((TypeError, ValueError), match="tolerance"):

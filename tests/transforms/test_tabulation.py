@@ -156,3 +156,19 @@ def test_a_wrong_circuit_is_caught(monkeypatch):
     assert abs(found[0] - expected[0]) > 0.1
     post = lm.infer(hierarchy, PEOPLE, seed=1, workers=1)
     assert_means(post, mean=posterior_mean(PEOPLE))
+
+
+def late_reader():
+    alpha, price = sample(lm.HalfNormal(1)), 1
+
+    def model():
+        return speaker(price, 2, alpha), price
+
+    answer = lm.exact(model)
+    price = 2
+    return sample(answer)[1]
+
+
+def test_an_answer_that_is_read_after_its_closure_has_changed_is_still_right():
+    post = lm.prior(late_reader, draws=8, seed=1)
+    assert set(post.values.ravel()) == {1}

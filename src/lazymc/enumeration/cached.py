@@ -36,7 +36,9 @@ STAND_INS[CACHE] = stand_in_for
 
 def asks_queries(value: Any) -> bool:
     """Whether any code that a function or other value can reach mentions `exact`."""
-    reached = (part for part, _ in Snapshot(value).parts if isinstance(part, FunctionType))
+    reached = (
+        part for part, _ in Snapshot(value, as_global=True).parts if isinstance(part, FunctionType)
+    )
     return any(
         "exact" in (names_in(part.__code__) if is_users(part) else [part.__name__])
         for part in reached

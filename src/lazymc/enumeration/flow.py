@@ -133,7 +133,8 @@ class Flow:
                     for _, total in unconditional(following):
                         summed = operand_of_sum(total)
                         if getattr(summed, "id", "") == name and as_comprehension(value):
-                            total.func, total.args = ast.Name("sum", ast.Load()), [value]
+                            total.func = total.func if total.args else ast.Name("sum", ast.Load())
+                            total.args = [value]
                             return self.inlined(body[:i] + body[i + 1 :])
         return body
 
@@ -148,7 +149,9 @@ class Flow:
                 for part in ast.walk(terms):
                     if isinstance(part, ast.Name) and part.id in own and part not in outside:
                         part.id += name
-                more = ast.BinOp(ast.Name(name, ast.Load()), ast.Add(), terms.elt)
+                by_numpy = isinstance(total.func, ast.Attribute) and len(total.args) > 0
+                term = ast.Call(total.func, [terms.elt], []) if by_numpy else terms.elt
+                more = ast.BinOp(ast.Name(name, ast.Load()), ast.Add(), term)
                 inner: ast.stmt = assignment(name, more, statement)
                 for loop in reversed(terms.generators):
                     for test in reversed(loop.ifs):

@@ -150,7 +150,8 @@ class Merger:
 
     def call(self, callee: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         """Make a call as one choice among its results, or else as it is written."""
-        key = self.keys.of(callee), self.keys.of((args, tuple(named.items())))
+        given = self.keys.of((args, tuple(named.items())))
+        key = self.keys.of(callee), given, *map(type, (*args, *named.values()))
         code = getattr(callee, "__func__", callee).__code__
         if key not in self.calls and key not in self.pending and code not in self.refused:
             self.pending.add(key)
@@ -197,6 +198,8 @@ class Call:
         names = (*names_in(code), "__builtins__", "__name__", "__package__")
         self.fixed = {name: home[name] for name in names if name in home and name not in own}
         self.fixed |= zip(code.co_freevars, map(content_of, function.__closure__ or ()))
+        if "sum" in own or self.fixed.get("sum", sum) is not sum:  # `Flow` takes it for the builtin
+            raise Unmergeable
         self.fixed |= {CALLEE: self.callee, SINGLE: repeated}
         self.fixed |= {ITEMS: self.items, MORE: self.more, NEXT: Loop.next}
         self.shared |= {id(value): value for value in self.fixed.values()}
@@ -239,7 +242,7 @@ class Call:
         model = Model(self.execute, (node, state), merger.reject_on)
         query.floor, query.missing, query.work = merger.floor - state.log_prior, 0.0, 0
         results: list[dict[str, Any]] = []
-        surveyed = merger.floor > -math.inf
+        surveyed = False
         while True:
             merger.steps_left -= 1
             if merger.steps_left < 0:
@@ -251,7 +254,7 @@ class Call:
                 break
             if query.work > STATEMENT_WORK and not surveyed:
                 surveyed = True
-                survey(model, merger.depth, MOST_STEPS)
+                survey(model, query, MOST_STEPS)
         merger.missing += math.exp(state.log_prior) * query.missing
 
     def execute(self, node: Node, state: State) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def search(
         query.floor = next_floor(query.floor, query.missing, tolerance)
     if not tally.values:
         refuse_impossible(model.function, query.missing)
-    if intercepted() and not weighed:  # the priors sum to 1, which a tape need not work out
+    if intercepted() and tolerance == 0 and not weighed:  # spare a tape a total that is 1
         return tally.scaled(0.0, 0.0, 0.0)
     return tally.distribution(query.missing)
 
@@ -50,7 +50,7 @@ def sweep(model: Model, query: Query, paths: list[list[int]], most_work: int) ->
     """The weight of each value, from the runs above the floor; and whether any was weighed."""
     tally, query.missing = Tally(), 0.0
     results: list[Any] = []
-    weighed, surveyed = False, query.floor > -math.inf
+    weighed = surveyed = False
     paths.clear()
     while True:
         possible = query.play(model, results)
@@ -61,12 +61,12 @@ def sweep(model: Model, query: Query, paths: list[list[int]], most_work: int) ->
             return tally, weighed
         if query.work > SURVEY_SHARE * most_work and not surveyed:
             surveyed = True
-            survey(model, query.depth, most_work)
+            survey(model, query, most_work)
         if query.work > most_work:
             refuse_size(model.function)
 
 
-def survey(model: Model, depth: int, most_work: int) -> None:
+def survey(model: Model, query: Query, most_work: int) -> None:
     """Stop early if the enumeration is bound to be too large.
 
     The product of a dive's numbers of options is an unbiased estimate of the number of runs (Knuth
@@ -74,7 +74,7 @@ def survey(model: Model, depth: int, most_work: int) -> None:
     """
     too_many = 0
     for number in range(DIVES):
-        dive = Query(dive=number + 1, depth=depth)
+        dive = Query(dive=number + 1, floor=query.floor, depth=query.depth)
         dive.play(model, [])
         log_runs = sum(math.log(len(options.numbers)) for options in dive.options)
         too_many += log_runs + math.log(dive.work) > math.log(MARGIN * most_work)

@@ -37,7 +37,7 @@ class Keys:
 
     def of(self, value: Any) -> Hashable:
         kind = type(value)
-        if kind in ATOMS:
+        if kind in ATOMS or isinstance(value, np.number):
             return value  # type: ignore[no-any-return]
         if kind is tuple:
             return value if ATOMS.issuperset(map(type, value)) else tuple(map(self.of, value))
@@ -70,14 +70,16 @@ class Scope:
 class Snapshot:
     """All that a value holds or a function can reach, as it was at one time."""
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, as_global: bool = False) -> None:
         self.key: Hashable = None
         self.tokens: list[Any] = []  # they spell out the contents
         self.watched: list[Any] = []  # the collections and cells that may change
         self.copies: list[Any] = []
         self.glances: list[tuple[Callable[[], Any], Any]] = []  # for the rest, with their results
         self.spaces: dict[int, tuple[Any, dict[str, Any]]] = {}  # with the variables that are read
-        self.parts = [(root, False)]  # each with whether it is global; all are kept for their `id`
+        self.parts = [
+            (root, as_global)
+        ]  # each with whether it is global; all are kept for their `id`
         seen: dict[int, int] = {}
         for part, is_global in self.parts:
             if type(part) in ATOMS:
@@ -177,7 +179,7 @@ class Snapshot:
                 if slots_of(kind):
                     self.add([self.glance(functools.partial(attributes, value))], is_global)
                 else:
-                    self.add([vars(value)], is_global)
+                    self.add([getattr(value, "__dict__", None)], is_global)
                 self.add([kind], True)
                 if kind.__eq__ is not object.__eq__:
                     return

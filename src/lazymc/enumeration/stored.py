@@ -5,9 +5,10 @@ it, and is made again by one run of that path when somebody first asks for it.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from lazymc.compiler.hashing import NUMBER, mix, stable_hash
 from lazymc.compiler.library.intrinsics import dtype_of, example, may_be_int, ndim_of, require
 from lazymc.compiler.primitives import compiled, folded, intercepted, text_code
 from lazymc.enumeration.enumerated import Enumerated
-from lazymc.enumeration.query import query_within, refuse_unsteady
+from lazymc.enumeration.query import query_within
+from lazymc.enumeration.values import value_key
+from lazymc.errors import Disagreement
 from lazymc.language.keys import is_key
 from lazymc.language.model import Model
 from lazymc.language.run import Run
@@ -136,6 +139,17 @@ class Stored:
         for i in range(length):
             query.path.append(int(self.numbers[at + 6 + i]))
         results: list[Any] = []
-        if not query.play(self.model, results):
-            refuse_unsteady()
+        key = int(self.numbers[at]) << HALF | int(self.numbers[at + 1])
+        if compiled():
+            query.play(self.model, results)
+        else:
+            with suppress(Exception):
+                query.play(self.model, results)
+        if len(results) == 0 or value_key(results[0]) != key:
+            refuse_changed()
         return results[0]
+
+
+def refuse_changed() -> NoReturn:
+    """Give up a stored answer, as something that its query reads has changed since."""
+    raise Disagreement
