@@ -148,6 +148,7 @@ def plot_distributions(
         draw(row, color=BLUE, alpha=0.25, linewidth=0.8, label=None if i else "simulated")
     if observed is not None:
         draw(observed, linewidth=1.8, **OBSERVED)
+    ax.locator_params(axis="x", nbins=6)
     margin = (high - low) / 50 or 1.0
     limits = (edges[0], edges[-1]) if as_histograms else (low - margin, high + margin)
     ax.set(xlim=limits, ylabel="density" if as_histograms else "share up to here")
