@@ -15,6 +15,11 @@ from dataclasses import dataclass
 LEAST_SECONDS = 3.0  # that getting ready may take, whatever the limit
 COMPILE_SHARE = 0.6  # of the time that is left
 RAISE_AT, INTERRUPT_AT = 1.03, 1.05  # as shares of the limit
+NO_DRAW = (
+    "there was no draw after {:g} s: the model had not finished its first runs, or none of them "
+    "had positive weight.\nFix: see that its loops and nested queries end, or give a larger "
+    "`max_seconds`."
+)
 
 
 class OutOfTime(KeyboardInterrupt):
@@ -61,8 +66,11 @@ def deadline() -> Deadline:
 
 
 @contextmanager
-def time_limit(seconds: float, start: float | None = None) -> Iterator[None]:
-    """Give some work a deadline, no later than any that it already has."""
+def time_limit(seconds: float, start: float | None = None, lack: str = NO_DRAW) -> Iterator[None]:
+    """Give some work a deadline, no later than any that it already has.
+
+    `lack` is the error's message if the work does not end by then, with a place for the seconds.
+    """
     start = time.monotonic() if start is None else start
     token = _deadline.set(Deadline(start, min(seconds, max(deadline().after(1) - start, 0.0))))
     try:
@@ -72,11 +80,7 @@ def time_limit(seconds: float, start: float | None = None) -> Iterator[None]:
             _deadline.reset(token)
     except OutOfTime:
         check_time()  # it may be that of a call around this one
-        raise TimeoutError(
-            f"there was no draw after {seconds:g} s: the model had not finished its first runs, or "
-            "none of them had positive weight.\nFix: see that its loops and nested queries end, "
-            "or give a larger `max_seconds`."
-        ) from None
+        raise TimeoutError(lack.format(seconds)) from None
 
 
 def check_time() -> None:

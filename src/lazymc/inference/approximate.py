@@ -35,6 +35,7 @@ FEWEST_POINTS = 2000  # that are weighed, however few draws are wanted, so that 
 # Their weights must be worth this share of them. Hierarchies that had under a fifth, and a k under
 # 0.7, had means that were up to 7 standard errors off.
 NEEDED_SHARE = 0.25
+UNFINISHED = "the approximation was not ready after {:g} s.\nFix: give a larger `max_seconds`."
 DISCRETE_CHOICE = (
     "`approximate` fits continuous choices, and this one is discrete and cannot be summed out"
     "\0\nFix: use `infer`, or `exact` if all the choices are discrete."
@@ -99,7 +100,7 @@ def approximate(
                 return other.until_agreed(attempt)
         refuse_at(engine, trace, trace.kinds.index(DISCRETE), DISCRETE_CHOICE)
 
-    with time_limit(seconds, began):
+    with time_limit(seconds, began, UNFINISHED):
         return on_deep_stack(work).warn_unless_converged()
 
 
@@ -116,6 +117,8 @@ def starts(engine: Engine, keys: Sequence[int], inits: Sequence[Any]) -> list[Su
     usable = [surface for surface in usable if surface.read(lambda k: True)]
     if not usable:
         refuse_unusable(engine, "approximate")
+    for surface in usable:
+        surface.require_compiled(engine)
     scout_around(engine, usable[0])
     require_fixed(engine, usable, "approximate")
     return usable

@@ -13,7 +13,14 @@ from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.schedule import USUAL_SECONDS
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.fitting.maximum import Peak, agreeing, doubts, peaks, remarks
+from lazymc.inference.fitting.maximum import (
+    Peak,
+    agreeing,
+    doubts,
+    peaks,
+    raise_fault_beside,
+    remarks,
+)
 from lazymc.inference.fitting.structure import refuse_unusable
 from lazymc.inference.fitting.surface import height_at
 from lazymc.inference.results.replay import Replay
@@ -22,6 +29,7 @@ from lazymc.inference.validation.replay_check import check_rows
 
 FEWEST_SEARCHES, MOST_SEARCHES = 8, 32  # unless told; it goes on while the best stands alone
 SEARCHING_SHARE = 0.9  # of the time
+UNFINISHED = "no search had ended after {:.3g} s.\nFix: give a larger `max_seconds`."
 LATE = "The time ran out after {} of the searches.\nFix: give a larger `max_seconds`."
 
 
@@ -66,7 +74,7 @@ def optimize(
     def attempt(engine: Engine) -> Optimum:
         found, enough, end = list[Peak](), False, deadline().after(SEARCHING_SHARE)
         try:
-            with time_limit(end - time.monotonic()):
+            with time_limit(end - time.monotonic(), lack=UNFINISHED):
                 for peak in peaks(engine, keys, start):
                     found.append(peak)
                     enough = len(found) >= (wanted or FEWEST_SEARCHES)
@@ -84,7 +92,7 @@ def optimize(
         deadline().limit_compiling()
         return Engine(bound, speed).until_agreed(attempt)
 
-    with time_limit(seconds, began):
+    with time_limit(seconds, began, UNFINISHED):
         optimum = on_deep_stack(work)
     if not optimum.converged:
         warnings.warn("\n".join(optimum.notes), ConvergenceWarning, stacklevel=user_frame_depth())
@@ -95,6 +103,7 @@ def judged(engine: Engine, args: tuple[Any, ...], found: list[Peak], late: list[
     """The best of some peaks, as CPython finds it in the model as written."""
     deadline().finishing = True
     best, *others = agreeing(found)
+    raise_fault_beside(best)
     troubles = [*late, *doubts(found)]
     headline = f"Converged: {1 + len(others)} of {len(found)} searches reached this height."
     notes = (

@@ -1,6 +1,7 @@
 """`approximate` against posteriors that are known in closed form, and its verdict."""
 
 import dataclasses
+import math
 
 import numpy as np
 import pytest
@@ -125,6 +126,21 @@ def switched():
 def test_another_discrete_choice_is_refused():
     with pytest.raises(lm.ModelError, match=f"{position(switched, 'on =')}: .* is discrete"):
         lm.approximate(switched, **QUICK)
+
+
+def catching():
+    x = sample(Normal(0, 1))
+    try:
+        y = math.log(-x)
+    except ValueError:
+        y = x
+    observe(Normal(y, 0.3), 3.0)
+    return {"x": x}
+
+
+@pytest.mark.slow
+def test_a_mode_that_only_cpython_can_run():
+    assert_means(lm.approximate(catching, seed=1), x=3 / 1.09)
 
 
 def faulty():

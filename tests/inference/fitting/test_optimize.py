@@ -180,6 +180,22 @@ def test_runs_that_differ_in_their_choices_are_refused(entry):
         entry(some_terms, **QUICK)
 
 
+def no_root():
+    x = sample(Normal(-3, 0.5))
+    observe(Normal(x, 0.1), 1.0)
+    if x > 0:
+        raise ArithmeticError("no root")
+    return x
+
+
+def test_an_error_that_stops_the_search_is_raised_unless_it_is_a_rejection():
+    with pytest.raises(ArithmeticError, match="no root"):
+        lm.optimize(no_root, **QUICK)
+    assert lm.optimize(no_root, reject_on=ArithmeticError, **QUICK).value == pytest.approx(
+        0, abs=1e-5
+    )
+
+
 def test_a_model_with_no_choices_has_its_one_run():
     assert lm.optimize(lambda: lm.factor(-2.0), **QUICK).log_joint == -2
 

@@ -19,6 +19,7 @@ AGREEMENT = 0.01  # in log density, of two searches that have reached one height
 MOST_ROUNDS, LEAST_GAIN = 10, 1e-6  # of an ascent and a local search
 SEARCH_WORK, LEAST_RUNS, MOST_RUNS = 200_000, 100, 2000  # without a gain, that end a local search
 FAR, MOST_PROBED = 12.0, 20  # a position at which a bounded value is within 1e-5 of its bound
+NUDGE, NUDGES = 1e-4, 2
 LEVEL = 0.1  # a fall, as a share of the rise over as long a stretch
 
 
@@ -54,6 +55,7 @@ def peaks(engine: Engine, keys: Sequence[int], init: Mapping[str, Any] | None) -
             scout_around(engine, surface)
         require_fixed(engine, [surfaces[0], surface], "optimize")
         if surface.read(lambda k: False):
+            surface.require_compiled(engine)
             peak = search(engine, surface)
             require_fixed(engine, [surface], "optimize")
             if peak.height > -math.inf:
@@ -86,6 +88,16 @@ def agreeing(found: Sequence[Peak]) -> list[Peak]:
     """Those that are as high as the best, which is first."""
     ordered = sorted(found, key=lambda peak: -peak.height)
     return [peak for peak in ordered if peak.height > ordered[0].height - AGREEMENT]
+
+
+def raise_fault_beside(peak: Peak) -> None:
+    """A search takes any error for weight zero. One that has stopped it may be a fault."""
+    surface, rng = peak.surface, np.random.default_rng(0)
+    nudge = NUDGE * np.maximum(np.abs(peak.position), 1.0)
+    for noise in rng.normal(size=(NUDGES, len(nudge))):
+        for sign in (1, -1):
+            if peak.values_at(peak.position + sign * nudge * noise)[0] == -math.inf:
+                surface.run_model()
 
 
 def doubts(found: Sequence[Peak]) -> Iterator[str]:

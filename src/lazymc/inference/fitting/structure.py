@@ -10,7 +10,7 @@ import numpy as np
 from lazymc.density.log_density import LogDensity
 from lazymc.density.unconstrain import EVALUATE
 from lazymc.distributions.base import Distribution
-from lazymc.errors import Disagreement, ModelError, describe_here, quote
+from lazymc.errors import ModelError, describe_here, quote
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.fitting.surface import Surface, finish
 from lazymc.inference.results.replay import Replay
@@ -95,10 +95,5 @@ def scout_around(engine: Engine, surface: Surface) -> None:
 
 
 def refuse_unusable(engine: Engine, entry: str) -> NoReturn:
-    """Where no start had a density: begin again in CPython, which may get further, or give up."""
-    if engine.native:
-        reason = "compiled code leaves the runs of this model to CPython, or they have no gradient"
-        engine.interpret(quote(*home(engine.original), reason))
-        raise Disagreement
     reason = f"`{entry}` found no continuous choices with a finite density around any start"
     raise ModelError(quote(*home(engine.original), reason) + "\nFix: use `infer`.")

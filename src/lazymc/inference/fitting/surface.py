@@ -15,6 +15,7 @@ from lazymc.density.linking import runner_for
 from lazymc.density.log_density import BROKEN, POSITIVE, LogDensity
 from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION
 from lazymc.density.unconstrain import EVALUATE, run_unconstrained
+from lazymc.errors import Disagreement
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.optimiser import ENDLESS, climb_from
@@ -68,6 +69,18 @@ class Surface:
         density.read(readings, [NO_PSEUDO_OBSERVATION] * len(readings))
         return True
 
+    def require_compiled(self, engine: Engine) -> None:
+        """Begin again in CPython if only it can make this run, as where a model catches an error.
+
+        To a tape, all such runs have density zero.
+        """
+        engine.run(evaluate_here, self.density, 1)
+        stepper = engine.steppers.get((evaluate_here, 0))
+        if stepper and stepper.abandoned and self.density.outcome == POSITIVE:
+            engine.interpret(stepper.complaint())
+            raise Disagreement
+        engine.excuse(evaluate_here)
+
     def run_model(self) -> bool:
         """Have the walker propose the run of the last `height_at`. Says whether it has weight."""
         walker, unconstrained = self.walker, self.density.unconstrained
@@ -102,6 +115,11 @@ def slope_at(density: LogDensity, position: Any, gradient: Any) -> float:
 def checked(density: LogDensity, outcome: int) -> float:
     height = density.log_density
     return height if outcome == POSITIVE and math.isfinite(height) else -math.inf
+
+
+def evaluate_here(density: LogDensity) -> None:
+    alive = height_at(density, np.array(density.unconstrained.position)) > -math.inf
+    density.outcome = POSITIVE if alive else BROKEN
 
 
 def draw_in(walker: Walker) -> bool:
