@@ -61,6 +61,18 @@ def test_stiff_kinetics_at_both_speeds():
     check(kinetics, times, k, rtol=1e-9)
 
 
+def linear(matrix):
+    return odeint(lambda t, y: matrix @ y, np.ones(len(matrix)), [0, 1], stiff=True)[1]
+
+
+def test_a_stiff_system_that_needs_pivoting():
+    matrix = np.diag(np.full(5, 300.0), -1) - np.diag([1, 1e4, 2, 1e3, 3, 1e5])
+    matrix[0, 5] = -1e-3
+    found, _ = natively(linear, matrix)
+    np.testing.assert_allclose(found, expm(matrix).sum(axis=1), rtol=1e-5)
+    np.testing.assert_allclose(found, linear(matrix), rtol=1e-9)
+
+
 def logged(times):
     """An equation that keeps something, whose memory must not be freed after each call."""
     seen = []

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import transient
-from lazymc.ode.inverses import add_product, invert_shifted
+from lazymc.ode.factors import blank_factors
 from lazymc.ode.problem import Problem
 from lazymc.ode.vectors import combine, copy, elements, items, row
 
@@ -38,7 +37,7 @@ MOST_ITERATIONS = 7
 NEWTON_TOLERANCE = 0.01  # of the error that a step may have
 SLOW_RATE = 1e-3  # of an iteration that takes three turns, after which the Jacobian is renewed
 LEAST_FACTOR, MOST_FACTOR = 0.2, 8.0
-WORTH_INVERTING = 1.2  # a step that would grow by less keeps its size, and so its matrices
+WORTH_FACTORISING = 1.2  # a step that would grow by less keeps its size, and so its factors
 RELATIVE_NUDGE = 1.5e-8  # the root of the precision, which is best for a forward difference
 
 
@@ -53,22 +52,21 @@ class Radau:
         self.y, self.f = problem.y0.copy(), np.empty(size)
         self.old, self.stage, self.error = np.empty(size), np.empty(size), np.empty(size)
         self.z, self.w, self.slopes = np.empty((3, size)), np.empty((3, size)), np.empty((3, size))
-        self.residuals, self.changes = np.empty((3, size)), np.empty((3, size))
+        self.changes = np.empty((3, size))
         self.last_z, self.last_h = np.zeros((3, size)), math.inf  # of the last step taken
-        self.jacobian = np.empty((count, count))  # transposed, as the inverses are
-        self.real = np.empty((count, count))  # the inverse of GAMMA / h - J
-        self.complex = np.empty((2, count, count))  # the same for ALPHA + i BETA, in two parts
-        self.inverted_for = 0.0  # the step, or 0
+        self.jacobian = np.empty((count, count))  # by columns
+        self.real = blank_factors(count, None)  # of GAMMA / h - J
+        self.complex = blank_factors(count, np.empty((count, count)))  # with ALPHA + i BETA
+        self.factorised_for = 0.0  # the step, or 0
         self.renewing, self.fresh = True, False  # whether the Jacobian is due, or is of this state
 
     def attempt(self, t: float, h: float, retrying: bool) -> tuple[bool, float]:
         if self.renewing:
             self.differentiate(t)
-        if not abs(h - self.inverted_for) < 1e-6 * abs(h):  # adding it to the time has rounded it
-            transient(invert_shifted, self.jacobian, GAMMA / h, 0.0, self.real, None)
-            parts = self.complex[0], self.complex[1]
-            transient(invert_shifted, self.jacobian, ALPHA / h, BETA / h, *parts)
-            self.inverted_for = h
+        if not abs(h - self.factorised_for) < 1e-6 * abs(h):  # the time has rounded it
+            self.real.factorise(self.jacobian, (GAMMA / h, None))
+            self.complex.factorise(self.jacobian, (ALPHA / h, BETA / h))
+            self.factorised_for = h
         iterations, rate = self.iterate(t, h)
         if iterations == 0:
             self.renewing = not self.fresh
@@ -83,7 +81,7 @@ class Radau:
         self.old, self.y, self.stage = self.y, self.stage, self.old
         self.last_z, self.z, self.last_h = self.z, self.last_z, h
         self.renewing, self.fresh = iterations > 2 and rate > SLOW_RATE, False
-        if not self.renewing and 1 <= factor < WORTH_INVERTING:
+        if not self.renewing and 1 <= factor < WORTH_FACTORISING:
             return True, 1.0
         return True, min(factor, 1.0 if retrying else MOST_FACTOR)
 
@@ -100,7 +98,7 @@ class Radau:
             for i in elements(count):
                 row(self.jacobian, j)[i] = (nudged[i] - items(self.f)[i]) / (stage[j] - y[j])
             stage[j] = y[j]
-        self.renewing, self.fresh, self.inverted_for = False, True, 0.0
+        self.renewing, self.fresh, self.factorised_for = False, True, 0.0
 
     def iterate(self, t: float, h: float) -> tuple[int, float]:
         """Find `z`. Returns the number of iterations, or 0 if they fail, and their rate."""
@@ -127,16 +125,12 @@ class Radau:
 
     def improve(self, h: float) -> float:
         """One iteration, given the slopes at the stages. Returns the size of the change."""
-        w, residuals, changes, y = self.w, self.residuals, self.changes, items(self.y)
-        transform(residuals, TO_W, self.slopes)
-        size, total = len(self.y), 0.0
+        w, changes, y, size, total = self.w, self.changes, items(self.y), len(self.y), 0.0
+        transform(changes, TO_W, self.slopes)
         for k in range(3):
-            combine(row(residuals, k), row(residuals, k), -1 / h, BLOCKS[k], w)
-        changes[:] = 0.0
-        add_product(row(changes, 0), 1.0, self.real, row(residuals, 0), size)
-        for k, other, sign in ((1, 2, -1.0), (2, 1, 1.0)):
-            add_product(row(changes, k), 1.0, self.complex[0], row(residuals, k), size)
-            add_product(row(changes, k), sign, self.complex[1], row(residuals, other), size)
+            combine(row(changes, k), row(changes, k), -1 / h, BLOCKS[k], w)
+        self.real.solve((row(changes, 0), None), size)
+        self.complex.solve((row(changes, 1), row(changes, 2)), size)
         for k in range(3):
             norm = self.problem.norm(row(changes, k), y, items(self.stage))
             total += norm * norm
@@ -158,10 +152,10 @@ class Radau:
 
     def damped_error(self, slope: Any, h: float) -> float:
         y, stage, error = items(self.y), items(self.stage), items(self.error)
-        combine(row(self.residuals, 0), slope, 1 / h, ERROR, self.z)
+        combine(error, slope, 1 / h, ERROR, self.z)
+        self.real.solve((error, None), len(self.jacobian))
         for i in elements(len(self.y)):
-            stage[i], error[i] = y[i] + row(self.z, 2)[i], 0.0
-        add_product(error, 1.0, self.real, row(self.residuals, 0), len(self.real))
+            stage[i] = y[i] + row(self.z, 2)[i]
         return self.problem.norm(error, y, stage)
 
 
