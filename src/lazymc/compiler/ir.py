@@ -51,6 +51,12 @@ OPS = {
     "start": "the frame of the generator `detail`, not yet run",
     "resume": "runs the generator `detail`, and gives whether it yielded",
     "yielded": "what the generator `detail` last yielded",
+    "context": "the word `detail` of the context; with an argument, sets it",
+    "cast": "an address as an integer, or an integer as an address",
+    "frame words": "the size of the largest frame that a pause point writes",
+    "resume frame": "goes on from a frame, and gives whether its function returned",
+    "pause point": "if a pause is wanted, writes the arguments to a frame and unwinds",
+    "pausable call": "a call that adds a frame if its callee pauses",
 }
 TERMINATORS = {
     "jump": "goes to the block in `detail`, with the arguments as its parameters",

@@ -60,7 +60,17 @@ class Context(enum.IntEnum):
     WORKSPACE = 13
     WORKSPACE_WORDS = 14
     RESULTS = 15  # the table of `library.arrays.remembering`
-    VARIABLES = 16
+    # Of `compiler.continuations`, and then of `compiler.undo_log`:
+    PAUSE_SITES = 16
+    SLOT = 17  # for the innermost frame
+    LINK = 18  # for the address of the next frame
+    RETURNED = 19
+    VERSION = 20
+    LOG_FLOOR = 21  # writes are logged in so many bytes from here
+    LOG_SPAN = 22
+    LOG_FIRST = 23  # the entry since which the present copy has run
+    LOG_TOP = 24
+    VARIABLES = 25
     RUNS = VARIABLES + VARIABLE_WORDS  # of linked code; from here on, nothing is ever reset
     MEMO = RUNS + 1  # pairs of a hash and a result
     NOTEPAD = MEMO + 2 * REMEMBERED
@@ -72,7 +82,7 @@ class Context(enum.IntEnum):
 
 
 # A status may also be the address of a unit's data, with the number of a user's line above it.
-ABANDONED, SIGNALLED = 1, 2
+ABANDONED, SIGNALLED, PAUSED = 1, 2, 3
 POSITION_SHIFT = 48
 FUEL = 1 << 30
 

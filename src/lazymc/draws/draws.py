@@ -54,6 +54,7 @@ class Draws:
     # On branches that may have much of the mass and none of the draws. Each continues "the branch".
     unexplored: tuple[str, ...] = ()
     collapses: tuple[str, ...] = ()  # of sequential Monte Carlo. Each continues "the particles".
+    worst_step: str = ""  # of particle MCMC: sentences that are shown if anything is in trouble
     caveats: tuple[str, ...] = ()  # sentences on searches that were left unfinished
 
     @property

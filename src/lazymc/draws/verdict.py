@@ -186,6 +186,7 @@ def judge(draws: Draws, ess: float) -> Verdict:
             notes.append(f"{APPROXIMATION} {symptom}.")
         else:
             troubles.insert(0, Trouble(APPROXIMATION, symptom, Cause.POOR_FIT))
+    notes += [draws.worst_step] if troubles and draws.worst_step else []
     for count in draws.acceptance:
         symptom = f"had {count.accepted:,} of its {count.proposed:,} trajectories diverge"
         if count.move == DIVERGENCES and count.accepted > DIVERGENT_SHARE * count.proposed:

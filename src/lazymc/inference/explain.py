@@ -21,7 +21,7 @@ from lazymc.inference.driver.supervision import Supervisor
 from lazymc.inference.driver.warmup import WARMUP_SHARE
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_prior
-from lazymc.inference.planning.plan import Method, plan_kernel, suits_gradients
+from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, suits_gradients
 from lazymc.inference.validation.replay_check import check_rows
 from lazymc.kernels.default import default_kernel
 from lazymc.language.trace import CONTINUOUS
@@ -70,7 +70,7 @@ def plan_of(engine: Engine, args: tuple[Any, ...]) -> tuple[list[str], Listing |
         return [], None
     (start, method), walker = sampler.plan, sampler.chains[0].walker
     lines = [f"Start: {start.value}.", f"Kernel: {method.value}."]
-    if method is Method.REVERSIBLE_JUMP:
+    if method is Method.REVERSIBLE_JUMP or start is Initialiser.PARTICLES:
         return lines, None
     profile = profile_of(engine, sampler.chains)
     if not (engine.native and suits_gradients(profile)):

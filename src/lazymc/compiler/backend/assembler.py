@@ -23,6 +23,7 @@ from lazymc.compiler.types import (
 )
 
 if TYPE_CHECKING:
+    from lazymc.compiler.backend.module import Module
     from lazymc.compiler.backend.part import Part
 
 Words = list[str]
@@ -45,7 +46,8 @@ class Assembler:
     """Instructions, memory and conversions. `%abandon` and `%fail` are labels of every function."""
 
     def __init__(self, part: "Part") -> None:
-        self.part, self.module = part, part.module
+        self.part = part
+        self.module: Module = part.module
         self.lines: list[str] = []
         self.label = "body"
         self.count = 0

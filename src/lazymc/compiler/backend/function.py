@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from lazymc.compiler.backend import mixed
 from lazymc.compiler.backend.assembler import LLVM, Assembler, Words, typed
+from lazymc.compiler.backend.frames import log_write
 from lazymc.compiler.backend.instructions import LOWERINGS, tick
 from lazymc.compiler.ir import Block, Function, Instr, Value
 from lazymc.compiler.layout import ABANDONED, POSITION_SHIFT, SIGNALLED, Context, words
@@ -124,9 +125,13 @@ class Emitter(Assembler):
             ) or []
             self.values[instr.result] = result
             if instr.result in self.frame:
-                kinds = words(instr.result.type)
-                self.store("%frame", self.frame[instr.result], kinds, result, "frame")
+                self.keep(self.frame[instr.result], words(instr.result.type), result)
         self.position = outer
+
+    def keep(self, first: int, kinds: str, value: Words) -> None:
+        """Write to this generator's frame."""
+        log_write(self, "%frame", first, len(kinds))
+        self.store("%frame", first, kinds, value, "frame")
 
     # --- Calls ---------------------------------------------------------------------------------
 
@@ -210,7 +215,7 @@ class Emitter(Assembler):
         values = [self.operand(arg, param.type) for arg, param in zip(instr.args, target.params)]
         if self.function.generator:
             for param, value in zip(target.params, values):
-                self.store("%frame", self.frame[param], words(param.type), value, "frame")
+                self.keep(self.frame[param], words(param.type), value)
         self.incoming[target].append(([word for value in values for word in value], self.label))
         self.do(f"br label %{self.blocks[target]}")
 
@@ -224,7 +229,7 @@ class Emitter(Assembler):
 
     def return_op(self, instr: Instr) -> None:
         if self.function.generator:
-            self.store("%frame", 0, "q", ["-1"], "frame")
+            self.keep(0, "q", ["-1"])
             self.leave(["false"])
         else:
             self.leave(self.operand(instr.args[0], self.function.result.type))
@@ -233,7 +238,7 @@ class Emitter(Assembler):
         of = self.function.result.type
         state = [str(len(self.resumptions)), *self.operand(instr.args[0], of)]
         self.resumptions.append(instr.detail[0])
-        self.store("%frame", 0, "q" + words(of), state, "frame")
+        self.keep(0, "q" + words(of), state)
         self.leave(["true"])
 
     def abandon_op(self, instr: Instr) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lazymc.compiler.backend import mixed, tokens
+from lazymc.compiler.backend import frames, mixed, tokens
 from lazymc.compiler.backend.assembler import LLVM, Words, typed, zeros
 from lazymc.compiler.backend.operations import operation
 from lazymc.compiler.ir import Instr
@@ -161,6 +161,11 @@ def guard(e: "Emitter", of: Type, owner: str, kinds: str, stored: Words) -> None
             e.require(e.let(f"icmp ule i1 {brief}, {owner_brief}"))
 
 
+def is_state(of: Type) -> bool:
+    """Whether no object of a type is in the arena."""
+    return isinstance(of, Object) and of.root.origins == {"state"}
+
+
 def load(e: "Emitter", instr: Instr) -> Words:
     (owner,) = instr.args
     assert isinstance(owner.type, Object)
@@ -175,6 +180,7 @@ def store(e: "Emitter", instr: Instr) -> None:
     first, held = e.module.fields(owner.type)[instr.detail]
     (base,), stored = e.operand(owner), e.operand(value, held)
     guard(e, owner.type, base, words(held), stored)
+    frames.log_write(e, base, first, 0 if is_state(owner.type) else len(stored))
     e.store(base, first, words(held), stored, region(owner.type, instr.detail))
 
 
@@ -196,6 +202,7 @@ def set_item(e: "Emitter", instr: Instr) -> None:
     address, held, area = item_address(e, instr)
     stored = e.operand(instr.args[2], held)
     guard(e, instr.args[0].type, e.operand(instr.args[0])[0], words(held), stored)
+    frames.log_write(e, address, 0, 0 if is_state(instr.args[0].type) else len(stored))
     e.store(address, 0, words(held), stored, area)
 
 
@@ -336,4 +343,5 @@ LOWERINGS: dict[str, Callable[["Emitter", Instr], Words | None]] = {
     "release": release,
     "linked": linked,
     "python": python,
+    **frames.LOWERINGS,
 }

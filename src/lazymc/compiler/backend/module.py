@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import aggregate
 from lazymc.compiler.backend.part import SEPARATOR, Part
+from lazymc.compiler.backend.pausing import Pausing
 from lazymc.compiler.backend.splitting import Splitter
 from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import Program
@@ -42,6 +43,7 @@ class Module:
         starts = itertools.accumulate(sizes, initial=Context.VARIABLES.value)
         self.variable_offsets = dict(zip(slots, starts))
         self.splitter = Splitter()
+        self.pausing: Pausing = Pausing(program.functions, self.splitter)
         self.sites: dict[Site, int] = {}  # the number of each
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}

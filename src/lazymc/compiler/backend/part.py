@@ -77,7 +77,7 @@ class Part:
 
     def symbol(self, function: Function) -> tuple[str, bool]:
         """The name of a function, written if need be, and whether it can fail."""
-        function = self.module.splitter.split(function)
+        function = self.module.pausing.entries.get(function) or self.module.splitter.split(function)
         stays = isinstance(function, Piece) or SAME_MODULE in function.attributes
         apart = "noinline" in function.attributes and not stays
         if function in self.unfinished:

@@ -11,11 +11,13 @@ from lazymc.compiler.frontend.builder import Builder, known, literal
 from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.intrinsics import define
 from lazymc.compiler.ir import Value
+from lazymc.compiler.layout import Context
 from lazymc.compiler.library import intrinsics as native
 from lazymc.compiler.library import iteration
 from lazymc.compiler.library.registry import ARRAYS
 from lazymc.compiler.types import (
     ADDRESS,
+    BOOL,
     DEEPEST,
     INT,
     POINTERS,
@@ -106,6 +108,18 @@ def transient(b: Builder, function: Value, *args: Value) -> Value:
     if not b.instance.filename.startswith(ARRAYS):  # which runs none of the user's code
         b.forget(primitives.SCRATCH)
     return result
+
+
+define(native.context_word)(lambda b, name: b.emit("context", [], INT, Context[known(name)]))
+define(native.words_at)(lambda b, at: b.emit("cast", [b.convert(at, INT)], POINTERS[int]))
+define(native.address_of)(lambda b, items: b.emit("cast", [items], INT))
+define(native.frame_words)(lambda b: b.emit("frame words", [], INT))
+define(native.resume_frame)(lambda b, at: b.emit("resume frame", [b.convert(at, INT)], BOOL))
+
+
+@define(native.set_context_word)
+def set_context_word(b: Builder, name: Value, word: Value) -> Value:
+    return b.emit("context", [b.convert(word, INT)], detail=Context[known(name)])
 
 
 @define(ContextVar.get, ContextVar.set)

@@ -164,3 +164,27 @@ def count_turns(turns: int) -> None:
 
 def progress() -> None:
     """Note that one more step is complete."""
+
+
+def context_word(name: str) -> Any:
+    """A word of the `Context`, as an integer."""
+
+
+def set_context_word(name: str, word: int) -> None:
+    """Set a word of the `Context`."""
+
+
+def words_at(address: int) -> Any:
+    """The memory at an address, as integers that are read and written by index, unchecked."""
+
+
+def address_of(items: Any) -> Any:
+    """Where the elements of an array are."""
+
+
+def frame_words() -> Any:
+    """The most words that a pause point of this program writes: see `compiler.continuations`."""
+
+
+def resume_frame(address: int) -> Any:
+    """Go on from a frame, and say whether its function returned."""

@@ -71,5 +71,5 @@ def kernel_for(
             return NUTSWithinGibbs(MetropolisScan())
         case Method.NUTS_AND_MIXTURE:
             return NUTSWithinGibbs(default_for(families, grammar=grammar))
-        case Method.MIXTURE | Method.REVERSIBLE_JUMP:
+        case _:
             return default_for(families, engine.native and engine.calls_python, grammar)

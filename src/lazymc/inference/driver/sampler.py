@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import in_parallel
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.draws.verdict import judge
@@ -25,6 +26,7 @@ from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.multistart_initialisation import best_optima
 from lazymc.inference.exploration.optimiser import place
+from lazymc.inference.particles.adoption import ParticleOption, has_particles
 from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, plan_start
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results, check_size
@@ -83,6 +85,7 @@ class Sampler:
         self.schedule: Any = None  # until warm-up begins
         self.supervisor: Any = None  # if no kernel was given
         self.plan: list[Initialiser | Method] = []  # what the planner chose at the start
+        self.particles = ParticleOption(engine, mix(self.key, -7))
 
     def state(self) -> dict[str, Any]:
         """The attributes that, with the model, decide all that the chains will do."""
@@ -107,12 +110,17 @@ class Sampler:
 
         A list of all runs takes the place of warm-up, if it is complete by the time `list_by`.
         """
+        if self.supervisor and not any(inits) and (method := self.particles.start(self.chains)):
+            self.plan = [Initialiser.PARTICLES, method]
+            self.check_traces()
+            return
         optima: Iterator[Trace] | None = None
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
             if trace:
                 chain.walker.run.follow(trace)
             else:
-                find_start(self.engine, chain.walker, init)
+                with self.particles.naming_step():
+                    find_start(self.engine, chain.walker, init)
                 self.plan = [plan_start(profile_of(self.engine, [chain]))]
                 if Initialiser.MULTISTART in self.plan and not init:
                     optima = optima or itertools.cycle(best_optima(self.engine, self.key))
@@ -260,6 +268,8 @@ class Sampler:
 
     def review_symmetries(self, thorough: bool) -> None:
         """Look for symmetries, unless the user chose the kernel, or no chain can be stuck."""
+        if has_particles(self.chains) and not self.frozen:  # whose warm-up has no use for them
+            return
         if self.supervisor and not self.exact and any(run.old.passed for run in self.runs):
             run = self.schedule.run
             self.shuffler.symmetries.run_work = run.work * run.loop_cost

@@ -28,9 +28,11 @@ from lazymc.inference.exploration.optimiser import (
 from lazymc.inference.exploration.ridges import reweighed, ridge_approximation
 from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
-from lazymc.inference.planning.plan import Revision, can_judge_modes, revise
+from lazymc.inference.particles.adoption import has_particles
+from lazymc.inference.particles.verdict import judged_particles
+from lazymc.inference.planning.plan import Revision, can_judge_modes, revise, runs_to_beat
 from lazymc.inference.planning.profile import RoundReport
-from lazymc.inference.planning.tuning import MIXING_ESS
+from lazymc.inference.planning.tuning import MIXING_ESS, SLOW_RUNS
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel, jump_rates
@@ -39,6 +41,7 @@ from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
 from lazymc.kernels.moves.mode_jump import Approximation
 from lazymc.kernels.tempered import MILD_RUNGS, MildlyTempered, Tempered
 from lazymc.language.trace import Trace
+from lazymc.transforms.sequence import FEWEST_STAGES
 
 SEARCH_SHARE = 0.3  # of the work of warm-up
 LEAST_WORK, LEAST_PYTHON_WORK = 400_000, 3_000
@@ -63,10 +66,15 @@ class Supervisor:
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
+        if has_particles(sampler.chains):
+            return False
         if can_judge_modes(sampler.steps, True) and sampler.add_relabellings():
             self.apart.clear()
             return True
-        revision = revise(self.report(sampler, pilot, settled))
+        report = self.report(sampler, pilot, settled)
+        if runs_to_beat(report) and self.take_up_particles(sampler, report):
+            return True
+        revision = revise(report)
         ending = settled and revision in (None, Revision.SEARCH_MODES)
         if (ending or revision is Revision.JOIN_MODES) and self.branching.revise(sampler, pilot):
             self.apart.clear()
@@ -100,6 +108,11 @@ class Supervisor:
         self.tempered = True
         return True
 
+    def take_up_particles(self, sampler: Sampler, report: RoundReport) -> bool:
+        """Give the chains particle MCMC if that would cost less, and say whether it would."""
+        work = runs_to_beat(report) * sampler.schedule.run.work
+        return sampler.particles.adopt(sampler.chains, work)
+
     def report(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> RoundReport:
         kernel, nuts, struggling = sampler.chains[0].kernel, False, False
         if isinstance(kernel, NUTSWithinGibbs):
@@ -114,7 +127,12 @@ class Supervisor:
                 not before.isdisjoint(self.apart),
                 pilot_ess(pilot()) if settled or passes else 0,
             )
-        native = sampler.engine.native
+        native, schedule = sampler.engine.native, sampler.schedule
+        runs = sampler.steps * len(sampler.chains) * schedule.step_work / schedule.run.work
+        if schedule.run.work > FEWEST_STAGES and runs > SLOW_RUNS and sampler.particles.may_suit():
+            runs /= max(pilot_ess(pilot()), len(sampler.chains))
+        else:
+            runs = 0.0
         return RoundReport(
             sampler.steps,
             settled,
@@ -126,6 +144,7 @@ class Supervisor:
             ess,
             passes,
             blind_rate,
+            runs,
         )
 
     def missed(self, sampler: Sampler, effort: float) -> Trace | None:
@@ -148,6 +167,9 @@ class Supervisor:
 
     def judged(self, sampler: Sampler, draws: Draws, searching: bool = False) -> Draws:
         """Some draws, with what the searches left open. One of the branches may still be made."""
+        if has_particles(sampler.chains):
+            draws = judged_particles(sampler.engine, sampler.chains, draws)
+            return replace(draws, caveats=(*draws.caveats, UNSEARCHED))
         if searching:
             self.branching.finish(sampler, draws)
         unexplored = self.branching.unexplored(sampler)

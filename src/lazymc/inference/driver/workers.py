@@ -32,6 +32,7 @@ from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.validation.replay_check import check_trace
+from lazymc.kernels.particles.estimator import filter_for, is_filter
 
 MOST_FAILURES = 3  # rounds of tasks in a row in which none succeeds
 LATENCY_SECONDS = 0.2  # allowed for a task's way there and back
@@ -65,10 +66,8 @@ def packed(value: Any) -> bytes:
             if isinstance(obj, CodeType) and not obj.co_filename.startswith(PACKAGE):
                 codes.append(obj)
                 return marshal.loads, (marshal.dumps(obj),)  # cloudpickle would drop the name
-            if isinstance(
-                obj, Linked
-            ):  # the walker's model has been taken out, but not its density
-                return runner_for, ()
+            if isinstance(obj, Linked):  # the walker's model has been taken out, but not these
+                return filter_for if is_filter(obj) else runner_for, ()
             return super().reducer_override(obj)
 
     Noting(buffer := io.BytesIO()).dump(value)
@@ -86,7 +85,7 @@ def unpacked(package: bytes, model: Any = None) -> Any:
     class Linking(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             found = super().find_class(module, name)
-            return partial(runner_for, model) if found is runner_for else found
+            return partial(found, model) if found is runner_for or found is filter_for else found
 
     return Linking(io.BytesIO(payload)).load()
 

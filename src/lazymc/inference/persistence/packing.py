@@ -13,9 +13,11 @@ from lazymc.inference.driver.resuming import Standing, last_kept_choices, presen
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.identity.fingerprints import release
+from lazymc.inference.particles.adoption import has_particles
 from lazymc.inference.persistence.candidates import Candidates
 from lazymc.inference.persistence.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.results.rows import Rows
+from lazymc.kernels.particles.estimator import filter_for, is_filter
 
 
 def texts_in(chains: Iterable[Rows]) -> list[str]:
@@ -29,8 +31,9 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
     """All that a sampler needs to go on, given its model again."""
     engine = sampler.engine
     models = [engine.model, *(chain.walker.model for chain in sampler.chains)]
-    mixture = [("chart", x) for model in models for x in getattr(model, "siblings", {}).values()]
-    outside = [("model", model) for model in models] + mixture
+    siblings = [x for model in models for x in getattr(model, "siblings", {}).values()]
+    linked = [("filter" if is_filter(x) else "chart", x) for x in siblings]
+    outside = [("model", model) for model in models] + linked
     recipes, state = Encoder(arrays), None
     kernel = None if sampler.supervisor else recipes.encode(sampler.kernel)
     if not sampler.interrupted_mid_step:
@@ -39,7 +42,8 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
     return {
         "state": state,
         "texts": texts_in(sampler.kept),
-        "charted": bool(mixture),
+        "charted": "chart" in dict(linked),
+        "filtered": has_particles(sampler.chains),
         "native": engine.native,
         "transformed": engine.model is not engine.untransformed,
         "swept": engine.model.sweeps,
@@ -62,6 +66,9 @@ def unpack_sampler(
         return False
     model = engine.compiled or engine.model
     outside = {"model": model, "chart": runner_for(model) if entry["charted"] else None}
+    if entry.get("filtered") and not engine.native:
+        return False
+    outside["filter"] = filter_for(model) if entry.get("filtered") else None
     try:
         state = Decoder(arrays, candidates, outside).decode(entry["state"])
     except Unknown:  # the user's own kernel has changed, or cannot be found

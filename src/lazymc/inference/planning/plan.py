@@ -1,11 +1,13 @@
 """The planner: pure functions from facts about a model to decisions. `explain` prints them."""
 
+import math
 from enum import Enum
 
 from lazymc.inference.planning import tuning
 from lazymc.inference.planning.profile import RoundReport, StateProfile
 from lazymc.kernels.gibbs.numbering import FEWEST_SITES
 from lazymc.transforms.profile import GRADIENT_CHOICES, Profile
+from lazymc.transforms.sequence import Sequence
 
 
 class Transformation(Enum):
@@ -20,6 +22,7 @@ class Transformation(Enum):
 class Initialiser(Enum):
     PRIOR = "a run from the prior, or a search for one of positive weight"
     MULTISTART = "the best of several optimisations, as many labels are summed out"
+    PARTICLES = "a search for the parameters with a particle filter"
 
 
 class Method(Enum):
@@ -29,6 +32,8 @@ class Method(Enum):
     NUTS_AND_MIXTURE = "NUTS, and an adaptive mixture of moves for the rest of each run"
     MIXTURE = "an adaptive mixture of Metropolis-Hastings moves"
     REVERSIBLE_JUMP = "births, deaths, splits and merges of parts, in an adaptive mixture of moves"
+    PARTICLE_MARGINAL = "particle marginal Metropolis-Hastings"
+    PARTICLE_GIBBS = "particle Gibbs with ancestor sampling"
 
 
 class Revision(Enum):
@@ -53,6 +58,19 @@ def plan_transformations(
     sums = {Transformation.SUM_OUT_IF_CHEAP, Transformation.SUM_OUT}
     left_out = sums | {Transformation.CLUSTER_MOVES} if catches_errors else () if summing else sums
     return tuple(step for step in Transformation if step not in left_out)
+
+
+def starts_with_particles(sequence: Sequence, has_exact_updates: bool) -> bool:
+    """Hidden counts and simulations have no gradient, and local moves seldom get far on them."""
+    return (sequence.counts or sequence.simulations) and not has_exact_updates
+
+
+def runs_to_beat(report: RoundReport) -> float:
+    """The runs for an effective draw below which particles are to take over; 0 not to try them."""
+    if report.apart_again:
+        return math.inf
+    runs = max(report.runs_per_draw, tuning.STRUGGLING_RUNS if report.struggling else 0)
+    return runs if runs > tuning.SLOW_RUNS else 0.0
 
 
 def plan_start(profile: StateProfile) -> Initialiser:

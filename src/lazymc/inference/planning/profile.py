@@ -65,3 +65,4 @@ class RoundReport:
     ess: float = 0.0  # the least, if it has settled or has `passes`
     passes: float = 0.0  # moves for each choice, if the kernel has reversible jump and no tempering
     blind_rate: float = 1.0  # the acceptance rate of its births from the prior
+    runs_per_draw: float = 0.0  # the work for an effective draw, if the round had enough to tell

@@ -10,3 +10,5 @@ MANY_CHOICES = 1000  # if all chains have the same ones, their number is taken t
 # Parts get tempering if an effective draw takes so many moves for each choice: the first figure
 # times the acceptance rate of blind births, or the second. Where births are easy, it gains little.
 SLOW_PASSES, LEAST_SLOW_PASSES = 1500, 50
+SLOW_RUNS = 3000  # for an effective draw: from here on, particles may do better on a sequence
+STRUGGLING_RUNS = 20_000  # what NUTS is taken to need if it is stuck or diverges

@@ -1,0 +1,112 @@
+"""Gives chains particle MCMC, at their start or in warm-up, if the model suits it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from lazymc.compiler.ir import CompileError
+from lazymc.deadline import deadline
+from lazymc.errors import ModelError
+from lazymc.inference.execution.chains import Chain, advance
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.particles.failures import CPythonGoesOn
+from lazymc.inference.particles.located import Located, Tuned, start_chains
+from lazymc.inference.particles.pilot import Pilot, Unsuitable
+from lazymc.inference.particles.tuning import best_method
+from lazymc.inference.planning.plan import Method, starts_with_particles
+from lazymc.kernels.gibbs.blocked import BlockedGibbs
+from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
+from lazymc.kernels.particles.estimator import weighing_part
+from lazymc.kernels.particles.kernel import ParticleMCMC
+from lazymc.language.model import Model
+from lazymc.transforms import sequence
+from lazymc.transforms.loops.swept import Swept
+
+SEARCHES = 4  # for the parameters: chains that start apart let R-hat see a second mode
+TIME_SHARE = 0.6
+
+
+class ParticleOption:
+    """What is known of particles for one model. Each thing is worked out when first needed."""
+
+    def __init__(self, engine: Engine, key: int) -> None:
+        self.engine, self.key = engine, key
+        self.obstacle = ""  # a message on a step that no particle survives
+
+    def __deepcopy__(self, memo: Any) -> "ParticleOption":
+        return self
+
+    @cached_property
+    def sequence(self) -> sequence.Sequence:
+        engine = self.engine
+        if engine.calls_python or engine.failed_check or engine.original.reject_on:
+            return sequence.Sequence()
+        return sequence.sequence_of(weighing_part(engine.model))
+
+    def may_suit(self) -> bool:
+        return self.engine.native and self.sequence.stepwise
+
+    def comes_first(self) -> bool:
+        """Whether to try particles before any other method."""
+        return starts_with_particles(self.sequence, has_exact_updates(self.engine.model))
+
+    @cached_property
+    def located(self) -> Located | None:
+        with self.giving_up():
+            return Located.by(Pilot(self.engine, self.key, deadline().after(TIME_SHARE)), SEARCHES)
+        return None
+
+    @cached_property
+    def tuned(self) -> Tuned | None:
+        with self.giving_up():
+            return best_method(self.located) if self.located else None
+        return None
+
+    @contextmanager
+    def giving_up(self) -> Iterator[None]:
+        try:
+            yield
+        except Unsuitable as error:
+            self.obstacle = "".join(error.args)
+        except (CompileError, CPythonGoesOn):
+            pass
+
+    def start(self, chains: Sequence[Chain]) -> Method | None:
+        """The method, if the chains have been started with one."""
+        if not (self.comes_first() and self.adopt(chains, math.inf) and self.tuned):
+            return None
+        return Method.PARTICLE_GIBBS if self.tuned.updates else Method.PARTICLE_MARGINAL
+
+    def adopt(self, chains: Sequence[Chain], cost: float) -> bool:
+        """Take over, if an effective draw would take less than so much work; say whether it did."""
+        if not (self.may_suit() and self.located and self.tuned and self.tuned.cost < cost):
+            return False
+        with self.giving_up():
+            start_chains(self.located, self.tuned, chains)
+            self.engine.forget(advance)
+            return True
+        self.tuned = None
+        return False
+
+    @contextmanager
+    def naming_step(self) -> Iterator[None]:
+        """If no other search finds a start either, the filter's account of why is the better."""
+        try:
+            yield
+        except ModelError as error:
+            if not self.obstacle:
+                raise
+            raise ModelError(self.obstacle) from error
+
+
+def has_exact_updates(model: Model) -> bool:
+    """Whether its discrete choices are summed out, or drawn from their tables."""
+    if isinstance(model, Swept):
+        return bool(model.clusters) or isinstance(model.sweep, BlockedGibbs)
+    return isinstance(model, DiscreteMarginal)
+
+
+def has_particles(chains: Sequence[Chain]) -> bool:
+    return isinstance(chains[0].kernel, ParticleMCMC)

@@ -1,0 +1,104 @@
+"""Finds where the posterior of the parameters lies, by tempered adaptive importance sampling."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import softmax
+
+from lazymc.inference.particles.failures import check_failure, dead_end
+from lazymc.inference.particles.pilot import Passes, Pilot, Unsuitable
+from lazymc.kernels.adaptation.warmup_draws import Floats
+from lazymc.kernels.particles.kernel import FIT_DRAWS, HEADROOM
+from lazymc.kernels.particles.proposal import Proposal
+from lazymc.kernels.resampling import systematic_resample
+
+FIRST_SIZE, FIRST_TRIES = 16, 64  # for each stage
+MORE_TRIES, MOST_TRIES = 8, 40_000  # whenever the passes get no further
+FEWEST_PASSES, PASSES_EACH = 20, 10  # in a round; more for each parameter
+KEPT_SHARE = 0.35  # of the passes are effective, once they have been weighted
+MOST_ROUNDS, PROGRESS = 40, 1.3  # a round that raises the power by less has stalled
+
+
+@dataclass
+class Population:
+    """Points of equal weight, from the prior times a power of the likelihood."""
+
+    points: Floats
+    ess: float = 1.0
+    power: float = 0.0
+    proposal: Proposal = field(default_factory=Proposal)
+    best: Floats = field(default_factory=lambda: np.empty(0))  # the point of the greatest estimate
+
+
+def round_size(pilot: Pilot) -> int:
+    d = len(pilot.run.position)
+    return FEWEST_PASSES + PASSES_EACH * d if d else 2
+
+
+def use_few_particles(pilot: Pilot) -> None:
+    """Size the stages for a search. The survey has left the work of one run as the limit."""
+    layout = pilot.layout
+    layout.sizes, layout.tries = [FIRST_SIZE] * len(layout.sizes), [FIRST_TRIES] * len(layout.sizes)
+    layout.most_work = HEADROOM * max(FIRST_SIZE * layout.most_work, layout.most_choices)
+
+
+def locate(pilot: Pilot) -> Population:
+    """From the prior, until the power reaches 1 or the noise of the estimates holds it back."""
+    found, stalls, furthest = Population(np.empty(0)), 0, -1
+    for _ in range(MOST_ROUNDS):
+        passes = pilot.from_proposal(found.proposal, round_size(pilot))
+        check_failure(pilot.engine, pilot.run)
+        if max(passes.log_estimates) > -math.inf:
+            before, found = found.power, reweighted(pilot, passes, found.power)
+            stalls = stalls + 1 if found.power < PROGRESS * before else 0
+            if found.power == 1 or stalls == 2:
+                break
+        elif not found.power:
+            order = np.argsort(passes.reached, kind="stable")[::-1]
+            if max(passes.reached) <= furthest:
+                try_harder(pilot, passes.points()[order[0]])
+            furthest = max(furthest, *passes.reached)
+            elite = passes.points()[order[: math.ceil(KEPT_SHARE * len(order))]]
+            found = Population(elite, proposal=Proposal.fitted(elite, len(elite)))
+    if not found.power:
+        raise Unsuitable
+    return found
+
+
+def try_harder(pilot: Pilot, point: Floats) -> None:
+    layout = pilot.layout
+    if layout.tries[0] * MORE_TRIES > MOST_TRIES:
+        pilot.at(point[None], needed=-math.inf)
+        raise Unsuitable(dead_end(pilot.engine, pilot.run))
+    layout.tries = [MORE_TRIES * tries for tries in layout.tries]
+    layout.most_work *= 2
+
+
+def reweighted(pilot: Pilot, passes: Passes, power: float) -> Population:
+    """The population at the greatest power that leaves enough of some passes effective."""
+    base, logs = np.array(passes.log_weights), np.array(passes.log_estimates)
+    alive = logs > -math.inf
+    if alive.sum() < KEPT_SHARE * len(logs):  # those that got furthest stand in for the rest
+        order = np.argsort(passes.reached, kind="stable")[::-1][: math.ceil(KEPT_SHARE * len(logs))]
+        logs[order] = np.maximum(logs[order], logs[alive].min())
+    wanted = KEPT_SHARE * np.isfinite(logs).sum() if alive.mean() > 2 * KEPT_SHARE else 0
+    wanted = wanted or min(KEPT_SHARE * len(logs), 0.8 * np.isfinite(logs).sum())
+    powers = np.geomspace(1.0, max(power, 1e-12), 120)
+    power = float(next((x for x in powers if ess_of(base + x * logs) >= wanted), powers[-1]))
+    flattenings = np.geomspace(1.0, 1e-12, 120)
+    logws = base + power * logs
+    logws = next((x * logws for x in flattenings if ess_of(x * logws) >= wanted), logws)
+    best = int(np.argmax(passes.log_estimates))
+    pilot.layout.most_work = max(pilot.layout.most_work, HEADROOM * passes.works[best])
+    return resampled(passes.points(), logws, power, passes.points()[best])
+
+
+def resampled(points: Floats, logws: Floats, power: float, best: Floats) -> Population:
+    picks, ess = [0] * FIT_DRAWS, ess_of(logws)
+    systematic_resample(logws.tolist(), 0.5, picks)
+    return Population(points[picks], ess, power, Proposal.fitted(points[picks], ess), best)
+
+
+def ess_of(logws: Floats) -> float:
+    return float(1 / np.square(softmax(logws)).sum())

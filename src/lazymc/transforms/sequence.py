@@ -1,0 +1,69 @@
+"""Whether a model unfolds step by step, from the starts of a few runs of its prior in CPython."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lazymc.distributions.base import Distribution
+from lazymc.distributions.counts import Counting
+from lazymc.language.model import Model
+from lazymc.transforms.pilot import Pilot
+
+FEWEST_STAGES, ENOUGH_STAGES = 8, 100
+LOOK_AHEAD, RUNS = 3_000, 8  # choices and weights
+SIMULATION_LENGTHS = 4  # so many different numbers of choices between weights show a simulation
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """All false unless choices and weights come in turn."""
+
+    stepwise: bool = False
+    counts: bool = False  # whether most steps draw a count, which has too many values to list
+    simulations: bool = False  # whether the number of choices in a step varies widely
+
+
+@dataclass
+class Stepwise(Pilot):
+    """Notes the choices that come before each weight."""
+
+    lengths: list[int] = field(default_factory=lambda: [0])  # of those that are not delayed
+    stages: int = 0
+    counting: set[int] = field(default_factory=set)  # the stages that draw a count
+    chosen: bool = False  # since the last weight
+    idle: int = 0  # weights in a row
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        self.lengths[-1] += not self.delayed
+        self.chosen = True
+        if isinstance(dist, Counting):
+            self.counting.add(self.stages)
+        return super().choose(part, dist)
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        self.weigh(0.0, "`observe`")
+
+    def weigh(self, logw: float, what: str) -> None:
+        self.idle = 0 if self.chosen else self.idle + 1
+        if what and self.chosen:
+            self.stages, self.chosen = self.stages + 1, False
+            self.lengths.append(0)
+        super().weigh(logw, what)
+
+
+@np.errstate(all="ignore")
+def sequence_of(model: Model) -> Sequence:
+    for key in range(RUNS):
+        run = Stepwise(key=key, until=has_seen_enough)
+        ended = run.play(model)
+        if run.stages >= FEWEST_STAGES:
+            simulations = len(set(run.lengths[1:-1])) >= SIMULATION_LENGTHS
+            return Sequence(True, 2 * len(run.counting) > run.stages, simulations)
+        if ended or run.idle >= ENOUGH_STAGES:  # or else an early step may have exploded
+            break
+    return Sequence()
+
+
+def has_seen_enough(run: Any) -> bool:
+    return bool(run.calls >= LOOK_AHEAD or max(run.stages, run.idle) >= ENOUGH_STAGES)
