@@ -4,7 +4,7 @@ import copy
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -51,6 +51,7 @@ CHANCE_SHARE = 0.3  # of the error, for the prior chance of a positive weight
 LAST_SHARE = 0.97  # of the time, after which the checks begin
 WALL_STEPS = 500  # of each chain that looks for walls, and as many of warm-up
 TUNING_SHARE = 0.3  # of the time, for the ladder
+BY_FILTER = "particle filter"
 BY_BRANCH = "importance sampling of each branch"
 BRIEF, PATIENT = 0.2, 6  # times `prior_work`: filters are tried if the ladder has no error yet
 
@@ -130,6 +131,8 @@ def estimates(
 ) -> Iterator[tuple[Estimate, str]]:
     """Ever better estimates, each with its method. The last is by the cheapest that suffices."""
     engine, key = sampler.engine, sampler.key
+    if sampler.particles.comes_first() and (yield from by_filter(sampler, precision)):
+        return
     sampler.start([None] * CHAINS)
     starts = [chain.walker.current for chain in sampler.chains]
     for start in starts:
@@ -173,12 +176,15 @@ def estimates(
     rest = precision * math.sqrt(1 - min(chance.standard_error / precision, 0.9) ** 2)
     ladder = TemperatureSchedule(sampler, approximations, rest, progress, TUNING_SHARE * seconds)
 
-    for patience, by_filter in ((BRIEF, Filtering.by_sums), (PATIENT, Filtering.by_draws)):
+    for patience, replaying in ((BRIEF, Filtering.by_sums), (PATIENT, Filtering.by_draws)):
         ladder.tune(after(1), patience * prior_work(engine))
         slow = ladder.best.standard_error == math.inf and time.monotonic() < after(1)
-        found = by_filter(filters(), 1.0, precision, after(1)) if slow else None
+        markov = slow and patience == BRIEF and sampler.particles.is_markov()
+        if markov and (yield from by_filter(sampler, precision)):
+            return
+        found = replaying(filters(), 1.0, precision, after(1)) if slow else None
         if found and branches.allow(found):
-            yield found, "particle filter"
+            yield found, BY_FILTER
             return
         if math.isfinite(ladder.best.log):
             yield Estimate(chance.times(ladder.best).log, math.inf), "stepping stones"
@@ -189,6 +195,17 @@ def estimates(
     if math.isfinite(ratio.log):
         found = chance.times(ratio)
         yield found if branches.allow(found) else Estimate(found.log, math.inf), "stepping stones"
+
+
+def by_filter(sampler: Sampler, precision: float) -> Generator[tuple[Estimate, str], None, bool]:
+    """The estimates of the filter that particle MCMC uses. Returns whether there were any."""
+    found = False
+    for each in sampler.particles.evidence(
+        precision, sampler.workers, deadline().after(LAST_SHARE)
+    ):
+        found = True
+        yield each, BY_FILTER
+    return found
 
 
 def by_branch(

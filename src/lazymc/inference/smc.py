@@ -15,12 +15,13 @@ from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.origin import Outcome
-from lazymc.inference.driver.running import one_blas_thread
+from lazymc.inference.driver.running import one_blas_thread, run
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import USUAL_ESS, Goal
 from lazymc.inference.driver.supervision import Supervisor, first_to_hold, own_modes
 from lazymc.inference.estimators.bridge_sampling import approximations_for
 from lazymc.inference.estimators.importance import (
+    Estimate,
     fill,
     importance_sampler,
     mean_prior_weight,
@@ -112,7 +113,10 @@ def smc(
     def attempt(engine: Engine) -> Outcome:
         sampler = Sampler(engine, args, default_kernel(), keys, threads, pool)
         with Progress(shown) as bar, one_blas_thread(engine), engine.clock.phase("sampling"):
-            outcome = Fit(sampler, goal, precision, bar).outcome()
+            option = sampler.particles
+            stepwise = option.comes_first() or option.is_markov()
+            outcome = by_particle_mcmc(sampler, goal, precision) if stepwise else None
+            outcome = outcome or Fit(sampler, goal, precision, bar).outcome()
         outcome.origin = replace(outcome.origin, seconds=dict(engine.clock.seconds))
         return outcome
 
@@ -124,6 +128,21 @@ def smc(
 
     with time_limit(goal.seconds, began):
         return Posterior(on_deep_stack(work)).warn_unless_converged()
+
+
+def by_particle_mcmc(sampler: Sampler, goal: Goal, precision: float) -> Outcome | None:
+    """For a sequence whose parameters no single pass could learn: a filter for each of many."""
+    option, found = sampler.particles, Estimate(math.nan, math.inf)
+    with sampler.engine.clock.phase("warmup"):
+        if not option.adopt(sampler.chains, math.inf):
+            return None
+    *_, found = found, *option.evidence(precision, sampler.workers, deadline().after(FIRST_SHARE))
+    error = STANDARD_ERRORS * found.standard_error
+    result = Evidence(found.log, error, found.standard_error < precision, FILTER)
+    sampler.supervisor = Supervisor()
+    outcome = run(sampler, goal, None, False, lambda outcome: outcome)
+    outcome.origin = replace(outcome.origin, estimates={"evidence": asdict(result)})
+    return outcome
 
 
 @dataclass

@@ -112,7 +112,7 @@ def transient(b: Builder, function: Value, *args: Value) -> Value:
 
 define(native.context_word)(lambda b, name: b.emit("context", [], INT, Context[known(name)]))
 define(native.words_at)(lambda b, at: b.emit("cast", [b.convert(at, INT)], POINTERS[int]))
-define(native.address_of)(lambda b, items: b.emit("cast", [items], INT))
+define(native.items_address)(lambda b, items: b.emit("cast", [items], INT))
 define(native.frame_words)(lambda b: b.emit("frame words", [], INT))
 define(native.resume_frame)(lambda b, at: b.emit("resume frame", [b.convert(at, INT)], BOOL))
 

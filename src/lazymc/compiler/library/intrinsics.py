@@ -178,7 +178,7 @@ def words_at(address: int) -> Any:
     """The memory at an address, as integers that are read and written by index, unchecked."""
 
 
-def address_of(items: Any) -> Any:
+def items_address(items: Any) -> Any:
     """Where the elements of an array are."""
 
 

@@ -110,8 +110,8 @@ class Supervisor:
 
     def take_up_particles(self, sampler: Sampler, report: RoundReport) -> bool:
         """Give the chains particle MCMC if that would cost less, and say whether it would."""
-        work = runs_to_beat(report) * sampler.schedule.run.work
-        return sampler.particles.adopt(sampler.chains, work)
+        work, option = runs_to_beat(report) * sampler.schedule.run.work, sampler.particles
+        return not report.passes and option.has_memory() and option.adopt(sampler.chains, work)
 
     def report(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> RoundReport:
         kernel, nuts, struggling = sampler.chains[0].kernel, False, False

@@ -9,12 +9,14 @@ from typing import Any
 from lazymc.compiler.ir import CompileError
 from lazymc.deadline import deadline
 from lazymc.errors import ModelError
+from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.particles.evidence import filtered_evidence
 from lazymc.inference.particles.failures import CPythonGoesOn
 from lazymc.inference.particles.located import Located, Tuned, start_chains
 from lazymc.inference.particles.pilot import Pilot, Unsuitable
-from lazymc.inference.particles.tuning import best_method
+from lazymc.inference.particles.tuning import best_method, tuned_for_evidence
 from lazymc.inference.planning.plan import Method, starts_with_particles
 from lazymc.kernels.gibbs.blocked import BlockedGibbs
 from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
@@ -41,16 +43,24 @@ class ParticleOption:
     @cached_property
     def sequence(self) -> sequence.Sequence:
         engine = self.engine
-        if engine.calls_python or engine.failed_check or engine.original.reject_on:
+        unfit = engine.calls_python or engine.failed_check or engine.original.reject_on
+        if unfit or has_exact_updates(engine.model):
             return sequence.Sequence()
         return sequence.sequence_of(weighing_part(engine.model))
 
     def may_suit(self) -> bool:
         return self.engine.native and self.sequence.stepwise
 
+    def has_memory(self) -> bool:
+        """Whether it is a sequence whose steps depend on those before."""
+        return bool(self.may_suit() and self.located and self.located.layout.lag != 0)
+
+    def is_markov(self) -> bool:
+        return bool(self.may_suit() and self.located and self.located.layout.lag > 0)
+
     def comes_first(self) -> bool:
         """Whether to try particles before any other method."""
-        return starts_with_particles(self.sequence, has_exact_updates(self.engine.model))
+        return starts_with_particles(self.sequence)
 
     @cached_property
     def located(self) -> Located | None:
@@ -89,6 +99,15 @@ class ParticleOption:
             return True
         self.tuned = None
         return False
+
+    def evidence(self, precision: float, workers: int, end: float) -> Iterator[Estimate]:
+        """Ever better estimates; none if particles do not serve, or the prior is improper."""
+        if self.may_suit() and (located := self.located) and not located.pilot.run.old.improper:
+            with self.giving_up():
+                located.pilot.end = end
+                tuned = vars(self).get("tuned")
+                tuned = tuned if tuned and not tuned.updates else tuned_for_evidence(located)
+                yield from filtered_evidence(located.pilot, tuned, precision, workers, end)
 
     @contextmanager
     def naming_step(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lazymc.compiler.hashing import scramble
 from lazymc.inference.particles.failures import check_failure
 from lazymc.inference.particles.located import Located, Tuned
 from lazymc.inference.particles.locating import Population, resampled
@@ -45,7 +46,7 @@ class GibbsTrial:
         share = round(np.mean(layout.sizes) * (1 + layout.lag) / 2)  # a third of the work
         updates = min(max(share, count), MOST_UPDATES * count)
         kernel = located.kernel(Tuned(layout, self.start, math.inf, updates), self.start.best)
-        self.trial = Trial(self.pilot.engine.walker(self.pilot.rng.key()), kernel)
+        self.trial = Trial(self.pilot.engine.walker(scramble(self.pilot.rng.key())), kernel)
         kernel.begin(self.trial.walker)
         self.steps, self.work, self.ess = FIRST_STEPS // 2, 0, 0.0  # of the last round
 

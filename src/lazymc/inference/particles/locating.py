@@ -16,7 +16,7 @@ from lazymc.kernels.resampling import systematic_resample
 FIRST_SIZE, FIRST_TRIES = 16, 64  # for each stage
 MORE_TRIES, MOST_TRIES = 8, 40_000  # whenever the passes get no further
 FEWEST_PASSES, PASSES_EACH = 20, 10  # in a round; more for each parameter
-KEPT_SHARE = 0.35  # of the passes are effective, once they have been weighted
+KEPT_SHARE = 0.35  # of those are effective, once they have been weighted
 MOST_ROUNDS, PROGRESS = 40, 1.3  # a round that raises the power by less has stalled
 
 
@@ -79,11 +79,10 @@ def reweighted(pilot: Pilot, passes: Passes, power: float) -> Population:
     """The population at the greatest power that leaves enough of some passes effective."""
     base, logs = np.array(passes.log_weights), np.array(passes.log_estimates)
     alive = logs > -math.inf
-    if alive.sum() < KEPT_SHARE * len(logs):  # those that got furthest stand in for the rest
-        order = np.argsort(passes.reached, kind="stable")[::-1][: math.ceil(KEPT_SHARE * len(logs))]
+    if alive.sum() < (kept := math.ceil(KEPT_SHARE * round_size(pilot))):
+        order = np.argsort(passes.reached, kind="stable")[::-1][:kept]  # they stand in for the rest
         logs[order] = np.maximum(logs[order], logs[alive].min())
-    wanted = KEPT_SHARE * np.isfinite(logs).sum() if alive.mean() > 2 * KEPT_SHARE else 0
-    wanted = wanted or min(KEPT_SHARE * len(logs), 0.8 * np.isfinite(logs).sum())
+    wanted = min(kept, 0.8 * np.isfinite(logs).sum())
     powers = np.geomspace(1.0, max(power, 1e-12), 120)
     power = float(next((x for x in powers if ess_of(base + x * logs) >= wanted), powers[-1]))
     flattenings = np.geomspace(1.0, 1e-12, 120)

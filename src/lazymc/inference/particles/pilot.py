@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lazymc.compiler.hashing import scramble
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers
 from lazymc.kernels.particles.estimator import Estimator, filter_for
@@ -58,7 +59,7 @@ class Pilot:
 
     def __init__(self, engine: Engine, key: int, end: float) -> None:
         """It gives up at the time `end`."""
-        self.engine, self.rng, self.end = engine, Rng(key), end
+        self.engine, self.rng, self.end = engine, Rng(scramble(key)), end
         self.estimator = Estimator(filter_for(engine.compiled))
 
     @property

@@ -60,9 +60,9 @@ def plan_transformations(
     return tuple(step for step in Transformation if step not in left_out)
 
 
-def starts_with_particles(sequence: Sequence, has_exact_updates: bool) -> bool:
+def starts_with_particles(sequence: Sequence) -> bool:
     """Hidden counts and simulations have no gradient, and local moves seldom get far on them."""
-    return (sequence.counts or sequence.simulations) and not has_exact_updates
+    return sequence.counts or sequence.simulations
 
 
 def runs_to_beat(report: RoundReport) -> float:

@@ -18,7 +18,7 @@ from lazymc.compiler.continuations import (
 )
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.layout import WORD
-from lazymc.compiler.library.intrinsics import address_of, words_at
+from lazymc.compiler.library.intrinsics import items_address, words_at
 from lazymc.compiler.primitives import never_inlined, unchecked
 from lazymc.kernels.particles.run import CONDITIONAL_FILTER, ParticleRun
 from lazymc.language.run import RUN
@@ -35,7 +35,7 @@ def slot_bytes() -> Any:
 def new_slots(count: int) -> Any:
     """The address of the first of so many."""
     items: Any = np.empty(count * (slot_words() + 1), np.int64)
-    return address_of(items._items)
+    return items_address(items._items)
 
 
 def begin_with_spare() -> Any:
