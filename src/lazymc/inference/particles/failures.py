@@ -1,5 +1,8 @@
 """What went wrong with particles, found by running one of them again in CPython."""
 
+from typing import Any
+
+from lazymc.distributions.base import Distribution
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import Blocked
 from lazymc.kernels.particles.estimator import weighing_part
@@ -58,6 +61,9 @@ def explosion(engine: Engine, run: ParticleRun) -> str:
 
 class Weighing(Blocked):
     """A replay that notes the first weight after its last choice."""
+
+    def observe(self, dist: Distribution, value: Any, name: str | None) -> None:
+        self.weigh(0.0, "")
 
     def weigh(self, logw: float, what: str) -> None:
         if len(self.new.values) == len(self.choices):

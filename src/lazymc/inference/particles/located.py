@@ -21,6 +21,7 @@ from lazymc.kernels.particles.proposal import Proposal
 from lazymc.kernels.particles.run import CONDITIONAL_FILTER, FILTER, NOT_MARKOV, Layout
 
 LAG_PASSES, START_PASSES = 4, 200
+BEHIND = 0.01  # of the power that the best search reached
 
 
 @dataclass
@@ -50,9 +51,12 @@ class Located:
         return Located(pilot, starts, copy.deepcopy(pilot.layout))
 
     def population(self) -> Population:
-        points = np.vstack([start.points[:: len(self.starts)] for start in self.starts])
-        ess, power = sum(x.ess for x in self.starts), min(x.power for x in self.starts)
-        return Population(points, ess, power, Proposal.fitted(points, ess), self.starts[0].best)
+        """That of the searches together, but for any that fell far behind."""
+        first = max(self.starts, key=lambda start: start.power)
+        good = [start for start in self.starts if start.power >= BEHIND * first.power]
+        points = np.vstack([start.points[:: len(good)] for start in good])
+        ess, power = sum(start.ess for start in good), min(start.power for start in good)
+        return Population(points, ess, power, Proposal.fitted(points, ess), first.best)
 
     def kernel(self, tuned: Tuned, start: Floats) -> ParticleMCMC:
         """A kernel that has a state of positive weight."""

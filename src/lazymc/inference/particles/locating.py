@@ -11,10 +11,11 @@ from lazymc.inference.particles.pilot import Passes, Pilot, Unsuitable
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.particles.kernel import FIT_DRAWS, HEADROOM
 from lazymc.kernels.particles.proposal import Proposal
+from lazymc.kernels.particles.run import Layout
 from lazymc.kernels.resampling import systematic_resample
 
 FIRST_SIZE, FIRST_TRIES = 16, 64  # for each stage
-MORE_TRIES, MOST_TRIES = 8, 40_000  # whenever the passes get no further
+MORE_TRIES, MOST_TRIES = 4, 20_000  # whenever the passes get no further
 FEWEST_PASSES, PASSES_EACH = 20, 10  # in a round; more for each parameter
 KEPT_SHARE = 0.35  # of those are effective, once they have been weighted
 MOST_ROUNDS, PROGRESS = 40, 1.3  # a round that raises the power by less has stalled
@@ -36,6 +37,10 @@ def round_size(pilot: Pilot) -> int:
     return FEWEST_PASSES + PASSES_EACH * d if d else 2
 
 
+def kept_passes(pilot: Pilot) -> int:
+    return math.ceil(KEPT_SHARE * round_size(pilot))
+
+
 def use_few_particles(pilot: Pilot) -> None:
     """Size the stages for a search. The survey has left the work of one run as the limit."""
     layout = pilot.layout
@@ -45,41 +50,46 @@ def use_few_particles(pilot: Pilot) -> None:
 
 def locate(pilot: Pilot) -> Population:
     """From the prior, until the power reaches 1 or the noise of the estimates holds it back."""
-    found, stalls, furthest = Population(np.empty(0)), 0, -1
+    found, stalls, furthest = Population(np.empty(0)), 0, -1.0
     for _ in range(MOST_ROUNDS):
         passes = pilot.from_proposal(found.proposal, round_size(pilot))
         check_failure(pilot.engine, pilot.run)
-        if max(passes.log_estimates) > -math.inf:
-            before, found = found.power, reweighted(pilot, passes, found.power)
-            stalls = stalls + 1 if found.power < PROGRESS * before else 0
-            if found.power == 1 or stalls == 2:
-                break
+        alive, before = np.isfinite(passes.log_estimates).mean(), found.power
+        order = np.argsort(passes.reached, kind="stable")[::-1][: kept_passes(pilot)]
+        reached = float(np.take(passes.reached, order).mean())
+        progress, furthest = reached > PROGRESS * furthest, max(furthest, reached)
+        if alive:
+            found = reweighted(pilot, passes, found.power)
         elif not found.power:
-            order = np.argsort(passes.reached, kind="stable")[::-1]
-            if max(passes.reached) <= furthest:
-                try_harder(pilot, passes.points()[order[0]])
-            furthest = max(furthest, *passes.reached)
-            elite = passes.points()[order[: math.ceil(KEPT_SHARE * len(order))]]
+            elite = passes.points()[order]
             found = Population(elite, proposal=Proposal.fitted(elite, len(elite)))
+        if alive < KEPT_SHARE and (progress or try_harder(pilot.layout)):
+            continue
+        if not found.power:
+            pilot.at(passes.points()[order[:1]], needed=-math.inf)
+            raise Unsuitable(dead_end(pilot.engine, pilot.run))
+        stalls = stalls + 1 if found.power < PROGRESS * before else 0
+        if found.power == 1 or stalls == 2:
+            break
     if not found.power:
         raise Unsuitable
     return found
 
 
-def try_harder(pilot: Pilot, point: Floats) -> None:
-    layout = pilot.layout
+def try_harder(layout: Layout) -> bool:
+    """Give the alive filter more tries, and say whether it could have more."""
     if layout.tries[0] * MORE_TRIES > MOST_TRIES:
-        pilot.at(point[None], needed=-math.inf)
-        raise Unsuitable(dead_end(pilot.engine, pilot.run))
+        return False
     layout.tries = [MORE_TRIES * tries for tries in layout.tries]
     layout.most_work *= 2
+    return True
 
 
 def reweighted(pilot: Pilot, passes: Passes, power: float) -> Population:
     """The population at the greatest power that leaves enough of some passes effective."""
     base, logs = np.array(passes.log_weights), np.array(passes.log_estimates)
     alive = logs > -math.inf
-    if alive.sum() < (kept := math.ceil(KEPT_SHARE * round_size(pilot))):
+    if alive.sum() < (kept := kept_passes(pilot)):
         order = np.argsort(passes.reached, kind="stable")[::-1][:kept]  # they stand in for the rest
         logs[order] = np.maximum(logs[order], logs[alive].min())
     wanted = min(kept, 0.8 * np.isfinite(logs).sum())

@@ -14,7 +14,7 @@ from lazymc.kernels.particles.run import Layout, Tallies
 LEAST_SPREAD = 0.2
 LOOK_AHEAD, GENEALOGIES = 4, 6  # stages, and passes
 FEWEST = 4  # survivors of a stage
-FEW_SURVIVE, PATIENCE = 0.1, 30  # below this share the alive filter takes over, with so many times
+FEW_SURVIVE, PATIENCE = 0.1, 10  # below this share the alive filter takes over, with so many times
 GIBBS_SIZE = 3.0  # the particles of a conditional filter, over the root of the spread
 
 
@@ -88,10 +88,10 @@ def size_for_estimates(layout: Layout, scatter: Scatter, work: float) -> None:
     """Share some work out between the stages, so that the estimate varies least."""
     shares, survivals = np.sqrt(scatter.spreads / scatter.costs), scatter.survivals
     tries = np.ceil(shares * work / (shares @ scatter.costs))
-    tries = np.clip(tries, FEWEST, MOST_TRIES // PATIENCE)
+    tries = np.clip(tries, FEWEST, MOST_TRIES // (PATIENCE * FEWEST))
     alive = (survivals < FEW_SURVIVE) | (tries * survivals < FEWEST - 1)
     sizes = np.where(alive, np.maximum(np.ceil(tries * survivals), FEWEST), tries)
-    tries = np.where(alive, np.minimum(PATIENCE * sizes / survivals, MOST_TRIES), tries)
+    tries = np.where(alive, PATIENCE * np.maximum(tries, FEWEST * sizes), tries)
     layout.sizes, layout.tries = sizes.astype(int).tolist(), tries.astype(int).tolist()
 
 

@@ -20,7 +20,7 @@ from lazymc.compiler.continuations import FAILED, RAISED_SIGNAL, RETURNED, SUSPE
 from lazymc.compiler.hashing import scramble
 from lazymc.compiler.primitives import never_inlined, unchecked
 from lazymc.distributions.tails import log_add
-from lazymc.kernels.particles.generation import ENDED, NOBODY, Generation
+from lazymc.kernels.particles.generation import ENDED, NOBODY, Generation, Resampler
 from lazymc.kernels.particles.noise import first_key
 from lazymc.kernels.particles.run import CONDITIONAL_FILTER, ParticleRun
 from lazymc.kernels.particles.stepping import (
@@ -51,7 +51,7 @@ class Pass:
     new: Generation  # at its end
     midway: Generation  # paused within it
     further: Generation
-    parents: Any
+    resampler: Resampler
     scores: Any  # of the candidates for the reference's ancestor
     rng: Rng
     budget: int  # of `run.work`
@@ -113,13 +113,13 @@ class Pass:
         systematic, first = evenly and only == NOBODY, first_key(scramble(self.rng.key()), evenly)
         self.further.clear()
         if systematic:
-            old.pick_systematically(self.rng.uniform(), size, self.parents)
+            self.resampler.resample(old, self.rng.uniform(), size, run.layout.lag > 0)
         if conditional:
             self.keep_reference(old, only, offset)
         prepare(run, self.stage, False, False)
         for trial in range(int(conditional), most):
             if systematic:
-                parent = self.parents[trial]
+                parent = self.resampler.parents[trial]
             else:
                 parent = only if only != NOBODY else old.pick(self.rng.uniform())
             key, source, outcome, logw = first + 2 * trial, old.sources[parent], RETURNED, 0.0
@@ -151,6 +151,7 @@ class Pass:
         i = into.size
         into.sources[i], into.nodes[i] = slot if outcome == SUSPENDED else ENDED, len(run.keys)
         into.logws[i], into.totals[i] = logw + offset, old.totals[parent] + logw
+        into.marks[i] = run.latest
         into.size, into.running = i + 1, into.running + (outcome == SUSPENDED)
         run.ancestry.append(old.nodes[parent])
         run.keys.append(key)
@@ -231,9 +232,9 @@ def make_pass(call: Call, run: ParticleRun) -> None:
     old, new = Generation.with_room(room), Generation.with_room(room)
     inner = room if layout.inner_sites else 1
     midway, further = Generation.with_room(inner), Generation.with_room(inner)
-    parents, scores = np.empty(room, np.int64), np.empty(room)
+    resampler, scores = Resampler.with_room(room), np.empty(room)
     budget = run.work + layout.most_work
-    state = Pass(call, run, old, new, midway, further, parents, scores, rng, budget)
+    state = Pass(call, run, old, new, midway, further, resampler, scores, rng, budget)
     state.spare = begin_with_spare()
     run.log_estimate = -math.inf if run.misread else state.filter()
     run.reached, last = state.stage, state.old

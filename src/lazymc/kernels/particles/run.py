@@ -124,6 +124,7 @@ class ParticleRun(Run):
     keeps_ancestry: bool = False  # and those, after a pass
     picks: list[int] = field(default_factory=list)  # the keys of one lineage, latest first
     noise: Noise = field(default_factory=Noise)
+    latest: float = 0.0  # the value of the latest choice
     limit: int = 0  # of `work`
     careful: bool = False  # whether any of the next three holds
     looking: bool = False  # for parameters
@@ -135,8 +136,11 @@ class ParticleRun(Run):
         if self.work > self.limit:
             Run.reject(self)
         if self.careful:
-            return self.choose_carefully(self.address_of(part, dist), dist)
-        return self.noise.draw(dist)
+            value = self.choose_carefully(self.address_of(part, dist), dist)
+        else:
+            value = self.noise.draw(dist)
+        self.latest = float(value)
+        return value
 
     @never_inlined
     def choose_carefully(self, address: int, dist: Distribution) -> Any:
