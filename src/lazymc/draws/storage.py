@@ -19,7 +19,15 @@ from numpy.typing import NDArray
 from lazymc.draws.draws import Acceptance, Draws
 
 FORMAT, VERSION = "lazymc", 2
-SETTINGS = ("thin", "weights_ess", "pareto_k", "continuous", "arbitrary", "unshuffled", "worst_step")
+SETTINGS = (
+    "thin",
+    "weights_ess",
+    "pareto_k",
+    "continuous",
+    "arbitrary",
+    "unshuffled",
+    "worst_step",
+)
 COLUMNS = ("logw", "log_joint", "size", "moved")
 WAITS = (0.01, 0.05, 0.2)  # in seconds, for a reader to close a file
 

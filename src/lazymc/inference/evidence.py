@@ -20,6 +20,7 @@ from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import warm_up
 from lazymc.inference.estimators.branch_importance import Branches
 from lazymc.inference.estimators.bridge_sampling import TemperatureSchedule, approximations_for
+from lazymc.inference.estimators.filtered_importance import filtered_evidence
 from lazymc.inference.estimators.importance import (
     CHECKED_RUNS,
     DefensiveImportanceSampler,
@@ -200,8 +201,8 @@ def estimates(
 def by_filter(sampler: Sampler, precision: float) -> Generator[tuple[Estimate, str], None, bool]:
     """The estimates of the filter that particle MCMC uses. Returns whether there were any."""
     found = False
-    for each in sampler.particles.evidence(
-        precision, sampler.workers, deadline().after(LAST_SHARE)
+    for each in filtered_evidence(
+        sampler.particles, precision, sampler.workers, deadline().after(LAST_SHARE)
     ):
         found = True
         yield each, BY_FILTER

@@ -20,6 +20,7 @@ from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import USUAL_ESS, Goal
 from lazymc.inference.driver.supervision import Supervisor, first_to_hold, own_modes
 from lazymc.inference.estimators.bridge_sampling import approximations_for
+from lazymc.inference.estimators.filtered_importance import filtered_evidence
 from lazymc.inference.estimators.importance import (
     Estimate,
     fill,
@@ -136,7 +137,10 @@ def by_particle_mcmc(sampler: Sampler, goal: Goal, precision: float) -> Outcome 
     with sampler.engine.clock.phase("warmup"):
         if not option.adopt(sampler.chains, math.inf):
             return None
-    *_, found = found, *option.evidence(precision, sampler.workers, deadline().after(FIRST_SHARE))
+    *_, found = (
+        found,
+        *filtered_evidence(option, precision, sampler.workers, deadline().after(FIRST_SHARE)),
+    )
     error = STANDARD_ERRORS * found.standard_error
     result = Evidence(found.log, error, found.standard_error < precision, FILTER)
     sampler.supervisor = Supervisor()

@@ -9,10 +9,8 @@ from typing import Any
 from lazymc.compiler.ir import CompileError
 from lazymc.deadline import deadline
 from lazymc.errors import ModelError
-from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.particles.evidence import filtered_evidence
 from lazymc.inference.particles.failures import CPythonGoesOn
 from lazymc.inference.particles.located import Located, Tuned, start_chains
 from lazymc.inference.particles.pilot import Pilot, Unsuitable
@@ -100,14 +98,13 @@ class ParticleOption:
         self.tuned = None
         return False
 
-    def evidence(self, precision: float, workers: int, end: float) -> Iterator[Estimate]:
-        """Ever better estimates; none if particles do not serve, or the prior is improper."""
+    def for_evidence(self, end: float) -> Tuned | None:
+        """The sizes and proposal for estimates, if particles serve and the prior is proper."""
         if self.may_suit() and (located := self.located) and not located.pilot.run.old.improper:
             with self.giving_up():
-                located.pilot.end = end
-                tuned = vars(self).get("tuned")
-                tuned = tuned if tuned and not tuned.updates else tuned_for_evidence(located)
-                yield from filtered_evidence(located.pilot, tuned, precision, workers, end)
+                located.pilot.end, tuned = end, vars(self).get("tuned")
+                return tuned if tuned and not tuned.updates else tuned_for_evidence(located)
+        return None
 
     @contextmanager
     def naming_step(self) -> Iterator[None]:

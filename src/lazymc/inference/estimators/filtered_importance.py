@@ -16,10 +16,10 @@ from lazymc.compiler.hashing import scramble
 from lazymc.compiler.stack import in_parallel
 from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.particles.adoption import ParticleOption
 from lazymc.inference.particles.failures import check_failure
-from lazymc.inference.particles.located import Tuned
 from lazymc.inference.particles.locating import ess_of, resampled
-from lazymc.inference.particles.pilot import Passes, Pilot, next_pass
+from lazymc.inference.particles.pilot import Passes, next_pass
 from lazymc.language.rng import Rng
 
 STREAMS = 4  # of passes, whatever the number of cores
@@ -28,9 +28,12 @@ MARGIN, LEAST_GROWTH, MOST_GROWTH = 1.05, 1.15, 3.0
 
 
 def filtered_evidence(
-    pilot: Pilot, tuned: Tuned, precision: float, workers: int, end: float
+    option: ParticleOption, precision: float, workers: int, end: float
 ) -> Iterator[Estimate]:
     """Ever better estimates. The proposal is fitted again after each round of passes."""
+    if not ((tuned := option.for_evidence(end)) and option.located):
+        return
+    pilot = option.located.pilot
     pilot.run.layout, proposal = copy.deepcopy(tuned.layout), tuned.population.proposal
     points, logws, wanted = np.empty((0, len(pilot.run.position))), np.empty(0), FIRST_PASSES
     while time.monotonic() < end:
