@@ -31,6 +31,13 @@ class Population:
     proposal: Proposal = field(default_factory=Proposal)
     best: Floats = field(default_factory=lambda: np.empty(0))  # the point of the greatest estimate
 
+    def likely(self) -> Floats:
+        """A guess at points of the posterior itself."""
+        if self.power == 1:
+            return self.points
+        shrunk: Floats = math.sqrt(self.power) * (self.points - self.points.mean(axis=0))
+        return self.best + shrunk
+
 
 def round_size(pilot: Pilot) -> int:
     d = len(pilot.run.position)

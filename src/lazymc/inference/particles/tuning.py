@@ -69,7 +69,7 @@ def tuned_marginal(
     pilot, d = located.pilot, len(located.pilot.run.position)
     pilot.run.layout, pairs = copy.deepcopy(located.layout), FEW_PAIRS
     for turn in range(MOST_RESIZINGS):
-        scatter = scatter_at(pilot, population.points, pairs)
+        scatter = scatter_at(pilot, population.likely(), pairs)
         growth = min(max(scatter.variance / VARIANCE, 1 / MOST_GROWTH), MOST_GROWTH)
         work = scatter.work * growth ** (0.5 if growth < 1 else 0.8)  # the variance falls quickly
         if passes_per_draw(d) * min(work, scatter.work) > rival or work > MOST_PASS_WORK:
