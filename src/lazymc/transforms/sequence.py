@@ -10,8 +10,9 @@ from lazymc.distributions.counts import Counting
 from lazymc.language.model import Model
 from lazymc.transforms.pilot import Pilot
 
-FEWEST_STAGES, ENOUGH_STAGES = 8, 100
-LOOK_AHEAD, RUNS = 3_000, 8  # choices and weights
+FEWEST_STAGES, ENOUGH_STAGES = 8, 150
+LOOK_AHEAD = 3_000  # choices and weights
+RUNS, MOST_RUNS = 3, 8
 SIMULATION_LENGTHS = 4  # so many different numbers of choices between weights show a simulation
 
 
@@ -21,7 +22,9 @@ class Sequence:
 
     stepwise: bool = False
     counts: bool = False  # whether most steps draw a count, which has too many values to list
-    simulations: bool = False  # whether the number of choices in a step varies widely
+    simulations: bool = (
+        False  # whether steps vary widely in their choices, or runs in their weights
+    )
 
 
 @dataclass
@@ -30,6 +33,7 @@ class Stepwise(Pilot):
 
     lengths: list[int] = field(default_factory=lambda: [0])  # of those that are not delayed
     stages: int = 0
+    weights: int = 0
     counting: set[int] = field(default_factory=set)  # the stages that draw a count
     chosen: bool = False  # since the last weight
     idle: int = 0  # weights in a row
@@ -46,6 +50,7 @@ class Stepwise(Pilot):
 
     def weigh(self, logw: float, what: str) -> None:
         self.idle = 0 if self.chosen else self.idle + 1
+        self.weights += bool(what)
         if what and self.chosen:
             self.stages, self.chosen = self.stages + 1, False
             self.lengths.append(0)
@@ -54,15 +59,20 @@ class Stepwise(Pilot):
 
 @np.errstate(all="ignore")
 def sequence_of(model: Model) -> Sequence:
-    for key in range(RUNS):
+    runs, totals = list[Stepwise](), set[int]()
+    for key in range(MOST_RUNS):
         run = Stepwise(key=key, until=has_seen_enough)
         ended = run.play(model)
         if run.stages >= FEWEST_STAGES:
-            simulations = len(set(run.lengths[1:-1])) >= SIMULATION_LENGTHS
-            return Sequence(True, 2 * len(run.counting) > run.stages, simulations)
-        if ended or run.idle >= ENOUGH_STAGES:  # or else an early step may have exploded
+            runs.append(run)
+            totals |= {run.weights} if ended else set()
+        elif ended or run.idle >= ENOUGH_STAGES:  # or else an early step may have exploded
+            return Sequence()
+        if len(runs) == RUNS:
             break
-    return Sequence()
+    lengths = {length for run in runs for length in run.lengths[1:-1]}
+    counts = any(2 * len(run.counting) > run.stages for run in runs)
+    return Sequence(bool(runs), counts, len(lengths) >= SIMULATION_LENGTHS or len(totals) > 1)
 
 
 def has_seen_enough(run: Any) -> bool:

@@ -82,10 +82,8 @@ def aligned_sites(runs: Sequence[Surveyed]) -> set[int]:
     """
     counts = [Counter(run.sites[:-1]) for run in runs]
     aligned = {site for site in counts[0] if all(x[site] == counts[0][site] for x in counts)}
-    even = len({len(run.sites) for run in runs}) == 1
-    if even or sum(counts[0][site] for site in aligned) < FEWEST_STAGES:
-        return set[int]().union(*counts)
-    return aligned
+    even = len({len(run.sites) for run in runs}) == 1  # as where each arm of an `if` has a weight
+    return set[int]().union(*counts) if even else aligned
 
 
 def followed_by_choices(runs: Sequence[Surveyed], sites: set[int]) -> int:
