@@ -35,6 +35,14 @@ OF_ONE_NUMBER = {
         XS[::-1] % 6.5,
     ),
     "ZeroInflated": (lambda a, b: ZeroInflated(lm.Poisson(a * XS), 1 / (1 + b * XS)), COUNTS),
+    "of a mixture": (
+        lambda a, b: Censored(lm.MixtureOf([Normal(a, 1), lm.Gumbel(0, b)]), high=XS + (XS < 2)),
+        XS,
+    ),
+    "in a mixture": (
+        lambda a, b: lm.MixtureOf([Censored(Normal(a, 1), 0.5), Normal(0, b)], [a, b]),
+        XS,
+    ),
     "hurdle": (lambda a, b: ZeroInflated(lm.Gamma(a, rate=XS), 1 / (1 + b)), 0.5 * COUNTS),
 }
 QUICK = ("Censored", "OrderedLogistic", "DriftDiffusion")

@@ -4,9 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.primitives import (
-    text_code,
-)
+from lazymc.compiler.primitives import text_code
 from lazymc.distributions.base import Site
 from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.circular import VonMises
