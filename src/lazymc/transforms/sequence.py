@@ -22,9 +22,8 @@ class Sequence:
 
     stepwise: bool = False
     counts: bool = False  # whether most steps draw a count, which has too many values to list
-    simulations: bool = (
-        False  # whether steps vary widely in their choices, or runs in their weights
-    )
+    simulations: bool = False  # whether steps vary widely in their number of choices
+    uneven: bool = False  # whether runs vary in their number of weights
 
 
 @dataclass
@@ -72,7 +71,7 @@ def sequence_of(model: Model) -> Sequence:
             break
     lengths = {length for run in runs for length in run.lengths[1:-1]}
     counts = any(2 * len(run.counting) > run.stages for run in runs)
-    return Sequence(bool(runs), counts, len(lengths) >= SIMULATION_LENGTHS or len(totals) > 1)
+    return Sequence(bool(runs), counts, len(lengths) >= SIMULATION_LENGTHS, len(totals) > 1)
 
 
 def has_seen_enough(run: Any) -> bool:

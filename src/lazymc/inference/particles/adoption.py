@@ -63,7 +63,8 @@ class ParticleOption:
     @cached_property
     def located(self) -> Located | None:
         with self.giving_up():
-            return Located.by(Pilot(self.engine, self.key, deadline().after(TIME_SHARE)), SEARCHES)
+            pilot = Pilot(self.engine, self.key, deadline().after(TIME_SHARE))
+            return Located.by(pilot, SEARCHES, self.sequence.counts or self.sequence.simulations)
         return None
 
     @cached_property

@@ -43,8 +43,8 @@ class Located:
     layout: Layout  # that found them
 
     @staticmethod
-    def by(pilot: Pilot, searches: int) -> "Located":
-        survey(pilot)
+    def by(pilot: Pilot, searches: int, may_end_early: bool) -> "Located":
+        survey(pilot, may_end_early)
         use_few_particles(pilot)
         starts = [locate(pilot) for _ in range(searches)]
         pilot.layout.lag = markov_lag(pilot, starts[0].best)

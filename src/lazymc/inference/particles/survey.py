@@ -35,10 +35,15 @@ class Surveyed:
         return np.searchsorted(ends, np.arange(len(self.addresses)), "right").tolist()
 
 
-def survey(pilot: Pilot) -> Layout:
-    """Give the pilot its layout, with one particle in each stage."""
+def survey(pilot: Pilot, may_end_early: bool = False) -> Layout:
+    """Give the pilot its layout, with one particle in each stage.
+
+    If runs `may_end_early`, so that no site is aligned, every weight ends a stage.
+    """
     runs = surveyed_runs(pilot)
     aligned = aligned_sites(runs)
+    if may_end_early and sum(site in aligned for site in runs[0].sites) < FEWEST_STAGES:
+        aligned = set(range(SITES))
     mask, everywhere = followed_by_choices(runs, aligned), set(range(SITES))
     inner = followed_by_choices(runs, everywhere) & ~sum(1 << site for site in aligned)
     stages = [run.stage_of_each(mask) for run in runs]

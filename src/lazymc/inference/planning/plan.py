@@ -62,7 +62,7 @@ def plan_transformations(
 
 def starts_with_particles(sequence: Sequence) -> bool:
     """Hidden counts and simulations have no gradient, and local moves seldom get far on them."""
-    return sequence.counts or sequence.simulations
+    return sequence.counts or sequence.simulations or sequence.uneven
 
 
 def runs_to_beat(report: RoundReport) -> float:
