@@ -16,13 +16,10 @@ from lazymc.inference.particles.located import Located, Tuned, start_chains
 from lazymc.inference.particles.pilot import Pilot, Unsuitable
 from lazymc.inference.particles.tuning import best_method, tuned_for_evidence
 from lazymc.inference.planning.plan import Method, starts_with_particles
-from lazymc.kernels.gibbs.blocked import BlockedGibbs
-from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
 from lazymc.kernels.particles.estimator import weighing_part
 from lazymc.kernels.particles.kernel import ParticleMCMC
 from lazymc.language.model import Model
 from lazymc.transforms import sequence
-from lazymc.transforms.loops.swept import Swept
 
 SEARCHES = 4  # for the parameters: chains that start apart let R-hat see a second mode
 TIME_SHARE = 0.6
@@ -120,6 +117,10 @@ class ParticleOption:
 
 def has_exact_updates(model: Model) -> bool:
     """Whether its discrete choices are summed out, or drawn from their tables."""
+    from lazymc.kernels.gibbs.blocked import BlockedGibbs  # these load the compiler
+    from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
+    from lazymc.transforms.loops.swept import Swept
+
     if isinstance(model, Swept):
         return bool(model.clusters) or isinstance(model.sweep, BlockedGibbs)
     return isinstance(model, DiscreteMarginal)

@@ -14,12 +14,11 @@ from lazymc.language.addresses import ROOT, at
 from lazymc.language.model import Model
 from lazymc.language.run import RUN
 from lazymc.transforms.agreement import FailedCheck
-from lazymc.transforms.slicing import Sliced
 
 
 def weighing_part(model: Model) -> Model:
     """A model with nothing summed or integrated out, less any lines that it has sliced away."""
-    return Model(model.weights if isinstance(model, Sliced) else model.function, model.args)
+    return Model(getattr(model, "weights", model.function), model.args)
 
 
 @resumable
