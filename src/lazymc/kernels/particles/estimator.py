@@ -18,7 +18,8 @@ from lazymc.transforms.agreement import FailedCheck
 
 def weighing_part(model: Model) -> Model:
     """A model with nothing summed or integrated out, less any lines that it has sliced away."""
-    return Model(getattr(model, "weights", model.function), model.args)
+    weights = getattr(model, "weights", None)
+    return Model(model.function if weights is None else weights, model.args)
 
 
 @resumable
