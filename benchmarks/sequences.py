@@ -130,7 +130,7 @@ def passes(options):
         return (sequences.simulate_growth(5, steps),)
 
     def tree(tips):
-        return sequences.simulate_tree(2, tips, 31.0), 0.7
+        return sequences.simulate_tree(2, tips, math.log(tips / 2.5) / 0.15), 0.7
 
     kinds = {
         "A loop": (sequences.growth, series, [0.3, -0.3]),
