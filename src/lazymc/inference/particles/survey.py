@@ -100,11 +100,12 @@ def followed_by_choices(runs: Sequence[Surveyed], sites: set[int]) -> int:
     return sum(1 << site for site in followed)
 
 
-def parameters(runs: Sequence[Surveyed], stages: Sequence[list[int]]) -> dict[int, int]:
+def parameters(runs: Sequence[Surveyed], stages: Sequence[Any]) -> dict[int, int]:
     """The latest stage of each parameter, by its address.
 
     They are the choices that all runs make, but for those of a sort that stage after stage makes.
-    Of those, the first stage is taken to have as many as the second, at its end.
+    Of those, the first stage is taken to have as many as the second, at its end; or, if its
+    length varies, all that follow its last parameter of another sort.
     """
     common = set.intersection(*(set(run.addresses) for run in runs))
     seen: dict[tuple[str, int], set[int]] = defaultdict(set)
@@ -115,7 +116,10 @@ def parameters(runs: Sequence[Surveyed], stages: Sequence[list[int]]) -> dict[in
             latest[address] = max(latest[address], stage)
     choices = [x for x in zip(runs[0].addresses, runs[0].sorts, stages[0]) if x[0] in common]
     first, second = ([address for address, _, own in choices if own == i] for i in (0, 1))
-    leading = set(first[: max(len(first) - len(second), 0)])
+    count = max(len(first) - len(second), 0)
+    rare = [i for i, (_, sort, _) in enumerate(choices[:count]) if len(seen[sort]) < RECURRING]
+    simulated = len({np.count_nonzero(numbers == 0) for numbers in stages}) > 1
+    leading = set(first[: rare[-1] if rare and simulated else count])
     return {
         address: latest[address]
         for address, sort, _ in choices
