@@ -63,3 +63,8 @@ def test_resampling_within_a_stage_is_unbiased(lag):
 )
 def test_the_lag_is_found(model, args, lag):
     assert on_deep_stack(lambda: markov_lag(pilot_for(model, *args, size=16), np.zeros(1))) == lag
+
+
+def test_the_events_of_a_long_first_step_are_no_parameters():
+    spans = np.append(200.0, SPANS)
+    assert on_deep_stack(lambda: len(pilot_for(models.events, spans, size=4).run.position)) == 1

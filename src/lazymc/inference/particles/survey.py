@@ -100,7 +100,7 @@ def followed_by_choices(runs: Sequence[Surveyed], sites: set[int]) -> int:
     return sum(1 << site for site in followed)
 
 
-def parameters(runs: Sequence[Surveyed], stages: Sequence[Any]) -> dict[int, int]:
+def parameters(runs: Sequence[Surveyed], stages: Sequence[list[int]]) -> dict[int, int]:
     """The latest stage of each parameter, by its address.
 
     They are the choices that all runs make, but for those of a sort that stage after stage makes.
@@ -118,7 +118,7 @@ def parameters(runs: Sequence[Surveyed], stages: Sequence[Any]) -> dict[int, int
     first, second = ([address for address, _, own in choices if own == i] for i in (0, 1))
     count = max(len(first) - len(second), 0)
     rare = [i for i, (_, sort, _) in enumerate(choices[:count]) if len(seen[sort]) < RECURRING]
-    simulated = len({np.count_nonzero(numbers == 0) for numbers in stages}) > 1
+    simulated = len({numbers.count(0) for numbers in stages}) > 1
     leading = set(first[: rare[-1] if rare and simulated else count])
     return {
         address: latest[address]
