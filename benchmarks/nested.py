@@ -15,15 +15,16 @@ from measures.common import Table, Unmeasured, against, child, figure, up_to_tar
 from reference import nested
 
 import lazymc as lm
+from lazymc.enumeration.query import Query
 
 PROBLEMS = ["beauty_contest", "beauty_fit", "rsa_fit", "rsa_large", "inverse_planning"]
 FITS = ["rsa_large", "inverse_planning"]
 MOST_SECONDS, MOST_ERRORS, LEAST_RATIO, MOST_GROWTH = 20, 4, 2, 2.5
 GROWING = {
-    "Depth, `beauty_contest`": (8, lambda n: lm.exact(nested.player, n, 100, 0.5)),
-    "Depth, `rsa_large`": (3, lambda n: lm.exact(nested.describer, nested.OBJECTS[0], n, 2.0, 1.0)),
-    "Horizon, `inverse_planning`": (20, lambda n: lm.exact(nested.act, (5, 3), n, (3.5, 4.0, 2.5))),
-    "Steps of a chain": (200, lambda n: lm.exact(chain, n)),
+    "Depth, `beauty_contest`": (16, lambda n: lm.exact(nested.player, n, 100, 0.5)),
+    "Depth, `rsa_large`": (6, lambda n: lm.exact(nested.describer, nested.OBJECTS[0], n, 2.0, 1.0)),
+    "Horizon, `inverse_planning`": (40, lambda n: lm.exact(nested.act, (5, 3), n, (3.5, 4.0, 2.5))),
+    "Steps of a chain": (400, lambda n: lm.exact(chain, n)),
 }
 
 
@@ -99,20 +100,32 @@ def memo_table(names, cache, python):
     return table.lines(rows())
 
 
-def seconds_of(work, size):
-    start = time.process_time()
-    work(size)
-    return time.process_time() - start
+def cost_of(work, size):
+    """The CPU seconds of some work, and its runs of queries or of their merged statements."""
+    play, runs = Query.play, 0
+
+    def counted(*args):
+        nonlocal runs
+        runs += 1
+        return play(*args)
+
+    Query.play, start = counted, time.process_time()
+    try:
+        work(size)
+    finally:
+        Query.play = play
+    return time.process_time() - start, runs
 
 
 def growth_table():
-    header = "What grows", "n", "Seconds at n", "At 2n", "At 4n", "4n / 2n"
+    header = "What grows", "n", "Seconds at n", "At 2n", "Ratio of seconds", "Ratio of runs"
     table = Table(f"Growth (linear is 2; target: at most {MOST_GROWTH})", *header)
 
     def row(title, size, work):
-        seconds = [min(seconds_of(work, k * size) for _ in range(3)) for k in (1, 2, 4)]
-        growth = against(seconds[2] / seconds[1], most=MOST_GROWTH)
-        return [title, str(size), *map(figure, seconds), growth]
+        costs = [[cost_of(work, k * size) for k in (1, 2)] for _ in range(3)]
+        small, large = map(min, zip(*costs))
+        ratios = (against(y / x, most=MOST_GROWTH) for x, y in zip(small, large))
+        return [title, str(size), figure(small[0]), figure(large[0]), *ratios]
 
     return table.lines(row(title, *growing) for title, growing in GROWING.items())
 
