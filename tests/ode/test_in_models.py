@@ -184,6 +184,22 @@ def test_an_ode_that_always_blows_up(model, line, cause, monkeypatch):
         lm.infer(model, 2.0, 1.0, seed=1, workers=1)
 
 
+def sometimes_stiff():
+    rate = 1e3 if sample(Normal(0, 1)) > 1 else 1.0
+    return solve_ivp(lambda t, y: -rate * y, (0, 1), [1.0], t_eval=[1.0]).y[0, 0]
+
+
+@pytest.mark.slow
+@short_run
+def test_the_limit_on_scipys_steps_is_a_wall(monkeypatch):
+    from lazymc.ode import solve_ivp as compiled_form
+
+    monkeypatch.setattr(compiled_form, "MOST_STEPS", 50)
+    post = lm.infer(sometimes_stiff, seed=1, workers=1, native=True)
+    assert not post.converged
+    assert "`solve_ivp` takes too many steps" in str(post)
+
+
 def through_odepack():
     rate = sample(LogNormal(0, 1))
     observe(Normal(integrate.odeint(lambda y, t: -rate * y, [1.0], [0, 1])[1, 0], 1), 0.5)

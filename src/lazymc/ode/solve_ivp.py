@@ -18,7 +18,7 @@ from lazymc.ode.odeint import reject_unsolved
 from lazymc.ode.problem import SOLVED, TOO_MANY_STEPS, Problem
 from lazymc.ode.stepping import solve
 
-MOST_STEPS = 1_000_000  # SciPy has no limit, and would take a minute for so many
+MOST_STEPS = 100_000  # between two times; SciPy has no limit, and takes seconds for so many
 LEAST_RTOL = 100 * 2.0**-52
 FINISHED = "The solver successfully reached the end of the integration interval."
 FAILED = "Required step size is less than spacing between numbers."

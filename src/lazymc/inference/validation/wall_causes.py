@@ -40,6 +40,10 @@ UNSOLVED_FIX = (
     "check the equation, and give its parameters priors that keep away from such values. If a "
     "solution has decayed to just below 0, lower `atol` or clip it"
 )
+TOO_MANY_STEPS = (
+    "comes near values at which `solve_ivp` takes too many steps, and is cut off there.\n"
+    "Fix: if the equation is stiff, use `odeint(..., stiff=True)`"
+)
 TROUBLES = {
     Arithmetic.OVERFLOW: "a number overflows",
     Arithmetic.ROUNDING: "a number rounds to a value that it may not have",
@@ -80,8 +84,11 @@ class Logarithms(Flags):
             self.operation = Operation.at(frame.f_code, frame.f_lasti)
 
 
-def examine(model: Model, crossing: Crossing) -> tuple[str, float]:
-    """The wall at a crossing in words, and the density there; or 0, if the zero is the model's."""
+def examine(model: Model, crossing: Crossing, unsolved: bool) -> tuple[str, float]:
+    """The wall at a crossing in words, and the density there; or 0, if the zero is the model's.
+
+    `unsolved` says whether some probe had an ODE that could not be solved.
+    """
     before, after, flags = Weights(crossing.inside), Weights(crossing.outside), Logarithms()
     likely = max(crossing.density, math.exp(LIKELY))
     try:
@@ -107,6 +114,8 @@ def examine(model: Model, crossing: Crossing) -> tuple[str, float]:
         return sentence("a number rounds to 0", after.where, LOG_FIX), likely
     if after.where and flags.has("overflow"):
         return sentence(TROUBLES[Arithmetic.OVERFLOW], after.where, LOG_FIX), crossing.density
+    if unsolved and not after.where:  # SciPy goes on where compiled code has a limit
+        return TOO_MANY_STEPS, crossing.density
     return "", 0.0
 
 

@@ -80,8 +80,9 @@ def nearest_wall(
     engine.excuse(probe)
     crossings = sorted(prober.crossings(), key=lambda crossing: (-crossing.density, crossing.gap))
     needed, total, misses, wall = max(NOTICEABLE * prober.count, LEAST_DENSITY), 0.0, 0, ""
+    unsolved = Arithmetic.UNSOLVED.value in prober.walker.run.errors
     for crossing in crossings:
-        wall, density = examine(engine.original, crossing)
+        wall, density = examine(engine.original, crossing, unsolved)
         total, misses = total + density, misses + (density < NOTICEABLE)
         if total >= needed or misses == MOST_MISSES:
             break
