@@ -56,6 +56,12 @@ def test_more_data(first):
     assert (post["rate"] == first.update(COUNTS[:20], seed=2, workers=3)["rate"]).all()
 
 
+def test_one_seed_gives_each_update_its_own_random_numbers(first):
+    second = first.update(seed=2)
+    assert second.update(seed=2).origin.results.key != second.origin.results.key
+    assert abs(second.log_evidence_ratio) < 1e-9
+
+
 def test_less_data(first):
     assert_rate(first.update(COUNTS[:2], seed=3), COUNTS[:10], COUNTS[:2])
 
@@ -203,7 +209,7 @@ def test_the_errors_stay_honest_along_a_chain():
     for seed in range(12):
         post = lm.smc(rate, COUNTS[:1], seed=seed)
         for count in range(2, 16):
-            post = post.update(COUNTS[:count], seed=100 * seed + count)
+            post = post.update(COUNTS[:count], seed=seed)
             (old, _), (new, mean) = rate_answers(COUNTS[: count - 1]), rate_answers(COUNTS[:count])
             ratios.append(4 * (post.log_evidence_ratio - new + old) / post.log_evidence_ratio_error)
             totals.append(4 * (post.evidence.log_evidence - new) / post.evidence.error)

@@ -1,13 +1,17 @@
 """The moves on subtrees keep exact draws exact, however the recursion is written."""
 
+import math
 from dataclasses import dataclass
 
 import pytest
 from checking import TOLERANCE
 from invariance import drift, exact_draws, formula, leaves, plant, shifting
+from reference import nested as nested_problems
 
 import lazymc as lm
 from lazymc import Bernoulli, Categorical, Normal, Uniform, factor, sample
+from lazymc.compiler.stack import on_deep_stack
+from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.trees.discovery import find_grammar
 from lazymc.kernels.trees.moves import GRAFT, REGENERATE, RELABEL, SubtreeMoves
@@ -113,3 +117,38 @@ def test_exact_draws_stay_exact(model, arm):
 def test_a_planted_bug_is_caught(monkeypatch, function, right, wrong, arm):
     plant(monkeypatch, function, right, wrong)
     assert drift_of(formula, arm, 8) > TOLERANCE
+
+
+def sum_of_terms():
+    if lm.flip(0.7):
+        return ("x",) if lm.flip() else ("constant", sample(Normal(0, 1)))
+    return ("sin", sum_of_terms()) if lm.flip() else ("+", sum_of_terms(), sum_of_terms())
+
+
+def value_at(node, x):
+    if node[0] == "x":
+        return x
+    if node[0] == "constant":
+        return node[1]
+    if node[0] == "sin":
+        return math.sin(value_at(node[1], x))
+    return value_at(node[1], x) + value_at(node[2], x)
+
+
+def test_a_tree_of_tagged_tuples_makes_no_call_into_cpython():
+    def model(x, y):
+        lm.observe(Normal(value_at(sum_of_terms(), x), 1), y)
+
+    engine = on_deep_stack(lambda: Engine(Model(model, (0.5, 1.0)), True))
+    assert not engine.calls_python
+
+
+@pytest.mark.slow
+def test_a_boolean_grammar_converges_to_its_answer():
+    (model, args), answers = nested_problems.PROBLEMS["rules"], nested_problems.ANSWERS["rules"]
+    post = lm.infer(model, *args, seed=1)
+    assert post.converged
+    for name in post:
+        assert abs(post.mean(name) - answers[name]["mean"]) < TOLERANCE * post.mcse(name)
+    found = lm.evidence(model, *args, seed=1)
+    assert abs(found.log_evidence - answers["learning_curve"][-1]) < found.error < 0.2

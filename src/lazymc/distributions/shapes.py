@@ -92,6 +92,8 @@ def is_single(value: Any) -> bool:
 def as_numbers(value: Any) -> Any:
     """A list, tuple, array or column as an array of numbers."""
     if compiled():
+        if isinstance(value, tuple) and len(value) > 0 and isinstance(value[0], str):
+            fail("expected numbers")  # by their types, tagged tuples may seem to be leaves' values
         return np.asarray(value)
     if np.ma.is_masked(value):
         where = f" at position {np.argmax(np.ma.getmaskarray(value))}" if np.ndim(value) else ""

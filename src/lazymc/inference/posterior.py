@@ -284,19 +284,9 @@ class Posterior:
         from lazymc.inference.updating import update
 
         fit = self.fitted()
-        outcome = update(
-            Posterior.update,
-            fit.outcome,
-            args,
-            kwargs,
-            seed,
-            ess,
-            workers,
-            executor,
-            max_seconds,
-            progress,
+        updated = update(
+            fit.outcome, args, kwargs, seed, ess, workers, executor, max_seconds, progress
         )
-        updated = Posterior(outcome)
         for function in fit.transforms:
             updated = updated.mapped(function)
         return updated.warn_unless_converged()

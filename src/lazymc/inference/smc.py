@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
@@ -10,6 +11,7 @@ from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
+from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.data_errors import naming_flaws
 from lazymc.inference.arguments.hints import hinting
@@ -128,7 +130,11 @@ def smc(
         return Engine(probed, speed, transforms).until_agreed(attempt)
 
     with time_limit(goal.seconds, began):
-        return Posterior(on_deep_stack(work)).warn_unless_converged()
+        post = Posterior(on_deep_stack(work))
+    if post.converged and not (count or post.evidence.converged):
+        message = f"{post.evidence}.\nTry a larger `max_seconds`."
+        warnings.warn(message, ConvergenceWarning, stacklevel=user_frame_depth())
+    return post.warn_unless_converged()
 
 
 def by_particle_mcmc(sampler: Sampler, goal: Goal, precision: float) -> Outcome | None:

@@ -3,7 +3,6 @@
 import copy
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -32,6 +31,7 @@ from lazymc.inference.evidence import STANDARD_ERRORS, Evidence, evidence
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.planning.plan import plan_kernel
+from lazymc.inference.posterior import Posterior
 from lazymc.inference.predictive.new_data import on_new_data
 from lazymc.inference.results.probes import with_probes
 from lazymc.inference.sequential.ratio import BLOCKS, Ratio, bridge, is_covered
@@ -66,7 +66,6 @@ def fitted(origin: Origin) -> Model:
 
 
 def update(
-    entry: Callable[..., Any],
     earlier: Outcome,
     args: tuple[Any, ...],
     named: dict[str, Any],
@@ -76,18 +75,19 @@ def update(
     executor: Executor | None,
     max_seconds: float | None,
     progress: bool | None,
-) -> Outcome:
-    """See `Posterior.update`, which is the `entry`."""
+) -> Posterior:
+    """See `Posterior.update`."""
     began, chains = time.monotonic(), earlier.origin.chains
     old = fitted(earlier.origin)
-    new = on_new_data(entry, old, args, named)
+    new = on_new_data(Posterior.update, old, args, named)
     usual = chains[1].ess if chains and not chains[1].draws else USUAL_ESS
     goal = Goal.of(usual if ess is None else ess, None, None, max_seconds)
     work = Update(
         earlier,
         new,
         goal,
-        options.keys_from(seed, 1 + CHAINS),
+        # One seed for a whole series of updates must not give each the same random numbers.
+        [mix(key, earlier.origin.results.key) for key in options.keys_from(seed, 1 + CHAINS)],
         options.optional_count("workers", workers) or (chains and chains[0].workers),
         options.executor_from(executor),
         options.switch("progress", progress),
@@ -108,7 +108,7 @@ class Update:
     executor: Executor | None
     progress: bool | None
 
-    def __call__(self) -> Outcome:
+    def __call__(self) -> Posterior:
         self.args = copy_of(self.model.args)  # to show whether a run changes the model's own
         before, origin = self.before, self.earlier.origin
         native = None if origin.native or origin.reason else False
@@ -116,7 +116,7 @@ class Update:
         with naming_flaws(self.model), hinting():
             model = with_probes(self.model, self.keys[0], forgiving=False)
         deadline().limit_compiling()
-        return Engine(model, native, transforms).until_agreed(self.attempt)
+        return Posterior(Engine(model, native, transforms).until_agreed(self.attempt))
 
     @property
     def before(self) -> Sampler | None:
@@ -198,7 +198,8 @@ class Update:
             backward = self.backward(new, outcome)
         if backward is None or not is_covered(forward, backward):
             return None
-        outcome.origin = replace(outcome.origin, tuning=rejuvenation.moves.tuning)
+        seconds = dict(engine.clock.seconds)
+        outcome.origin = replace(outcome.origin, tuning=rejuvenation.moves.tuning, seconds=seconds)
         return self.with_ratio(outcome, forward, backward)
 
     def spare_searches(self, rejuvenation: Rejuvenation) -> None:
@@ -221,17 +222,12 @@ class Update:
             return Moves()
         plans = [plan_kernel(profile_of(x.engine, x.chains), True) for x in (before, sampler)]
         kernel = before.chains[0].kernel
+        usual = type(kernel) in (AdaptiveMixture, NUTSWithinGibbs)
         surrogate = engine.calls_python and jump_rates(kernel)[0]
-        if (
-            plans[0] != plans[1]
-            or surrogate
-            or type(kernel) not in (AdaptiveMixture, NUTSWithinGibbs)
-        ):
+        if plans[0] != plans[1] or surrogate or not usual:
             return Moves()
-        kernels = tuple(chain.kernel for chain in 2 * before.chains)[:2]
-        moves = Moves(
-            *(tuple(map(copy.deepcopy, x)) for x in (self.earlier.origin.tuning, kernels))
-        )
+        frozen = tuple(copy.deepcopy(chain.kernel) for chain in (2 * before.chains)[:2])
+        moves = Moves(copy.deepcopy(self.earlier.origin.tuning), frozen)
         for each in (*moves.tuning, *moves.frozen):
             each.begin(sampler.chains[0].walker)
         for each in moves.frozen:
@@ -245,7 +241,7 @@ class Update:
             stand_on(sampler, alive)
             traces = [chain.walker.current for chain in sampler.chains[: len(alive)]]
             sampler.start([None] * CHAINS, traces, deadline().after(WARMUP_SHARE))
-        return run(sampler, self.goal, None, self.progress, lambda outcome: outcome)
+        return run(sampler, self.goal, None, self.progress, Posterior).outcome
 
     def backward(self, new: Side, outcome: Outcome) -> Any:
         """The log weights of the jumps back from the new draws, unless those cannot be replayed."""
@@ -273,10 +269,7 @@ class Update:
         origin = self.earlier.origin
         old = known.get("evidence") or watched(origin.results)
         later = partial(estimated, None if ratio else old, origin.results.weighing, self.keys[0])
-        seconds = (
-            dict(outcome.origin.chains[0].engine.clock.seconds) if outcome.origin.chains else {}
-        )
-        outcome.origin = replace(outcome.origin, estimates=estimates, later=later, seconds=seconds)
+        outcome.origin = replace(outcome.origin, estimates=estimates, later=later)
         return outcome
 
 

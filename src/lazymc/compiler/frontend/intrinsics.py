@@ -152,6 +152,8 @@ def to_float(b: Builder, value: Value) -> Value:
     if numbers.is_number(value.type):
         return provenance.pythons(b, numbers.as_float(b, value))
     converted = operators.method(b, "__float__", value)
+    if class_of(value.type) in (tuple, str) and is_ours(b.instance.filename):
+        b.abandon()  # by its types, a tree of tuples may seem to give `math.sin` a tag or a node
     return converted or callouts.call(b, literal(float), [value], returns=FLOAT)
 
 

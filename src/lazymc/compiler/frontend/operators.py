@@ -254,6 +254,8 @@ def get_item(b: Builder, owner: Value, index: Value) -> Value:
     of = owner.type
     if isinstance(of, Union):
         return b.split(owner, lambda x: get_item(b, x, index))
+    if numbers.is_number(of):  # as the leaves of a tree of tuples may seem to be, by their types
+        b.abandon()
     if isinstance(of, Pointer):
         return b.emit("get", [owner, numbers.as_int(b, index)], of.item)
     if isinstance(of, Object) and of.cls is Buffer:

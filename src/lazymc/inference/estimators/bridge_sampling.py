@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from lazymc.compiler.hashing import mix
+from lazymc.inference.driver.planned_kernel import structure_of
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.chains import advance
@@ -27,7 +28,7 @@ from lazymc.inference.exploration.modes import (
 from lazymc.inference.exploration.optimiser import Mode, climb_from
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
-from lazymc.kernels.default import default_kernel
+from lazymc.kernels.default import default_for
 from lazymc.kernels.moves.mode_jump import Approximation, ModeJump
 from lazymc.kernels.tempered import Tempered
 from lazymc.kernels.walker import Walker
@@ -163,10 +164,9 @@ class TemperatureSchedule:
         progress: Progress,
         tuning_seconds: float,
     ) -> None:
+        kernel = default_for([], grammar=structure_of(sampler.engine, sampler.chains)[1])
         for chain in sampler.chains:
-            chain.kernel = with_mode_jumps(
-                LogWeightRecorder(Tempered(default_kernel())), approximations
-            )
+            chain.kernel = with_mode_jumps(LogWeightRecorder(Tempered(kernel)), approximations)
             chain.kernel.begin(chain.walker)
         self.tuning_seconds = tuning_seconds  # those that are left
         self.sampler, self.precision, self.progress = sampler, precision, progress

@@ -40,6 +40,7 @@ class SubtreeMoves(Move):
     old: Parse = field(default_factory=Parse)
     new: Parse = field(default_factory=Parse)
     template: Trace = field(default_factory=Trace)  # stands in for the state during a proposal
+    fitting: list[int] = field(default_factory=list)  # the wrappers of a node's kind
     calls: list[int] = field(default_factory=list)  # the new addresses of the nodes that move
 
     def move(self, walker: Walker, arm: int, sites: SiteScan) -> bool:
@@ -66,10 +67,15 @@ class SubtreeMoves(Move):
 
     def graft_or_prune(self, walker: Walker, node: int) -> float:
         """The odds of a graft are the wrapper's chance, which so cancels its prior."""
-        wrappers = self.grammar.wrappers
-        wrapper = wrappers[walker.rng.below(len(wrappers))]
-        if self.grammar.routes[wrapper.routes[0]].owner != self.old.kinds[node]:
+        wrappers, routes, kind = self.grammar.wrappers, self.grammar.routes, self.old.kinds[node]
+        self.fitting.clear()
+        for i in range(len(wrappers)):
+            if routes[wrappers[i].routes[0]].owner == kind:
+                self.fitting.append(i)
+        walker.run.work += 1  # or a try that makes no run would seem free
+        if len(self.fitting) == 0:
             return -math.inf
+        wrapper = wrappers[self.fitting[walker.rng.below(len(self.fitting))]]
         if walker.rng.uniform() * (1 + wrapper.chance) < wrapper.chance:
             return self.graft(walker, node, wrapper)
         return self.prune(walker, node, wrapper)
