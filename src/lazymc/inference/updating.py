@@ -254,7 +254,8 @@ class Update:
 
     def with_ratio(self, outcome: Outcome, forward: np.ndarray, backward: Any) -> Outcome:
         """An outcome with what the bridge gives; or else with the means to find that later."""
-        ratio = None if backward is None else bridge(forward, backward)
+        ess = self.earlier.verdict.least_ess
+        ratio = None if backward is None else bridge(forward, backward, ess)
         known, estimates = self.earlier.origin.estimates, dict[str, Any]()
         if ratio:
             estimates["ratio"] = [ratio.log, STANDARD_ERRORS * ratio.standard_error]

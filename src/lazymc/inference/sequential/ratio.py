@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.resampling import weights_ess
 
-BLOCKS, LONG_BLOCKS = 32, 8  # of successive draws, over all chains
+BLOCKS, LONG_BLOCKS = 32, (8, 4)  # of successive draws, over all chains
 LEAST_OVERLAP = 50  # effective terms on each side of the bridge
 ROUNDS = 5
 # Draws whose jumps weigh so much more than any that was made show mass that the jumps missed.
@@ -31,7 +31,7 @@ class Ratio:
     @property
     def standard_error(self) -> float:
         errors = []
-        for count in (BLOCKS, LONG_BLOCKS):  # likeness among distant draws shows only in long ones
+        for count in (BLOCKS, *LONG_BLOCKS):  # likeness among distant draws shows only in long ones
             sums = self.effects.reshape(count, -1).sum(axis=1)
             errors.append(float(sums.std(ddof=1)) * math.sqrt(count))
         return math.hypot(max(errors), self.unseen)
@@ -41,8 +41,11 @@ class Ratio:
         return Ratio(self.log + other.log, self.effects + other.effects, unseen)
 
 
-def bridge(forward: Floats, backward: Floats) -> Ratio | None:
-    """From the log weights of jumps from old draws, and from new ones. None if few overlap."""
+def bridge(forward: Floats, backward: Floats, ess: float) -> Ratio | None:
+    """From the log weights of jumps from old draws, and from new ones. None if few overlap.
+
+    The old draws are worth `ess`, so a region with a few times less mass may have none of them.
+    """
     if min(len(forward), len(backward)) < BLOCKS or -math.inf in (forward.max(), backward.max()):
         return None
     log_ratio = (
@@ -56,7 +59,8 @@ def bridge(forward: Floats, backward: Floats) -> Ratio | None:
     with np.errstate(divide="ignore"):
         if min(weights_ess(np.log(old)), weights_ess(np.log(new))) < LEAST_OVERLAP:
             return None
-    return Ratio(float(log_ratio), effects_on(old) - effects_on(new), 2 / min(len(old), len(new)))
+    unseen = 2 * float(old.max() / old.mean()) / min(ess, len(old), len(new))
+    return Ratio(float(log_ratio), effects_on(old) - effects_on(new), unseen)
 
 
 def effects_on(terms: Floats) -> Floats:
