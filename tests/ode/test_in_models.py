@@ -163,6 +163,7 @@ def test_a_failed_solve_is_a_counted_rejection(model):
 
 
 @short_run
+@pytest.mark.slow
 def test_a_posterior_that_failures_cut_off_has_not_converged():
     post = lm.infer(growth, 0.0, 1.0, seed=1, workers=1, native=True)
     assert not post.converged
@@ -205,6 +206,7 @@ def through_odepack():
     observe(Normal(integrate.odeint(lambda y, t: -rate * y, [1.0], [0, 1])[1, 0], 1), 0.5)
 
 
+@pytest.mark.slow
 def test_explain_points_from_scipys_other_solvers_to_ours():
     assert "lazymc.odeint" in lm.explain(through_odepack).calls[0]
 

@@ -94,6 +94,7 @@ def change_point(ys):
     return day, level
 
 
+@pytest.mark.slow
 def test_discrete_choices_are_searched_too():
     ys = np.repeat([0.0, 4.0], [13, 7]) + np.sin(np.arange(20))
     best = lm.optimize(change_point, ys, seed=1, native=True)
