@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
+from lazymc.compiler.backend.splitting import LONGEST_WHOLE, Splitter
 from lazymc.compiler.continuations import (
     ALL_SITES,
     FAILED,
@@ -15,7 +16,7 @@ from lazymc.compiler.continuations import (
     allow_pause,
     resumable,
 )
-from lazymc.compiler.primitives import compiled
+from lazymc.compiler.primitives import SCRATCH, compiled
 from lazymc.compiler.runtime.stepper import Stepper
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.kernels.particles.stepping import begin_with_spare, new_slots, slot_bytes
@@ -88,6 +89,31 @@ def in_recursion(game):
     return 1000 // (number - 5) + int(halves)
 
 
+def with_a_cache(game):
+    total = 1
+    for _ in range(DEPTH):
+        bit = game.bits[0] if compiled() else game.bits.pop(0)
+        if compiled():
+            allow_pause(ALL_SITES)  # here, so that no new frame keeps the arena from being freed
+            if SCRATCH.get() is None:
+                SCRATCH.set([7])
+        more = [total] * (1 + total % 40)
+        total = 3 * total + bit + sum(more) % 5 + (SCRATCH.get()[0] if compiled() else 7)
+    return total
+
+
+def long_function(counter, bit):
+    for _ in range(1 + bit):  # so that it is not inlined
+        counter.total = 3 * counter.total + bit
+
+
+def in_a_long_function(game):
+    counter = Counter()
+    for _ in range(DEPTH):
+        long_function(counter, toss(game))
+    return counter.total
+
+
 @resumable
 def play(job):
     function, game = job
@@ -118,7 +144,7 @@ class Job:
     game: Game
 
 
-@pytest.mark.parametrize("function", [in_objects, in_a_generator, in_recursion])
+@pytest.mark.parametrize("function", [in_objects, in_a_generator, in_recursion, with_a_cache])
 def test_each_copy_has_its_own_past(function):
     expected, failures = [], 0
     for bits in itertools.product((0, 1), repeat=DEPTH):
@@ -130,3 +156,10 @@ def test_each_copy_has_its_own_past(function):
     assert on_deep_stack(lambda: Stepper(explore, job).try_batch(job, 1)) == (1, False)
     assert sorted(job.game.results) == sorted(expected)
     assert job.game.failures == failures
+
+
+def test_the_writes_of_a_function_that_is_compiled_in_pieces_are_undone(monkeypatch):
+    monkeypatch.setattr(
+        Splitter, "size", lambda _, x: 2 * LONGEST_WHOLE * (x.name == "long_function")
+    )
+    test_each_copy_has_its_own_past(in_a_long_function)

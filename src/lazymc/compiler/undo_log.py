@@ -10,6 +10,7 @@ from typing import Any
 
 from lazymc.compiler.library.intrinsics import context_word, require, set_context_word, words_at
 from lazymc.compiler.primitives import (
+    SCRATCH,
     never_inlined,
     note_small_workspace,
     workspace,
@@ -71,14 +72,14 @@ def roll_back() -> None:
     first, end = context_word("LOG_FIRST"), checked_end()
     undo(first, end)
     set_context_word("LOG_TOP", first)
-    set_context_word("TOP", first_new())
+    free_new()
 
 
 def commit(roots: int, count: int) -> Any:
     """The version that the arena is in now. So many words at an address may point into it."""
     first, end = context_word("LOG_FIRST"), checked_end()
     if context_word("TOP") != first_new() and not keeps_new(roots, count, first, end):
-        set_context_word("TOP", first_new())
+        free_new()
     if end > first:
         log, parent = workspace(int), context_word("VERSION")
         log[end + PARENT], log[end + DEPTH] = parent, log[parent + DEPTH] + 1
@@ -100,6 +101,11 @@ def checked_end() -> Any:
 def first_new() -> Any:
     """The address from which the arena has been allocated since `check_out`."""
     return context_word("LOG_FLOOR") + context_word("LOG_SPAN")
+
+
+def free_new() -> None:
+    set_context_word("TOP", first_new())
+    SCRATCH.set(None)
 
 
 @never_inlined

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from lazymc.compiler.backend.function import in_order
-from lazymc.compiler.backend.splitting import Splitter
+from lazymc.compiler.backend.splitting import Piece, Splitter
 from lazymc.compiler.continuations import HEADER, POINT, RESUMABLE, SITES, allow_pause
 from lazymc.compiler.frontend.program import Instance
 from lazymc.compiler.ir import NOTHING, Block, Function, Instr, Value
@@ -35,6 +35,8 @@ class Pausing:
         roots = [function for function in functions if RESUMABLE in function.attributes]
         self.logged = reached(roots)  # the functions whose writes go to the undo log
         inside = [function for function in functions if function in self.logged]
+        for whole in map(splitter.split, inside):
+            self.logged |= {x.detail for x in whole.instrs() if isinstance(x.detail, Piece)}
         self.asking = callers([x for x in inside if x.routine.code is allow_pause.__code__], inside)
         # Pauses come after the library's own calls have returned, as every frame costs time.
         users = callers([x for x in inside if x in self.asking and not x.routine.ours], inside)
