@@ -162,6 +162,8 @@ class Pass:
         run = self.run
         run.failures += outcome == FAILED
         run.overruns += outcome != FAILED
+        if outcome != FAILED and run.failed_stage >= 0 and not run.overran:
+            return  # an error, perhaps of an earlier pass, has yet to be looked at
         if self.failed_key == NOBODY or (run.overran and outcome == FAILED):
             self.failed_node, self.failed_key = node, key
             run.overran, run.failed_stage = outcome != FAILED, self.stage
