@@ -65,8 +65,8 @@ def sequence_of(model: Model) -> Sequence:
         if run.stages >= FEWEST_STAGES:
             runs.append(run)
             totals |= {run.weights} if ended else set()
-        elif ended or run.idle >= ENOUGH_STAGES:  # or else an early step may have exploded
-            return Sequence()
+        elif (ended and not run.counting) or run.idle >= ENOUGH_STAGES:
+            return Sequence()  # or else an early step may have exploded, or a count died out
         if len(runs) == RUNS:
             break
     lengths = {length for run in runs for length in run.lengths[1:-1]}

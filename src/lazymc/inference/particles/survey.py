@@ -69,7 +69,7 @@ def surveyed_runs(pilot: Pilot) -> list[Surveyed]:
         pilot.run.layout = Layout(most_choices=most, most_work=most)
         ended = pilot.at(np.empty((1, 0)), SURVEY).log_estimates[0] == 0
         run, pieces = pilot.run, pilot.run.pieces
-        if ended:
+        if ended and len(set(pieces.ends)) >= FEWEST_STAGES:  # an outbreak may die out at once
             sorts = list(zip(run.new.names, run.families))
             runs.append(Surveyed(run.new.addresses[:], sorts, pieces.ends[:], pieces.sites[:]))
         if len(runs) == RUNS:
@@ -105,7 +105,7 @@ def parameters(runs: Sequence[Surveyed], stages: Sequence[list[int]]) -> dict[in
 
     They are the choices that all runs make, but for those of a sort that stage after stage makes.
     Of those, the first stage is taken to have as many as the second, at its end; or, if its
-    length varies, all that follow its last parameter of another sort.
+    length varies, all from where it first goes as the second begins.
     """
     common = set.intersection(*(set(run.addresses) for run in runs))
     seen: dict[tuple[str, int], set[int]] = defaultdict(set)
@@ -115,11 +115,11 @@ def parameters(runs: Sequence[Surveyed], stages: Sequence[list[int]]) -> dict[in
             seen[sort].add(stage)
             latest[address] = max(latest[address], stage)
     choices = [x for x in zip(runs[0].addresses, runs[0].sorts, stages[0]) if x[0] in common]
-    first, second = ([address for address, _, own in choices if own == i] for i in (0, 1))
+    first, second = ([sort for _, sort, own in choices if own == i] for i in (0, 1))
     count = max(len(first) - len(second), 0)
-    rare = [i for i, (_, sort, _) in enumerate(choices[:count]) if len(seen[sort]) < RECURRING]
-    simulated = len({numbers.count(0) for numbers in stages}) > 1
-    leading = set(first[: rare[-1] if rare and simulated else count])
+    if len({numbers.count(0) for numbers in stages}) > 1:
+        count = next((i for i in range(len(first)) if first[i : i + 2] == second[:2]), 0)
+    leading = {address for address, _, _ in choices[:count]}
     return {
         address: latest[address]
         for address, sort, _ in choices
