@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from lazymc.kernels.mixture.jump_distance import rough_ess
 from lazymc.kernels.particles.kernel import ParticleMCMC
 from lazymc.kernels.particles.proposal import Proposal
 from lazymc.kernels.walker import Walker
+from lazymc.language.trace import DISCRETE
 
 PAIRS, FIRST_STEPS, FEWEST_STEPS = 6, 32, 256
 TELLING_ESS = 20  # a chain that has fewer may have seen only a corner of the posterior
@@ -27,10 +28,17 @@ class Trial:
     walker: Walker
     kernel: ParticleMCMC
     left: int = 0
+    # The parameters after each step: the value of a discrete one, and otherwise the coordinate.
+    seen: list[float] = field(default_factory=list)
 
 
 def trial_step(trial: Trial) -> bool:
     trial.kernel.step(trial.walker)
+    run, first = trial.kernel.estimator.run, len(trial.seen)
+    trial.seen.extend(trial.kernel.position)
+    for i, address in enumerate(run.old.addresses):
+        if run.old.kinds[i] == DISCRETE and address in run.layout.parameters:
+            trial.seen[first + run.layout.parameters[address]] = run.old.values[i]
     trial.left -= 1
     return trial.left == 0
 
@@ -54,13 +62,20 @@ class GibbsTrial:
     def telling(self) -> bool:
         return self.ess >= TELLING_ESS
 
+    @property
+    def confined(self) -> bool:
+        """Whether the parameters decide which choices a path has. No move could change those."""
+        return self.trial.kernel.estimator.run.strays > 0
+
     def run(self, most_work: float, ess: float = TELLING_ESS) -> None:
         """Go on until a round has so many effective draws, or has taken so much work."""
         trial, pilot = self.trial, self.pilot
         while self.steps < FEWEST_STEPS or not (self.ess >= ess or self.work > most_work):
+            if self.confined:
+                break
             ParticleMCMC.adapt([trial.kernel])
             before, self.steps = trial.walker.run.work, 2 * self.steps
-            trial.left = self.steps
+            trial.left, trial.seen = self.steps, []
             while not pilot.engine.batch(trial_step, trial, trial.left):
                 pilot.check_time()
             self.work, self.ess = trial.walker.run.work - before, self.effective_draws()
@@ -72,9 +87,10 @@ class GibbsTrial:
 
     def effective_draws(self) -> float:
         """Stages whose path is seldom renewed hold the chain back too."""
-        draws, tallies = self.draws(), self.trial.kernel.estimator.run.tallies
+        draws = np.reshape(self.trial.seen, self.draws().shape)
+        tallies = self.trial.kernel.estimator.run.tallies
         ess = self.steps * float(np.quantile(np.divide(tallies.renewals, tallies.passes), 0.1))
-        if not draws.std(axis=0).all():
+        if self.confined or not np.ptp(draws, axis=0).all():
             return 0.0
         return min(ess, float(rough_ess(draws.T[:, None]).min())) if draws.size else ess
 

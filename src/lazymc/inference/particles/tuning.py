@@ -40,6 +40,8 @@ def best_method(located: Located) -> Tuned:
     rival = DOUBT * gibbs.tuned().cost if gibbs.telling else math.inf
     marginal = tuned_marginal(located, gibbs.population(), rival)
     if marginal is None:
+        if gibbs.confined:
+            raise Unsuitable
         return gibbs.tuned()
     gibbs.run(TRIAL_DRAWS * marginal.cost)
     if gibbs.telling and gibbs.tuned().cost < marginal.cost:

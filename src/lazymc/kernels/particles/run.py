@@ -111,6 +111,7 @@ class ParticleRun(Run):
     families: list[int] = field(default_factory=list)  # of the choices of a `SURVEY`
     tallies: Tallies = field(default_factory=Tallies)
     misread: bool = False  # whether a path was not what `lag` or the filter took it to be
+    strays: int = 0  # times that the parameters of a `SCORE` led to other choices than the path's
     # Particles that raised an error, or made too many choices. `aside` has the choices of one.
     failures: int = 0
     overruns: int = 0
@@ -147,6 +148,7 @@ class ParticleRun(Run):
         old, i, z, log_prior = self.old, self.expected, math.nan, 0.0
         if self.following:
             if i == len(old.addresses) or old.addresses[i] != address:
+                self.strays += self.task == SCORE
                 self.reject()
             self.expected = i + 1
         number = self.layout.parameters.get(address, -1) if self.looking else -1

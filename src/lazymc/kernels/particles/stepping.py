@@ -20,7 +20,7 @@ from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.layout import WORD
 from lazymc.compiler.library.intrinsics import items_address, words_at
 from lazymc.compiler.primitives import never_inlined, unchecked
-from lazymc.kernels.particles.run import CONDITIONAL_FILTER, ParticleRun
+from lazymc.kernels.particles.run import CONDITIONAL_FILTER, SCORE, ParticleRun
 from lazymc.language.run import RUN
 
 PAUSE_WORK = 1  # as so many choices
@@ -86,12 +86,15 @@ def follow(
     run.expected = reference.ends[piece - 1] if piece else 0
     outcome = extend(call, run, source, target, 0)
     run.zeros[0] += outcome == FAILED
-    if outcome > RETURNED or run.expected != reference.ends[piece]:
+    if outcome > RETURNED:
         return RAISED_SIGNAL
     site = site_of(target) if outcome == SUSPENDED else -1
     inner, due = run.layout.inner_sites, reference.sites[piece]
     alike = site == due or (min(site, due) >= 0 and inner >> site & 1 == inner >> due & 1)
-    return outcome if alike else RAISED_SIGNAL
+    if alike and run.expected == reference.ends[piece]:
+        return outcome
+    run.strays += run.task == SCORE
+    return RAISED_SIGNAL
 
 
 def score(call: Call, run: ParticleRun) -> float:
