@@ -19,8 +19,9 @@ from lazymc.inference.particles.sizing import (
 from lazymc.kernels.particles.kernel import HEADROOM
 from lazymc.kernels.particles.run import NOT_MARKOV
 
-# Of the log estimate: about the best for an independence proposal (Pitt et al. 2012).
-VARIANCE, FEW_PAIRS, MANY_PAIRS = 0.85, 6, 32
+# Of the log estimate. For normal noise 0.85 is best (Pitt et al. 2012), but the cost changes little
+# below that, and a chain then sticks less often on an estimate that is far too high.
+VARIANCE, FEW_PAIRS, MANY_PAIRS = 0.55, 6, 32
 MOST_GROWTH, MOST_RESIZINGS = 4.0, 20
 MOST_PASS_WORK = TRIAL_WORK = 10_000_000
 TRIAL_DRAWS = 5  # particle Gibbs is tried for the work of so many effective draws of the other
@@ -61,7 +62,7 @@ def tuned_for_evidence(located: Located) -> Tuned:
 
 def passes_per_draw(d: int) -> float:
     """They grow with the number of parameters, whose proposal fits ever worse."""
-    return 4 + d * d / 8
+    return 3.5 + d * d / 8
 
 
 def tuned_marginal(

@@ -16,14 +16,25 @@ from lazymc.distributions.base import Distribution
 from lazymc.distributions.finite import Bernoulli
 from lazymc.distributions.positive import Exponential
 from lazymc.distributions.tails import HUGE, TINY, clamp, normal_quantile
-from lazymc.language.rng import GAMMA, normal_from, unit
+from lazymc.language.rng import GAMMA, GOLDEN, normal_from, unit
 
 RANK_BITS = 25  # of a key; the lowest says whether its numbers are spread evenly
 MOST_TRIES = 1 << (RANK_BITS - 1)
-# The fractions of quadratic irrationals (Richtmyer 1951), in 63 bits.
-STRIDES = [(math.isqrt(5 << 126) - (1 << 63)) >> 1] + [
-    math.isqrt(prime << 126) & MASK for prime in (2, 3, 7, 13, 19, 29, 41, 53, 11)
-]
+# After the golden ratio, each was chosen in turn for the least mean square discrepancy of 6 to 512
+# points (Sloan and Reztsov 2002). Square roots of primes put pairs of dimensions nearly on a line.
+FRACTIONS = (
+    GOLDEN,
+    0.171791,
+    0.287916,
+    0.259917,
+    0.464458,
+    0.112526,
+    0.418315,
+    0.21501,
+    0.302828,
+    0.195561,
+)
+STRIDES = [int(fraction * 2**63) for fraction in FRACTIONS]
 DIMENSIONS = len(STRIDES)
 
 
