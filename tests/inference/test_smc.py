@@ -24,6 +24,12 @@ def assert_right(post, log_evidence, **means):
         assert abs(post.mean(name) - mean) < TOLERANCE * post.mcse(name)
 
 
+@pytest.fixture
+def replaying(monkeypatch):
+    """Keep a Markov model from particle MCMC, so that it tests the filter for all models."""
+    monkeypatch.setattr("lazymc.inference.smc.by_particle_mcmc", lambda *_: None)
+
+
 def bounded(ys):
     """Most runs from the prior have weight zero."""
     limit = sample(Uniform(0, 10))
@@ -46,7 +52,7 @@ def walk(ys):
     return {"last": x}
 
 
-def test_a_filter_takes_a_sequence():
+def test_a_filter_takes_a_sequence(replaying):
     times = np.arange(1, len(YS) + 1)
     prior = np.minimum.outer(times, times)
     marginal = prior + np.eye(len(YS))
@@ -84,7 +90,7 @@ def arrivals(counts):
     return {"total": total}
 
 
-def test_the_verdict_names_the_step_at_which_the_weights_collapse():
+def test_the_verdict_names_the_step_at_which_the_weights_collapse(replaying):
     counts = [1, 2, 3, 4, 5, 6, 7, 23, 13, 13]
     with pytest.warns(lm.ConvergenceWarning, match=rf"step 8 \({position(arrivals, 'observe')}"):
         post = lm.smc(arrivals, counts, seed=5, particles=400, transform=False)
