@@ -41,7 +41,7 @@ def best_method(located: Located) -> Tuned:
     rival = DOUBT * gibbs.tuned().cost if gibbs.telling else math.inf
     marginal = tuned_marginal(located, gibbs.population(), rival)
     if marginal is None:
-        if gibbs.confined:
+        if not gibbs.ess:  # as when a discrete parameter never moved
             raise Unsuitable
         return gibbs.tuned()
     gibbs.run(TRIAL_DRAWS * marginal.cost)
