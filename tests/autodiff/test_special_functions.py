@@ -224,7 +224,7 @@ def test_each_formula(name):
 
 
 def slopes_of(rows):
-    return [foreign.slope_at(*row) for row in rows]
+    return [foreign.slope_at(foreign.formulas(), *row) for row in rows]
 
 
 def row_of(name, which, point):
