@@ -462,3 +462,17 @@ def test_a_row_that_takes_the_choice_of_another_gets_a_warning(native):
         post.predict([5.0], [None])
     with warnings.catch_warnings(action="error"):
         post.predict([0.0, 1.0, 5.0], [None] * 3)
+
+
+@both_speeds
+def test_effects_that_sum_to_zero_keep_their_number(native):
+    def groups(ys):
+        effects = sample(lm.ZeroSumNormal(1.0, len(ys)))
+        observe(Normal(effects, 3), ys)
+        return {"last": effects[2]}
+
+    post = few(groups, Y, native=native)
+    same = post.predict(np.zeros(3), seed=1)
+    assert same.native == native and np.array_equal(same["last"], post["last"])
+    with pytest.raises(lm.ModelError, match="sum to 0 over the 3 groups"):
+        post.predict(np.zeros(4), seed=1)

@@ -24,6 +24,7 @@ from lazymc.distributions.observations import (
 )
 from lazymc.distributions.shapes import as_numbers, common_shape, is_sequence, rows, size_of
 from lazymc.distributions.simulation import simulate
+from lazymc.distributions.zero_sum import ZeroSumNormal
 from lazymc.errors import brief, fail, user_frame
 from lazymc.inference.predictive.ledger import Block
 from lazymc.inference.results.replay import CHANGED
@@ -124,6 +125,7 @@ class Simulating(InOrder):
     fresh: dict[str, int] = field(default_factory=dict)  # a set: the names of new choices
     shapes: dict[int, int] = field(default_factory=dict)  # by address: where in `lengths` it is
     lengths: list[int] = field(default_factory=list)  # of the axes of recalled arrays
+    zero_sums: dict[int, int] = field(default_factory=dict)  # by address: the size in the fit
     points: list[Any] = field(default_factory=list)  # that processes were asked, with the address
 
     def recall(self, fitted: Model) -> None:
@@ -140,6 +142,8 @@ class Simulating(InOrder):
 
     def sample(self, address: int, dist: Distribution, size: Any, name: str | None) -> Any:
         """An element of an array keeps its address when any of the axes grows."""
+        if isinstance(dist, ZeroSumNormal):
+            self.keep_size(address, int(dist.size))
         if not isinstance(dist, Distribution) or (size is None and not dist.batched()):
             return AfterFit.sample(self, address, dist, size, name)
         shape = common_shape(dist.parameters()) if size is None else as_shape(size)
@@ -157,6 +161,17 @@ class Simulating(InOrder):
             values.append(dist.element(flat, i).compose(self))
         array = np.array(values)
         return array.reshape(shape + array.shape[1:])
+
+    def keep_size(self, address: int, size: int) -> None:
+        """At another size, the same choices would give the fitted groups other effects."""
+        if self.recalling:
+            self.zero_sums[address] = size
+        elif self.weighing and self.zero_sums.get(address, size) != size:
+            fail(
+                f"these effects sum to 0 over the {self.zero_sums[address]} groups of the fit, so "
+                f"they cannot be carried over to {size}",
+                "keep the fitted size; or, to predict for new groups, fit `Normal(0, sd)` effects.",
+            )
 
     def choose(self, part: int, dist: Distribution) -> Any:
         address, old = self.address_of(part, dist), self.old
