@@ -202,3 +202,13 @@ def test_a_merged_answer_serves_compiled_code():
         return {"heads": sample(lm.exact(by_loop, 40)), "x": sample(lm.Normal(0, 1))}
 
     assert_means(lm.infer(model, seed=1, workers=1, native=True), heads=12, x=0)
+
+
+def test_each_path_has_its_own_array_when_none_is_in_reach():
+    def heads(n, unused=None):  # a script always has one, in `__package__`
+        counts = np.zeros(2)
+        for _ in range(n):
+            counts[int(flip(0.3))] += 1
+        return float(counts[1])
+
+    assert lm.exact(heads, 20).expectation() == pytest.approx(6.0)

@@ -286,8 +286,8 @@ class Call:
         if id(value) in self.shared or isinstance(value, (Items, Enumerated)):
             self.shared[id(value)] = value
             return id(value)
-        if kind is np.ndarray and id(value.base) in self.shared:  # such as a row of the data
-            self.shared[id(value)] = value
+        if kind is np.ndarray and value.base is not None and id(value.base) in self.shared:
+            self.shared[id(value)] = value  # a view, such as a row of the data
             return id(value.base), value.ctypes.data, value.shape, value.strides
         if isinstance(value, (tuple, frozenset)):
             return kind, *(self.key_of(item, mutables) for item in value)
