@@ -212,3 +212,10 @@ def test_each_path_has_its_own_array_when_none_is_in_reach():
         return float(counts[1])
 
     assert lm.exact(heads, 20).expectation() == pytest.approx(6.0)
+
+
+def test_a_lambda_in_a_sum_may_reuse_the_name_of_its_variable():
+    def total(costs):
+        return sum(flip(0.3) * min(range(3), key=lambda i: costs[i]) for i in range(4))
+
+    assert merged(Model(total, ((3, 1, 2),)), 0.0, 0).expectation() == pytest.approx(1.2)

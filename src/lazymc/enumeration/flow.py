@@ -149,6 +149,8 @@ class Flow:
                 for part in ast.walk(terms):
                     if isinstance(part, ast.Name) and part.id in own and part not in outside:
                         part.id += name
+                    elif isinstance(part, ast.arg) and part.arg in own:  # of a lambda in a term
+                        part.arg += name
                 by_numpy = isinstance(total.func, ast.Attribute) and len(total.args) > 0
                 term = ast.Call(total.func, [terms.elt], []) if by_numpy else terms.elt
                 more = ast.BinOp(ast.Name(name, ast.Load()), ast.Add(), term)
