@@ -4,6 +4,7 @@ import functools
 import math
 from collections import Counter
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -270,3 +271,20 @@ def test_a_cached_function_may_not_draw():
 
 def draws():
     return cached_draw()
+
+
+SETTINGS = SimpleNamespace(p=0.5)
+
+
+def test_a_query_is_solved_again_when_a_global_namespace_changes():
+    def coin():
+        return lm.flip(SETTINGS.p)
+
+    def model():
+        found = []
+        for p in (0.2, 0.7):
+            SETTINGS.p = p
+            found.append(lm.exact(coin).prob(True))
+        return tuple(found)
+
+    assert lm.exact(model).mode == pytest.approx((0.2, 0.7))

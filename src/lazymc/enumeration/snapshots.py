@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from operator import itemgetter
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -175,7 +175,8 @@ class Snapshot:
                 self.glance(functools.partial(value.equals, copy))
                 self.tokens.append(object())  # so that a table which has changed is a new one
         elif not isinstance(value, (type, ModuleType, FunctionType, enum.Enum, Enumerated)):
-            if is_transparent(kind) or (not is_global and hasattr(value, "__dict__")):
+            plain = is_transparent(kind) or kind is SimpleNamespace
+            if plain or (not is_global and hasattr(value, "__dict__")):
                 if slots_of(kind):
                     self.add([self.glance(functools.partial(attributes, value))], is_global)
                 else:
