@@ -219,3 +219,12 @@ def test_a_lambda_in_a_sum_may_reuse_the_name_of_its_variable():
         return sum(flip(0.3) * min(range(3), key=lambda i: costs[i]) for i in range(4))
 
     assert merged(Model(total, ((3, 1, 2),)), 0.0, 0).expectation() == pytest.approx(1.2)
+
+
+def popped():
+    heads, items = sum(lm.flip() for _ in range(30)), [1, 2, 3]
+    return 0 * heads + items.pop(lm.choose([0, 1])) * 100 + sum(x for x in items)
+
+
+def test_a_sum_comes_after_the_calls_before_it():
+    assert dict(lm.exact(popped).items()) == pytest.approx({105: 0.5, 204: 0.5})

@@ -288,3 +288,18 @@ def test_a_query_is_solved_again_when_a_global_namespace_changes():
         return tuple(found)
 
     assert lm.exact(model).mode == pytest.approx((0.2, 0.7))
+
+
+def biased():
+    return lm.flip(biased.p)
+
+
+def test_a_query_is_solved_again_when_its_attribute_changes():
+    def model():
+        found = []
+        for p in (0.2, 0.7):
+            biased.p = p
+            found.append(lm.exact(biased).prob(True))
+        return tuple(found)
+
+    assert lm.exact(model).mode == pytest.approx((0.2, 0.7))

@@ -141,8 +141,11 @@ class Flow:
     def sums_in(self, statement: ast.stmt) -> list[ast.stmt]:
         """Take each sum of a comprehension out of a statement, as loops to run before it."""
         before: list[ast.stmt] = []
+        others: list[ast.Call] = []
         for put, total in list(unconditional(statement)):
-            if terms := as_comprehension(operand_of_sum(total)):
+            if not (terms := as_comprehension(operand_of_sum(total))):
+                others.append(total)
+            elif all(total in ast.walk(other) for other in others):  # none has run before it
                 name = next(self.names)
                 own = set().union(*(names_in(loop.target) for loop in terms.generators))
                 outside = set(ast.walk(terms.generators[0].iter))

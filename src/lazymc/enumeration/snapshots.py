@@ -43,7 +43,8 @@ class Keys:
             return value if ATOMS.issuperset(map(type, value)) else tuple(map(self.of, value))
         if kind is FunctionType and value.__closure__ and is_users(value):
             code = value.__code__  # a closure may be new at every call, but its code is not
-            parts = map(self.of_part, [*map(content_of, cells_of(value)), *defaults_of(value)])
+            held = [*map(content_of, cells_of(value)), *defaults_of(value), *vars(value).values()]
+            parts = map(self.of_part, held)
             return (self.of_whole((code, id(value.__globals__)), Scope(value)), *parts)
         if kind is MethodType:
             return MethodType, self.of(value.__func__), self.of(value.__self__)
@@ -138,7 +139,7 @@ class Snapshot:
             self.visit_scope(Scope(value))
             for cell in (cells := cells_of(value)):
                 self.watch(cell, CellType(content_of(cell)))
-            self.add([*map(content_of, cells), *defaults_of(value)], is_global)
+            self.add([*map(content_of, cells), *defaults_of(value), vars(value)], is_global)
         elif isinstance(value, MethodType):
             self.add([value.__func__, value.__self__], is_global)
         elif isinstance(value, functools.partial):

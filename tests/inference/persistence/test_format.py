@@ -238,6 +238,7 @@ def test_every_field_of_the_table_is_saved(post, tmp_path):
     given = {"thin": 3, "suspects": frozenset("x"), "weights_ess": 2.5, "walls": ("is near",)}
     given |= {"aligned": {"id": np.ones((2, 20))}, "arbitrary": "sign", "unshuffled": 0.5}
     given |= {"unexplored": ("in which",), "caveats": ("No run was found.",)}
+    given |= {"collapses": ("die out",), "worst_step": "In step 2.", "pareto_k": 0.4}
     draws = replace(post.draws, quantities=big, **given)
     replace(post, outcome=Outcome(draws, post.verdict, post.origin)).save(tmp_path / "run")
     rewrite(tmp_path / "run", lambda x: x["rows"][0].update(later={"a new tag": 1}))
