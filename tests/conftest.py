@@ -1,6 +1,12 @@
+import gc
+
 import pytest
 
 from lazymc.inference.driver import planned_kernel
+
+# A process that has compiled hundreds of models takes many seconds over each full collection, and
+# one deep recursion sets off several. The compiler still collects when it has dropped enough.
+gc.set_threshold(50_000, 20, 10_000)
 
 
 @pytest.fixture
