@@ -34,11 +34,6 @@ def runner_for(model: Any, function: Runner = run_unconstrained) -> Callable[[Un
     return Interpreted(model) if function is run_unconstrained else partial(function, model)
 
 
-def source_of(model: Any) -> Any:
-    """The `Model` behind a walker's."""
-    return model.data if isinstance(model, Linked) else model  # type: ignore[attr-defined]
-
-
 def natively(runner: Any, step: Callable[[Any], None], state: Any) -> tuple[str, int] | None:
     """Take one step as machine code, with a tape of the runner's own.
 

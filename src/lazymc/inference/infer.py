@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
@@ -18,10 +18,12 @@ from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.driver.supervision import Supervisor
 from lazymc.inference.driver.warmup import WARMUP_SHARE
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.persistence.checkpoint import Checkpoint
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.results.probes import with_probes
 from lazymc.kernels.base import Kernel
+
+if TYPE_CHECKING:
+    from lazymc.inference.persistence.checkpoint import Checkpoint
 
 MOST_CHAINS = 100_000  # each holds its own kernel and traces
 
@@ -73,7 +75,7 @@ def infer(
     settings: dict[str, Any] = {"chains": chains, "warmup": warmup, "seed": seed, "init": init}
     settings |= {"ess": ess, "draws": draws, "thin": thin, "transform": transform}
 
-    def attempt(engine: Engine, saved: Checkpoint | None) -> Posterior:
+    def attempt(engine: Engine, saved: "Checkpoint | None") -> Posterior:
         with engine.clock.phase("warmup"):
             sampler = Sampler(engine, args, moves, keys, threads, executor)
             sampler.supervisor = Supervisor() if kernel is None else None
@@ -86,7 +88,11 @@ def infer(
         return run(sampler, goal, steps, shown, Posterior)
 
     def work() -> Posterior:
-        saved = None if path is None else Checkpoint(path, bound, moves, goal, settings)
+        saved = None
+        if path is not None:
+            from lazymc.inference.persistence.checkpoint import Checkpoint
+
+            saved = Checkpoint(path, bound, moves, goal, settings)
         probed = saved.probed(bound) if saved else None
         with naming_flaws(bound), hinting():
             probed = probed or with_probes(bound, keys[0], forgiving=any(inits))

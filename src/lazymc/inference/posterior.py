@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import time_limit
 from lazymc.draws import exports, storage, table
-from lazymc.draws.checks import Check
 from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws
 from lazymc.draws.verdict import Verdict
@@ -30,15 +29,14 @@ from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.arguments.options import file_path
 from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.running import go_on
-from lazymc.inference.evidence import Evidence
-from lazymc.inference.persistence import manifests
-from lazymc.inference.persistence.files import restore
-from lazymc.inference.predictive.loo import Loo, leave_one_out
-from lazymc.inference.predictive.observed import log_likelihood
 from lazymc.inference.results.values import columns, described, large_integers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from lazymc.draws.checks import Check
+    from lazymc.inference.evidence import Evidence
+    from lazymc.inference.predictive.loo import Loo
 
 HOARDING = 2**30
 NO_EVIDENCE = "this posterior has no `evidence`: use `smc`, or `evidence(model, *args)`"
@@ -292,8 +290,10 @@ class Posterior:
         return updated.warn_unless_converged()
 
     @property
-    def evidence(self) -> Evidence:
+    def evidence(self) -> "Evidence":
         """The marginal likelihood, of a posterior from `smc` or `update`."""
+        from lazymc.inference.evidence import Evidence
+
         return Evidence(**self.origin.estimate("evidence", NO_EVIDENCE))
 
     @property
@@ -325,14 +325,17 @@ class Posterior:
 
         return predict(self.fitted(), args, kwargs, seed, draws)
 
-    def predictive_checks(self) -> list[Check]:
+    def predictive_checks(self) -> list["Check"]:
         """For each name that is observed, some simulated data sets and the observed one."""
         from lazymc.inference.prediction import small_prediction
 
         return small_prediction(self).predictive_checks()
 
-    def loo(self) -> Loo:
+    def loo(self) -> "Loo":
         """How well the model predicts each observation from the others, by Pareto smoothing."""
+        from lazymc.inference.predictive.loo import leave_one_out
+        from lazymc.inference.predictive.observed import log_likelihood
+
         fit = self.fitted()
         if not fit.origin.results.weighing:
             raise ValueError("LOO needs draws from the posterior, and these are from the prior")
@@ -398,6 +401,8 @@ class Posterior:
 
     def contents(self) -> tuple[dict[str, Any], storage.Arrays]:
         """The manifest and the arrays of its file."""
+        from lazymc.inference.persistence import manifests
+
         arrays, mapped = storage.Arrays(), self.values.tolist() if self.transforms else None
         return manifests.pack(self.draws, self.verdict.target, self.origin, arrays, mapped), arrays
 
@@ -438,6 +443,9 @@ def load(
 
     Given the same model and data again, returned functions, `predict`, `loo` and `extend` work too.
     """
+    from lazymc.inference.persistence import manifests
+    from lazymc.inference.persistence.files import restore
+
     if model is not None:
         model, args = by_position(load, model, args, data)
     name = file_path("path", path)
@@ -448,4 +456,6 @@ def load(
 
 
 def unpickled(manifest: dict[str, Any], arrays: storage.Arrays) -> Posterior:
+    from lazymc.inference.persistence.files import restore
+
     return Posterior(restore(manifest, arrays, "", None, ()))

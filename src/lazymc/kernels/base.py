@@ -22,6 +22,8 @@ class Kernel:
     """
 
     independent: ClassVar[bool] = False  # whether its draws are exact, and so need no warm-up
+    has_particles: ClassVar[bool] = False  # whether it is particle MCMC
+    has_gradient: ClassVar[bool] = False  # whether it is NUTS, alone or within the default kernel
 
     def step(self, walker: Walker) -> bool:
         """Make one move, and say whether it was accepted."""

@@ -7,9 +7,10 @@ A *wall* is where a run fails only for overflow, rounding or size (see `lazymc.l
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from lazymc.compiler.primitives import EXCUSED, attempt, attempt_model, compiled, refill
-from lazymc.density.linking import source_of
+from lazymc.compiler.signatures import Linked
 from lazymc.errors import Arithmetic, Disagreement, fail
 from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, GUESSED
 from lazymc.language.rng import Rng
@@ -219,3 +220,8 @@ class Walker:
             if trace.kinds[i] != DISCRETE and math.isnan(trace.coordinates[i]):
                 self.locate()
                 return
+
+
+def source_of(model: Any) -> Any:
+    """The `Model` behind a walker's."""
+    return model.data if isinstance(model, Linked) else model  # type: ignore[attr-defined]

@@ -18,6 +18,7 @@ class Profile:
     # Whether there are also so many observations that the posterior is near normal. A few
     # gradients then do more than a run that integrates choices out, and cost less.
     rich: bool
+    continuous: bool = False  # whether its few choices are not discrete, nor in a restaurant
 
 
 @np.errstate(all="ignore")
@@ -26,9 +27,11 @@ def profile(model: Model) -> Profile:
         Pilot(key=key, until=lambda run: run.discrete or len(run.new.values) == ENOUGH_CHOICES)
         for key in range(2)
     ]
+    continuous = True
     for run in runs:
         ended, count = run.play(model), len(run.new.values)
+        continuous = continuous and ended and not run.new.restaurants
         if count < GRADIENT_CHOICES or not (ended or count == ENOUGH_CHOICES):
-            return Profile(False, False)
+            return Profile(False, False, continuous)
     smooth = runs[0].new.addresses == run.new.addresses
     return Profile(smooth, smooth and run.observed >= max(RICH * count, LEAST_OBSERVED))

@@ -56,6 +56,12 @@ class Stepwise(Pilot):
         super().weigh(logw, what)
 
 
+def weighing_part(model: Model) -> Model:
+    """A model with nothing summed or integrated out, less any lines that it has sliced away."""
+    weights = getattr(model, "weights", None)
+    return Model(model.function if weights is None else weights, model.args)
+
+
 @np.errstate(all="ignore")
 def sequence_of(model: Model) -> Sequence:
     runs, totals = list[Stepwise](), set[int]()

@@ -1,8 +1,7 @@
 """Specialises every function that a call reaches, until no type grows any more."""
 
-import gc
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.collector import collector_paused
 from lazymc.compiler.frontend import statements
 from lazymc.compiler.frontend.builder import Builder, Unreachable
 from lazymc.compiler.frontend.callouts import Site
@@ -70,21 +70,6 @@ class Instance(Function):
                 return instance.filename, line
             line = instance.call_line
         return "", 0
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Making the IR would set off collections that take as long as the work itself."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():  # this moves the IR to the oldest generation, unexamined
-            gc.freeze()
-            gc.unfreeze()
-        if enabled:
-            gc.enable()
 
 
 def build(b: Builder) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, assert_never
 
 from lazymc.inference.execution.chains import Chain
 from lazymc.inference.execution.costs import RunCost
@@ -11,15 +12,13 @@ from lazymc.inference.planning.profile import StateProfile
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.default import default_for
 from lazymc.kernels.exact import Exact
-from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
-from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
-from lazymc.kernels.listed import listed
-from lazymc.kernels.parts.discovery import example_traces, families_in
 from lazymc.kernels.parts.family import Family
-from lazymc.kernels.trees.discovery import Grammar, find_grammar
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
+
+if TYPE_CHECKING:
+    from lazymc.kernels.trees.discovery import Grammar
 
 
 def profile_of(
@@ -29,10 +28,13 @@ def profile_of(
     return StateProfile.of(engine.model, traces, engine.calls_python, families)
 
 
-def structure_of(engine: Engine, chains: Sequence[Chain]) -> tuple[list[Family], Grammar | None]:
+def structure_of(engine: Engine, chains: Sequence[Chain]) -> tuple[list[Family], "Grammar | None"]:
     """The families of parts that need moves, and the grammar unless it is only that of a family."""
     if not may_have_parts(profile := profile_of(engine, chains)):
         return [], None
+    from lazymc.kernels.parts.discovery import example_traces, families_in
+    from lazymc.kernels.trees.discovery import find_grammar
+
     walker = Walker(engine.model, Rng(0), Run())
     traces = example_traces(walker, [chain.walker.current for chain in chains])
     families = families_in(engine.untransformed, walker, traces)
@@ -57,19 +59,29 @@ def kernel_for(
     engine: Engine,
     chain: Chain,
     families: Sequence[Family],
-    grammar: Grammar | None,
+    grammar: "Grammar | None",
     seconds: float,
 ) -> Kernel | None:
     match method:
         case Method.EXACT:
             return Exact()
         case Method.ENUMERATION:
+            from lazymc.kernels.listed import listed
+
             cost = RunCost.of(engine, chain.walker.current)
             work = cost.work * cost.loop_cost if cost.loop_cost < math.inf else 1.0
             return listed(engine.model, work, chain.walker.run.errors, seconds)
         case Method.NUTS_AND_SCAN:
-            return NUTSWithinGibbs(MetropolisScan())
+            from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
+
+            return NUTSWithinGibbs()
         case Method.NUTS_AND_MIXTURE:
+            from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
+
             return NUTSWithinGibbs(default_for(families, grammar=grammar))
-        case _:
+        case Method.MIXTURE | Method.REVERSIBLE_JUMP:
             return default_for(families, engine.native and engine.calls_python, grammar)
+        case Method.PARTICLE_MARGINAL | Method.PARTICLE_GIBBS:
+            raise AssertionError("`ParticleOption` makes these, as they are found by trial")
+        case _:
+            assert_never(method)

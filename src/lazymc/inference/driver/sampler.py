@@ -26,7 +26,7 @@ from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.multistart_initialisation import best_optima
 from lazymc.inference.exploration.optimiser import place
-from lazymc.inference.particles.adoption import ParticleOption, has_particles
+from lazymc.inference.particles.adoption import ParticleOption
 from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, plan_start
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results, check_size
@@ -268,8 +268,8 @@ class Sampler:
 
     def review_symmetries(self, thorough: bool) -> None:
         """Look for symmetries, unless the user chose the kernel, or no chain can be stuck."""
-        if has_particles(self.chains) and not self.frozen:  # whose warm-up has no use for them
-            return
+        if self.chains[0].kernel.has_particles and not self.frozen:
+            return  # their warm-up has no use for symmetries
         if self.supervisor and not self.exact and any(run.old.passed for run in self.runs):
             run = self.schedule.run
             self.shuffler.symmetries.run_work = run.work * run.loop_cost

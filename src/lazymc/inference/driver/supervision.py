@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,16 +29,13 @@ from lazymc.inference.exploration.optimiser import (
 from lazymc.inference.exploration.ridges import reweighed, ridge_approximation
 from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
-from lazymc.inference.particles.adoption import has_particles
-from lazymc.inference.particles.verdict import judged_particles
 from lazymc.inference.planning.plan import Revision, can_judge_modes, revise, runs_to_beat
 from lazymc.inference.planning.profile import RoundReport
 from lazymc.inference.planning.tuning import MIXING_ESS, SLOW_RUNS
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel, jump_rates
-from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
-from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
+from lazymc.kernels.mixture.kernel import AdaptiveMixture
 from lazymc.kernels.moves.mode_jump import Approximation
 from lazymc.kernels.tempered import MILD_RUNGS, MildlyTempered, Tempered
 from lazymc.language.trace import Trace
@@ -66,7 +64,7 @@ class Supervisor:
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
-        if has_particles(sampler.chains):
+        if sampler.chains[0].kernel.has_particles:
             return False
         if can_judge_modes(sampler.steps, True) and sampler.add_relabellings():
             self.apart.clear()
@@ -96,8 +94,7 @@ class Supervisor:
                 return True
             case Revision.SEARCH_MODES | None:
                 optimiser = search(sampler) if revision else None
-                missed = missed_mode(sampler, optimiser, pilot()) if optimiser else None
-                if not (missed := missed or self.search_on(sampler, optimiser, pilot())):
+                if not (missed := self.missed_by(sampler, optimiser, pilot())):
                     return bool(optimiser and self.visit_symmetric_mode(sampler, optimiser))
                 # If nothing then crosses to it, the chains will disagree, and the verdict says so.
                 place(sampler.chains[-1].walker, missed)
@@ -114,9 +111,8 @@ class Supervisor:
         return not report.passes and option.has_memory() and option.adopt(sampler.chains, work)
 
     def report(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> RoundReport:
-        kernel, nuts, struggling = sampler.chains[0].kernel, False, False
-        if isinstance(kernel, NUTSWithinGibbs):
-            nuts, struggling = True, isinstance(kernel.others, MetropolisScan) and kernel.struggling
+        kernel = sampler.chains[0].kernel
+        struggling = kernel.has_gradient and lacks_mixture(kernel)
         apart_again, ess, passes = False, 0.0, 0.0
         turns, blind_rate = jump_rates(kernel)
         if turns and not sampler.engine.calls_python:
@@ -136,7 +132,7 @@ class Supervisor:
         return RoundReport(
             sampler.steps,
             settled,
-            nuts,
+            kernel.has_gradient,
             native,
             struggling,
             self.tempered,
@@ -149,14 +145,14 @@ class Supervisor:
 
     def missed(self, sampler: Sampler, effort: float) -> Trace | None:
         """A state in a mode that the kept draws lack, by a share of the usual search."""
-        draws, optimiser = sampler.comparable(sampler.rows()), search(sampler, effort)
-        missed = missed_mode(sampler, optimiser, draws) if optimiser else None
-        return missed or self.search_on(sampler, optimiser, draws)
+        return self.missed_by(sampler, search(sampler, effort), sampler.comparable(sampler.rows()))
 
-    def search_on(
+    def missed_by(
         self, sampler: Sampler, optimiser: MultiStart | None, draws: Draws
     ) -> Trace | None:
-        """A missed mode that restarts show, if too few climbs ended to say that there is none."""
+        """A missed mode that climbs show; or restarts, if too few ended to say there is none."""
+        if optimiser and (missed := missed_mode(sampler, optimiser, draws)):
+            return missed
         ended, starts = len(optimiser.scores) if optimiser else 0, list[Trace]()
         # Tuned steps of NUTS are too short for the way in from the prior.
         if is_weighed(sampler) and ended < LEAST_CLIMBS and not has_nuts(sampler.chains[0].kernel):
@@ -167,7 +163,9 @@ class Supervisor:
 
     def judged(self, sampler: Sampler, draws: Draws, searching: bool = False) -> Draws:
         """Some draws, with what the searches left open. One of the branches may still be made."""
-        if has_particles(sampler.chains):
+        if sampler.chains[0].kernel.has_particles:
+            from lazymc.inference.particles.verdict import judged_particles
+
             draws = judged_particles(sampler.engine, sampler.chains, draws)
             return replace(draws, caveats=(*draws.caveats, UNSEARCHED))
         if searching:
@@ -209,10 +207,17 @@ def mixes_at_once(sampler: Sampler, pilot: Callable[[], Draws]) -> bool:
 def has_nuts(kernel: Kernel) -> bool:
     if isinstance(kernel, Cycle):
         return any(map(has_nuts, kernel.kernels))
-    return isinstance(kernel, NUTSWithinGibbs)
+    return kernel.has_gradient
+
+
+def lacks_mixture(kernel: Any) -> bool:
+    """Whether NUTS has only a Metropolis scan beside it, and that is not enough."""
+    return bool(kernel.struggling) and not isinstance(kernel.others, AdaptiveMixture)
 
 
 def add_mixture(sampler: Sampler, keep_nuts: bool) -> None:
+    from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
+
     for chain in sampler.chains:
         assert isinstance(chain.kernel, NUTSWithinGibbs)
         mixture = default_kernel()

@@ -26,13 +26,11 @@ from lazymc.compiler.signatures import Linked
 from lazymc.compiler.source import text_of
 from lazymc.compiler.stack import notice_interrupt, on_deep_stack
 from lazymc.compiler.texts import offer_text
-from lazymc.density.linking import runner_for
 from lazymc.errors import PACKAGE
 from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.validation.replay_check import check_trace
-from lazymc.kernels.particles.estimator import filter_for, is_filter
 
 MOST_FAILURES = 3  # rounds of tasks in a row in which none succeeds
 LATENCY_SECONDS = 0.2  # allowed for a task's way there and back
@@ -59,6 +57,9 @@ def packed(value: Any) -> bytes:
     """
     import cloudpickle
 
+    from lazymc.density.linking import runner_for
+    from lazymc.kernels.particles.estimator import filter_for, is_filter
+
     codes: list[CodeType] = []
 
     class Noting(cloudpickle.Pickler):  # type: ignore[misc]
@@ -76,6 +77,9 @@ def packed(value: Any) -> bytes:
 
 
 def unpacked(package: bytes, model: Any = None) -> Any:
+    from lazymc.density.linking import runner_for
+    from lazymc.kernels.particles.estimator import filter_for
+
     sources, payload = pickle.loads(package)
     for name, text in sources:
         offer_text(name, text)

@@ -13,7 +13,7 @@ _users = 0
 
 @cache
 def thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (compiled code uses its BLAS, which must be loaded to be seen)
+    """NumPy's and SciPy's, which `scipy.special` has loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

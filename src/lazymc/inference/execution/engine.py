@@ -15,6 +15,7 @@ from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.deadline import SlowCompilation, deadline
+from lazymc.enumeration.cached import asks_queries
 from lazymc.errors import Disagreement, ModelError
 from lazymc.inference.arguments.data import is_intact
 from lazymc.inference.arguments.data_errors import naming_flaws
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from lazymc.compiler.runtime.stepper import Stepper
     from lazymc.compiler.runtime.unit import Native
     from lazymc.transforms.hoisting.residual import Hoisted
+    from lazymc.transforms.tabulation.tabulated import Tabulated
 
 PHASES = ("compile", "warmup", "sampling", "diagnostics")
 BATCH_SECONDS = 0.1  # between looks at the clock, and at Ctrl-C
@@ -181,7 +183,6 @@ class Engine:
             return
         from lazymc.compiler.runtime.unit import Native
         from lazymc.transforms.hoisting.residual import hoisted
-        from lazymc.transforms.tabulation.tabulated import tabulated
 
         with self.clock.phase("compile"):
             try:
@@ -189,7 +190,7 @@ class Engine:
                     self.hoisted = hoisted(self.original)
                     self.untransformed = self.model = self.hoisted.model
                     self.notes = list(self.hoisted.notes)
-                    if tables := tabulated(self.model):
+                    if tables := self.with_tables():
                         self.untransformed = self.model = self.tabulated = tables
                         self.notes.append(tables.note())
                 if self.transforms and not self.tabulated:
@@ -201,6 +202,14 @@ class Engine:
             except SlowCompilation:
                 self.model, self.notes = self.untransformed, []
                 self.interpret(TOO_SLOW)
+
+    def with_tables(self) -> "Tabulated | None":
+        model = self.model
+        if not asks_queries((model.function, *filter(callable, model.args))):
+            return None
+        from lazymc.transforms.tabulation.tabulated import tabulated
+
+        return tabulated(model)
 
     def blank_state(self) -> Any:
         """An example of what the model is called with."""

@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
+import secrets
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +13,20 @@ from lazymc.inference.identity.data import VERSIONED, digest_of
 from lazymc.inference.identity.traversal import Traversal
 from lazymc.language.model import Model
 
+IMPORTED = time.time()
+
 
 @functools.cache
 def release() -> str:
-    """A hash of the library's own source. Any change to that may change what its state means."""
-    sources = (path.read_bytes() for path in sorted(Path(PACKAGE).rglob("*.py")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()
+    """A hash of the library's own source. Any change to that may change what its state means.
 
-
-release()  # now, since the files may be replaced by an upgrade while a long job runs
+    If an upgrade has replaced the files while a long job ran, it is like no other.
+    """
+    paths = sorted(Path(PACKAGE).rglob("*.py"))
+    sources = b"".join(path.read_bytes() for path in paths)
+    if any(IMPORTED < path.stat().st_ctime < time.time() for path in paths):
+        return secrets.token_hex()
+    return hashlib.sha256(sources).hexdigest()
 
 
 @dataclass(frozen=True)

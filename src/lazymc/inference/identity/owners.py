@@ -1,7 +1,6 @@
 """Whose a function, class or module is: the user's, this library's, or another's."""
 
 import builtins
-import functools
 import sys
 from types import FunctionType, ModuleType
 from typing import Any
@@ -48,15 +47,17 @@ def is_users(thing: Any) -> bool:
     return False
 
 
-@functools.cache
-def exports() -> dict[int, str]:
-    library = sys.modules["lazymc"]
-    return {id(getattr(library, name)): name for name in library.__all__}
+def exported_name(thing: Any) -> str:
+    """Empty if the library does not export it. What it imports on demand goes by its own name."""
+    library, own = sys.modules["lazymc"], str(getattr(thing, "__name__", "")).rpartition(".")[2]
+    if own in library.__all__ and getattr(library, own) is thing:
+        return own
+    return next((name for name in library.__all__ if vars(library).get(name) is thing), "")
 
 
 def stable_name(thing: Any) -> str:
     """The name of something that is not the user's. Of the library's, only public names last."""
     home = getattr(thing, "__module__", None) or getattr(thing, "__name__", "")
     if str(home).partition(".")[0] == "lazymc":
-        return exports().get(id(thing), "")
+        return exported_name(thing)
     return str(getattr(thing, "__name__", ""))

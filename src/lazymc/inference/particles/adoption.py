@@ -4,22 +4,19 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.ir import CompileError
 from lazymc.deadline import deadline
 from lazymc.errors import ModelError
 from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.particles.failures import CPythonGoesOn
-from lazymc.inference.particles.located import Located, Tuned, start_chains
-from lazymc.inference.particles.pilot import Pilot, Unsuitable
-from lazymc.inference.particles.tuning import best_method, tuned_for_evidence
 from lazymc.inference.planning.plan import Method, starts_with_particles
-from lazymc.kernels.particles.estimator import weighing_part
-from lazymc.kernels.particles.kernel import ParticleMCMC
 from lazymc.language.model import Model
 from lazymc.transforms import sequence
+
+if TYPE_CHECKING:
+    from lazymc.inference.particles.located import Located, Tuned
 
 SEARCHES = 4  # for the parameters: chains that start apart let R-hat see a second mode
 TIME_SHARE = 0.6
@@ -41,7 +38,7 @@ class ParticleOption:
         unfit = engine.calls_python or engine.failed_check or engine.original.reject_on
         if unfit or has_exact_updates(engine.model):
             return sequence.Sequence()
-        return sequence.sequence_of(weighing_part(engine.model))
+        return sequence.sequence_of(sequence.weighing_part(engine.model))
 
     def may_suit(self) -> bool:
         return self.engine.native and self.sequence.stepwise
@@ -58,20 +55,28 @@ class ParticleOption:
         return starts_with_particles(self.sequence)
 
     @cached_property
-    def located(self) -> Located | None:
+    def located(self) -> "Located | None":
+        from lazymc.inference.particles.located import Located
+        from lazymc.inference.particles.pilot import Pilot
+
         with self.giving_up():
             pilot = Pilot(self.engine, self.key, deadline().after(TIME_SHARE))
             return Located.by(pilot, SEARCHES, self.sequence.counts or self.sequence.simulations)
         return None
 
     @cached_property
-    def tuned(self) -> Tuned | None:
+    def tuned(self) -> "Tuned | None":
+        from lazymc.inference.particles.tuning import best_method
+
         with self.giving_up():
             return best_method(self.located) if self.located else None
         return None
 
     @contextmanager
     def giving_up(self) -> Iterator[None]:
+        from lazymc.inference.particles.failures import CPythonGoesOn
+        from lazymc.inference.particles.pilot import Unsuitable
+
         try:
             yield
         except Unsuitable as error:
@@ -89,6 +94,8 @@ class ParticleOption:
         """Take over, if an effective draw would take less than so much work; say whether it did."""
         if not (self.may_suit() and self.located and self.tuned and self.tuned.cost < cost):
             return False
+        from lazymc.inference.particles.located import start_chains
+
         with self.giving_up():
             start_chains(self.located, self.tuned, chains)
             self.engine.forget(advance)
@@ -96,8 +103,10 @@ class ParticleOption:
         self.tuned = None
         return False
 
-    def for_evidence(self, end: float) -> Tuned | None:
+    def for_evidence(self, end: float) -> "Tuned | None":
         """The sizes and proposal for estimates, if particles serve and the prior is proper."""
+        from lazymc.inference.particles.tuning import tuned_for_evidence
+
         if self.may_suit() and (located := self.located) and not located.pilot.run.old.improper:
             with self.giving_up():
                 located.pilot.end, tuned = end, vars(self).get("tuned")
@@ -117,14 +126,12 @@ class ParticleOption:
 
 def has_exact_updates(model: Model) -> bool:
     """Whether its discrete choices are summed out, or drawn from their tables."""
-    from lazymc.kernels.gibbs.blocked import BlockedGibbs  # these load the compiler
+    if not (model.sweeps or model.partial):
+        return False
+    from lazymc.kernels.gibbs.blocked import BlockedGibbs
     from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
     from lazymc.transforms.loops.swept import Swept
 
     if isinstance(model, Swept):
         return bool(model.clusters) or isinstance(model.sweep, BlockedGibbs)
     return isinstance(model, DiscreteMarginal)
-
-
-def has_particles(chains: Sequence[Chain]) -> bool:
-    return isinstance(chains[0].kernel, ParticleMCMC)

@@ -5,13 +5,13 @@ from typing import Any
 from lazymc.distributions.base import Distribution
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import Blocked
-from lazymc.kernels.particles.estimator import weighing_part
 from lazymc.kernels.particles.run import ParticleRun
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import Trace
 from lazymc.transforms.agreement import FailedCheck
+from lazymc.transforms.sequence import weighing_part
 
 
 class CPythonGoesOn(FailedCheck):

@@ -7,6 +7,8 @@ imported or looked up by a file's word.
 import dataclasses
 import enum
 import hashlib
+import importlib
+import pkgutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -81,7 +83,8 @@ class Records(Candidates):
         self.function, self.args = function, args
 
     def offered(self) -> Iterable[Any]:
-        public = vars(sys.modules["lazymc"]).values()
+        library = sys.modules["lazymc"]
+        public = [getattr(library, name) for name in library.__all__]
         return [x for x in (*self.at_hand(), *public) if is_record(x)]
 
     def at_hand(self, *homes: Any) -> list[Any]:
@@ -126,6 +129,9 @@ class Kernels(Records):
 
     @cached_property
     def internal(self) -> dict[str, Any]:
+        for package in map(importlib.import_module, ("lazymc.kernels", "lazymc.inference")):
+            for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+                importlib.import_module(each.name)  # the process that saved may have needed it
         found = [Supervisor, *(x for x in subclasses(Kernel) if package_of(x) == "lazymc")]
         for name, module in list(sys.modules.items()):
             if name.startswith("lazymc.") and not name.startswith("lazymc.compiler"):

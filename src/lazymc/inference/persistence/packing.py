@@ -13,7 +13,6 @@ from lazymc.inference.driver.resuming import Standing, last_kept_choices, presen
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.identity.fingerprints import release
-from lazymc.inference.particles.adoption import has_particles
 from lazymc.inference.persistence.candidates import Candidates
 from lazymc.inference.persistence.encoding import Decoder, Encoder, Unknown
 from lazymc.inference.results.rows import Rows
@@ -43,7 +42,7 @@ def pack_sampler(sampler: Sampler, arrays: Arrays, goal: Goal) -> dict[str, Any]
         "state": state,
         "texts": texts_in(sampler.kept),
         "charted": "chart" in dict(linked),
-        "filtered": has_particles(sampler.chains),
+        "filtered": sampler.chains[0].kernel.has_particles,
         "native": engine.native,
         "transformed": engine.model is not engine.untransformed,
         "swept": engine.model.sweeps,

@@ -55,6 +55,8 @@ def plan_transformations(
         return (Transformation.SLICE,)
     if profile.smooth:
         return (Transformation.INTEGRATE_OUT, Transformation.SLICE)
+    if profile.continuous:
+        return (Transformation.INTEGRATE_OUT, Transformation.SWEEP, Transformation.SLICE)
     sums = {Transformation.SUM_OUT_IF_CHEAP, Transformation.SUM_OUT}
     left_out = sums | {Transformation.CLUSTER_MOVES} if catches_errors else () if summing else sums
     return tuple(step for step in Transformation if step not in left_out)

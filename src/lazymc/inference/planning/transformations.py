@@ -1,19 +1,15 @@
 """Makes the transformation that the planner has chosen."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
 from lazymc.inference.planning.plan import Transformation, plan_transformations
-from lazymc.kernels.gibbs.blocked import blocked_gibbs
-from lazymc.kernels.gibbs.dependence import FactorGraph, factor_graph
-from lazymc.kernels.gibbs.dirichlet import Shares
-from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal, discrete_marginal
-from lazymc.kernels.gibbs.mixture_search import Mixture, find_mixture
-from lazymc.kernels.gibbs.mixtures import MixtureGibbs
 from lazymc.language.model import Model
 from lazymc.language.roles import RESTAURANT
 from lazymc.language.run import Run
@@ -24,6 +20,13 @@ from lazymc.transforms.loops.exposing import with_helpers, with_local_loops
 from lazymc.transforms.loops.swept import Swept, swept
 from lazymc.transforms.profile import profile
 from lazymc.transforms.slicing import Slice, sliced
+
+if TYPE_CHECKING:
+    from lazymc.kernels.gibbs.dependence import FactorGraph
+    from lazymc.kernels.gibbs.dirichlet import Shares
+    from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
+    from lazymc.kernels.gibbs.mixture_search import Mixture
+    from lazymc.kernels.gibbs.mixtures import MixtureGibbs
 
 INTEGRATED = "Integrated out"
 REDRAWN = "Drawn from their conditional distribution after each sweep"
@@ -79,12 +82,19 @@ class Builder:
 
     @cached_property
     def graph(self) -> FactorGraph | None:
-        searching = Transformation.CLUSTER_MOVES in self.plan and not self.mixture
-        return factor_graph(Model(self.weights, self.model.args)) if searching else None
+        if Transformation.CLUSTER_MOVES not in self.plan or self.mixture:
+            return None
+        from lazymc.kernels.gibbs.dependence import factor_graph
+
+        return factor_graph(Model(self.weights, self.model.args))
 
     @cached_property
     def summed(self) -> DiscreteMarginal | None:
-        return discrete_marginal(self.model, self.weights, self.graph) if self.graph else None
+        if not self.graph:
+            return None
+        from lazymc.kernels.gibbs.discrete_marginal import discrete_marginal
+
+        return discrete_marginal(self.model, self.weights, self.graph)
 
     @cached_property
     def inlined(self) -> Slice | None:
@@ -125,9 +135,12 @@ class Builder:
     def with_sweeps(self) -> Transformed | None:
         (local, notes), graph, mixture = self.loops, self.graph, self.mixture
         windowed = graph and graph.numbering.with_counts and graph.complete and graph.fixed
-        if graph and (windowed or not local) and (gibbs := blocked_gibbs(self.weights, graph)):
-            local = replace(unswept(self.model, self.weights), sweep=gibbs)
-            notes = [BLOCKED.format(len(graph.sizes), len(gibbs.blocks))]
+        if graph and (windowed or not local):
+            from lazymc.kernels.gibbs.blocked import blocked_gibbs
+
+            if gibbs := blocked_gibbs(self.weights, graph):
+                local = replace(unswept(self.model, self.weights), sweep=gibbs)
+                notes = [BLOCKED.format(len(graph.sizes), len(gibbs.blocks))]
         if not (local or mixture):
             return None
         local = local or unswept(self.model, self.weights)
@@ -145,6 +158,8 @@ class Builder:
 
 def mixture_in(model: Model) -> Mixture | None:
     """What is found of an infinite mixture, if its move compiles."""
+    from lazymc.kernels.gibbs.mixture_search import find_mixture
+
     found = find_mixture(model)
     return found if found and proposal(found.gibbs) else None
 
@@ -178,5 +193,7 @@ def with_gibbs_moves(
         notes = notes + selection.notes(REDRAWN if model.conditional else LEFT_IN)
         drawn |= {name for name, _ in selection.labels if model.conditional}
     if counted := selection.share_names() - drawn:
+        from lazymc.kernels.gibbs.dirichlet import Shares
+
         model = replace(model, shares=proposal(Shares(model.weights, model.args)))
     return replace(model, redrawn=tuple(sorted({*drawn, *counted, *RESTAURANT}))), notes

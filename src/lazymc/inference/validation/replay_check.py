@@ -9,14 +9,13 @@ from dataclasses import replace
 from functools import partial
 from numbers import Number
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from lazymc.compiler.primitives import survives
 from lazymc.compiler.source import is_library
 from lazymc.deadline import check_time
-from lazymc.density.unconstrain import EVALUATE, Unconstrained, run_unconstrained
 from lazymc.errors import Disagreement, ModelError, is_ours, quote
 from lazymc.inference.arguments.data import copy_of, is_intact
 from lazymc.inference.execution.chains import Chain
@@ -24,7 +23,6 @@ from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.replay import Replay
 from lazymc.inference.results.rows import Rows
 from lazymc.kernels.base import Kernel
-from lazymc.kernels.hmc.nuts import NUTS
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.results import flatten
@@ -32,6 +30,10 @@ from lazymc.language.rng import Rng
 from lazymc.language.run import Run
 from lazymc.language.trace import CONTINUOUS, Trace
 from lazymc.transforms.agreement import NUDGE, FailedCheck, differ, nudged
+
+if TYPE_CHECKING:
+    from lazymc.density.unconstrain import Unconstrained
+    from lazymc.kernels.hmc.nuts import NUTS
 
 TOLERANCE = 1e-6
 REPLAYED_WORK = 5_000  # for each chain
@@ -164,9 +166,9 @@ def check_tape(engine: Engine, chains: Sequence[Chain]) -> None:
                 return
 
 
-def nuts_within(part: Any) -> Iterator[NUTS]:
-    if isinstance(part, NUTS):
-        yield part
+def nuts_within(part: Any) -> Iterator["NUTS"]:
+    if isinstance(part, Kernel) and part.has_gradient and hasattr(part, "density"):
+        yield cast("NUTS", part)
     elif isinstance(part, (Kernel, list, tuple)):
         for inner in getattr(part, "__dict__", {}).values() if isinstance(part, Kernel) else part:
             yield from nuts_within(inner)
@@ -174,9 +176,11 @@ def nuts_within(part: Any) -> Iterator[NUTS]:
 
 @np.errstate(all="ignore")
 def unconstrained_outcome(
-    model: Model, unconstrained: Unconstrained, trace: Trace, nudge: int
+    model: Model, unconstrained: "Unconstrained", trace: Trace, nudge: int
 ) -> list[Any]:
     """Whether CPython finds a density at a position; its two parts; and what is held."""
+    from lazymc.density.unconstrain import EVALUATE, run_unconstrained
+
     position = nudged_all(unconstrained.position, nudge) if nudge else unconstrained.position
     own = replace(
         unconstrained, task=EVALUATE, trace=trace, position=position, held=unconstrained.held[:]

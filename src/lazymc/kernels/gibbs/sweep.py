@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lazymc.density.linking import source_of
 from lazymc.kernels.gibbs.sticks import move_concentration, resample_sticks
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.moves.site_scan import SiteScan
-from lazymc.kernels.walker import Walker
+from lazymc.kernels.walker import Walker, source_of
 from lazymc.language.rng import GOLDEN, Rng
 from lazymc.language.roles import RESTAURANT
 from lazymc.language.sweeping import BY_ENUMERATION, CLUSTERS, NO_SWEEP, SHARES

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from lazymc.compiler.primitives import outlined, transient
-from lazymc.density.linking import runner_for, source_of
+from lazymc.density.linking import runner_for
 from lazymc.density.log_density import BROKEN, POSITIVE, ZERO, LogDensity
 from lazymc.kernels.adaptation.step_size import NUTS_ACCEPTANCE, LeapfrogStepSize
 from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
@@ -20,7 +20,7 @@ from lazymc.kernels.hmc.mass_matrix_adaptation import fit
 from lazymc.kernels.hmc.online_scale import OnlineDiagonalScale
 from lazymc.kernels.hmc.trajectory import Point, Trajectory
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients, WarmupGradients
-from lazymc.kernels.walker import STATS, Walker
+from lazymc.kernels.walker import STATS, Walker, source_of
 from lazymc.language.trace import EDGE, Trace, label_of
 
 DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows one more
@@ -40,6 +40,8 @@ RERECORDING = 3  # runs for each step: with more, guards must be failing often
 @dataclass(repr=False, kw_only=True)
 class NUTS(Kernel):
     """The No-U-Turn sampler, on all the continuous choices at once. The others stay as they are."""
+
+    has_gradient: ClassVar[bool] = True
 
     density: LogDensity = field(default_factory=LogDensity)
     metric: Metric = field(default_factory=Metric)

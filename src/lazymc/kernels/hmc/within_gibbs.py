@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import ClassVar, Self
 
 from lazymc.kernels.base import COVERED_DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
@@ -43,6 +43,8 @@ class NUTSWithinGibbs(Kernel):
     The others are a `MetropolisScan`, unless runs differ in their choices or NUTS fares badly.
     Rare moves from the prior keep every state within reach.
     """
+
+    has_gradient: ClassVar[bool] = True
 
     others: Kernel = field(default_factory=MetropolisScan)
     nuts: NUTS = field(default_factory=NUTS)

@@ -14,12 +14,7 @@ from lazymc.language.addresses import ROOT, at
 from lazymc.language.model import Model
 from lazymc.language.run import RUN
 from lazymc.transforms.agreement import FailedCheck
-
-
-def weighing_part(model: Model) -> Model:
-    """A model with nothing summed or integrated out, less any lines that it has sliced away."""
-    weights = getattr(model, "weights", None)
-    return Model(model.function if weights is None else weights, model.args)
+from lazymc.transforms.sequence import weighing_part
 
 
 @resumable

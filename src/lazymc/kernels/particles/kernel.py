@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class ParticleMCMC(Kernel):
     The filter sees the model with nothing integrated out. The walker's model takes the choices that
     it has, which leaves it with the right marginal.
     """
+
+    has_particles: ClassVar[bool] = True
 
     estimator: Estimator
     proposal: Proposal

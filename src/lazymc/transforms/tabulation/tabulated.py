@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend.program import collector_paused
+from lazymc.collector import collector_paused
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import SEALED, compiled, fields_of, survives
-from lazymc.enumeration.cached import asks_queries
 from lazymc.enumeration.enumerated import Enumerated
 from lazymc.enumeration.queries import SERVER, Solved
 from lazymc.enumeration.solver import SOLVER, Solver
@@ -111,8 +110,7 @@ def tabulated(model: Model) -> Tabulated | None:
     plain = all(
         getattr(type(model), x) is getattr(Model, x) for x in ("value", "weigh", "__call__")
     )
-    asks = plain and asks_queries((model.function, *filter(callable, model.args)))
-    if not (asks and copy_context().run(has_dear_queries, model)):
+    if not (plain and copy_context().run(has_dear_queries, model)):
         return None
     try:
         made = recorded(model)
