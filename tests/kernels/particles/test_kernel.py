@@ -33,18 +33,19 @@ def log_step(log):
     log.rows.extend([values[0], values[2], values[-1], float(len(values))])
 
 
-def chain(model, *args, updates, cls=ParticleMCMC, **layout):
+def chain(model, *args, updates, cls=ParticleMCMC, share=0.5, stride=0.0, **layout):
     """The parameter, the second and last choices of the path, and the number of choices."""
 
     def work():
         pilot = pilot_for(model, *args, **layout)
         find_path(pilot, np.zeros(1))
         proposal = Proposal.fitted(np.linspace(-0.2, 1.2, 30)[:, None], 30)  # a poor one
-        kernel = cls(pilot.estimator, proposal, [0.0], updates, share=0.5)
+        kernel = cls(pilot.estimator, proposal, [0.0], updates, share=share)
         run, log = kernel.estimator.run, Log(pilot.engine.walker(3), kernel)
         kernel.log_likelihood = sum(run.reference.terms) if updates else run.log_estimate
         kernel.begin(log.walker)
         kernel.freeze()
+        kernel.log_mean += stride
         pilot.engine.run(log_step, log, STEPS)
         assert log.kernel.estimator.run.layout.lag == layout["lag"]
         return np.reshape(log.rows, (-1, 4))
@@ -79,6 +80,23 @@ def test_stages_with_pauses_within_them(updates, size, lag):
     mean, count = shape / scale, (size - 1 - len(SPANS)) / 2
     truths = [mean, mean / scale, 0.75 * SPANS.sum() * mean]
     assert errors_off([rate, (rate - mean) ** 2, count], truths) < TOLERANCE
+
+
+@pytest.mark.parametrize("stride", [-1.5, 2.5])
+def test_the_importance_chain_alone_with_steps_too_short_or_so_long_that_they_turn_back(stride):
+    assert gaussian_errors(updates=0, size=3, lag=1, share=1.0, stride=stride) < TOLERANCE
+
+
+class Restless(ParticleMCMC):
+    """The mistake of leaving each proposal after one step, whatever its weight."""
+
+    def importance_step(self, rng):
+        self.ahead = 0.0
+        return ParticleMCMC.importance_step(self, rng)
+
+
+def test_leaving_heavy_proposals_early_would_be_caught():
+    assert gaussian_errors(updates=0, size=3, lag=1, cls=Restless) > TOLERANCE
 
 
 class Refreshing(ParticleMCMC):

@@ -18,8 +18,9 @@ from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.particles.adoption import ParticleOption
 from lazymc.inference.particles.failures import check_failure
-from lazymc.inference.particles.locating import ess_of, resampled
+from lazymc.inference.particles.locating import resampled
 from lazymc.inference.particles.pilot import Passes, next_pass
+from lazymc.kernels.resampling import weights_ess
 from lazymc.language.rng import Rng
 
 STREAMS = 4  # of passes, whatever the number of cores
@@ -51,7 +52,7 @@ def filtered_evidence(
             logws = np.append(logws, np.add(stream.log_weights, stream.log_estimates))
         if not np.isfinite(logws).any():
             return
-        ess = ess_of(logws)
+        ess = weights_ess(logws)
         error = math.sqrt(max(1 / ess - 1 / len(logws), 0) + 1 / len(logws) ** 2)
         log_mean = float(logsumexp(logws)) - math.log(len(logws))
         yield Estimate(log_mean, error if ess >= LEAST_ESS else math.inf)

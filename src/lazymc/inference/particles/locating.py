@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import softmax
 
 from lazymc.inference.particles.failures import check_failure, dead_end
 from lazymc.inference.particles.pilot import Passes, Pilot, Unsuitable
@@ -12,7 +11,7 @@ from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.particles.kernel import FIT_DRAWS, HEADROOM
 from lazymc.kernels.particles.proposal import Proposal
 from lazymc.kernels.particles.run import Layout
-from lazymc.kernels.resampling import systematic_resample
+from lazymc.kernels.resampling import systematic_resample, weights_ess
 
 FIRST_SIZE, FIRST_TRIES = 16, 64  # for each stage
 MORE_TRIES, MOST_TRIES = 4, 20_000  # whenever the passes get no further
@@ -48,6 +47,10 @@ def kept_passes(pilot: Pilot) -> int:
     return math.ceil(KEPT_SHARE * round_size(pilot))
 
 
+def furthest_passes(pilot: Pilot, passes: Passes) -> np.ndarray:
+    return np.argsort(passes.reached, kind="stable")[::-1][: kept_passes(pilot)]
+
+
 def use_few_particles(pilot: Pilot) -> None:
     """Size the stages for a search. The survey has left the work of one run as the limit."""
     layout = pilot.layout
@@ -62,7 +65,7 @@ def locate(pilot: Pilot) -> Population:
         passes = pilot.from_proposal(found.proposal, round_size(pilot))
         check_failure(pilot.engine, pilot.run)
         alive, before = np.isfinite(passes.log_estimates).mean(), found.power
-        order = np.argsort(passes.reached, kind="stable")[::-1][: kept_passes(pilot)]
+        order = furthest_passes(pilot, passes)
         reached = float(np.take(passes.reached, order).mean())
         progress, furthest = reached > PROGRESS * furthest, max(furthest, reached)
         if alive:
@@ -97,24 +100,20 @@ def reweighted(pilot: Pilot, passes: Passes, power: float) -> Population:
     base, logs = np.array(passes.log_weights), np.array(passes.log_estimates)
     alive = logs > -math.inf
     if alive.sum() < (kept := kept_passes(pilot)):
-        order = np.argsort(passes.reached, kind="stable")[::-1][:kept]  # they stand in for the rest
+        order = furthest_passes(pilot, passes)  # they stand in for the rest
         logs[order] = np.maximum(logs[order], logs[alive].min())
     wanted = min(kept, 0.8 * np.isfinite(logs).sum())
     powers = np.geomspace(1.0, max(power, 1e-12), 120)
-    power = float(next((x for x in powers if ess_of(base + x * logs) >= wanted), powers[-1]))
+    power = float(next((x for x in powers if weights_ess(base + x * logs) >= wanted), powers[-1]))
     flattenings = np.geomspace(1.0, 1e-12, 120)
     logws = base + power * logs
-    logws = next((x * logws for x in flattenings if ess_of(x * logws) >= wanted), logws)
+    logws = next((x * logws for x in flattenings if weights_ess(x * logws) >= wanted), logws)
     best = int(np.argmax(passes.log_estimates))
     pilot.layout.most_work = max(pilot.layout.most_work, HEADROOM * passes.works[best])
     return resampled(passes.points(), logws, power, passes.points()[best])
 
 
 def resampled(points: Floats, logws: Floats, power: float, best: Floats) -> Population:
-    picks, ess = [0] * FIT_DRAWS, ess_of(logws)
+    picks, ess = [0] * FIT_DRAWS, weights_ess(logws)
     systematic_resample(logws.tolist(), 0.5, picks)
     return Population(points[picks], ess, power, Proposal.fitted(points[picks], ess), best)
-
-
-def ess_of(logws: Floats) -> float:
-    return float(1 / np.square(softmax(logws)).sum())

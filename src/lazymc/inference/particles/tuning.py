@@ -19,7 +19,7 @@ from lazymc.inference.particles.sizing import (
 from lazymc.kernels.particles.kernel import HEADROOM
 from lazymc.kernels.particles.run import NOT_MARKOV
 
-# Of the log estimate. For normal noise 0.85 is best (Pitt et al. 2012), but the cost changes little
+# Of the log estimate. For normal noise 1 is best (Tran et al. 2013), but the cost changes little
 # below that, and a chain then sticks less often on an estimate that is far too high.
 VARIANCE, FEW_PAIRS, MANY_PAIRS = 0.55, 6, 32
 MOST_GROWTH, MOST_RESIZINGS = 4.0, 20
@@ -62,7 +62,7 @@ def tuned_for_evidence(located: Located) -> Tuned:
 
 def passes_per_draw(d: int) -> float:
     """They grow with the number of parameters, whose proposal fits ever worse."""
-    return 3.5 + d * d / 8
+    return 2.2 + d * d / 13
 
 
 def tuned_marginal(

@@ -8,20 +8,23 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from lazymc.distributions.tails import TINY, log_add
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.mixture.jump_distance import rough_ess
 from lazymc.kernels.particles.estimator import Estimator
 from lazymc.kernels.particles.proposal import Proposal, log_prior
 from lazymc.kernels.particles.run import CONDITIONAL_FILTER, FILTER, NOT_MARKOV, SCORE, Tallies
+from lazymc.kernels.resampling import log_mean_weight
 from lazymc.kernels.walker import Walker
 from lazymc.language.constraints import MOST_CHOICES
+from lazymc.language.rng import Rng
 from lazymc.transforms.agreement import FailedCheck, require_equal
 
 HEADROOM = 10  # a limit is raised whenever a state that is accepted comes within this factor of it
 INDEPENDENT, WALK, GIVEN_PATH, PATH = range(4)
 MOVES = (
-    "particle marginal Metropolis-Hastings, independence proposal",
+    "particle importance Markov chain",
     "particle marginal Metropolis-Hastings, random walk",
     "particle Gibbs, parameters given the path",
     "particle Gibbs, conditional filter",
@@ -29,6 +32,8 @@ MOVES = (
 USUAL_SHARE, LESSER_SHARE = 0.95, 0.2  # of independence proposals, if they do better or worse
 ACCEPTANCE, NOISY_ACCEPTANCE = 0.35, 0.15
 FIT_DRAWS = 400
+MOST_PROPOSALS = 32  # in a step of the importance Markov chain
+MOST_LOG = 700.0
 
 
 @dataclass(repr=False)
@@ -47,6 +52,10 @@ class ParticleMCMC(Kernel):
     updates: int = 0  # of the parameters in a step of particle Gibbs; 0 for the marginal method
     log_likelihood: float = -math.inf  # its estimate; or for particle Gibbs, the sum of the terms
     share: float = USUAL_SHARE
+    ahead: float = 0.5  # the share of the state's importance weight that is yet to be passed
+    log_mean: float = 0.0  # of importance weights
+    log_sum: float = -math.inf  # of those that warm-up has seen lately
+    weights: float = 0.0  # and their number
     steps: RobbinsMonro = field(default_factory=RobbinsMonro)  # for each parameter, then for all
     known: list[float] = field(default_factory=list)  # the points that the proposal was fitted to
     known_ess: float = 0.0
@@ -70,21 +79,55 @@ class ParticleMCMC(Kernel):
         return moved
 
     def marginal_step(self, walker: Walker) -> bool:
+        if walker.rng.uniform() < self.share:
+            return self.count(INDEPENDENT, self.importance_step(walker.rng))
         run, rng, count = self.estimator.run, walker.rng, len(self.position)
         run.position[:] = self.position
-        move = INDEPENDENT if rng.uniform() < self.share else WALK
-        if move == INDEPENDENT:
-            self.proposal.draw(run.position, rng)
-            gain = self.proposal.log_weight(run.position) - self.proposal.log_weight(self.position)
-        else:
-            self.proposal.walk(run.position, self.steps.draw(count, rng), rng)
-            gain = log_prior(run.position) - log_prior(self.position)
+        self.proposal.walk(run.position, self.steps.draw(count, rng), rng)
+        gain = log_prior(run.position) - log_prior(self.position)
         needed = self.log_likelihood + math.log(rng.uniform()) - gain
-        accepted = self.count(move, self.filter(FILTER, rng.key(), needed))
-        if move == WALK:  # noise alone rejects many, however small the steps
-            self.steps.tune(count, accepted, NOISY_ACCEPTANCE, 1.0)
-            self.steps.logs[count] = max(self.steps.logs[count], -0.5 * math.log(count + 1))
+        accepted = self.count(WALK, self.filter(FILTER, rng.key(), needed))
+        self.steps.tune(count, accepted, NOISY_ACCEPTANCE, 1.0)  # noise alone rejects many
+        self.steps.logs[count] = max(self.steps.logs[count], -0.5 * math.log(count + 1))
         return accepted
+
+    def importance_step(self, rng: Rng) -> bool:
+        """A step of an importance Markov chain (Andral, Douc, Marival and Robert 2024).
+
+        Independent proposals lie end to end, each as long as its importance weight, and a step goes
+        a fixed way along them. That needs about half as many filters as a Metropolis test would.
+        A step that would pass too many proposals turns back, which keeps the chain exact.
+        """
+        run, log_step = self.estimator.run, self.log_step()
+        length = math.exp(min(self.log_weight() - log_step, MOST_LOG))
+        gap = 1 - self.ahead * length
+        if gap < 0:
+            self.ahead = -gap / length
+            return False
+        for _ in range(MOST_PROPOSALS):
+            self.proposal.draw(run.position, rng)
+            log_ratio = self.proposal.log_weight(run.position)
+            moved = self.filter(FILTER, rng.key(), log_step + math.log(gap + TINY) - log_ratio)
+            logw, run = self.estimator.run.log_estimate + log_ratio, self.estimator.run
+            if self.steps.tuning:
+                self.log_sum, self.weights = log_add(self.log_sum, logw), self.weights + 1
+            if moved:
+                self.ahead = 1 - math.exp(log_step + math.log(gap + TINY) - logw)
+                return True
+            gap = max(gap - math.exp(logw - log_step), 0.0)
+        self.ahead = 1 - self.ahead
+        return False
+
+    def log_weight(self) -> float:
+        """The importance weight of the present state."""
+        return self.log_likelihood + self.proposal.log_weight(self.position)
+
+    def log_step(self) -> float:
+        """The mean importance weight in warm-up, unless that would hold the chain for long."""
+        if self.steps.tuning:
+            mean = self.log_sum - math.log(self.weights) if self.weights else self.log_weight()
+            self.log_mean = max(mean, self.log_weight() - math.log(MOST_PROPOSALS))
+        return self.log_mean
 
     def gibbs_step(self, walker: Walker) -> bool:
         rng, count = walker.rng, len(self.position)
@@ -147,6 +190,7 @@ class ParticleMCMC(Kernel):
             for i in range(len(self.position)):
                 self.steps.add(math.log(self.proposal.wide.conditional_sd(0, i) / 2))
             self.steps.add(math.log(1.5 / math.sqrt(len(self.position) + 1)))
+        self.ahead = walker.rng.uniform()
         self.export(walker)
 
     @classmethod
@@ -168,7 +212,11 @@ class ParticleMCMC(Kernel):
             points = pooled(np.reshape(known, (-1, d)), ess / 2, draws.reshape(-1, d), new_ess)
             known, ess = points.ravel().tolist(), ess / 2 + new_ess
             proposal = Proposal.fitted(points, ess)
+        # Half of what has been seen is forgotten, as the proposal has changed.
+        log_sum = log_mean_weight([each.log_sum for each in copies]) - math.log(2)
+        weights = sum(each.weights for each in copies) / (2 * len(copies))
         for each in copies:
+            each.log_sum, each.weights = log_sum, weights
             each.known, each.known_ess, each.proposal = known[:], ess, copy.deepcopy(proposal)
             each.share = USUAL_SHARE if better else LESSER_SHARE
             each.forget_counts()
@@ -177,6 +225,7 @@ class ParticleMCMC(Kernel):
         return bool(self.updates)
 
     def freeze(self) -> None:
+        self.log_step()
         self.steps.tuning, self.known = False, []
         run = self.estimator.run
         run.tallies, run.overruns = Tallies(), 0
