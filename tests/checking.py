@@ -14,6 +14,15 @@ TOLERANCE = 4.5
 short_run = pytest.mark.filterwarnings("ignore::lazymc.ConvergenceWarning")
 
 
+def planted(names, bugs, quick=1):
+    """Parametrise a test by bugs that it plants. All but the first few are marked as slow.
+
+    Such a test shows that another has the power to fail. That other covers the library's code.
+    """
+    later = [pytest.param(*bug, marks=pytest.mark.slow) for bug in bugs[quick:]]
+    return pytest.mark.parametrize(names, [*bugs[:quick], *later])
+
+
 def assert_means(post, **expected):
     """The run converged, and its means are right to within an error that is itself small."""
     assert post.converged, str(post)

@@ -1,8 +1,10 @@
 import gc
+import os
 
 import pytest
 
-from lazymc.inference.driver import planned_kernel
+# The suite has a process on each core already, and idle threads of BLAS spin. This precedes NumPy.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # A process that has compiled hundreds of models takes many seconds over each full collection, and
 # one deep recursion sets off several. The compiler still collects when it has dropped enough.
@@ -12,4 +14,4 @@ gc.set_threshold(50_000, 20, 10_000)
 @pytest.fixture
 def unlisted(monkeypatch):
     """Models with few runs get chains, as larger ones do, instead of exact draws."""
-    monkeypatch.setattr(planned_kernel, "listed", lambda *_: None)
+    monkeypatch.setattr("lazymc.inference.driver.planned_kernel.listed", lambda *_: None)

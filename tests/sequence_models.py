@@ -75,6 +75,22 @@ def gaussian_answer(pull=PULL, second=0.0):
 SPANS = np.array([0.5, 2.0, 1.0, 0.3, 1.5, 0.8, 2.5, 1.2, 0.6])
 
 
+def walk(ys):
+    x = 0.0
+    for y in ys:
+        x = sample(Normal(x, 1))
+        observe(Normal(x, 1), y)
+    return {"last": x}
+
+
+def walk_answers(ys):
+    times = np.arange(1, len(ys) + 1)
+    prior = np.minimum.outer(times, times)
+    marginal = prior + np.eye(len(ys))
+    log_evidence = stats.multivariate_normal(cov=marginal).logpdf(ys)
+    return log_evidence, prior[-1] @ np.linalg.solve(marginal, ys)
+
+
 def events(spans):
     """Each event of a Poisson process must pass a test, and then counts one and a half times."""
     rate, count = sample(Exponential(1)), 0

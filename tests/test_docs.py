@@ -15,6 +15,7 @@ import lazymc as lm
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHERS = [ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("benchmarks/*.md"))]
+SLOW_PAGES = {"own-moves.md", "tutorial-epidemic.md"}  # the tests of their kernels have like models
 
 
 def blocks(page):
@@ -22,7 +23,13 @@ def blocks(page):
 
 
 @short_run
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
+        for page in filter(blocks, PAGES)
+    ],
+)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (script := tmp_path / "page.py").write_text("\n".join(blocks(page)), "utf-8")

@@ -162,7 +162,7 @@ def test_an_outer_value_stays_the_outer_runs_even_when_it_rejects_it():
         return {"limit": limit, "evidence": math.exp(lm.exact(after_heads).log_evidence)}
 
     for native in (True, False):
-        post = lm.infer(model, kernel=lm.RandomWalk(0.3), ess=400, seed=3, native=native)
+        post = lm.infer(model, kernel=lm.RandomWalk(0.3), ess=400, seed=3, native=native, workers=1)
         assert_means(post, limit=0.55, evidence=0.5 + 0.275 / 2)
 
 

@@ -34,14 +34,15 @@ def draw_from_the_prior(walker):
 
 
 @pytest.mark.parametrize("name", reference.PROBLEMS)
-def test_compiled_code_agrees_with_cpython_on_a_thousand_prior_traces(name):
+@pytest.mark.parametrize("traces", [150, pytest.param(1000, marks=pytest.mark.slow)])
+def test_compiled_code_agrees_with_cpython_on_prior_traces(name, traces):
     model, args = problem(name)
 
     def compare():
         engine = Engine(Model(model, args), native=True)
         walker = engine.walker(1)
         walker.run.recording = True
-        for _ in range(1000):
+        for _ in range(traces):
             engine.run(draw_from_the_prior, walker, 1)
             fast, again = walker.current, Walker(engine.model, Rng(0), Run(old=walker.current))
             again.run.recording = True

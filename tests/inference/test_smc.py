@@ -9,6 +9,7 @@ import reference
 from checking import TOLERANCE, position, problem
 from kernels.multimodal import two_bells
 from scipy import stats
+from sequence_models import walk, walk_answers
 
 import lazymc as lm
 from lazymc import Bernoulli, Flat, Normal, Poisson, Uniform, condition, factor, observe, sample
@@ -44,21 +45,10 @@ def test_tempering_counts_the_chance_of_a_positive_weight():
     assert post.evidence.method == "tempered SMC"
 
 
-def walk(ys):
-    x = 0.0
-    for y in ys:
-        x = sample(Normal(x, 1))
-        observe(Normal(x, 1), y)
-    return {"last": x}
-
-
 def test_a_filter_takes_a_sequence(replaying):
-    times = np.arange(1, len(YS) + 1)
-    prior = np.minimum.outer(times, times)
-    marginal = prior + np.eye(len(YS))
+    log_evidence, last = walk_answers(YS)
     post = lm.smc(walk, ys=YS, seed=2, transform=False)
-    last = prior[-1] @ np.linalg.solve(marginal, YS)
-    assert_right(post, stats.multivariate_normal(cov=marginal).logpdf(YS), last=last)
+    assert_right(post, log_evidence, last=last)
     assert post.evidence.method == "particle filter"
 
 

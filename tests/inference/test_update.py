@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from checking import TOLERANCE, position
 from scipy import special, stats
+from sequence_models import walk, walk_answers
 
 import lazymc as lm
 from lazymc import Bernoulli, Normal, Poisson, Uniform, observe, sample
@@ -127,22 +128,6 @@ def test_data_that_no_run_can_give_are_named_and_nothing_is_lost():
     with pytest.raises(lm.ModelError, match=position(bounded, "observe")):
         post.update(np.append(YS[:5], 11.0), seed=10)
     assert post.update(YS[:6], seed=10).converged
-
-
-def walk(ys):
-    x = 0.0
-    for y in ys:
-        x = sample(Normal(x, 1))
-        observe(Normal(x, 1), y)
-    return {"last": x}
-
-
-def walk_answers(ys):
-    times = np.arange(1, len(ys) + 1)
-    prior = np.minimum.outer(times, times)
-    marginal = prior + np.eye(len(ys))
-    log_evidence = stats.multivariate_normal(cov=marginal).logpdf(ys)
-    return log_evidence, prior[-1] @ np.linalg.solve(marginal, ys)
 
 
 @pytest.mark.parametrize("transform", [False, pytest.param(True, marks=pytest.mark.slow)])

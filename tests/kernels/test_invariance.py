@@ -4,7 +4,7 @@ import functools
 import math
 
 import pytest
-from checking import TOLERANCE, short_run
+from checking import TOLERANCE, planted, short_run
 from invariance import (
     BLOCK,
     DRIFT,
@@ -188,12 +188,11 @@ def test_exact_draws_stay_exact(name, model):
     assert drift(model, kernel_for(name, model), count=count_for(name)) < TOLERANCE
 
 
-@pytest.mark.parametrize("bug", BUGS, ids=[f"{x[0]}-{x[2].__name__}" for x in BUGS])
-def test_a_planted_bug_is_caught(bug, monkeypatch):
-    name, model, *change = bug
+@planted(("name", "model", "where", "right", "wrong"), BUGS, quick=3)
+def test_a_planted_bug_is_caught(name, model, where, right, wrong, monkeypatch):
     kernel = kernel_for(name, model)
     exact_draws(model, count_for(name))
-    plant(monkeypatch, *change)
+    plant(monkeypatch, where, right, wrong)
     assert drift(model, kernel, count=count_for(name)) > TOLERANCE
 
 

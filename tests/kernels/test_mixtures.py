@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, assert_matches_reference, assert_means, partitions, problem
+from checking import TOLERANCE, assert_matches_reference, assert_means, partitions, planted, problem
 from invariance import plant
 from reference import mixtures, spellings
 from scipy import special, stats
@@ -278,7 +278,7 @@ def test_a_move_keeps_the_posterior(case):
     assert drift(*case) < TOLERANCE
 
 
-@pytest.mark.parametrize(
+@planted(
     ("case", "where", "right", "wrong"),
     [
         ((by_counts, 2, 0.0, 1.0, None, 1200), MixtureGibbs.propose, " - log_before", " * 0"),

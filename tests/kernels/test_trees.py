@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import pytest
-from checking import TOLERANCE
+from checking import TOLERANCE, planted
 from invariance import drift, exact_draws, formula, leaves, plant, shifting
 from reference import nested as nested_problems
 
@@ -106,7 +106,7 @@ def test_exact_draws_stay_exact(model, arm):
     assert drift_of(model, arm, 12 if model is nested else 4) < TOLERANCE
 
 
-@pytest.mark.parametrize(
+@planted(
     "function, right, wrong, arm",
     [
         (SubtreeMoves.log_odds_in, "math.log(self.old.total / self.new.total)", "0.0", REGENERATE),

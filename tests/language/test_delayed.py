@@ -196,6 +196,7 @@ def test_reading_a_stream_to_its_end_is_an_error(monkeypatch):
         lm.infer(model, seed=1, native=False)
 
 
+@pytest.mark.slow
 def test_endless_recursion_through_mem_is_an_error():
     def model():
         @lm.mem

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, assert_matches_reference, assert_means, position, problem
+from checking import TOLERANCE, assert_matches_reference, assert_means, planted, position, problem
 from invariance import duplicate, plant
 from loop_programs import program
 
@@ -197,7 +197,7 @@ def test_customers_who_are_seated_in_turn_are_left_alone(monkeypatch):
     assert drift(clusters, ENUMERATION, count=400) < TOLERANCE
 
 
-@pytest.mark.parametrize(
+@planted(
     ("function", "way", "where", "right", "wrong"),
     [
         (markov, STEPS, steps.step, " + turn.log_prior_ratio", ""),

@@ -29,6 +29,7 @@ def swept_means(monkeypatch, function, *args):
     return lm.infer(function, *args, seed=1, ess=3000)
 
 
+@pytest.mark.slow
 def test_a_model_that_only_looks_like_a_mixture_keeps_its_posterior(monkeypatch):
     def model(ys):
         next_table, atom, tables = lm.crp(1.0), lm.mem(lambda odd: sample(Normal(1, 2))), []

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import part_models
 import pytest
+from checking import planted
 from invariance import drift, exact_draws, new_walker, plant
 
 import lazymc as lm
@@ -73,7 +74,7 @@ def test_each_move_keeps_the_posterior(model, arm):
     assert drift_of(model, arm, count=6000) < 4
 
 
-@pytest.mark.parametrize(
+@planted(
     ("model", "arm", "function", "right", "wrong"),
     [
         (part_models.loop, BIRTH, Draft.log_jacobian, "if column.logged:", "if False:"),
