@@ -70,7 +70,8 @@ def natively(function, *args):
         while True:
             RESULTS.clear()
             stepper.try_batch(holder, 1)
-            for routine, error in native.loaded.unit.blueprint.program.left_out.items():
+            program = native.loaded.unit.answer.program  # one that was kept leaves nothing out
+            for routine, error in program.left_out.items() if program else ():
                 if routine.code is getattr(function, "__code__", None):
                     raise error  # the function under test must itself compile
             if RESULTS:

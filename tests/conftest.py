@@ -14,4 +14,11 @@ gc.set_threshold(50_000, 20, 10_000)
 @pytest.fixture
 def unlisted(monkeypatch):
     """Models with few runs get chains, as larger ones do, instead of exact draws."""
-    monkeypatch.setattr("lazymc.inference.driver.planned_kernel.listed", lambda *_: None)
+    monkeypatch.setattr("lazymc.kernels.listed.listed", lambda *_: None)
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """A test that may patch the library neither reads nor writes what is kept of its models."""
+    monkeypatch.setattr("lazymc.compiler.inventory.MOST_OBJECTS", 0)
+    return monkeypatch

@@ -71,7 +71,7 @@ def test_a_frame_of_several_pages():
         %found = load volatile i64, ptr %place
         ret i64 %found
     }"""
-    code = jit.MachineCode(text)
+    code = jit.MachineCode(jit.objects_of(text))
     assert code.entry(3, 0, 0) == 7
 
 

@@ -12,9 +12,10 @@ import lazymc as lm
 from lazymc import Normal, observe, sample
 from lazymc.compiler.backend import splitting
 from lazymc.compiler.backend.module import Module
+from lazymc.compiler.frontend.program import program_of
 from lazymc.compiler.runtime import unit
 from lazymc.language.model import Model
-from lazymc.transforms.analysis import program_of
+from lazymc.transforms.analysis import call_of
 
 
 @pytest.fixture(params=[5, 60])
@@ -87,7 +88,7 @@ def test_gradients_pass_between_pieces(pieces):
 
 
 def longest_function(shape, lines):
-    text = Module(program_of(Model(long_models.defined(shape, lines), ()))).text
+    text = Module(program_of(*call_of(Model(long_models.defined(shape, lines), ())))).text
     return max(body.count("\n") for body in text.split("\ndefine "))
 
 

@@ -184,7 +184,7 @@ def test_a_miscompilation_is_caught(monkeypatch):
 
 def test_new_data_need_no_new_compilation(monkeypatch):
     lm.infer(shifted, 1.0, seed=10)
-    monkeypatch.setattr("lazymc.compiler.runtime.blueprints.Program", None)
+    monkeypatch.setattr("lazymc.compiler.frontend.program.Program", None)
     assert_means(lm.infer(shifted, 3.0, native=True, seed=10), value=1.5)
 
 

@@ -102,19 +102,20 @@ def explain(model: Callable[..., Any], *args: Any, reject_on: Any = (), **data: 
             check_rows(engine, args, draw_from_prior(engine, prior_sampler, tries, TRIAL_SECONDS))
         if engine.compiled is None:
             return Explanation(name, False, engine.reason)
-        blueprint = engine.compiled.current().unit.blueprint
-        assert blueprint.program
-        routines = (function.routine for function in reversed(blueprint.program.functions))
+        from lazymc.compiler.backend.module import Module
+
+        program = engine.compiled.current().unit.program()
+        routines = (function.routine for function in reversed(program.functions))
         names = (r.__name__ for r in routines if not (r.ours or r.comprehension))
         compiled, called = tuple(dict.fromkeys(names)), tuple(engine.describe_calls())
         notes, (plan, tape) = tuple(transformed.notes), plan_of(transformed, args)
-        ir = str(blueprint.program)
+        ir, llvm = str(program), Module(program).text
         left_out = tuple(
             f"`{routine.__name__}` runs in CPython because of {error}"
-            for routine, error in blueprint.program.left_out.items()
+            for routine, error in program.left_out.items()
         )
         return Explanation(
-            name, True, "", compiled, called, ir, blueprint.text, notes, left_out, tuple(plan), tape
+            name, True, "", compiled, called, ir, llvm, notes, left_out, tuple(plan), tape
         )
 
     return on_deep_stack(work)

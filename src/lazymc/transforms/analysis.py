@@ -2,14 +2,13 @@
 
 import ast
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
-from lazymc.compiler.frontend.program import Instance, Program
-from lazymc.compiler.frontend.program import program_of as specialised
+from lazymc.compiler.answers import Call, answer
 from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.signatures import signature
@@ -18,7 +17,9 @@ from lazymc.language.addresses import ROOT, compile_threaded, twin_code
 from lazymc.language.model import Model
 from lazymc.language.run import Run
 from lazymc.language.source_pass import HERE
-from lazymc.transforms.effects import Effects, Unknown, effects_by_statement, numbers_in
+from lazymc.transforms.effects import Effects, Facts, Unknown, facts_of, statements_in
+
+T = TypeVar("T")
 
 MOST_REMEMBERED = 64
 DELAYING = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)  # their code runs later
@@ -31,23 +32,32 @@ _codes: dict[tuple[int, str], CodeType] = {}
 
 @dataclass(frozen=True)
 class Analysis:
-    """The twin of a model's function: its syntax, its IR and the effects of its statements."""
+    """The twin of a model's function: its syntax, and the effects of its statements."""
 
     function: FunctionType
     twin: ast.FunctionDef
-    instance: Instance
-    by_statement: dict[int, Effects]
-    program: Program
+    model: Model  # which runs it
+    numbering: dict[ast.stmt, int]
+    facts: Facts
+
+    @property
+    def filename(self) -> str:
+        return self.function.__code__.co_filename
+
+    def carries_numbers(self, loop: ast.stmt, name: str) -> bool:
+        """Whether a variable that goes round a loop holds nothing that could be changed."""
+        return (self.numbering[loop], name) in self.facts.flat
 
     def numbers(self, node: ast.stmt, without: Iterable[ast.stmt] = ()) -> set[int]:
         """The numbers of a statement and of those within it, apart from some."""
-        return numbers_in(self.instance, node).difference(*map(self.numbers, without))
+        own = {self.numbering[part] for part in statements_in([node])}
+        return own.difference(*map(self.numbers, without))
 
     def effects(self, node: ast.stmt, without: Iterable[ast.stmt] = ()) -> Effects:
         """What a statement may do, apart from some of those within it."""
         total = Effects()
         for number in self.numbers(node, without):
-            total.add(self.by_statement.get(number, Effects()))
+            total.add(self.facts.effects.get(number, Effects()))
         return total
 
     def function_of(self, body: list[ast.stmt], parameters: str = "") -> FunctionType:
@@ -90,11 +100,16 @@ def compiled_like(function: FunctionType, node: Any, body: list[ast.stmt]) -> Fu
     return _made[key]
 
 
-def program_of(model: Model) -> Program:
-    """The typed IR of a model's runs."""
+def call_of(model: Model) -> Call:
+    """What the compiler is given for a model's runs."""
     assert isinstance(Model.__call__, FunctionType)  # which the engine goes on to compile
     whole = Model(model.function, model.args, probes=model.probes)
-    return specialised(Model.__call__, signature(whole), signature(Run()))
+    return Model.__call__, signature(whole), signature(Run())
+
+
+def ask(question: Callable[..., T], model: Model, *args: Any) -> T:
+    """`question(program, *args)` for the typed IR of a model's runs, or its answer from disk."""
+    return answer(question, call_of(model), *args).value
 
 
 def analyse(model: Model) -> Analysis:
@@ -115,14 +130,13 @@ def analyse_twin(function: FunctionType, code: CodeType | None, model: Model) ->
     if not isinstance(twin, ast.FunctionDef):
         raise Unknown
     try:
-        program = program_of(model)
+        facts = ask(facts_of, model, code)
     except CompileError:
         raise Unknown from None
-    value = (x for x in program.main.callees if x.routine.code is Model.value.__code__)
-    found = [each for x in value for each in x.callees if each.routine.code is code]
-    if len(found) != 1 or found[0].generator or found[0].routine.body != twin.body:
-        raise Unknown
-    return Analysis(function, twin, found[0], effects_by_statement(program, found[0]), program)
+    if not isinstance(facts, Facts):
+        raise Unknown(*facts)
+    numbering = dict(zip(statements_in(twin.body), facts.numbers, strict=True))
+    return Analysis(function, twin, model, numbering, facts)
 
 
 def loaded(node: ast.AST) -> set[str]:

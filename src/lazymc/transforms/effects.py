@@ -12,12 +12,13 @@ import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from types import CodeType
 from typing import Any
 
-from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import MOST_KEPT, Instance, Program
 from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.library.arrays.linear import matrix_product, matrix_times_vector
+from lazymc.compiler.sites import Site, is_flat
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import NONE, Box, Const, Object, Pointer, Scalar, Union
 from lazymc.enumeration.compiled_cache import keep, table_for
@@ -25,6 +26,7 @@ from lazymc.enumeration.stored import Stored
 from lazymc.errors import quote
 from lazymc.language import delayed
 from lazymc.language.addresses import here, sample_at
+from lazymc.language.model import Model
 from lazymc.language.ownership import force, in_turn
 from lazymc.language.run import Run
 from lazymc.language.source_pass import refuse_endless_loop
@@ -100,6 +102,44 @@ class Summary:
 
     effects: Effects = field(default_factory=Effects)
     results: set[int] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of the statements of one function, in plain values that can be kept on disk."""
+
+    numbers: list[int]  # in the order of `statements_in`
+    effects: dict[int, Effects]  # by number, without those of the statements within
+    flat: set[tuple[int, str]]  # the loops and variables that carry only numbers, strings or tuples
+
+
+def facts_of(program: Program, code: CodeType) -> Facts | tuple[str, ...]:
+    """Those of the code that a model calls; or else the sentences of an `Unknown`."""
+    value = (x for x in program.main.callees if x.routine.code is Model.value.__code__)
+    found = [each for x in value for each in x.callees if each.routine.code is code]
+    if len(found) != 1 or found[0].generator:
+        return ()
+    (top,), kinds = found, dict[Hashable, int]()
+    try:
+        effects = effects_by_statement(program, top)
+    except Unknown as reasons:
+        return reasons.args
+
+    def numbered(places: set[Place]) -> set[Place]:
+        return {(kinds.setdefault(kind, len(kinds)), source) for kind, source in places}
+
+    for each in effects.values():
+        parts = map(numbered, (each.reads, each.writes, each.guarded, each.delayed))
+        each.reads, each.writes, each.guarded, each.delayed = parts
+    numbering = {node: top.routine.number_of(node) for node in statements_in(top.routine.body)}
+    carried: Any = (key for key, of in top.carried.items() if is_flat(of))
+    flat = {(numbering[loop], name) for loop, name in carried if loop in numbering}
+    return Facts([numbering[node] for node in statements_in(top.routine.body)], effects, flat)
+
+
+def statements_in(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """Some statements, and all those within them."""
+    return (part for node in body for part in ast.walk(node) if isinstance(part, ast.stmt))
 
 
 def effects_by_statement(program: Program, top: Instance) -> dict[int, Effects]:
@@ -343,5 +383,4 @@ def own_call(node: ast.AST) -> ast.Call | None:
 
 def numbers_in(function: Instance, node: ast.stmt) -> set[int]:
     """The numbers of a statement and of those within it."""
-    assert node in function.routine.reads, "a copy of a statement has no number"
-    return {function.routine.number_of(x) for x in ast.walk(node) if isinstance(x, ast.stmt)}
+    return set(map(function.routine.number_of, statements_in([node])))

@@ -53,7 +53,7 @@ def sliced(model: Model, cut: "Slice") -> tuple[Sliced | None, list[str]]:
         return None, []
     parts = (model.function, model.args, model.reject_on, model.probes)
     note = "this feeds only the result, so it runs only for kept draws"
-    notes = [quote(cut.analysis.instance.filename, line, note) for line in lines]
+    notes = [quote(cut.analysis.filename, line, note) for line in lines]
     return Sliced(*parts, weights=cut.function()), notes
 
 

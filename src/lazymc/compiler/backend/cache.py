@@ -4,6 +4,7 @@ What is read from it is run, so only what this user has written is read.
 """
 
 import hashlib
+import itertools
 import os
 import re
 import stat
@@ -16,9 +17,11 @@ from pathlib import Path
 import platformdirs
 
 CHECKSUM_BYTES = 32
-MOST_FILES = 2000
+MOST_FILES = 5000
 ENTRY = re.compile(r"([0-9a-f]{64}|tmp\w{8})\.o")  # a name; the second is of one being written
 OTHERS = stat.S_IRWXG | stat.S_IRWXO
+
+_writes = itertools.count()
 
 
 def directory() -> Path:
@@ -28,22 +31,34 @@ def directory() -> Path:
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
     """What `make` returns, or what it returned for this key before."""
-    if not claim(folder := directory()):
-        return make()
-    digest = hashlib.sha256(key.encode()).digest()
-    path = folder / f"{digest.hex()}.o"
-    with suppress(OSError), path.open("rb") as entry:
-        stored = entry.read() if is_own(os.fstat(entry.fileno()), writable=False) else b""
-        content = stored[CHECKSUM_BYTES:]
-        if stored[:CHECKSUM_BYTES] == hashlib.sha256(digest + content).digest():
-            return content
-    content = make()
-    with suppress(OSError):
-        with tempfile.NamedTemporaryFile(dir=folder, suffix=".o", delete=False) as file:
-            file.write(hashlib.sha256(digest + content).digest() + content)
-        os.replace(file.name, path)
-        trim(folder)
+    if (content := load(key)) is None:
+        store(key, content := make())
     return content
+
+
+def load(key: str) -> bytes | None:
+    """What was stored under a key, if anything."""
+    digest = hashlib.sha256(key.encode()).digest()
+    if claim(folder := directory()):
+        with suppress(OSError), (path := folder / f"{digest.hex()}.o").open("rb") as entry:
+            stored = entry.read() if is_own(os.fstat(entry.fileno()), writable=False) else b""
+            content = stored[CHECKSUM_BYTES:]
+            if stored[:CHECKSUM_BYTES] == hashlib.sha256(digest + content).digest():
+                with suppress(OSError):
+                    os.utime(path)  # for `trim`
+                return content
+    return None
+
+
+def store(key: str, content: bytes) -> None:
+    digest = hashlib.sha256(key.encode()).digest()
+    if claim(folder := directory()):
+        with suppress(OSError):
+            with tempfile.NamedTemporaryFile(dir=folder, suffix=".o", delete=False) as file:
+                file.write(hashlib.sha256(digest + content).digest() + content)
+            os.replace(file.name, folder / f"{digest.hex()}.o")
+            if next(_writes) % (1 + MOST_FILES // 50) == 0:
+                trim(folder)
 
 
 def is_own(status: os.stat_result, writable: bool) -> bool:
@@ -77,7 +92,7 @@ def claim(folder: Path) -> bool:
 
 
 def trim(folder: Path) -> None:
-    """Once the cache is full, drop its older half."""
+    """Once the cache is full, drop the half that has gone unused for longest."""
     names = list(filter(ENTRY.fullmatch, os.listdir(folder)))
     if len(names) > MOST_FILES:
         files = (folder / name for name in names)

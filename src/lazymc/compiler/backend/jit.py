@@ -7,13 +7,13 @@ import platform
 import re
 import sys
 import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from lazymc.compiler.backend.cache import cached
-from lazymc.compiler.backend.part import SEPARATOR
 from lazymc.compiler.primitives import RUN_ONCE
 from lazymc.compiler.special import special_address
 from lazymc.deadline import check_compile_time
@@ -21,9 +21,11 @@ from lazymc.deadline import check_compile_time
 # JITLink allows short addresses, which make steps up to 6% quicker. It is used where it is well
 # tried. Everywhere else, code is compiled and linked with the settings that Numba ships.
 JITLINK = sys.platform == "linux" and platform.machine() == "x86_64"
-C_FUNCTION = re.compile(r"^declare double @(?:llvm\.)?(\w+)(?:\.f64)?\(", re.MULTILINE)
+C_FUNCTION = re.compile(r"declare \S+ @(?:llvm\.)?((?:special\.)?\w+)(?:\.f64)?\(")
 IMPLIED = ("fmod", "exp2", "ldexp", "sqrt")  # LLVM may call these for `frem` and `pow`
 PIPELINE = "2"  # part of the key in the cache, to be changed whenever `optimised` is
+
+SEPARATOR = "\n; next part\n"
 
 _lock = threading.Lock()
 _numbers = itertools.count()
@@ -43,6 +45,11 @@ def host() -> tuple[str, str, str]:
 def addressing() -> tuple[str, str]:
     """The relocation and code models. On Windows, "jitdefault" also gives the ELF MCJIT needs."""
     return ("pic", "small") if JITLINK else ("default", "jitdefault")
+
+
+def toolchain() -> str:
+    """All that machine code depends on, other than its text."""
+    return "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host()])
 
 
 def new_machine(level: int = 2) -> Any:
@@ -83,7 +90,7 @@ def optimised(text: str) -> Any:
 def image(text: str) -> bytes:
     """The object file for one part of a program."""
     check_compile_time()
-    key = "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host(), text])
+    key = f"{toolchain()}\n{text}"
     if RUN_ONCE in text:
         return cached(key, lambda: target_machine(0).emit_object(parsed(text)))
     return cached(key, lambda: target_machine().emit_object(optimised(text)))
@@ -94,7 +101,7 @@ def lljit() -> Any:
     return llvm.create_lljit_compiler(new_machine(), use_jit_link=True)
 
 
-def link_with_jitlink(images: list[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
+def link_with_jitlink(images: Sequence[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
     """What keeps some object files loaded, and the address of their `entry`."""
     builder = llvm.JITLibraryBuilder().add_current_process()
     for each in images:
@@ -105,7 +112,7 @@ def link_with_jitlink(images: list[bytes], symbols: dict[str, int]) -> tuple[Any
     return library, library["entry"]
 
 
-def link_with_mcjit(images: list[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
+def link_with_mcjit(images: Sequence[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
     """Like `link_with_jitlink`. MCJIT unloads code only with its engine, so each program has one.
 
     llvmlite's memory manager keeps an object's sections together. LLVM's own may put them over 4 GB
@@ -119,23 +126,36 @@ def link_with_mcjit(images: list[bytes], symbols: dict[str, int]) -> tuple[Any, 
     return engine, engine.get_function_address("entry")
 
 
-def symbols_for(text: str) -> dict[str, int]:
+class Objects(NamedTuple):
+    """A program's object files, and the names of the C functions that they may call."""
+
+    images: tuple[bytes, ...]
+    functions: tuple[str, ...]
+
+
+def objects_of(text: str) -> Objects:
+    with _lock:
+        images = tuple(map(image, text.split(SEPARATOR)))
+    return Objects(images, tuple(sorted({*C_FUNCTION.findall(text), *IMPLIED})))
+
+
+def symbols_for(names: Sequence[str]) -> dict[str, int]:
     """The addresses of the functions that a search of the process would miss, or get wrong."""
-    names = set(re.findall(r"@special\.(\w+)", text))
-    symbols = {f"special.{name}": special_address(name) for name in names}
-    if sys.platform == "win32":  # several of its libraries have a `pow`, and CPython uses this one
-        for name in {*C_FUNCTION.findall(text), *IMPLIED}:
-            if function := getattr(ctypes.cdll.ucrtbase, name, None):
-                symbols[name] = ctypes.cast(function, ctypes.c_void_p).value or 0
+    symbols = {}
+    for name in names:
+        if name.startswith("special."):
+            symbols[name] = special_address(name.removeprefix("special."))
+        # On Windows several libraries have a `pow`, and CPython uses this one.
+        elif sys.platform == "win32" and (function := getattr(ctypes.cdll.ucrtbase, name, None)):
+            symbols[name] = ctypes.cast(function, ctypes.c_void_p).value or 0
     return symbols
 
 
 class MachineCode:
     """A loaded program. It is unloaded when this object is dropped."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, objects: Objects) -> None:
         link = link_with_jitlink if JITLINK else link_with_mcjit
         with _lock:
-            images = [image(part) for part in text.split(SEPARATOR)]
-            self.owner, self.address = link(images, symbols_for(text))
+            self.owner, self.address = link(objects.images, symbols_for(objects.functions))
         self.entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(self.address)

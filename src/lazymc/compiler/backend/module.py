@@ -6,10 +6,10 @@ from collections.abc import Hashable
 
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import aggregate
-from lazymc.compiler.backend.part import SEPARATOR, Part
+from lazymc.compiler.backend.jit import SEPARATOR
+from lazymc.compiler.backend.part import Part
 from lazymc.compiler.backend.pausing import Pausing
 from lazymc.compiler.backend.splitting import Splitter
-from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.interception import DIRECT
 from lazymc.compiler.ir import CompileError, Function
@@ -21,6 +21,7 @@ from lazymc.compiler.layout import (
     object_fields,
     words,
 )
+from lazymc.compiler.sites import Site
 from lazymc.compiler.types import Object, Type
 from lazymc.deadline import check_compile_time
 

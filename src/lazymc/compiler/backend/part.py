@@ -12,7 +12,6 @@ from lazymc.compiler.primitives import SAME_MODULE
 if TYPE_CHECKING:
     from lazymc.compiler.backend.module import Module
 
-SEPARATOR = "\n; next part\n"
 LONGEST_INLINED = 800  # lines of text
 CALL = re.compile(r"call fastcc [^@\n]*(@[\w.]+)")
 

@@ -5,10 +5,10 @@ from types import FunctionType
 from typing import Any
 
 from lazymc.compiler.frontend import callouts
-from lazymc.compiler.frontend.callouts import MethodCaller, Site
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.ir import FIND_SOURCE
 from lazymc.compiler.library.registry import ORIGINALS, REPLACEMENTS
+from lazymc.compiler.sites import MethodCaller, Site
 from lazymc.compiler.source import definition, is_library
 from lazymc.compiler.types import OPAQUE, Const, Struct
 from lazymc.errors import is_ours, quote

@@ -4,9 +4,10 @@ What such a call returns is learned by making it. Until then the code after it i
 result of a new type is noted, and the program is compiled again.
 """
 
+import ast
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,27 @@ import numpy as np
 from lazymc.compiler.frontend import calls, provenance
 from lazymc.compiler.frontend.builder import Builder, known_type, literal
 from lazymc.compiler.frontend.routine import Routine
+from lazymc.compiler.inventory import summary_of
 from lazymc.compiler.ir import NOTHING, Function, Value
 from lazymc.compiler.library.registry import LIBRARY
 from lazymc.compiler.signatures import Signature, column_mark, type_from
+from lazymc.compiler.sites import (
+    PLAIN,
+    SEEN,
+    SHARED,
+    MethodCaller,
+    Site,
+    assumption,
+    is_flat,
+    is_inert,
+)
 from lazymc.compiler.types import (
     BOOL,
     NEVER,
-    NUM,
     OPAQUE,
-    SCALARS,
-    Const,
     Object,
-    Pointer,
     Struct,
     Type,
-    Union,
     const,
     is_struct,
     item_type,
@@ -36,60 +43,12 @@ from lazymc.compiler.types import (
     reachable,
 )
 
-PLAIN = (*SCALARS.values(), NUM)
-SHARED = NEVER  # among the signatures of a call's results: CPython went on holding one of them
-
-_seen: dict[Hashable, list[Signature]] = {}  # by site, for as long as the process lives
-
 
 @dataclass(frozen=True)
 class Rest:
     """The last argument of a call, when that is `*items` for a list of unknown length."""
 
     items: list[Any]
-
-
-@dataclass(eq=False)
-class Site:
-    """One call into CPython. Its first argument is the callee, and its last are the keywords."""
-
-    name: str
-    position: tuple[str, int]
-    args: tuple[Type, ...]
-    keywords: tuple[str, ...]
-    result: Type
-    seen: list[Signature]  # the signatures of its results so far
-    compiled_for: int  # how many of those `result` allows for
-    remembered: bool  # whether compiled code keeps its results, by their arguments
-    borrowed: bool  # whether its results belong to CPython, so compiled code may not change them
-    lasting: bool  # whether CPython may keep a result with the data, for compiled code to reuse
-    pure: bool  # whether its result depends on nothing but the words of its arguments
-    kept: bool | None = None  # whether all of its results have been kept; None before the first
-
-    @property
-    def outdated(self) -> bool:
-        """Whether it has since returned something of another type."""
-        return len(self.seen) > self.compiled_for
-
-    @property
-    def keyed(self) -> bool:
-        """Whether the words of its arguments can stand for them: a list's address cannot."""
-        return not any(isinstance(of, Object) for of in self.args)
-
-    @property
-    def made_once(self) -> bool:
-        """Whether its results are kept, or will be once a run gets here."""
-        return self.remembered or (self.lasting and self.pure if self.kept is None else self.kept)
-
-    @property
-    def repeated(self) -> bool:
-        """Whether runs go on making this call, as far as is known."""
-        return self.result is not NEVER and not self.made_once
-
-    @property
-    def worth_telling(self) -> bool:
-        """Whether this is a call of the user's that runs repeat, or may once they reach it."""
-        return not (self.made_once or self.name == assumption.__name__)
 
 
 def call(
@@ -117,8 +76,8 @@ def call(
             b.unsupported(f"passing {what} to {f'`{name}`' if name else 'a call'} in CPython", fix)
     position = b.instance.user_position(b.line)
     key = site_key(b, types)
-    seen = _seen.setdefault(key, [])
-    site = b.instance.callouts.get((key, types))
+    seen, place = results_seen(b, key), (b.node, key, types)
+    site = b.instance.callouts.get(place)
     if site is None:
         # As with data, compiled code checks that it owns a result before it changes that.
         found = (type_from(signature, "data", b.program.mutated_keys) for signature in seen)
@@ -128,8 +87,8 @@ def call(
         lasting = (pure and borrowed and result is not OPAQUE) or may_read_table(types, borrowed)
         can_copy = is_shallow(result) and SHARED not in seen
         lasting = lasting and not remembered and (borrowed or can_copy)
-        site = b.instance.callouts[key, types] = Site(
-            name, position, types, tuple(keywords), result, seen, len(seen),
+        site = b.instance.callouts[place] = Site(
+            name, position, types, tuple(keywords), result, key, len(seen),
             remembered, borrowed, lasting, pure,
         )  # fmt: skip
     made = b.emit("python", values, site.result, site)
@@ -144,7 +103,7 @@ def has_failed(b: Builder, condition: Value) -> bool:
     The first failure makes a call whose result has a new type, so the program is compiled again.
     """
     callee = literal(assumption)
-    if _seen.get(site_key(b, (callee.type,))):
+    if results_seen(b, site_key(b, (callee.type,))):
         return True
 
     def report() -> Value:
@@ -155,12 +114,23 @@ def has_failed(b: Builder, condition: Value) -> bool:
     return False
 
 
-def assumption() -> None:
-    """See `has_failed`."""
+def site_key(b: Builder, types: tuple[Type, ...]) -> str:
+    code, position = summary_of(b.routine.code).digest.hex(), b.instance.user_position(b.line)
+    return repr((code, place_of(b.node), position, types))
 
 
-def site_key(b: Builder, types: tuple[Type, ...]) -> Hashable:
-    return b.node, b.instance.user_position(b.line), repr(types)
+def place_of(node: Hashable) -> Any:
+    """What tells a site from the others of its function, in any process."""
+    if isinstance(node, tuple):
+        return tuple(map(place_of, node))
+    if isinstance(node, ast.AST):
+        return type(node).__name__, *(getattr(node, name, 0) for name in node._attributes)
+    return node if isinstance(node, (int, str)) else type(node).__name__
+
+
+def results_seen(b: Builder, key: str) -> tuple[Signature, ...]:
+    """What is known of a call's results. The program depends on it."""
+    return b.program.environment.learned.setdefault(key, tuple(SEEN[key]))
 
 
 def may_read_table(types: tuple[Type, ...], borrowed: bool) -> bool:
@@ -179,11 +149,6 @@ def items_of(of: Type) -> Type:
     return item_type(of.slot("_items").type) if isinstance(of, Object) and of.cls is list else of
 
 
-def is_inert(of: Type) -> bool:
-    """Whether compiled code has no way to change a value."""
-    return not any(isinstance(part, (Object, Pointer)) for part in reachable(of))
-
-
 def is_shallow(of: Type) -> bool:
     """Whether a value shares nothing that compiled code could change with its `copy()`."""
     return is_inert(items_of(of)) or is_struct(of, np.ndarray)
@@ -198,27 +163,9 @@ def can_leave(of: Type) -> bool:
     return not ours or hasattr(kind, "__python__")
 
 
-def is_flat(of: Type) -> bool:
-    """Whether a value's words say all there is to it."""
-    return all(part in PLAIN or isinstance(part, (Const, Struct, Union)) for part in reachable(of))
-
-
 def has_rest(args: Sequence[Value]) -> bool:
     return bool(args) and is_struct(args[-1].type, Rest)
 
 
 def spread(callee: Any, args: Any, rest: Any, /, **keywords: Any) -> Any:
     return callee(*args, *rest, **keywords)
-
-
-class MethodCaller:
-    """Calls a method of its first argument."""
-
-    def __init__(self, name: str) -> None:
-        self.__name__ = name
-
-    def __call__(self, owner: Any, /, *args: Any, **keywords: Any) -> Any:
-        return getattr(owner, self.__name__)(*args, **keywords)
-
-
-method_caller = cache(MethodCaller)  # one for each name, since constants differ by identity

@@ -20,12 +20,12 @@ from lazymc.compiler.frontend import (
 )
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, Restart, class_of, find_attribute, find_method
-from lazymc.compiler.frontend.environment import is_baked
 from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import dicts, lists
 from lazymc.compiler.library.registry import ARRAYS, LIBRARY, ORIGINALS, PER_SITE, replacement_of
 from lazymc.compiler.library.standard import objects
+from lazymc.compiler.lookups import MISSES, Lookup, default_named, defaults_of, is_baked
 from lazymc.compiler.primitives import WRAPPING, stand_in_for
 from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LINKED, LONGEST_STRUCT
@@ -66,12 +66,12 @@ def from_constant(b: Builder, value: Any) -> Value:
     return literal(value)
 
 
-def from_python(b: Builder, key: Hashable, get: Callable[[], Any], ours: bool) -> Value:
+def from_python(b: Builder, key: Hashable, get: Lookup, ours: bool) -> Value:
     """Something that `get` finds in the surroundings, as a constant or as data."""
     environment = b.program.environment
     try:
         value = get()
-    except (LookupError, AttributeError, ValueError):
+    except MISSES:
         b.abandon()
     if is_baked(value, ours):
         if not (ours and b.routine.ours):
@@ -275,11 +275,12 @@ def call_directly(
     b.program.environment.rely_on_function(function)
 
     def default(name: str) -> Value | None:
-        named = dict(zip(routine.positional[::-1], (function.__defaults__ or ())[::-1]))
-        named |= function.__kwdefaults__ or {}
-        if name not in named:
+        original = b.program.environment.original(function)
+        if name not in (defaults := defaults_of(original)):
             return None
-        return from_python(b, (function, name), lambda: named[name], routine.ours)
+        if routine.ours and is_baked(defaults[name], True):
+            return from_constant(b, defaults[name])
+        return from_python(b, (original, name), Lookup(default_named, original, name), routine.ours)
 
     bound = bind(b, routine, args, kwargs, default)
     return None if bound is None else invoke(b, routine, literal(function), bound)

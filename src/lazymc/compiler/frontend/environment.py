@@ -8,36 +8,13 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
+from lazymc.compiler.lookups import MISSES, Lookup, is_same
 from lazymc.compiler.reflection import is_constant, is_transparent
 from lazymc.compiler.signatures import Signature, signature, type_from
 from lazymc.compiler.types import Const, Struct, Type, reachable
 from lazymc.errors import is_ours
 
 Getter = Callable[[], Any]
-LONGEST_CONSTANT = 16
-
-
-def is_baked(value: Any, ours: bool) -> bool:
-    """Whether a global goes into the machine code itself, rather than being read as data.
-
-    Users' floats are data, so that trying another value costs no compilation.
-    """
-    if type(value) is tuple:
-        return len(value) <= LONGEST_CONSTANT and all(is_baked(item, ours) for item in value)
-    if isinstance(value, (float, np.floating)):
-        return ours and type(value) is float
-    return type(value) in (bool, int, str) or is_constant(value)
-
-
-def is_same(first: Any, second: Any) -> bool:
-    """Whether two objects give the same constants in compiled code."""
-    if first is second or type(first) is not type(second):
-        return first is second
-    if type(first) is tuple:
-        return len(first) == len(second) and all(map(is_same, first, second))
-    return type(first) in (int, float, str) and bool(first == second)
 
 
 def attribute_key(owner: Any, name: str) -> Hashable:
@@ -64,7 +41,7 @@ def class_parts(cls: type) -> tuple[Any, ...]:
 class Datum:
     """A global that compiled code reads from memory."""
 
-    get: Getter
+    get: Lookup
     signature: Signature
     type: Type
     index: int
@@ -79,9 +56,18 @@ class Environment:
         self.constants: dict[Hashable, tuple[Getter, Any]] = {}
         self.data: dict[Hashable, Datum] = {}
         self.twins: dict[Hashable, FunctionType | None] = {}
+        self.originals: dict[FunctionType, FunctionType] = {}  # of the twins
+        self.learned: dict[str, tuple[Signature, ...]] = {}  # see `sites.SEEN`
+
+    def original(self, function: FunctionType) -> FunctionType:
+        """The function of which one is a twin, or else itself. They share defaults and cells."""
+        return self.originals.get(function, function)
 
     def rely_on(self, key: Hashable, get: Getter) -> Any:
-        """What `get` gives now. The program fits only for as long as it gives the same."""
+        """What `get` gives now. The program fits only for as long as it gives the same.
+
+        Other processes repeat each `Lookup`. An `Inventory` must cover what any other getter reads.
+        """
         if key not in self.constants:
             self.constants[key] = (get, get())
         return self.constants[key][1]
@@ -107,7 +93,7 @@ class Environment:
             if isinstance(cls, type):
                 self.rely_on_class(cls)
 
-    def datum(self, key: Hashable, get: Getter) -> Datum:
+    def datum(self, key: Hashable, get: Lookup) -> Datum:
         if key not in self.data:
             found = signature(get())
             of = type_from(found, "data", self.mutated_keys)
@@ -127,5 +113,5 @@ class Environment:
             return all(is_same(get(), value) for get, value in self.constants.values()) and all(
                 signature(datum.get()) == datum.signature for datum in self.data.values()
             )
-        except (LookupError, AttributeError, ValueError):  # a name has been deleted
+        except MISSES:
             return False

@@ -1,7 +1,6 @@
 """Expressions."""
 
 import ast
-import builtins
 from collections.abc import Callable
 from typing import Any
 
@@ -29,9 +28,11 @@ from lazymc.compiler.frontend.classes import class_of
 from lazymc.compiler.frontend.comprehensions import FUSED
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, lists, sets, strings
+from lazymc.compiler.lookups import Lookup, enclosed_named, global_named
 from lazymc.compiler.primitives import UNCHECKED
 from lazymc.compiler.reflection import is_transparent
 from lazymc.compiler.signatures import LONGEST_STRUCT
+from lazymc.compiler.sites import method_caller
 from lazymc.compiler.types import (
     INT,
     OPAQUE,
@@ -95,13 +96,9 @@ def outer_variable(b: Builder, name: str) -> Value:
     """A global, a builtin, or a variable in the closure of a function that CPython made."""
     scope, ours = b.routine.scope, b.routine.ours
     if cell := changes.cell_of(b, name):
-        return calls.from_python(b, id(cell), lambda: cell.cell_contents, ours)
-    return calls.from_python(
-        b,
-        (id(scope), name),
-        lambda: scope[name] if name in scope else getattr(builtins, name),
-        ours,
-    )
+        function = b.program.environment.original(known(Value(b.instance.params[0])))
+        return calls.from_python(b, id(cell), Lookup(enclosed_named, function, name), ours)
+    return calls.from_python(b, (id(scope), name), Lookup(global_named, scope, name), ours)
 
 
 def closure(b: Builder, node: Any) -> Value:
@@ -277,7 +274,7 @@ def callee_of(b: Builder, node: ast.expr) -> list[Value]:
     owner = owner_of(b, node)
     b.at(node)
     if owner.type is OPAQUE:
-        return [literal(callouts.method_caller(node.attr)), owner]
+        return [literal(method_caller(node.attr)), owner]
     if node.attr in changes.MUTATORS and not is_transparent(class_of(owner.type)):
         changes.before_change(b, node.value, owner)
     return [instances.get_attribute(b, owner, node.attr)]

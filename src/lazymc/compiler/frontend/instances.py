@@ -1,9 +1,11 @@
 """Instances of classes: making them, reading and setting their attributes, testing their class."""
 
+import abc
 import dataclasses
 import functools
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from types import FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
 from typing import Any
@@ -25,6 +27,7 @@ from lazymc.compiler.frontend.environment import attribute_key
 from lazymc.compiler.ir import NOTHING, Value
 from lazymc.compiler.library import records
 from lazymc.compiler.library.registry import CLASS_METHODS, LIBRARY
+from lazymc.compiler.lookups import Lookup, field_default
 from lazymc.compiler.reflection import has_generated_init, struct_fields
 from lazymc.compiler.signatures import GAPS, annotated_fields, column_mark, first_type
 from lazymc.compiler.source import definition
@@ -114,8 +117,7 @@ def field_values(
                 given[field.name] = default_of(b, cls, field)
     for name in defaults:
         if name not in given:
-            get = functools.partial(defaults.get, name)
-            given[name] = calls.from_python(b, (cls, name), get, ours)
+            given[name] = calls.from_python(b, (cls, name), Lookup(field_default, cls, name), ours)
     return given
 
 
@@ -186,7 +188,7 @@ def constant_attribute(b: Builder, owner: Value, target: Any, name: str) -> Valu
         return calls.bind_method(b, literal(getattr(ContextVar, name)), owner)
     home = target.__name__ if isinstance(target, ModuleType) else getattr(target, "__module__", "")
     ours = str(home).partition(".")[0] in OURS
-    return calls.from_python(b, attribute_key(target, name), lambda: getattr(target, name), ours)
+    return calls.from_python(b, attribute_key(target, name), Lookup(getattr, target, name), ours)
 
 
 def bound_attribute(b: Builder, owner: Value, name: str, found: Any) -> Value:
@@ -215,7 +217,7 @@ def bound_attribute(b: Builder, owner: Value, name: str, found: Any) -> Value:
         if holder is None:  # it comes from the library's stand-in for the class
             return calls.from_constant(b, found)
         ours = holder.__module__.startswith("lazymc.")
-        return calls.from_python(b, (id(holder), name), lambda: getattr(holder, name), ours)
+        return calls.from_python(b, (id(holder), name), Lookup(getattr, holder, name), ours)
     return callouts.call(b, literal(getattr), [owner, literal(name)])
 
 
@@ -265,6 +267,14 @@ def is_never_opaque(cls: Any) -> bool:
     return cls in (FunctionType, bool, float, str, np.floating, np.integer, np.bool_)
 
 
+def rely_on_registrations(b: Builder, members: Sequence[Type], classes: Any) -> None:
+    """An abstract class may be given subclasses at any time."""
+    for asked in classes if isinstance(classes, tuple) else (classes,):
+        for cls in map(class_of, members) if isinstance(asked, abc.ABCMeta) else ():
+            with suppress(TypeError):  # a protocol with data can only be asked about instances
+                b.program.environment.rely_on((cls, asked), Lookup(issubclass, cls, asked))
+
+
 def test_instance(b: Builder, value: Value, classes: Any) -> Value:
     """`isinstance(value, classes)`."""
     members = members_of(value.type)
@@ -273,6 +283,7 @@ def test_instance(b: Builder, value: Value, classes: Any) -> Value:
     if None not in answers:
         if not b.routine.ours:
             scalars.guard_instance(b, value, classes)
+            rely_on_registrations(b, members, classes)
         return b.holds(value, [member for member, yes in zip(members, answers) if yes])
     if isinstance(value.type, Union):
         return b.split(value, lambda one: test_instance(b, one, classes))
@@ -289,7 +300,7 @@ def has_attribute(b: Builder, owner: Value, name: str) -> Value:
     if of is OPAQUE:
         return callouts.call(b, literal(hasattr), [owner, literal(name)], returns=BOOL)
     if isinstance(of, Const):
-        get = functools.partial(hasattr, of.value, name)
+        get = Lookup(hasattr, of.value, name)
         return literal(b.program.environment.rely_on((of, name, hasattr), get))
     if find_attribute(of, name) is not MISSING:
         return literal(True)

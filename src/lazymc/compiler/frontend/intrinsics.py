@@ -317,15 +317,16 @@ def rewritten(b: Builder, function: Value, rewrite: Value) -> Value:
         key = (of, rewrite.type)
         if key not in twins:
             environment.rely_on_function(of.value)
-            twins[key] = source.rewritten(of.value, new_code)
+            if twin := twins.setdefault(key, source.rewritten(of.value, new_code)):
+                environment.originals[twin] = environment.original(of.value)
         return literal(twins[key])
     assert isinstance(of, Struct) and isinstance(of.kind, Routine)
     code = new_code(of.kind.code, of.kind.scope)
     if code is None:
         return NOTHING
-    twin = struct(routine_of(code, of.kind.scope), of.names, of.fields)
+    closure = struct(routine_of(code, of.kind.scope), of.names, of.fields)
     parts = [b.emit("field", [function], field, i) for i, field in enumerate(of.fields)]
-    return b.emit("struct", parts, twin)
+    return b.emit("struct", parts, closure)
 
 
 @define(native.example)

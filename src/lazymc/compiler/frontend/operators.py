@@ -2,7 +2,7 @@
 
 import enum
 import operator
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from lazymc.compiler.frontend import callouts, calls, numbers, provenance, scalars
 from lazymc.compiler.frontend.builder import UNKNOWN, Builder, known, literal
 from lazymc.compiler.frontend.classes import MISSING, class_of, find_attribute, find_method
+from lazymc.compiler.inventory import is_users_module
 from lazymc.compiler.ir import Value
 from lazymc.compiler.library import iteration, tuples
 from lazymc.compiler.library.numbers import SPELT_OUT
 from lazymc.compiler.library.registry import ARRAYS
+from lazymc.compiler.lookups import Lookup
 from lazymc.compiler.signatures import LABELLED, array_type, column_mark
 from lazymc.compiler.types import (
     BOOL,
@@ -21,6 +23,7 @@ from lazymc.compiler.types import (
     NONE,
     NUM,
     OPAQUE,
+    SCALARS,
     STR,
     Buffer,
     Const,
@@ -59,7 +62,16 @@ def fold(b: Builder, function: Any, *args: Any) -> Value:
         b.abandon()
     if isinstance(result, complex):
         b.abandon()
+    builtin = isinstance(function, BuiltinFunctionType)
+    if builtin and isinstance(result, (*SCALARS, enum.Enum)) and any(map(has_own_methods, args)):
+        b.program.environment.rely_on((function, *map(const, args)), Lookup(function, *args))
     return calls.from_constant(b, result)
+
+
+def has_own_methods(constant: Any) -> bool:
+    """Whether operators on a constant may run the user's code, which may read anything."""
+    cls = constant if isinstance(constant, type) else type(constant)
+    return cls.__module__ != "builtins" and is_users_module(cls.__module__)
 
 
 def plain(value: Value) -> Value:

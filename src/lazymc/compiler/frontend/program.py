@@ -12,7 +12,6 @@ import numpy as np
 from lazymc.collector import collector_paused
 from lazymc.compiler.frontend import statements
 from lazymc.compiler.frontend.builder import Builder, Unreachable
-from lazymc.compiler.frontend.callouts import Site
 from lazymc.compiler.frontend.classes import Restart
 from lazymc.compiler.frontend.environment import Environment
 from lazymc.compiler.frontend.helpers import assigned_globals, stands_alone
@@ -22,6 +21,7 @@ from lazymc.compiler.ir import FIND_SOURCE, CompileError, Function, verify
 from lazymc.compiler.library.registry import FINITE
 from lazymc.compiler.primitives import ATTRIBUTES
 from lazymc.compiler.signatures import Signature, numpy_parts, type_from
+from lazymc.compiler.sites import Site
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import Object, Slot, Type, const, join
 

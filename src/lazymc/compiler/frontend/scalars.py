@@ -1,6 +1,5 @@
 """The guards on users' operations in which NumPy's scalars differ from Python's numbers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,24 +8,17 @@ from lazymc.compiler.frontend import numbers, operators
 from lazymc.compiler.frontend.builder import Builder, literal
 from lazymc.compiler.frontend.provenance import guard
 from lazymc.compiler.ir import Value
+from lazymc.compiler.lookups import Lookup, numpy_raises
 from lazymc.compiler.types import BOOL, FLOAT, INT, NUM, Type, members_of, widened
 
 NUMPYS: dict[Type, type] = {BOOL: np.bool_, INT: np.int64, FLOAT: np.float64}
 
 
-def numpy_raises() -> bool:
-    """Whether NumPy now raises an exception where floats overflow or have no result."""
-    if {"raise", "call"} & set(np.geterr().values()):
-        return True
-    for action, message, category, module, _ in warnings.filters:
-        if issubclass(RuntimeWarning, category) and (action == "error" or not (message or module)):
-            return action == "error"
-    return False
-
-
 def is_strict(b: Builder) -> bool:
     """Whether a result that is not finite must be left to NumPy, which may raise an exception."""
-    return not b.silenced and bool(b.program.environment.rely_on(numpy_raises, numpy_raises))
+    return not b.silenced and bool(
+        b.program.environment.rely_on(numpy_raises, Lookup(numpy_raises))
+    )
 
 
 def unless_both(b: Builder, first: Value, second: Value) -> Value:

@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -26,6 +25,7 @@ from lazymc.compiler.ir import NOTHING, Instr, Value
 from lazymc.compiler.library import iteration
 from lazymc.compiler.library.arrays.assignment import FROZEN
 from lazymc.compiler.library.standard import contexts
+from lazymc.compiler.lookups import Lookup, module_named
 from lazymc.compiler.primitives import SCRATCH, Signal
 from lazymc.compiler.types import UNBOUND, Cell, Struct, const, is_object, members_of, widened
 from lazymc.deadline import check_compile_time
@@ -279,14 +279,14 @@ def importing(b: Builder, node: ast.Import | ast.ImportFrom) -> None:
             if isinstance(node, ast.Import):
                 importlib.import_module(alias.name)
                 home = alias.name if alias.asname else name
-                get = partial(sys.modules.__getitem__, home)
+                get = Lookup(module_named, home)
                 value = literal(b.program.environment.rely_on(("import", home), get))
             else:
                 module = __import__(
                     node.module or "", b.routine.scope, {}, [alias.name], node.level
                 )
                 home = module.__name__
-                b.program.environment.rely_on(("import", home), partial(sys.modules.get, home))
+                b.program.environment.rely_on(("import", home), Lookup(module_named, home))
                 value = instances.get_attribute(b, literal(module), alias.name)
         except ImportError:
             b.abandon()

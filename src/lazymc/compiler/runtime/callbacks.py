@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.frontend.callouts import SHARED, MethodCaller, Site, is_flat, is_inert
 from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.library.rows import held
 from lazymc.compiler.primitives import AWAITED, text_code
@@ -24,6 +23,7 @@ from lazymc.compiler.runtime.recalling import Recall
 from lazymc.compiler.runtime.unit import Loaded
 from lazymc.compiler.runtime.writing import Mismatch, array_kind, packing, put
 from lazymc.compiler.signatures import array_type, column_mark, signature
+from lazymc.compiler.sites import SHARED, MethodCaller, Site, is_flat, is_inert
 from lazymc.compiler.tables import READERS, ROWS, is_reader, is_table
 from lazymc.compiler.types import (
     FLOAT,

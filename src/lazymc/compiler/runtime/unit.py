@@ -7,13 +7,15 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from lazymc.compiler.backend.jit import MachineCode
+from lazymc.compiler.answers import answer
+from lazymc.compiler.backend.jit import MachineCode, Objects, toolchain
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import deep_layout, words
-from lazymc.compiler.runtime.blueprints import blueprint_of
+from lazymc.compiler.primitives import text_code
+from lazymc.compiler.runtime.blueprints import draw_up
 from lazymc.compiler.runtime.keeping import Keeper
 from lazymc.compiler.runtime.memory import Heap
 from lazymc.compiler.runtime.reading import Readers
@@ -21,13 +23,16 @@ from lazymc.compiler.runtime.writing import Mismatch, Writers, put
 from lazymc.compiler.signatures import Linked, Signature, signature
 from lazymc.compiler.tables import are_in_order
 
+if TYPE_CHECKING:
+    from lazymc.compiler.frontend.program import Program
+
 MOST_UNITS = 64  # each keeps a few MB of IR
 MOST_ALIKE = 8  # with one machine code, as fresh closures have; those seldom come back
 GARBAGE_SHARE = 0.5  # of Python's objects: the growth that is worth a collection
 
 _lock = threading.RLock()
 _units: OrderedDict[Hashable, "Unit"] = OrderedDict()
-_codes: WeakValueDictionary[str, MachineCode] = WeakValueDictionary()
+_codes: WeakValueDictionary[Objects, MachineCode] = WeakValueDictionary()
 _blocks = 0  # that Python had allocated after the last collection
 
 
@@ -35,9 +40,12 @@ class Unit:
     """The machine code of `function(data, state)`, for data and state with given signatures."""
 
     def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
-        self.blueprint = blueprint_of(function, data, state)
-        text = self.blueprint.text
-        self.code = _codes[text] = _codes.get(text) or MachineCode(text)
+        self.call = (function, data, state)
+        self.answer = answer(draw_up, self.call, key=toolchain())
+        self.blueprint, objects = self.answer.value, self.answer.value.objects
+        for text in self.blueprint.texts:
+            text_code(text)
+        self.code = _codes[objects] = _codes.get(objects) or MachineCode(objects)
         self.state_layout = deep_layout(self.blueprint.state)
         self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
 
@@ -48,8 +56,13 @@ class Unit:
 
     def still_fits(self) -> bool:
         """Whether the globals that it was compiled for are as they were."""
-        program = self.blueprint.program
-        return not self.outdated and (program is None or program.environment.unchanged())
+        return not self.outdated and self.answer.still_fits()
+
+    def program(self) -> "Program":
+        """Its IR, which is made again if the machine code came from disk."""
+        from lazymc.compiler.frontend.program import program_of
+
+        return self.answer.program or program_of(*self.call)
 
 
 def unit_for(function: FunctionType, data: Any, state: Signature) -> Unit:
@@ -88,7 +101,7 @@ class Loaded:
     def __init__(self, unit: Unit, data: Any) -> None:
         self.unit, self.data, self.heap = unit, data, Heap()
         self.keeper = Keeper(self.heap)
-        values = [data, *unit.blueprint.globals()]
+        values = [data, *unit.answer.globals()]
         types = unit.blueprint.data_types
         kinds = "".join(map(words, types))
         self.address = self.heap.allocate(len(kinds) + 1)
@@ -100,7 +113,7 @@ class Loaded:
             raise CompileError(
                 "the data hold something that compiled code cannot", fix=fix
             ) from error
-        if program := unit.blueprint.program:
+        if program := unit.answer.program:
             arrays = (view.base for view in self.heap.arrays.values())
             program.refuse_changed(map(id, [*self.heap.originals.values(), *arrays]))
         if not are_in_order([*self.heap.columns.values(), *self.heap.handles]):

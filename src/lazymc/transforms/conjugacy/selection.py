@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from lazymc.compiler.answers import answer
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.runtime.unit import Native
 from lazymc.distributions import Beta, Uniform
@@ -12,7 +13,7 @@ from lazymc.distributions.gamma import LogGamma
 from lazymc.language.model import Model
 from lazymc.language.roles import STICK
 from lazymc.language.run import Run
-from lazymc.transforms.analysis import program_of
+from lazymc.transforms.analysis import ask
 from lazymc.transforms.conjugacy import proof
 from lazymc.transforms.conjugacy.marginal import Conditional, Marginal
 from lazymc.transforms.conjugacy.marginalising import Label, Labels
@@ -39,7 +40,7 @@ class Selection:
         if not (candidates := self.trials.candidates()):
             return
         # No form is made unless it is sure to stay within its run.
-        if leak := proof.obstacle(cut.analysis.program if cut else program_of(model)):
+        if leak := ask(proof.obstacle, cut.analysis.model if cut else model):
             self.obstacles = dict.fromkeys(candidates, leak)
         else:
             self.labels, self.obstacles = most_of(candidates, self.trials.obstacle)
@@ -106,11 +107,10 @@ class Selection:
 def on_any_path(model: Conditional) -> str | None:
     """What stands in the way on some path. If nothing does, the engine finds this code compiled."""
     try:
-        program = Native(type(model).__call__, model, Run()).loaded.unit.blueprint.program
+        unit = Native(type(model).__call__, model, Run()).loaded.unit
     except CompileError as error:
         return str(error)
-    assert program
-    return proof.obstacle(program)
+    return answer(proof.obstacle, unit.call).value
 
 
 def most_of(

@@ -5,22 +5,25 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lazymc.compiler.frontend.callouts import Site, assumption
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import attempt
+from lazymc.compiler.sites import Site, assumption
 from lazymc.compiler.types import NEVER
 from lazymc.errors import quote
 from lazymc.language.model import Model
 from lazymc.language.run import Run
-from lazymc.transforms.analysis import program_of
+from lazymc.transforms.analysis import ask
 from lazymc.transforms.hoisting.digests import Seal
 from lazymc.transforms.hoisting.evaluation import Evaluation, Unfit
 from lazymc.transforms.hoisting.functions import Function, can_split
 from lazymc.transforms.hoisting.names import assigns_globals
+
+if TYPE_CHECKING:
+    from lazymc.compiler.frontend.program import Program
 
 MOST_ATTEMPTS = 40  # each leaves in the model the expressions that the last one found unfit
 COMPARED_RUNS = 4
@@ -77,10 +80,12 @@ def unwrapped(function: Any, args: tuple[Any, ...]) -> tuple[Any, tuple[Any, ...
 def calls_python(model: Model) -> bool:
     """Whether a model calls into CPython. The answer is the same before and after it has run."""
     try:
-        program = program_of(model)
+        return ask(has_calls, model)
     except CompileError:
         return True
 
+
+def has_calls(program: "Program") -> bool:
     def counts(site: Site) -> bool:
         remembered = site.pure and site.result is not NEVER and not site.seen
         return not remembered and site.name != assumption.__name__

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.compiler.frontend.callouts import is_flat
 from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.errors import quote
 from lazymc.language.source_pass import HERE
@@ -92,7 +91,7 @@ class Loops:
         else:
             self.outer += [loop] if outer else []
             self.inner += [loop] if innermost else []
-        self.notes.append(quote(cut.analysis.instance.filename, line, note))
+        self.notes.append(quote(cut.analysis.filename, line, note))
 
     def described(self, spot: Spot) -> LocalLoop:
         routine, node = self.routine, spot.known
@@ -103,8 +102,7 @@ class Loops:
             raise NotLocal(node.lineno, f"later weights or a closure may read `{min(escaping)}`")
         carried = sorted(assigned & live)
         for name in carried:
-            of = self.cut.analysis.instance.carried.get((spot.original, name))
-            if not (of and is_flat(of)):
+            if not self.cut.analysis.carries_numbers(spot.original, name):
                 raise NotLocal(node.lineno, f"it carries `{name}`, which may be more than numbers")
         read = set[str]().union(*map(loaded, node.body))
         shared = sorted((read & live & routine.locals) - assigned - {HERE})
