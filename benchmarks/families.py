@@ -65,7 +65,7 @@ def correlated_rows(table, python, seeds):
             table.skipped.append(f"- No figure for Stan: {reason}")
             yield (*start, "-", "-", "-", "-")
             continue
-        theirs, gap = stan.least_ess / stan.seconds, stan.widest_gap(posts[0])
+        theirs, gap = stan.rate, stan.widest_gap(posts[0])
         figures = figure(theirs), against(ours / theirs, least=2), f"{stan.worst_rhat:.3f}"
         yield (*start, *figures, against(gap, most=4.5))
 

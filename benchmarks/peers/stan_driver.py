@@ -1,15 +1,19 @@
 """Runs a Stan program on Stan's defaults. Needs `cmdstanpy`, and the variable `CMDSTAN`.
 
-    python stan_driver.py PROGRAM.stan FOLDER SEED
+    python stan_driver.py PROGRAM.stan FOLDER SEED BUILDS
 
 It reads `data.json` in the folder, and writes `draws.npz` there: each variable by chain and draw.
-Its last line of output is JSON, with the CPU seconds of the chains, warm-up included.
+`BUILDS` is a folder that keeps the executable of each program, and the time that it took to build.
+The last line of output is JSON, with CPU seconds: those of the chains, warm-up included, and those
+of a whole process that has to build the program.
 """
 
+import hashlib
 import json
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import cmdstanpy
@@ -22,9 +26,22 @@ def child_seconds() -> float:
     return os.times().children_user + os.times().children_system
 
 
+def built(program: Path, builds: Path) -> tuple[cmdstanpy.CmdStanModel, float]:
+    """A program's model, and the CPU seconds that building it took, now or in an earlier run."""
+    key = hashlib.sha256(program.read_bytes() + os.fsencode(cmdstanpy.cmdstan_path())).hexdigest()
+    folder = builds / f"{program.stem}-{key[:12]}"
+    if not (record := folder / "seconds.json").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        start = child_seconds()
+        cmdstanpy.compile_stan_file(shutil.copy(program, folder), force=True)
+        record.write_text(json.dumps(child_seconds() - start), encoding="utf-8")
+    model = cmdstanpy.CmdStanModel(exe_file=folder / program.stem)
+    return model, json.loads(record.read_text(encoding="utf-8"))
+
+
 if __name__ == "__main__":
-    program, folder, seed = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
-    model = cmdstanpy.CmdStanModel(stan_file=shutil.copy(program, folder))
+    folder, seed = Path(sys.argv[2]), int(sys.argv[3])
+    model, building = built(Path(sys.argv[1]), Path(sys.argv[4]))
     compiled = child_seconds()
     fit = model.sample(
         str(folder / "data.json"), chains=CHAINS, parallel_chains=1, seed=seed, show_progress=False
@@ -32,4 +49,5 @@ if __name__ == "__main__":
     seconds = child_seconds() - compiled
     draws = {name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in fit.stan_variables().items()}
     np.savez(folder / "draws.npz", **draws)
-    print(json.dumps({"seconds": seconds, "divergences": int(fit.divergences.sum())}))
+    wait = building + seconds + time.process_time()
+    print(json.dumps({"seconds": seconds, "wait": wait, "divergences": int(fit.divergences.sum())}))

@@ -76,9 +76,11 @@ def problem(name: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     return model, load()
 
 
-def standard_errors_off(name: str, post: Any) -> dict[str, float]:
+def standard_errors_off(
+    name: str, post: Any, answers: dict[str, Any] = ANSWERS
+) -> dict[str, float]:
     """How far each mean of a posterior is from its answer, in their joint standard errors."""
-    known = {k: v for k, v in ANSWERS[name].items() if isinstance(v, dict) and "mean" in v}
+    known = {k: v for k, v in answers[name].items() if isinstance(v, dict) and "mean" in v}
     return {
         quantity: abs(post.mean(quantity) - answer["mean"])
         / np.hypot(post.mcse(quantity), answer.get("mcse", 1e-6 * answer["sd"]))
