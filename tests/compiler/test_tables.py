@@ -19,7 +19,20 @@ def test_a_column_is_not_quite_an_array(frame):
 
 
 def test_a_column_passes_over_missing_values():
-    check(lambda x: (x.mean(), x.values.mean()), pd.Series([1.0, None, 4.0]), calls=None)
+    check(lambda x: (x.mean(), x.values.mean()), pd.Series([1.0, None, 4.0]))
+
+
+def test_so_does_what_is_made_from_it():
+    def reductions(x, k):
+        made = k * x
+        sums = made.sum(), np.sum(-made), abs(made).prod(), np.exp(made).mean(), made[1:].sum()
+        spreads = (x**k).std(), np.std(made), np.maximum(k, x).var(), made.clip(0, 3).max()
+        places = made.argmin(), np.argmax(made), made.cumsum().values, made.cumprod().min()
+        plain = made.to_numpy().sum(), np.where(x > 2, 0, x).sum(), np.arange(4)[x > 2].std()
+        return sums, spreads, places, plain, (x > 2).sum()
+
+    check(reductions, pd.Series([3.0, None, 4.0, 1.0]), 2.0)
+    check(lambda x: ((2 * x).sum(), (x - 1).mean()), pl.Series([3.0, None, 4.0]))
 
 
 def test_each_use_gets_its_own_copy():

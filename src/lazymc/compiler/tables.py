@@ -9,11 +9,10 @@ import numpy as np
 
 PACKAGES = ("pandas", "polars")
 MOST_INDEXES = 8  # of one length, that another is compared with
-# Unlike an array's, these methods of a column pass over missing values.
-SKIPPING = frozenset("sum prod mean std var min max argmin argmax cumsum cumprod".split())  # noqa: SIM905
 ROWS = frozenset(("itertuples", "iterrows", "iter_rows", "items"))
 # Methods that change nothing, and give the same whenever their arguments are the same.
-READERS = (SKIPPING | ROWS).union(
+READERS = ROWS.union(
+    ("sum", "prod", "mean", "std", "var", "min", "max", "argmin", "argmax", "cumsum", "cumprod"),
     ("to_numpy", "to_list", "tolist", "astype", "cast", "get_column", "select", "rows", "keys"),
     ("unique", "nunique", "n_unique", "count", "value_counts", "median", "quantile", "factorize"),
     ("isna", "notna", "isnull", "notnull", "is_null", "dropna", "drop_nulls", "fillna", "isin"),

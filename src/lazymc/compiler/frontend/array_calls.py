@@ -1,10 +1,12 @@
 """Calls of the array library from users' code, where NumPy goes by more than the types show."""
 
+import math
 from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from lazymc.compiler.frontend import (
     allocation,
@@ -17,11 +19,11 @@ from lazymc.compiler.frontend import (
 )
 from lazymc.compiler.frontend.builder import Builder, known, literal
 from lazymc.compiler.ir import Value
-from lazymc.compiler.library.arrays import assignment, indexing, kinds
+from lazymc.compiler.library.arrays import assignment, gaps, indexing, kinds
 from lazymc.compiler.library.arrays.methods import Array
 from lazymc.compiler.library.registry import REPLACEMENTS
 from lazymc.compiler.mixed import KINDS
-from lazymc.compiler.signatures import READ_ONLY
+from lazymc.compiler.signatures import GAPS, READ_ONLY, column_mark
 from lazymc.compiler.types import NONE, NUM, Const, Object, Struct, Type, is_struct, members_of
 
 Keywords = Mapping[str, Value]
@@ -45,13 +47,30 @@ WIDENING = stand_ins(  # these give `int64`, whatever the dtype of their argumen
     "sum prod cumsum cumprod trace argmax argmin argsort searchsorted digitize bincount nonzero "
     "flatnonzero count_nonzero arange astype int64 shape size"
 )
+# What these make of a column is a column too.
+BEHIND_BUILTINS = stand_ins("__abs__")
+ITEMWISE = (
+    SUBSCRIPTS | BEHIND_BUILTINS | stand_ins("__neg__ __pos__ clip round copy cumsum cumprod")
+)
+ITEMWISE |= {
+    REPLACEMENTS.get(id(x))
+    for x in (*vars(np).values(), *vars(scipy.special).values())
+    if isinstance(x, np.ufunc) and x.signature is None
+}
+# These pass over a column's gaps: by dropping them, or as if they held a number.
+DROPPING = stand_ins("sum prod mean std var min max amin amax")
+STAND_IN_FOR_GAPS = {"cumsum": 0.0, "cumprod": 1.0, "argmin": math.inf, "argmax": -math.inf}
+FILLING = {x: number for name, number in STAND_IN_FOR_GAPS.items() for x in stand_ins(name)}
 
 
 def call(
     b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
 ) -> Value | None:
     """Like `calls.call_function`."""
-    if b.routine.ours:
+    gapped = any(column_mark(arg.type) == GAPS for arg in args)
+    if gapped and (not b.routine.ours or function in BEHIND_BUILTINS):
+        result = with_gaps(b, function, args, kwargs)
+    elif b.routine.ours:
         result = calls.call_directly(b, function, args, kwargs)
     else:
         result = with_exact_dtype(b, function, args, kwargs)
@@ -65,6 +84,24 @@ def call(
         return follow_order(b, function, args, marked(b, function, args, one))
 
     return b.split(result, finish) if not b.routine.ours or function in VIEWS else result
+
+
+def with_gaps(
+    b: Builder, function: FunctionType, args: Sequence[Value], kwargs: Keywords
+) -> Value | None:
+    """Make a call on a column that has missing values, as pandas would."""
+    first = given = args[0]
+    leading = column_mark(first.type) == GAPS
+    if leading and function in DROPPING:
+        given = helper(b, gaps.present, first)
+    elif leading and function in FILLING:
+        given = helper(b, gaps.filled_with, first, literal(FILLING[function]))
+    result = with_exact_dtype(b, function, [given, *args[1:]], kwargs)
+    if not result or function not in ITEMWISE or (function in SUBSCRIPTS and not leading):
+        return result
+    if given is not first and axes_of(b, result):
+        result = helper(b, gaps.with_gaps_of, first, result)
+    return operators.like_column(b, result, *args)
 
 
 def helper(b: Builder, function: Any, *args: Value) -> Value:

@@ -29,9 +29,8 @@ from lazymc.compiler.library import records
 from lazymc.compiler.library.registry import CLASS_METHODS, LIBRARY
 from lazymc.compiler.lookups import Lookup, field_default
 from lazymc.compiler.reflection import has_generated_init, struct_fields
-from lazymc.compiler.signatures import GAPS, annotated_fields, column_mark, first_type
+from lazymc.compiler.signatures import annotated_fields, column_mark, first_type
 from lazymc.compiler.source import definition
-from lazymc.compiler.tables import SKIPPING
 from lazymc.compiler.types import (
     BOOL,
     NEVER,
@@ -175,7 +174,7 @@ def is_left_to_column(of: Type, name: str) -> bool:
     mark = column_mark(of)
     if not (mark and isinstance(of, Struct)) or name in of.names:
         return False
-    return find_attribute(of, name) is MISSING or (mark == GAPS and name in SKIPPING)
+    return find_attribute(of, name) is MISSING
 
 
 def constant_attribute(b: Builder, owner: Value, target: Any, name: str) -> Value:

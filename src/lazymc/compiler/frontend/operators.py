@@ -149,7 +149,7 @@ def binary(
 
 
 def like_column(b: Builder, result: Value, *operands: Value) -> Value:
-    """The result of an operator, which is a column if it is a vector made from one."""
+    """The result of an operator or ufunc, which is a column if it is a vector made from one."""
     mark = min(filter(None, (column_mark(x.type) for x in operands)), default="")  # gaps first
     if not (mark and any(result.type is array_type(cls, 1) for cls in (bool, int, float))):
         return result
