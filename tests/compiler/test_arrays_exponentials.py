@@ -31,6 +31,14 @@ def test_the_error_is_under_one_unit_in_the_last_place(function, exact, points):
     assert max(errors) < 1
 
 
+def test_a_log_sum_is_within_three_units_in_the_last_place():
+    points = np.concatenate([RNG.uniform(-40, 40, 500), RNG.uniform(-2, 2, 1000), SMALL[:100]])
+    results = natively(lambda points: np.logaddexp(0.0, points), points)[0]
+    with mpmath.workdps(40):
+        for point, result in zip(points.tolist(), results.tolist()):
+            assert abs(mpmath.log1p(mpmath.exp(point)) - result) < 3 * np.spacing(result)
+
+
 ANGLES = np.concatenate([SMALL, RNG.uniform(-7, 7, 500), RNG.uniform(-1e8, 1e8, 500)])
 NEAR_ZEROS = np.pi / 2 * np.concatenate([np.arange(50), RNG.integers(0, 6e7, 200)])
 

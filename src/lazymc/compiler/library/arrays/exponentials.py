@@ -7,13 +7,13 @@ import math
 from typing import Any
 
 from lazymc.compiler.library.arrays.layout import contiguous, select
-from lazymc.compiler.library.intrinsics import machine, offset
+from lazymc.compiler.library.intrinsics import fixed_range, machine, offset
 from lazymc.compiler.library.registry import inlined, replaces
 from lazymc.compiler.primitives import add_in_any_order, float_bits, outlined, sum_of_logs
 
 LN2_HIGH = 6.93147180369123816490e-01  # its low bits are zero, so whole multiples of it are exact
 LN2_LOW = 1.90821492927058770002e-10
-LOG2_E = 1 / math.log(2)
+LN2, LOG2_E, SQRT_2 = math.log(2), 1 / math.log(2), math.sqrt(2)
 ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in the low bits
 ROUNDER_BITS = float_bits(ROUNDER)
 SQRT_HALF_BITS = float_bits(math.sqrt(0.5))
@@ -37,9 +37,11 @@ def quotient(x: Any, y: Any) -> Any:
 
 @inlined
 def series(coefficients: Any, x: float) -> Any:
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = multiply_add(total, x, coefficient)
+    """Horner's rule on pairs of terms, so that half as many steps wait for one another."""
+    total, square = multiply_add(coefficients[0], x, coefficients[1]), x * x
+    for k in fixed_range(len(coefficients) // 2 - 1):
+        pair = multiply_add(coefficients[2 * k + 2], x, coefficients[2 * k + 3])
+        total = multiply_add(total, square, pair)
     return total
 
 
@@ -110,9 +112,19 @@ def log1p(x: float) -> Any:
     return corrected_log(rounded, quotient(x - (rounded - 1.0), rounded))
 
 
+@inlined
+def log1p_of_share(x: float) -> Any:
+    """The same for `x` from 0 to 1, in half the steps and to a few units in the last place."""
+    doubled = x > SQRT_2 - 1
+    s = quotient(x - select(doubled, 1.0, 0.0), x + select(doubled, 3.0, 2.0))
+    return multiply_add(
+        s, multiply_add(s * s, series(LOG_SERIES, s * s), 2.0), select(doubled, LN2, 0.0)
+    )
+
+
 def logaddexp(x: float, y: float) -> Any:
     gap = select(x == y, 0.0, machine("fabs", float, x - y))  # equal infinities have no difference
-    return select(x > y, x, y) + log1p(exp(-gap))
+    return select(x > y, x, y) + log1p_of_share(exp(-gap))
 
 
 def expit(x: float) -> Any:
