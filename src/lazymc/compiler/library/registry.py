@@ -20,7 +20,11 @@ CLASS_METHODS: dict[tuple[int, str], FunctionType] = {}  # by the identity of th
 PER_SITE: set[CodeType] = set()
 FINITE: set[CodeType] = set()
 # What replaces the functions of modules that are too slow to import for every program.
-ON_DEMAND = {"scipy.spatial.distance": "lazymc.compiler.library.arrays.distances"}
+ON_DEMAND = {
+    "scipy.spatial.distance": "lazymc.compiler.library.arrays.distances",
+    "scipy.linalg._basic": "lazymc.compiler.library.arrays.scipy_linalg",
+    "scipy.linalg._decomp_cholesky": "lazymc.compiler.library.arrays.scipy_linalg",
+}
 
 
 def replacement_of(original: object) -> FunctionType | None:

@@ -24,7 +24,7 @@ from lazymc.compiler.library.intrinsics import (
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import outlined
 
-AS_IT_IS, TRANSPOSED, UPPER = ord("N"), ord("T"), ord("U")
+AS_IT_IS, TRANSPOSED, UPPER, LOWER = ord("N"), ord("T"), ord("U"), ord("L")
 LOW_HALF = 2**32 - 1
 
 
@@ -191,6 +191,16 @@ def solution(a: Any, b: Any) -> Any:
     size, stride, count = len(a), max(len(a), 1), 1 if ndim_of(b) == 1 else b.shape[1]
     made, pivots = copied(b.T, float), blank(int, (size,))
     require(lapack("dgesv", size, count, square_copy(a.T), stride, pivots, made, stride))
+    return contiguous(made.T)
+
+
+def triangular_solution(a: Any, b: Any, lower: bool) -> Any:
+    """The same for one triangle of a square matrix. The other is not read."""
+    size, stride, count = len(a), max(len(a), 1), 1 if ndim_of(b) == 1 else b.shape[1]
+    made, (held, how) = copied(b.T, float), for_blas(cast(a, float))
+    half = UPPER if lower == (how == AS_IT_IS) else LOWER
+    how = AS_IT_IS + TRANSPOSED - how
+    require(lapack("dtrtrs", half, how, AS_IT_IS, size, count, held, stride, made, stride))
     return contiguous(made.T)
 
 
