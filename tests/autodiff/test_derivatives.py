@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 from reference import large
 from slopes import assert_right_gradient, densities
@@ -112,8 +113,16 @@ def dense_solves(v):
     return vectors + inverse + sign * log_size + np.linalg.det(square[::-1][1:, :11] / 4)
 
 
+def triangles(v):
+    square = v[:16].reshape(4, 4) + 4 * np.eye(4)
+    upper = scipy.linalg.solve_triangular(square, square[:, :2] + v[16:, None])
+    lower = scipy.linalg.solve_triangular(square, Y[:4], lower=True)
+    solved = scipy.linalg.cho_solve(scipy.linalg.cho_factor(square @ square.T), v[16:])
+    return np.sin(upper).sum() + lower @ solved
+
+
 @pytest.mark.parametrize(
-    "function", [elementwise, reductions, assignments, products, factors, dense_solves]
+    "function", [elementwise, reductions, assignments, products, factors, dense_solves, triangles]
 )
 def test_each_operation_on_arrays(function):
     assert_right_gradient(lambda: factor(function(sample(Normal(0, 1), size=20))), reach=0.2)

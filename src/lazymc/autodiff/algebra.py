@@ -1,19 +1,23 @@
 """Arithmetic on nodes, simplified as it is recorded. Only ever compiled.
 
 A constant operand comes second. Constant factors are moved outwards, where they end up among the
-factors of the totals and cost nothing. Logarithms cancel exponentials.
+factors of the totals and cost nothing. Logarithms cancel exponentials, and split products of
+positive numbers. Probabilities that were made to sum to 1 are seen to do so.
 """
 
 import math
 from typing import Any
 
-from lazymc.autodiff import rules
-from lazymc.autodiff.rules import SOFTPLUS
+from lazymc.autodiff import foreign
+from lazymc.autodiff.guards import SLIGHT, VAST, evident_order, order
+from lazymc.autodiff.rules import NDTR, RECIPROCAL, SOFTPLUS, SQUARE
 from lazymc.autodiff.tape import (
     apply,
     constant,
+    detail,
     first,
     is_constant,
+    known,
     op_of,
     record,
     second,
@@ -21,10 +25,8 @@ from lazymc.autodiff.tape import (
 )
 from lazymc.compiler.interception import (
     ADD,
-    EQUAL,
     EXP,
     EXPIT,
-    LESS,
     LOG,
     LOG1P,
     MAXIMUM,
@@ -32,12 +34,7 @@ from lazymc.compiler.interception import (
     SQRT,
     SUBTRACT,
 )
-from lazymc.compiler.library.intrinsics import require
 from lazymc.compiler.primitives import outlined
-
-# A node is taken never to reach these, so the many checks against overflow need no guards.
-VAST, SLIGHT = 1e100, 1e-100
-DEEPEST = 5  # operations, in the search for a sign
 
 
 @outlined
@@ -46,6 +43,16 @@ def add(a: int, b: int) -> Any:
         a, b = b, a
     if is_constant(b) and not is_constant(a) and (value(b) == 0 or math.isinf(value(b))):
         return a if value(b) == 0 else b
+    per = second(a)
+    if op_of(a) == op_of(b) == MULTIPLY and per == second(b) and op_of(per) == RECIPROCAL:
+        subtotal = add(first(a), first(b))
+        if subtotal <= first(per):  # it was on the tape already, so these are shares of a total
+            return multiply(subtotal, per)
+    for one, other in (a, b), (b, a):  # the gaps between cumulative probabilities
+        if op_of(one) == SUBTRACT and second(one) == other:
+            return first(one)
+        if op_of(one) == op_of(other) == SUBTRACT and second(one) == first(other):
+            return subtract(first(one), second(other))
     return apply(ADD, a, b)
 
 
@@ -78,94 +85,85 @@ def multiply(a: int, b: int) -> Any:
     if is_constant(a) or is_constant(b):
         return scale(b, value(a)) if is_constant(a) else scale(a, value(b))
     (a, left), (b, right) = factored(a), factored(b)
-    return scale(apply(rules.SQUARE, a, 0) if a == b else apply(MULTIPLY, a, b), left * right)
+    if op_of(b) == RECIPROCAL and first(b) == a and known(a).factors:
+        return constant(left * right)
+    return scale(apply(SQUARE, a, 0) if a == b else apply(MULTIPLY, a, b), left * right)
 
 
 def reciprocal(node: int) -> Any:
     inner, factor = factored(node)
     if inner != node and SLIGHT < abs(factor) < VAST:
-        return scale(apply(rules.RECIPROCAL, inner, 0), 1 / factor)
-    plus_one = op_of(node) == ADD and is_constant(second(node)) and value(second(node)) == 1
-    if plus_one and op_of(first(node)) == EXP:
+        return scale(apply(RECIPROCAL, inner, 0), 1 / factor)
+    if op_of(node) == ADD and is_one(second(node)) and op_of(first(node)) == EXP:
         return apply(EXPIT, scale(first(first(node)), -1.0), 0)
-    return apply(rules.RECIPROCAL, node, 0)
+    return apply(RECIPROCAL, node, 0)
 
 
+@outlined
 def log(node: int) -> Any:
     inner, factor = factored(node)
     if inner != node and SLIGHT < factor < VAST:
         return add(log(inner), constant(math.log(factor)))
+    op, a, b = op_of(node), first(node), second(node)
+    if op == EXP:
+        return a
+    if op in (EXPIT, NDTR):
+        return log_tail(node, 1.0)
+    if op == SUBTRACT and is_one(a) and (op_of(b) == EXPIT or op_of(b) == NDTR):
+        return log_tail(b, -1.0)
+    if op == ADD and is_one(b) and op_of(a) == EXP:
+        return apply(SOFTPLUS, first(a), 0)
+    if known(node).positive and known(a).positive:
+        if op == MULTIPLY and inner == node:
+            return add(log(a), log(b))
+        if op in (RECIPROCAL, SQRT, SQUARE):
+            return scale(log(a), -1.0 if op == RECIPROCAL else 0.5 if op == SQRT else 2.0)
+    return apply(LOG, node, 0)
+
+
+def is_one(node: int) -> Any:
+    return is_constant(node) and value(node) == 1
+
+
+def signed(node: int, sign: float) -> Any:
+    """A node times 1 or -1, with the same shape for both, so that one loop serves them."""
+    inner, factor = factored(node)
+    return apply(MULTIPLY, inner, constant(sign * factor))
+
+
+@outlined
+def log_tail(node: int, sign: float) -> Any:
+    """The log of an `EXPIT` or `NDTR`; or, for a sign of -1, of 1 less that."""
     if op_of(node) == EXPIT:
-        return log_expit(first(node))
-    return first(node) if op_of(node) == EXP else apply(LOG, node, 0)
+        return log_expit(scale(first(node), sign))
+    x = signed(first(node), sign)
+    chance = foreign.value_at(detail(node), value(x), 0.0, 0.0)
+    return apply(LOG, record(NDTR, x, 0, 0, detail(node), chance), 0)
 
 
 def log_expit(node: int) -> Any:
-    return scale(apply(SOFTPLUS, scale(node, -1.0), 0), -1.0)
+    return scale(apply(SOFTPLUS, signed(node, -1.0), 0), -1.0)
 
 
 def log1p(node: int) -> Any:
     inner, factor = factored(node)
-    if op_of(inner) == EXPIT and factor == -1:
-        return scale(apply(SOFTPLUS, first(inner), 0), -1.0)
+    if factor == -1 and (op_of(inner) == EXPIT or op_of(inner) == NDTR):
+        return log_tail(inner, -1.0)
     return apply(SOFTPLUS, first(node), 0) if op_of(node) == EXP else apply(LOG1P, node, 0)
+
+
+def power(a: int, b: int) -> Any:
+    """`a ** b` by operations that vectorise, or -1 if that takes a call of `pow`."""
+    if is_constant(b) and (value(b) == 0 or value(b) == 1 or value(b) == 2):
+        return constant(1.0) if value(b) == 0 else a if value(b) == 1 else multiply(a, a)
+    return apply(EXP, multiply(b, log(a)), 0) if known(a).positive else -1
 
 
 @outlined
 def maximum(a: int, b: int) -> Any:
-    known = evident_order(a, b)
-    return apply(MAXIMUM, a, b) if known == 0 else a if known > 0 else b
+    sign = evident_order(a, b)
+    return apply(MAXIMUM, a, b) if sign == 0 and a != b else a if sign > 0 else b
 
 
 def minimum(a: int, b: int) -> Any:
     return scale(maximum(scale(a, -1.0), scale(b, -1.0)), -1.0)
-
-
-@outlined
-def least_sign(node: int, depth: int) -> int:
-    """1 if a node is always positive, 0 if it is never negative, and otherwise -1."""
-    op = op_of(node)
-    if op == rules.CONSTANT:
-        return int(value(node) > 0) - int(not value(node) >= 0)
-    if op in (EXP, EXPIT):
-        return 1
-    if depth == 0 or op not in (ADD, MULTIPLY, rules.SQUARE, SQRT, rules.RECIPROCAL):
-        return -1
-    a = least_sign(first(node), depth - 1)
-    if op in (ADD, MULTIPLY):
-        b = least_sign(second(node), depth - 1)
-        return max(a, b) if op == ADD and min(a, b) == 0 else min(a, b)
-    return a if op == rules.RECIPROCAL else max(a, 0)
-
-
-def side_of(node: int, number: float) -> int:
-    """1 if a node is always above a number, -1 if it is always below, and otherwise 0."""
-    node, factor = factored(node)
-    if abs(factor) != 1 and number != 0:
-        node, factor = 0, 1.0
-    factor = math.copysign(1.0, factor)
-    op, number = op_of(node), number * factor
-    if number <= -VAST or (number <= SLIGHT and least_sign(node, DEEPEST) > 0):
-        return int(factor)
-    return -int(factor) if number >= (1.0 if op == EXPIT else VAST) else 0
-
-
-def evident_order(a: int, b: int) -> int:
-    """The sign of `a - b`, or 0 if that may change."""
-    if is_constant(a) and not is_constant(b):
-        return -side_of(b, value(a))
-    return side_of(a, value(b)) if is_constant(b) and not is_constant(a) else 0
-
-
-@outlined
-def order(a: int, b: int) -> int:
-    """The sign of `a - b`. The tape holds only where that stays the same."""
-    known, x, y = evident_order(a, b), value(a), value(b)
-    if known != 0 or a == b:
-        return known
-    require(x == x and y == y)
-    if x > y:
-        record(LESS, b, a, 0, 0, 0.0)
-        return 1
-    record(LESS if x < y else EQUAL, a, b, 0, 0, 0.0)
-    return -int(x < y)

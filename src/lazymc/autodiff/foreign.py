@@ -36,12 +36,12 @@ def slope_at(table: int, op: int, address: int, which: int, point: Point, y: flo
 
 @outlined
 def by_formula(op: int, which: int, point: Point, y: float) -> None:
-    slope = math.nan
+    workspace(float)[SLOPE] = math.nan
     for row in TABLE:
         for entry in row:
             if op == entry[0]:
-                slope = one_of(entry[1:], which, point, y)
-    workspace(float)[SLOPE] = slope
+                workspace(float)[SLOPE] = one_of(entry[1:], which, point, y)
+                return
 
 
 def one_of(formulas: Any, which: int, point: Point, y: float) -> float:

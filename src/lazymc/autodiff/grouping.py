@@ -25,11 +25,10 @@ from lazymc.autodiff.tape import (
     value,
 )
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.interception import ADD, MULTIPLY, SUBTRACT
+from lazymc.compiler.interception import ADD, SUBTRACT
 from lazymc.compiler.primitives import outlined
 
 HUB = 64  # nodes that share an operand with so many users form a group of their own
-LONG_RUN = 32  # of nodes in order
 
 
 def spell_out(total: int, term: int) -> None:
@@ -91,27 +90,14 @@ def put_in_order(numbers: list[int]) -> None:
     numbers.sort()
 
 
-@outlined
-def suits_its_users(group: list[int], users: Any) -> bool:
-    """Whether a group of products had better stay in the order in which its users offered it.
-
-    In a matrix product or a sum along an axis, the factors are gathered whatever the order. Each
-    step of the sum then finds its terms in a row.
-    """
-    if op_of(group[0]) != MULTIPLY:
-        return False
-    runs, shared = 1, 0
-    for i in range(1, len(group)):
-        runs += int(group[i] < group[i - 1])
-        shared += int(users[first(group[i])] > 1)
-    return runs * LONG_RUN < len(group) < 2 * shared
-
-
 def groups(widest: int) -> list[list[int]]:
     """The groups, each after those that give its operands.
 
     They are found from the ends backwards. The deepest go first, so that while a long chain is
     taken link by link, the nodes that hang from it collect into groups. `widest` is for `compress`.
+
+    Nodes with one user stay in the order of their users, which then find them in a row. A group
+    with shared nodes goes in the order of recording.
     """
     spell_out(counters()[storage.WEIGHT_ROOT], rules.WEIGHT)
     spell_out(counters()[storage.PRIOR_ROOT], rules.PRIOR)
@@ -123,6 +109,7 @@ def groups(widest: int) -> list[list[int]]:
         straighten(users, depths, HUB)
         users = count_users()
         shapes, depths = describe(users)
+    shared = users > 1
     places: dict[int, int] = {}  # by shape, in `begun`
     begun: list[list[int]] = []
     queue: list[int] = []  # minus the depth of each open group, with its place in the low half
@@ -142,11 +129,12 @@ def groups(widest: int) -> list[list[int]]:
     while queue:
         group = begun[heapq.heappop(queue) & 2**32 - 1]
         places[shapes[group[0]]] = -1
-        if not suits_its_users(group, users):
+        if any(shared[node] for node in group):
             put_in_order(group)
         done.append(group)
-        for node in group:
-            for operand in operands(node):
+        for which in range(3):
+            for node in group:
+                operand = operands(node)[which]
                 users[operand] -= 1
                 if users[operand] == 0 and op_of(operand) != CONSTANT and op_of(operand) != INPUT:
                     offer(operand)

@@ -14,7 +14,6 @@ from lazymc.autodiff.schedule import REPEATED
 from lazymc.autodiff.solves import System
 from lazymc.autodiff.storage import INSTRUCTION_WORDS, counters
 from lazymc.compiler import interception
-from lazymc.compiler.interception import ADD, MULTIPLY
 
 OPERATIONS = (
     "ADD MULTIPLY SUBTRACT MAXIMUM COPYSIGN SQRT EXP LOG LOG1P EXPIT SQUARE RECIPROCAL SOFTPLUS "
@@ -64,7 +63,7 @@ class Listing:
             rules.CALL: [it.c],
             rules.CHAIN: [1, it.length, it.length],
         }.get(it.op)
-        if it.op in (ADD, MULTIPLY) and it.detail == REPEATED:
+        if it.op in rules.REPEATABLE and it.detail == REPEATED:
             lengths = [it.length, 1]
         count = 1 if it.op in rules.UNARY else 2 + (it.op == rules.LINK or rules.is_foreign(it.op))
         starts = (it.a, it.b, it.c)

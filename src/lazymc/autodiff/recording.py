@@ -8,7 +8,8 @@ import math
 from typing import Any
 
 from lazymc.autodiff import algebra, foreign, rules, storage, tape
-from lazymc.autodiff.algebra import add, multiply, order, scale
+from lazymc.autodiff.algebra import add, multiply, scale
+from lazymc.autodiff.guards import is_equal, is_less, order
 from lazymc.autodiff.storage import counters
 from lazymc.autodiff.tape import apply, constant, node_of, number_of, record, value
 from lazymc.compiler import interception as ops
@@ -61,6 +62,8 @@ def hook(op: int, address: int, x: float, y: float, z: float) -> float:
         return float(number_of(add(multiply(a, b), node_of(z))))
     if not rules.is_foreign(op):
         return float(number_of(arithmetic(op, a, b)))
+    if op == rules.POW and (node := algebra.power(a, b)) >= 0:
+        return float(number_of(node))
     c = node_of(z)
     result = foreign.value_at(address, value(a), value(b), value(c))
     return float(number_of(record(op, a, b, c, address, result)))
@@ -84,7 +87,7 @@ def arithmetic(op: int, a: int, b: int) -> Any:
         case ops.NEGATE:
             return scale(a, -1.0)
         case ops.ABS:
-            return apply(ops.COPYSIGN, a, 0)
+            return apply(ops.COPYSIGN, a, constant(1.0))
         case ops.LOG:
             return algebra.log(a)
         case ops.LOG1P:
@@ -105,12 +108,11 @@ def arithmetic(op: int, a: int, b: int) -> Any:
 
 
 def compare(op: int, a: int, b: int) -> bool:
-    sign = order(a, b)
     if op in (ops.EQUAL, ops.UNEQUAL):
-        return (sign == 0) == (op == ops.EQUAL)
-    if op in (ops.LESS, ops.AT_LEAST):
-        return (sign < 0) == (op == ops.LESS)
-    return (sign > 0) == (op == ops.GREATER)
+        return is_equal(a, b) == (op == ops.EQUAL)
+    if op in (ops.GREATER, ops.AT_MOST):
+        a, b = b, a
+    return is_less(a, b) == (op in (ops.LESS, ops.GREATER))
 
 
 def rounded(op: int, node: int) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 from lazymc.autodiff import foreign, rules, storage
 from lazymc.autodiff.factors import factorise, pass_back_factor
 from lazymc.autodiff.rules import RULES
-from lazymc.autodiff.schedule import REPEATED
+from lazymc.autodiff.schedule import FEW, REPEATED
 from lazymc.autodiff.solves import System, pass_back_solve, solve
 from lazymc.autodiff.storage import (
     INSTRUCTION_WORDS,
@@ -77,6 +77,14 @@ def fill(function: Any, out: Any, a: Any, b: Any, length: int) -> None:
         out[i] = function(a[i], b[i])
 
 
+def fill_by_vectors(function: Any, out: Any, a: Any, length: int) -> None:
+    """It is quicker to work out some numbers twice than the last few one at a time."""
+    whole = length if length < FEW else length & -FEW
+    fill(function, out, a, Same(0.0), whole)
+    if whole < length:
+        fill(function, offset(out, length - FEW), offset(a, length - FEW), Same(0.0), FEW)
+
+
 def copy(out: Any, source: Any, length: int) -> None:
     fill(lambda a, b: a, out, source, Same(0.0), length)
 
@@ -118,6 +126,10 @@ def work_out(it: Instruction) -> None:
         c = at(it.c)
         for i in range(it.length):
             out[i] = multiply_add(a[i], b[i], c[i])
+    elif it.op == rules.DOT and it.c:
+        copy(out, Same(0.0), it.length)
+        for j in range(it.detail):
+            accumulate(out, a[j], offset(b, j * it.length), it.length)
     elif it.op == rules.DOT:
         for row, matrix in blocks(it, False):
             copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
@@ -125,13 +137,17 @@ def work_out(it: Instruction) -> None:
         for i in range(it.length):
             out[i] = foreign.value_at(it.detail, a[i], b[i], at(it.c)[i])
     elif it.detail == REPEATED:
-        for rule in RULES[:2]:
+        for rule in RULES[:3]:
             if it.op == rule[0]:
                 fill(rule[1], out, a, Same(b[0]), it.length)
     else:
         for rule in RULES:
-            if it.op == rule[0]:
-                fill(rule[1], out, a, Same(0.0) if rule[3] is None else b, it.length)
+            if it.op != rule[0]:
+                continue
+            if rule[3] is None:
+                fill_by_vectors(rule[1], out, a, it.length)
+            else:
+                fill(rule[1], out, a, b, it.length)
 
 
 @outlined
@@ -177,7 +193,7 @@ def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
     if it.a >= 0:
         spread(rule[2], offset(adjoints(), it.a), given, a, b, y, it.length)
     if rule[3] is not None and it.b >= 0:
-        if isinstance(b, Same):  # of a sum or product, in which `b` has no part in its own slope
+        if isinstance(b, Same):  # `b` then has no part in its own slope
             slope = rule[3]
             adjoints()[it.b] += total_of(lambda g, a: g * slope(a, 0.0, 0.0), given, a, it.length)
         else:
@@ -223,6 +239,9 @@ def pass_back(it: Instruction) -> None:
             add_products(it.a, given, b, it.length)
             add_products(it.b, given, a, it.length)
         accumulate(offset(target, it.c), 1.0, given, it.length * (it.c >= 0))
+    elif it.op == rules.DOT and it.c:
+        for j in range(it.detail):
+            target[it.a + j] += sum_of_products(given, offset(b, j * it.length), it.length)
     elif it.op == rules.DOT:
         for row, matrix in blocks(it, True):
             part = vector(given, row, len(matrix)) @ matrix
@@ -235,7 +254,7 @@ def pass_back(it: Instruction) -> None:
                     slope = foreign.slope_at(foreign.formulas(), it.op, it.detail, which, point, y)
                     target[slot + i] += given[i] * slope
     elif it.detail == REPEATED:
-        for rule in RULES[:2]:
+        for rule in RULES[:3]:
             if it.op == rule[0]:
                 pass_back_rule(rule, it, Same(b[0]))
     else:

@@ -19,11 +19,20 @@ from lazymc.compiler.interception import (
     LOG1P,
     MAXIMUM,
     MULTIPLY,
+    OPERATIONS,
     SPARE,
     SQRT,
     SUBTRACT,
 )
-from lazymc.compiler.library.arrays.exponentials import exp, expit, log, log1p, quotient
+from lazymc.compiler.library.arrays.exponentials import (
+    SMALLEST_NORMAL,
+    exp,
+    expit,
+    log,
+    log1p,
+    log1p_of_share,
+    quotient,
+)
 from lazymc.compiler.library.arrays.layout import select
 from lazymc.compiler.library.intrinsics import machine
 from lazymc.compiler.library.registry import inlined
@@ -42,9 +51,11 @@ LIST = SPARE + 13  # a shorter list, and one more item
 SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
 CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
 UNKNOWN = SPARE + 16  # see `tape.unknown`
+POW, NDTR = OPERATIONS["pow"], OPERATIONS["special.ndtr"]
 
 UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
-ELEMENTARY = (ADD, MULTIPLY, SUBTRACT, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`
+REPEATABLE = (ADD, MULTIPLY, SUBTRACT)  # the first of `RULES`; one number may be the `b` of a loop
+ELEMENTARY = (*REPEATABLE, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`
 ON_LISTS = (DOT, FACTOR, SOLVE, CALL)
 REDUCTIONS = (WEIGHT, PRIOR, LESS, EQUAL)  # their instructions fill no slots
 
@@ -64,7 +75,7 @@ def sign(x: float) -> float:
 @inlined
 def softplus(x: float) -> Any:
     """log(1 + exp(x))."""
-    return select(x > 0.0, x, 0.0) + log1p(exp(-abs(x)))
+    return select(x > 0.0, x, 0.0) + log1p_of_share(exp(-abs(x)))
 
 
 # Each is an operation, its value, and its derivatives with respect to `a` and, if it has one, `b`.
@@ -83,11 +94,16 @@ RULES: Any = (
     (RECIPROCAL, lambda a, b: quotient(1.0, a), lambda a, b, y: -y * y, None),
     (SQRT, lambda a, b: machine("sqrt", float, a), lambda a, b, y: root_slope(y), None),
     (EXP, lambda a, b: exp(a), lambda a, b, y: y, None),
-    (LOG, lambda a, b: log(a), lambda a, b, y: quotient(1.0, a), None),
-    (LOG1P, lambda a, b: log1p(a), lambda a, b, y: quotient(1.0, 1.0 + a), None),
+    (LOG, lambda a, b: log(a), lambda a, b, y: log_slope(a), None),
+    (LOG1P, lambda a, b: log1p(a), lambda a, b, y: log_slope(1.0 + a), None),
     (EXPIT, lambda a, b: expit(a), lambda a, b, y: y * (1.0 - y), None),
     (SOFTPLUS, lambda a, b: softplus(a), lambda a, b, y: exp(a - y), None),
 )
+
+
+def log_slope(x: float) -> Any:
+    """It is finite at 0, so that a term of probability 0 in a sum passes back nothing."""
+    return quotient(1.0, x + SMALLEST_NORMAL)
 
 
 def root_slope(root: float) -> Any:

@@ -25,12 +25,14 @@ from lazymc.autodiff.tape import (
     value,
 )
 from lazymc.compiler.hashing import mix
-from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY
+from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import offset
 from lazymc.compiler.primitives import outlined, seldom
 
 CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
-REPEATED = 1  # as the detail of a sum or product: one slot is the second operand of all
+NARROW = 24  # columns. BLAS is slow on such short rows, so a tall matrix goes column by column.
+FEW = 8  # numbers, which fill the widest vector register
+REPEATED = 1  # as the detail of a `REPEATABLE`: one slot is the second operand of all
 
 
 @dataclass
@@ -87,10 +89,14 @@ class Schedule:
         vector = items_of(first(group[0]))
         width = len(vector)
         matrix = self.reserve(len(group) * width)
+        by_columns = width <= NARROW and len(group) > 2 * width
+        down, across = (1, len(group)) if by_columns else (width, 1)
         for i, node in enumerate(group):
+            row = offset(storage.coefficients(), detail(node))
             for j in range(width):
-                storage.values()[matrix + i * width + j] = storage.coefficients()[detail(node) + j]
-        return self.emit(rules.DOT, len(group), self.in_a_row(vector), matrix, 0, width)
+                storage.values()[matrix + i * down + j * across] = row[j]
+        start = self.in_a_row(vector)
+        return self.emit(rules.DOT, len(group), start, matrix, int(by_columns), width)
 
     def add_factor(self, group: list[int]) -> None:
         entries = items_of(first(group[0]))
@@ -122,8 +128,8 @@ class Schedule:
     def add_elementwise(self, op: int, group: list[int]) -> int:
         left, right = [first(node) for node in group], [second(node) for node in group]
         more, c = detail(group[0]), 0
-        if op in (ADD, MULTIPLY):
-            if are_same(left) and not are_same(right):
+        if op in rules.REPEATABLE:
+            if op != SUBTRACT and are_same(left) and not are_same(right):
                 left, right = right, left
             if are_same(right):
                 right, more = right[:1], REPEATED
@@ -135,12 +141,26 @@ class Schedule:
 
     def end_chain(self) -> None:
         """Emit the links of a recurrence as one instruction, so that a register can carry it."""
-        if chain := self.chain:
+        chain = self.chain
+        if len(chain) < FEW:
+            self.add_singly(chain)
+        else:
             slopes = self.in_a_row([second(node) for node in chain])
             shifts = self.in_a_row([third(node) for node in chain])
             start = self.in_a_row([first(chain[0])])
             self.assign(chain, self.emit(rules.CHAIN, len(chain), start, slopes, shifts, 0))
-            chain.clear()
+        chain.clear()
+
+    @outlined
+    def add_singly(self, nodes: list[int]) -> None:
+        """An instruction for each, which needs no `GATHER` and starts no loop."""
+        for node in nodes:
+            op, a, b = op_of(node), self.in_a_row([first(node)]), self.in_a_row([second(node)])
+            if op == rules.LINK:
+                if not (is_constant(second(node)) and value(second(node)) == 1):
+                    a = self.emit(MULTIPLY, 1, a, b, 0, 0)
+                op, b = ADD, self.in_a_row([third(node)])
+            self.slots[node] = self.emit(op, 1, a, b, 0, 0)
 
     def assign(self, nodes: list[int], out: int) -> None:
         for i, node in enumerate(nodes):
@@ -165,6 +185,8 @@ class Schedule:
             self.add_solve(group)
         elif op == rules.CALL:
             self.add_call(group)
+        elif len(group) < FEW and (op in rules.ELEMENTARY or op == rules.LINK):
+            self.add_singly(group)
         elif op != rules.LIST:
             storage.insist(op != rules.UNKNOWN)
             for piece in self.pieces(group):

@@ -59,7 +59,7 @@ def outputs() -> Any:
 
 
 def links() -> Any:
-    """Three words for each node: two hold its operation and operands, and one its detail."""
+    """Three words for each node: two hold its operation, range and operands, and one its detail."""
     return region(int, 1)
 
 

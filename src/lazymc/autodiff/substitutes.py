@@ -28,9 +28,9 @@ from lazymc.compiler.interception import direct, is_token, substitutes
 from lazymc.compiler.library import builtins, maths
 from lazymc.compiler.library.arrays import exponentials, linear, operations, trigonometry
 from lazymc.compiler.library.arrays.conversion import cast
-from lazymc.compiler.library.arrays.layout import contiguous
+from lazymc.compiler.library.arrays.layout import contiguous, copied
 from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
-from lazymc.distributions import MultivariateNormal, tails
+from lazymc.distributions import MultivariateNormal, tails, weights
 
 SHORT = 16  # a product with fewer terms than this is recorded term by term
 FEW_ROWS = 10  # likewise, a solve with fewer rows
@@ -42,6 +42,7 @@ substitutes(trigonometry.hypot)(lambda x, y: machine("hypot", float, x, y))
 substitutes(exponentials.log_expit)(lambda x: machine("special.log_expit", float, x))
 substitutes(tails.log_expit)(lambda x: machine("special.log_expit", float, float(x)))
 substitutes(tails.exp_or_inf)(lambda x: machine("exp", float, float(x)))
+substitutes(weights.log_share)(lambda row, k: float(row[k]) - weights.log_total_weight(row))
 substitutes(maths.lgamma)(maths.log_gamma)
 # Its tests would fill the tape. The model makes them anyway, where a trajectory ends.
 substitutes(MultivariateNormal.check)(lambda self: None)
@@ -206,6 +207,22 @@ def solution(a: Any, b: Any) -> Any:
     rows = np.hstack((matrix, columns))
     require(eliminate(rows) != 0)
     return (rows[:, len(a) :] / np.diag(rows[:, : len(a)])[:, None]).reshape(b.shape)
+
+
+@substitutes(linear.triangular_solution)
+def triangular_solution(a: Any, b: Any, lower: bool) -> Any:
+    matrix, size = cast(a, float), len(a)
+    made = copied(b.reshape(size, -1), float)
+    for step in range(size):
+        i = step if lower else size - 1 - step
+        require(matrix[i, i] != 0)
+        for k in range(made.shape[1]):
+            rest = float(made[i, k])
+            for earlier in range(step):
+                j = earlier if lower else size - 1 - earlier
+                rest -= float(matrix[i, j]) * float(made[j, k])
+            made[i, k] = rest / float(matrix[i, i])
+    return made.reshape(b.shape)
 
 
 @substitutes(linear.signed_log_determinant)

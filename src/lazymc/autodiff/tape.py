@@ -7,6 +7,7 @@ ago is not recorded again.
 from typing import Any
 
 from lazymc.autodiff import storage
+from lazymc.autodiff.ranges import Range, from_bits, range_of
 from lazymc.autodiff.rules import CALL, CONSTANT, DOT, LIST, UNKNOWN, value_of
 from lazymc.autodiff.storage import counters, links, node_values
 from lazymc.compiler.hashing import mix, with_bits
@@ -14,11 +15,12 @@ from lazymc.compiler.interception import TOKEN_BITS, is_token
 from lazymc.compiler.library.intrinsics import machine
 from lazymc.compiler.primitives import float_bits, outlined
 
-HALF = 2**32 - 1
+HALF, QUARTER = 2**32 - 1, 2**16 - 1
+RANGE = HALF - QUARTER  # the bits of a node's first word that hold its `Range`
 
 
 def op_of(node: int) -> Any:
-    return links()[3 * node] & HALF
+    return links()[3 * node] & QUARTER
 
 
 def first(node: int) -> Any:
@@ -39,6 +41,10 @@ def operands(node: int) -> tuple[int, int, int]:
 
 def detail(node: int) -> Any:
     return links()[3 * node + 2]
+
+
+def known(node: int) -> Range:
+    return from_bits(links()[3 * node] >> 16)
 
 
 def value(node: int) -> Any:
@@ -63,10 +69,11 @@ def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     head, operands = op | c << 32, a | b << 32
     place = mix(with_bits(mix(head, operands), more), 0) >> 40 & storage.TABLE_SIZE - 1
     seen = storage.table()[place]
-    alike = words[3 * seen] == head and words[3 * seen + 1] == operands
+    alike = words[3 * seen] & ~RANGE == head and words[3 * seen + 1] == operands
     if seen < count and alike and words[3 * seen + 2] == more:
         return seen
     storage.make_room(count, 2)
+    head |= range_of(op, known(a), known(b), result).bits << 16
     words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
     node_values()[count], storage.table()[place] = result, count
     counters()[storage.NODES] = count + 1
@@ -135,7 +142,7 @@ def add_term(total: int, node: int, factor: float) -> None:
 
 def strike_out(node: int) -> None:
     """Make a term, guard or output count for nothing."""
-    links()[3 * node] = CONSTANT
+    links()[3 * node] = CONSTANT | Range().bits << 16
 
 
 def node_of(number: float) -> Any:

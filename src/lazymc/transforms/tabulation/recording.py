@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.autodiff import recording, storage, substitutes  # noqa: F401
-from lazymc.autodiff.tape import HALF, node_of, strike_out
+from lazymc.autodiff.tape import HALF, QUARTER, node_of, strike_out
 from lazymc.compiler.hashing import mix, stable_hash
 from lazymc.compiler.interception import direct, intercept
 from lazymc.compiler.primitives import SEALED, attempt, run_once
@@ -44,7 +44,7 @@ class Recording:
         head, pair, details = np.array(self.links).reshape(-1, 3).T
         operands = np.column_stack([pair & HALF, pair >> 32, head >> 32]).tolist()
         numbers = self.values.tolist(), self.coefficients.tolist()
-        return Tape((head & HALF).tolist(), operands, details.tolist(), *numbers)
+        return Tape((head & QUARTER).tolist(), operands, details.tolist(), *numbers)
 
 
 @dataclass
