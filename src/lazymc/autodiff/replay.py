@@ -1,5 +1,6 @@
 """Runs a schedule forwards for the totals, and backwards for the gradient. Only ever compiled."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from lazymc.autodiff.storage import (
 from lazymc.compiler.interception import EQUAL, LESS
 from lazymc.compiler.library.arrays.exponentials import multiply_add
 from lazymc.compiler.library.intrinsics import call_at, new_array, offset
-from lazymc.compiler.primitives import add_in_any_order, outlined, transient
+from lazymc.compiler.primitives import add_in_any_order, outlined, seldom, transient
 
 BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
 
@@ -169,7 +170,8 @@ def forwards(position: Any) -> tuple[float, float, bool]:
         elif it.op == EQUAL:
             breaches += total_of(lambda a, b: float(a != b), at(it.a), at(it.b), it.length)
         elif it.op == rules.CALL:  # which might take long on numbers that a guard has refused
-            breaches += float(breaches > 0 or not call_at(it.detail, index, 0, foreign.formulas()))
+            if breaches > 0 or not call_at(it.detail, index, 0, foreign.formulas()):
+                breaches, weight = breaches + 1, math.nan
         else:
             work_out(it)
     return weight, prior, breaches == 0
@@ -276,14 +278,29 @@ def pass_back_one(it: Instruction) -> None:
             return
 
 
+@seldom
+def pass_back_breaches(it: Instruction) -> None:
+    for i in range(it.length if it.op == LESS else 0):
+        breach = max(at(it.a)[i] - at(it.b)[i], 0.0)
+        if it.a >= 0:
+            adjoints()[it.a + i] += breach
+        if it.b >= 0:
+            adjoints()[it.b + i] -= breach
+
+
 @outlined
-def backwards(beta: float, gradient: Any, outputs: Any) -> None:
-    """Find the gradient of `beta * weight + prior` where `forwards` last ran, and the outputs."""
+def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None:
+    """Find the gradient of `beta * weight + prior` where `forwards` last ran, and the outputs.
+
+    That `of_guards` is instead of half the sum of the squares by which inequalities fail.
+    """
     copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
     for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
         it = instruction(index)
         if it.length == 1 and it.op in rules.ELEMENTARY:
             pass_back_one(it)
+        elif of_guards and it.op in rules.REDUCTIONS:
+            pass_back_breaches(it)
         elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:
             power = beta if it.op == rules.WEIGHT else 1.0
             accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)

@@ -16,7 +16,7 @@ from lazymc.autodiff.listing import Listing
 from lazymc.autodiff.schedule import arrange
 from lazymc.autodiff.storage import counters
 from lazymc.compiler.hashing import mix, with_number
-from lazymc.compiler.primitives import compiled, outlined, survives, transient
+from lazymc.compiler.primitives import compiled, outlined, seldom, survives, transient
 from lazymc.compiler.signatures import Linked
 from lazymc.density.linking import natively, runner_for
 from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION, PseudoObservation, position_of
@@ -24,7 +24,8 @@ from lazymc.density.unconstrain import EVALUATE, LOCATE, RECORD, Unconstrained
 from lazymc.errors import quote
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace, label_of
 
-POSITIVE, ZERO, BROKEN = range(3)  # what a density is; a broken one overflowed or raised
+# What a density is. A broken one overflowed or raised. For one that is beyond, see `reflecting`.
+POSITIVE, ZERO, BROKEN, BEYOND = range(4)
 RECORDING_COST = 20  # in runs
 RELATIVE_STEP = 6e-6  # the cube root of the precision, which is best for a central difference
 NO_SCHEDULE = (
@@ -48,6 +49,11 @@ class LogDensity:
     key: int = 0  # a hash of all but the position
     outcome: int = ZERO
     gradient: list[float] = field(default_factory=list)
+    # While `reflecting`, the last tape gives a density beyond a boundary, and the normal to that.
+    reflecting: bool = False
+    confined: bool = False  # whether every guard is then taken for a boundary
+    normal: list[float] = field(default_factory=list)
+    tapes: int = 0  # counts the times that the tape was replaced
     path: int = 0  # a hash of the last tape
     size: int = 0  # the numbers that it works on
     recordings: int = 0
@@ -130,20 +136,32 @@ class LogDensity:
     @outlined
     def replay(self, position: Any, gradient: Any, held: Any) -> None:
         unconstrained, holds = self.unconstrained, False
-        if counters()[storage.KEY] == self.key:
+        known = counters()[storage.KEY] == self.key
+        if known:
             unconstrained.log_weight, unconstrained.log_prior, holds = replay.forwards(position)
-        self.outcome = POSITIVE if holds else self.record(position)
+        reflecting = known and self.reflecting
+        self.outcome = POSITIVE if holds else ZERO
+        if not (holds or (reflecting and self.confined)):
+            self.outcome = self.record(position)
+        if self.outcome == ZERO and reflecting and math.isfinite(self.log_density):
+            self.look_beyond(gradient, held)
         if self.outcome != POSITIVE:
             self.runs += 1
             return
         if not holds:
             unconstrained.log_weight, unconstrained.log_prior, _ = replay.forwards(position)
         self.outcome = POSITIVE if math.isfinite(self.log_density) else BROKEN
-        replay.backwards(self.beta, gradient, held)
+        replay.backwards(self.beta, gradient, held, False)
         # Chains share a thread's tape, so this counts the recordings that a chain alone would need.
         path, self.size = counters()[storage.PATH] ^ self.key, counters()[storage.SIZE]
         self.runs += 1 if path == self.path else RECORDING_COST
         self.path, self.recordings = path, self.recordings + int(path != self.path)
+
+    @seldom
+    def look_beyond(self, gradient: Any, held: Any) -> None:
+        replay.backwards(0.0, gradient, held, True)
+        self.outcome, self.normal[:] = BEYOND, gradient.tolist()
+        replay.backwards(self.beta, gradient, held, False)
 
     def record(self, position: Any) -> int:
         self.unconstrained.position[:] = position.tolist()
@@ -152,6 +170,7 @@ class LogDensity:
         if outcome == POSITIVE and not transient(survives, arrange, *settings):
             outcome = BROKEN
         self.taped = not counters()[storage.REFUSED]
+        self.tapes += int(outcome == POSITIVE)
         return outcome
 
     def take_differences(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from lazymc.autodiff import odes, recording, substitutes  # noqa: F401
 from lazymc.compiler.interception import intercept
 from lazymc.compiler.primitives import attempt, compiled
+from lazymc.density.bounds import constrain, unconstrain
 from lazymc.density.partial_centring import follow, is_normal, moments
 from lazymc.distributions.base import Distribution
 from lazymc.language.model import Model
@@ -122,28 +123,6 @@ class UnconstrainedRun(Run):
         else:
             unconstrained.held[index] = held
         return value
-
-
-def constrain(position: float, low: float, high: float) -> tuple[float, float]:
-    """The value between two bounds at a position, and the log of its derivative."""
-    if low > -math.inf and high < math.inf:
-        share, rest = 1 / (math.exp(-position) + 1), 1 / (math.exp(position) + 1)
-        return low + (high - low) * share, math.log(high - low) + math.log(share) + math.log(rest)
-    if low > -math.inf:
-        return low + math.exp(position), position
-    if high < math.inf:
-        return high - math.exp(-position), -position
-    return position, 0.0
-
-
-def unconstrain(value: float, low: float, high: float) -> float:
-    """The inverse of `constrain`."""
-    if not low < value < high:
-        return math.inf
-    if low == -math.inf and high == math.inf:
-        return value
-    above = math.log(value - low) if low > -math.inf else 0.0
-    return above - (math.log(high - value) if high < math.inf else 0.0)
 
 
 def run_unconstrained(model: Model, unconstrained: Unconstrained) -> None:

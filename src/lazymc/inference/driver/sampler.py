@@ -26,13 +26,26 @@ from lazymc.inference.execution.progress import Progress
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.multistart_initialisation import best_optima
 from lazymc.inference.exploration.optimiser import place
+from lazymc.inference.exploration.vague_priors import moderate_start
 from lazymc.inference.particles.adoption import ParticleOption
-from lazymc.inference.planning.plan import Initialiser, Method, plan_kernel, plan_start
+from lazymc.inference.planning.plan import (
+    Initialiser,
+    Method,
+    plan_kernel,
+    plan_start,
+    starts_moderately,
+)
+from lazymc.inference.planning.tuning import IDEAL_WORTH
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results, check_size
 from lazymc.inference.symmetries.shuffling import Shuffler
 from lazymc.inference.validation.detailed_balance import lacks_balance
-from lazymc.inference.validation.replay_check import check_rows, check_tape, check_trace
+from lazymc.inference.validation.replay_check import (
+    check_rows,
+    check_tape,
+    check_trace,
+    nuts_within,
+)
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.relabelling import Relabel
 from lazymc.language.run import Run
@@ -121,7 +134,10 @@ class Sampler:
             else:
                 with self.particles.naming_step():
                     find_start(self.engine, chain.walker, init)
-                self.plan = [plan_start(profile_of(self.engine, [chain]))]
+                profile = profile_of(self.engine, [chain])
+                if not init and starts_moderately(profile, any(nuts_within(self.kernel))):
+                    moderate_start(self.engine.model, chain.walker)
+                self.plan = [plan_start(profile)]
                 if Initialiser.MULTISTART in self.plan and not init:
                     optima = optima or itertools.cycle(best_optima(self.engine, self.key))
                     if optimum := next(optima, None):
@@ -176,6 +192,14 @@ class Sampler:
     def steps(self) -> int:
         """The number of steps that every chain has taken since its kept draws began."""
         return min(chain.steps for chain in self.chains)
+
+    @property
+    def telling_steps(self) -> int:
+        """As many as those are worth, in judging how the chains mix."""
+        kernel = self.chains[0].kernel
+        return self.steps * (
+            IDEAL_WORTH if kernel.has_gradient and not kernel.needs_tuning() else 1
+        )
 
     def begin(self, thin: int) -> None:
         """Forget the draws so far, and keep one step in `thin` from now on."""

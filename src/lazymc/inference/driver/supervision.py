@@ -66,7 +66,7 @@ class Supervisor:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
         if sampler.chains[0].kernel.has_particles:
             return False
-        if can_judge_modes(sampler.steps, True) and sampler.add_relabellings():
+        if can_judge_modes(sampler.telling_steps, True) and sampler.add_relabellings():
             self.apart.clear()
             return True
         report = self.report(sampler, pilot, settled)
@@ -117,7 +117,7 @@ class Supervisor:
         turns, blind_rate = jump_rates(kernel)
         if turns and not sampler.engine.calls_python:
             passes = turns * sampler.steps * len(sampler.chains) / max(pilot().size.mean(), 1)
-        if not (self.tempered or struggling) and can_judge_modes(sampler.steps, settled):
+        if not (self.tempered or struggling) and can_judge_modes(sampler.telling_steps, settled):
             before, self.apart = set(self.apart), kept_apart(pilot())
             apart_again, ess = (
                 not before.isdisjoint(self.apart),
@@ -130,7 +130,7 @@ class Supervisor:
         else:
             runs = 0.0
         return RoundReport(
-            sampler.steps,
+            sampler.telling_steps,
             settled,
             kernel.has_gradient,
             native,
@@ -187,8 +187,10 @@ class Supervisor:
         ):
             return False
         states = [chain.walker.current for chain in sampler.chains]
-        if symmetric := unseen_symmetric_mode(optimiser, states, sampler.rows()):
-            modes = [symmetric, *own_modes(sampler)]
+        symmetric = unseen_symmetric_mode(optimiser, states, sampler.rows())
+        # No climb may have got as high as the chains are.
+        if symmetric and symmetric.rivals(median_mass(own := own_modes(sampler))):
+            modes = [symmetric, *own]
             fits = approximate_modes(sampler.engine, mix(sampler.key, -4), modes, work=0)
             for chain in sampler.chains:
                 chain.kernel = with_mode_jumps(chain.kernel, fits)
@@ -201,7 +203,7 @@ class Supervisor:
 
 def mixes_at_once(sampler: Sampler, pilot: Callable[[], Draws]) -> bool:
     """Whether warm-up is ending after rounds too short for the planner to judge modes by."""
-    return not can_judge_modes(sampler.steps, True) and pilot_ess(pilot()) > MIXING_ESS
+    return not can_judge_modes(sampler.telling_steps, True) and pilot_ess(pilot()) > MIXING_ESS
 
 
 def has_nuts(kernel: Kernel) -> bool:

@@ -61,7 +61,7 @@ def warm_up(
         schedule.step_work = max((sampler.work - schedule.work) / (schedule.length * count), 1.0)
         schedule.left, schedule.begun = schedule.left - schedule.length if in_time else 0, False
         if in_time:
-            sampler.review_symmetries(thorough=schedule.length >= LEAST_ROUND)
+            sampler.review_symmetries(thorough=sampler.telling_steps >= LEAST_ROUND)
         draws = functools.cache(lambda: sampler.comparable(sampler.rows()))
         tuning = sampler.chains[0].kernel.needs_tuning()
         if steps is None and schedule.left and (schedule.length >= LEAST_ROUND or not tuning):

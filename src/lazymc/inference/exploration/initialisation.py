@@ -14,6 +14,7 @@ from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, rows, size_of
 from lazymc.errors import Arithmetic, Disagreement, ModelError, brief, describe_here, fail
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.vague_priors import find_moderate_start
 from lazymc.inference.results.replay import Replay
 from lazymc.inference.validation.wall_causes import GENERAL_FIX, UNSOLVED_FIX
 from lazymc.kernels.walker import Walker
@@ -22,6 +23,7 @@ from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run, as_shape, kind_of
 
 PRIOR_TRIES = 100  # before the search starts to climb
+EARLY_TRIES = 20
 LEAST_PATIENCE = 300  # tries without progress, before it starts again
 MOST_TRIES, MOST_SECONDS = 3_000_000, 8.0  # without getting further than ever
 INIT_TRIES, INIT_SECONDS = 20_000, 3.0
@@ -149,7 +151,11 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
     engine.prepare(try_start, search)
     began = time.monotonic()
     furthest, choices, tries, end = -1, list[float](), 0, math.inf
-    while not engine.batch(try_start, search, MOST_TRIES):
+    early = EARLY_TRIES  # those left, before starts nearer to 0 are tried
+    while not engine.batch(try_start, search, early or MOST_TRIES):
+        was_early, early = early, early and max(EARLY_TRIES - search.tries - search.overflows, 0)
+        if was_early and not early and find_moderate_start(engine.model, walker):
+            break
         if not search.overflows:
             engine.review()
         now = time.monotonic()

@@ -81,6 +81,11 @@ def plan_start(profile: StateProfile) -> Initialiser:
     return Initialiser.MULTISTART if slow else Initialiser.PRIOR
 
 
+def starts_moderately(profile: StateProfile, nuts: bool) -> bool:
+    """Whether to draw in what vague priors give. The mixture's moves find their own way in."""
+    return nuts or (profile.takes_any_run and profile.shared >= GRADIENT_CHOICES)
+
+
 def plan_kernel(profile: StateProfile, tempering: bool = False) -> tuple[Method, ...]:
     """The methods to try, in order. Only enumeration can fail, by having too many runs."""
     if profile.transformed and not profile.choices:

@@ -5,6 +5,7 @@ MANY_LABELS, MOST_SHARED = 300, 40
 # Rounds of warm-up, in steps, that are long enough to judge by: the last, and any other. Chains
 # that are apart in a shorter one may just be slow.
 LEAST_ROUND, TELLING_ROUND = 128, 256
+IDEAL_WORTH = 2  # of a trajectory on a posterior that is near normal, in such steps
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 MANY_CHOICES = 1000  # if all chains have the same ones, their number is taken to be fixed
 # Parts get tempering if an effective draw takes so many moves for each choice: the first figure

@@ -29,11 +29,15 @@ def halve(walker: Walker, name: str) -> bool:
     log_weights = [shrink(walker, name, 0.5**i) for i in range(HALVINGS)]
     best = max(log_weights)
     for i, log_weight in enumerate(log_weights):
-        if walker.beta * (best - log_weight) <= TOLERANCE * abs(best) + SLACK:
+        if is_comparable(log_weight, best, walker.beta):
             if i > 0 and shrink(walker, name, 0.5**i) > -math.inf:
                 walker.accept()
             break
     return log_weights[-1] > -math.inf
+
+
+def is_comparable(log_weight: float, best: float, beta: float = 1.0) -> bool:
+    return beta * (best - log_weight) <= TOLERANCE * abs(best) + SLACK
 
 
 def shrink(walker: Walker, name: str, factor: float) -> float:

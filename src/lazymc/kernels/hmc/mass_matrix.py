@@ -55,6 +55,7 @@ class MassMatrix:
             position = position * np.exp(self.centring.exponents(position))
         return self.stretched((position - self.centres) / self.scales, 1 / self.stretches)
 
+    @outlined
     def pullback(self, position: Any, gradient: Any) -> tuple[Any, float]:
         """The gradient with respect to the free numbers, and the log of the Jacobian."""
         centring, log_jacobian = self.centring, 0.0
@@ -65,6 +66,10 @@ class MassMatrix:
             for place, correction in zip(centring.places, corrections):
                 gradient[place] -= correction
         return self.stretched(self.scales * gradient, self.stretches), log_jacobian
+
+    def normal(self, position: Any, gradient: Any) -> Any:
+        """The same for the gradient of a function that is no density, and so has no Jacobian."""
+        return self.pullback(position, gradient)[0] - self.pullback(position, 0 * gradient)[0]
 
 
 @dataclass

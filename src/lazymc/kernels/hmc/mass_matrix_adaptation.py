@@ -20,6 +20,7 @@ MOST_DENSE = 200
 MOST_STATES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
 MOST_SCALE_PARAMETERS, MOST_ALLOWANCE = 8, 2.0
+LEAST_MISFIT = 0.25  # the variance of position plus gradient: that of a scale 28% out
 FEW = 0.1  # of the choices: to read so many anew changes little
 APART = 10  # the variance over all chains, as a multiple of that within them
 
@@ -85,11 +86,15 @@ def fit_mass_matrix(sample: PooledGradients, tape: int) -> MassMatrix:
 
 
 def subspace(x: Any, g: Any, labels: Any) -> Any:
-    """Orthonormal columns, for the hyperparameters and for the directions that stand out."""
+    """Orthonormal columns, for the hyperparameters and for the directions that stand out.
+
+    In a direction that is standard normal already, a position and its gradient cancel. So their
+    sums show the others, wide or narrow, with far less noise than either would.
+    """
     scale_parameters = (
         np.arange(len(labels)) == hyperparameters(labels)[:MOST_SCALE_PARAMETERS, None]
     )
-    return np.linalg.qr(np.vstack([scale_parameters, outliers(x), outliers(g)]).T)[0]
+    return np.linalg.qr(np.vstack([scale_parameters, outliers(x + g)]).T)[0]
 
 
 def allowance(x: Any, g: Any) -> Any:
@@ -102,12 +107,14 @@ def allowance(x: Any, g: Any) -> Any:
 
 
 def outliers(rows: Any) -> Any:
-    """The directions in which some centred rows vary more than chance would have it."""
+    """The directions in which some centred rows vary much, and more than chance would have it."""
     rows = rows[:: (len(rows) - 1) // MOST_STATES + 1]
     count, size = rows.shape
     squares, axes = np.linalg.eigh(rows @ rows.T)
-    edge = (rows**2).mean() * (np.sqrt(count) + np.sqrt(size)) ** 2  # Marchenko and Pastur's
-    return axes[:, squares > 1.2 * edge].T @ rows
+    noises = np.cumsum(squares) / (np.arange(1, count + 1) * size)  # from the lesser directions
+    edges = noises * (np.sqrt(count) + np.sqrt(size)) ** 2  # Marchenko and Pastur's
+    standing = (squares > np.maximum(edges, LEAST_MISFIT * count))[::-1]
+    return axes[:, ::-1][:, : min(int(standing.argmin()), count // 3)].T @ rows
 
 
 def geometric_mean(x: Any, g: Any) -> Any:

@@ -18,6 +18,7 @@ from lazymc.kernels.hmc.initialisation import shrink_to_prior_median
 from lazymc.kernels.hmc.mass_matrix import Metric
 from lazymc.kernels.hmc.mass_matrix_adaptation import fit
 from lazymc.kernels.hmc.online_scale import OnlineDiagonalScale
+from lazymc.kernels.hmc.reflection import UNCONFINED, WALLED, Boundaries
 from lazymc.kernels.hmc.trajectory import Point, Trajectory
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients, WarmupGradients
 from lazymc.kernels.walker import STATS, Walker, source_of
@@ -27,6 +28,7 @@ DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows o
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
+TOLERANCE = 5.0  # of the change in energy over one step; at 2, easy models were slowed
 # An acceptance rate for steps this long. A little longer, and three can do the work of seven.
 BOLD, LONG_STEP = 0.7, 0.8
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
@@ -49,6 +51,8 @@ class NUTS(Kernel):
     online_scale: OnlineDiagonalScale = field(default_factory=OnlineDiagonalScale)
     warmup_gradients: WarmupGradients = field(default_factory=WarmupGradients)
     inactivity: InactiveChoices = field(default_factory=InactiveChoices)
+    boundaries: Boundaries = field(default_factory=Boundaries)
+    tolerance: float = math.inf  # see `Trajectory`
     tuning: bool = True
     entered: bool = False  # whether it has looked at its first state
     trials_left: int = 0  # trajectories that fit the step size to the last metric
@@ -100,23 +104,35 @@ class NUTS(Kernel):
         first_round = self.tuning and self.rounds == 0 and not overdue
         if first_round:
             self.online_scale.follow(self.metric.scales, addresses, density)
-        trajectory = Trajectory(
-            density, self.metric.mass_matrix(addresses, self.labels), walker.rng
-        )
+        mass_matrix = self.metric.mass_matrix(addresses, self.labels)
+        trajectory = Trajectory(density, mass_matrix, walker.rng, self.tolerance)
+        boundaries = self.boundaries
+        if first_round and boundaries.call_for_reflection(self.trajectories):
+            boundaries.reflecting = True
+        if boundaries.reflecting and density.taped:
+            density.evaluate()  # as the thread may have the tape of another chain
+            density.reflecting = density.outcome == POSITIVE
+            density.confined = not boundaries.branching and walker.rng.uniform() > UNCONFINED
+        recordings = density.recordings
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
         allowed = FIRST_DEEPEST + self.rounds if self.tuning and not overdue else DEEPEST
         sizing = self.tuning or self.trials_left > 0
         start, end = trajectory.travel(self.sizes.size(sizing), min(allowed, DEEPEST, room))
+        density.reflecting, chance = False, trajectory.chances / trajectory.num_points
         if sizing:
-            self.sizes.update(trajectory.chances / trajectory.num_steps, first_round)
+            self.sizes.update(chance, first_round)
         elif walker.stats and walker.beta == 1:
-            stats, steps = walker.stats, trajectory.num_steps
+            stats = walker.stats
             stats[0], stats[1] = max(stats[0], float(trajectory.diverged)), end.energy
-            stats[2], stats[3] = float(steps), self.sizes.size(False)
-            stats[4] = trajectory.chances / steps
+            stats[2], stats[3] = float(trajectory.num_steps), self.sizes.size(False)
+            stats[4] = chance
         self.trajectories += 1
         self.divergences += int(trajectory.diverged)
-        self.boundary_hits += int(trajectory.ended and density.outcome == ZERO)
+        stopped = trajectory.ended and density.outcome == ZERO
+        self.boundary_hits += int(stopped or trajectory.bounces > 0)
+        boundaries.stops += int(stopped)
+        boundaries.bounces += int(not stopped and trajectory.bounces > 0)
+        boundaries.crossings += int(density.recordings > recordings)
         self.num_steps += trajectory.num_steps
         replays = min(density.runs, trajectory.num_steps) if density.taped else 0
         replay_work = min(self.run_work, len(addresses) + density.size // NUMBERS_PER_WORK)
@@ -209,7 +225,12 @@ class NUTS(Kernel):
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
         again = sum(max(each.density.recordings - FIRST_RECORDINGS, 0) for each in copies)
         widest = min(sum(each.num_steps for each in copies) // max(COLUMN_COST * again, 1), WIDEST)
+        met = Boundaries.total([each.boundaries for each in copies])
+        # No step is short enough for a jump in the density, as there may be where a guard fails.
+        smooth = all(each.density.taped for each in copies) and met.crossings <= WALLED * count
         for each in copies:
+            each.tolerance = TOLERANCE if smooth else math.inf
+            each.boundaries = Boundaries(met.call_for_reflection(count), met.crossings > 0)
             each.metric, each.divergent, each.steady = metric.copy(), divergent, sample.steady
             each.density.widest, each.inactivity = widest, InactiveChoices(watching)
             each.sizes = LeapfrogStepSize(
@@ -240,15 +261,25 @@ class NUTS(Kernel):
         return bool(found)
 
     @property
+    def reflects(self) -> bool:
+        """Whether that deals with the boundaries: runs with other choices need other moves."""
+        return self.boundaries.reflecting and self.density.unconstrained.strayed < 0
+
+    @property
     def cautious(self) -> bool:
         """Whether divergences have shortened the steps."""
         return self.sizes.target > NUTS_ACCEPTANCE
 
     def settled(self) -> bool:
-        return self.calm_rounds > 1 and not self.divergent
+        return (self.calm_rounds > 1 and not self.divergent) or not self.needs_tuning()
+
+    def needs_tuning(self) -> bool:
+        """Not once the posterior has turned out to be near normal under the metric."""
+        return not (self.sizes.target == BOLD and self.calm_rounds > 0)
 
     def freeze(self) -> None:
-        self.trials_left, self.tuning = TRIALS * (self.tuning and self.rounds > 0), False
+        trials = TRIALS if self.needs_tuning() else TRIALS // 4
+        self.trials_left, self.tuning = trials * (self.tuning and self.rounds > 0), False
         self.forget()
 
     def forget(self) -> None:

@@ -16,7 +16,7 @@ DISSENT = 2.5  # standard errors, by which a choice must differ to be read unlik
 
 def parameterisation(sample: PooledGradients, old: Metric) -> dict[int, int]:
     """The next `by_coordinate`. Where the two are alike it is the value, which can go further."""
-    left, alike = sample.variance(sample.coordinates), sample.are_alike()
+    left, alike = sample.variance(sample.coordinates), sample.alike
     judged = (sample.counts >= FEWEST) & (left > 0) & np.isfinite(sample.mean(sample.transformed))
     left, new = np.where(alike, 1e-9, left), dict(old.by_coordinate)
     for label in np.unique(sample.labels[judged]).tolist():

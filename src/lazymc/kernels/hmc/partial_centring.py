@@ -24,6 +24,8 @@ def fit_pseudo_observations(
 ) -> dict[int, PseudoObservation]:
     """By address, for the names whose priors vary. The `first` fits are always fitted again."""
     x, z, sds, rows = sample.transformed, sample.coordinates, sample.sds, sample.rows
+    if (sample.alike | np.isnan(sample.mean(sds))).all():
+        return {}
     by_coordinate, (before, _) = sample.parameterisation(old)
     steps = np.where(by_coordinate[rows], sds / np.sqrt(1 + before[rows] * sds**2), 1.0)
     slopes = sample.gradients / steps + z / sds
@@ -32,7 +34,7 @@ def fit_pseudo_observations(
     errors = np.maximum(sample.variance(slopes) / variances - precisions**2, 1e-9 * precisions**2)
     errors /= sample.counts
     judged = (sample.counts >= FEWEST) & np.isfinite(precisions) & (errors > 0)
-    judged &= ~sample.are_alike() & (sample.mean(z * z) < FARTHEST**2)
+    judged &= ~sample.alike & (sample.mean(z * z) < FARTHEST**2)
     groups = [judged & (sample.labels == label) for label in np.unique(sample.labels[judged])]
     for own in groups:
         precisions[own] = pooled(precisions[own], errors[own])

@@ -3,6 +3,11 @@
 Where the mass matrix is centred, the flow of the standard normal is followed exactly, and only the
 rest of the force acts by kicks (Casas, Sanz-Serna and Shaw 2022). That allows long steps in any
 dimension, as far as the posterior is normal.
+
+A step that changes the energy too much is taken again in 2, 4, ... parts, as in the deterministic
+form of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025). One that passes a boundary is
+reflected. Either way the step back undoes it, or else the trajectory ends there, so a trajectory is
+the same whichever of its points it is built from.
 """
 
 import math
@@ -11,13 +16,17 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import compiled, outlined, transient
-from lazymc.density.log_density import BROKEN, POSITIVE, LogDensity
+from lazymc.compiler.primitives import compiled, outlined, seldom, transient
+from lazymc.density.log_density import BEYOND, BROKEN, POSITIVE, ZERO, LogDensity
 from lazymc.distributions.tails import log_add
 from lazymc.kernels.hmc.mass_matrix import MassMatrix
 from lazymc.language.rng import Rng
 
 DIVERGENCE = 1000.0  # a rise in energy
+MOST_PARTS = 32  # of a step
+MOST_REFLECTIONS = 16  # in a step
+# A step that is reflected gets nowhere across the boundary, so tuning takes it as half refused.
+BOUNCE_CHANCE = 0.5
 
 
 @dataclass(slots=True)
@@ -31,6 +40,7 @@ class Point:
     log_weight: float = 0.0
     log_prior: float = 0.0
     energy: float = math.inf
+    tape: int = 0  # the density's `tapes`, when it was found
 
 
 @dataclass(frozen=True)
@@ -48,11 +58,14 @@ class Trajectory:
     density: LogDensity
     mass_matrix: MassMatrix
     rng: Rng
+    tolerance: float = math.inf  # a step that changes the energy by more is taken in parts
     energy: float = 0.0  # at the start
     ended: bool = False
     diverged: bool = False
-    num_steps: int = 0
-    chances: float = 0.0  # the sum over them of the chance that Metropolis would accept
+    num_steps: int = 0  # of the leapfrog
+    bounces: int = 0
+    num_points: int = 0
+    chances: float = 0.0  # the sum over them of the chance that Metropolis would accept one step
 
     def blank(self) -> Point:
         size = len(self.mass_matrix.scales)
@@ -67,32 +80,92 @@ class Trajectory:
         combine(point.force, 1.0, force, pulled, point.free)
         combine(point.momentum, 1.0, point.momentum, kick, point.force)
         point.log_weight = density.unconstrained.log_weight
-        point.log_prior = density.unconstrained.log_prior
+        point.log_prior, point.tape = density.unconstrained.log_prior, density.tapes
         kinetic = float(point.momentum @ point.momentum) / 2
         point.energy = kinetic - density.log_density - log_jacobian
 
     @outlined
     def leapfrog(self, point: Point, step: float, to: Point) -> None:
+        """The two points may be the same one."""
         cos, sin = (math.cos(step), math.sin(step)) if self.mass_matrix.gaussian else (1.0, step)
         momentum = combine(to.force, 1.0, point.momentum, step / 2, point.force)
-        combine(to.free, cos, point.free, sin, momentum)
         combine(to.momentum, cos, momentum, -sin * self.mass_matrix.gaussian, point.free)
-        to.position[:] = self.mass_matrix.position(to.free)
+        combine(to.free, cos, point.free, sin, momentum)
+        to.position[:], to.energy = self.mass_matrix.position(to.free), math.inf
         self.density.evaluate_into(to.position, to.gradient, to.held)
-        if self.density.outcome == POSITIVE:
+        if self.density.outcome in (POSITIVE, BEYOND):
             self.complete(to, step / 2)
-        rise = to.energy - self.energy
         self.num_steps += 1
-        if -math.inf < rise < DIVERGENCE:
-            self.chances += math.exp(min(-rise, 0.0))
-        else:
+
+    @seldom
+    def bounce(self, point: Point, step: float) -> None:
+        """From beyond a boundary, mirror the momentum in it and step, until the point is back.
+
+        The way back from there has the same reflections, and each of them keeps volume and energy.
+        It would not have them under another tape.
+        """
+        tape = self.density.tapes
+        for _ in range(MOST_REFLECTIONS):
+            if self.density.outcome == BEYOND and math.isfinite(point.energy):
+                normal = self.mass_matrix.normal(point.position, np.array(self.density.normal))
+                square = float(normal @ normal)
+                if not 0 < square < math.inf:
+                    break
+                share = float(normal @ point.momentum) / square
+                combine(point.momentum, 1.0, point.momentum, -2 * share, normal)
+                self.leapfrog(point, step, point)
+        self.bounces += 1
+        if self.density.outcome == BEYOND or self.density.tapes != tape:
+            self.density.outcome, point.energy = ZERO, math.inf
+
+    @outlined
+    def integrate(self, point: Point, step: float, parts: int, to: Point) -> bool:
+        """Take a step in equal parts, and say whether more parts would be of no use."""
+        energy = point.energy
+        if self.density.reflecting and point.tape != self.density.tapes:
+            self.restore_tape(point, to)
+        for _ in range(parts):
+            transient(self.leapfrog, point, step / parts, to)
+            if self.density.outcome == BEYOND:
+                transient(self.bounce, to, step / parts)
+            if not math.isfinite(to.energy):
+                return self.density.outcome == ZERO
+            point = to
+        return abs(to.energy - energy) < self.tolerance
+
+    @seldom
+    def restore_tape(self, point: Point, spare: Point) -> None:
+        """Bring back a point's own tape, by which a step from it may be reflected."""
+        self.density.evaluate_into(point.position, spare.gradient, spare.held)
+
+    @seldom
+    def refine(self, point: Point, step: float, to: Point) -> None:
+        """Take a step again in ever more parts. The step back must need just as many."""
+        parts = 2
+        while not self.integrate(point, step, parts, to) and parts < MOST_PARTS:
+            parts *= 2
+        back = self.blank()
+        while parts > 1 and abs(to.energy - self.energy) < DIVERGENCE and not self.ended:
+            parts //= 2
+            self.ended = self.integrate(to, -step, parts, back)
+
+    def extend(self, point: Point, step: float, to: Point) -> None:
+        """Find the next point of the trajectory, or end it."""
+        bounces, enough = self.bounces, self.integrate(point, step, 1, to)
+        if to.energy > -math.inf:
+            chance = math.exp(min(self.energy - to.energy, 0.0))
+            self.chances += chance if self.bounces == bounces else chance * BOUNCE_CHANCE
+        self.num_points += 1
+        if not enough and self.tolerance < math.inf:
+            self.refine(point, step, to)
+        if not -math.inf < to.energy - self.energy < DIVERGENCE:
             self.ended, self.diverged = True, self.density.outcome in (POSITIVE, BROKEN)
 
     def build_tree(self, edge: Point, step: float, depth: int) -> Subtree:
         """The `2 ** depth` points beyond an edge. They are void if the trajectory has ended."""
         if depth == 0:
             point = self.blank()
-            transient(self.leapfrog, edge, step, point)
+            transient(self.extend, edge, step, point)
             return Subtree(point, point, point, self.energy - point.energy)
         inner = self.build_tree(edge, step, depth - 1)
         outer = inner if self.ended else self.build_tree(inner.last, step, depth - 1)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,40 +51,36 @@ class WarmupGradients:
         self.wait = int(16 ** min(fullness - 1, 10.0))
 
 
+def repeats(column: Any, size: int) -> Any:
+    return (column.reshape(-1, size) == column[:size]).all()
+
+
 class PooledGradients:
     """A column has an item for each choice of each state. `rows` numbers their addresses."""
 
     def __init__(self, all_gradients: Sequence[WarmupGradients], share: float) -> None:
         """Only a last `share` of each is used."""
         columns: dict[str, list[Any]] = {part.name: [] for part in fields(WarmupGradients)[:-1]}
-        chains = []
-        for chain, warmup_gradients in enumerate(all_gradients):
+        for warmup_gradients in all_gradients:
             skipped = int(len(warmup_gradients.lengths) * (1 - share))
             start = sum(warmup_gradients.lengths[:skipped])
             for name, parts in columns.items():
-                parts.append(
-                    np.array(getattr(warmup_gradients, name))[
-                        skipped if name == "lengths" else start :
-                    ]
-                )
-            chains.append(np.full(len(warmup_gradients.addresses) - start, chain))
+                column = np.asarray(memoryview(getattr(warmup_gradients, name)))
+                parts.append(column[skipped if name == "lengths" else start :])
         lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
         self.positions, self.gradients, self.transformed, self.coordinates, self.sds = numbers
+        self.ends = np.cumsum([len(x) for x in columns["addresses"]])[:-1]  # of the chains' items
         size = lengths[0] if len(lengths) else 0
         even = size > 0 and (lengths == size).all()
         # Whether all states have the same choices, and whether the same ones are inactive too.
-        self.steady, self.regular = (
-            bool(even and (x.reshape(-1, size) == x[:size]).all())
-            for x in (own_addresses(addresses, labels), addresses)
-        )
+        self.regular = bool(even and repeats(addresses, size))
+        self.steady = self.regular or bool(even and repeats(own_addresses(addresses, labels), size))
         if self.regular:
-            firsts, self.rows = np.arange(size), np.arange(len(addresses)) % size
+            firsts, self.rows = np.arange(size), np.tile(np.arange(size), len(lengths))
         else:
             _, firsts, self.rows = np.unique(addresses, return_index=True, return_inverse=True)
         self.addresses, self.labels = addresses[firsts], labels[firsts]
         self.counts = np.bincount(self.rows)
-        self.cells = self.rows * len(all_gradients) + np.concatenate(chains)
-        self.cell_counts = np.maximum(np.bincount(self.cells), 1)
 
     def needs_inactivity(self) -> bool:
         """Whether some choice is inactive only at times. If not, all get their own addresses."""
@@ -95,21 +92,36 @@ class PooledGradients:
 
     def mean(self, column: Any) -> Any:
         """For each address."""
+        if self.regular:
+            return self.table(column).mean(axis=0)
         return np.bincount(self.rows, column) / self.counts
 
     def within(self, column: Any) -> Any:
         """A column, less the mean for its address and chain."""
-        return column - (np.bincount(self.cells, column) / self.cell_counts)[self.cells]
+        column = column.copy()
+        for part, rows in zip(np.split(column, self.ends), np.split(self.rows, self.ends)):
+            if len(part) and self.regular:
+                self.table(part)[:] -= self.table(part).mean(axis=0)
+            elif len(part):
+                part -= (np.bincount(rows, part) / np.maximum(np.bincount(rows), 1))[rows]
+        return column
+
+    def mean_product(self, one: Any, other: Any) -> Any:
+        if self.regular:
+            return np.einsum("ij,ij->j", self.table(one), self.table(other)) / self.counts
+        return self.mean(one * other)
 
     def variance(self, column: Any) -> Any:
-        return self.mean(self.within(column) ** 2)
+        deviations = self.within(column)
+        return self.mean_product(deviations, deviations)
 
     def likeness(self, one: Any, other: Any) -> Any:
         """The squared correlation of two columns."""
         x, z = self.within(one), self.within(other)
-        return self.mean(x * z) ** 2 / (self.mean(x * x) * self.mean(z * z))
+        return self.mean_product(x, z) ** 2 / (self.mean_product(x, x) * self.mean_product(z, z))
 
-    def are_alike(self) -> Any:
+    @cached_property
+    def alike(self) -> Any:
         """For each address, whether its value and its coordinate are in proportion."""
         return self.likeness(self.transformed, self.coordinates) > 1 - 1e-6
 

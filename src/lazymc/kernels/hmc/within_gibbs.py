@@ -7,14 +7,14 @@ from typing import ClassVar, Self
 from lazymc.kernels.base import COVERED_DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.nuts import NUTS
+from lazymc.kernels.hmc.reflection import WALLED
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
 from lazymc.kernels.resample import Resample
 from lazymc.kernels.single_site import SingleSite
 from lazymc.kernels.walker import Walker
 
-PROBES = 1 / 32  # the chance that a step is a move from the prior
+PROBES, FEWEST_PROBES = 1 / 32, 1 / 1024  # the chance that a step is a move from the prior
 MOST_TURNS = 8  # of one kernel, in a step
-WALLED = 0.02  # the share of trajectories that may meet a wall
 STUCK, STUCK_SHARE = 0.3, 0.1  # if a smaller share of them gets anywhere, NUTS gets this much work
 
 
@@ -51,20 +51,32 @@ class NUTSWithinGibbs(Kernel):
     smooth: Part = field(default_factory=Part)
     rest: Part = field(default_factory=Part)
     probes: Part = field(default_factory=Part)
+    probe_chance: float = PROBES
+    alone: bool = False  # whether the others had nothing to do in the last round
     struggling: bool = False  # whether the last round showed that a `MetropolisScan` is not enough
 
     def __repr__(self) -> str:
         return "the default kernel"
 
     def step(self, walker: Walker) -> bool:
-        if walker.rng.uniform() < PROBES:  # alone, since CPython must repeat it if it overflows
+        if (
+            walker.rng.uniform() < self.probe_chance
+        ):  # alone, since CPython must repeat it if it overflows
             if walker.rng.uniform() < 0.5:
-                return self.probes.step(SingleSite(), walker)
-            return self.probes.step(Resample(1.0), walker)
+                return self.probe(SingleSite(), walker)
+            return self.probe(Resample(1.0), walker)
         moved, density = self.rest.step(self.others, walker), self.nuts.density
         if density.taped:
             moved |= self.smooth.step(self.nuts, walker)
             density.taped |= not self.nuts.tuning  # too late to give up: that place is a wall
+        return moved
+
+    def probe(self, kernel: Kernel, walker: Walker) -> bool:
+        """Under vague priors these moves often overflow, which is dear, so they are made rarer."""
+        errors = sum(walker.run.errors.values())
+        moved = self.probes.step(kernel, walker)
+        if self.nuts.tuning and sum(walker.run.errors.values()) > errors:
+            self.probe_chance = max(self.probe_chance / 4, FEWEST_PROBES)
         return moved
 
     def show(self, walker: Walker) -> None:
@@ -86,11 +98,14 @@ class NUTSWithinGibbs(Kernel):
         walled = tuned and sum(x.boundary_hits for x in all_nuts) > WALLED * smooth.proposed
         if not NUTS.leave_out_steps(all_nuts):
             NUTS.adapt(all_nuts)
+        walled &= not all(x.reflects for x in all_nuts)
         irregular = tuned and nuts.rounds > 0 and not nuts.steady
         others, turns = copies[0].others, turns_of(copies[0].others)
         others.adapt([x.others for x in copies])
         rest.work = rest.work * turns_of(others) // turns  # as its steps will be from now on
+        probe_chance = min(x.probe_chance for x in copies)
         for each in copies:
+            each.probe_chance, each.alone = probe_chance, not rest.work
             each.struggling = (
                 not taped or stuck or walled or irregular or (cautious and nuts.divergent)
             )
@@ -101,6 +116,9 @@ class NUTSWithinGibbs(Kernel):
 
     def settled(self) -> bool:
         return (self.nuts.settled() or not self.nuts.density.taped) and self.others.settled()
+
+    def needs_tuning(self) -> bool:
+        return self.nuts.needs_tuning() or not self.alone
 
     def freeze(self) -> None:
         self.nuts.freeze()

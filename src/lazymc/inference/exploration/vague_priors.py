@@ -1,0 +1,97 @@
+"""Moves a start that vague priors have made absurd to where Stan would start. Not compiled.
+
+Half of the draws from `Gamma(0.001, rate=0.001)` are below 1e-298, so neither they nor the median
+will do. Out there the weight is flat, or overflows, and gradients show no way in.
+"""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+from lazymc.compiler.hashing import mix
+from lazymc.density.bounds import constrain, unconstrain
+from lazymc.distributions.base import Distribution
+from lazymc.kernels.hmc.initialisation import is_comparable
+from lazymc.kernels.walker import Walker
+from lazymc.language.model import Model
+from lazymc.language.rng import normal_at
+from lazymc.language.run import Rejected, Run, check_length, kind_of
+from lazymc.language.trace import DISCRETE, EDGE, Trace
+
+SMALLEST, LARGEST = 1e-6, 30.0  # a start with no value beyond these is left as it is
+TRIES = 4
+REACH = 2.0  # of the new starts, on the unconstrained scale
+LEAST_DENSITY = -3.0  # the log prior there, less that at the median
+
+
+def moderate_start(model: Model, walker: Walker) -> None:
+    """Put a moderate run in place of a walker's first state, if its weight is far higher."""
+    trace = walker.current
+    if not is_wild(trace):
+        return
+    run = Moderate(dict(zip(trace.addresses, trace.coordinates)), walker.run.key)
+    if run.succeeds(model) and (EDGE in trace.kinds or not is_comparable(trace.logw, run.new.logw)):
+        walker.run.follow(run.new)
+
+
+def find_moderate_start(model: Model, walker: Walker) -> bool:
+    """Give a walker a moderate run of positive weight, and say whether a few tries found one."""
+    for i in range(TRIES):
+        run = Moderate({}, mix(walker.run.key, i))
+        found = run.succeeds(model)
+        if not run.vague:
+            return False
+        if found:
+            walker.run.follow(run.new)
+            return True
+    return False
+
+
+def is_wild(trace: Trace) -> bool:
+    return any(
+        kind == EDGE or (kind != DISCRETE and not SMALLEST < abs(value) < LARGEST)
+        for kind, value in zip(trace.kinds, trace.values)
+    )
+
+
+class Moderate(Run):
+    """A run in which each choice with a vague prior is drawn in towards 0.
+
+    A larger coordinate still gives a larger value, so conditions on order tend to hold as before.
+    """
+
+    def __init__(self, coordinates: dict[int, float], key: int) -> None:
+        """The coordinates go by address, and the key decides any others."""
+        super().__init__(key=key)
+        self.coordinates, self.vague = coordinates, False
+
+    def succeeds(self, model: Model) -> bool:
+        with suppress(Rejected, Exception):  # a model may break where no chain would go
+            model(self)
+            return self.vague
+        return False
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        address, bounds = self.address_of(part, dist), None if dist.discrete else dist.bounds()
+        check_length(len(self.new.addresses))
+        if math.isnan(z := self.coordinates.get(address, math.nan)):
+            z = normal_at(self.key, address)
+        if bounds is not None and is_vague(dist, bounds):
+            position, self.vague = REACH * math.erf(z / math.sqrt(2)), True
+            z = dist.to_normal(constrain(position, *bounds)[0])
+        value = dist.from_normal(z)
+        self.note(address, value, z, dist.log_density(value), kind_of(dist, value))
+        return value
+
+
+def is_vague(dist: Distribution, bounds: tuple[float, float]) -> bool:
+    """Whether a prior is wider than the new starts are spread, and is not low among them."""
+
+    def height(position: float) -> float:
+        value, log_slope = constrain(position, *bounds)
+        return dist.log_density(value) + log_slope
+
+    low, median, high = (unconstrain(dist.from_normal(z), *bounds) for z in (-1.0, 0.0, 1.0))
+    if not math.isfinite(median):
+        return True
+    return high - low > 2 * REACH and height(0.0) > height(median) + LEAST_DENSITY

@@ -1,0 +1,73 @@
+"""Starts under vague priors."""
+
+import math
+
+import numpy as np
+import pytest
+from invariance import new_walker
+from scipy.special import expit
+
+import lazymc as lm
+from lazymc import Binomial, Gamma, Normal, condition, observe, sample
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
+from lazymc.inference.exploration.vague_priors import find_moderate_start, moderate_start
+from lazymc.language.model import Model
+
+DOSES = np.linspace(-1, 1, 16)
+DEATHS = np.array([2, 5, 3, 9, 6, 8, 14, 9, 13, 20, 15, 22, 21, 27, 24, 28])
+
+
+def tanks():
+    level, slope = sample(Normal(0, 1000), size=2)
+    sd = 1 / math.sqrt(sample(Gamma(0.001, rate=0.001)))
+    effects = sample(Normal(0, sd), size=len(DOSES))
+    observe(Binomial(30, expit(level + slope * DOSES + effects)), DEATHS)
+    return {"level": level, "slope": slope, "sd": sd}
+
+
+@pytest.mark.parametrize("key", range(5))
+def test_a_start_is_found_near_0(key):
+    engine = Engine(Model(tanks, ()), native=False)
+    find_start(engine, walker := engine.walker(key), None)
+    moderate_start(engine.model, walker)
+    level, slope, precision = walker.current.values[:3]
+    assert max(abs(level), abs(slope), abs(math.log(precision))) < 2
+
+
+def test_only_the_vague_priors_are_drawn_in_and_their_order_is_kept():
+    def model():
+        low, high = sample(Normal(0, 1e4), size=2)
+        condition(low < high)
+        observe(Normal(low + sample(Normal(500, 1)) + sample(Normal(900, 50)), 1), 1400)
+
+    walker = new_walker(model, 1)
+    find_start(Engine(walker.model, native=False), walker, None)
+    before = walker.current.values
+    moderate_start(walker.model, walker)
+    low, high, *others = walker.current.values
+    assert -2 < low < high < 2
+    assert others == before[2:]
+
+
+def test_a_start_that_the_data_prefer_is_kept():
+    def model():
+        observe(Normal(sample(Normal(0, 1e4)), 1e4), 2e4)
+
+    walker = new_walker(model, 1)
+    find_start(Engine(walker.model, native=False), walker, None)
+    moderate_start(walker.model, walker)
+    assert abs(walker.current.values[0]) > 30
+
+
+def test_nothing_is_found_without_vague_priors():
+    walker = new_walker(lambda: sample(Normal(0, 1)), 1)
+    assert not find_moderate_start(walker.model, walker)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_the_priors_of_bugs_need_only_a_short_warm_up(seed):
+    post = lm.infer(tanks, workers=1, seed=seed)
+    assert post.converged
+    assert all(chain.kernel.nuts.rounds <= 5 for chain in post.origin.chains[0].chains)
