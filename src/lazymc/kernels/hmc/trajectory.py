@@ -5,7 +5,7 @@ rest of the force acts by kicks (Casas, Sanz-Serna and Shaw 2022). That allows l
 dimension, as far as the posterior is normal.
 
 A step that changes the energy too much is taken again in 2, 4, ... parts, as in the deterministic
-form of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu 2025). One that passes a boundary is
+form of WALNUTS (Bou-Rabee et al. 2025). One that passes a boundary is
 reflected. Either way the step back undoes it, or else the trajectory ends there, so a trajectory is
 the same whichever of its points it is built from.
 """
