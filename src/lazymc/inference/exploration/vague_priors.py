@@ -11,7 +11,6 @@ from typing import Any
 from lazymc.compiler.hashing import mix
 from lazymc.density.bounds import constrain, unconstrain
 from lazymc.distributions.base import Distribution
-from lazymc.kernels.hmc.initialisation import is_comparable
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import normal_at
@@ -26,6 +25,8 @@ LEAST_DENSITY = -3.0  # the log prior there, less that at the median
 
 def moderate_start(model: Model, walker: Walker) -> None:
     """Put a moderate run in place of a walker's first state, if its weight is far higher."""
+    from lazymc.kernels.hmc.initialisation import is_comparable
+
     trace = walker.current
     if not is_wild(trace):
         return
