@@ -7,7 +7,7 @@ import pytest
 from both_speeds import check
 
 import lazymc as lm
-from lazymc.compiler.backend import cache, jit
+from lazymc.compiler.backend import cache, generation
 from lazymc.compiler.runtime import unit
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it reads owners and modes")
@@ -97,11 +97,11 @@ def test_the_default_kernels_can_be_kept_on_disk_as_they_never_call_cpython():
 
 
 def test_programs_share_what_they_have_in_common(folder, monkeypatch):
-    optimised, optimise = [], jit.optimised
-    monkeypatch.setattr(jit, "optimised", lambda text: optimised.append(text) or optimise(text))
+    optimised, generate = [], generation.generated
+    monkeypatch.setattr(generation, "generated", lambda x: optimised.append(x) or generate(x))
 
     def parts_compiled(function, *args):
-        jit.image.cache_clear()  # as in a new process
+        generation.image.cache_clear()  # as in a new process
         unit._units.clear()
         optimised.clear()
         check(function, *args)

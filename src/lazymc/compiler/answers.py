@@ -72,7 +72,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """`program` is None if the answer came from disk."""
+    """`program` is None if the answer is a kept one."""
 
     value: T
     findings: Findings
@@ -92,8 +92,7 @@ def answer(question: Callable[..., T], call: Call, *args: Any, key: str = "") ->
         while content := cache.load(key):
             entry = Unpickler(content, inventory)
             if (findings := entry.load()).hold(inventory):
-                inventory.signatures.clear()  # they hold data
-                return Answer(entry.load(), findings, functools.partial(findings.still, inventory))
+                return kept(entry.load(), findings, inventory)
             # That one is for other circumstances. Those of now have a key of their own.
             inventory.extend(*findings.as_now(inventory))
             key += inventory.digest.hex()
@@ -102,8 +101,16 @@ def answer(question: Callable[..., T], call: Call, *args: Any, key: str = "") ->
     made = afresh(question, call, args)
     if made.program and is_covered(made.program, inventory) and made.findings.hold(inventory):
         with suppress(Unnameable):
-            cache.store(key, dumps(inventory, made.findings, made.value))
+            cache.store(key, content := dumps(inventory, made.findings, made.value))
+            entry = Unpickler(content, inventory)  # a copy, whose types do not keep the IR alive
+            findings = entry.load()
+            return kept(entry.load(), findings, inventory)
     return made
+
+
+def kept(value: T, findings: Findings, inventory: Inventory) -> Answer[T]:
+    inventory.signatures.clear()  # they hold data
+    return Answer(value, findings, functools.partial(findings.still, inventory))
 
 
 def afresh(question: Callable[..., T], call: Call, args: tuple[Any, ...]) -> Answer[T]:

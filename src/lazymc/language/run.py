@@ -185,6 +185,7 @@ class Run:
             self.expected = position + 1
         return position
 
+    @outlined
     def find_in_order(self, address: int, dist: Distribution) -> int:
         """Like `find`, but match the nth choices with a label, unless they place a point."""
         if self.constraints.match == BY_POSITION:

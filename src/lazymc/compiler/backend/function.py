@@ -36,6 +36,11 @@ def in_order(function: Function) -> list[Block]:
     return list(reversed(done))
 
 
+def is_short(function: Function) -> bool:
+    instrs = function.blocks[0].instrs
+    return len(function.blocks) == 1 and instrs[-1].op == "return" and len(instrs) <= INLINED
+
+
 def frame_of(function: Function) -> tuple[dict[Value, int], int]:
     """Where a generator keeps each value that outlives its block, and the size of its frame.
 
@@ -159,9 +164,8 @@ class Emitter(Assembler):
 
     def call_op(self, instr: Instr) -> Words:
         callee, arguments = instr.detail, self.arguments(instr)
-        (block, *others), last = callee.blocks, callee.blocks[0].instrs[-1]
-        short = not others and last.op == "return" and len(block.instrs) <= INLINED
-        if not short or callee in self.inlining or "noinline" in callee.attributes:
+        block, last = callee.blocks[0], callee.blocks[0].instrs[-1]
+        if not is_short(callee) or callee in self.inlining or "noinline" in callee.attributes:
             return self.invoke_or_fail(callee, [word for value in arguments for word in value])
         self.values.update(zip(block.params, arguments))
         self.inlining.append(callee)

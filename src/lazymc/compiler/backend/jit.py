@@ -1,10 +1,9 @@
-"""Optimises LLVM text, and loads the machine code."""
+"""The processor that machine code is for, and the loading of that code."""
 
 import ctypes
 import functools
 import itertools
 import platform
-import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -13,19 +12,11 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from lazymc.compiler.backend.cache import cached
-from lazymc.compiler.primitives import RUN_ONCE
 from lazymc.compiler.special import special_address
-from lazymc.deadline import check_compile_time
 
 # JITLink allows short addresses, which make steps up to 6% quicker. It is used where it is well
 # tried. Everywhere else, code is compiled and linked with the settings that Numba ships.
 JITLINK = sys.platform == "linux" and platform.machine() == "x86_64"
-C_FUNCTION = re.compile(r"declare \S+ @(?:llvm\.)?((?:special\.)?\w+)(?:\.f64)?\(")
-IMPLIED = ("fmod", "exp2", "ldexp", "sqrt")  # LLVM may call these for `frem` and `pow`
-PIPELINE = "2"  # part of the key in the cache, to be changed whenever `optimised` is
-
-SEPARATOR = "\n; next part\n"
 
 _lock = threading.Lock()
 _numbers = itertools.count()
@@ -49,51 +40,13 @@ def addressing() -> tuple[str, str]:
 
 def toolchain() -> str:
     """All that machine code depends on, other than its text."""
-    return "\n".join([llvmlite.__version__, PIPELINE, *addressing(), *host()])
+    return "\n".join([llvmlite.__version__, *addressing(), *host()])
 
 
 def new_machine(level: int = 2) -> Any:
     triple, cpu, features = host()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, level, *addressing(), jit=True)
-
-
-target_machine = functools.cache(new_machine)  # used under the lock; an engine owns another
-
-
-def parsed(text: str) -> Any:
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple, module.data_layout = host()[0], str(target_machine().target_data)
-    module.verify()
-    return module
-
-
-def optimised(text: str) -> Any:
-    """The parsed module, after LLVM's standard passes."""
-    machine, module = target_machine(), parsed(text)
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_unrolling = False  # it costs far more than it gains; vector loops still interleave
-    first = llvm.create_new_module_pass_manager()  # it spares the others many tiny functions
-    first.add_always_inliner_pass()
-    first.add_simplify_cfg_pass()
-    first.run(module, llvm.create_pass_builder(machine, options))
-    builder = llvm.create_pass_builder(machine, options)
-    standard = builder.getModulePassManager()
-    standard.run(module, builder)
-    for passes in first, standard:  # llvmlite 0.50's `close` misses this method, and leaks 170 KB
-        llvm.newpassmanagers.NewPassManager._dispose(passes)
-        passes.detach()
-    return module
-
-
-@functools.lru_cache(maxsize=256)
-def image(text: str) -> bytes:
-    """The object file for one part of a program."""
-    check_compile_time()
-    key = f"{toolchain()}\n{text}"
-    if RUN_ONCE in text:
-        return cached(key, lambda: target_machine(0).emit_object(parsed(text)))
-    return cached(key, lambda: target_machine().emit_object(optimised(text)))
 
 
 @functools.cache
@@ -131,12 +84,6 @@ class Objects(NamedTuple):
 
     images: tuple[bytes, ...]
     functions: tuple[str, ...]
-
-
-def objects_of(text: str) -> Objects:
-    with _lock:
-        images = tuple(map(image, text.split(SEPARATOR)))
-    return Objects(images, tuple(sorted({*C_FUNCTION.findall(text), *IMPLIED})))
 
 
 def symbols_for(names: Sequence[str]) -> dict[str, int]:

@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import aggregate
-from lazymc.compiler.backend.jit import SEPARATOR
-from lazymc.compiler.backend.part import Part
+from lazymc.compiler.backend.outlining import Outliner
+from lazymc.compiler.backend.part import SEPARATOR, Part
 from lazymc.compiler.backend.pausing import Pausing
 from lazymc.compiler.backend.splitting import Splitter
 from lazymc.compiler.frontend.program import Program
@@ -45,6 +45,7 @@ class Module:
         self.variable_offsets = dict(zip(slots, starts))
         self.splitter = Splitter()
         self.pausing: Pausing = Pausing(program.functions, self.splitter)
+        self.outliner = Outliner(program.main, self.splitter, self.pausing.logged)
         self.sites: dict[Site, int] = {}  # the number of each
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}

@@ -12,6 +12,7 @@ from lazymc.compiler.primitives import SAME_MODULE
 if TYPE_CHECKING:
     from lazymc.compiler.backend.module import Module
 
+SEPARATOR = "\n; next part\n"
 LONGEST_INLINED = 800  # lines of text
 CALL = re.compile(r"call fastcc [^@\n]*(@[\w.]+)")
 
@@ -79,6 +80,7 @@ class Part:
         function = self.module.pausing.entries.get(function) or self.module.splitter.split(function)
         stays = isinstance(function, Piece) or SAME_MODULE in function.attributes
         apart = "noinline" in function.attributes and not stays
+        apart = apart or self.module.outliner.is_large(function)
         if function in self.unfinished:
             self.recursive.add(function)
         elif apart and (found := self.module.outline(function, self)):

@@ -264,7 +264,8 @@ def program_of(function: FunctionType, data: Signature, state: Signature) -> Pro
     program = _latest.pop(key, None)
     if program is None or not program.still_fits():
         program = Program(*key)
-    _latest[key] = program
+    if not all(function.routine.ours for function in program.functions):  # a kernel's is huge
+        _latest[key] = program
     for old in list(_latest)[:-MOST_KEPT]:
         _latest.pop(old, None)
     return program

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lazymc.compiler.backend.jit import Objects, objects_of
+from lazymc.compiler.backend.jit import Objects
 from lazymc.compiler.layout import deep_layout
 from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.sites import Site
@@ -33,6 +33,7 @@ class Blueprint:
 
 
 def draw_up(program: "Program") -> Blueprint:
+    from lazymc.compiler.backend.generation import objects_of
     from lazymc.compiler.backend.module import Module
 
     module = Module(program)

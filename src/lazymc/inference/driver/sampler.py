@@ -3,8 +3,6 @@
 import copy
 import itertools
 import math
-import os
-import sys
 import time
 import warnings
 from collections import Counter
@@ -16,6 +14,7 @@ from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import in_parallel
+from lazymc.cores import usable_cores
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.draws.verdict import judge
 from lazymc.inference.driver.planned_kernel import planned_kernel, profile_of
@@ -58,10 +57,6 @@ ROOMY_DRAWS = 1000
 FAIR_ESS = 50  # draws that have not converged with so many need not be in detailed balance
 RELABELLING_SHARE = 0.25  # of the work of a step
 PAUSE_SECONDS = 1.0  # between the moments when all chains stand still
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class Sampler:

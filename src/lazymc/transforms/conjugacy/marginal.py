@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import mix, scramble
-from lazymc.compiler.primitives import fields_of, folded
+from lazymc.compiler.primitives import fields_of, folded, outlined
 from lazymc.errors import Disagreement
 from lazymc.language.addresses import ROOT
 from lazymc.language.model import Model
@@ -76,6 +76,7 @@ class Marginal(Conditional):
             on_whole(self.as_written, run)
 
 
+@outlined
 def restock(run: Run, inner: Marginalising, earlier_work: int) -> None:
     """One draw; or if all choices are normal unknowns, ever more from the one factorisation.
 
