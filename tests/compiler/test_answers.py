@@ -137,9 +137,8 @@ for name in sys.argv[1:]:
 print(json.dumps(results))
 """
 MODEL = """
-import json
+import json, sys
 import lazymc as lm
-from lazymc.compiler.frontend import program
 
 def centre(): return <<1|5>>
 
@@ -148,10 +147,9 @@ def model(ys):
     lm.observe(lm.Normal(mean, 1), ys)
     return {"mean": mean, "kind": "high" if mean > 2 else "low"}
 
-made, make = [], program.Program.__init__
-program.Program.__init__ = lambda *args: made.append(1) or make(*args)
 post = lm.infer(model, [1.0], seed=1, workers=1, native=True, progress=False)
-print(json.dumps([post.mean("mean"), post.mcse("mean"), bool(made)]))
+compiler = {"lazymc.compiler.frontend.program", "lazymc.compiler.library.whole"}
+print(json.dumps([post.mean("mean"), post.mcse("mean"), bool(compiler & sys.modules.keys())]))
 """
 
 

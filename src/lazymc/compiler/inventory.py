@@ -201,10 +201,10 @@ class Inventory:
 
     def constant(self, value: Any) -> None:
         """Add something of which the compiler may know all."""
-        if type(value) in PLAIN:
+        if (cls := type(value)) in PLAIN:
             self.parts.append(literal(value))
-        elif type(value) in (tuple, frozenset):
-            self.parts.append((type(value), len(value)))
+        elif cls is tuple or cls is frozenset:
+            self.parts.append((cls.__name__, len(value)))
             for item in in_fixed_order(value):
                 self.constant(item)
         elif isinstance(value, Scalar) or value is LINKED:

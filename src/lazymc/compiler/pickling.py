@@ -1,6 +1,7 @@
 """Pickles of types and lookups. They refer to functions and classes, and never copy them."""
 
 import enum
+import functools
 import io
 import pickle
 import sys
@@ -84,10 +85,10 @@ class Pickler(pickle.Pickler):
 class Unpickler(pickle.Unpickler):
     def __init__(self, content: bytes, inventory: Inventory) -> None:
         super().__init__(io.BytesIO(content))
-        self.inventory = inventory
+        self.inventory, self.found_at = inventory, functools.cache(found_at)
 
     def persistent_load(self, pid: Any) -> Any:
-        return self.inventory.objects[pid] if isinstance(pid, int) else found_at(pid)
+        return self.inventory.objects[pid] if isinstance(pid, int) else self.found_at(pid)
 
 
 def dumps(inventory: Inventory, *values: Any) -> bytes:

@@ -106,3 +106,7 @@ class MethodCaller:
 def method_caller(name: str) -> MethodCaller:
     """One for each name, since constants differ by identity."""
     return MethodCaller(name)
+
+
+def spread(callee: Any, args: Any, rest: Any, /, **keywords: Any) -> Any:
+    return callee(*args, *rest, **keywords)

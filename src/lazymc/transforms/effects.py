@@ -7,17 +7,17 @@ of the statement that made the object, a parameter (below 0), or `ANYWHERE`.
 Only the operations that are listed here are known. Any other might read and write everything.
 """
 
+from __future__ import annotations
+
 import ast
 import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lazymc.compiler.frontend.program import MOST_KEPT, Instance, Program
 from lazymc.compiler.ir import Instr, Value
-from lazymc.compiler.library.arrays.linear import matrix_product, matrix_times_vector
 from lazymc.compiler.sites import Site, is_flat
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import NONE, Box, Const, Object, Pointer, Scalar, Union
@@ -31,6 +31,10 @@ from lazymc.language.ownership import force, in_turn
 from lazymc.language.run import Run
 from lazymc.language.source_pass import refuse_endless_loop
 
+if TYPE_CHECKING:
+    from lazymc.compiler.frontend.program import Instance, Program
+
+MOST_SUMMARISED = 8  # programs
 ANYWHERE = 0
 CONTAINERS = (list, tuple, dict, set, frozenset, Box)  # they own what their fields point to
 CACHES = ("memoised", "forced", "item")  # in `delayed`; but see `order_forcing`
@@ -48,8 +52,6 @@ ON_ADDRESSES = (
     "select",
     "ptrtoint",
 )  # machine operations that follow no pointer
-# BLAS may write to all that it is given, but these have it write only to the array that they make.
-PRODUCTS = (matrix_product.__code__, matrix_times_vector.__code__)
 MEMOS = (table_for.__code__, keep.__code__, Stored.keep.__code__)  # they write only to caches
 
 Place = tuple[Hashable, int]
@@ -69,7 +71,7 @@ class Effects:
     guarded: set[Place] = field(default_factory=set)  # writes that come after `in_turn`
     delayed: set[Place] = field(default_factory=set)  # reads in the forcing of a delayed value
 
-    def add(self, other: "Effects") -> None:
+    def add(self, other: Effects) -> None:
         self.weighs |= other.weighs
         self.chooses |= other.chooses
         self.forces |= other.forces
@@ -152,7 +154,7 @@ def effects_by_statement(program: Program, top: Instance) -> dict[int, Effects]:
     return effects
 
 
-@functools.lru_cache(MOST_KEPT)
+@functools.lru_cache(MOST_SUMMARISED)
 def summaries_under(program: Program, top: Instance) -> dict[Instance, Summary]:
     """The summary of each function that one leads to."""
     summaries: dict[Instance, Summary] = {}
@@ -299,7 +301,7 @@ class Reading:
             if cache and not calls(instr, force):
                 effects.writes.clear()
             total.add(effects)
-        if as_written(code) in PRODUCTS + MEMOS:
+        if as_written(code) in products() + MEMOS:
             total.writes.clear()
         if code is force.__code__:
             total.chooses, total.forces = False, total.chooses or total.forces
@@ -317,6 +319,14 @@ class Reading:
             total.writes = {(kind, ANYWHERE) for kind, _ in total.writes}
         returned = (instr.args[0] for instr in function.instrs() if instr.op == "return")
         return Summary(total, {min(x, 1) for value in returned for x in self.sources[value]})
+
+
+@functools.cache
+def products() -> tuple[CodeType, ...]:
+    """BLAS may write to all that it is given, but these have it write only to their result."""
+    from lazymc.compiler.library.arrays.linear import matrix_product, matrix_times_vector
+
+    return matrix_product.__code__, matrix_times_vector.__code__
 
 
 def has_memory(value: Value) -> bool:

@@ -4,11 +4,11 @@ import operator
 from types import FunctionType
 from typing import Any
 
-from lazymc.compiler.frontend import callouts
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.ir import FIND_SOURCE
+from lazymc.compiler.library import whole  # noqa: F401
 from lazymc.compiler.library.registry import ORIGINALS, REPLACEMENTS
-from lazymc.compiler.sites import MethodCaller, Site
+from lazymc.compiler.sites import MethodCaller, Site, spread
 from lazymc.compiler.source import definition, is_library
 from lazymc.compiler.types import OPAQUE, Const, Struct
 from lazymc.errors import is_ours, quote
@@ -24,7 +24,7 @@ def describe(site: Site) -> str:
 
 def advice(site: Site) -> tuple[str, str]:
     first, *args = site.args
-    if isinstance(first, Const) and first.value is callouts.spread:
+    if isinstance(first, Const) and first.value is spread:
         first, *args = args
     callee = first.value if isinstance(first, Const) else None
     name = f"`{site.name}`" if site.name else "a call"

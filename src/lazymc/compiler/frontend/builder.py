@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lazymc.compiler.ir import NOTHING, Block, Instr, Value
+from lazymc.compiler.library import whole  # noqa: F401 (it fills the registry)
 from lazymc.compiler.types import (
     BOOL,
     NEVER,

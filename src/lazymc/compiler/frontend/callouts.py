@@ -28,6 +28,7 @@ from lazymc.compiler.sites import (
     assumption,
     is_flat,
     is_inert,
+    spread,
 )
 from lazymc.compiler.types import (
     BOOL,
@@ -165,7 +166,3 @@ def can_leave(of: Type) -> bool:
 
 def has_rest(args: Sequence[Value]) -> bool:
     return bool(args) and is_struct(args[-1].type, Rest)
-
-
-def spread(callee: Any, args: Any, rest: Any, /, **keywords: Any) -> Any:
-    return callee(*args, *rest, **keywords)

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from lazymc.collector import collector_paused
-from lazymc.compiler.frontend import statements
+
+# The parts of the interpreter call each other, and `statements` is where their imports must start.
+from lazymc.compiler.frontend import statements  # isort: skip
+from lazymc.compiler.frontend import allocation, contents, records  # noqa: F401 (for intrinsics)
 from lazymc.compiler.frontend.builder import Builder, Unreachable
 from lazymc.compiler.frontend.classes import Restart
 from lazymc.compiler.frontend.environment import Environment

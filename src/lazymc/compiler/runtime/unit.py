@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -46,8 +47,11 @@ class Unit:
         for text in self.blueprint.texts:
             text_code(text)
         self.code = _codes[objects] = _codes.get(objects) or MachineCode(objects)
-        self.state_layout = deep_layout(self.blueprint.state)
         self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
+
+    @cached_property
+    def state_layout(self) -> Hashable:
+        return deep_layout(self.blueprint.state)
 
     @property
     def outdated(self) -> bool:

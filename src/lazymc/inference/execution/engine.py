@@ -253,10 +253,12 @@ class Engine:
 
     def describe_calls(self) -> list[str]:
         """Each call into CPython that runs repeat, with its line, the reason and a remedy."""
+        sites = self.compiled.loaded.unit.blueprint.sites if self.compiled else []
+        if not (sites := [site for site in sites if site.worth_telling]):
+            return []
         from lazymc.compiler.frontend.advice import describe
 
-        sites = self.compiled.loaded.unit.blueprint.sites if self.compiled else []
-        return list(dict.fromkeys(describe(site) for site in sites if site.worth_telling))
+        return list(dict.fromkeys(map(describe, sites)))
 
     def check_hoisted(self) -> None:
         """Have the work begin again if a run has changed a hoisted value."""

@@ -4,22 +4,26 @@ The compiler has specialised the model to forms, so each function that may meet 
 program, with types. What the program leaves out (CPython's code, and handlers) must not matter.
 """
 
+from __future__ import annotations
+
 import ast
+import functools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.frontend.classes import class_of
-from lazymc.compiler.frontend.program import Instance, Program
-from lazymc.compiler.library.arrays.methods import Array
 from lazymc.compiler.library.registry import LIBRARY
 from lazymc.compiler.types import Object, Type, members_of, reachable
 from lazymc.distributions.base import stand_in
 from lazymc.errors import quote
 from lazymc.transforms.conjugacy.forms import Form, not_affine
 
+if TYPE_CHECKING:
+    from lazymc.compiler.frontend.program import Instance, Program
+
 NEEDED = "it is used here in a way that needs its value"
 # These tell a form from a number without its knowing.
 INSPECTORS = frozenset({"isinstance", "type", "hasattr", "getattr", "callable", "id", "__class__"})
-IN_PLACE = Array.__iadd__.__code__  # that of every such operator on an array
 OWN = __name__.rpartition(".")[0]
 
 
@@ -31,12 +35,20 @@ def obstacle(program: Program) -> str | None:
     return None
 
 
+@functools.cache
+def in_place() -> Any:
+    """The code of every operator such as `+=` on an array."""
+    from lazymc.compiler.library.arrays.methods import Array
+
+    return Array.__iadd__.__code__
+
+
 def faults(function: Instance) -> Iterator[tuple[int, str]]:
     """The lines of one function that stand in the way, and why."""
     routine = function.routine
     if routine.code is not_affine.__code__:
         yield routine.code.co_firstlineno, NEEDED
-    if routine.code is IN_PLACE and any(map(is_form, function.params)):
+    if routine.code is in_place() and any(map(is_form, function.params)):
         yield routine.code.co_firstlineno, "this may put it into an array of numbers"
     for instr in function.instrs():
         if instr.op == "python":

@@ -3,7 +3,3 @@
 An array's dtype, number of dimensions and contiguity are part of its type, so most tests here are
 decided while compiling. An argument never has a union type: calls of these functions are split.
 """
-
-from lazymc.compiler.library.arrays import methods, special, ufunc_methods
-
-__all__ = ["methods", "special", "ufunc_methods"]
