@@ -18,7 +18,9 @@ from lazymc.inference.results.values import room_for
 from lazymc.inference.validation.walls import with_walls
 
 MARGIN = 1.25
-HOPED_GAIN = 3.0  # of the tuned kernel over the pilot: where runs are dear, it pays to look early
+# Of the tuned kernel over warm-up's figure, which is the least of many noisy ones, and was measured
+# while the kernel still tried other moves. A look that comes too early costs only a verdict.
+HOPED_GAIN = 3.0
 MOST_GROWTH = 8.0
 VARYING_SIZE_FACTOR = 3  # times the steps that warm-up suggests, before the first verdict
 CAUTIOUS_WORK = 60_000_000  # unless that takes more counted work than this, a few seconds
@@ -42,14 +44,14 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
     schedule: Schedule = sampler.schedule
     spare = spare_draws(sampler, goal)
     most_draws = max(draws_to_keep(sampler, goal.ess) / count, LEAST_DRAWS, spare)
-    cost /= HOPED_GAIN if sampler.engine.calls_python and not sampler.exact else 1.0
-    suggested = goal.steps(cost, count)
+    hoped = goal.steps(cost if sampler.exact else cost / HOPED_GAIN, count)
+    suggested = hoped if sampler.engine.calls_python else goal.steps(cost, count)
     affordable = CAUTIOUS_WORK / (count * schedule.step_work)
     least = 0.0 if goal.draws or sampler.exact else min(VARYING_SIZE_FACTOR * suggested, affordable)
     if not schedule.aim and goal.draws:
         schedule.aim = schedule.leg = (sampler.steps // sampler.thin + goal.draws) * sampler.thin
     elif not schedule.aim:
-        schedule.aim = max(suggested, 1.5 * sampler.steps, 100 * sampler.thin, spare)
+        schedule.aim = max(hoped, 1.5 * sampler.steps, 100 * sampler.thin, spare)
         schedule.leg = sampler.steps
     progress.stage("sampling")
     while True:
@@ -74,9 +76,8 @@ def sample(sampler: Sampler, goal: Goal, cost: float, progress: Progress) -> tup
             schedule.aim = 0.0
             return draws, verdict
         progress.stage(f"sampling: {verdict.least_ess:,.0f} of {goal.ess:,.0f} effective draws")
-        schedule.aim = schedule.leg * min(
-            max(MARGIN * goal.ess / verdict.least_ess, 1.5), MOST_GROWTH
-        )
+        growth = MARGIN * max(goal.ess / verdict.least_ess, 1.0)
+        schedule.aim = schedule.leg * min(growth, MOST_GROWTH)
 
 
 def assessed(sampler: Sampler, goal: Goal, last: bool) -> tuple[Draws, Verdict]:
