@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lazymc.collector import collector_paused
+from lazymc.compiler.collector import collector_paused
 
 with collector_paused():
     from lazymc.distributions import (

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.collector import collector_paused
+from lazymc.compiler.collector import collector_paused
 
 # The parts of the interpreter call each other, and `statements` is where their imports must start.
 from lazymc.compiler.frontend import statements  # isort: skip

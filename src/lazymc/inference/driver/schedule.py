@@ -60,5 +60,6 @@ class Schedule:
     leg: int = 0  # those at which thinning is next reviewed
     run: RunCost = field(default_factory=RunCost)
     work: int = 0  # of all chains, when this round began
+    usual_work: int = 0  # of a warm-up with no shortcut, if this one took one
     step_work: float = 1.0  # in the last round
     recorded_thin: int = 0

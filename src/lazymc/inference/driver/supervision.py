@@ -14,6 +14,7 @@ from lazymc.inference.driver.branching import Branching, is_weighed, states_of
 from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.restarts import restarted
 from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.driver.shortcut import finished
 from lazymc.inference.driver.warmup import pilot_ess
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.progress import Progress
@@ -237,7 +238,8 @@ def own_modes(sampler: Sampler) -> list[Mode]:
 def search_work(sampler: Sampler) -> int:
     cost = max(sampler.schedule.run.loop_cost / USUAL_LOOP_COST, 1)
     least = 0 if sampler.engine.calls_python else LEAST_WORK / cost
-    return int(max(least, LEAST_PYTHON_WORK, SEARCH_SHARE * sampler.work))
+    warmup = max(sampler.work, sampler.schedule.usual_work)
+    return int(max(least, LEAST_PYTHON_WORK, SEARCH_SHARE * warmup))
 
 
 def search(sampler: Sampler, effort: float = 1.0) -> MultiStart | None:
@@ -274,6 +276,7 @@ def median_mass(modes: list[Mode]) -> float:
 
 def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
     """The first of some starts from which a copy of a chain keeps away from the known draws."""
+    starts = finished(sampler, starts)
     brief = max(int(BRIEF_TRIAL * sampler.steps), 4 * sampler.thin)
     if not shares_away(sampler, starts, known, brief).any():
         return None

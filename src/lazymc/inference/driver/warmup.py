@@ -10,6 +10,7 @@ from lazymc.deadline import deadline
 from lazymc.draws.draws import Draws
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import FIRST_ROUND, Goal, Schedule
+from lazymc.inference.driver.shortcut import go_to_modes
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.costs import RunCost
 from lazymc.inference.execution.progress import Progress
@@ -57,8 +58,10 @@ def warm_up(
             schedule.begun, schedule.work = True, sampler.work
         progress.stage(f"warming up, a round of {schedule.length:,} steps")
         in_time = sampler.run_to(schedule.length, end, progress)
-        sampler.adapt()
         schedule.step_work = max((sampler.work - schedule.work) / (schedule.length * count), 1.0)
+        if in_time and sampler.supervisor and schedule.left > schedule.length:
+            go_to_modes(sampler, end)
+        sampler.adapt()
         schedule.left, schedule.begun = schedule.left - schedule.length if in_time else 0, False
         if in_time:
             sampler.review_symmetries(thorough=sampler.telling_steps >= LEAST_ROUND)

@@ -114,6 +114,12 @@ def suits_gradients(profile: StateProfile) -> bool:
     return profile.takes_any_run and profile.continuous >= GRADIENT_CHOICES
 
 
+def suits_newton(profile: StateProfile) -> bool:
+    smooth = profile.fixed_structure and profile.continuous == profile.choices
+    few = 1 < profile.choices <= tuning.MOST_NEWTON_CHOICES
+    return smooth and few and not profile.sweeps
+
+
 def can_judge_modes(steps: int, settled: bool) -> bool:
     return steps >= (tuning.LEAST_ROUND if settled else tuning.TELLING_ROUND)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.collector import collector_paused
+from lazymc.compiler.collector import collector_paused
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import SEALED, compiled, fields_of, survives
 from lazymc.enumeration.enumerated import Enumerated
