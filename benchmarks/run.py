@@ -19,7 +19,6 @@ import lazymc as lm
 TABLES = {
     "step": steps.step_table,
     "rates": steps.rates_table,
-    "compile": waiting.compile_table,
     "wait": waiting.wait_table,
     "calls": steps.calls_table,
     "ess": efficiency.ess_table,

@@ -20,52 +20,53 @@ from lazymc.inference.arguments.options import model_from
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
 
-MOST_SECONDS = 15
 
-
-def primer() -> float:
-    """Fills the cache with the kernels."""
+def mixed() -> float:
     x: float = lm.sample(lm.Uniform(0, 1))
     lm.observe(lm.Normal(x, 1 + lm.sample(lm.Bernoulli(0.5))), 0.5)
     return x
 
 
-def primer_with_a_constant() -> tuple[float, int]:
-    """Adds the steps for exact draws, and for checking that a constant is one."""
+def conjugate() -> tuple[float, int]:
+    """With a constant, which has to be checked."""
     x: float = lm.sample(lm.Normal(0, 2))
     lm.observe(lm.Normal(x, 1), 0.5)
     return x, 1
 
 
-def new_small_model(counts: list[int]) -> dict[str, float]:
-    rate = lm.sample(lm.Exponential(0.5))
-    drift = lm.sample(lm.Normal(0, 1))
-    for day, count in enumerate(counts):
-        lm.observe(lm.Poisson(rate + abs(drift) * day), count)
-    return {"rate": rate, "drift": drift}
+def dice() -> int:
+    total: int = lm.sample(lm.DiscreteUniform(1, 6)) + lm.sample(lm.DiscreteUniform(1, 6))
+    lm.condition(total > 4)
+    return total
 
 
-OWN: dict[str, tuple[Any, tuple[Any, ...]]] = {
-    "primer": (primer, ()),
-    "new small model": (new_small_model, ([2, 3, 5, 4],)),
-}
+def ridge() -> tuple[float, float]:
+    x, y = lm.sample(lm.Laplace(0, 10)), lm.sample(lm.Laplace(0, 10))
+    lm.observe(lm.Normal(x + y, 1e-3), 5.0)
+    lm.observe(lm.Normal(x - y, 0.5), 3.0)
+    return x, y
 
 
-def compile_seconds(name: str) -> list[float]:
-    """For all that `infer` compiles or loads on defaults."""
-    model, args = OWN.get(name) or reference.problem(name)
-    post = lm.infer(model, *args, draws=4, warmup=64, chains=1, native=True, seed=1)
-    if model is primer:  # the steps that only some models need
-        lm.infer(primer_with_a_constant, draws=4, warmup=64, chains=1, native=True, seed=1)
-    return [post.seconds["compile"]]
+def parts() -> int:
+    sizes = [lm.sample(lm.Exponential(1)) for _ in range(lm.sample(lm.Poisson(3)))]
+    lm.observe(lm.Normal(sum(sizes), 1), 4.0)
+    return len(sizes)
 
 
-def wait_seconds(name: str) -> list[float]:
-    """From the start of the process to a verdict; and whether that is a good one."""
-    model, args = reference.problem(name)
-    post = lm.infer(model, *args, seed=1, max_seconds=MOST_SECONDS)
-    str(post)
-    return [time.process_time(), post.converged]
+def leaves() -> float:
+    return leaves() + leaves() if lm.flip(0.4) else float(lm.sample(lm.Exponential(1)))
+
+
+def tree() -> float:
+    lm.observe(lm.Normal(total := leaves(), 1), 3.0)
+    return total
+
+
+def fill_cache(name: str) -> list[float]:
+    """Compile the library's own steps, but for NUTS, on models that no table measures."""
+    for model in (mixed, conjugate, dice, ridge, parts, tree):
+        lm.infer(model, native=True, seed=1)
+    return []
 
 
 def many_scales() -> Any:
@@ -103,8 +104,7 @@ def walk_rectangle(steps: str) -> list[float]:
 
 
 TASKS = {
-    "compile": compile_seconds,
-    "wait": wait_seconds,
+    "compile": fill_cache,
     "large": large_wait_seconds,
     "walk": walk_rectangle,
 }

@@ -1,71 +1,85 @@
-"""How long a new process waits, in units of `import scipy.stats`."""
+"""How long a new process waits for a verdict, in units of `import scipy.stats`."""
 
-import functools
 import json
+import math
 import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import reference
 
 from measures.common import Settings, Table, Unmeasured, against, child, figure
 
-IMPORT = "import time; t = time.process_time(); import scipy.stats; print(time.process_time() - t)"
-NEW = "new small model"
+IMPORT = "import scipy.stats, time; print([time.time(), time.process_time(), 1])"
+NEW, SEEN, EMPTY = "A new model", "Seen before", "Empty cache"
+TARGETS = {NEW: 1.5, SEEN: 1.0, EMPTY: 5.0}  # of the median; for an empty cache, of the worst
+NUTS = "intercepts"  # of `reference/large.py`
+# An empty cache is slow to measure, so it gets the slowest problem for each sort of kernel.
+FROM_EMPTY = ("low_dim_gauss_mix", "coal", "geometric_depth", "dp_galaxies", "hmm", NUTS)
+
+Seconds = tuple[float, float]  # by the clock, and of the CPU
 
 
-@functools.cache
-def import_seconds() -> float:
-    return statistics.median(float(child([sys.executable, "-c", IMPORT]).stdout) for _ in range(3))
+def timed(arguments: Sequence[str], **environment: str) -> Seconds:
+    """From the start of a Python process until it printed its times."""
+    began = time.time()
+    ended, cpu, sound = json.loads(child([sys.executable, *arguments], **environment).stdout)
+    if not sound:
+        raise Unmeasured(f"it had not converged after {figure(ended - began)} s")
+    return ended - began, cpu
 
 
-def fresh(task: str, name: str, cache: Path) -> list[float]:
-    command = [sys.executable, "-m", "measures.fresh", task, name]
-    figures: list[float] = json.loads(child(command, LAZYMC_CACHE=str(cache)).stdout)
-    return figures
+def waits_of(name: str, folder: Path, table: Table) -> dict[str, Seconds]:
+    """By the state of the cache. The kernels are in the one called "primed"."""
+    own = shutil.copytree(folder / "primed", folder / name)
+    caches = {} if name == NUTS else {NEW: own, SEEN: own}
+    caches |= {EMPTY: folder / f"{name}, empty"} if name in FROM_EMPTY else {}
+    found: dict[str, Seconds] = {}
 
-
-def compile_table(settings: Settings) -> Iterator[str]:
-    title = f"CPU seconds to compile, where `import scipy.stats` takes {figure(import_seconds())}"
-    table = Table(title, "Model", "Seconds", "Ratio to the import", "Target")
-
-    def measure(name: str, folder: Path) -> float:
-        if name != NEW:
+    def measure() -> float:
+        if name != NUTS:
             reference.problem(name)  # to see that its data is here
-        return fresh("compile", name, shutil.copytree(folder / "primed", folder / name))[0]
+        for state, cache in caches.items():
+            found[state] = timed(["-m", "measures.first_fit", name], LAZYMC_CACHE=str(cache))
+        return 0.0
 
-    def row(name: str, folder: Path) -> list[str]:
-        seconds = table.attempt(name, lambda: measure(name, folder))
-        most = 0.5 if name == NEW else 1
-        ratio = against(seconds / import_seconds(), most=most)
-        return [name, figure(seconds), ratio, f"at most {most}"]
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "primed").mkdir()
-        table.attempt("the kernels", lambda: fresh("compile", "primer", folder / "primed")[0])
-        models = [NEW, *settings.chosen(reference.PROBLEMS)]
-        yield from table.lines(row(model, folder) for model in models)
+    table.attempt(name, measure)
+    return found
 
 
 def wait_table(settings: Settings) -> Iterator[str]:
-    title = "From a new process to a verdict on piecewise"
-    table = Table(title, "Cache", "CPU seconds", "Ratio to `import scipy.stats`", "Target")
+    header = (f"{state}, {clock}" for state in TARGETS for clock in ("wall", "CPU"))
+    table = Table("Seconds from a new process to a verdict", "Problem", *header)
+    names = settings.chosen(reference.PROBLEMS)
+    names += [NUTS] if len(names) == len(reference.PROBLEMS) else []
+    waits, imports = list[dict[str, Seconds]](), list[Seconds]()
 
-    def measure(cache: Path) -> float:
-        seconds, converged = fresh("wait", "piecewise", cache)
-        if not converged:
-            raise Unmeasured(f"it had not converged after {figure(seconds)} s")
-        return seconds
+    def rows(folder: Path) -> Iterator[list[str]]:
+        for name in names:
+            imports.append(timed(["-c", IMPORT]))  # as often, since the machine's speed drifts
+            waits.append(found := waits_of(name, folder, table))
+            cells = (x for state in TARGETS for x in found.get(state, (math.nan, math.nan)))
+            yield [f"`{name}`", *map(figure, cells)]
+        units = [statistics.median(column or [math.nan]) for column in columns(imports)]
+        yield ["`import scipy.stats`", *[*map(figure, units)] * len(TARGETS)]
+        ratios = []
+        for state, most in TARGETS.items():
+            typical = max if state == EMPTY else statistics.median
+            for column, unit in zip(columns([x[state] for x in waits if state in x]), units):
+                ratios.append(against(typical(column or [math.nan]) / unit, most=most))
+        yield ["Over that import: the median, or for an empty cache the worst", *ratios]
+        yield ["Target", *(f"at most {most:g}" for most in TARGETS.values() for _ in units)]
 
-    def row(state: str, most: float, cache: Path) -> list[str]:
-        seconds = table.attempt(f"the {state} cache", lambda: measure(cache))
-        ratio = against(seconds / import_seconds(), most=most)
-        return [state, figure(seconds), ratio, f"at most {most}"]
+    with tempfile.TemporaryDirectory() as folder:
+        (primed := Path(folder) / "primed").mkdir()
+        primer = [sys.executable, "-m", "measures.fresh", "compile", "primer"]
+        table.attempt("the kernels", lambda: child(primer, LAZYMC_CACHE=str(primed)).returncode)
+        yield from table.lines(rows(Path(folder)))
 
-    with tempfile.TemporaryDirectory() as name:
-        cases = ("empty", 10), ("filled", 4)
-        yield from table.lines(row(state, most, Path(name)) for state, most in cases)
+
+def columns(times: Sequence[Seconds]) -> list[list[float]]:
+    return [[wall for wall, _ in times], [cpu for _, cpu in times]]
