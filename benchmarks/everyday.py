@@ -4,7 +4,6 @@ python benchmarks/everyday.py --python PYTHON_THAT_HAS_CMDSTANPY
 """
 
 import json
-import math
 import shutil
 import statistics
 import sys
@@ -12,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from measures.common import Table, against, child, figure
-from measures.one_fit import Fit
+from measures.fits import Fit
 from measures.stan import parser_for, rows_of, run_stan
 from reference import standard_errors_off
 from reference.everyday import ANSWERS, PROBLEMS
@@ -21,9 +20,10 @@ MOST_SECONDS, MOST_ERROR = 60, 4.5
 LEAST_RATIO, LEAST_MEAN_RATIO = 2, 10
 
 
-def fit_in_new_process(name, seed, cache):
-    command = [sys.executable, "-m", "measures.one_fit", name, str(seed)]
-    return Fit(**json.loads(child(command, LAZYMC_CACHE=str(cache)).stdout.splitlines()[-1]))
+def in_new_process(name, seeds, cache):
+    command = [sys.executable, "-m", "measures.fits", name, *map(str, seeds)]
+    last_line = child(command, LAZYMC_CACHE=str(cache)).stdout.splitlines()[-1]
+    return [Fit(**fields) for fields in json.loads(last_line)]
 
 
 def lines(options, folder):
@@ -38,17 +38,17 @@ def lines(options, folder):
         seed = options.seeds[0]
         stan = run_stan(options.python, name, load()[1], variables, seed, options.builds)
         cache = shutil.copytree(folder / "primed", folder / name)
-        fits = [fit_in_new_process(name, seed, cache) for seed in options.seeds]
+        (new,) = in_new_process(name, [seed], cache)
+        seen, *fits = in_new_process(name, [seed, *options.seeds], cache)
         ours = sum(fit.ess for fit in fits) / sum(fit.seconds for fit in fits)
         ratios.append(ours / stan.rate)
-        again = statistics.median([fit.wait for fit in fits[1:]] or [math.nan])
-        waits.append((name, stan.wait, fits[0].wait, again))
+        waits.append((name, stan.wait, new.wait, seen.wait))
         converged = sum(fit.converged for fit in fits)
         return (
             f"`{name}`",
             f"{converged} of {len(fits)}" + " **miss**" * (converged < len(fits)),
             against(max(fit.error for fit in fits), most=MOST_ERROR),
-            against(max(fit.wait for fit in fits), most=MOST_SECONDS),
+            against(max(fit.wait for fit in [new, *fits]), most=MOST_SECONDS),
             figure(ours),
             figure(stan.rate),
             against(ratios[-1], least=LEAST_RATIO),
@@ -69,8 +69,8 @@ def lines(options, folder):
     yield from table.lines(rate_rows(table))
     header = "Problem", "Stan", "lazymc, a new model", "Ratio", "lazymc, one seen before"
     yield from Table("Everyday models: CPU seconds of a new process", *header).lines(
-        (f"`{name}`", figure(stan), figure(new), figure(stan / new), figure(again))
-        for name, stan, new, again in waits
+        (f"`{name}`", figure(stan), figure(new), figure(stan / new), figure(seen))
+        for name, stan, new, seen in waits
     )
 
 

@@ -1,8 +1,9 @@
-"""One fit of a problem of `reference/everyday.py`: `python -m measures.one_fit PROBLEM SEED`.
+"""Fits of a problem of `reference/everyday.py`: `python -m measures.fits PROBLEM SEED [SEED ...]`.
 
-It prints a `Fit` as JSON.
+It prints a `Fit` for each seed, as a JSON list.
 """
 
+import gc
 import json
 import sys
 import time
@@ -19,23 +20,26 @@ ALLOWED_SECONDS = 120
 
 @dataclass(frozen=True)
 class Fit:
-    """One call of `infer` on defaults, in a process of its own."""
+    """One call of `infer` on defaults."""
 
     converged: bool
     error: float  # the worst, in standard errors
     ess: float  # up to the target
     seconds: float  # of warm-up, and of sampling up to the target
-    wait: float  # all the CPU time of the process
+    wait: float  # the CPU time up to the verdict; for the first fit, from the start of the process
 
 
-def fit(name: str, seed: int) -> Fit:
+def fit(name: str, seed: int, first: bool) -> Fit:
     model, load, _ = PROBLEMS[name]
+    start = 0.0 if first else time.process_time()
     post = lm.infer(model, *load()[0], seed=seed, workers=1, max_seconds=ALLOWED_SECONDS)
     str(post)
-    wait = time.process_time()
+    wait = time.process_time() - start
     error = max(standard_errors_off(name, post, ANSWERS).values())
+    gc.collect()
     return Fit(bool(post.converged), error, *up_to_target(post, post.verdict.least_ess), wait)
 
 
 if __name__ == "__main__":
-    print(json.dumps(asdict(fit(sys.argv[1], int(sys.argv[2])))))
+    fits = [fit(sys.argv[1], int(seed), i == 0) for i, seed in enumerate(sys.argv[2:])]
+    print(json.dumps([asdict(each) for each in fits]))
