@@ -6,9 +6,27 @@ import pytest
 # The suite has a process on each core already, and idle threads of BLAS spin. This precedes NumPy.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-# A process that has compiled hundreds of models takes many seconds over each full collection, and
-# one deep recursion sets off several. The compiler still collects when it has dropped enough.
-gc.set_threshold(50_000, 20, 10_000)
+
+@pytest.fixture(scope="session", autouse=True)
+def few_collections():
+    """After hundreds of models, each full garbage collection takes seconds.
+
+    A deep recursion would set off several, and so would pytest as it ends. The compiler still
+    collects, but less often.
+    """
+    gc.set_threshold(50_000, 20, 10_000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lazymc.compiler.runtime.unit.GARBAGE_SHARE", 1.5)
+        yield
+    gc.freeze()
+
+
+@pytest.fixture
+def collect():
+    """`gc.collect`, for only the objects that this test makes."""
+    gc.freeze()
+    yield gc.collect
+    gc.unfreeze()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Memory starts small, grows without changing a draw, and is given back when a call ends."""
 
-import gc
 import threading
 import weakref
 
@@ -129,13 +128,13 @@ def test_threads_may_extend_one_posterior_at_once():
     assert [np.array_equal(each.values, expected) for each in longer] == [True] * 3
 
 
-def test_a_dropped_program_is_freed():
+def test_a_dropped_program_is_freed(collect):
     def boxed(data, state):
         pair = ([data], 2.0)
         return pair[0][0] if data else pair
 
     main = weakref.ref(Program(boxed, signature(1.0), signature(None)).main)
-    gc.collect()
+    collect()
     assert main() is None
 
 

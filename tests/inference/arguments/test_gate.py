@@ -1,7 +1,6 @@
 """Every entry point takes the same options, and makes the same checks of a model and its data."""
 
 import functools
-import gc
 import itertools
 import random
 import weakref
@@ -217,7 +216,7 @@ def test_a_named_factor_is_pointwise_and_an_unnamed_one_is_reported():
 # --- What a posterior keeps --------------------------------------------------------------------
 
 
-def test_a_posterior_keeps_only_the_globals_that_its_model_reads():
+def test_a_posterior_keeps_only_the_globals_that_its_model_reads(collect):
     scope = {"__name__": "notebook", "lm": lm}
     exec("def helper(): return scale\ndef model(): return lambda: helper()", scope)
     alive = []
@@ -226,7 +225,7 @@ def test_a_posterior_keeps_only_the_globals_that_its_model_reads():
         scope["post"] = scope["_"] = lm.prior(scope["model"], draws=5, **QUICK)
         alive.append(weakref.ref(scope["post"]))
     scope["scale"] = 4
-    gc.collect()
+    collect()
     assert [ref() is not None for ref in alive] == [False, False, True]
     assert scope["post"].values[0][0]() == 3
 

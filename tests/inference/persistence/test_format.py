@@ -1,6 +1,5 @@
 """A file holds data under fixed tags, and can make nothing that its reader has not offered."""
 
-import gc
 import json
 import os
 import re
@@ -170,7 +169,7 @@ def here():
 
 @pytest.mark.parametrize("cls", [Finalised, Plain, Path, lm.ModelError])
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_file_makes_no_instance_of_a_class_of_its_choice(cls, version, tmp_path):
+def test_a_file_makes_no_instance_of_a_class_of_its_choice(cls, version, tmp_path, collect):
     if version == 1:
         shutil.copy(RELEASED / "mapped.npz", tmp_path / "run")
         entry = {"instance": {"named": f"{cls.__module__}:{cls.__name__}"}, "fields": {}}
@@ -180,7 +179,7 @@ def test_a_file_makes_no_instance_of_a_class_of_its_choice(cls, version, tmp_pat
     rewrite(tmp_path / "run", lambda x: x["templates"].append([2468, {"set": [entry]}]))
     for model in ((), (here,)):
         assert 2468 not in lm.load(tmp_path / "run", *model).origin.results.templates
-    gc.collect()
+    collect()
     assert not called
 
 

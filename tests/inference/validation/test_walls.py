@@ -48,7 +48,14 @@ def beta_log_density(b):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "kernel", [None, lm.RandomWalk(0.3), lm.Resample(1.0), lm.Tempered(lm.Default()), lm.NUTS()]
+    "kernel",
+    [
+        None,
+        lm.RandomWalk(0.3),
+        pytest.param(lm.Resample(1.0), marks=pytest.mark.slow),
+        lm.Tempered(lm.Default()),
+        lm.NUTS(),
+    ],
 )
 def test_a_parameter_that_rounds_to_its_bound_rejects_under_any_kernel(kernel):
     kernel = lm.Mixture(kernel, lm.SingleSite()) if isinstance(kernel, lm.RandomWalk) else kernel
@@ -205,6 +212,7 @@ def test_so_it_does_for_independent_draws():
     cut_off(logistic, DOSES, DEATHS, text="observe", fix="logit=", call=lm.importance)
 
 
+@pytest.mark.slow
 def test_so_it_does_among_many_choices():
     groups = np.arange(len(DOSES)) % 100
 
@@ -237,6 +245,7 @@ def test_a_survival_chance_that_rounds_to_zero_forbids_convergence(log):
     cut_off(censored, text="factor", fix="log_")
 
 
+@pytest.mark.slow
 def test_an_overflow_within_a_heavy_tail_forbids_convergence():
     def model():
         b = sample(lm.Cauchy(0, 50))
