@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.primitives import fields_of, outlined
+from lazymc.density.log_density import LogDensity
 from lazymc.density.partial_centring import PseudoObservation
 
 
@@ -93,6 +94,15 @@ class Metric:
     def reads_coordinate(self, address: int, label: int) -> bool:
         usual = self.by_coordinate.get(~label, 1)
         return address in self.precisions or self.by_coordinate.get(address, usual) == 1
+
+    def read(self, density: LogDensity, addresses: list[int], labels: list[int]) -> None:
+        """Tell a density that has located these choices how to read each."""
+        unconstrained = density.unconstrained
+        choices = zip(addresses, labels, unconstrained.transformed, unconstrained.coordinates)
+        density.read(
+            [x != x or (z == z and self.reads_coordinate(a, b)) for a, b, x, z in choices],
+            [self.pseudo(address) for address in addresses],
+        )
 
     @outlined
     def mass_matrix(self, addresses: list[int], labels: list[int]) -> MassMatrix:

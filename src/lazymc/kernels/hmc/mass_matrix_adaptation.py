@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.density.log_density import LogDensity
 from lazymc.kernels.hmc.mass_matrix import MassMatrix, Metric
 from lazymc.kernels.hmc.parameterisation import FEWEST, parameterisation
 from lazymc.kernels.hmc.partial_centring import fit_pseudo_observations
 from lazymc.kernels.hmc.scale_reparameterisation import centred, fit_centring, hyperparameters
+from lazymc.kernels.hmc.survey import retake_gradients
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients
 
 REPARAMETERISING_ROUNDS = 5
@@ -26,10 +28,12 @@ APART = 10  # the variance over all chains, as a multiple of that within them
 
 
 @np.errstate(all="ignore")
-def fit(sample: PooledGradients, old: Metric, tape: int, rounds: int) -> tuple[Metric, bool]:
+def fit(
+    sample: PooledGradients, old: Metric, tape: int, rounds: int, density: LogDensity | None
+) -> tuple[Metric, bool]:
     """The metric for the next round, and whether it keeps nearly all the parameterisation.
 
-    A gradient works on `tape` numbers.
+    A gradient works on `tape` numbers. Without a density, those of a new reading are guessed.
     """
     metric = Metric(by_coordinate=old.by_coordinate, precisions=old.precisions, shifts=old.shifts)
     if rounds < REPARAMETERISING_ROUNDS:
@@ -37,7 +41,10 @@ def fit(sample: PooledGradients, old: Metric, tape: int, rounds: int) -> tuple[M
         found = fit_pseudo_observations(sample, old, rounds < 2)
         metric.precisions = {address: pseudo[0] for address, pseudo in found.items()}
         metric.shifts = {address: pseudo[1] for address, pseudo in found.items()}
+    noted = sample.gradients
     calm = np.mean(sample.reparameterise(old, metric)) < FEW
+    if density and sample.gradients is not noted:
+        retake_gradients(density, sample, metric)
     scales = scales_of(sample, sample.positions, sample.gradients)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)
     kept = old.scales if rounds else {}  # those that the first round set as it went are rough

@@ -34,6 +34,7 @@ BOLD, LONG_STEP = 0.7, 0.8
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
 WIDEST, COLUMN_COST = 256, 8  # see `LogDensity.widest`; the steps that repay one column
+SURVEY_WORK = 5e7  # numbers of a tape, in a round: less would not repay compiling a `Survey`
 FIRST_RECORDINGS = 2  # of a round, which any model has
 NUMBERS_PER_WORK = 16  # of a tape, which is far quicker than a run that repeats its operations
 RERECORDING = 3  # runs for each step: with more, guards must be failing often
@@ -155,13 +156,7 @@ class NUTS(Kernel):
         pairs = list(zip(self.places, self.inactivity.inactive))
         self.addresses[:] = [trace.addresses[i] ^ INACTIVE * inactive for i, inactive in pairs]
         self.labels[:] = [label_of(trace, i) ^ inactive for i, inactive in pairs]
-        choices = zip(
-            self.addresses, self.labels, unconstrained.transformed, unconstrained.coordinates
-        )
-        density.read(
-            [x != x or (z == z and self.metric.reads_coordinate(a, b)) for a, b, x, z in choices],
-            [self.metric.pseudo(address) for address in self.addresses],
-        )
+        self.metric.read(density, self.addresses, self.labels)
         density.beta = walker.beta
         density.evaluate()
         return density.outcome == POSITIVE and math.isfinite(
@@ -211,7 +206,10 @@ class NUTS(Kernel):
         watching = first.inactivity.watching and (first.rounds > 0 or sample.needs_inactivity())
         if len(sample.rows):
             size = max(each.density.size for each in copies)
-            metric, calm = fit(sample, metric, size, first.rounds)
+            dear = size * sum(each.num_steps for each in copies) > SURVEY_WORK
+            moving = sample.regular and not any(first.density.unconstrained.staying)
+            density = first.density if dear and moving and first.density.taped else None
+            metric, calm = fit(sample, metric, size, first.rounds, density)
         log_size = float(np.median([each.sizes.log_mean for each in copies]))
         count = sum(each.trajectories for each in copies)
         share = (sum(each.divergences for each in copies) - 1) / max(count, 1)

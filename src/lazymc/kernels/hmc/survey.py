@@ -1,0 +1,41 @@
+"""Takes the gradients at a round's states again, once the choices are read in a new way."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lazymc.density.linking import natively
+from lazymc.density.log_density import POSITIVE, LogDensity
+from lazymc.kernels.hmc.mass_matrix import Metric
+from lazymc.kernels.hmc.warmup_gradients import PooledGradients
+from lazymc.language.trace import CONTINUOUS, Trace
+
+
+@dataclass
+class Survey:
+    density: LogDensity
+    positions: Any  # a row for each state
+    gradients: Any  # likewise; a row stays as it is where the density is not positive
+
+
+def take_gradients(survey: Survey) -> None:
+    density, size = survey.density, survey.positions.shape[1]
+    gradient, held = np.empty(size), np.empty(size)
+    for i in range(len(survey.positions)):
+        density.evaluate_into(survey.positions[i].copy(), gradient, held)
+        if density.outcome == POSITIVE:
+            survey.gradients[i] = gradient
+
+
+def retake_gradients(density: LogDensity, sample: PooledGradients, metric: Metric) -> None:
+    """Of a regular sample in which all the choices move. Not compiled."""
+    density, addresses = copy.copy(density), sample.addresses.tolist()
+    density.unconstrained = copy.deepcopy(density.unconstrained)
+    density.unconstrained.trace = Trace(addresses=addresses, kinds=[CONTINUOUS] * len(addresses))
+    density.gradient, density.normal = [], []
+    metric.read(density, addresses, sample.labels.tolist())
+    survey = Survey(density, sample.table(sample.positions), sample.table(sample.gradients).copy())
+    natively(density.runner, take_gradients, survey)
+    sample.gradients = survey.gradients.ravel()
