@@ -30,7 +30,7 @@ def tanks():
 def test_a_start_is_found_near_0(key):
     engine = Engine(Model(tanks, ()), native=False)
     find_start(engine, walker := engine.walker(key), None)
-    moderate_start(engine.model, walker)
+    assert moderate_start(engine.model, walker)
     level, slope, precision = walker.current.values[:3]
     assert max(abs(level), abs(slope), abs(math.log(precision))) < 2
 
@@ -44,7 +44,7 @@ def test_only_the_vague_priors_are_drawn_in_and_their_order_is_kept():
     walker = new_walker(model, 1)
     find_start(Engine(walker.model, native=False), walker, None)
     before = walker.current.values
-    moderate_start(walker.model, walker)
+    assert not moderate_start(walker.model, walker)
     low, high, *others = walker.current.values
     assert -2 < low < high < 2
     assert others == before[2:]

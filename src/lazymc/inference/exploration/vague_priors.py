@@ -19,20 +19,28 @@ from lazymc.language.trace import DISCRETE, EDGE, Trace
 
 SMALLEST, LARGEST = 1e-6, 30.0  # a start with no value beyond these is left as it is
 TRIES = 4
+CLOSE = 1e-4  # a coordinate
 REACH = 2.0  # of the new starts, on the unconstrained scale
 LEAST_DENSITY = -3.0  # the log prior there, less that at the median
 
 
-def moderate_start(model: Model, walker: Walker) -> None:
-    """Put a moderate run in place of a walker's first state, if its weight is far higher."""
+def moderate_start(model: Model, walker: Walker) -> bool:
+    """Put a moderate run in place of a walker's first state, if its weight is far higher.
+
+    Says whether other chains may need that. They do not if the medians are moderate, as NUTS
+    draws a start towards those in far less time.
+    """
     from lazymc.kernels.hmc.initialisation import is_comparable
 
     trace = walker.current
     if not is_wild(trace):
-        return
+        return True
     run = Moderate(dict(zip(trace.addresses, trace.coordinates)), walker.run.key)
-    if run.succeeds(model) and (EDGE in trace.kinds or not is_comparable(trace.logw, run.new.logw)):
+    if not run.succeeds(model):
+        return True
+    if run.vague and (EDGE in trace.kinds or not is_comparable(trace.logw, run.new.logw)):
         walker.run.follow(run.new)
+    return run.extreme
 
 
 def find_moderate_start(model: Model, walker: Walker) -> bool:
@@ -64,12 +72,13 @@ class Moderate(Run):
     def __init__(self, coordinates: dict[int, float], key: int) -> None:
         """The coordinates go by address, and the key decides any others."""
         super().__init__(key=key)
-        self.coordinates, self.vague = coordinates, False
+        self.coordinates = coordinates
+        self.vague = self.extreme = False  # whether any prior is; or is wild close to its median
 
     def succeeds(self, model: Model) -> bool:
         with suppress(Rejected, Exception):  # a model may break where no chain would go
             model(self)
-            return self.vague
+            return True
         return False
 
     def choose(self, part: int, dist: Distribution) -> Any:
@@ -79,6 +88,7 @@ class Moderate(Run):
             z = normal_at(self.key, address)
         if bounds is not None and is_vague(dist, bounds):
             position, self.vague = REACH * math.erf(z / math.sqrt(2)), True
+            self.extreme |= abs(unconstrain(dist.from_normal(CLOSE), *bounds)) > REACH
             z = dist.to_normal(constrain(position, *bounds)[0])
         value = dist.from_normal(z)
         self.note(address, value, z, dist.log_density(value), kind_of(dist, value))

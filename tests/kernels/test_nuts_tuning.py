@@ -1,0 +1,85 @@
+"""What the warm-up of NUTS learns, and how soon."""
+
+import numpy as np
+import pytest
+from invariance import new_walker
+
+import lazymc as lm
+from lazymc import HalfNormal, Laplace, Normal, factor, observe, sample
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
+from lazymc.kernels.hmc import mass_matrix_adaptation, nuts, survey
+from lazymc.kernels.hmc.within_gibbs import FEWEST_PROBES, PROBES, NUTSWithinGibbs
+from lazymc.kernels.resample import Resample
+
+
+def nuts_of(post):
+    return post.origin.chains[0].chains[0].kernel.nuts
+
+
+def test_wide_and_narrow_directions_are_found_from_fewer_states_than_choices():
+    rng, sds = np.random.default_rng(1), np.array([30, 2, 0.5, 0.01])
+    directions = np.linalg.qr(rng.normal(size=(500, 4)))[0].T
+    z = rng.normal(size=(60, 500))
+    x, g = (z + (z @ directions.T) * (by - 1) @ directions for by in (sds, 1 / sds))
+    basis = mass_matrix_adaptation.subspace(x, -g, np.zeros(500, int))
+    assert basis.shape == (500, 4)
+    assert np.linalg.norm(directions @ basis, axis=1) == pytest.approx(1)
+
+
+def regression(X, y):
+    beta = sample(Laplace(0, 1), size=X.shape[1])
+    observe(Normal(X @ beta, 0.01), y)
+    return beta
+
+
+@pytest.mark.parametrize(("columns", "by_coordinate"), [(1.0, False), (0.0, True)])
+def test_coefficients_on_a_ridge_move_by_value(columns, by_coordinate):
+    post = lm.infer(regression, np.full((1, 12), columns), np.zeros(1), workers=1, seed=1)
+    assert post.converged
+    assert nuts_of(post).density.unconstrained.by_coordinate == [by_coordinate] * 12
+
+
+def groups(y):
+    tau = sample(HalfNormal(1))
+    observe(Normal(sample(Normal(0, tau), size=len(y)), 0.3), y)
+    return tau
+
+
+GROUPS = np.random.default_rng(1).normal(size=200)
+
+
+def test_warm_up_ends_after_two_rounds_if_the_posterior_is_near_normal():
+    post = lm.infer(groups, GROUPS, transform=False, workers=1, seed=1)
+    assert post.converged and nuts_of(post).rounds == 2
+
+
+@pytest.mark.slow
+def test_a_survey_gives_the_gradients_of_the_new_reading(monkeypatch):
+    errors = []
+
+    def retake(density, states, metric):
+        survey.retake_gradients(density, states, metric)
+        (precisions, shifts), u = states.parameterisation(metric)[1], states.table(states.positions)
+        shares = 1 / (1 + precisions[1:] * np.exp(2 * u[:, :1]))
+        sds, taus = shares**0.5 * np.exp(u[:, :1]), np.exp(u[:, :1])
+        x = sds * (u[:, 1:] + shifts[1:] * sds)
+        expected = sds * ((GROUPS - x) / 0.09 - x / taus**2)
+        errors.append(np.abs(states.table(states.gradients)[:, 1:] - expected).max())
+
+    monkeypatch.setattr(nuts, "SURVEY_WORK", 0)
+    monkeypatch.setattr(mass_matrix_adaptation, "retake_gradients", retake)
+    lm.infer(groups, GROUPS, transform=False, workers=1, seed=1)
+    assert errors and max(errors) < 1e-8
+
+
+def test_blind_moves_become_rare_if_they_overflow():
+    def model():
+        factor(-(np.e ** sample(Normal(0, 1e4))))
+
+    walker, kernel = new_walker(model, 1), NUTSWithinGibbs()
+    find_start(Engine(walker.model, native=False), walker, None)
+    assert kernel.probe_chance == PROBES
+    for _ in range(30):
+        kernel.probe(Resample(1.0), walker)
+    assert kernel.probe_chance == FEWEST_PROBES
