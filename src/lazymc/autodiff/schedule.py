@@ -73,7 +73,8 @@ class Schedule:
             return start
         for node in nodes:
             if is_constant(node):
-                self.slots[node] = self.in_a_row([node])
+                self.slots[node] = slot = self.reserve(1)
+                storage.values()[slot] = value(node)
         start = int(self.slots[nodes[0]])
         if start >= 0 and all(self.slots[node] == start + i for i, node in enumerate(nodes)):
             return start
