@@ -1,12 +1,14 @@
 """What one process has kept serves another only if nothing that the code depends on has changed.
 
-Each case is a module with a function `f`. Its `<<old|new>>` is edited between two processes, and a
-third must need no front end. Text after `# helpers` is a second module, of that name.
+Each case is a module with a function `f`. Its `<<old|new>>` is edited between two processes. A
+third, in another folder, must need no front end.
+Text after `# helpers` is a second module, of that name.
 """
 
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +66,7 @@ def scaled(g):
 def f(): return 5""",
     "partial": "g = functools.partial(<<max|min>>, 2)\ndef f(): return g(3)",
     "list_of_functions": "GS = [lambda: 1, lambda: <<2|3>>]\ndef f(): return GS[1]()",
+    "slice": "XS = [1, 2, 4]\ndef f(): return sum(XS[:<<1|2>>])",
     "dict_of_functions": "GS = {'a': lambda: <<2|3>>}\ndef f(): return GS['a']()",
     "method": "class A:\n def g(self): return <<1|2>>\ndef f(): return A().g()",
     "method_of_data": "class A:\n def g(self): return <<1|2>>\nX = [A()]\nf = lambda: X[0].g()",
@@ -111,10 +114,16 @@ def f(): return isinstance(B(), A)""",
     "module_function": "def f(): return helpers.g()\n# helpers\ndef g(): return <<1|2>>",
     "module_global": "def f(): return helpers.g()\n# helpers\nN = <<1|2>>\ndef g(): return N",
     "new_attribute": "def f(): return hasattr(helpers, 'x')\n# helpers\n<<y|x>> = 1",
+    "scipy_family": "from scipy import stats\nf = lambda: stats.<<norm|expon>>.logpdf(1.0)",
     "call_into_cpython": "def f(): return float(np.spacing(<<1.0|4.0>>))",
     "type_of_a_call": "import json\nTEXT = ['<<1|2.5>>']\ndef f(): return json.loads(TEXT[0])",
 }
 NEVER_KEPT = {
+    "unruly_namesake": """
+class Proxy:
+    def __getattribute__(self, name): raise RuntimeError
+sqrt = Proxy()
+def f(): return math.sqrt(<<1|4>>)""",
     "computed_name": "f = lambda: getattr(helpers, 'g' + C)()\nC = 'h'\n# helpers\n"
     "def gh(): return <<1|2>>",
     "import_within": "def f():\n import HELPERS as own\n return own.g()\n# helpers\n"
@@ -123,9 +132,10 @@ NEVER_KEPT = {
 }
 NEW_DATA = {"float", "array", "assigned_default", "named_tuple"}  # these need no new compilation
 DRIVER = """
-import importlib, json, sys
+import importlib, json, os, sys
 from both_speeds import natively
 from lazymc.compiler.frontend import program
+from lazymc.compiler.runtime import unit
 
 made, make = [], program.Program.__init__
 program.Program.__init__ = lambda *args: made.append(1) or make(*args)
@@ -134,6 +144,8 @@ for name in sys.argv[1:]:
     f = importlib.import_module(f"case_{name}").f
     made.clear()
     results[name] = repr(natively(f)[0]), repr(type(natively(f)[0])(f())), bool(made)
+files = {file for each in unit._units.values() for file, _ in each.blueprint.positions}
+assert files and all(map(os.path.exists, files))
 print(json.dumps(results))
 """
 MODEL = """
@@ -173,17 +185,19 @@ def run(script, *args):
 @pytest.fixture(scope="module")
 def processes(tmp_path_factory):
     """Of each process and case: the compiled result, CPython's, and whether the front end ran."""
-    folder, cases, results = tmp_path_factory.mktemp(uuid4().hex), CASES | NEVER_KEPT, []
-    (folder / "driver.py").write_text(DRIVER)
+    cases, results, mark = CASES | NEVER_KEPT, [], uuid4().hex  # which no earlier run has kept
     for version in 1, 2, 2:
+        folder = tmp_path_factory.mktemp("cases")
+        (folder / "driver.py").write_text(DRIVER.replace("case_", f"{mark}_"))
         for name, text in cases.items():
             own, _, helpers = edited(text, version).partition("# helpers")
             head = f"{HEAD}import helpers_{name} as helpers\n"
-            (folder / f"case_{name}.py").write_text(
+            (folder / f"{mark}_{name}.py").write_text(
                 head + own.replace("HELPERS", f"helpers_{name}")
             )
             (folder / f"helpers_{name}.py").write_text(helpers)
         results.append(run(folder / "driver.py", *cases))
+        shutil.rmtree(folder)
     return results
 
 

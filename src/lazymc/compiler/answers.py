@@ -5,9 +5,11 @@ the user's code. Each lookup that the front end made is also made again, and com
 """
 
 import functools
+import operator
 import os
+import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
@@ -17,11 +19,12 @@ import numpy as np
 import scipy
 
 from lazymc.compiler.backend import cache
-from lazymc.compiler.inventory import Inventory, Unnameable
-from lazymc.compiler.lookups import MISSES, Lookup, is_baked, is_same
-from lazymc.compiler.pickling import Unpickler, dumps
+from lazymc.compiler.inventory import Inventory
+from lazymc.compiler.lookups import MISSES, Lookup
+from lazymc.compiler.pickling import dumps, loads
 from lazymc.compiler.signatures import Signature
 from lazymc.compiler.sites import SEEN
+from lazymc.compiler.types import Unbound
 from lazymc.errors import PACKAGE
 
 if TYPE_CHECKING:
@@ -32,42 +35,34 @@ Call = tuple[FunctionType, Signature, Signature]  # `function(data, state)`
 
 
 @dataclass(frozen=True)
-class Findings:
-    """What the front end found around a program."""
+class Searches:
+    """Where the front end looked for what it did not find in the code itself."""
 
-    constants: list[tuple[Lookup, Any]]
-    data: list[tuple[Lookup, Signature]]
-    learned: dict[str, tuple[Signature, ...]]  # see `sites.SEEN`
+    constants: list[Lookup]
+    data: list[Lookup]
+    sites: list[Hashable]  # keys of `sites.SEEN`
 
     @staticmethod
-    def of(program: "Program") -> "Findings":
+    def of(program: "Program") -> "Searches":
         found = program.environment
-        constants = [(get, x) for get, x in found.constants.values() if isinstance(get, Lookup)]
-        return Findings(
-            constants, [(x.get, x.signature) for x in found.data.values()], found.learned
+        constants = [get for get, _ in found.constants.values() if isinstance(get, Lookup)]
+        return Searches(constants, [x.get for x in found.data.values()], list(found.learned))
+
+    def repeat(self, inventory: Inventory) -> bytes:
+        """Add what they find now to an inventory, and give its new digest."""
+        inventory.extend(
+            tuple(map(outcome, self.constants)),
+            tuple(inventory.signature(outcome(get)) for get in self.data),
+            tuple(tuple(SEEN[key]) for key in self.sites),
         )
+        return inventory.digest
 
-    def hold(self, inventory: Inventory) -> bool:
-        try:
-            return (
-                all(is_same(get(), value) for get, value in self.constants)
-                and all(inventory.signature(get()) == of for get, of in self.data)
-                and all(tuple(SEEN[key]) == seen for key, seen in self.learned.items())
-            )
-        except MISSES:
-            return False
 
-    def still(self, before: Inventory) -> bool:
-        """Whether they hold, and the user's code is as it was when an inventory was made."""
-        now = before.again()
-        return now is not None and self.hold(now)
-
-    def as_now(self, inventory: Inventory) -> Iterator[Any]:
-        """What the same searches would find now."""
-        for get, _ in (*self.constants, *self.data):
-            with suppress(*MISSES):
-                yield value if is_baked(value := get(), False) else inventory.signature(value)
-        yield from (tuple(SEEN[key]) for key in self.learned)
+def outcome(get: Lookup) -> Any:
+    try:
+        return get()
+    except MISSES:
+        return Unbound
 
 
 @dataclass(frozen=True)
@@ -75,42 +70,38 @@ class Answer(Generic[T]):
     """`program` is None if the answer is a kept one."""
 
     value: T
-    findings: Findings
+    searches: Searches
     still_fits: Callable[[], bool]  # whether the program's surroundings are as they were
     program: "Program | None" = None
 
     def globals(self) -> list[Any]:
         """The values that the program reads as data."""
-        return [get() for get, _ in self.findings.data]
+        return [get() for get in self.searches.data]
 
 
 def answer(question: Callable[..., T], call: Call, *args: Any, key: str = "") -> Answer[T]:
     """`question(program, *args)`, for constant arguments. `key` has all else that it depends on."""
     try:
-        inventory = Inventory(question, call, args)
+        inventory, tried = Inventory(question, call, args), list[Searches]()
         key += version() + inventory.digest.hex()
         while content := cache.load(key):
-            entry = Unpickler(content, inventory)
-            if (findings := entry.load()).hold(inventory):
-                return kept(entry.load(), findings, inventory)
-            # That one is for other circumstances. Those of now have a key of their own.
-            inventory.extend(*findings.as_now(inventory))
-            key += inventory.digest.hex()
-    except (Unnameable, ImportError, AttributeError):  # an installed package may have changed
+            searches, digest, value = pickle.loads(content)
+            tried.append(loads(searches, inventory))
+            if tried[-1].repeat(inventory) == digest:
+                return kept(loads(value, inventory), inventory, tried)
+            key += inventory.digest.hex()  # that one is for other outcomes, and these have a key
+    except Exception:  # `Unnameable`, or whatever an object raises when it is looked at
         return afresh(question, call, args)
     made = afresh(question, call, args)
-    if made.program and is_covered(made.program, inventory) and made.findings.hold(inventory):
-        with suppress(Unnameable):
-            cache.store(key, content := dumps(inventory, made.findings, made.value))
-            entry = Unpickler(content, inventory)  # a copy, whose types do not keep the IR alive
-            findings = entry.load()
-            return kept(entry.load(), findings, inventory)
+    with suppress(Exception):
+        files = len(inventory.files)  # the searches must have named each that they mention
+        searches, digest = dumps(made.searches, inventory), made.searches.repeat(inventory)
+        if made.program and len(inventory.files) == files and can_keep(made.program, inventory):
+            value = dumps(made.value, inventory)
+            cache.store(key, pickle.dumps((searches, digest, value)))
+            copy = loads(value, inventory)  # whose types do not keep the IR alive
+            return kept(copy, inventory, [*tried, made.searches])
     return made
-
-
-def kept(value: T, findings: Findings, inventory: Inventory) -> Answer[T]:
-    inventory.signatures.clear()  # they hold data
-    return Answer(value, findings, functools.partial(findings.still, inventory))
 
 
 def afresh(question: Callable[..., T], call: Call, args: tuple[Any, ...]) -> Answer[T]:
@@ -118,17 +109,34 @@ def afresh(question: Callable[..., T], call: Call, args: tuple[Any, ...]) -> Ans
 
     program = program_of(*call)
     value = question(program, *args)
-    return Answer(value, Findings.of(program), program.environment.unchanged, program)
+    return Answer(value, Searches.of(program), program.environment.unchanged, program)
 
 
-def is_covered(program: "Program", inventory: Inventory) -> bool:
-    """Whether an inventory has all of the user's code that went into a program.
+def kept(value: T, inventory: Inventory, tried: list[Searches]) -> Answer[T]:
+    """An answer that fits for as long as the same inventory comes out, of the very same objects."""
+    roots, digest, objects = inventory.roots, inventory.digest, inventory.objects
+
+    def still_fits() -> bool:
+        try:
+            now = Inventory(*roots)
+            for searches in tried:
+                searches.repeat(now)
+        except Exception:
+            return False
+        return now.digest == digest and all(map(operator.is_, now.objects, objects))
+
+    return Answer(value, tried[-1], still_fits)
+
+
+def can_keep(program: "Program", inventory: Inventory) -> bool:
+    """Whether an inventory has all that went into a program, as it was then.
 
     Whether a helper may be left to CPython depends on more than an inventory has.
     """
     routines = {instance.routine for instance in program.instances.values()}
     users = (routine.code for routine in routines if not routine.ours)
-    return not program.left_out and all(map(inventory.has_read, users))
+    current = all(tuple(SEEN[key]) == seen for key, seen in program.environment.learned.items())
+    return current and not program.left_out and all(map(inventory.has_read, users))
 
 
 @functools.cache

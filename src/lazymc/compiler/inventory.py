@@ -12,7 +12,7 @@ import functools
 import hashlib
 import importlib
 import linecache
-import operator
+import os
 import sys
 import types
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from lazymc.compiler.types import Const, Scalar
 from lazymc.errors import is_ours
 
 MOST_OBJECTS = 2000  # beyond which the walk would take longer than compiling
-PLAIN = {*LITERALS, bool, range, type(NotImplemented)}
+PLAIN = {*LITERALS, bool, range, slice, type(NotImplemented)}
 HOMES = ("builtins", "numpy", "scipy.special")  # of objects that do not say where they are
 TYPES = {id(cls): name for name, cls in vars(types).items() if isinstance(cls, type)}
 IDLE_MEMBERS = ("__doc__", "__slotnames__", "__annotations__", "__annotations_cache__")
@@ -41,11 +41,10 @@ class Unnameable(Exception):
 
 
 def is_users_module(name: Any) -> bool:
-    module = sys.modules.get(name)
-    if module is None or name == "__main__":
-        return True
-    file = getattr(module, "__file__", None) or "<frozen>"
-    return not (is_ours(file) or is_installed(file, vars(module)))
+    scope = getattr(sys.modules.get(name), "__dict__", {})
+    if name == "__main__" or not (file := scope.get("__file__")):
+        return name not in sys.builtin_module_names
+    return not (is_ours(file) or is_installed(file, scope))
 
 
 def found_at(home: Home) -> Any:
@@ -93,7 +92,7 @@ def summary_of(code: CodeType) -> Summary:
     """The compiler reads the syntax tree, but only if that agrees with the bytecode."""
     if id(code) in _summaries:
         return _summaries[id(code)]
-    parts: list[Any] = [] if is_ours(code.co_filename) else [code.co_filename]
+    parts: list[Any] = []
     names, objects, codes = dict[str, None](), list[Any](), [code]
 
     def add(value: Any) -> None:
@@ -121,8 +120,6 @@ def summary_of(code: CodeType) -> Summary:
             parts.append((type(node), *(getattr(node, name, None) for name in node._attributes)))
             for name in node._fields:
                 add(getattr(node, name, None))
-            if isinstance(node, (ast.Name, ast.Attribute)):
-                names[node.id if isinstance(node, ast.Name) else node.attr] = None
     made = _summaries[id(code)] = Summary(digest_of(parts), (*names,), (*objects,), (*codes,))
     return made
 
@@ -151,18 +148,17 @@ class Inventory:
         self.objects: list[Any] = []
         self.numbers: dict[int, int] = {}  # by identity
         self.definitions: set[tuple[str, int, str]] = set()  # see `has_read`
+        self.files: dict[str, int] = {}  # the numbers of the names of the user's files
         self.parts: list[Any] = []
         self.names: dict[str, None] = {}  # that the user's code mentions
         self.modules: dict[ModuleType, int] = {}  # the user's, and how many names each was asked
         self.homes: dict[int, tuple[Any, Home | None]] = {}
         self.signatures: dict[int, tuple[Any, Signature]] = {}
-        self.roots: list[tuple[Any, ...]] = []
-        self.described, self.digest = 0, b""
+        self.roots, self.described, self.digest = roots, 0, b""
         self.extend(*roots)
 
     def extend(self, *roots: Any) -> None:
         """Add some more constants and signatures."""
-        self.roots.append(roots)
         self.constant(roots)
         while self.described < len(self.objects) or self.ask_modules():
             if len(self.objects) > MOST_OBJECTS:
@@ -171,17 +167,6 @@ class Inventory:
                 self.described += 1
                 self.describe(value)
         self.digest, self.parts = digest_of([self.digest, *self.parts]), []
-
-    def again(self) -> "Inventory | None":
-        """A new one of the same roots, unless its objects are others or have changed."""
-        try:
-            now = Inventory(*self.roots[0])
-            for roots in self.roots[1:]:
-                now.extend(*roots)
-        except Unnameable:
-            return None
-        same = now.digest == self.digest and all(map(operator.is_, now.objects, self.objects))
-        return now if same else None
 
     def has_read(self, code: CodeType) -> bool:
         """Whether it has the definition of some code, which a rewrite may have compiled again."""
@@ -259,6 +244,8 @@ class Inventory:
             self.parts.append(value.__name__)
             self.number(vars(value))
             self.modules[value] = 0
+        elif isinstance(value, str):  # the name of a file
+            self.parts.append(os.path.basename(value))
         elif isinstance(value, UnionType):
             self.constant(value.__args__)
         elif isinstance(value, enum.Enum) or type(value).__module__.startswith("lazymc."):
@@ -278,17 +265,20 @@ class Inventory:
             raise Unnameable
         self.definitions.update(map(place_of, summary.codes))
         self.constant((summary.digest, summary.objects, as_written(code)))
+        if not is_ours(code.co_filename):  # a notebook's cells have a new folder in each process
+            self.number(name := sys.intern(code.co_filename))
+            self.files[name] = self.numbers[id(name)]
 
     def function(self, function: FunctionType) -> None:
         code, scope = function.__code__, function.__globals__
-        ours, name = is_ours(code.co_filename), function.__name__
-        self.constant((name, function.__qualname__, str(function.__module__)))
+        ours = is_ours(code.co_filename)
+        self.constant((function.__name__, function.__qualname__, str(function.__module__)))
         if not ours and is_library(code, scope):  # only CPython runs it
             self.constant((code.co_filename, code.co_firstlineno))
             return
         self.number(code)
         self.number(scope)
-        self.constant((scope.get(name) is function, "THREADED" in scope))
+        self.constant("THREADED" in scope)
         with suppress(Exception):  # from Python 3.14, asking works them out
             self.constant(str(function.__annotations__.get("return")).endswith("NoReturn"))
         for name, value in (*defaults_of(function).items(), *vars(function).items()):

@@ -50,6 +50,8 @@ class Pickler(pickle.Pickler):
     def persistent_id(self, obj: Any) -> Any:
         if type(obj) is Itself:
             obj = obj.value
+        elif type(obj) is str:
+            return self.inventory.files.get(obj)
         elif type(obj) in BY_VALUE or isinstance(obj, enum.Enum) or not is_constant(obj):
             return None
         if id(obj) in self.inventory.numbers:
@@ -91,9 +93,11 @@ class Unpickler(pickle.Unpickler):
         return self.inventory.objects[pid] if isinstance(pid, int) else self.found_at(pid)
 
 
-def dumps(inventory: Inventory, *values: Any) -> bytes:
+def dumps(value: Any, inventory: Inventory) -> bytes:
     """Raises `Unnameable` for an object that is neither in the inventory nor a library's."""
-    pickler = Pickler(file := io.BytesIO(), inventory)
-    for value in values:
-        pickler.dump(value)
+    Pickler(file := io.BytesIO(), inventory).dump(value)
     return file.getvalue()
+
+
+def loads(content: bytes, inventory: Inventory) -> Any:
+    return Unpickler(content, inventory).load()

@@ -1,6 +1,7 @@
 """The places where compiled code calls into CPython, and what has been learned of their results."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -24,7 +25,7 @@ SHARED = NEVER  # among the signatures of a call's results: CPython went on hold
 
 # The signatures of each call's results, for as long as the process lives. The key of a call is the
 # same in every process.
-SEEN: dict[str, list[Signature]] = defaultdict(list)
+SEEN: dict[Hashable, list[Signature]] = defaultdict(list)
 
 
 @dataclass(eq=False)
@@ -36,7 +37,7 @@ class Site:
     args: tuple[Type, ...]
     keywords: tuple[str, ...]
     result: Type
-    key: str  # in `SEEN`
+    key: Hashable  # in `SEEN`
     compiled_for: int  # how many of the signatures there `result` allows for
     remembered: bool  # whether compiled code keeps its results, by their arguments
     borrowed: bool  # whether its results belong to CPython, so compiled code may not change them

@@ -95,14 +95,11 @@ class Emitter(Assembler):
 
     def operand(self, value: Value, to: Type | None = None) -> Words:
         """The words of a value, converted to a type if one is given."""
-        if isinstance(value.type, Const):
-            found = []
-        elif value in self.values:
-            found = self.values[value]
-        else:
-            found = self.load("%frame", self.frame[value], words(value.type), "frame")
-            self.values[value] = found
-        return self.convert(found, value.type, to) if to else found
+        of = value.type
+        found = [] if type(of) is Const else self.values.get(value)
+        if found is None:
+            found = self.values[value] = self.load("%frame", self.frame[value], words(of), "frame")
+        return found if to is None or to is of else self.convert(found, of, to)
 
     def number(self, value: Words, source: Type, target: Scalar) -> str:
         if source is NUM:

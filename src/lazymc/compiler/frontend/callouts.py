@@ -115,9 +115,9 @@ def has_failed(b: Builder, condition: Value) -> bool:
     return False
 
 
-def site_key(b: Builder, types: tuple[Type, ...]) -> str:
-    code, position = summary_of(b.routine.code).digest.hex(), b.instance.user_position(b.line)
-    return repr((code, place_of(b.node), position, types))
+def site_key(b: Builder, types: tuple[Type, ...]) -> Hashable:
+    code, position = summary_of(b.routine.code).digest, b.instance.user_position(b.line)
+    return code, place_of(b.node), position, repr(types)
 
 
 def place_of(node: Hashable) -> Any:
@@ -129,7 +129,7 @@ def place_of(node: Hashable) -> Any:
     return node if isinstance(node, (int, str)) else type(node).__name__
 
 
-def results_seen(b: Builder, key: str) -> tuple[Signature, ...]:
+def results_seen(b: Builder, key: Hashable) -> tuple[Signature, ...]:
     """What is known of a call's results. The program depends on it."""
     return b.program.environment.learned.setdefault(key, tuple(SEEN[key]))
 

@@ -57,7 +57,7 @@ class Environment:
         self.data: dict[Hashable, Datum] = {}
         self.twins: dict[Hashable, FunctionType | None] = {}
         self.originals: dict[FunctionType, FunctionType] = {}  # of the twins
-        self.learned: dict[str, tuple[Signature, ...]] = {}  # see `sites.SEEN`
+        self.learned: dict[Hashable, tuple[Signature, ...]] = {}  # see `sites.SEEN`
 
     def original(self, function: FunctionType) -> FunctionType:
         """The function of which one is a twin, or else itself. They share defaults and cells."""

@@ -24,6 +24,7 @@ from lazymc.compiler.frontend.routine import Routine, routine_of
 from lazymc.compiler.ir import NOTHING, Function, Value
 from lazymc.compiler.library import intrinsics as native
 from lazymc.compiler.library import iteration
+from lazymc.compiler.lookups import Lookup
 from lazymc.compiler.signatures import PARTIAL, list_type
 from lazymc.compiler.types import (
     BOOL,
@@ -349,7 +350,13 @@ def offer(b: Builder, function: Value, /, *args: Value, **kwargs: Value) -> Valu
 @define(primitives.folded)
 def folded(b: Builder, function: Value, argument: Value) -> Value:
     found = known(argument)
-    return NOTHING if found is UNKNOWN else operators.fold(b, known(function), found)
+    if found is UNKNOWN:
+        return NOTHING
+    environment = b.program.environment
+    own = isinstance(found, FunctionType) and found not in environment.originals
+    if own and not is_ours(found.__code__.co_filename):  # the result may go by where it stands
+        environment.rely_on((function.type, argument.type), Lookup(known(function), found))
+    return operators.fold(b, known(function), found)
 
 
 @define(native.resume)
