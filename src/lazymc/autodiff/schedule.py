@@ -63,6 +63,14 @@ class Schedule:
         storage.make_room(self.constants, 4)
         return -self.constants
 
+    def place(self, node: int) -> int:
+        """The slot of one node. A constant gets a new one."""
+        if not is_constant(node):
+            return int(self.slots[node])
+        slot = self.reserve(1)
+        storage.values()[slot] = value(node)
+        return slot
+
     @outlined
     def in_a_row(self, nodes: list[int]) -> int:
         """The first of a run of slots that hold these nodes, which may have to be copied there."""
@@ -148,7 +156,7 @@ class Schedule:
         else:
             slopes = self.in_a_row([second(node) for node in chain])
             shifts = self.in_a_row([third(node) for node in chain])
-            start = self.in_a_row([first(chain[0])])
+            start = self.place(first(chain[0]))
             self.assign(chain, self.emit(rules.CHAIN, len(chain), start, slopes, shifts, 0))
         chain.clear()
 
@@ -156,11 +164,11 @@ class Schedule:
     def add_singly(self, nodes: list[int]) -> None:
         """An instruction for each, which needs no `GATHER` and starts no loop."""
         for node in nodes:
-            op, a, b = op_of(node), self.in_a_row([first(node)]), self.in_a_row([second(node)])
+            op, a, b = op_of(node), self.place(first(node)), self.place(second(node))
             if op == rules.LINK:
                 if not (is_constant(second(node)) and value(second(node)) == 1):
                     a = self.emit(MULTIPLY, 1, a, b, 0, 0)
-                op, b = ADD, self.in_a_row([third(node)])
+                op, b = ADD, self.place(third(node))
             self.slots[node] = self.emit(op, 1, a, b, 0, 0)
 
     def assign(self, nodes: list[int], out: int) -> None:
@@ -177,7 +185,7 @@ class Schedule:
             self.slots[group[0]] = -1  # not known yet
         elif op == rules.OUTPUT:
             for node in group:
-                storage.outputs()[detail(node)] = self.in_a_row([first(node)])
+                storage.outputs()[detail(node)] = self.place(first(node))
         elif op == rules.DOT:
             self.assign(group, self.add_products(group))
         elif op == rules.FACTOR:
