@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measures.common import Table, against, child, figure
+from measures.common import Table, against, child, figure, primed_cache
 from measures.fits import Fit
 from measures.stan import parser_for, rows_of, run_stan
 from reference import standard_errors_off
@@ -27,17 +27,13 @@ def in_new_process(name, seeds, cache):
 
 
 def lines(options, folder):
-    """Each problem starts from a cache that two other models have filled with the kernels."""
-    for task in ("compile", "large"):
-        command = [sys.executable, "-m", "measures.fresh", task, "primer"]
-        child(command, LAZYMC_CACHE=str(folder / "primed"))
-    ratios, waits = [], []
+    primed, ratios, waits = primed_cache(folder / "primed"), [], []
 
     def row(name):
         _, load, variables = PROBLEMS[name]
         seed = options.seeds[0]
         stan = run_stan(options.python, name, load()[1], variables, seed, options.builds)
-        cache = shutil.copytree(folder / "primed", folder / name)
+        cache = shutil.copytree(primed, folder / name)
         (new,) = in_new_process(name, [seed], cache)
         seen, *fits = in_new_process(name, [seed, *options.seeds], cache)
         ours = sum(fit.ess for fit in fits) / sum(fit.seconds for fit in fits)

@@ -3,6 +3,7 @@
 import math
 import os
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,13 @@ def child(command: Sequence[str], **environment: str) -> subprocess.CompletedPro
         last = (done.stderr.strip() or done.stdout.strip()).splitlines()[-3:]
         raise Unmeasured(f"the process failed: {' '.join(' '.join(last).split())[-300:]}")
     return done
+
+
+def primed_cache(folder: Path) -> Path:
+    """A cache that models which no table measures have filled with the library's kernels."""
+    for task in ("compile", "large"):
+        child([sys.executable, "-m", "measures.fresh", task, "primer"], LAZYMC_CACHE=str(folder))
+    return folder
 
 
 def up_to_target(post: lm.Posterior, ess: float) -> tuple[float, float]:

@@ -77,6 +77,7 @@ def run_stan(
     variables: Iterable[str],
     seed: int = 1,
     builds: Path | None = None,
+    draws: int = 1000,
 ) -> StanRun:
     """Four chains, one after another. Elements of the `variables` that never change are dropped.
 
@@ -87,13 +88,13 @@ def run_stan(
         plain = {name: np.asarray(value).tolist() for name, value in data.items()}
         Path(folder, "data.json").write_text(json.dumps(plain), encoding="utf-8")
         command = [python, peers / "stan_driver.py", peers / "stan" / f"{program}.stan", folder]
-        command += [seed, builds.resolve() if builds else folder]
+        command += [seed, builds.resolve() if builds else folder, draws]
         report = json.loads(child([str(word) for word in command]).stdout.splitlines()[-1])
         with np.load(Path(folder, "draws.npz")) as saved:
             arrays = {name: saved[name] for name in variables}
-    draws = {
+    kept = {
         f"{name}{list(index) or ''}": array[:, :, *index]
         for name, array in arrays.items()
         for index in np.ndindex(array.shape[2:])
     }
-    return StanRun({name: x for name, x in draws.items() if np.ptp(x) > 1e-12}, **report)
+    return StanRun({name: x for name, x in kept.items() if np.ptp(x) > 1e-12}, **report)

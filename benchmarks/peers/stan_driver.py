@@ -1,6 +1,6 @@
 """Runs a Stan program on Stan's defaults. Needs `cmdstanpy`, and the variable `CMDSTAN`.
 
-    python stan_driver.py PROGRAM.stan FOLDER SEED BUILDS
+    python stan_driver.py PROGRAM.stan FOLDER SEED BUILDS DRAWS
 
 It reads `data.json` in the folder, and writes `draws.npz` there: each variable by chain and draw.
 `BUILDS` is a folder that keeps the executable of each program, and the time that it took to build.
@@ -44,7 +44,12 @@ if __name__ == "__main__":
     model, building = built(Path(sys.argv[1]), Path(sys.argv[4]))
     compiled = child_seconds()
     fit = model.sample(
-        str(folder / "data.json"), chains=CHAINS, parallel_chains=1, seed=seed, show_progress=False
+        str(folder / "data.json"),
+        chains=CHAINS,
+        iter_sampling=int(sys.argv[5]),
+        parallel_chains=1,
+        seed=seed,
+        show_progress=False,
     )
     seconds = child_seconds() - compiled
     draws = {name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in fit.stan_variables().items()}
