@@ -8,7 +8,12 @@ from both_speeds import check
 
 import lazymc as lm
 from lazymc.compiler.backend import cache, generation
+from lazymc.compiler.backend.module import Module
+from lazymc.compiler.backend.part import SEPARATOR
+from lazymc.compiler.frontend.program import program_of
 from lazymc.compiler.runtime import unit
+from lazymc.language.model import Model
+from lazymc.transforms.analysis import call_of
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it reads owners and modes")
 
@@ -111,3 +116,38 @@ def test_programs_share_what_they_have_in_common(folder, monkeypatch):
     parts_compiled(lambda xs: sorted(xs), [2.0, 1.0])  # now that its result's type has been seen
     assert parts_compiled(lambda ys: sorted(ys), [3.0, 5.0, 4.0]) == 0
     assert parts_compiled(lambda xs: sorted(xs)[0], [2.0, 1.0]) == 1
+
+
+def text_of(model):
+    return Module(program_of(*call_of(Model(model, ())))).text
+
+
+def test_models_share_the_large_routines_of_the_library():
+    def first():
+        return lm.sample(lm.Normal(0, 1)) + lm.sample(lm.Normal(2, 3))
+
+    def second():
+        return lm.sample(lm.Normal(1, 2)) * lm.sample(lm.Normal(0, 5))
+
+    ones, others = (text_of(model).split(SEPARATOR) for model in (first, second))
+    assert ones[0] != others[0] and ones[1:] == others[1:]
+    assert "@choose." not in ones[0] and any("@choose." in part for part in ones[1:])
+
+
+def test_machine_code_is_the_same_however_many_threads_make_it(monkeypatch):
+    text = text_of(lambda: lm.sample(lm.Normal(2, 1)))
+    monkeypatch.setattr(generation, "image", generation.generated)  # past both caches
+    monkeypatch.setattr(generation, "usable_cores", lambda: 8)
+    alone = tuple(map(generation.generated, text.split(SEPARATOR)))
+    assert len(alone) > 8 and generation.objects_of(text).images == alone
+
+
+def test_what_is_in_use_outlasts_newer_entries(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_FILES", 4)
+    for age, key in enumerate("abcd"):
+        before = set(folder.glob("*"))
+        cache.cached(key, lambda: b"first")
+        os.utime(*set(folder.glob("*")) - before, (age, age))
+    cache.cached("a", lambda: b"second")
+    cache.cached("e", lambda: b"first")
+    assert [cache.load(key) for key in "abc"] == [b"first", None, None]

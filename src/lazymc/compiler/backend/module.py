@@ -45,7 +45,7 @@ class Module:
         self.variable_offsets = dict(zip(slots, starts))
         self.splitter = Splitter()
         self.pausing: Pausing = Pausing(program.functions, self.splitter)
-        self.outliner = Outliner(program.main, self.splitter, self.pausing.logged)
+        self.outliner = Outliner(program.main, program.functions, self.pausing.logged)
         self.sites: dict[Site, int] = {}  # the number of each
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
