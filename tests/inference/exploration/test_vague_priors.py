@@ -30,21 +30,21 @@ def tanks():
 def test_a_start_is_found_near_0(key):
     engine = Engine(Model(tanks, ()), native=False)
     find_start(engine, walker := engine.walker(key), None)
-    assert moderate_start(engine.model, walker)
+    moderate_start(engine.model, walker)
     level, slope, precision = walker.current.values[:3]
     assert max(abs(level), abs(slope), abs(math.log(precision))) < 2
 
 
 def test_only_the_vague_priors_are_drawn_in_and_their_order_is_kept():
     def model():
-        low, high = sample(Normal(0, 1e4), size=2)
+        low, high = sample(Normal(0, 1e6), size=2)
         condition(low < high)
         observe(Normal(low + sample(Normal(500, 1)) + sample(Normal(900, 50)), 1), 1400)
 
     walker = new_walker(model, 1)
     find_start(Engine(walker.model, native=False), walker, None)
     before = walker.current.values
-    assert not moderate_start(walker.model, walker)
+    moderate_start(walker.model, walker)
     low, high, *others = walker.current.values
     assert -2 < low < high < 2
     assert others == before[2:]
@@ -52,12 +52,12 @@ def test_only_the_vague_priors_are_drawn_in_and_their_order_is_kept():
 
 def test_a_start_that_the_data_prefer_is_kept():
     def model():
-        observe(Normal(sample(Normal(0, 1e4)), 1e4), 2e4)
+        observe(Normal(sample(Normal(0, 1e6)), 1e6), 2e6)
 
     walker = new_walker(model, 1)
     find_start(Engine(walker.model, native=False), walker, None)
     moderate_start(walker.model, walker)
-    assert abs(walker.current.values[0]) > 30
+    assert abs(walker.current.values[0]) > 1e4
 
 
 def test_nothing_is_found_without_vague_priors():

@@ -123,7 +123,6 @@ class Sampler:
             self.check_traces()
             return
         optima: Iterator[Trace] | None = None
-        wild = True  # whether starts may be
         for chain, init, trace in itertools.zip_longest(self.chains, inits, traces):
             if trace:
                 chain.walker.run.follow(trace)
@@ -131,8 +130,8 @@ class Sampler:
                 with self.particles.naming_step():
                     find_start(self.engine, chain.walker, init)
                 profile = profile_of(self.engine, [chain])
-                if wild and not init and starts_moderately(profile, any(nuts_within(self.kernel))):
-                    wild = moderate_start(self.engine.model, chain.walker)
+                if not init and starts_moderately(profile, any(nuts_within(self.kernel))):
+                    moderate_start(self.engine.model, chain.walker)
                 self.plan = [plan_start(profile)]
                 if Initialiser.MULTISTART in self.plan and not init:
                     optima = optima or itertools.cycle(best_optima(self.engine, self.key))

@@ -8,39 +8,35 @@ import math
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from lazymc.compiler.hashing import mix
 from lazymc.density.bounds import constrain, unconstrain
 from lazymc.distributions.base import Distribution
+from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import normal_at
 from lazymc.language.run import Rejected, Run, check_length, kind_of
 from lazymc.language.trace import DISCRETE, EDGE, Trace
 
-SMALLEST, LARGEST = 1e-6, 30.0  # a start with no value beyond these is left as it is
+SMALLEST, LARGE, LARGEST = 1e-6, 30.0, 1e4  # values
+STEEP = 5.0  # the power of its coordinate that a value goes as
 TRIES = 4
-CLOSE = 1e-4  # a coordinate
 REACH = 2.0  # of the new starts, on the unconstrained scale
 LEAST_DENSITY = -3.0  # the log prior there, less that at the median
 
 
-def moderate_start(model: Model, walker: Walker) -> bool:
-    """Put a moderate run in place of a walker's first state, if its weight is far higher.
-
-    Says whether other chains may need that. They do not if the medians are moderate, as NUTS
-    draws a start towards those in far less time.
-    """
+def moderate_start(model: Model, walker: Walker) -> None:
+    """Put a moderate run in place of a walker's first state, if its weight is far higher."""
     from lazymc.kernels.hmc.initialisation import is_comparable
 
     trace = walker.current
     if not is_wild(trace):
-        return True
+        return
     run = Moderate(dict(zip(trace.addresses, trace.coordinates)), walker.run.key)
-    if not run.succeeds(model):
-        return True
-    if run.vague and (EDGE in trace.kinds or not is_comparable(trace.logw, run.new.logw)):
+    if run.succeeds(model) and (EDGE in trace.kinds or not is_comparable(trace.logw, run.new.logw)):
         walker.run.follow(run.new)
-    return run.extreme
 
 
 def find_moderate_start(model: Model, walker: Walker) -> bool:
@@ -56,11 +52,18 @@ def find_moderate_start(model: Model, walker: Walker) -> bool:
     return False
 
 
+@np.errstate(all="ignore")
 def is_wild(trace: Trace) -> bool:
-    return any(
-        kind == EDGE or (kind != DISCRETE and not SMALLEST < abs(value) < LARGEST)
-        for kind, value in zip(trace.kinds, trace.values)
-    )
+    """Whether a start needs more than NUTS does for itself, which is to shrink the coordinates.
+
+    That fails for a large value if another is steep, since that one would then become absurd.
+    """
+    continuous = np.array(trace.kinds) != DISCRETE
+    columns = trace.values, trace.coordinates, trace.log_priors
+    x, z, log_priors = (np.array(column)[continuous] for column in columns)
+    sizes, slopes = np.abs(x), np.exp(-z * z / 2 - LOG_SQRT_2PI - log_priors)
+    absurd = EDGE in trace.kinds or not np.all((sizes > SMALLEST) & (sizes < LARGEST))
+    return absurd or bool(np.any(sizes > LARGE) and np.any(np.abs(z) * slopes > STEEP * sizes))
 
 
 class Moderate(Run):
@@ -72,13 +75,12 @@ class Moderate(Run):
     def __init__(self, coordinates: dict[int, float], key: int) -> None:
         """The coordinates go by address, and the key decides any others."""
         super().__init__(key=key)
-        self.coordinates = coordinates
-        self.vague = self.extreme = False  # whether any prior is; or is wild close to its median
+        self.coordinates, self.vague = coordinates, False
 
     def succeeds(self, model: Model) -> bool:
         with suppress(Rejected, Exception):  # a model may break where no chain would go
             model(self)
-            return True
+            return self.vague
         return False
 
     def choose(self, part: int, dist: Distribution) -> Any:
@@ -88,7 +90,6 @@ class Moderate(Run):
             z = normal_at(self.key, address)
         if bounds is not None and is_vague(dist, bounds):
             position, self.vague = REACH * math.erf(z / math.sqrt(2)), True
-            self.extreme |= abs(unconstrain(dist.from_normal(CLOSE), *bounds)) > REACH
             z = dist.to_normal(constrain(position, *bounds)[0])
         value = dist.from_normal(z)
         self.note(address, value, z, dist.log_density(value), kind_of(dist, value))

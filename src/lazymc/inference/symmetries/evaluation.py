@@ -17,7 +17,7 @@ from lazymc.language.trace import log_joint
 from lazymc.transforms.agreement import AS_WRITTEN
 
 ABSOLUTE, RELATIVE = 1e-7, 1e-11  # tolerances of a log density whose terms change places
-LITTLE_WORK = 500  # a few milliseconds in CPython
+LITTLE_WORK = 200  # a few milliseconds in CPython
 
 
 @dataclass
