@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.primitives import attempt, transient
+from lazymc.compiler.primitives import attempt, survives, transient
 from lazymc.deadline import deadline
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, rows, size_of
@@ -49,6 +49,7 @@ class Search:
     faults: int = 0  # exceptions that the model raised far out in the tails
     overflows: int = 0  # in draws from the prior, as wide ones can give
     oversized: int = 0  # those of them that met a limit of size
+    repeats: int = MOST_TRIES  # overflows that CPython may yet look into, which takes it long
     prefix: list[float] = field(default_factory=list)  # coordinates that the first choices keep
     unlike: list[int] = field(default_factory=lambda: [-1])  # addresses that will not do
 
@@ -73,6 +74,11 @@ def try_start(search: Search) -> bool:
         vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
     for i in range(min(len(search.prefix), len(held))):
         held[i] = search.prefix[i]
+    hasty = afresh and search.repeats <= 0
+    if hasty and not transient(survives, attempt, walker.model, walker.run):
+        search.overflows += 1
+        walker.accept()
+        return False
     try:
         found = transient(attempt, walker.model, walker.run)
     except Exception as error:
@@ -81,6 +87,7 @@ def try_start(search: Search) -> bool:
         walker.run.work = work  # there is no tuning to steer yet
         if wall and afresh:
             search.overflows += 1
+            search.repeats -= wall is not Arithmetic.SIZE
             search.oversized += wall is Arithmetic.SIZE
             cheap = search.overflows < MOST_OVERFLOWS and work < OVERFLOW_WORK
             cheap &= wall is not Arithmetic.UNSOLVED or search.overflows < MOST_UNSOLVED

@@ -21,6 +21,7 @@ from lazymc.language.trace import Trace
 ACCEPTED_SHARE = 0.3  # of steps. It is under a half, so that they grow on a slope
 WIDEST_STEP = 3.8  # the one that gives this share on a standard normal
 MANY_CLIMBS, MOST_FAULTS, ENDLESS = 3000, 20, 2**62
+MOST_REPEATS = 4  # see `Search`
 NEAR = 5.0  # beyond this, a coordinate goes outwards by at most 1 at a time
 # After this share of the work, a climb is dropped if its first sweeps lead to the best mode so far.
 THOROUGH_SHARE, EARLY_SWEEPS = 0.3, 3
@@ -251,7 +252,8 @@ def located(engine: Engine, key: int, state: Trace) -> Trace:
 
 def search_widely(engine: Engine, key: int, work: int, climbs: int = MANY_CLIMBS) -> MultiStart:
     """Climb from the prior some number of times, or until some counted work is spent."""
-    return run_optimiser(engine, MultiStart(Search(engine.walker(key)), climbs, work))
+    search = Search(engine.walker(key), repeats=MOST_REPEATS)
+    return run_optimiser(engine, MultiStart(search, climbs, work))
 
 
 def climb_from(

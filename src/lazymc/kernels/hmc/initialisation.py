@@ -2,7 +2,7 @@
 
 import math
 
-from lazymc.compiler.primitives import seldom
+from lazymc.compiler.primitives import seldom, survives, transient
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE
 
@@ -46,4 +46,7 @@ def shrink(walker: Walker, name: str, factor: float) -> float:
     for i, kind in enumerate(trace.kinds):
         if kind != DISCRETE and name in (EVERY_NAME, trace.names[i]):
             held[i] *= factor
-    return walker.proposed.logw if walker.evaluate() else -math.inf
+    # Compiled code would leave an overflow to CPython, and with it all of these runs.
+    alive = transient(survives, walker.model, walker.run)
+    walker.release()
+    return walker.proposed.logw if alive else -math.inf
