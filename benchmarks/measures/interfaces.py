@@ -1,4 +1,4 @@
-"""The cost of everything that users call besides `infer`, at two sizes."""
+"""The cost of everything that users call at two sizes."""
 
 import io
 import math
@@ -10,6 +10,8 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import lazymc as lm
 from measures.common import Settings, Table, Unmeasured, against, figure
@@ -62,6 +64,17 @@ def functions(draws: int) -> lm.Posterior:
     return replace(posterior(tariff, (), draws))
 
 
+@cache
+def fitted(rows: int) -> lm.Posterior:
+    return lm.infer(decay, counts(rows), seed=1, workers=1)
+
+
+def update(post: lm.Posterior) -> None:
+    """With one count changed."""
+    (ys,) = post.origin.results.model.args
+    post.update(np.append(ys[:-1], ys[-1] + 1), seed=1, workers=1)
+
+
 def take_steps(steps: int) -> None:
     for step in islice(lm.chain(decay, FEW, kernel=WALK, seed=1), steps):
         _ = step.value
@@ -89,16 +102,24 @@ def cases(folder: Path) -> list[Case]:
         make(size).save(file)
         return file
 
-    draws, runs = (4000, 400_000), (4000, 100_000)
+    draws, runs, rows = (4000, 400_000), (4000, 100_000), (5, 2000)
     found = [
         Case("`chain`, with each `.value`", "steps", (1000, 100_000), take_steps),
         Case("`exact`", "choices", tuple(SENSORS), lambda n: lm.exact(alarms, SENSORS[n])),
         Case("`prior`", "draws", draws, lambda n: lm.prior(decay, FEW, draws=n, seed=1)),
         Case("`rejection`", "draws", draws, lambda n: lm.rejection(alarms, 4, draws=n, seed=1)),
         Case("`importance`", "draws", draws, lambda n: lm.importance(decay, FEW, draws=n, seed=1)),
-        Case(
-            "`evidence`", "rows", (5, 500), partial(lm.evidence, decay, seed=1, workers=1), counts
-        ),
+        Case("`infer`", "rows", rows, partial(lm.infer, decay, seed=1, workers=1), counts),
+        Case("`evidence`", "rows", rows, partial(lm.evidence, decay, seed=1, workers=1), counts),
+        Case("`smc`", "rows", rows, partial(lm.smc, decay, seed=1, workers=1), counts),
+        Case("`optimize`", "rows", rows, partial(lm.optimize, decay, seed=1), counts),
+        Case("`approximate`", "rows", rows, partial(lm.approximate, decay, seed=1), counts),
+        Case("`.update`", "rows", rows, update, fitted),
+        Case("`.predict`", "rows", rows, lambda post: post.predict(seed=1), fitted),
+        Case("`.loo`", "rows", rows, lm.Posterior.loo, fitted),
+        Case("`.predict`", "draws", runs, lambda post: post.predict(seed=1), long),
+        Case("`.loo`", "draws", runs, lm.Posterior.loo, long),
+        Case("`.extend`", "draws", runs, lambda n: long(4000).extend(n // 4)),
         Case("`compare`", "runs", (100, 10_000), compare),
         Case("`explain`", "rows", (5, 50_000), partial(lm.explain, decay), counts),
         Case(
@@ -138,7 +159,7 @@ def cases(folder: Path) -> list[Case]:
 def interfaces_table(settings: Settings) -> Iterator[str]:
     growth = f"Cost per unit, large over small (target: at most {MOST_GROWTH})"
     header = "Call", "Sizes", "Small, ms", "Large, ms", "Large, µs per unit", growth
-    table = Table("Everything else that users call", *header)
+    table = Table("Everything that users call", *header)
 
     def row(case: Case) -> list[str]:
         few, many = case.sizes
