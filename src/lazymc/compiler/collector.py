@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+HOARDING = 1000  # collections of the middle generation, for each full one
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -18,3 +20,17 @@ def collector_paused() -> Iterator[None]:
             gc.unfreeze()
         if enabled:
             gc.enable()
+
+
+@contextmanager
+def hoarding() -> Iterator[None]:
+    """Put off full garbage collections, each of which goes through all modules and all values."""
+    usual = gc.get_threshold()
+    if usual[2] >= HOARDING:  # as within another call, perhaps of another thread
+        yield
+        return
+    gc.set_threshold(*usual[:2], HOARDING)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

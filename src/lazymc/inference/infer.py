@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
+from lazymc.compiler.collector import hoarding
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
 from lazymc.inference.arguments import options
@@ -100,6 +101,6 @@ def infer(
         deadline().limit_compiling()
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))
 
-    with time_limit(goal.seconds, began):
+    with time_limit(goal.seconds, began), hoarding():
         post = on_deep_stack(work)
     return post.warn_unless_converged()

@@ -1,7 +1,6 @@
 """The result of inference."""
 
 import difflib
-import gc
 import html
 import itertools
 import os
@@ -9,7 +8,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.compiler.collector import hoarding
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import time_limit
 from lazymc.draws import exports, storage, table
@@ -38,7 +37,6 @@ if TYPE_CHECKING:
     from lazymc.inference.evidence import Evidence
     from lazymc.inference.predictive.loo import Loo
 
-HOARDING = 2**30
 NO_EVIDENCE = "this posterior has no `evidence`: use `smc`, or `evidence(model, *args)`"
 NO_RATIO = (
     "only the result of `update` has a `log_evidence_ratio`. After a large change of the data it "
@@ -48,18 +46,6 @@ ValueOf = Callable[[int, int], Any]  # the value of a draw, given its chain and 
 CALLS_PYTHON = (
     "Runs call into CPython, which is slow and has no gradient. `explain` lists the calls."
 )
-
-
-@contextmanager
-def hoarding() -> Iterator[None]:
-    """Put off full garbage collections, which would go through all values so far, many times."""
-    usual = gc.get_threshold()
-    gc.set_threshold(*usual[:2], HOARDING)
-    try:
-        yield
-    finally:
-        if usual[2] != HOARDING:  # or else an outer call, perhaps of another thread, will do it
-            gc.set_threshold(*usual)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -36,6 +36,10 @@ class Model:
         """How many discrete choices are summed out of a state."""
         return 0
 
+    def has_exact_updates(self) -> bool:
+        """Whether its discrete choices are summed out, or drawn from their tables."""
+        return False
+
     def value(self, run: Run) -> Any:
         """Run the model, filling `run.new`. Raises `Rejected` if the weight is zero."""
         run.start()

@@ -12,7 +12,6 @@ from lazymc.errors import ModelError
 from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.planning.plan import Method, starts_with_particles
-from lazymc.language.model import Model
 from lazymc.transforms import sequence
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ class ParticleOption:
     def sequence(self) -> sequence.Sequence:
         engine = self.engine
         unfit = engine.calls_python or engine.failed_check or engine.original.reject_on
-        if unfit or has_exact_updates(engine.model):
+        if unfit or engine.model.has_exact_updates():
             return sequence.Sequence()
         return sequence.sequence_of(sequence.weighing_part(engine.model))
 
@@ -122,16 +121,3 @@ class ParticleOption:
             if not self.obstacle:
                 raise
             raise ModelError(self.obstacle) from error
-
-
-def has_exact_updates(model: Model) -> bool:
-    """Whether its discrete choices are summed out, or drawn from their tables."""
-    if not (model.sweeps or model.partial):
-        return False
-    from lazymc.kernels.gibbs.blocked import BlockedGibbs
-    from lazymc.kernels.gibbs.discrete_marginal import DiscreteMarginal
-    from lazymc.transforms.loops.swept import Swept
-
-    if isinstance(model, Swept):
-        return bool(model.clusters) or isinstance(model.sweep, BlockedGibbs)
-    return isinstance(model, DiscreteMarginal)

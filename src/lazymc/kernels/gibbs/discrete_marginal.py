@@ -46,6 +46,9 @@ class DiscreteMarginal(Sliced):
     def block(self) -> Block:
         return self.blocks[0]
 
+    def has_exact_updates(self) -> bool:
+        return True
+
     def summed_labels(self, trace: Trace) -> int:
         return len(self.block.sizes)
 

@@ -1,6 +1,6 @@
 """A model that can sweep its loops."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.primitives import attempt
@@ -30,6 +30,10 @@ class Swept(Sliced):
 
     def gibbs_names(self) -> tuple[str, ...]:
         return self.redrawn
+
+    def has_exact_updates(self) -> bool:
+        """A sweep of its loops is a function, and one by its tables is a record."""
+        return bool(self.clusters) or is_dataclass(self.sweep)
 
     def __call__(self, run: Run) -> None:
         if self.shares is not None and run.sweep.way == SHARES:
