@@ -18,6 +18,8 @@ from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.source import as_written, is_installed, is_library
 from lazymc.compiler.types import Const, Object, Struct, Type, reachable
 
+ASSIGNING = {dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]}
+
 
 @dataclass(frozen=True)
 class Assignment:
@@ -87,8 +89,8 @@ def leads_to(item: Any) -> Iterator[Any]:
 
 def mentioned(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
     """The globals and members of modules that some code names, and its assignments to globals."""
-    for step in dis.get_instructions(code):
-        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
+    for step in () if ASSIGNING.isdisjoint(code.co_code[::2]) else dis.get_instructions(code):
+        if step.opcode in ASSIGNING:
             yield Assignment((id(scope), step.argval))
     scopes = {id(scope): scope}
     for name in code.co_names * 2:  # twice, since a member may be named before its module

@@ -9,7 +9,7 @@ from lazymc.deadline import deadline
 from lazymc.inference.driver.planned_kernel import profile_of
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.exploration.laplace import Laplace
-from lazymc.inference.exploration.optimiser import located, place
+from lazymc.inference.exploration.optimiser import located
 from lazymc.inference.planning.plan import suits_newton
 from lazymc.inference.planning.tuning import MIXING_ESS, NEWTON_ROUNDS, USUAL_RUNS
 from lazymc.kernels.adaptation.warmup_draws import WarmupDraws
@@ -37,7 +37,7 @@ def go_to_modes(sampler: Sampler, end: float) -> None:
         kernel.warmup_draws = WarmupDraws()
     for i, (draws, state) in found.items():
         kernels[i].warmup_draws = draws
-        place(chains[i].walker, state)
+        chains[i].walker.run.follow(state)
     sampler.schedule.usual_work = USUAL_RUNS * profile.choices * sampler.schedule.run.work
 
 
