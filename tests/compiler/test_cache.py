@@ -124,10 +124,10 @@ def text_of(model):
 
 def test_models_share_the_large_routines_of_the_library():
     def first():
-        return lm.sample(lm.Normal(0, 1)) + lm.sample(lm.Normal(2, 3))
+        return lm.sample(lm.Normal(0, 1), size=2) + lm.sample(lm.Normal(2, 3), size=2)
 
     def second():
-        return lm.sample(lm.Normal(1, 2)) * lm.sample(lm.Normal(0, 5))
+        return lm.sample(lm.Normal(1, 2), size=3) + lm.sample(lm.Normal(0, 5), size=3)
 
     ones, others = (text_of(model).split(SEPARATOR) for model in (first, second))
     assert ones[0] != others[0] and ones[1:] == others[1:]
