@@ -258,7 +258,14 @@ class Distribution:
 
     def log_densities(self, x: Any, shape: Any) -> Any:
         """`log_densities_in_turn` for CPython, where a subclass may have a quicker way."""
-        return self.log_densities_in_turn(x, shape)
+        if type(self).element is not Distribution.element:
+            return self.log_densities_in_turn(x, shape)
+        flat, count = (spread(x, shape), *self.spread_parameters(shape)), size_of(shape)
+        xs, *columns = (each if isinstance(each, list) else [each] * count for each in flat)
+        dists = map(self.with_parameters, zip(*columns)) if self.batched() else [self] * count
+        pairs = zip(dists, xs, strict=True)
+        logs = [dist.log_density(one) if one == one else math.nan for dist, one in pairs]
+        return np.array(logs, dtype=float).reshape(shape)
 
     def log_densities_in_turn(self, x: Any, shape: Any) -> Any:
         """The log density of each element of `shape`, to which `x` and the parameters broadcast."""

@@ -15,6 +15,7 @@ from lazymc.distributions.shapes import (
     as_numbers,
     common_shape,
     is_sequence,
+    plain,
     rows,
     shape_of,
     size_of,
@@ -243,6 +244,8 @@ class Categorical(Distribution):
         return self.log_masses_by_row(x if self.is_many(x) else [x] * len(self.table()))
 
     def log_likelihood(self, value: Any) -> float:
+        if not compiled() and isinstance(value, (int, np.integer)) and not self.batched():
+            return self.log_density(plain(value))  # the commonest case, in half the time
         if not self.batched():
             if self.logits is not None and self.values is None and isinstance(value, np.ndarray):
                 return self.log_likelihood_by_logits(as_numbers(value).ravel())

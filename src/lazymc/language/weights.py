@@ -46,7 +46,7 @@ def observe(
     """
     if not isinstance(dist, Distribution):
         refuse_distribution("observe(dist, value)", dist)
-    if not compiled() and type(value) not in UNLABELLED:
+    if not compiled() and type(value) not in UNLABELLED and not is_single(value):
         check_order((value, weights, *parameters_within(dist)))
     run = current_run()
     if isinstance(run, AfterFit):
