@@ -73,6 +73,10 @@ def elementwise(v):
     return np.sum(smooth + kinked + logistic)
 
 
+def log_gammas(v):
+    return np.sum(scipy.special.gammaln(np.exp(v)) - scipy.special.gammaln(v - 0.05) * 0.5)
+
+
 def reductions(v):
     table = v.reshape(4, 5)
     moments = v.mean() * v.std() + v.max() - np.prod(table[0]) + np.linalg.norm(v)
@@ -122,7 +126,8 @@ def triangles(v):
 
 
 @pytest.mark.parametrize(
-    "function", [elementwise, reductions, assignments, products, factors, dense_solves, triangles]
+    "function",
+    [elementwise, log_gammas, reductions, assignments, products, factors, dense_solves, triangles],
 )
 def test_each_operation_on_arrays(function):
     assert_right_gradient(lambda: factor(function(sample(Normal(0, 1), size=20))), reach=0.2)

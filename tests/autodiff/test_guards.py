@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.special import expit, ndtr, softmax
+from scipy.special import expit, log_ndtr, ndtr, softmax
 from slopes import assert_right_gradient, densities
 
 from lazymc import Bernoulli, Categorical, LogNormal, Normal, factor, observe, sample
@@ -19,7 +19,7 @@ FUNCTIONS = {
     **{ops.MAXIMUM: np.maximum, ops.COPYSIGN: np.copysign},
     **{ops.EXP: np.exp, ops.LOG: np.log, ops.LOG1P: np.log1p, ops.SQRT: np.sqrt},
     **{ops.EXPIT: expit, rules.NDTR: ndtr, rules.SOFTPLUS: lambda x: np.logaddexp(0, x)},
-    **{rules.SQUARE: np.square, rules.RECIPROCAL: np.reciprocal},
+    **{rules.SQUARE: np.square, rules.RECIPROCAL: np.reciprocal, rules.LOG_NDTR: log_ndtr},
 }
 NUMBERS = np.array([-3, -1, -0.4, 0, 0.4, 1, 3])
 

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from lazymc.autodiff.ranges import SMALL
-from lazymc.autodiff.rules import NDTR
+from lazymc.autodiff.rules import INCREASING
 from lazymc.autodiff.tape import (
     apply,
     constant,
@@ -20,7 +20,7 @@ from lazymc.autodiff.tape import (
     second,
     value,
 )
-from lazymc.compiler.interception import ADD, COPYSIGN, EQUAL, EXP, EXPIT, LESS, MULTIPLY, SUBTRACT
+from lazymc.compiler.interception import ADD, COPYSIGN, EQUAL, LESS, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import require
 from lazymc.compiler.primitives import outlined
 
@@ -90,7 +90,7 @@ def causes(a: int, b: int) -> tuple[Any, Any]:
     if op_of(a) == SUBTRACT and is_constant(b) and value(b) == 0:
         a, b = first(a), second(a)
     while (op := op_of(a)) == op_of(b):
-        x, y, slope = first(a), first(b), int(op in (EXP, EXPIT, NDTR))
+        x, y, slope = first(a), first(b), int(op in INCREASING)
         if (op in (ADD, SUBTRACT, MULTIPLY)) and (x == y or second(a) == second(b)):
             shared, slope = second(a), 1
             if x == y:

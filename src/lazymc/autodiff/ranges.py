@@ -6,7 +6,7 @@ A comparison that a range decides needs no guard.
 
 from dataclasses import dataclass
 
-from lazymc.autodiff.rules import CONSTANT, NDTR, RECIPROCAL, SOFTPLUS, SQUARE
+from lazymc.autodiff.rules import CONSTANT, LOG_NDTR, NDTR, RECIPROCAL, SOFTPLUS, SQUARE
 from lazymc.compiler.interception import (
     ADD,
     COPYSIGN,
@@ -64,6 +64,8 @@ def range_of(op: int, a: Range, b: Range, value: float) -> Range:
         return Range(a.sign, a.factors, SMALL + LARGE - a.size if a.size else ANY)
     if op == LOG and a.positive and a.size in (SMALL, LARGE):
         return Range(1 if a.size == LARGE else -1, 1)
+    if op == LOG_NDTR:
+        return Range(-1, 1)
     if op == LOG1P:
         return Range(a.sign, a.factors)
     if op == MAXIMUM and max(a.sign, b.sign) > 0:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from lazymc.autodiff import foreign, rules, storage
+from lazymc.autodiff import foreign, rules, stirling, storage
 from lazymc.autodiff.factors import factorise, pass_back_factor
 from lazymc.autodiff.rules import RULES
 from lazymc.autodiff.schedule import FEW, REPEATED
@@ -102,6 +102,12 @@ def sum_of_products(a: Any, b: Any, length: int) -> float:
     return total_of(lambda x, y: x * y, a, b, length)
 
 
+def suits_stirling(it: Instruction) -> bool:
+    if it.op not in rules.LOG_GAMMAS or it.length < FEW:
+        return False
+    return total_of(lambda a, b: float(not b < a), at(it.a), Same(0.0), it.length) == 0
+
+
 def follow_chain(it: Instruction) -> None:
     out, carried, slopes, shifts = at(it.out), values()[it.a], at(it.b), at(it.c)
     for i in range(it.length):
@@ -134,6 +140,8 @@ def work_out(it: Instruction) -> None:
     elif it.op == rules.DOT:
         for row, matrix in blocks(it, False):
             copy(offset(out, row), (matrix @ vector(a, 0, it.detail))._items, len(matrix))
+    elif suits_stirling(it):
+        fill_by_vectors(lambda a, b: stirling.lgamma(a), out, a, it.length)
     elif rules.is_foreign(it.op):
         for i in range(it.length):
             out[i] = foreign.value_at(it.detail, a[i], b[i], at(it.c)[i])
@@ -248,6 +256,9 @@ def pass_back(it: Instruction) -> None:
         for row, matrix in blocks(it, True):
             part = vector(given, row, len(matrix)) @ matrix
             accumulate(offset(target, it.a), 1.0, part._items, it.detail)
+    elif suits_stirling(it):
+        into, unused = offset(target, it.a), Same(0.0)
+        spread(lambda a, b, y: stirling.digamma(a), into, given, a, unused, unused, it.length)
     elif rules.is_foreign(it.op):
         for which, slot in enumerate((it.a, it.b, it.c)):
             for i in range(it.length if slot >= 0 else 0):
@@ -295,6 +306,7 @@ def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None
     That `of_guards` is instead of half the sum of the squares by which inequalities fail.
     """
     copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
+    guarded = (-1, -1)  # the operands of the last guard; what was gathered for it has no adjoint
     for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
         it = instruction(index)
         if it.length == 1 and it.op in rules.ELEMENTARY:
@@ -306,7 +318,9 @@ def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None
             accumulate(offset(adjoints(), it.a), power, at(it.b), it.length)
         elif it.op == rules.CALL:
             call_at(it.detail, index, 1, foreign.formulas())
-        elif it.op not in rules.REDUCTIONS:
+        elif it.op in (LESS, EQUAL):
+            guarded = it.a, it.b
+        elif it.op not in rules.REDUCTIONS and not (it.op == rules.GATHER and it.out in guarded):
             pass_back(it)
     copy(gradient._items, adjoints(), len(gradient))
     for i in range(len(outputs)):

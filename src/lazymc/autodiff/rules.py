@@ -51,7 +51,9 @@ LIST = SPARE + 13  # a shorter list, and one more item
 SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
 CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
 UNKNOWN = SPARE + 16  # see `tape.unknown`
-POW, NDTR = OPERATIONS["pow"], OPERATIONS["special.ndtr"]
+POW, NDTR, LOG_NDTR = (OPERATIONS[x] for x in ("pow", "special.ndtr", "special.log_ndtr"))
+LOG_GAMMAS = (OPERATIONS["lgamma"], OPERATIONS["special.gammaln"])
+INCREASING = (EXP, EXPIT, SOFTPLUS, NDTR, LOG_NDTR)
 
 UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
 REPEATABLE = (ADD, MULTIPLY, SUBTRACT)  # the first of `RULES`; one number may be the `b` of a loop
