@@ -4,12 +4,14 @@ import linecache
 import os
 import reprlib
 import sys
+import time
 from enum import Enum
 from numbers import Number
 from types import FrameType
 from typing import NoReturn
 
 PACKAGE = os.path.dirname(__file__) + os.sep
+IMPORTED_AT = time.time_ns()
 GENERATED = "<lazymc"  # starts the file name of source that the library writes for itself
 
 

@@ -115,6 +115,14 @@ def f(): return isinstance(B(), A)""",
     "module_global": "def f(): return helpers.g()\n# helpers\nN = <<1|2>>\ndef g(): return N",
     "new_attribute": "def f(): return hasattr(helpers, 'x')\n# helpers\n<<y|x>> = 1",
     "scipy_family": "from scipy import stats\nf = lambda: stats.<<norm|expon>>.logpdf(1.0)",
+    "own_distribution": """
+import lazymc as lm
+@dataclass(frozen=True)
+class Own(lm.Distribution):
+    loc: float
+    def from_normal(self, z): return z
+    def log_prob(self, x): return x <<+|->> self.loc
+def f(): return Own(2.0).log_density(1.0)""",
     "call_into_cpython": "def f(): return float(np.spacing(<<1.0|4.0>>))",
     "type_of_a_call": "import json\nTEXT = ['<<1|2.5>>']\ndef f(): return json.loads(TEXT[0])",
 }
@@ -225,3 +233,16 @@ def test_the_version_goes_by_every_source_file(tmp_path):
     before = list(answers.stamps(str(tmp_path)))
     file.write_text("x = 12")
     assert before and list(answers.stamps(str(tmp_path))) != before
+
+
+def test_a_process_that_was_upgraded_while_it_ran_shares_nothing(tmp_path, monkeypatch):
+    (file := tmp_path / "module.py").write_text("x = 1")
+    monkeypatch.setattr(answers, "PACKAGE", str(tmp_path))
+    version = answers.version.__wrapped__
+    os.utime(file, ns=(0, answers.IMPORTED_AT - 10**9))
+    assert version() == version()
+    usual = answers.IMPORTED_AT
+    monkeypatch.setattr(answers, "IMPORTED_AT", usual - 2 * 10**9)
+    mixed = version()
+    monkeypatch.setattr(answers, "IMPORTED_AT", usual)
+    assert mixed != version()

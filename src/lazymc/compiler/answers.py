@@ -9,6 +9,7 @@ import operator
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from lazymc.compiler.pickling import dumps, loads
 from lazymc.compiler.signatures import Signature
 from lazymc.compiler.sites import SEEN
 from lazymc.compiler.types import Unbound
-from lazymc.errors import PACKAGE
+from lazymc.errors import IMPORTED_AT, PACKAGE
 
 if TYPE_CHECKING:
     from lazymc.compiler.frontend.program import Program
@@ -141,10 +142,14 @@ def can_keep(program: "Program", inventory: Inventory) -> bool:
 
 @functools.cache
 def version() -> str:
-    """Changes whenever the library, or what it is built on, does."""
-    return repr(
-        [sys.version, sys.flags.optimize, np.__version__, scipy.__version__, *stamps(PACKAGE)]
-    )
+    """Changes whenever the library, or what it is built on, does.
+
+    A process that has been upgraded while it ran has a mix of two, and so a version of its own.
+    """
+    files, now = list(stamps(PACKAGE)), time.time_ns()
+    mixed = any(IMPORTED_AT < changed <= now for _, changed, _ in files)
+    built_on = [sys.version, sys.flags.optimize, np.__version__, scipy.__version__]
+    return repr([*built_on, *files, now if mixed else None])
 
 
 def stamps(folder: str) -> Iterator[tuple[str, int, int]]:
