@@ -1,6 +1,5 @@
 """Takes the gradients at a round's states again, once the choices are read in a new way."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from lazymc.density.linking import natively
 from lazymc.density.log_density import POSITIVE, LogDensity
+from lazymc.density.unconstrain import Unconstrained
 from lazymc.kernels.hmc.mass_matrix import Metric
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients
 from lazymc.language.trace import CONTINUOUS, Trace
@@ -31,10 +31,17 @@ def take_gradients(survey: Survey) -> None:
 
 def retake_gradients(density: LogDensity, sample: PooledGradients, metric: Metric) -> None:
     """Of a regular sample in which all the choices move. Not compiled."""
-    density, addresses = copy.copy(density), sample.addresses.tolist()
-    density.unconstrained = copy.deepcopy(density.unconstrained)
-    density.unconstrained.trace = Trace(addresses=addresses, kinds=[CONTINUOUS] * len(addresses))
-    density.gradient, density.normal = [], []
+    addresses, size = sample.addresses.tolist(), len(sample.addresses)
+    first = Unconstrained(
+        trace=Trace(addresses=addresses, kinds=[CONTINUOUS] * size),
+        staying=[False] * size,
+        transformed=sample.transformed[:size].tolist(),
+        coordinates=sample.coordinates[:size].tolist(),
+        sds=sample.sds[:size].tolist(),
+    )
+    density = LogDensity(
+        density.runner, unconstrained=first, beta=density.beta, widest=density.widest
+    )
     metric.read(density, addresses, sample.labels.tolist())
     survey = Survey(density, sample.table(sample.positions), sample.table(sample.gradients).copy())
     natively(density.runner, take_gradients, survey)
