@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from checking import TOLERANCE
+from checking import TOLERANCE, assert_means
 
 import lazymc as lm
 from lazymc import Flat, HalfNormal, Normal, Uniform, condition, factor, observe, sample
@@ -35,14 +35,15 @@ def laplace_of(model, *args):
         find_start(engine, walker := engine.walker(1), None)
         laplace = Laplace(engine, 2, [located(engine, 3, walker.current)])
         with np.errstate(all="ignore"):
-            return laplace, laplace.draws(math.inf)
+            found = laplace.find_modes(math.inf)
+            return laplace, found, found and laplace.is_accurate()
 
     return on_deep_stack(work)
 
 
 def test_it_finds_the_mode_and_the_shape_of_a_ridge_from_the_prior():
-    laplace, found = laplace_of(ridge, X, Y)
-    assert list(found) == [0] and laplace.by_value.tolist() == [True, True, True, False]
+    laplace, _, accurate = laplace_of(ridge, X, Y)
+    assert accurate and laplace.by_value.tolist() == [True, True, True, False]
     whiten = np.linalg.inv(np.linalg.cholesky(SPREAD))
     assert np.linalg.norm(whiten @ (laplace.centres[0, :3] - BEST)) < 1
     root = laplace.roots[0][:, :3] @ whiten.T
@@ -85,3 +86,36 @@ def test_a_second_mode_is_still_found(seed):
     post = lm.infer(two_ridges, seed=seed)
     assert post.converged
     assert abs(post.mean("far") - 0.75) < TOLERANCE * post.mcse("far")
+
+
+DOSES = np.arange(1.0, 9.0)
+RATES = 10 * DOSES / (12 + DOSES) + [0.1, -0.1, 0.05, 0.1, -0.08, 0.02, -0.1, -0.03]
+
+
+def saturating():
+    """Michaelis-Menten. A straight line fits nearly as well, so a thin ridge goes far out."""
+    top, half = sample(Normal(0, 1000)), sample(Normal(0, 1000))
+    condition(top > 0 and half > 0)
+    observe(Normal(top * DOSES / (half + DOSES), 0.17), RATES)
+    return {"far": half > 60}
+
+
+def test_a_mode_on_a_long_ridge_is_left_to_the_chains(monkeypatch):
+    answers, is_accurate = [], Laplace.is_accurate
+    monkeypatch.setattr(Laplace, "is_accurate", lambda x: answers.append(is_accurate(x)))
+    for seed in range(3):
+        lm.infer(saturating, seed=seed)
+    assert answers and not any(answers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(10))
+def test_the_far_end_of_a_ridge_keeps_its_mass(seed):
+    half = np.geomspace(0.01, 6000, 20_000)
+    shapes = DOSES / (half[:, None] + DOSES) / 0.17
+    precision, pull = np.sum(shapes**2, axis=1) + 1e-6, shapes @ RATES / 0.17
+    logs = pull**2 / precision / 2 - np.log(precision) / 2 - (half / 1000) ** 2 / 2
+    masses = half * np.exp(logs - logs.max())
+    truth = masses[half > 60].sum() / masses.sum()
+    assert 0.04 < truth < 0.06
+    assert_means(lm.infer(saturating, seed=seed), far=truth)

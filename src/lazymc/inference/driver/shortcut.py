@@ -5,53 +5,38 @@ from collections.abc import Sequence
 import numpy as np
 
 from lazymc.compiler.hashing import mix
-from lazymc.deadline import deadline
 from lazymc.inference.driver.planned_kernel import profile_of
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.exploration.laplace import Laplace
 from lazymc.inference.exploration.optimiser import located
 from lazymc.inference.planning.plan import suits_newton
-from lazymc.inference.planning.tuning import MIXING_ESS, NEWTON_ROUNDS, USUAL_RUNS
+from lazymc.inference.planning.tuning import MIXING_ESS, USUAL_RUNS
 from lazymc.kernels.adaptation.warmup_draws import WarmupDraws
 from lazymc.kernels.mixture.jump_distance import rough_ess
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
-from lazymc.language.trace import Trace
 
 
 def go_to_modes(sampler: Sampler, end: float) -> None:
-    """If a round has got nowhere, put each chain at its nearest mode, and have the kernel adapt to
-    draws from there in place of the round's. A chain for which that fails stays where it is.
+    """If the first round has got nowhere, put each chain at its nearest mode, and have the kernel
+    adapt to draws from there in place of the round's.
+
+    Nothing changes unless all those modes are near normal. Any other may have a long ridge with
+    much of the mass, which the kernel learns only from the chains' way in.
     """
     chains, engine = sampler.chains, sampler.engine
     kernels = [x.kernel for x in chains if isinstance(x.kernel, AdaptiveMixture)]
-    if not kernels or kernels[0].rounds >= NEWTON_ROUNDS:
+    if not kernels or kernels[0].rounds:
         return
     profile = profile_of(engine, chains)
     if not (suits_newton(profile) and is_slow([kernel.warmup_draws for kernel in kernels])):
         return
-    key = mix(sampler.key, -30 - kernels[0].rounds)
-    states = [located(engine, key, x.walker.current) for x in chains]
-    if not (found := Laplace(engine, key, states).draws(end)):
-        return
-    for kernel in kernels:
-        kernel.warmup_draws = WarmupDraws()
-    for i, (draws, state) in found.items():
-        kernels[i].warmup_draws = draws
-        chains[i].walker.run.follow(state)
-    sampler.schedule.usual_work = USUAL_RUNS * profile.choices * sampler.schedule.run.work
-
-
-def finished(sampler: Sampler, starts: list[Trace]) -> list[Trace]:
-    """The ends of some climbs, each taken on to its mode if that is near normal.
-
-    Steps along the axes stall on a ridge, where a chain may stay long enough to seem in a new mode.
-    """
-    engine, first = sampler.engine, sampler.chains[0].walker.current
-    alike = all(start.addresses == first.addresses for start in starts)
-    if not (alike and suits_newton(profile_of(engine, sampler.chains))):
-        return starts
-    found = Laplace(engine, mix(sampler.key, -29), starts).draws(deadline().after(1))
-    return [found[i][1] if i in found else start for i, start in enumerate(starts)]
+    key = mix(sampler.key, -30)
+    laplace = Laplace(engine, key, [located(engine, key, x.walker.current) for x in chains])
+    if laplace.find_modes(end) and laplace.is_accurate():
+        for mode, (chain, kernel) in enumerate(zip(chains, kernels)):
+            kernel.warmup_draws, state = laplace.draws_at(mode)
+            chain.walker.run.follow(state)
+        sampler.schedule.usual_work = USUAL_RUNS * profile.choices * sampler.schedule.run.work
 
 
 @np.errstate(all="ignore")

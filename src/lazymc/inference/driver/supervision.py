@@ -14,7 +14,6 @@ from lazymc.inference.driver.branching import Branching, is_weighed, states_of
 from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.restarts import restarted
 from lazymc.inference.driver.sampler import Sampler
-from lazymc.inference.driver.shortcut import finished
 from lazymc.inference.driver.warmup import pilot_ess
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.progress import Progress
@@ -276,7 +275,6 @@ def median_mass(modes: list[Mode]) -> float:
 
 def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
     """The first of some starts from which a copy of a chain keeps away from the known draws."""
-    starts = finished(sampler, starts)
     brief = max(int(BRIEF_TRIAL * sampler.steps), 4 * sampler.thin)
     if not shares_away(sampler, starts, known, brief).any():
         return None

@@ -26,7 +26,8 @@ SPACING = 0.1  # of the differences, in standard deviations of the fit so far
 LEAST_CURVATURE = 1e-4  # so that one step stretches an axis at most 100 times
 LENGTHS = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 2, 4])  # that are tried, of Newton's step
 DRAWS_PER_AXIS, WIDENING = 24, 1.1
-LEAST_ACCEPTED = 0.15  # of the draws: with less, the posterior is nothing like a normal
+# So many standard deviations out, the fall in log density is to be right within this factor.
+FAR, MOST_MISFIT = 5.0, 2.0
 
 Floats = Any
 
@@ -107,20 +108,24 @@ class Laplace:
         """The log densities of points, which lie along the last axis."""
         return np.reshape(self.scored(points).log_densities, points.shape[:-1])
 
-    def draws(self, end: float) -> dict[int, tuple[WarmupDraws, Trace]]:
-        """Those of `draws_at`, by the number of each state that has some."""
-        return {i: found for i in self.find_modes(end) if (found := self.draws_at(i))}
-
-    def find_modes(self, end: float) -> list[int]:
-        """The states from which one is reached, before `time.monotonic` is at the `end`."""
-        going, arrived = np.arange(len(self.centres)), list[int]()
+    def find_modes(self, end: float) -> bool:
+        """Say whether every state reaches one, before `time.monotonic` is at the `end`."""
+        going = np.arange(len(self.centres))
         for _ in range(MOST_STEPS):
-            if not going.size or time.monotonic() > end:
-                break
             done, hopeful = self.step(going)
-            arrived += going[done].tolist()
-            going = going[hopeful & ~done]
-        return sorted(arrived)
+            if done.all() or not (done | hopeful).all() or time.monotonic() > end:
+                return bool(done.all())
+            going = going[~done]
+        return False
+
+    def is_accurate(self) -> bool:
+        """Whether the density falls as the fits say, far out on both sides of each choice."""
+        covariances = self.roots.mT @ self.roots
+        shifts = FAR * covariances / np.linalg.norm(self.roots, axis=1)[..., None]
+        offsets = np.concatenate([0 * shifts[:, :1], shifts, -shifts], axis=1)
+        heights = self.at(self.centres[:, None] + offsets)
+        falls = (heights[:, :1] - heights[:, 1:]) / (FAR**2 / 2)
+        return bool(np.all((falls > 1 / MOST_MISFIT) & (falls < MOST_MISFIT)))
 
     @np.errstate(all="ignore")
     def step(self, going: Floats) -> tuple[Floats, Floats]:
@@ -155,12 +160,11 @@ class Laplace:
         precisions[:, i, j] = precisions[:, j, i] = up[:, i] + up[:, j] - both
         return heights[:, 0], (up - down) / (2 * SPACING), precisions / SPACING**2
 
-    def draws_at(self, mode: int) -> tuple[WarmupDraws, Trace] | None:
-        """States by independence Metropolis-Hastings, and the last; None if few were accepted."""
+    def draws_at(self, mode: int) -> tuple[WarmupDraws, Trace]:
+        """States by independence Metropolis-Hastings, and the last of them."""
         size, walker = len(self.by_value), self.walker
         noise = self.rng.normal(size=(DRAWS_PER_AXIS * size, size))
-        noise[0], walker.changes, walker.run.locating = 0.0, 0, True
+        noise[0], walker.run.locating = 0.0, True
         points = self.centres[mode] + WIDENING * noise @ self.roots[mode]
         draws = self.scored(points, -0.5 * np.sum(noise**2, axis=1)).draws
-        fits = walker.changes >= LEAST_ACCEPTED * len(noise)
-        return (draws, copy.deepcopy(walker.current)) if fits else None
+        return draws, copy.deepcopy(walker.current)

@@ -13,6 +13,5 @@ MANY_CHOICES = 1000  # if all chains have the same ones, their number is taken t
 SLOW_PASSES, LEAST_SLOW_PASSES = 1500, 50
 SLOW_RUNS = 3000  # for an effective draw: from here on, particles may do better on a sequence
 STRUGGLING_RUNS = 20_000  # what NUTS is taken to need if it is stuck or diverges
-# Newton's method is tried after so many rounds. Its cost grows with the square of the choices.
-NEWTON_ROUNDS, MOST_NEWTON_CHOICES = 2, 24
+MOST_NEWTON_CHOICES = 24  # the cost of Newton's method grows with their square
 USUAL_RUNS = 3000  # for each choice: about what warm-up takes without it, where it helps
