@@ -9,6 +9,7 @@ from lazymc import HalfNormal, Laplace, Normal, factor, observe, sample
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.kernels.hmc import mass_matrix_adaptation, nuts, survey
+from lazymc.kernels.hmc.initialisation import leave_tails
 from lazymc.kernels.hmc.within_gibbs import FEWEST_PROBES, PROBES, NUTSWithinGibbs
 from lazymc.kernels.resample import Resample
 
@@ -71,6 +72,22 @@ def test_a_survey_gives_the_gradients_of_the_new_reading(monkeypatch):
     monkeypatch.setattr(mass_matrix_adaptation, "retake_gradients", retake)
     lm.infer(groups, GROUPS, transform=False, workers=1, seed=1)
     assert errors and max(errors) < 1e-8
+
+
+def test_a_start_leaves_the_tails_unless_the_data_hold_it_there():
+    def model():
+        scales, far = sample(lm.LogNormal(0, 4), size=3), sample(Normal(0, 1))
+        lm.condition(scales[0] < scales[1] < scales[2])
+        observe(Normal(far, 0.01), 9.0)
+
+    walker = new_walker(model, 1)
+    find_start(Engine(walker.model, native=False), walker, None)
+    walker.hold_coordinates()[:] = [-11.0, -10.0, 16.0, 9.0]
+    assert walker.evaluate()
+    walker.accept()
+    leave_tails(walker)
+    *scales, far = walker.current.coordinates
+    assert max(map(abs, scales)) <= 4 and far == 9
 
 
 def test_blind_moves_become_rare_if_they_overflow():
