@@ -213,3 +213,9 @@ def test_dry_days_count_as_dry():
     ys = np.concatenate([np.zeros(8), np.linspace(0.01, 0.1, 12)])
     post = lm.infer(rainfall, ys, seed=1, workers=1, native=True)
     assert_means(post, dry=9 / 22, rate=13 / (0.01 + ys.sum()))
+
+
+@pytest.mark.parametrize("z", [-4.0, -5.0, -6.0, -7.0])
+def test_a_t_cut_at_its_median_is_exact_near_there(z):
+    value = lm.Truncated(lm.StudentT(4), low=0).from_normal(z)
+    assert value == pytest.approx(lm.HalfStudentT(4, 1).from_normal(z), rel=1e-3, abs=0)

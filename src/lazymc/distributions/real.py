@@ -136,7 +136,10 @@ class StudentT(OnTheLine):
         return super().log_total(flat, xs, count)
 
     def from_normal(self, z: float) -> float:
-        if abs(z) < 8 and self.df > 0.5:
+        if abs(z) < 1e-5 and self.df > 0.5:  # where SciPy has few digits, or none, if `df` is 4
+            area = math.sqrt(self.df) * math.exp(betaln(0.5 * self.df, 0.5))
+            distance = abs(z) * area / math.sqrt(2 * math.pi)
+        elif abs(z) < 8 and self.df > 0.5:
             distance = -stdtrit(float(self.df), normal_cdf(-abs(z)))
         else:
             log_both_tails = min(LOG_2 + log_normal_cdf(-abs(z)), -TINY)
