@@ -279,6 +279,16 @@ def test_recurrences(step, series):
     assert_right_gradient(model, series, points=2)
 
 
+def test_a_sum_over_a_moving_window_is_one_instruction():
+    def model():
+        season = np.ones(40)
+        for t in range(6, 40):
+            season[t] = sample(Normal(0, 0.1)) - season[t - 6 : t].sum()
+        observe(Normal(season[10:], 1), Y)
+
+    assert assert_right_gradient(model, points=2) < 420  # partial sums would add over 100
+
+
 def test_a_comparison_is_guarded_unless_its_sign_is_certain():
     def model():
         x, s = sample(Normal(0, 0.1)), sample(lm.LogNormal(0, 1))

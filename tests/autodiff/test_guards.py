@@ -79,6 +79,16 @@ def test_probabilities_that_round_to_1_need_no_new_tape():
     assert not any(it.op == rules.POW for it in instructions)
 
 
+def test_the_guards_of_a_running_maximum_grow_no_faster_than_it():
+    def model():
+        peak = 0.0
+        for t, x in enumerate(sample(Normal(0, 0.1), size=100)):
+            peak = max(peak, x)
+            factor(x if peak < 5 + t else 0.0)
+
+    assert assert_right_gradient(model, points=2) < 2000  # a guard for each pair would take 10,000
+
+
 def test_each_comparison_is_still_guarded():
     def model():
         x, y = sample(Normal(0, 0.1)), sample(Normal(0, 0.1))
@@ -87,6 +97,7 @@ def test_each_comparison_is_still_guarded():
             *(kink == 0, kink > 0, kink <= 0, kink >= 0, x != y, tiny < 1e-150, 2 * expit(x) < 1),
             *(expit(x - y) - expit(x - 0.1) < 0, expit(1 - x) >= expit(1 - y), s * x < s * y),
             *(x * y < x * s, -s * x < -s * y, 1 - s > 0, s**x < 1, math.log(s + 0.1) > 0),
+            *(np.max([x, y, -0.2]) < 0.3, np.min([x, 0.2, y]) > -0.3, max(x, -y) < x * y + 0.3),
         ]
         factor(sum([x * 2**i for i, answer in enumerate(answers) if answer]) / 1000 + y)
 

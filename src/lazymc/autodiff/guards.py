@@ -14,13 +14,14 @@ from lazymc.autodiff.tape import (
     constant,
     first,
     is_constant,
+    is_first_visit,
     known,
     op_of,
     record,
     second,
     value,
 )
-from lazymc.compiler.interception import ADD, COPYSIGN, EQUAL, LESS, MULTIPLY, SUBTRACT
+from lazymc.compiler.interception import ADD, COPYSIGN, EQUAL, LESS, MAXIMUM, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import require
 from lazymc.compiler.primitives import outlined
 
@@ -66,6 +67,7 @@ def is_equal(a: int, b: int) -> bool:
     return order(a, b) == 0
 
 
+@outlined
 def is_less(a: int, b: int) -> bool:
     """If it is not, a node may come to equal a constant, as a probability does by rounding."""
     if value(a) >= value(b) and evident_order(a, b) == 0:
@@ -78,7 +80,18 @@ def is_less(a: int, b: int) -> bool:
             b = constant(math.nextafter(value(b), -math.inf))
         elif is_constant(a):
             a = constant(math.nextafter(value(a), math.inf))
+    elif value(a) < value(b) and evident_order(a, b) == 0:
+        if is_constant(a) and op_of(b) == MULTIPLY and is_minus_one(second(b)):  # as a minimum is
+            a, b = first(b), constant(-value(a))
+        # One loop can test all the items. A running maximum gives each of them up only once.
+        while op_of(a) == MAXIMUM and is_first_visit(a):
+            order(second(a), b)
+            a = first(a)
     return order(a, b) < 0
+
+
+def is_minus_one(node: int) -> Any:
+    return is_constant(node) and value(node) == -1
 
 
 @outlined

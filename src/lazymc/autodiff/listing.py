@@ -17,10 +17,17 @@ from lazymc.compiler import interception
 
 OPERATIONS = (
     "ADD MULTIPLY SUBTRACT MAXIMUM COPYSIGN SQRT EXP LOG LOG1P EXPIT SQUARE RECIPROCAL SOFTPLUS "
-    "LESS EQUAL DOT LINK CHAIN FACTOR SOLVE CALL GATHER WEIGHT PRIOR"
+    "LESS EQUAL DOT LINK CHAIN FACTOR SOLVE CALL GATHER SUM WEIGHT PRIOR"
 )
 NAMES = {getattr(rules, name): name.lower() for name in OPERATIONS.split()}
 NAMES |= {op: name for name, op in interception.OPERATIONS.items() if rules.is_foreign(op)}
+
+
+def scattered(it: Instruction) -> int:
+    """How many of the indices an instruction reads."""
+    if it.op == rules.SUM:
+        return it.c
+    return it.length if it.op == rules.GATHER and it.detail >= 0 else 0
 
 
 @dataclass(repr=False)
@@ -50,9 +57,9 @@ class Listing:
             yield Instruction(*self.words[start : start + INSTRUCTION_WORDS])
 
     def reads(self, it: Instruction) -> list[range]:
-        """The slots of each operand. Those of a `GATHER` lie somewhere in a range."""
-        if it.op == rules.GATHER and it.detail >= 0:
-            sources = self.indices[it.detail : it.detail + it.length]
+        """The slots of each operand. Those of a `GATHER` or `SUM` lie somewhere in a range."""
+        if count := scattered(it):
+            sources = self.indices[it.detail : it.detail + count]
             sides = ([x for x in sources if x >= 0], [x for x in sources if x < 0])
             return [range(min(side), max(side) + 1) for side in sides if side]
         lengths = {
@@ -93,8 +100,7 @@ class Listing:
             return lowest <= slots.start < slots.stop <= end
 
         for number, it in enumerate(self.instructions()):
-            scattered = it.op == rules.GATHER and it.detail >= 0
-            listed = not scattered or it.detail + it.length <= len(self.indices)
+            listed = not scattered(it) or it.detail + scattered(it) <= len(self.indices)
             sound = it.op in NAMES and it.length > 0 and it.out == filled and listed
             if not (sound and all(map(is_ready, self.reads(it)))):
                 raise AssertionError(f"instruction {number} is malformed: {self.line(it)}")

@@ -169,6 +169,11 @@ def forwards(position: Any) -> tuple[float, float, bool]:
         it = instruction(index)
         if it.length == 1 and it.op in rules.ELEMENTARY:
             numbers[it.out] = rules.value_of(it.op, numbers[it.a], numbers[it.b])
+        elif it.op == rules.SUM:
+            slots, total = offset(storage.indices(), it.detail), 0.0
+            for i in range(it.c):
+                total += numbers[slots[i]]
+            numbers[it.out] = total
         elif it.op == rules.WEIGHT or it.op == rules.PRIOR:
             total = sum_of_products(at(it.a), at(it.b), it.length)
             weight += total if it.op == rules.WEIGHT else 0.0
@@ -310,7 +315,13 @@ def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None
     for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
         it = instruction(index)
         if it.length == 1 and it.op in rules.ELEMENTARY:
-            pass_back_one(it)
+            if adjoints()[it.out] != 0:  # it is 0 for what leads only to a guard
+                pass_back_one(it)
+        elif it.op == rules.SUM:
+            slots, given = offset(storage.indices(), it.detail), adjoints()[it.out]
+            for i in range(it.c):
+                if slots[i] >= 0:
+                    adjoints()[slots[i]] += given
         elif of_guards and it.op in rules.REDUCTIONS:
             pass_back_breaches(it)
         elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:

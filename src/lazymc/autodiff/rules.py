@@ -51,6 +51,7 @@ LIST = SPARE + 13  # a shorter list, and one more item
 SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
 CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
 UNKNOWN = SPARE + 16  # see `tape.unknown`
+SUM = SPARE + 17  # only in a schedule: the total of `c` scattered slots
 POW, NDTR, LOG_NDTR = (OPERATIONS[x] for x in ("pow", "special.ndtr", "special.log_ndtr"))
 LOG_GAMMAS = (OPERATIONS["lgamma"], OPERATIONS["special.gammaln"])
 INCREASING = (EXP, EXPIT, SOFTPLUS, NDTR, LOG_NDTR)

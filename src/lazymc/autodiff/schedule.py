@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.autodiff import rules, storage
-from lazymc.autodiff.grouping import groups, put_in_order
+from lazymc.autodiff.grouping import count_users, groups, put_in_order
 from lazymc.autodiff.solves import System
 from lazymc.autodiff.storage import INSTRUCTION_WORDS, counters
 from lazymc.autodiff.tape import (
@@ -42,6 +42,7 @@ class Schedule:
     slots: Any  # of each node
     used: int  # slots
     chain: list[int]  # links that are about to form a `CHAIN`
+    partial: Any  # for each node, whether a `SUM` takes it in
     count: int = 0
     constants: int = 0
     gathered: int = 0
@@ -88,11 +89,28 @@ class Schedule:
             return start
         if are_same(nodes):
             return self.emit(rules.GATHER, len(nodes), start, 0, 0, -1)
-        out = self.emit(rules.GATHER, len(nodes), 0, 0, 0, self.gathered)
-        for i, node in enumerate(nodes):
-            storage.indices()[self.gathered + i] = self.slots[node]
+        return self.emit(rules.GATHER, len(nodes), 0, 0, 0, self.list_slots(nodes))
+
+    def list_slots(self, nodes: list[int]) -> int:
+        """Add to the indices, and give the place of the first."""
+        start = self.gathered
         self.gathered += len(nodes)
-        return out
+        storage.make_room(self.gathered, 2)
+        for i, node in enumerate(nodes):
+            storage.indices()[start + i] = self.slots[node]
+        return start
+
+    def add_sum(self, total: int) -> int:
+        terms, waiting = [], [total]
+        while waiting:
+            node = waiting.pop()
+            for operand in (int(first(node)), int(second(node))):
+                if self.partial[operand]:
+                    waiting.append(operand)
+                else:
+                    self.slots[operand] = self.in_a_row([operand])
+                    terms.append(operand)
+        return self.emit(rules.SUM, 1, 0, 0, len(terms), self.list_slots(terms))
 
     def add_products(self, group: list[int]) -> int:
         vector = items_of(first(group[0]))
@@ -164,6 +182,11 @@ class Schedule:
     def add_singly(self, nodes: list[int]) -> None:
         """An instruction for each, which needs no `GATHER` and starts no loop."""
         for node in nodes:
+            if self.partial[node]:
+                continue
+            if self.partial[first(node)] or self.partial[second(node)]:
+                self.slots[node] = self.add_sum(node)
+                continue
             op, a, b = op_of(node), self.place(first(node)), self.place(second(node))
             if op == rules.LINK:
                 if not (is_constant(second(node)) and value(second(node)) == 1):
@@ -241,11 +264,23 @@ def are_same(nodes: list[int]) -> bool:
     return all(node == nodes[0] for node in nodes)
 
 
+def partial_sums(ordered: list[list[int]]) -> Any:
+    """Which nodes are additions outside any loop, and lead only to another such addition."""
+    users = count_users()
+    single, partial = np.zeros_like(users), np.zeros_like(users)
+    for group in ordered:
+        for node in group if len(group) < FEW and op_of(group[0]) == ADD else group[:0]:
+            single[node] = 1
+            for operand in (first(node), second(node)):
+                partial[operand] = single[operand] * (users[operand] == 1)
+    return partial
+
+
 def arrange(inputs: int, key: int, widest: int) -> None:
     """Replace the schedule with that of the tape, whose first nodes after 0 are its inputs."""
     counters()[storage.KEY] = 0
     ordered = groups(widest)
-    schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs, [])
+    schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs, [], partial_sums(ordered))
     for group in ordered:
         schedule.add(group)
     schedule.end_chain()

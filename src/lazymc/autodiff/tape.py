@@ -100,6 +100,12 @@ def list_of(nodes: list[int]) -> Any:
     return vector
 
 
+def is_first_visit(node: int) -> Any:
+    """Whether this has not been asked of a node lately. It leaves a list that nothing uses."""
+    count = counters()[storage.NODES]
+    return record(LIST, 0, node, 0, 1, 0.0) == count
+
+
 def store(numbers: Any) -> Any:
     """Add to the coefficients, and give the place of the first."""
     start = counters()[storage.COEFFICIENTS]
