@@ -99,6 +99,12 @@ class A:
 def f(): return A(1) == A(2)""",
     "named_tuple": "class A(typing.NamedTuple):\n n: float = <<1.0|2.0>>\ndef f(): return A().n",
     "enum_value": "class A(enum.IntEnum): B = <<1|2>>\ndef f(): return [0, 10, 20][A.B]",
+    "enum_of_data": """
+class A(enum.Enum):
+    B = [<<1.0|-5.0>>]
+    C = [<<5.0|1.0>>]
+def f(): return A.B.value[0]""",
+    "string_on_a_branch": "XS = [1]\ndef f(): return 'first' if XS[0] < 0 else '<<second|third>>'",
     "folded_operator": """
 TABLE = [<<1.5|2.5>>]
 class A(enum.Enum):
@@ -138,7 +144,13 @@ def f(): return math.sqrt(<<1|4>>)""",
     "def g(): return <<1|2>>",
     "helper_in_cpython": "def g():\n class A: n = <<1|2>>\n return A.n\ndef f(): return g()",
 }
-NEW_DATA = {"float", "array", "assigned_default", "named_tuple"}  # these need no new compilation
+NEW_DATA = {
+    "float",
+    "array",
+    "assigned_default",
+    "named_tuple",
+    "enum_of_data",
+}  # these need no new compilation
 DRIVER = """
 import importlib, json, os, sys
 from both_speeds import natively
@@ -151,7 +163,8 @@ results = {}
 for name in sys.argv[1:]:
     f = importlib.import_module(f"case_{name}").f
     made.clear()
-    results[name] = repr(natively(f)[0]), repr(type(natively(f)[0])(f())), bool(made)
+    result = natively(f)[0]  # before CPython has met any of its strings
+    results[name] = repr(result), repr(type(result)(f())), bool(made)
 files = {file for each in unit._units.values() for file, _ in each.blueprint.positions}
 assert files and all(map(os.path.exists, files))
 print(json.dumps(results))

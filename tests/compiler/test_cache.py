@@ -2,6 +2,8 @@
 
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 from both_speeds import check
@@ -151,3 +153,18 @@ def test_what_is_in_use_outlasts_newer_entries(folder, monkeypatch):
     cache.cached("a", lambda: b"second")
     cache.cached("e", lambda: b"first")
     assert [cache.load(key) for key in "abc"] == [b"first", None, None]
+
+
+def test_a_thread_can_compile_after_the_main_one_has_ended():
+    part = "define i64 @f{}() {{ ret i64 0 }}"
+    script = f"""
+import threading
+from lazymc.compiler.backend import generation
+def work():
+    threading.main_thread().join()
+    print(len(generation.objects_of({SEPARATOR.join(map(part.format, "abc"))!r}).images))
+generation.usable_cores = lambda: 1 if sys.version_info[:2] == (3, 12) else 2  # it starts no more
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-c", f"import sys{script}"], capture_output=True)
+    assert done.stdout.split() == [b"3"], done.stderr

@@ -3,6 +3,7 @@
 import enum
 import functools
 import io
+import operator
 import pickle
 import sys
 from dataclasses import dataclass, replace
@@ -79,6 +80,8 @@ class Pickler(pickle.Pickler):
                 return Slot, (), {"_type": obj.type}
             case Lookup():
                 return Lookup, itself((obj.find, *obj.args))
+            case enum.Enum() if not isinstance(obj, enum.Flag):  # its value may be data
+                return operator.getitem, (type(obj), obj._name_)
             case Site():
                 return Site, tuple(vars(replace(obj, kept=None)).values())
         return NotImplemented

@@ -214,6 +214,7 @@ class Assembler:
             return "true" if value else "false"
         if isinstance(value, str):
             assert target is STR
+            self.module.texts.add(value)
             return str(text_code(value))
         limit = 2**63 if target is INT else 2**53 + 1 if target is NUM else 2**1023
         if isinstance(value, int) and not -limit <= value < limit:

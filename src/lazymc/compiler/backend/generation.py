@@ -1,13 +1,14 @@
 """From LLVM text to object files. A program's parts are compiled side by side, each just once."""
 
-import contextvars
 import ctypes
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
+from threading import Thread
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -18,7 +19,7 @@ from lazymc.compiler.backend.jit import Objects, host, new_machine, toolchain
 from lazymc.compiler.backend.part import SEPARATOR
 from lazymc.compiler.primitives import RUN_ONCE
 from lazymc.cores import usable_cores
-from lazymc.deadline import check_compile_time
+from lazymc.deadline import OutOfTime, check_compile_time
 
 C_FUNCTION = re.compile(r"declare \S+ @(?:llvm\.)?((?:special\.)?\w+)(?:\.f64)?\(")
 IMPLIED = ("fmod", "exp2", "ldexp", "sqrt")  # LLVM may call these for `frem` and `pow`
@@ -90,17 +91,28 @@ def image(text: str) -> bytes:
 
 
 def objects_of(text: str) -> Objects:
-    """Other threads take parts from the longest down. This one takes its own turns among them."""
+    """Each thread takes the longest part that is left, and this one takes the first.
+
+    They are plain threads, since an executor refuses work once the main thread has ended.
+    """
     parts = text.split(SEPARATOR)
-    longest, *others = sorted(parts, key=len, reverse=True)
+    waiting = iter(sorted(parts, key=len, reverse=True))
+    first, images = next(waiting), dict[str, bytes]()
+
+    def assist() -> None:
+        with suppress(Exception, OutOfTime):  # the caller will meet it too
+            images.update((part, image(part)) for part in waiting)
+
     host()  # which sets up LLVM, and must not be run by two threads
-    pool = ThreadPoolExecutor(max(min(usable_cores(), MOST_THREADS) - 1, 1))
+    count = min(usable_cores(), MOST_THREADS, len(parts)) - 1
+    threads = [Thread(target=copy_context().run, args=[assist]) for _ in range(count)]
     try:
-        futures = {x: pool.submit(contextvars.copy_context().run, image, x) for x in others}
-        images = {longest: image(longest)}
-        images |= {part: image(part) for part, future in futures.items() if future.cancel()}
-        images |= {part: future.result() for part, future in futures.items() if part not in images}
+        for thread in threads:
+            thread.start()
+        images.update((part, image(part)) for part in itertools.chain([first], waiting))
     finally:
-        pool.shutdown(cancel_futures=True)
+        list(waiting)  # so that they stop, if this one has been interrupted
+        for thread in filter(Thread.is_alive, threads):
+            thread.join()
     functions = sorted({*C_FUNCTION.findall(text), *IMPLIED})
-    return Objects(tuple(images[part] for part in parts), tuple(functions))
+    return Objects(tuple(images.get(part) or image(part) for part in parts), tuple(functions))

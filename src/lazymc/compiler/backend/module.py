@@ -46,6 +46,7 @@ class Module:
         self.splitter = Splitter()
         self.pausing: Pausing = Pausing(program.functions, self.splitter)
         self.outliner = Outliner(program.main, program.functions, self.pausing.logged)
+        self.texts: set[str] = set()  # its constants that are strings
         self.sites: dict[Site, int] = {}  # the number of each
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}

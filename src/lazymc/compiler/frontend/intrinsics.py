@@ -142,6 +142,7 @@ def float_bits(b: Builder, number: Value) -> Value:
 @define(primitives.text_code, split=True)
 def text_code(b: Builder, text: Value) -> Value:
     if isinstance(text.type, Const):
+        b.program.texts.add(text.type.value)
         return literal(primitives.text_code(text.type.value))
     return b.machine("bitcast", INT, text)
 

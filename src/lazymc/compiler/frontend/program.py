@@ -99,6 +99,7 @@ class Program:
         self.changed_objects: dict[int, Any] = {}  # keeps alive those that it knows by identity
         self.quiet = False  # whether the program silences warnings anywhere
         self.catches = False  # whether the user's code, or a nested run, may catch an exception
+        self.texts: set[str] = set()  # those whose codes it has taken as numbers
         self.given = data
         self.narrow: dict[range, None] = {}  # the ranges of the narrow dtypes that it is given
         self.reordered = False  # whether NumPy may hold one of its arrays in other than C order

@@ -1,20 +1,15 @@
 """What the compiler makes of a function, in a form that can be kept on disk."""
 
-import re
-import struct
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.backend.jit import Objects
 from lazymc.compiler.layout import deep_layout
-from lazymc.compiler.primitives import TEXTS
 from lazymc.compiler.sites import Site
 from lazymc.compiler.types import Type
 
 if TYPE_CHECKING:
     from lazymc.compiler.frontend.program import Program
-
-LARGE_NUMBER = re.compile(r" (0x4[0-9A-F]{15}|[0-9]{7,16})\b")  # as the code of a string is
 
 
 @dataclass(frozen=True)
@@ -29,7 +24,7 @@ class Blueprint:
     positions: list[tuple[str, int]]  # the user's lines that can fail
     quiet: bool  # whether its calls into CPython must give no warnings
     catches: bool  # see `Program.catches`
-    texts: list[str]  # the strings that it holds
+    texts: list[str]  # the strings whose codes it holds
 
 
 def draw_up(program: "Program") -> Blueprint:
@@ -48,14 +43,5 @@ def draw_up(program: "Program") -> Blueprint:
         list(module.positions),
         program.quiet,
         program.catches,
-        texts_in(module.text),
+        sorted(program.texts | module.texts),
     )
-
-
-def texts_in(text: str) -> list[str]:
-    """The strings whose codes some LLVM text holds, as integers or as floats."""
-    numbers = (
-        struct.unpack(">d", bytes.fromhex(word[2:]))[0] if word[1] == "x" else int(word)
-        for word in set(LARGE_NUMBER.findall(text))
-    )
-    return [TEXTS[number] for number in numbers if number in TEXTS]
