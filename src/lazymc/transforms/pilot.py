@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.primitives import survives
+from lazymc.density.vagueness import moderated
 from lazymc.distributions.base import Distribution
 from lazymc.language.model import Model
+from lazymc.language.rng import normal_at
 from lazymc.language.run import Rejected, Run
+from lazymc.language.trace import CONTINUOUS
 
+CALM = 0.2  # the standard deviation of the coordinates of a `CalmPilot`
 LOOK_AHEAD = 5_000  # calls, within which a model must make the choice that a search is after
 
 
@@ -46,3 +50,16 @@ class Pilot(Run):
 
     def reject(self) -> None:
         """Go on past a failed condition."""
+
+
+class CalmPilot(Pilot):
+    """Keeps its continuous choices moderate, for a model whose runs from the prior overflow."""
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        if dist.discrete:
+            return super().choose(part, dist)
+        self.weigh(0.0, "")
+        address = self.address_of(part, dist)
+        z = moderated(dist, CALM * normal_at(self.key, address))
+        self.note(address, value := dist.from_normal(z), z, 0.0, CONTINUOUS)
+        return value

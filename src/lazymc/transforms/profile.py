@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lazymc.language.model import Model
-from lazymc.transforms.pilot import Pilot
+from lazymc.transforms.pilot import CalmPilot, Pilot
 
 GRADIENT_CHOICES = 12  # continuous choices, from which gradients pay
 ENOUGH_CHOICES = 20_000  # to judge a run by
@@ -21,15 +21,18 @@ class Profile:
     continuous: bool = False  # whether its few choices are not discrete, nor in a restaurant
 
 
+def has_seen_enough(run: Pilot) -> bool:
+    return run.discrete > 0 or len(run.new.values) == ENOUGH_CHOICES
+
+
 @np.errstate(all="ignore")
 def profile(model: Model) -> Profile:
-    runs = [
-        Pilot(key=key, until=lambda run: run.discrete or len(run.new.values) == ENOUGH_CHOICES)
-        for key in range(2)
-    ]
-    continuous = True
-    for run in runs:
-        ended, count = run.play(model), len(run.new.values)
+    continuous, runs = True, list[Pilot]()
+    for key in range(2):
+        ended = (run := Pilot(key=key, until=has_seen_enough)).play(model)
+        if not (ended or has_seen_enough(run)):
+            ended = (run := CalmPilot(key=key, until=has_seen_enough)).play(model)
+        runs, count = [*runs, run], len(run.new.values)
         continuous = continuous and ended and not run.new.restaurants
         if count < GRADIENT_CHOICES or not (ended or count == ENOUGH_CHOICES):
             return Profile(False, False, continuous)

@@ -13,6 +13,7 @@ from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.vague_priors import find_moderate_start, moderate_start
 from lazymc.language.model import Model
+from lazymc.transforms.profile import profile
 
 DOSES = np.linspace(-1, 1, 16)
 DEATHS = np.array([2, 5, 3, 9, 6, 8, 14, 9, 13, 20, 15, 22, 21, 27, 24, 28])
@@ -63,6 +64,15 @@ def test_a_start_that_the_data_prefer_is_kept():
 def test_nothing_is_found_without_vague_priors():
     walker = new_walker(lambda: sample(Normal(0, 1)), 1)
     assert not find_moderate_start(walker.model, walker)
+
+
+def test_a_model_whose_prior_overflows_is_still_seen_to_be_smooth():
+    def model():
+        level, variance = sample(Normal(0, 1e4)), sample(lm.InverseGamma(0.001, 0.001))
+        for count in DEATHS:
+            observe(lm.Poisson(math.exp(sample(Normal(level, variance**0.5)))), count)
+
+    assert profile(Model(model, ())).smooth
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.hashing import mix
-from lazymc.density.bounds import constrain, unconstrain
+from lazymc.density.vagueness import moderated
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.kernels.walker import Walker
@@ -23,8 +23,6 @@ from lazymc.language.trace import DISCRETE, EDGE, Trace
 SMALLEST, LARGE, LARGEST = 1e-6, 30.0, 1e4  # values
 STEEP = 5.0  # the power of its coordinate that a value goes as
 TRIES = 4
-REACH = 2.0  # of the new starts, on the unconstrained scale
-LEAST_DENSITY = -3.0  # the log prior there, less that at the median
 
 
 def moderate_start(model: Model, walker: Walker) -> None:
@@ -84,26 +82,12 @@ class Moderate(Run):
         return False
 
     def choose(self, part: int, dist: Distribution) -> Any:
-        address, bounds = self.address_of(part, dist), None if dist.discrete else dist.bounds()
+        address = self.address_of(part, dist)
         check_length(len(self.new.addresses))
         if math.isnan(z := self.coordinates.get(address, math.nan)):
             z = normal_at(self.key, address)
-        if bounds is not None and is_vague(dist, bounds):
-            position, self.vague = REACH * math.erf(z / math.sqrt(2)), True
-            z = dist.to_normal(constrain(position, *bounds)[0])
+        drawn, z = z, moderated(dist, z)
+        self.vague |= z != drawn
         value = dist.from_normal(z)
         self.note(address, value, z, dist.log_density(value), kind_of(dist, value))
         return value
-
-
-def is_vague(dist: Distribution, bounds: tuple[float, float]) -> bool:
-    """Whether a prior is wider than the new starts are spread, and is not low among them."""
-
-    def height(position: float) -> float:
-        value, log_slope = constrain(position, *bounds)
-        return dist.log_density(value) + log_slope
-
-    low, median, high = (unconstrain(dist.from_normal(z), *bounds) for z in (-1.0, 0.0, 1.0))
-    if not math.isfinite(median):
-        return True
-    return high - low > 2 * REACH and height(0.0) > height(median) + LEAST_DENSITY

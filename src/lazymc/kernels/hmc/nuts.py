@@ -223,7 +223,7 @@ class NUTS(Kernel):
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
         again = sum(max(each.density.recordings - FIRST_RECORDINGS, 0) for each in copies)
         widest = min(sum(each.num_steps for each in copies) // max(COLUMN_COST * again, 1), WIDEST)
-        met = Boundaries.total([each.boundaries for each in copies])
+        met = Boundaries.total([each.boundaries for each in copies], first.rounds == 0)
         # No step is short enough for a jump in the density, as there may be where a guard fails.
         smooth = all(each.density.taped for each in copies) and met.crossings <= WALLED * count
         for each in copies:

@@ -29,6 +29,11 @@ class Boundaries:
         return self.stops > max(WALLED * trajectories, FEW_STOPS)
 
     @staticmethod
-    def total(copies: Sequence["Boundaries"]) -> "Boundaries":
-        counts = zip(*((x.stops, x.bounces, x.crossings) for x in copies))
-        return Boundaries(any(x.reflecting for x in copies), False, *map(sum, counts))
+    def total(copies: Sequence["Boundaries"], first: bool) -> "Boundaries":
+        """The `first` round is too wild to show whether reflection works."""
+        stops, bounces, crossings = map(
+            sum, zip(*((x.stops, x.bounces, x.crossings) for x in copies))
+        )
+        if first:
+            return Boundaries(False, False, stops + bounces, 0, crossings)
+        return Boundaries(copies[0].reflecting, False, stops, bounces, crossings)
