@@ -111,6 +111,16 @@ class A(enum.Enum):
     B = 1
     def __neg__(self): return TABLE[0]
 def f(): return -A.B""",
+    **{
+        f"folded_{method}": f"""
+TABLE = ['<<a|>>']
+class A(enum.Enum):
+    B = 1
+    def __str__(self): return TABLE[0]
+    def __bool__(self): return TABLE[0] == 'a'
+def f(): return {use}"""
+        for method, use in {"str": "str(A.B)", "format": "f'{A.B}'", "truth": "not A.B"}.items()
+    },
     "registered_class": """
 class A(abc.ABC): pass
 class B: pass

@@ -2,7 +2,7 @@
 
 import enum
 import operator
-from types import BuiltinFunctionType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -62,16 +62,28 @@ def fold(b: Builder, function: Any, *args: Any) -> Value:
         b.abandon()
     if isinstance(result, complex):
         b.abandon()
-    builtin = isinstance(function, BuiltinFunctionType)
-    if builtin and isinstance(result, (*SCALARS, enum.Enum)) and any(map(has_own_methods, args)):
-        b.program.environment.rely_on((function, *map(const, args)), Lookup(function, *args))
+    rely_on_result(b, result, function, *args)
     return calls.from_constant(b, result)
 
 
+def rely_on_result(b: Builder, result: Any, function: Any, *args: Any) -> None:
+    """Have a call be checked again if it may have run the user's code, which may read anything."""
+    if has_own_methods(args) and is_repeatable(result):
+        b.program.environment.rely_on((id(function), *map(const, args)), Lookup(function, *args))
+
+
 def has_own_methods(constant: Any) -> bool:
-    """Whether operators on a constant may run the user's code, which may read anything."""
+    if type(constant) is tuple:
+        return any(map(has_own_methods, constant))
     cls = constant if isinstance(constant, type) else type(constant)
     return cls.__module__ != "builtins" and is_users_module(cls.__module__)
+
+
+def is_repeatable(result: Any) -> bool:
+    """Whether `is_same` knows a result again. A union of classes, say, is a new one each time."""
+    if type(result) is tuple:
+        return all(map(is_repeatable, result))
+    return result is None or isinstance(result, (*SCALARS, enum.Enum, type, FunctionType))
 
 
 def plain(value: Value) -> Value:
@@ -202,7 +214,8 @@ def truth(b: Builder, value: Value) -> Value:
     if isinstance(value.type, Union):
         return b.split(value, lambda x: truth(b, x))
     if isinstance(value.type, Const):
-        return literal(bool(value.type.value))
+        rely_on_result(b, holds := bool(value.type.value), bool, value.type.value)
+        return literal(holds)
     if numbers.is_number(value.type):
         return numbers.is_nonzero(b, value)
     if value.type is STR:
@@ -340,7 +353,8 @@ def iterable(b: Builder, value: Value) -> Value:
     if find_attribute(value.type, "__next__") is not MISSING:
         b.unsupported("a class with `__next__`", "write a generator.")
     if isinstance(known(value), enum.EnumType):
-        return b.tuple([literal(member) for member in known(value)])
+        rely_on_result(b, members := tuple(known(value)), tuple, known(value))
+        return b.tuple(list(map(literal, members)))
     if value.type is OPAQUE or isinstance(known(value), bytes):
         return calls.call(b, literal(iteration.from_python), [value])
     return iterable(b, method(b, "__iter__", value) or b.abandon())
