@@ -17,8 +17,8 @@ from llvmlite.binding import ffi
 from lazymc.compiler.backend.cache import cached
 from lazymc.compiler.backend.jit import Objects, host, new_machine, toolchain
 from lazymc.compiler.backend.part import SEPARATOR
+from lazymc.compiler.cores import usable_cores
 from lazymc.compiler.primitives import RUN_ONCE
-from lazymc.cores import usable_cores
 from lazymc.deadline import OutOfTime, check_compile_time
 
 C_FUNCTION = re.compile(r"declare \S+ @(?:llvm\.)?((?:special\.)?\w+)(?:\.f64)?\(")

@@ -12,9 +12,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from lazymc.compiler.cores import usable_cores
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import in_parallel
-from lazymc.cores import usable_cores
 from lazymc.draws.draws import Acceptance, Draws
 from lazymc.draws.verdict import judge
 from lazymc.inference.driver.planned_kernel import planned_kernel, profile_of
