@@ -22,16 +22,16 @@ def temperatures(interfaces, conductivities):
     return np.interp(DEPTHS, nodes, np.append(0.0, solved))
 
 
-TRUTH = np.array([0.3, 0.55, 0.9, 1.2, 1.35, 1.7]), np.array([2.0, 3.2, 1.5, 2.6, 4.0, 2.2, 3.0])
-WARMING = np.random.default_rng(0).normal(temperatures(*TRUTH), 0.5)  # K over the surface
+TRUTH = np.array([0.55, 1.2]), np.array([3.2, 1.7, 2.8])
+WARMING = np.random.default_rng(0).normal(temperatures(*TRUTH), 0.7)  # K over the surface
 DATA = (WARMING,)
 
 
 def model(warming):
-    k = sample(DiscreteUniform(3, 14))
+    k = sample(DiscreteUniform(1, 6))
     interfaces = np.sort(sample(Uniform(0, BOTTOM), size=k))
     conductivities = sample(LogNormal(0.9, 0.4), size=k + 1)
-    noise = sample(Uniform(0.1, 1))
+    noise = sample(Uniform(0.3, 2))
     observe(Normal(temperatures(interfaces, conductivities), noise), warming)
     return lambda depth: conductivities[np.searchsorted(interfaces, depth)]
 

@@ -1,4 +1,4 @@
-"""A map that is constant on an unknown number of Voronoi cells, from 300 noisy points."""
+"""A map that is constant on an unknown number of Voronoi cells, from 120 noisy points."""
 
 import numpy as np
 
@@ -6,9 +6,9 @@ import lazymc as lm
 from lazymc import DiscreteUniform, Normal, Uniform, observe, plots, sample
 
 rng = np.random.default_rng(1)
-POINTS = rng.uniform(0, 1, (300, 2))
+POINTS = rng.uniform(0, 1, (120, 2))
 X, Y = POINTS.T
-READINGS = rng.normal(np.select([Y > 0.6 + 0.4 * X, X > 0.55 + 0.2 * Y], [1.5, -1.0], 0.2), 0.7)
+READINGS = rng.normal(np.select([Y > 0.6 + 0.4 * X, X > 0.55 + 0.2 * Y], [1.5, -1.0], 0.2), 0.6)
 DATA = POINTS, READINGS
 
 
@@ -17,7 +17,7 @@ def nearest(points, sites):
 
 
 def model(points, readings):
-    k = sample(DiscreteUniform(2, 30))
+    k = sample(DiscreteUniform(2, 12))
     sites = sample(Uniform(0, 1), size=(k, 2))
     values = sample(Normal(0, 1.5), size=k)
     noise = sample(Uniform(0.1, 2))
