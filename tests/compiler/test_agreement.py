@@ -412,14 +412,15 @@ def test_compiled_code_agrees_or_abandons_the_step(function, args):
 
 
 @pytest.mark.parametrize(
-    "function", [lambda a: np.log(a - 1), lambda a: 1 / (a - 1), lambda a: a[0] * 1e308 * 10]
+    ("function", "shift"),
+    [(lambda a: np.log(a - 1), 2), (lambda a: 1 / (a - 1), 2), (lambda a: a[0] * 1e308 * 10, 0)],
 )
-def test_errors_that_numpy_is_told_to_raise_are_left_to_it(function):
+def test_errors_that_numpy_is_told_to_raise_are_left_to_it(function, shift):
     natively(function, REALS)
     with np.errstate(all="raise"), pytest.raises(Abandoned):
         natively(function, REALS)
     with warnings.catch_warnings(action="error"):
-        check(function, REALS * 1e-9 + 2 if function.__code__.co_consts[1] == 1 else REALS * 1e-9)
+        check(function, REALS * 1e-9 + shift)
         with pytest.raises(Abandoned):
             natively(function, REALS)
 

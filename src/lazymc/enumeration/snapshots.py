@@ -168,7 +168,9 @@ class Snapshot:
         kind: Any = type(value)
         if isinstance(value, type) and is_users_class(value):
             space = vars(value)
-            self.read(space, [name for name, x in space.items() if name[:2] != "__" or callable(x)])
+            names = [name for name, x in space.items() if name[:2] != "__" or callable(x)]
+            # From Python 3.14, annotations are a function that holds the class's own caches.
+            self.read(space, [name for name in names if not name.startswith("__annotate")])
             self.add(value.__bases__, True)
         elif is_table(value):
             if not is_global and hasattr(value, "equals"):

@@ -16,6 +16,7 @@ OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mod: operator.mod,
     ast.Pow: operator.pow,
 }
+INTEGER_FUNCTIONS = ("int", "bool", "len", "math.floor", "math.ceil")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,14 @@ class Operation:
             if found:
                 return Operation(code, found[-1])
         return None
+
+    def divides_by_integer(self) -> bool:
+        """Whether its text shows that the divisor is one."""
+        match self.node:
+            case ast.BinOp(right=ast.Call() as call) | ast.AugAssign(value=ast.Call() as call):
+                name = ast.unparse(call.func)
+                return name in INTEGER_FUNCTIONS or (name == "round" and len(call.args) == 1)
+        return False
 
     def evaluate(self, frame: FrameType) -> tuple[Callable[..., Any], list[Any]] | None:
         """Its function and positional arguments, worked out again from a frame's variables."""
