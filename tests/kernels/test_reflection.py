@@ -7,10 +7,18 @@ from checking import assert_means
 import lazymc as lm
 from lazymc import Normal, condition, factor, sample
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
+from lazymc.kernels.hmc.reflection import Boundaries
 
 
 def kernels_of(post):
     return [chain.kernel for chain in post.origin.chains[0].chains]
+
+
+@pytest.mark.parametrize(
+    ("stops", "bounces", "goes_on"), [(4, 3, True), (50, 90, True), (90, 5, False), (0, 0, False)]
+)
+def test_reflection_goes_on_unless_it_is_idle_or_often_fails(stops, bounces, goes_on):
+    assert Boundaries(True, False, stops, bounces).call_for_reflection(250) == goes_on
 
 
 def test_ordered_and_bounded_choices_need_no_other_moves():

@@ -41,9 +41,9 @@ def fit(
         found = fit_pseudo_observations(sample, old, rounds < 2)
         metric.precisions = {address: pseudo[0] for address, pseudo in found.items()}
         metric.shifts = {address: pseudo[1] for address, pseudo in found.items()}
-    noted = sample.gradients
-    calm = np.mean(sample.reparameterise(old, metric)) < FEW
-    if density and sample.gradients is not noted:
+    changed = sample.reparameterise(old, metric)
+    calm = np.mean(changed) < FEW
+    if density and (changed.any() or metric.precisions != old.precisions):
         retake_gradients(density, sample, metric)
     scales = scales_of(sample, sample.positions, sample.gradients)
     known = (sample.counts >= FEWEST) & (scales > 0) & np.isfinite(scales)

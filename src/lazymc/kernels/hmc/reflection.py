@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 UNCONFINED = 1 / 8
 WALLED = 0.02  # the share of trajectories that may meet a boundary before anything is done
+FAILING = 0.1  # the share that may end there in spite of reflection
 FEW_STOPS = 2
 
 
@@ -25,7 +26,7 @@ class Boundaries:
 
     def call_for_reflection(self, trajectories: int) -> bool:
         if self.reflecting:
-            return self.bounces > self.stops
+            return self.bounces > 0 and self.stops < max(self.bounces, FAILING * trajectories)
         return self.stops > max(WALLED * trajectories, FEW_STOPS)
 
     @staticmethod
