@@ -1,6 +1,7 @@
 """NUTS is reflected where a condition on continuous choices fails."""
 
 import numpy as np
+import pytest
 import scipy.stats
 from checking import assert_means
 
