@@ -18,6 +18,8 @@ CONSTANTS = (
     *(FunctionType, BuiltinFunctionType, type, ModuleType, enum.Enum, np.ufunc, ContextVar),
     *(type(None), type(NotImplemented), type(...), UnionType, type(np.sum)),
 )
+# From Python 3.14, a class's annotations are a function, which holds all of the class's caches.
+ANNOTATORS = ("__annotate__", "__annotate_func__")
 HOOKS = {"__getattr__", "__getattribute__", "__del__"}
 
 

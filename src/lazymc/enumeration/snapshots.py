@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.reflection import attributes, is_transparent, slots_of
+from lazymc.compiler.reflection import ANNOTATORS, attributes, is_transparent, slots_of
 from lazymc.compiler.source import is_installed, is_library
 from lazymc.compiler.tables import is_table
 from lazymc.compiler.tallies import tallies_of
@@ -169,8 +169,7 @@ class Snapshot:
         if isinstance(value, type) and is_users_class(value):
             space = vars(value)
             names = [name for name, x in space.items() if name[:2] != "__" or callable(x)]
-            # From Python 3.14, annotations are a function that holds the class's own caches.
-            self.read(space, [name for name in names if not name.startswith("__annotate")])
+            self.read(space, [name for name in names if name not in ANNOTATORS])
             self.add(value.__bases__, True)
         elif is_table(value):
             if not is_global and hasattr(value, "equals"):

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from lazymc.distributions import Bernoulli, Exponential, Gamma, Poisson, Positive
 from lazymc.language.addresses import sample
 from lazymc.language.delayed import lasting, lazy
+from lazymc.language.roles import RARE_COUNT
 from lazymc.processes.arguments import finite, refuse
 from lazymc.processes.restaurant import crp
 
@@ -38,7 +39,7 @@ def ibp(alpha: float) -> Callable[[], list[int]]:
         for dish, chance in enumerate(chances):
             if chance > 0 and sample(Bernoulli(chance), name="takes_dish"):
                 plate.append(dish)
-        for _ in range(sample(Poisson(appetite()), name="rare_visits")):
+        for _ in range(sample(Poisson(appetite()), name=RARE_COUNT)):
             dish = len(chances) + rare_dish()
             if dish not in plate:
                 plate.append(dish)

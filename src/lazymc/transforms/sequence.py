@@ -8,6 +8,7 @@ import numpy as np
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.counts import Counting
 from lazymc.language.model import Model
+from lazymc.language.roles import PART_COUNTS
 from lazymc.transforms.pilot import Pilot
 
 FEWEST_STAGES, ENOUGH_STAGES = 8, 150
@@ -40,7 +41,7 @@ class Stepwise(Pilot):
     def choose(self, part: int, dist: Distribution) -> Any:
         self.lengths[-1] += not self.delayed
         self.chosen = True
-        if isinstance(dist, Counting):
+        if isinstance(dist, Counting) and self.name not in PART_COUNTS:
             self.counting.add(self.stages)
         return super().choose(part, dist)
 

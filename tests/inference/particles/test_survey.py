@@ -5,11 +5,13 @@ import math
 import numpy as np
 from sequence_models import COUNTS, YS, pilot_for
 
+import lazymc as lm
 from lazymc import Bernoulli, Binomial, Exponential, Normal, Poisson, condition, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.particles.pilot import Pilot
 from lazymc.inference.particles.survey import survey
+from lazymc.inference.planning.plan import starts_with_particles
 from lazymc.language.model import Model
 from lazymc.transforms.sequence import sequence_of
 
@@ -29,6 +31,19 @@ def test_a_model_whose_runs_often_stop_early_has_all_its_stages():
     assert sequence_of(model).counts
     layout = on_deep_stack(lambda: survey(Pilot(Engine(model, native=True), 1, math.inf), True))
     assert len(layout.parameters) == 1 and layout.head == 1 and not layout.inner_sites
+
+
+def test_many_pieces_of_a_curve_are_no_hidden_counts():
+    def pieces(ys):
+        def level():
+            height = sample(Exponential(1))
+            return lambda x: height
+
+        f = lm.splice(lm.poisson_process(1.0), level)
+        for x, y in enumerate(ys):
+            observe(lm.Normal(f(x), 1), y)
+
+    assert not starts_with_particles(sequence_of(Model(pieces, ([1.0] * 30,))))
 
 
 def decay(readings):

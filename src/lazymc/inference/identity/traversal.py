@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazymc.compiler.reflection import attributes
+from lazymc.compiler.reflection import ANNOTATORS, attributes
 from lazymc.draws.draws import Draws
 from lazymc.inference.identity.code import ATTRIBUTE, ITEM, defaults, enclosed, uses_of
 from lazymc.inference.identity.data import (
@@ -240,7 +240,8 @@ class Traversal:
             self.known[key] = (cls, digest_of(cls.__name__))
             self.classes.append(cls)
             name, derived, members = Name(cls.__name__), is_derived(cls), {}
-            held = dict(vars(cls)) | dict(getattr(cls, "__members__", {}))
+            held = {key: member for key, member in vars(cls).items() if key not in ANNOTATORS}
+            held |= dict(getattr(cls, "__members__", {}))
             for attribute, member in held.items():
                 if attribute in UNUSED_METHODS or (attribute in CONSTRUCTORS and not constructed):
                     continue

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.reflection import attributes, is_transparent
+from lazymc.compiler.reflection import ANNOTATORS, attributes, is_transparent
 from lazymc.compiler.source import body_of, definition, is_library
 from lazymc.errors import is_ours
 from lazymc.inference.identity.code import instructions, is_docstring
@@ -24,11 +24,16 @@ from lazymc.language.model import Model
 DEEPEST = 40
 ATOMS = {float, int, bool, str, type(None)}
 DETAILS = (datetime.date, datetime.time, datetime.timedelta, Decimal, complex)
+LATER_METHODS = ("__replace__", *ANNOTATORS)  # the Python that wrote a file may have made none
 
 
 def changes_since(saved: Mapping[str, str], model: Model) -> list[str]:
     """The names of what is not as it was when a file was saved."""
-    traversal = Traversal(model)
+    changed = changes_in(saved, Traversal(model, ()))
+    return changed and min(changed, changes_in(saved, Traversal(model, LATER_METHODS)), key=len)
+
+
+def changes_in(saved: Mapping[str, str], traversal: "Traversal") -> list[str]:
     now = traversal.found
     names = [name for name in dict.fromkeys([*saved, *now]) if name not in traversal.versioned]
     return [name for name in names if not now.get(name, "").startswith(saved.get(name, "-"))]
@@ -37,7 +42,8 @@ def changes_since(saved: Mapping[str, str], model: Model) -> list[str]:
 class Traversal:
     """One walk through all that a model can reach."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, left_out: tuple[str, ...]) -> None:
+        self.left_out = left_out  # of the methods of classes
         self.found: dict[str, str] = {}
         self.seen: set[int] = set()
         # For each name being hashed, innermost last, what `pieces` says too little of. That has a
@@ -80,7 +86,9 @@ class Traversal:
             yield value.__name__
             if isinstance(value, type) and is_transparent(value) and self.is_new(value):
                 ours = value.__module__.startswith("lazymc.")
-                members = () if ours else vars(value).values()
+                members = (
+                    () if ours else [x for k, x in vars(value).items() if k not in self.left_out]
+                )
                 parts = [
                     x for x in members if isinstance(x, FunctionType) and definition(x.__code__)
                 ]
