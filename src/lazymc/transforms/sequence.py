@@ -35,12 +35,15 @@ class Stepwise(Pilot):
     stages: int = 0
     weights: int = 0
     counting: set[int] = field(default_factory=set)  # the stages that draw a count
+    forcing: set[int] = field(default_factory=set)  # and those that make a delayed choice
     chosen: bool = False  # since the last weight
     idle: int = 0  # weights in a row
 
     def choose(self, part: int, dist: Distribution) -> Any:
         self.lengths[-1] += not self.delayed
         self.chosen = True
+        if self.delayed:
+            self.forcing.add(self.stages)
         if isinstance(dist, Counting) and self.name not in PART_COUNTS:
             self.counting.add(self.stages)
         return super().choose(part, dist)
@@ -76,9 +79,12 @@ def sequence_of(model: Model) -> Sequence:
             return Sequence()  # or else an early step may have exploded, or a count died out
         if len(runs) == RUNS:
             break
+    # Delayed choices that few steps make are parameters, which a filter cannot move.
+    shared = any(0 < 2 * len(run.forcing - {0}) < run.stages for run in runs)
     lengths = {length for run in runs for length in run.lengths[1:-1]}
     counts = any(2 * len(run.counting) > run.stages for run in runs)
-    return Sequence(bool(runs), counts, len(lengths) >= SIMULATION_LENGTHS, len(totals) > 1)
+    simulations = len(lengths) >= SIMULATION_LENGTHS and not shared
+    return Sequence(bool(runs), counts, simulations, len(totals) > 1)
 
 
 def has_seen_enough(run: Any) -> bool:

@@ -46,6 +46,18 @@ def test_many_pieces_of_a_curve_are_no_hidden_counts():
     assert not starts_with_particles(sequence_of(Model(pieces, ([1.0] * 30,))))
 
 
+def test_sticks_that_all_points_share_are_no_simulation():
+    def clusters(ys):
+        stick = lm.mem(lambda k: sample(lm.Beta(1, 2)))
+        for y in ys:
+            k = 0
+            while not lm.flip(stick(k)):
+                k += 1
+            observe(lm.Normal(k, 1), y)
+
+    assert not starts_with_particles(sequence_of(Model(clusters, ([1.0] * 40,))))
+
+
 def decay(readings):
     rates = [sample(Exponential(1)) for _ in range(2)]
     count = 2000
