@@ -9,8 +9,8 @@ from lazymc import Bernoulli, Normal, Uniform, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.particles.gibbs_trial import GibbsTrial
-from lazymc.inference.particles.located import Located
 from lazymc.inference.particles.pilot import Pilot
+from lazymc.inference.particles.pilot_search import PilotSearch
 from lazymc.language.model import Model
 
 
@@ -34,7 +34,7 @@ def two_levels(ys):
 def test_a_coordinate_that_moves_only_within_its_cell_does_not_count(model, telling):
     def work():
         pilot = Pilot(Engine(Model(model, (YS,)), native=True), 1, math.inf)
-        (trial := GibbsTrial(Located.by(pilot, 1, False))).run(1_000_000)
+        (trial := GibbsTrial(PilotSearch.by(pilot, 1, False))).run(1_000_000)
         return trial.telling
 
     assert on_deep_stack(work) == telling

@@ -10,7 +10,7 @@ from scipy import stats
 from sequence_models import COUNTS, SPANS, YS, pilot_for
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.particles.located import markov_lag
+from lazymc.inference.particles.pilot_search import markov_lag
 
 
 def estimates(model, *args, passes, **layout):

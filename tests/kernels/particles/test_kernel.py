@@ -10,7 +10,7 @@ from checking import TOLERANCE
 from sequence_models import SPANS, YS, pilot_for
 
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.inference.particles.located import find_path
+from lazymc.inference.particles.pilot_search import find_path
 from lazymc.kernels.particles.filter import Pass
 from lazymc.kernels.particles.kernel import ParticleMCMC
 from lazymc.kernels.particles.proposal import Proposal

@@ -82,6 +82,6 @@ def kernel_for(
         case Method.MIXTURE | Method.REVERSIBLE_JUMP:
             return default_for(families, engine.native and engine.calls_python, grammar)
         case Method.PARTICLE_MARGINAL | Method.PARTICLE_GIBBS:
-            raise AssertionError("`ParticleOption` makes these, as they are found by trial")
+            raise AssertionError("`ParticleTuner` makes these, as they are found by trial")
         case _:
             assert_never(method)

@@ -26,7 +26,7 @@ from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.multistart_initialisation import best_optima
 from lazymc.inference.exploration.optimiser import place
 from lazymc.inference.exploration.vague_priors import moderate_start
-from lazymc.inference.particles.adoption import ParticleOption
+from lazymc.inference.particles.adoption import ParticleTuner
 from lazymc.inference.planning.plan import (
     Initialiser,
     Method,
@@ -93,7 +93,7 @@ class Sampler:
         self.schedule: Any = None  # until warm-up begins
         self.supervisor: Any = None  # if no kernel was given
         self.plan: list[Initialiser | Method] = []  # what the planner chose at the start
-        self.particles = ParticleOption(engine, mix(self.key, -7))
+        self.particles = ParticleTuner(engine, mix(self.key, -7))
 
     def state(self) -> dict[str, Any]:
         """The attributes that, with the model, decide all that the chains will do."""

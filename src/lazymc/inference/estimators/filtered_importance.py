@@ -16,9 +16,9 @@ from lazymc.compiler.hashing import scramble
 from lazymc.compiler.stack import in_parallel
 from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.particles.adoption import ParticleOption
+from lazymc.inference.particles.adaptive_importance import resampled
+from lazymc.inference.particles.adoption import ParticleTuner
 from lazymc.inference.particles.failures import check_failure
-from lazymc.inference.particles.locating import resampled
 from lazymc.inference.particles.pilot import Passes, next_pass
 from lazymc.kernels.resampling import weights_ess
 from lazymc.language.rng import Rng
@@ -29,7 +29,7 @@ MARGIN, LEAST_GROWTH, MOST_GROWTH = 1.05, 1.15, 3.0
 
 
 def filtered_evidence(
-    option: ParticleOption, precision: float, workers: int, end: float
+    option: ParticleTuner, precision: float, workers: int, end: float
 ) -> Iterator[Estimate]:
     """Ever better estimates. The proposal is fitted again after each round of passes."""
     if not ((tuned := option.for_evidence(end)) and option.located):

@@ -15,20 +15,20 @@ from lazymc.inference.planning.plan import Method, starts_with_particles
 from lazymc.transforms import sequence
 
 if TYPE_CHECKING:
-    from lazymc.inference.particles.located import Located, Tuned
+    from lazymc.inference.particles.pilot_search import PilotSearch, Tuned
 
 SEARCHES = 4  # for the parameters: chains that start apart let R-hat see a second mode
 TIME_SHARE = 0.6
 
 
-class ParticleOption:
+class ParticleTuner:
     """What is known of particles for one model. Each thing is worked out when first needed."""
 
     def __init__(self, engine: Engine, key: int) -> None:
         self.engine, self.key = engine, key
         self.obstacle = ""  # a message on a step that no particle survives
 
-    def __deepcopy__(self, memo: Any) -> "ParticleOption":
+    def __deepcopy__(self, memo: Any) -> "ParticleTuner":
         return self
 
     @cached_property
@@ -54,13 +54,15 @@ class ParticleOption:
         return starts_with_particles(self.sequence)
 
     @cached_property
-    def located(self) -> "Located | None":
-        from lazymc.inference.particles.located import Located
+    def located(self) -> "PilotSearch | None":
         from lazymc.inference.particles.pilot import Pilot
+        from lazymc.inference.particles.pilot_search import PilotSearch
 
         with self.giving_up():
             pilot = Pilot(self.engine, self.key, deadline().after(TIME_SHARE))
-            return Located.by(pilot, SEARCHES, self.sequence.counts or self.sequence.simulations)
+            return PilotSearch.by(
+                pilot, SEARCHES, self.sequence.counts or self.sequence.simulations
+            )
         return None
 
     @cached_property
@@ -93,7 +95,7 @@ class ParticleOption:
         """Take over, if an effective draw would take less than so much work; say whether it did."""
         if not (self.may_suit() and self.located and self.tuned and self.tuned.cost < cost):
             return False
-        from lazymc.inference.particles.located import start_chains
+        from lazymc.inference.particles.pilot_search import start_chains
 
         with self.giving_up():
             start_chains(self.located, self.tuned, chains)

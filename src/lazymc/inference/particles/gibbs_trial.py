@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lazymc.compiler.hashing import scramble
+from lazymc.inference.particles.adaptive_importance import Population, resampled
 from lazymc.inference.particles.failures import check_failure
-from lazymc.inference.particles.located import Located, Tuned
-from lazymc.inference.particles.locating import Population, resampled
+from lazymc.inference.particles.pilot_search import PilotSearch, Tuned
 from lazymc.inference.particles.sizing import scatter_at, size_for_gibbs
 from lazymc.kernels.mixture.jump_distance import rough_ess
 from lazymc.kernels.particles.kernel import ParticleMCMC
@@ -46,7 +46,7 @@ def trial_step(trial: Trial) -> bool:
 class GibbsTrial:
     """One chain, in rounds of doubling length."""
 
-    def __init__(self, located: Located) -> None:
+    def __init__(self, located: PilotSearch) -> None:
         self.pilot, self.start = located.pilot, located.population()
         layout, count = copy.deepcopy(located.layout), len(self.pilot.run.position) + 1
         self.pilot.run.layout = copy.deepcopy(layout)

@@ -3,15 +3,15 @@
 import copy
 import math
 
-from lazymc.inference.particles.failures import check_failure
-from lazymc.inference.particles.gibbs_trial import GibbsTrial
-from lazymc.inference.particles.located import Located, Tuned
-from lazymc.inference.particles.locating import (
+from lazymc.inference.particles.adaptive_importance import (
     Population,
     reweighted,
     round_size,
 )
+from lazymc.inference.particles.failures import check_failure
+from lazymc.inference.particles.gibbs_trial import GibbsTrial
 from lazymc.inference.particles.pilot import Unsuitable
+from lazymc.inference.particles.pilot_search import PilotSearch, Tuned
 from lazymc.inference.particles.sizing import (
     scatter_at,
     size_for_estimates,
@@ -30,7 +30,7 @@ SURE_POWER = 0.2  # of the likelihood: the search came near enough to do without
 FAIR_ESS = 7  # for each parameter and one more, to fit the proposal to
 
 
-def best_method(located: Located) -> Tuned:
+def best_method(located: PilotSearch) -> Tuned:
     """The work of particle Gibbs grows as the length of the data, the other's as its square."""
     gibbs = GibbsTrial(located) if located.layout.lag != NOT_MARKOV else None
     if gibbs is None:
@@ -50,7 +50,7 @@ def best_method(located: Located) -> Tuned:
     return gibbs.tuned() if gibbs.telling and gibbs.tuned().cost < marginal.cost else marginal
 
 
-def tuned_for_evidence(located: Located) -> Tuned:
+def tuned_for_evidence(located: PilotSearch) -> Tuned:
     population = located.population()
     if located.layout.lag != NOT_MARKOV and population.power < SURE_POWER:
         (gibbs := GibbsTrial(located)).run(TRIAL_WORK / 2)
@@ -66,7 +66,7 @@ def passes_per_draw(d: int) -> float:
 
 
 def tuned_marginal(
-    located: Located, population: Population, rival: float = math.inf
+    located: PilotSearch, population: Population, rival: float = math.inf
 ) -> Tuned | None:
     """Add particles and refit the proposal in turn, unless that would cost more than a rival."""
     pilot, d = located.pilot, len(located.pilot.run.position)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lazymc.inference.execution.chains import Chain
-from lazymc.inference.particles.locating import (
+from lazymc.inference.particles.adaptive_importance import (
     Population,
     locate,
     use_few_particles,
@@ -35,7 +35,7 @@ class Tuned:
 
 
 @dataclass
-class Located:
+class PilotSearch:
     """What is known of a model before either method has been tried."""
 
     pilot: Pilot
@@ -43,12 +43,12 @@ class Located:
     layout: Layout  # that found them
 
     @staticmethod
-    def by(pilot: Pilot, searches: int, may_end_early: bool) -> "Located":
+    def by(pilot: Pilot, searches: int, may_end_early: bool) -> "PilotSearch":
         survey(pilot, may_end_early)
         use_few_particles(pilot)
         starts = [locate(pilot) for _ in range(searches)]
         pilot.layout.lag = markov_lag(pilot, starts[0].best)
-        return Located(pilot, starts, copy.deepcopy(pilot.layout))
+        return PilotSearch(pilot, starts, copy.deepcopy(pilot.layout))
 
     def population(self) -> Population:
         """That of the searches together, but for any that fell far behind."""
@@ -99,7 +99,7 @@ def markov_lag(pilot: Pilot, point: Floats) -> int:
     return lag
 
 
-def start_chains(located: Located, tuned: Tuned, chains: Sequence[Chain]) -> None:
+def start_chains(located: PilotSearch, tuned: Tuned, chains: Sequence[Chain]) -> None:
     """Give each chain a kernel, and a state near where one of the searches ended."""
     kernels = [
         located.kernel(tuned, located.starts[i % len(located.starts)].best)
