@@ -9,6 +9,8 @@ import lazymc as lm
 
 MODEL = """
 import sys, warnings
+import scipy.special
+needed = set(sys.modules)  # from SciPy 1.18, these include `scipy.linalg`
 import lazymc as lm
 warnings.simplefilter("ignore", lm.ConvergenceWarning)
 
@@ -27,7 +29,8 @@ def output_of(script, folder):
 
 
 def test_a_small_fit_loads_nothing_that_it_does_not_use(tmp_path):
-    loaded = output_of("str(lm.infer(model, 2, draws=50)); print(*sys.modules)", tmp_path)
+    script = "str(lm.infer(model, 2, draws=50)); print(*sys.modules.keys() - needed)"
+    loaded = output_of(script, tmp_path)
     own = "autodiff plots inference.estimators inference.persistence kernels.hmc kernels.particles"
     unused = {f"lazymc.{name}" for name in own.split()} | {"scipy.linalg", "scipy.stats", "loky"}
     assert "lazymc.kernels.mixture" in loaded
