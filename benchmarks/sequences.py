@@ -115,11 +115,13 @@ def pass_cost(model, args, position):
     pilot = Pilot(engine, 1, math.inf)
     layout = survey(pilot)
     layout.sizes, layout.tries, layout.most_work = [PARTICLES], [PARTICLES], 2**60
-    points = np.tile(position[: len(layout.parameters)], (5, 1))
+    points = np.zeros((5, len(layout.parameters)))  # the survey may count a choice of the path
+    points[:, : len(position)] = position
     pilot.at(points[:2])
     began = time.process_time()
-    pilot.at(points)
+    estimates = pilot.at(points).log_estimates
     seconds = (time.process_time() - began) / len(points)
+    assert min(estimates) > -math.inf, "a pass ended early"
     memory = engine.steppers[next_pass, 0].memory
     blocks = (np.frombuffer(x, np.int64) for x in (memory.block, memory.workspace))
     return seconds, WORD * (sum(map(np.count_nonzero, blocks)) - Context.VARIABLES)
