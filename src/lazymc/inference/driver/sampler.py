@@ -189,8 +189,8 @@ class Sampler:
         return min(chain.steps for chain in self.chains)
 
     @property
-    def telling_steps(self) -> int:
-        """As many as those are worth, in judging how the chains mix."""
+    def effective_steps(self) -> int:
+        """Those steps, weighted by how far each goes, for judging how the chains mix."""
         kernel = self.chains[0].kernel
         return self.steps * (
             IDEAL_WORTH if kernel.has_gradient and not kernel.needs_tuning() else 1
@@ -287,8 +287,6 @@ class Sampler:
 
     def review_symmetries(self, thorough: bool) -> None:
         """Look for symmetries, unless the user chose the kernel, or no chain can be stuck."""
-        if self.chains[0].kernel.has_particles and not self.frozen:
-            return  # their warm-up has no use for symmetries
         if self.supervisor and not self.exact and any(run.old.passed for run in self.runs):
             run = self.schedule.run
             self.shuffler.symmetries.run_work = run.work * run.loop_cost

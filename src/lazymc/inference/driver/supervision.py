@@ -64,9 +64,7 @@ class Supervisor:
 
     def __call__(self, sampler: Sampler, pilot: Callable[[], Draws], settled: bool) -> bool:
         """Say whether the chains or their kernels were changed, so that warm-up starts again."""
-        if sampler.chains[0].kernel.has_particles:
-            return False
-        if can_judge_modes(sampler.telling_steps, True) and sampler.add_relabellings():
+        if can_judge_modes(sampler.effective_steps, True) and sampler.add_relabellings():
             self.apart.clear()
             return True
         report = self.report(sampler, pilot, settled)
@@ -117,7 +115,7 @@ class Supervisor:
         turns, blind_rate = jump_rates(kernel)
         if turns and not sampler.engine.calls_python:
             passes = turns * sampler.steps * len(sampler.chains) / max(pilot().size.mean(), 1)
-        if not (self.tempered or struggling) and can_judge_modes(sampler.telling_steps, settled):
+        if not (self.tempered or struggling) and can_judge_modes(sampler.effective_steps, settled):
             before, self.apart = set(self.apart), kept_apart(pilot())
             apart_again, ess = (
                 not before.isdisjoint(self.apart),
@@ -130,7 +128,7 @@ class Supervisor:
         else:
             runs = 0.0
         return RoundReport(
-            sampler.telling_steps,
+            sampler.effective_steps,
             settled,
             kernel.has_gradient,
             native,
@@ -203,7 +201,7 @@ class Supervisor:
 
 def mixes_at_once(sampler: Sampler, pilot: Callable[[], Draws]) -> bool:
     """Whether warm-up is ending after rounds too short for the planner to judge modes by."""
-    return not can_judge_modes(sampler.telling_steps, True) and pilot_ess(pilot()) > MIXING_ESS
+    return not can_judge_modes(sampler.effective_steps, True) and pilot_ess(pilot()) > MIXING_ESS
 
 
 def has_nuts(kernel: Kernel) -> bool:

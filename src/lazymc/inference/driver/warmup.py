@@ -8,9 +8,9 @@ import numpy as np
 
 from lazymc.deadline import deadline
 from lazymc.draws.draws import Draws
+from lazymc.inference.driver.laplace_initialisation import go_to_modes
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import FIRST_ROUND, Goal, Schedule
-from lazymc.inference.driver.shortcut import go_to_modes
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.costs import RunCost
 from lazymc.inference.execution.progress import Progress
@@ -59,12 +59,14 @@ def warm_up(
         progress.stage(f"warming up, a round of {schedule.length:,} steps")
         in_time = sampler.run_to(schedule.length, end, progress)
         schedule.step_work = max((sampler.work - schedule.work) / (schedule.length * count), 1.0)
-        if in_time and sampler.supervisor and schedule.left > schedule.length:
+        # Particle MCMC has had a search of its own, and the planner has no revision for it.
+        supervised = in_time and sampler.supervisor and not sampler.chains[0].kernel.has_particles
+        if supervised and schedule.left > schedule.length:
             go_to_modes(sampler, end)
         sampler.adapt()
         schedule.left, schedule.begun = schedule.left - schedule.length if in_time else 0, False
-        if in_time:
-            sampler.review_symmetries(thorough=sampler.telling_steps >= LEAST_ROUND)
+        if supervised:
+            sampler.review_symmetries(thorough=sampler.effective_steps >= LEAST_ROUND)
         draws = functools.cache(lambda: sampler.comparable(sampler.rows()))
         tuning = sampler.chains[0].kernel.needs_tuning()
         if steps is None and schedule.left and (schedule.length >= LEAST_ROUND or not tuning):
@@ -90,11 +92,7 @@ def warm_up(
         schedule.length *= 2
         if schedule.left:
             sampler.shuffler.align_chains(sampler.engine, sampler.chains, sampler.kept)
-        if (
-            in_time
-            and sampler.supervisor
-            and sampler.supervisor(sampler, draws, settled=schedule.left == 0)
-        ):
+        if supervised and sampler.supervisor(sampler, draws, settled=schedule.left == 0):
             # It has changed the chains or their kernels, so tuning starts again.
             schedule.left, schedule.length, schedule.extras = (
                 most if steps is None else steps,

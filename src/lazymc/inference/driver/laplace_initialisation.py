@@ -1,4 +1,4 @@
-"""Spares the mixture the slow way in along a ridge, by Newton's method."""
+"""Starts the mixture from a Laplace approximation, to spare it the slow way in along a ridge."""
 
 from collections.abc import Sequence
 
