@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "lazymc"
 TEXT = (ROOT / "docs" / "architecture.md").read_text("utf-8")
 LAYOUT = TEXT.partition("\n## Layout")[2].partition("\n## ")[0]
-ORDER = [*re.findall(r"^\| `([\w/]+)` \|", LAYOUT, re.MULTILINE), "deadline", "errors"]
+ORDER = [*re.findall(r"^\| `([\w/]+)` \|", LAYOUT, re.MULTILINE), "deadline", "errors", "deferred"]
 
 
 def layer_of(parts):

@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from lazymc.deferred import dataclass
 
 LEAST_SECONDS = 3.0  # that getting ready may take, whatever the limit
 COMPILE_SHARE = 0.6  # of the time that is left

@@ -10,7 +10,7 @@ solve is register `~k`.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from lazymc.compiler.interception import EQUAL, LESS, direct
 from lazymc.compiler.library.intrinsics import offset
 from lazymc.compiler.library.registry import inlined
 from lazymc.compiler.primitives import Signal, never_inlined, outlined, unchecked, unrolled
+from lazymc.deferred import dataclass
 from lazymc.ode.vectors import items
 
 WORDS = 5  # of an instruction: its operation, three operands, and the address of a C function

@@ -6,7 +6,7 @@ weight s605:1205 c1:601       a sum of products, added to the log weight
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.autodiff import rules, storage
 from lazymc.autodiff.replay import Instruction
@@ -14,6 +14,7 @@ from lazymc.autodiff.schedule import REPEATED
 from lazymc.autodiff.solves import System
 from lazymc.autodiff.storage import INSTRUCTION_WORDS, counters
 from lazymc.compiler import interception
+from lazymc.deferred import dataclass
 
 OPERATIONS = (
     "ADD MULTIPLY SUBTRACT MAXIMUM COPYSIGN SQRT EXP LOG LOG1P EXPIT SQUARE RECIPROCAL SOFTPLUS "

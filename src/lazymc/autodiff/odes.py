@@ -5,7 +5,6 @@ state by each operand that varies. The results are the rows of that larger solut
 this code by its address, so only a model that has an ODE compiles it.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from lazymc.autodiff.storage import adjoints, counters, values
 from lazymc.compiler.interception import direct, substitutes
 from lazymc.compiler.library.intrinsics import address_of, offset, require
 from lazymc.compiler.primitives import attempt, outlined, transient
+from lazymc.deferred import dataclass
 from lazymc.ode import stepping
 from lazymc.ode.problem import SOLVED, Problem, Solution
 from lazymc.ode.vectors import items

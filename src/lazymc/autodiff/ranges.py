@@ -4,8 +4,6 @@ These hold for real numbers. Floats may still underflow to 0 or round to 1, far 
 A comparison that a range decides needs no guard.
 """
 
-from dataclasses import dataclass
-
 from lazymc.autodiff.rules import CONSTANT, LOG_NDTR, NDTR, RECIPROCAL, SOFTPLUS, SQUARE
 from lazymc.compiler.interception import (
     ADD,
@@ -19,6 +17,7 @@ from lazymc.compiler.interception import (
     SQRT,
     SUBTRACT,
 )
+from lazymc.deferred import dataclass
 
 ANY, SMALL, ONE, LARGE = range(4)  # sizes: unknown, below 1, exactly 1, and above 1
 MOST_FACTORS = 8  # a longer product may well underflow, so it counts as possibly 0

@@ -1,7 +1,6 @@
 """Runs a schedule forwards for the totals, and backwards for the gradient. Only ever compiled."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.autodiff import foreign, rules, stirling, storage
@@ -19,6 +18,7 @@ from lazymc.compiler.interception import EQUAL, LESS
 from lazymc.compiler.library.arrays.exponentials import multiply_add
 from lazymc.compiler.library.intrinsics import call_at, new_array, offset
 from lazymc.compiler.primitives import add_in_any_order, outlined, seldom, transient
+from lazymc.deferred import dataclass
 
 BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
 

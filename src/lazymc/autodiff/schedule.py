@@ -5,7 +5,6 @@ three operands, and a detail. The inputs are the first slots.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import offset
 from lazymc.compiler.primitives import outlined, seldom
+from lazymc.deferred import dataclass
 
 CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
 NARROW = 24  # columns. BLAS is slow on such short rows, so a tall matrix goes column by column.

@@ -6,7 +6,6 @@ pivots, which the pullback uses. See Giles (2008), "Collected matrix derivative 
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from lazymc.compiler.library.arrays.linear import (
 )
 from lazymc.compiler.library.intrinsics import machine, new_array, offset
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ is squared along the way, so data far from zero lose no more digits than they do
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from lazymc.compiler.hashing import mix
 from lazymc.compiler.interception import ADD, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import offset
 from lazymc.compiler.primitives import outlined, seldom
+from lazymc.deferred import dataclass
 
 FEWEST = 64  # residuals with one scale
 COMMON = 32  # a node in more than one residual out of so many has a column in every block

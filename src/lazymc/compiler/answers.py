@@ -12,7 +12,6 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -26,6 +25,7 @@ from lazymc.compiler.pickling import dumps, loads
 from lazymc.compiler.signatures import Signature
 from lazymc.compiler.sites import SEEN
 from lazymc.compiler.types import Unbound
+from lazymc.deferred import dataclass
 from lazymc.errors import IMPORTED_AT, PACKAGE
 
 if TYPE_CHECKING:

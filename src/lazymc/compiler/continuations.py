@@ -9,7 +9,6 @@ No object is copied. Copies use one arena, and `undo_log` puts back what the oth
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from lazymc.compiler import undo_log
@@ -22,6 +21,7 @@ from lazymc.compiler.library.intrinsics import (
     words_at,
 )
 from lazymc.compiler.primitives import ATTRIBUTES, SAME_MODULE, survives
+from lazymc.deferred import dataclass
 
 F = TypeVar("F", bound=Callable[..., Any])
 

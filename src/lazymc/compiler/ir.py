@@ -5,10 +5,11 @@ result), the conversion is implied. `OPS` is the grammar.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.types import NEVER, NONE, Const, Slot, Type, members_of
+from lazymc.deferred import dataclass
 from lazymc.errors import quote
 
 OPS = {

@@ -6,7 +6,7 @@ import io
 import operator
 import pickle
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from lazymc.compiler import types
@@ -15,6 +15,7 @@ from lazymc.compiler.lookups import Lookup
 from lazymc.compiler.reflection import is_constant
 from lazymc.compiler.sites import MethodCaller, Site
 from lazymc.compiler.types import Const, Pointer, Scalar, Slot, Struct, Union
+from lazymc.deferred import dataclass
 
 BY_VALUE = {*PLAIN, tuple, list, dict, set}
 

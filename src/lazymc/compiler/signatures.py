@@ -49,6 +49,7 @@ from lazymc.compiler.types import (
     positions,
     struct,
 )
+from lazymc.deferred import dataclass
 
 Signature: TypeAlias = Any  # a `Type`, or a hashable tuple that starts with a class
 LONGEST_STRUCT = 16  # longer tuples and dicts are held like lists
@@ -71,7 +72,7 @@ class Linked:
 LINKED = struct(Linked, ("code", "data"), (ADDRESS, ADDRESS))
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Labels:
     """How compiled code holds an array of strings. `library.labels` has its methods."""
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -19,6 +18,7 @@ from lazymc.compiler.types import (
     Union,
     reachable,
 )
+from lazymc.deferred import dataclass
 
 PLAIN = (*SCALARS.values(), NUM)
 SHARED = NEVER  # among the signatures of a call's results: CPython went on holding one of them

@@ -9,11 +9,12 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
 from lazymc.deadline import OutOfTime, check_time, deadline
+from lazymc.deferred import dataclass
 from lazymc.errors import is_ours, quote, without_our_frames
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ It has no Jacobian: neither that of the positions, nor that of the simpler choic
 simplex or a correlation matrix is made. Its highest point is the MAP estimate.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.unconstrain import Unconstrained, UnconstrainedRun, carry_out
 from lazymc.distributions.base import Distribution
 from lazymc.language.model import Model

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from lazymc.compiler.signatures import Linked
+from lazymc.deferred import dataclass
 from lazymc.density.unconstrain import Unconstrained, run_unconstrained
 from lazymc.language.model import Model
 

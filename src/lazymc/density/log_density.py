@@ -6,7 +6,7 @@ Where there can be no tape, the gradient comes from differences.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from lazymc.autodiff.storage import counters
 from lazymc.compiler.hashing import mix, with_number
 from lazymc.compiler.primitives import compiled, outlined, seldom, survives, transient
 from lazymc.compiler.signatures import Linked
+from lazymc.deferred import dataclass
 from lazymc.density.linking import natively, runner_for
 from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION, PseudoObservation, position_of
 from lazymc.density.unconstrain import EVALUATE, LOCATE, RECORD, Unconstrained

@@ -6,12 +6,13 @@ reads other addresses has density zero.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.autodiff import odes, recording, substitutes  # noqa: F401
 from lazymc.compiler.interception import intercept
 from lazymc.compiler.primitives import attempt, compiled
+from lazymc.deferred import dataclass
 from lazymc.density.bounds import constrain, unconstrain
 from lazymc.density.partial_centring import follow, is_normal, moments
 from lazymc.distributions.base import Distribution

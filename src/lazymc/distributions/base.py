@@ -8,6 +8,7 @@ import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import add_in_any_order, compiled, fields_of, text_code
+from lazymc.deferred import dataclass
 from lazymc.distributions.cumulative import ABOVE, BELOW, give_tails, log_tails, no_tail
 from lazymc.distributions.parameters import (
     Rule,
@@ -64,7 +65,7 @@ class Site(Protocol):
         """Take the latest choice's density out of the run's weight, which makes it improper."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class ComponentSite:
     """A site as one of `count` components sees it, with part numbers that no other uses."""
 

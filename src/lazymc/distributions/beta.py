@@ -5,11 +5,11 @@ far off for extreme parameters or tails, so there the quantile is solved for.
 """
 
 import math
-from dataclasses import dataclass
 
 from scipy.special.cython_special import betainc, betaincc, betaln
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.gamma import STIRLING_FROM, log_poisson, lower_fraction
 from lazymc.distributions.inversion import solve

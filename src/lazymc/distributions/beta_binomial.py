@@ -1,10 +1,10 @@
 """The beta-binomial distribution."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import ComponentSite, Site
 from lazymc.distributions.bounded import Beta
 from lazymc.distributions.counts import Binomial, Counting, log_negative_binomial

@@ -1,11 +1,11 @@
 """Distributions on an interval."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
 from scipy.special.cython_special import betainccinv, betaincinv
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.beta import LogOddsBeta, beta_to_normal, log_odds_density
 from lazymc.distributions.parameters import Positive, Real, blame_order

@@ -1,13 +1,14 @@
 """A choice among listed values."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.shapes import (
     SEQUENCE,

@@ -1,11 +1,11 @@
 """Distributions of angles."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from scipy.special.cython_special import i0e
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import NonNegative, Real

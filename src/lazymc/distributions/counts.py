@@ -1,7 +1,7 @@
 """Distributions of counts, with the parameters that SciPy gives them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -12,6 +12,7 @@ from lazymc.compiler.primitives import (
     outlined,
     sum_of_log_factorials,
 )
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.beta import beta_to_normal, log_binomial, log_odds_to_normal
 from lazymc.distributions.gamma import STIRLING_FROM, gamma_to_normal, log_poisson, log_poisson_peak

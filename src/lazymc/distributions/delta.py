@@ -1,10 +1,10 @@
 """The distribution of a value that is certain."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import NUMBER
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.categorical import is_like, same
 from lazymc.distributions.cumulative import no_tail

@@ -6,12 +6,12 @@ of the start at early times, and of sines at late ones (Navarro and Fuss 2009).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from scipy.special.cython_special import exprel
 
 from lazymc.compiler.primitives import intercepted, outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import NonNegative, OpenProbability, Positive, Real

@@ -1,9 +1,9 @@
 """Distributions of maxima, and of values above a threshold."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, OnTheLine
 from lazymc.distributions.parameters import Positive, Real
 from lazymc.distributions.tails import (

@@ -1,13 +1,14 @@
 """Distributions on two values, or on a range of integers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from scipy import special
 
 from lazymc.compiler.primitives import intercepted
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.parameters import (
     Extended,

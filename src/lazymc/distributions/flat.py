@@ -1,8 +1,8 @@
 """The improper flat prior, as a proper choice and a weight that cancels its density."""
 
 import math
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.bounded import Uniform
 from lazymc.distributions.parameters import Extended

@@ -5,11 +5,11 @@ shapes, and loses digits for shapes above a few hundred thousand, so those have 
 """
 
 import math
-from dataclasses import dataclass
 
 from scipy.special.cython_special import gammainc, gammaincc, gammainccinv, gammaincinv
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import Positive

@@ -1,13 +1,13 @@
 """Distributions of positive definite matrices, each composed from the entries of a triangle."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from scipy.special.cython_special import betaln
 
 from lazymc.compiler.primitives import intercepted
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.definite import (

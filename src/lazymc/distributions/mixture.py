@@ -1,7 +1,7 @@
 """Finite mixtures of other distributions."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from lazymc.compiler.primitives import (
     sum_of_logs,
     text_code,
 )
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import ComponentSite, Distribution, Site
 from lazymc.distributions.categorical import Categorical
 from lazymc.distributions.cumulative import BELOW, log_tails

@@ -1,11 +1,11 @@
 """What the distributions that alter one other distribution of one number share."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.categorical import Categorical
 from lazymc.distributions.delta import Delta

@@ -1,12 +1,13 @@
 """Student's t distribution of a vector."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 from scipy.special.cython_special import betaln
 
 from lazymc.compiler.primitives import with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.real import StudentT
 from lazymc.distributions.tails import LOG_PI

@@ -1,13 +1,13 @@
 """Order statistics: independent draws, sorted."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import compiled, text_code
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import ComponentSite, Distribution, Site
 from lazymc.distributions.modified import check_one_number
 from lazymc.distributions.tails import TINY, log_normal_cdf, log_normal_quantile

@@ -1,7 +1,6 @@
 """The distribution of ordered categories, as of the answers to a question with a scale."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import special
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, intercepted, with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.parameters import Real, blame_any, blame_order
 from lazymc.distributions.shapes import (

@@ -13,11 +13,11 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.shapes import plain
 from lazymc.errors import GENERATED, Arithmetic
 

@@ -4,11 +4,12 @@ Zero is in the support only where the density there is positive and finite.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from scipy.special.cython_special import erfinv
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import AboveZero
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.gamma import gamma_to_normal, log_gamma_density, log_gamma_from_normal

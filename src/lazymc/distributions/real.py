@@ -1,7 +1,6 @@
 """Distributions on the whole real line."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.special.cython_special import betaln, stdtr, stdtrit
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import add_in_any_order, intercepted, sum_of_logs
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.beta import LogOddsBeta
 from lazymc.distributions.parameters import Positive, Real

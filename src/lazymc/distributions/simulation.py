@@ -1,11 +1,11 @@
 """Draws a value in place of an observed one, which gives only its shape."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import is_opaque
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.mixture import MixtureOf
 from lazymc.distributions.observations import (

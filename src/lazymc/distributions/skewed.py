@@ -1,11 +1,11 @@
 """Normal distributions that have been given a skew."""
 
 import math
-from dataclasses import dataclass
 
 from scipy.special.cython_special import erfcx, owens_t
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import OnTheLine
 from lazymc.distributions.inversion import solve
 from lazymc.distributions.parameters import Positive, Real

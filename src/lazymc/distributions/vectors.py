@@ -1,13 +1,14 @@
 """Distributions of vectors, each composed from one choice per element."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.counts import Binomial, Poisson
 from lazymc.distributions.definite import (

@@ -1,10 +1,10 @@
 """Values with more zeros than a family gives."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import NUMBER, mix
 from lazymc.compiler.primitives import text_code, with_fields
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import ComponentSite, Site
 from lazymc.distributions.finite import Bernoulli
 from lazymc.distributions.modified import Modified

@@ -1,11 +1,11 @@
 """Normal effects that are made to sum to 0, so that they cannot take the place of an intercept."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Site
 from lazymc.distributions.definite import TOLERANCE
 from lazymc.distributions.real import Normal

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.draws.levels import Floats, Levels
 
 NEAR = 0.05  # of a turn

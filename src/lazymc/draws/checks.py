@@ -1,11 +1,12 @@
 """Simulated data sets beside the observed one."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lazymc.deferred import dataclass
 
 STATISTICS: dict[str, Callable[..., Any]] = {
     "mean": np.mean,

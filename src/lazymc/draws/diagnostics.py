@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.draws.angles import Angle, as_angle
 from lazymc.draws.levels import Floats, Levels, is_text, normal_scores
 from lazymc.draws.mixing import RHAT_LIMIT, Halves, lagged_products, stuck_chains

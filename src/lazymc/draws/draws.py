@@ -1,12 +1,13 @@
 """The arrays that a run of inference leaves behind."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import COVERED_DIVERGENCES, DIVERGENCES
 
 

@@ -5,12 +5,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.draws.draws import Draws
 
 ELEMENT = re.compile(r"(.+?)((?:\[\d+(?:, ?\d+)*\])+)")  # theta[0], m[0, 1] or m[0][1]
@@ -67,7 +68,7 @@ def to_arviz(
     groups: Mapping[str, Group] | None = None,
     verdict: str = "",
     stats: Mapping[str, NDArray[Any]] | None = None,
-    labels: Labels = Labels(),
+    labels: Labels = Labels(),  # noqa: B008 (it is frozen)
 ) -> Any:
     """An InferenceData (ArviZ 0.x) or a DataTree (ArviZ 1.x), with any further groups.
 

@@ -1,12 +1,13 @@
 """The distinct values of a quantity, found by one sort that everything else reuses."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
+
+from lazymc.deferred import dataclass
 
 Floats = NDArray[np.float64]
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.draws.levels import Floats
 from lazymc.draws.table import Table, format_number, shortened
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from html import escape
 
+from lazymc.deferred import dataclass
 from lazymc.draws.diagnostics import QUANTILES, Summary
 from lazymc.draws.verdict import Verdict, format_rhat
 

@@ -1,11 +1,11 @@
 """Long tails, in which a few draws carry the mean and the usual MCSE is too small."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
+from lazymc.deferred import dataclass
 from lazymc.draws.levels import Floats, Levels
 
 # Shapes of a Pareto tail, which has moments only of an order below 1 / shape.

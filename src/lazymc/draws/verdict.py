@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.draws.causes import (
     Cause,
     acceptance_rates,

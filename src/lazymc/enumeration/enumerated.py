@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import SEALED, compiled
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution, Site
 from lazymc.distributions.categorical import Categorical, depth
 from lazymc.distributions.shapes import as_numbers, is_sequence

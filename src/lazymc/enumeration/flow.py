@@ -3,11 +3,12 @@
 import ast
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType
 from typing import Any
 
 from lazymc.compiler.source import Definition, body_of, copy_tree
+from lazymc.deferred import dataclass
 
 # Variables and functions of the graph's own, with names that no user could write.
 ARM, RESULT, CALLEE, SINGLE = "<arm>", "<result>", "<callee>", "<single>"

@@ -14,7 +14,6 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ import numpy as np
 
 from lazymc.compiler.reflection import attributes
 from lazymc.compiler.source import definition
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.tails import log_add
 from lazymc.enumeration.enumerated import Enumerated, Tally

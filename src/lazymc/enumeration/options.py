@@ -1,9 +1,9 @@
 """Lists the values that one choice can take."""
 
 import math
-from dataclasses import dataclass
 from typing import NoReturn
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.distributions.categorical import Categorical
 from lazymc.distributions.counts import Binomial, Counting

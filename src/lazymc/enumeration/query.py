@@ -1,11 +1,12 @@
 """A run that makes its choices as it is told, so that all of them can be tried."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, NoReturn
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.enumeration.enumerated import Enumerated
 from lazymc.enumeration.options import USE_INFER, Options, options_of

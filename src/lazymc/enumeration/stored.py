@@ -6,7 +6,7 @@ it, and is made again by one run of that path when somebody first asks for it.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ import numpy as np
 from lazymc.compiler.hashing import NUMBER, mix, stable_hash
 from lazymc.compiler.library.intrinsics import dtype_of, example, may_be_int, ndim_of, require
 from lazymc.compiler.primitives import compiled, folded, intercepted, text_code
+from lazymc.deferred import dataclass
 from lazymc.enumeration.enumerated import Enumerated
 from lazymc.enumeration.query import query_within
 from lazymc.enumeration.values import value_key

@@ -3,12 +3,13 @@
 import copy
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
 from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deferred import dataclass
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position
 from lazymc.inference.driver.sampler import Sampler

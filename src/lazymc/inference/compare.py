@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deferred import dataclass
 from lazymc.draws.diagnostics import summarise
 from lazymc.draws.draws import Draws
 from lazymc.draws.levels import Floats

@@ -6,13 +6,13 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import OutOfTime, deadline, time_limit
+from lazymc.deferred import dataclass
 from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position

@@ -2,12 +2,12 @@
 
 import contextvars
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deferred import dataclass
 from lazymc.enumeration.enumerated import Enumerated
 from lazymc.enumeration.queries import nested_query
 from lazymc.enumeration.query import Query, query_within

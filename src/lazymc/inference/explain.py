@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from lazymc.autodiff.listing import Listing
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import tape_at
 from lazymc.errors import Disagreement
 from lazymc.inference.arguments import options

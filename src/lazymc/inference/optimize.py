@@ -3,11 +3,11 @@
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
+from lazymc.deferred import dataclass
 from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.keywords import by_position

@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from lazymc.compiler.collector import hoarding
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import time_limit
+from lazymc.deferred import dataclass
 from lazymc.draws import exports, storage, table
 from lazymc.draws.diagnostics import Summary
 from lazymc.draws.draws import Draws

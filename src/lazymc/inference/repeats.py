@@ -3,9 +3,10 @@
 import copy
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.inference.arguments.options import Init, keys_from
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import USUAL_SECONDS

@@ -6,11 +6,12 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
+from lazymc.deferred import dataclass
 from lazymc.errors import ConvergenceWarning, user_frame_depth
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.data_errors import naming_flaws

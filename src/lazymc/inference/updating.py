@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
+from lazymc.deferred import dataclass
 from lazymc.inference.arguments import options
 from lazymc.inference.arguments.data import copy_of
 from lazymc.inference.arguments.data_errors import naming_flaws

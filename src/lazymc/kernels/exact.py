@@ -1,8 +1,8 @@
 """The kernel for a model that has no choices left to move."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
 

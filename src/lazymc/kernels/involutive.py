@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER, mix
 from lazymc.compiler.primitives import text_code
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import brief, fail
 from lazymc.kernels.base import Kernel, require

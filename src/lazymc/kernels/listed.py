@@ -4,11 +4,12 @@ import math
 import time
 from array import array
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 from scipy.special import logsumexp, softmax
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.enumeration.options import end_of
 from lazymc.enumeration.query import Query

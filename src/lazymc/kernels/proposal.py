@@ -3,13 +3,14 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import attempt, text_code
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import ModelError, fail, quote
 from lazymc.kernels.base import Kernel, require

@@ -1,8 +1,8 @@
 """Random-walk Metropolis on the values of the continuous choices."""
 
 import math
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel, as_number, require
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import CONTINUOUS

@@ -1,7 +1,6 @@
 """Metropolis moves that swap two parts or change a sign, where only the priors tell them apart."""
 
-from dataclasses import dataclass
-
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import EDGE

@@ -1,7 +1,6 @@
 """Redraw many coordinates at once."""
 
-from dataclasses import dataclass
-
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel, as_number, require
 from lazymc.kernels.walker import Walker
 

@@ -1,8 +1,8 @@
 """Redraw one coordinate."""
 
 import math
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
 

@@ -3,11 +3,11 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel, Tally, require
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace

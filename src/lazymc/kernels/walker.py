@@ -6,11 +6,12 @@ A *wall* is where a run fails only for overflow, rounding or size (see `lazymc.l
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.primitives import EXCUSED, attempt, attempt_model, compiled, refill
 from lazymc.compiler.signatures import Linked
+from lazymc.deferred import dataclass
 from lazymc.errors import Arithmetic, Disagreement, fail
 from lazymc.language.constraints import BY_ADDRESS, BY_POSITION, GUESSED
 from lazymc.language.rng import Rng

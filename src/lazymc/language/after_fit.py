@@ -1,9 +1,9 @@
 """The runs that are made after a fit, which report observations and are not weighed by them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.language.run import Run
 

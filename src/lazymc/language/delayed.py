@@ -1,12 +1,12 @@
 """Values that are drawn only when they are read: memoised functions, lazy values and streams."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from lazymc.compiler.primitives import compiled
+from lazymc.deferred import dataclass
 from lazymc.errors import brief, fail
 from lazymc.language.addresses import here
 from lazymc.language.keys import binder, call_key

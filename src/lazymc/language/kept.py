@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 from itertools import zip_longest
 from types import FrameType
@@ -22,6 +22,7 @@ import numpy as np
 
 from lazymc.compiler.source import is_library
 from lazymc.compiler.stack import call_storage
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import ModelError, is_ours, quote, user_frame
 from lazymc.language.cells import cell_of, normal_outside

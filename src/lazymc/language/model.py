@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from lazymc.deferred import dataclass
 from lazymc.errors import ModelError
 from lazymc.language.addresses import ROOT, at
 from lazymc.language.probes import Probe

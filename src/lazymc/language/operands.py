@@ -4,11 +4,11 @@ import ast
 import itertools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
 from lazymc.compiler.texts import candidate_texts, parse
+from lazymc.deferred import dataclass
 
 OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Div: operator.truediv,

@@ -1,10 +1,10 @@
 """Delayed code draws from the run that made it, whoever forces it and whenever."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.primitives import SEALED, compiled
+from lazymc.deferred import dataclass
 from lazymc.errors import fail
 from lazymc.language.addresses import at, direct
 from lazymc.language.after_fit import AfterFit

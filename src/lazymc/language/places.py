@@ -6,13 +6,13 @@ Each kind of place can say what it holds, and can be made to hold that again.
 import itertools
 import operator
 from collections import deque
-from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.reflection import attributes, slots_of
+from lazymc.deferred import dataclass
 from lazymc.language.reach import CACHE, Reach, Variables, has_attributes, is_member
 
 LARGE = 1000  # items. Larger collections and arrays take too long to look at after every run.

@@ -1,10 +1,10 @@
 """A returned function is judged by the values that the model itself asked of it."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER
+from lazymc.deferred import dataclass
 
 
 @dataclass(frozen=True)

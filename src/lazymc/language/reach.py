@@ -7,7 +7,6 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import suppress
-from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 
 from lazymc.compiler.reflection import attributes, is_transparent
 from lazymc.compiler.source import is_installed
+from lazymc.deferred import dataclass
 from lazymc.errors import is_ours
 
 MOST_OBJECTS, MOST_ITEMS = 500, 100  # that are looked into: in all, and in one collection

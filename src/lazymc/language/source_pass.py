@@ -12,13 +12,13 @@ import ast
 import builtins
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import compiled
 from lazymc.compiler.source import Definition, body_of, copy_tree
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import Arithmetic, ModelError, fail
 from lazymc.language.weights import UNNAMED

@@ -1,6 +1,8 @@
 """What a kernel asks of a model that can sweep its loops, and what it is told."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from lazymc.deferred import dataclass
 
 # The last two are no sweeps, but proposals.
 NO_SWEEP, BY_ENUMERATION, BY_STEPS, SHARES, CLUSTERS = range(5)

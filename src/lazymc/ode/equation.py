@@ -1,11 +1,11 @@
 """The user's right-hand side, in the form that the methods call."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import compiled, is_self_contained, transient
+from lazymc.deferred import dataclass
 from lazymc.distributions.shapes import as_numbers
 from lazymc.errors import fail
 from lazymc.ode.vectors import copy, items

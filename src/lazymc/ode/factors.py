@@ -9,7 +9,6 @@ A matrix is held by columns. A complex number or vector is a pair, and a real on
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ import numpy as np
 from lazymc.compiler.library.arrays.exponentials import quotient
 from lazymc.compiler.library.intrinsics import offset
 from lazymc.compiler.primitives import compiled, outlined
+from lazymc.deferred import dataclass
 from lazymc.ode.vectors import items, row
 
 

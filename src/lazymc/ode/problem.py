@@ -1,9 +1,9 @@
 """An initial value problem, apart from its equation; and its solution."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.ode.vectors import scaled_norm
 
 SOLVED, BAD_START, STEP_VANISHED, TOO_MANY_STEPS = range(4)

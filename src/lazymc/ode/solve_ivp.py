@@ -5,7 +5,6 @@ or warn of abandon the step.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy import integrate
 
 from lazymc.compiler.library.intrinsics import dtype_of, is_known, ndim_of, require
 from lazymc.compiler.library.registry import per_site, replaces
+from lazymc.deferred import dataclass
 from lazymc.ode.equation import Equation, as_floats
 from lazymc.ode.odeint import reject_unsolved
 from lazymc.ode.problem import SOLVED, TOO_MANY_STEPS, Problem

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lazymc.deferred import dataclass
 from lazymc.draws.levels import Floats, Levels, is_text
 from lazymc.plots.style import name_ticks, whole_ticks
 

@@ -1,9 +1,9 @@
 """The Mondrian process (Roy and Teh 2008): a box, cut again and again along its axes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.distributions import Categorical, Exponential, Positive, Uniform
 from lazymc.distributions.shapes import is_sequence
 from lazymc.errors import brief, fail

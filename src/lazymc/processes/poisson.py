@@ -1,8 +1,8 @@
 """The Poisson process on a half line."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.distributions import Poisson, Uniform
 from lazymc.distributions.base import RESCALE
 from lazymc.errors import Arithmetic, fail

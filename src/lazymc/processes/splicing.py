@@ -3,11 +3,11 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER, mix
 from lazymc.compiler.primitives import never_inlined
+from lazymc.deferred import dataclass
 from lazymc.errors import brief, fail
 from lazymc.language.delayed import check_function, numbered, stream
 from lazymc.language.run import check_length

@@ -3,7 +3,6 @@
 import ast
 import copy
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from lazymc.compiler.frontend.routine import plain_targets
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.signatures import signature
 from lazymc.compiler.source import copy_tree, definition, rewritten
+from lazymc.deferred import dataclass
 from lazymc.language.addresses import ROOT, compile_threaded, twin_code
 from lazymc.language.model import Model
 from lazymc.language.run import Run

@@ -13,7 +13,7 @@ import ast
 import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from lazymc.compiler.ir import Instr, Value
 from lazymc.compiler.sites import Site, is_flat
 from lazymc.compiler.source import as_written
 from lazymc.compiler.types import NONE, Box, Const, Object, Pointer, Scalar, Union
+from lazymc.deferred import dataclass
 from lazymc.enumeration.compiled_cache import keep, table_for
 from lazymc.enumeration.stored import Stored
 from lazymc.errors import quote

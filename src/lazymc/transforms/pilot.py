@@ -1,12 +1,12 @@
 """Pilot runs: a first look at a model, in CPython and from its prior, with no weight worked out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import survives
+from lazymc.deferred import dataclass
 from lazymc.density.vagueness import moderated
 from lazymc.distributions.base import Distribution
 from lazymc.language.model import Model

@@ -1,9 +1,8 @@
 """Whether a model looks like one for gradients, from a few runs of its prior in CPython."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.language.model import Model
 from lazymc.transforms.pilot import CalmPilot, Pilot
 

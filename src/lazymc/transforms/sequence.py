@@ -1,10 +1,11 @@
 """Whether a model unfolds step by step, from the starts of a few runs of its prior in CPython."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.counts import Counting
 from lazymc.language.model import Model

@@ -7,11 +7,12 @@ is their conditional distribution, since no weight depends on them.
 import ast
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType
 from typing import Any, ClassVar
 
 from lazymc.compiler.frontend.routine import Routine, routine_of
+from lazymc.deferred import dataclass
 from lazymc.errors import quote
 from lazymc.language.model import Model
 from lazymc.language.run import Run

@@ -5,7 +5,7 @@ a frame, and goes on from the point at which that was written.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lazymc.compiler.backend.function import in_order
 from lazymc.compiler.backend.splitting import Piece, Splitter
@@ -14,6 +14,7 @@ from lazymc.compiler.frontend.program import Instance
 from lazymc.compiler.ir import NOTHING, Block, Function, Instr, Value
 from lazymc.compiler.layout import Context, words
 from lazymc.compiler.types import ADDRESS, BOOL, INT, NONE, Const, Slot, Type, const
+from lazymc.deferred import dataclass
 
 RUNNING = ("call", "attempt", "survives", "resume")
 

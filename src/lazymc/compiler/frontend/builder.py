@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lazymc.compiler.ir import NOTHING, Block, Instr, Value
@@ -31,6 +31,7 @@ from lazymc.compiler.types import (
     union,
     widened,
 )
+from lazymc.deferred import dataclass
 
 if TYPE_CHECKING:
     from lazymc.compiler.frontend.program import Instance, Program

@@ -6,7 +6,6 @@ result of a new type is noted, and the program is compiled again.
 
 import ast
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -43,6 +42,7 @@ from lazymc.compiler.types import (
     join,
     reachable,
 )
+from lazymc.deferred import dataclass
 
 
 @dataclass(frozen=True)

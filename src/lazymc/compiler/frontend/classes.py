@@ -10,6 +10,7 @@ from lazymc.compiler.library import records
 from lazymc.compiler.library.registry import IMPLEMENTATIONS
 from lazymc.compiler.source import definition
 from lazymc.compiler.types import Const, Object, Scalar, Struct, Type
+from lazymc.deferred import Deferred
 
 MISSING: Any = object()
 
@@ -39,6 +40,7 @@ def find_attribute(of: Type, name: str, after: type | None = None) -> Any:
                 return vars(source)[name]
         if name in vars(cls):
             found = vars(cls)[name]
+            found = getattr(cls, name) if isinstance(found, Deferred) else found
             generated = isinstance(found, FunctionType) and not definition(found.__code__)
             if generated and dataclasses.is_dataclass(cls):
                 return vars(records.Record).get(name, found)

@@ -3,7 +3,6 @@
 import enum
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
@@ -12,6 +11,7 @@ from lazymc.compiler.lookups import MISSES, Lookup, is_same
 from lazymc.compiler.reflection import is_constant, is_transparent
 from lazymc.compiler.signatures import Signature, signature, type_from
 from lazymc.compiler.types import Const, Struct, Type, reachable
+from lazymc.deferred import dataclass
 from lazymc.errors import is_ours
 
 Getter = Callable[[], Any]

@@ -6,7 +6,6 @@ as `np.sin`, has a loop of its own that all programs share, and its results may 
 
 import ast
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from types import MethodType
 from typing import Any
 
@@ -28,6 +27,7 @@ from lazymc.compiler.library.maths import OF_ONE, SPECIAL
 from lazymc.compiler.primitives import text_code
 from lazymc.compiler.signatures import array_type
 from lazymc.compiler.types import FLOAT, INT, is_struct, widened
+from lazymc.deferred import dataclass
 
 STEPS: dict[str, Any] = {
     **{"divide": exponentials.quotient, "sqrt": operations.square_root, "hypot": ufuncs.hypot},

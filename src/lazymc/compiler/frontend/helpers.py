@@ -10,13 +10,13 @@ import functools
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from lazymc.compiler.frontend.routine import Routine
 from lazymc.compiler.source import as_written, is_installed, is_library
 from lazymc.compiler.types import Const, Object, Struct, Type, reachable
+from lazymc.deferred import dataclass
 
 ASSIGNING = {dis.opmap["STORE_GLOBAL"], dis.opmap["DELETE_GLOBAL"]}
 

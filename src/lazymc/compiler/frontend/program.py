@@ -3,13 +3,14 @@
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.collector import collector_paused
+from lazymc.deferred import dataclass
 
 # The parts of the interpreter call each other, and `statements` is where their imports must start.
 from lazymc.compiler.frontend import statements  # isort: skip

@@ -9,7 +9,6 @@ order than compiled code does.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +34,7 @@ from lazymc.compiler.types import (
     reachable,
     widened,
 )
+from lazymc.deferred import dataclass
 
 if TYPE_CHECKING:
     from lazymc.compiler.frontend.program import Instance, Program

@@ -9,7 +9,6 @@ That count is None rather than 0, so that a dict which never loses an entry has 
 """
 
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from lazymc.compiler.library.intrinsics import (
 from lazymc.compiler.library.iteration import OnePass, matches
 from lazymc.compiler.library.registry import class_method, implements, per_site, replaces
 from lazymc.compiler.primitives import fields_of, outlined, refill, seldom
+from lazymc.deferred import dataclass
 
 FEW = 8
 FREE, DELETED = -1, -2  # the slots of a table that hold no position

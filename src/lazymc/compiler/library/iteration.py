@@ -7,7 +7,6 @@ over a list, a range or a `zip` of those has a counter for its only state.
 import itertools
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any, ClassVar
 
@@ -27,6 +26,7 @@ from lazymc.compiler.library.intrinsics import (
 )
 from lazymc.compiler.library.registry import implements, per_site, replaces
 from lazymc.compiler.primitives import is_opaque
+from lazymc.deferred import dataclass
 
 
 def apply(function: Any, args: Any) -> None:

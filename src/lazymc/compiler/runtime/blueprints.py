@@ -1,12 +1,12 @@
 """What the compiler makes of a function, in a form that can be kept on disk."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.backend.jit import Objects
 from lazymc.compiler.layout import deep_layout
 from lazymc.compiler.sites import Site
 from lazymc.compiler.types import Type
+from lazymc.deferred import dataclass
 
 if TYPE_CHECKING:
     from lazymc.compiler.frontend.program import Program

@@ -9,7 +9,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, Generic, TypeVar
 
@@ -23,6 +22,7 @@ from lazymc.compiler.runtime.reading import Reading
 from lazymc.compiler.runtime.unit import Loaded, Native
 from lazymc.compiler.runtime.writing import Mismatch
 from lazymc.compiler.stack import release_at_end
+from lazymc.deferred import dataclass
 from lazymc.errors import quote
 
 State = TypeVar("State")

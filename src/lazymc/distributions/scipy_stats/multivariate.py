@@ -3,7 +3,6 @@
 Wherever SciPy might raise, or adjust what it is given, the step is abandoned for SciPy to decide.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from lazymc import distributions as d
 from lazymc.compiler.interception import substitutes
 from lazymc.compiler.library.intrinsics import dtype_of, ndim_of, require
 from lazymc.compiler.library.registry import per_site
+from lazymc.deferred import dataclass
 from lazymc.distributions.definite import as_doubles
 
 SINGULAR = 1e6 * 2.0**-52  # SciPy refuses a covariance whose eigenvalues have a smaller ratio

@@ -5,13 +5,13 @@ A record has SciPy's own methods. Those in `METHODS` are replaced, and the rest 
 
 import dataclasses
 import functools
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from scipy import stats
 
 from lazymc.compiler.library.registry import replaces
 from lazymc.compiler.primitives import is_opaque
+from lazymc.deferred import dataclass
 from lazymc.distributions.scipy_stats import multivariate, univariate
 
 METHODS = ("logpdf", "pdf", "logpmf", "pmf", "logcdf", "cdf", "logsf", "sf")

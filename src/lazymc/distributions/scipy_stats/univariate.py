@@ -5,7 +5,6 @@ step. So does a density at infinity, where SciPy gives NaN for some families and
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +15,7 @@ from lazymc.compiler.library.arrays.conversion import are_numeric, cast
 from lazymc.compiler.library.arrays.elementwise import elementwise
 from lazymc.compiler.library.intrinsics import ndim_of, require
 from lazymc.compiler.primitives import fields_of, folded, intercepted, remembered, text_code
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import exp_or_inf
 
 UNDERFLOWING = -690.0  # SciPy may take the logarithm of a tail so small after it has rounded to 0

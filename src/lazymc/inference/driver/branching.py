@@ -4,12 +4,13 @@ import copy
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.deadline import deadline
+from lazymc.deferred import dataclass
 from lazymc.draws.draws import Draws
 from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.sampler import Sampler

@@ -1,9 +1,10 @@
 """What a posterior knows of the run that made it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, ClassVar
 
+from lazymc.deferred import dataclass
 from lazymc.draws.causes import Cause
 from lazymc.draws.draws import Draws
 from lazymc.draws.storage import Arrays

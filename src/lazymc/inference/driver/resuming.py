@@ -7,12 +7,12 @@ lasts is what the model as written defines: the draws, and the choices at which 
 import copy
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix
 from lazymc.deadline import deadline
+from lazymc.deferred import dataclass
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.schedule import Goal
 from lazymc.inference.driver.warmup import WARMUP_SHARE, warm_up

@@ -1,9 +1,10 @@
 """What a run has been asked for, and how far it has got."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.inference.arguments import options
 from lazymc.inference.execution.costs import RunCost
 

@@ -16,7 +16,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from types import CodeType
 from typing import Any
@@ -26,6 +26,7 @@ from lazymc.compiler.signatures import Linked
 from lazymc.compiler.source import text_of
 from lazymc.compiler.stack import notice_interrupt, on_deep_stack
 from lazymc.compiler.texts import offer_text
+from lazymc.deferred import dataclass
 from lazymc.errors import PACKAGE
 from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine

@@ -1,11 +1,12 @@
 """Importance sampling from fits to a model's branches, where prior runs would miss their peaks."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 from scipy.special import logsumexp
 
+from lazymc.deferred import dataclass
 from lazymc.inference.estimators.importance import DefensiveImportanceSampler, Estimate
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.branches import Branch, Explorer, distinct, log_total, switches_of

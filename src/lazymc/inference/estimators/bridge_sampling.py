@@ -7,13 +7,13 @@ import math
 import time
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
 from lazymc.compiler.hashing import mix
+from lazymc.deferred import dataclass
 from lazymc.inference.driver.planned_kernel import structure_of
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.estimators.importance import Estimate

@@ -4,11 +4,12 @@ import math
 import time
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import Disagreement, fail
 from lazymc.inference.execution.engine import Engine

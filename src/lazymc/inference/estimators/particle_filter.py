@@ -1,9 +1,9 @@
 """The evidence by a particle filter, which takes a run's weights and conditions a few at a time."""
 
 import math
-from dataclasses import dataclass
 
 from lazymc.compiler.ir import CompileError
+from lazymc.deferred import dataclass
 from lazymc.inference.driver.workers import Pool
 from lazymc.inference.estimators.importance import Estimate
 from lazymc.inference.estimators.pilots import Pilot, extend

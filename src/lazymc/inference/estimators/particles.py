@@ -2,12 +2,12 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import entries_from
 from lazymc.kernels.resampling import systematic_resample
 from lazymc.language.columns import floats, integers

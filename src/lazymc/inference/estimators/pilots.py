@@ -6,11 +6,12 @@ A stage goes on until the weights are uneven enough to need resampling. No pilot
 import copy
 import math
 from array import array
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 from scipy.special import softmax
 
+from lazymc.deferred import dataclass
 from lazymc.inference.estimators.particles import MOST_CHOICES, Particles
 from lazymc.inference.estimators.runner import Runner
 from lazymc.inference.estimators.sequences import Rejuvenation

@@ -1,9 +1,10 @@
 """What a filter needs to take the weights of any model one after another."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.gibbs.sticks import resample_sticks

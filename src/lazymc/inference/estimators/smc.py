@@ -7,9 +7,10 @@ the evidence as its mean. That holds for stages that are fixed, so a pilot sets 
 
 import math
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.inference.estimators.particles import Particles
 from lazymc.inference.results.rows import Record
 from lazymc.kernels.base import Kernel

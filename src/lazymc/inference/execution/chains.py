@@ -1,8 +1,9 @@
 """One chain, and its step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.kernels.base import Kernel

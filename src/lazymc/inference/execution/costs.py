@@ -1,8 +1,8 @@
 """What a run of the model costs in machine code, found by counting and never by the clock."""
 
 import math
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.walker import Walker
 from lazymc.language.results import OPAQUE

@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -15,6 +14,7 @@ from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.deadline import SlowCompilation, deadline
+from lazymc.deferred import dataclass
 from lazymc.enumeration.cached import asks_queries
 from lazymc.errors import Disagreement, ModelError
 from lazymc.inference.arguments.data import is_intact

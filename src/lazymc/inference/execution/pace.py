@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from lazymc.deferred import dataclass
 
 GROWTH = 64  # the first steps may be far quicker than later ones
 

@@ -5,12 +5,13 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from lazymc.compiler.hashing import mix
+from lazymc.deferred import dataclass
 from lazymc.errors import Disagreement
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.gaussian_fit import Fit, Floats, Late, Region, chunks

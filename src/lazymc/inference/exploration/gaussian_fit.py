@@ -9,13 +9,13 @@ import math
 import time
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, MultiStart, keeps_pins, place
 from lazymc.kernels.adaptation.step_size import robbins_monro

@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import attempt, survives, transient
 from lazymc.deadline import deadline
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape, rows, size_of
 from lazymc.errors import Arithmetic, Disagreement, ModelError, brief, describe_here, fail

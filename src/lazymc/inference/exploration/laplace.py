@@ -10,11 +10,12 @@ import math
 import time
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.adaptation.warmup_draws import WarmupDraws
 from lazymc.kernels.walker import Walker

@@ -7,8 +7,9 @@ import copy
 import math
 import time
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import Search, try_start
 from lazymc.inference.results.rows import Record

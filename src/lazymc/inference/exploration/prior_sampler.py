@@ -2,13 +2,14 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from lazymc.deferred import dataclass
 from lazymc.draws.draws import Draws
 from lazymc.errors import fail
 from lazymc.inference.execution.engine import Engine

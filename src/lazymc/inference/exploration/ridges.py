@@ -2,10 +2,10 @@
 
 import math
 from array import array
-from dataclasses import dataclass
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, Mode, log_density_of, place
 from lazymc.kernels.moves.mode_jump import Approximation, trace_at

@@ -10,12 +10,13 @@ import os
 import sys
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
 from lazymc.compiler.primitives import survives
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import is_ours, user_frame
 from lazymc.inference.results.replay import Replay

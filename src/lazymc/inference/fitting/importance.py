@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.gaussian_fit import Gaussian, chunks
 from lazymc.inference.fitting.surface import Surface, finish, height_at

@@ -5,11 +5,11 @@ kinks, and with places where the density is zero (Lewis and Overton 2013).
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.fitting.surface import Surface, finish, slope_at

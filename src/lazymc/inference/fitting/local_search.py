@@ -1,11 +1,11 @@
 """Optimisation without gradients, one choice at a time: for discrete ones, steps and edges."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.fitting.surface import Surface, finish, height_at

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.as_written import run_as_written
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.fitting.lbfgs import MOST_ITERATIONS, Ascent, ascent_from

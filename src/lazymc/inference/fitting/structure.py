@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.density.unconstrain import EVALUATE
 from lazymc.distributions.base import Distribution

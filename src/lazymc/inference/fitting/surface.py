@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from lazymc.compiler.library.intrinsics import require
 from lazymc.compiler.primitives import compiled
 from lazymc.deadline import check_time
+from lazymc.deferred import dataclass
 from lazymc.density.linking import runner_for
 from lazymc.density.log_density import BROKEN, POSITIVE, LogDensity
 from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION

@@ -6,11 +6,11 @@ first steps find the Laplace approximation. The noise is fixed, so a step can be
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.gaussian_fit import Gaussian

@@ -8,11 +8,12 @@ import inspect
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType, FunctionType
 from typing import Any
 
 from lazymc.compiler.source import body_of, definition
+from lazymc.deferred import dataclass
 
 ATTRIBUTE, ITEM, ANY_ITEM = "attribute", "item", "any item"
 Step = tuple[str, Any]  # one of those three, with its name or constant key

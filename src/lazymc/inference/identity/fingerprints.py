@@ -5,9 +5,9 @@ import hashlib
 import secrets
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
+from lazymc.deferred import dataclass
 from lazymc.errors import PACKAGE
 from lazymc.inference.identity.data import VERSIONED, digest_of
 from lazymc.inference.identity.traversal import Traversal

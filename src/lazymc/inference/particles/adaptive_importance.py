@@ -1,10 +1,11 @@
 """Finds where the posterior of the parameters lies, by tempered adaptive importance sampling."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.particles.failures import check_failure, dead_end
 from lazymc.inference.particles.pilot import Passes, Pilot, Unsuitable
 from lazymc.kernels.adaptation.warmup_draws import Floats

@@ -2,11 +2,12 @@
 
 import copy
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from lazymc.compiler.hashing import scramble
+from lazymc.deferred import dataclass
 from lazymc.inference.particles.adaptive_importance import Population, resampled
 from lazymc.inference.particles.failures import check_failure
 from lazymc.inference.particles.pilot_search import PilotSearch, Tuned

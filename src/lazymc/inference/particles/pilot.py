@@ -2,11 +2,12 @@
 
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from lazymc.compiler.hashing import scramble
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers
 from lazymc.kernels.particles.estimator import Estimator, filter_for

@@ -3,10 +3,11 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.chains import Chain
 from lazymc.inference.particles.adaptive_importance import (
     Population,

@@ -1,11 +1,11 @@
 """How many particles each stage gets."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, ndtri
 
+from lazymc.deferred import dataclass
 from lazymc.inference.particles.pilot import Pilot, Unsuitable
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.particles.noise import MOST_TRIES

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.continuations import SITES
+from lazymc.deferred import dataclass
 from lazymc.inference.particles.pilot import Pilot, Unsuitable
 from lazymc.kernels.particles.run import SURVEY, Layout
 from lazymc.transforms.sequence import FEWEST_STAGES

@@ -1,8 +1,8 @@
 """The facts on which the planner decides. None is a matter of timing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.parts.family import Family
 from lazymc.language.model import Model
 from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace

@@ -1,13 +1,14 @@
 """What passes to and from compiled code when some draws are replayed."""
 
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.primitives import compiled, outlined, text_code
+from lazymc.deferred import dataclass
 from lazymc.language.columns import floats, integers
 from lazymc.language.results import flatten
 from lazymc.language.run import Run

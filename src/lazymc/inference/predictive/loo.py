@@ -2,12 +2,13 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.draws.diagnostics import summarise
 from lazymc.inference.predictive.observed import LogLikelihood
 

@@ -1,13 +1,13 @@
 """The observed values of a model, and the log density of each in every draw."""
 
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import fields_of
 from lazymc.compiler.stack import on_deep_stack
+from lazymc.deferred import dataclass
 from lazymc.errors import quote, user_frame_depth
 from lazymc.inference.driver.origin import Origin
 from lazymc.inference.predictive.ledger import Ledger

@@ -5,7 +5,7 @@ import math
 import sys
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import TEXTS, attempt, fields_of
+from lazymc.deferred import dataclass
 from lazymc.errors import fail
 from lazymc.inference.driver.origin import Origin
 from lazymc.inference.execution.engine import Engine, UnhoistedModel

@@ -6,13 +6,14 @@ by running the model on the fitted data as far as its last choice.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt, compiled, is_opaque
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.observations import (
     Weighted,

@@ -2,13 +2,14 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import scramble
+from lazymc.deferred import dataclass
 from lazymc.kernels.walker import STATS, Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.results import OPAQUE

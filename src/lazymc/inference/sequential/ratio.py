@@ -1,11 +1,11 @@
 """The ratio of two evidences, by Bennett's (1976) bridge between draws of the two posteriors."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logsumexp
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.resampling import weights_ess
 

@@ -10,8 +10,9 @@ import copy
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from lazymc.deferred import dataclass
 from lazymc.draws.verdict import judge
 from lazymc.inference.driver.origin import Origin, Outcome
 from lazymc.inference.driver.planned_kernel import planned_kernel

@@ -11,12 +11,13 @@ They are left out on both sides, and drawn afresh when a particle is next run.
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.errors import Disagreement
 from lazymc.inference.estimators.particles import MOST_CHOICES, Particles
 from lazymc.inference.estimators.smc import empty

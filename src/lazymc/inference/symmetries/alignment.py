@@ -4,11 +4,11 @@ All the labellings of a draw have one aligned form, so whatever is worked out fr
 invariant. Chains that differ in it differ in more than their labels.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.symmetries.groups import (
     Axis,
     Flips,

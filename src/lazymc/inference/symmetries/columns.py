@@ -7,10 +7,11 @@ import itertools
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import CodeType, FrameType
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.inference.results.replay import Replay
 from lazymc.kernels.gibbs.sites import support_of

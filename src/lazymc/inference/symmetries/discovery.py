@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import mix, scramble
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.symmetries.alignment import References, aligned

@@ -2,13 +2,14 @@
 
 import math
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import survives, transient
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import KEEP_ALL_CHOICES, Record
 from lazymc.kernels.walker import Walker

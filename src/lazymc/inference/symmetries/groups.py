@@ -4,13 +4,14 @@ They act on a `Table`: for each column, its values in some draws that have equal
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import mix, scramble
+from lazymc.deferred import dataclass
 
 Floats = NDArray[np.float64]
 Orders = NDArray[np.intp]  # draws by parts: the old part that comes to each place

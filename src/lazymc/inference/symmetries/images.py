@@ -1,11 +1,11 @@
 """Some draws as tables of columns, and their images under a transformation as draws again."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.symmetries.columns import Numbering

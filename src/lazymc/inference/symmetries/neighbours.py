@@ -1,10 +1,10 @@
 """One draw, and the densities of others that have its columns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.symmetries.columns import Column
 from lazymc.inference.symmetries.evaluation import evaluate

@@ -11,11 +11,11 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.inference.symmetries.evaluation import same_density
 from lazymc.inference.symmetries.groups import (
     Action,

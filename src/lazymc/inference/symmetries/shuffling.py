@@ -7,11 +7,12 @@ Shuffling makes any chains look alike, so each draw is also aligned, and the ver
 
 from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix
+from lazymc.deferred import dataclass
 from lazymc.draws.draws import Draws
 from lazymc.inference.execution.chains import Chain
 from lazymc.inference.execution.engine import Engine

@@ -4,13 +4,14 @@ import math
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.stack import call_storage, on_deep_stack
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.errors import ModelError
 from lazymc.inference.identity import version1

@@ -8,11 +8,12 @@ direction has mean zero. This needs to know nothing of the moves that made the d
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from lazymc.compiler.primitives import survives
+from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.results.rows import Rows
 from lazymc.kernels.moves.one_site import shift_coordinate

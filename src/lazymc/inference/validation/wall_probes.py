@@ -6,8 +6,9 @@ fails, bisection finds the last point that does not. This works whatever kernel 
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import Trace
 from lazymc.language.walls import is_gradual

@@ -1,11 +1,12 @@
 """Gaussian copulas with piecewise-linear marginals, which suit a skewed posterior."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.hashing import MASK
 from lazymc.compiler.primitives import compiled
+from lazymc.deferred import dataclass
 from lazymc.language.trace import Trace
 
 KNOTS = 13  # of a fitted marginal

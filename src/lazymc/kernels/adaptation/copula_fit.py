@@ -2,11 +2,11 @@
 
 import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.copula import KNOTS
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers, PooledDraws
 

@@ -2,11 +2,12 @@
 
 import heapq
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from lazymc.compiler.primitives import unchecked
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers
 from lazymc.language.rng import Rng
 

@@ -1,11 +1,12 @@
 """The mixture of an independence proposal: Gaussian copulas for each path through a model."""
 
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.copula import GaussianCopulas
 from lazymc.kernels.adaptation.copula_fit import best_fit, clusters
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers, PooledDraws, entries_from

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.language.rng import Rng
 
 WILD_SHARE, WILD_SPREAD = 0.08, 2.0  # of the steps, and of their log sizes

@@ -3,13 +3,14 @@
 import functools
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.hashing import mix
+from lazymc.deferred import dataclass
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import CONTINUOUS, DISCRETE, Trace, label_of
 

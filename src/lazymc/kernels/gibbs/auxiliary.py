@@ -6,9 +6,10 @@ one table of likelihoods serves for any number of passes.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.partitions import PASSES, PitmanYor, tally
 from lazymc.language.rng import Rng
 

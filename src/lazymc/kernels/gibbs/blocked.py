@@ -10,13 +10,13 @@ suits its size, so it is an auxiliary variable, whose chance is part of the dens
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import survives
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.dependence import FactorGraph
 from lazymc.kernels.gibbs.sites import WINDOW, JointRun, log_step_chance, widest_step
 from lazymc.kernels.gibbs.tables import (

@@ -5,10 +5,11 @@ splits and merges go by sequential allocation (Dahl 2003).
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.partitions import PASSES, PitmanYor
 from lazymc.language.rng import Rng
 

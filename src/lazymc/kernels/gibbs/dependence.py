@@ -14,7 +14,6 @@ from array import array
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,6 +26,7 @@ from lazymc.compiler.primitives import survives, transient
 from lazymc.compiler.runtime.stepper import Stepper
 from lazymc.compiler.runtime.unit import Native
 from lazymc.deadline import check_compile_time
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.numbering import (
     MOST_ERRORS,

@@ -7,11 +7,12 @@ shares. The model's own density corrects it if they tell only part.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.hashing import scramble
 from lazymc.compiler.primitives import fields_of, survives
+from lazymc.deferred import dataclass
 from lazymc.distributions import Beta
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.gamma import LogGamma

@@ -11,13 +11,14 @@ then takes the least of several blocks that has room for its sites.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.dependence import FactorGraph
 from lazymc.kernels.gibbs.sites import JointRun
 from lazymc.kernels.gibbs.tables import Block, TableRun, narrow_blocks

@@ -7,13 +7,13 @@ draw for each. It is planned once, in CPython, and carried out on one flat array
 import heapq
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import intercepted, outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import log_add
 from lazymc.language.rng import Rng
 

@@ -6,10 +6,11 @@ address, so it stays with its customers wherever the model draws it.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.primitives import survives
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.partitions import first_appearances
 from lazymc.kernels.gibbs.sticks import Seating

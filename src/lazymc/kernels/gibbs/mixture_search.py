@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import survives
 from lazymc.deadline import check_compile_time
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.mixture_runs import Layout, MixtureRun
 from lazymc.kernels.gibbs.mixtures import NOBODY, MixtureGibbs

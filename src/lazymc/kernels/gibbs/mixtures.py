@@ -8,11 +8,12 @@ agree, it is always accepted.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.auxiliary import Pool, auxiliary_gibbs
 from lazymc.kernels.gibbs.collapsed_crp import Partition, gibbs_and_split_merge
 from lazymc.kernels.gibbs.mixture_runs import Layout, MixtureRun, State

@@ -1,8 +1,8 @@
 """Partitions of some points, given as a cluster's number for each, and their Pitman-Yor prior."""
 
 import math
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.transforms.conjugacy.conjugates import log_rising
 
 PASSES = 4  # of Gibbs sampling over all the points, in one proposal

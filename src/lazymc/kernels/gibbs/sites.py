@@ -6,10 +6,11 @@ runs reuse that value.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.library.registry import inlined
+from lazymc.deferred import dataclass
 from lazymc.distributions import Bernoulli, Binomial, Categorical, DiscreteUniform
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.categorical import LogitCategorical

@@ -5,9 +5,9 @@ Those choices stay in the trace as parameters, with the parts that they count.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import takewhile
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.sites import support_of
 from lazymc.language.model import Model

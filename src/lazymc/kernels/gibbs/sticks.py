@@ -6,8 +6,9 @@ may read the numbers, so it is a proposal.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.partitions import PitmanYor, first_appearances, tally
 from lazymc.kernels.moves.one_site import shift_coordinate
 from lazymc.kernels.walker import Walker

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.gibbs.sticks import move_concentration, resample_sticks
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate

@@ -9,13 +9,14 @@ model or a mixture with K states has one colour, and takes K runs.
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.library.registry import inlined
 from lazymc.compiler.primitives import intercepted
+from lazymc.deferred import dataclass
 from lazymc.distributions import Categorical
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.dependence import PRIOR, SEGMENT, FactorGraph, Integers

@@ -1,8 +1,8 @@
 """Runs that can report the terms of their weight one by one."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.language.run import Run
 

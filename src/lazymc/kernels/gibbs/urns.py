@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.distributions import Bernoulli
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.gibbs.partitions import PitmanYor, tally

@@ -4,10 +4,11 @@ Such a choice follows its prior, which may be far wider than it is otherwise. So
 by another address and label, and tunes it apart.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.primitives import seldom
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import POSITIVE, LogDensity
 
 INACTIVE = 0x2545F4914F6CDD1D  # its bits are flipped in an address; in a label, the last one is

@@ -1,12 +1,13 @@
 """The mass matrix, as a map to positions from free numbers, which are near standard normal."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import fields_of, outlined
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.density.partial_centring import PseudoObservation
 

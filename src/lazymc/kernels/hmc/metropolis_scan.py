@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.moves.one_site import shift_coordinate, shift_value
 from lazymc.kernels.walker import Walker

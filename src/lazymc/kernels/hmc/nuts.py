@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, Self
 
 import numpy as np
 
 from lazymc.compiler.primitives import outlined, transient
+from lazymc.deferred import dataclass
 from lazymc.density.linking import runner_for
 from lazymc.density.log_density import BROKEN, POSITIVE, ZERO, LogDensity
 from lazymc.kernels.adaptation.step_size import NUTS_ACCEPTANCE, LeapfrogStepSize

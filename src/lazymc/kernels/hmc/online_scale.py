@@ -1,9 +1,10 @@
 """A diagonal mass matrix that adapts at every step, for the first round of warm-up."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 
 FADING = 0.25  # the weight of the latest state among the running moments

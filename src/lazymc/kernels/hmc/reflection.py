@@ -7,7 +7,8 @@ posterior too, and the other trajectories can still cross.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from lazymc.deferred import dataclass
 
 UNCONFINED = 1 / 8
 WALLED = 0.02  # the share of trajectories that may meet a boundary before anything is done

@@ -1,10 +1,10 @@
 """Takes the gradients at a round's states again, once the choices are read in a new way."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.density.linking import natively
 from lazymc.density.log_density import POSITIVE, LogDensity
 from lazymc.density.unconstrain import Unconstrained

@@ -11,12 +11,12 @@ the same whichever of its points it is built from.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import compiled, outlined, seldom, transient
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import BEYOND, BROKEN, POSITIVE, ZERO, LogDensity
 from lazymc.distributions.tails import log_add
 from lazymc.kernels.hmc.mass_matrix import MassMatrix

@@ -2,13 +2,14 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.density.partial_centring import position_of
 from lazymc.kernels.hmc.inactive import own_addresses

@@ -1,9 +1,10 @@
 """NUTS within Gibbs: the default kernel for a model with many continuous choices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, Self
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import COVERED_DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.nuts import NUTS

@@ -1,11 +1,12 @@
 """The mixture weights of the default kernel: how the work of a step is shared among its arms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers, PooledDraws
 from lazymc.kernels.mixture.jump_distance import GROUP_POWER, JumpDistance
 from lazymc.kernels.moves.base import Arm

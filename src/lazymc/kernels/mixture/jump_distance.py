@@ -2,10 +2,11 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Floats, PooledDraws
 from lazymc.language.trace import DISCRETE, Trace
 

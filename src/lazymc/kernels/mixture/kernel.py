@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws, WarmupDraws
 from lazymc.kernels.base import Kernel, Tally
 from lazymc.kernels.gibbs.sweep import Sweeps

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.copula import GaussianCopulas, number_at, squared_length
 from lazymc.kernels.adaptation.copula_fit import CopulaFit, best_fit, fit_normal
 from lazymc.kernels.adaptation.step_size import RobbinsMonro

@@ -6,9 +6,9 @@ that picks one of a varying number of choices.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.site_scan import SiteScan
 from lazymc.kernels.walker import Walker

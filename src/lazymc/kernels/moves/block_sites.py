@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import log_or_minus_inf
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws

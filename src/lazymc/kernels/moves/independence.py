@@ -3,9 +3,10 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import FARTHEST
 from lazymc.distributions.tails import LOG_SQRT_2PI, log_add
 from lazymc.kernels.adaptation.copula import number_at, squared_length

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.walker import Walker
 from lazymc.language.rng import Rng

@@ -1,9 +1,10 @@
 """Moves of many coordinates that are reversible for the prior, so only the weights count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, Self
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.step_size import RobbinsMonro, one_size
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.step_size import LARGEST_LOG, RobbinsMonro
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.one_site import regrow, shift_coordinate, shift_value

@@ -11,12 +11,13 @@ That gives `e * 1`, if the gap happens to be as long as `e`.
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
 import numpy as np
 
 from lazymc.compiler.primitives import float_bits
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.site_scan import SiteScan

@@ -1,11 +1,12 @@
 """The filter of one model, which is compiled with the model and called by pointer."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.continuations import RETURNED, Call, resumable
 from lazymc.compiler.primitives import compiled, transient
+from lazymc.deferred import dataclass
 from lazymc.density.linking import natively
 from lazymc.kernels.particles.filter import make_pass
 from lazymc.kernels.particles.run import SCORE, SURVEY, ParticleRun

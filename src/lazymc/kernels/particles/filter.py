@@ -11,7 +11,6 @@ draws that particle's ancestor anew in each stage (Lindsten, Jordan and Schön 2
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ import numpy as np
 from lazymc.compiler.continuations import FAILED, RAISED_SIGNAL, RETURNED, SUSPENDED, Call
 from lazymc.compiler.hashing import scramble
 from lazymc.compiler.primitives import never_inlined, unchecked
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import log_add
 from lazymc.kernels.particles.generation import ENDED, NOBODY, Generation, Resampler
 from lazymc.kernels.particles.noise import first_key

@@ -1,13 +1,13 @@
 """Some paused particles with their weights, and their resampling. Machine code only."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.continuations import START
 from lazymc.compiler.primitives import never_inlined, unchecked
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import TINY
 from lazymc.kernels.particles.stepping import new_slots
 

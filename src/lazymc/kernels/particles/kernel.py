@@ -3,11 +3,12 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, Self
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import TINY, log_add
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.base import Kernel, Tally

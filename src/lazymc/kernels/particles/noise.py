@@ -7,11 +7,11 @@ they cover the prior evenly, which makes an estimate vary several times less.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import MASK, scramble
 from lazymc.compiler.primitives import unchecked
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.finite import Bernoulli
 from lazymc.distributions.positive import Exponential

@@ -1,10 +1,11 @@
 """The independence proposal for the coordinates of the parameters."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.kernels.adaptation.gaussian_mixture import GaussianMixture, fit, pick
 from lazymc.kernels.adaptation.warmup_draws import Floats

@@ -1,11 +1,12 @@
 """The run that makes a particle's choices, with all that the filter is given and gives back."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.continuations import ALL_SITES, allow_pause
 from lazymc.compiler.primitives import never_inlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.particles.noise import Noise
 from lazymc.language.inverting import inverted

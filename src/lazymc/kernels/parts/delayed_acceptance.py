@@ -8,11 +8,12 @@ import copy
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Self
 
 from numpy.linalg import LinAlgError
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.gaussian_mixture import pick
 from lazymc.kernels.adaptation.step_size import RobbinsMonro, one_size
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws

@@ -7,10 +7,11 @@ import copy
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Integers
 from lazymc.kernels.parts.family import XOR, Column, Family, Step
 from lazymc.kernels.parts.ordering import with_order

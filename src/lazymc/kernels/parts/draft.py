@@ -6,9 +6,10 @@ that the run does not read are dropped, so both cancel in the ratio.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.table import ABSENT, BORN, PartTable
 from lazymc.kernels.walker import STEEPEST, Walker

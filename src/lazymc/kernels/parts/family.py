@@ -6,9 +6,10 @@ has one cell.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.hashing import MASK, mix, stable_hash
+from lazymc.deferred import dataclass
 from lazymc.language.rng import GAMMA
 
 # The steps that make an address. `XOR` and `MIX` take a constant. `REPEAT` takes the number of

@@ -5,10 +5,11 @@ summed over the parts with weights that are Gaussian bumps in the position.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.table import PartTable

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.gaussian_mixture import fit
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.adaptation.warmup_draws import Floats, Integers

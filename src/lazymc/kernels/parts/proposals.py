@@ -5,8 +5,9 @@ a part is paired with one that takes it away, and a coin decides between them.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.gaussian_mixture import GaussianMixture, pick
 from lazymc.kernels.adaptation.step_size import RobbinsMonro
 from lazymc.kernels.parts.draft import Draft

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.gaussian_mixture import pick
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move

@@ -2,12 +2,13 @@
 
 import math
 from array import array
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lazymc.compiler.primitives import transient
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.parts.family import Family
 from lazymc.kernels.parts.features import Features, matrix_of, noise_features

@@ -1,9 +1,10 @@
 """The parts of one state, as a table."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.primitives import refill
+from lazymc.deferred import dataclass
 from lazymc.kernels.parts.family import Family, address_at
 from lazymc.language.rng import Rng
 from lazymc.language.trace import EDGE, Trace

@@ -1,10 +1,10 @@
 """Replays a model in CPython with addresses that remember the steps which made them."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 from lazymc.compiler.hashing import MASK, mix
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import common_shape
 from lazymc.kernels.parts.family import MIX, XOR, Step

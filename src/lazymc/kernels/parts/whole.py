@@ -4,10 +4,11 @@ They serve where a few parts overlap, so that one more changes all the others.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.gaussian_mixture import GaussianMixture, fit, pick
 from lazymc.kernels.adaptation.warmup_draws import Floats
 from lazymc.kernels.parts.draft import Draft

@@ -8,9 +8,9 @@ import sys
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from types import CodeType
 
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.kernels.parts.family import XOR, Step
 from lazymc.kernels.parts.tracing import Address, TracingRun, traced_run

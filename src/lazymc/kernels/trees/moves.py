@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
+from lazymc.deferred import dataclass
 from lazymc.kernels.adaptation.warmup_draws import PooledDraws
 from lazymc.kernels.moves.base import Arm, Move
 from lazymc.kernels.moves.one_site import shift_coordinate

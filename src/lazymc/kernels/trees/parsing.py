@@ -5,9 +5,10 @@ A *node* is a call of a recursive function. It is known by the position of its f
 one function, so that one can stand in for another.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.hashing import mix
+from lazymc.deferred import dataclass
 from lazymc.language.addresses import ROOT
 
 OUTSIDE = -1  # as a kind, or as the position of a node: there is none

@@ -13,8 +13,8 @@ which add. Each prior is a pair of the same kind, and has these methods:
 """
 
 import math
-from dataclasses import dataclass
 
+from lazymc.deferred import dataclass
 from lazymc.distributions import Beta, Gamma, Normal
 from lazymc.distributions.tails import log_add
 from lazymc.language.rng import Rng

@@ -7,10 +7,11 @@ normal equations, lose nothing to a very precise observation or an uncentred pre
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.language.rng import normal_at
 from lazymc.transforms.conjugacy.forms import NotAffine, Term

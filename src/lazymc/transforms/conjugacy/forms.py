@@ -6,7 +6,7 @@ which no path reaches that function depends on those choices in no other way.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from lazymc.compiler.library.intrinsics import is_known
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import compiled
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Unknown
 from lazymc.distributions.shapes import pick, size_of, spread
 from lazymc.errors import Disagreement

@@ -3,12 +3,12 @@
 An operand is given by its *keys*: one number for all elements, or a flat sequence of them.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import add_in_any_order, outlined, unchecked
+from lazymc.deferred import dataclass
 from lazymc.distributions.shapes import pick
 
 NONE = -1

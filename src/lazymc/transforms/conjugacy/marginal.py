@@ -1,11 +1,11 @@
 """A model with some of its choices integrated out."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import mix, scramble
 from lazymc.compiler.primitives import fields_of, folded, outlined
+from lazymc.deferred import dataclass
 from lazymc.errors import Disagreement
 from lazymc.language.addresses import ROOT
 from lazymc.language.model import Model

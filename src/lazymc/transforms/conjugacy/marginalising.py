@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from lazymc.compiler.hashing import MASK, NUMBER, mix, scramble
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import folded
+from lazymc.deferred import dataclass
 from lazymc.distributions import (
     Bernoulli,
     Beta,

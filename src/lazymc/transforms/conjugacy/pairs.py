@@ -13,11 +13,11 @@ tell which uses are conjugate.
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.hashing import NUMBER
 from lazymc.compiler.library.registry import per_site
+from lazymc.deferred import dataclass
 from lazymc.distributions import Beta, InverseGamma, Uniform
 from lazymc.distributions.tails import (
     LOG_SQRT_2PI,

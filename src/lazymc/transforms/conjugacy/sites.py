@@ -1,10 +1,10 @@
 """Finds the sites at which a model needs vectors in place of arrays: see `lifting`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.transforms.conjugacy.forms import Form, Vector
 from lazymc.transforms.conjugacy.marginalising import Marginalising
 from lazymc.transforms.conjugacy.substitutes import fresh

@@ -1,10 +1,11 @@
 """The normal unknowns of a run, and the product of the densities that bear on them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.primitives import outlined
+from lazymc.deferred import dataclass
 from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.transforms.conjugacy.forms import Affine, NotAffine, Term, new_terms
 from lazymc.transforms.conjugacy.grouping import NONE, Moments

@@ -5,11 +5,12 @@ They can only rule choices out. It takes `proof` to rule any in.
 
 import traceback
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from lazymc.deferred import dataclass
 from lazymc.distributions import (
     Bernoulli,
     Beta,

@@ -1,6 +1,5 @@
 """Hoisted columns in forms that compiled code can use: for `Series.map`, and for `observe`."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from lazymc.compiler.library.intrinsics import dtype_of, ndim_of
 from lazymc.compiler.primitives import compiled
 from lazymc.compiler.signatures import as_array
 from lazymc.compiler.tables import has_index
+from lazymc.deferred import dataclass
 from lazymc.distributions.observations import is_missing, with_nans
 from lazymc.distributions.shapes import axes_of
 

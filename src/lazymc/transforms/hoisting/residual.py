@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import attempt
 from lazymc.compiler.sites import Site, assumption
 from lazymc.compiler.types import NEVER
+from lazymc.deferred import dataclass
 from lazymc.errors import quote
 from lazymc.language.model import Model
 from lazymc.language.run import Run

@@ -16,10 +16,11 @@ that a run may not reach, and changes nothing but temporaries.
 import ast
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.source import copy_tree
+from lazymc.deferred import dataclass
 from lazymc.language.source_pass import constant
 from lazymc.language.weights import observe
 from lazymc.transforms.analysis import loaded, parsed, stored

@@ -6,10 +6,10 @@ things that stay as they are throughout the loop. Nothing that weighs later depe
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.frontend.routine import plain_targets
+from lazymc.deferred import dataclass
 from lazymc.errors import quote
 from lazymc.language.source_pass import HERE
 from lazymc.transforms.analysis import loaded, stored, surely_set

@@ -7,9 +7,9 @@ under each iteration's prior makes its paths finite. Here the floor is uniform b
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
+from lazymc.deferred import dataclass
 from lazymc.language.rng import Rng
 from lazymc.transforms.agreement import is_checked, require_equal
 from lazymc.transforms.loops.iteration import LISTING

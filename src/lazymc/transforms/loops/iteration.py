@@ -5,10 +5,11 @@ keep their values throughout a sweep, read or not, so their priors never enter a
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar
 
 from lazymc.compiler.hashing import mix, scramble
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import FARTHEST, Distribution
 from lazymc.language.rng import Rng, pcn_step
 from lazymc.language.run import Run, is_near

@@ -1,10 +1,10 @@
 """A loop that is being swept: what each iteration has chosen, and the means to run it again."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.language.run import RUN
 from lazymc.language.trace import CONTINUOUS, DISCRETE
 from lazymc.transforms.loops.iteration import LOADING, IterationRun, position_in

@@ -1,8 +1,9 @@
 """A depth-first search over the discrete choices of one iteration, above a floor on their prior."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from lazymc.deferred import dataclass
 from lazymc.distributions import Bernoulli, Categorical
 from lazymc.distributions.base import Distribution
 

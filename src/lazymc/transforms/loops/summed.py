@@ -8,10 +8,11 @@ import ast
 import copy
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.language.model import Model
 from lazymc.language.rng import GOLDEN
 from lazymc.language.run import RUN, Run, current_run

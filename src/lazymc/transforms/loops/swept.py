@@ -1,9 +1,10 @@
 """A model that can sweep its loops."""
 
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import field, is_dataclass
 from typing import Any, ClassVar
 
 from lazymc.compiler.primitives import attempt
+from lazymc.deferred import dataclass
 from lazymc.language.model import Model
 from lazymc.language.run import RUN, Run
 from lazymc.language.sweeping import CLUSTERS, NO_SWEEP, SHARES

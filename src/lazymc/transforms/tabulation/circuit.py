@@ -1,11 +1,11 @@
 """Arithmetic with no branches, held as data, and run as vector loops at either speed."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.primitives import compiled, unchecked
+from lazymc.deferred import dataclass
 
 SUM, MAXIMUM, LESS, EQUAL, FUNCTION = range(5)  # from `FUNCTION` on, the circuit's own functions
 

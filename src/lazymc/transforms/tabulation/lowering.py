@@ -9,7 +9,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from scipy import special
 
 from lazymc.autodiff import rules
 from lazymc.compiler import interception as ops
+from lazymc.deferred import dataclass
 from lazymc.transforms.tabulation.circuit import EQUAL, LESS, MAXIMUM, SUM
 
 MILD = 30.0  # a constant term this small is taken out of an exponential, as a factor

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from lazymc.compiler.interception import direct, intercept
 from lazymc.compiler.primitives import SEALED, attempt, run_once
 from lazymc.compiler.runtime.stepper import Stepper
 from lazymc.compiler.runtime.unit import Native
+from lazymc.deferred import dataclass
 from lazymc.distributions.base import Distribution
 from lazymc.enumeration.queries import SERVER, Solved
 from lazymc.enumeration.stored import write

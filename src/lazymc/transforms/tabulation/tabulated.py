@@ -7,7 +7,7 @@ so asks the same queries in the same order. Once one fails, the rest are solved 
 import math
 from collections.abc import Callable, Hashable
 from contextvars import copy_context
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from lazymc.compiler.collector import collector_paused
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.primitives import SEALED, compiled, fields_of, survives
+from lazymc.deferred import dataclass
 from lazymc.enumeration.enumerated import Enumerated
 from lazymc.enumeration.queries import SERVER, Solved
 from lazymc.enumeration.solver import SOLVER, Solver

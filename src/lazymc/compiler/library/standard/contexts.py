@@ -2,13 +2,13 @@
 
 import contextlib
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lazymc.compiler.library.intrinsics import require
 from lazymc.compiler.library.registry import replaces
+from lazymc.deferred import dataclass
 
 
 @dataclass(frozen=True)
