@@ -20,6 +20,7 @@ from lazymc.deferred import dataclass
 from lazymc.distributions.base import Unknown
 from lazymc.distributions.shapes import pick, size_of, spread
 from lazymc.errors import Disagreement
+from lazymc.transforms.conjugacy.columns import Column, constant_column, flat, lanes_of
 from lazymc.transforms.conjugacy.grouping import number_groups, refine
 
 MOST_COLUMNS = 64  # of a vector. More are likely to be sparse.
@@ -140,18 +141,6 @@ class Affine(Form):
         if isinstance(other, NUMBER):
             return self.placed(self.scale / float(other), self.constant / float(other))
         return linear_product(self, 1 / operand(other))
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """Stands for the flat array `items[index] * weights`. No part of it is ever changed."""
-
-    items: list[Any]
-    index: Any  # empty if all elements have the first item
-    weights: Any
-
-    def item(self, i: int) -> Any:
-        return self.items[self.index[i] if len(self.index) else 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -433,11 +422,6 @@ def gives_columns(first: Vector, other: Any) -> bool:
     return has_columns(first) or has_columns(other)
 
 
-def constant_column(item: Any, weights: Any) -> Column:
-    """One item times an array."""
-    return Column([item], np.zeros(0, dtype=int), weights.astype(float).ravel())
-
-
 def columns_of(value: Any, shape: Any) -> list[Column]:
     """The columns whose sum is an operand, as it broadcasts to a shape."""
     if isinstance(value, np.ndarray):
@@ -446,11 +430,7 @@ def columns_of(value: Any, shape: Any) -> list[Column]:
         item = as_item(value)
         return [] if is_zero(item) else [constant_column(item, np.ones(shape))]
     items, own = value.items, value.shape
-    columns = list(value.columns)
-    if own != shape:
-        for j, column in enumerate(columns):
-            index = flat(column.index.reshape(own), shape) if len(column.index) else column.index
-            columns[j] = Column(column.items, index, flat(column.weights.reshape(own), shape))
+    columns = [x if own == shape else x.broadcast(own, shape) for x in value.columns]
     numbers = [item for item in items if isinstance(item, float)]
     if len(items) == 1:
         if not is_zero(items[0]):
@@ -460,11 +440,6 @@ def columns_of(value: Any, shape: Any) -> list[Column]:
     else:
         columns.append(Column(items, flat(value.positions, shape), np.ones(size_of(shape))))
     return columns
-
-
-def flat(array: Any, shape: Any) -> Any:
-    """A new flat array, with the elements of one that broadcasts to a shape."""
-    return array.flatten() if array.shape == shape else np.broadcast_to(array, shape).flatten()
 
 
 def total_of(columns: list[Column], shape: Any) -> Vector:
@@ -482,23 +457,11 @@ def linear_product(form: Any, factor: Any) -> Vector:
     if isinstance(form, Affine):
         return total_of([constant_column(form, factor)], shape)
     weights = flat(factor, shape) if isinstance(factor, np.ndarray) else factor
-    columns = [Column(x.items, x.index, x.weights * weights) for x in columns_of(form, shape)]
+    columns = [column.times(weights) for column in columns_of(form, shape)]
     return total_of(columns, shape)
 
 
 def sum_along(matrix: Vector, axis: int) -> Vector:
     """The sum of a matrix's rows, for axis 0, or else of its columns."""
-    shape, lanes = matrix.shape, []
-
-    def lane(values: Any, j: int) -> Any:
-        grid = values.reshape(shape)
-        return grid[j].flatten() if axis == 0 else grid[:, j].flatten()
-
-    for column in columns_of(matrix, shape):
-        for j in range(shape[axis]):
-            index = lane(column.index, j) if len(column.index) else column.index
-            if len(index) and (index == index[0]).all():
-                lanes.append(constant_column(column.items[index[0]], lane(column.weights, j)))
-            else:
-                lanes.append(Column(column.items, index, lane(column.weights, j)))
-    return total_of(lanes, (shape[1 - axis],))
+    shape = matrix.shape
+    return total_of(lanes_of(columns_of(matrix, shape), shape, axis), (shape[1 - axis],))

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.primitives import outlined
-from lazymc.transforms.conjugacy.forms import Affine, Column, is_zero, not_affine
+from lazymc.transforms.conjugacy.columns import Column
+from lazymc.transforms.conjugacy.forms import Affine, is_zero, not_affine
 
 LEAST_SQUARES = 1e-280  # of a column that can be normalised without underflow
 

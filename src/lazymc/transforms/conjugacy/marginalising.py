@@ -34,17 +34,16 @@ from lazymc.language.rng import Rng, normal_at
 from lazymc.language.run import Run, as_shape, check_length
 from lazymc.language.trace import CONTINUOUS, EDGE, Trace
 from lazymc.transforms.agreement import is_checked
+from lazymc.transforms.conjugacy.columns import Column, flat
 from lazymc.transforms.conjugacy.conjugates import BetaPrior, GammaPrior
 from lazymc.transforms.conjugacy.elimination import draw, factorise, log_density_of_draw
 from lazymc.transforms.conjugacy.forms import (
     Affine,
-    Column,
     Form,
     NotAffine,
     Vector,
     columns_of,
     element,
-    flat,
     has_columns,
     is_many,
     keys_of,
