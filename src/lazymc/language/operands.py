@@ -2,8 +2,11 @@
 
 import ast
 import itertools
+import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from types import CodeType, FrameType
 from typing import Any
 
@@ -16,7 +19,7 @@ OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mod: operator.mod,
     ast.Pow: operator.pow,
 }
-INTEGER_FUNCTIONS = ("int", "bool", "len", "math.floor", "math.ceil")
+INTEGER_FUNCTIONS = (int, bool, len, round, math.floor, math.ceil)  # when given one argument
 
 
 @dataclass(frozen=True)
@@ -42,21 +45,18 @@ class Operation:
                 return Operation(code, found[-1])
         return None
 
-    def divides_by_integer(self) -> bool:
-        """Whether its text shows that the divisor is one."""
+    def divides_by_integer(self, frame: FrameType) -> bool:
+        """Whether the divisor comes from a function that gives only those, under any name."""
         match self.node:
             case ast.BinOp(right=ast.Call() as call) | ast.AugAssign(value=ast.Call() as call):
-                name = ast.unparse(call.func)
-                return name in INTEGER_FUNCTIONS or (name == "round" and len(call.args) == 1)
+                with suppress(Exception):  # as in `evaluate`
+                    function = value_in(frame, call.func)
+                    return len(call.args + call.keywords) == 1 and function in INTEGER_FUNCTIONS
         return False
 
     def evaluate(self, frame: FrameType) -> tuple[Callable[..., Any], list[Any]] | None:
         """Its function and positional arguments, worked out again from a frame's variables."""
-        scope, node = frame.f_globals | dict(frame.f_locals), self.node
-
-        def value(part: ast.expr) -> Any:
-            return eval(ast.unparse(part), scope)
-
+        node, value = self.node, partial(value_in, frame)
         try:
             if isinstance(node, ast.Call):
                 named = {x.arg: value(x.value) for x in node.keywords if x.arg}
@@ -70,6 +70,10 @@ class Operation:
             return OPERATORS[type(node.op)], list(map(value, sides))
         except Exception:  # as when an operand samples, which it cannot do outside a run
             return None
+
+
+def value_in(frame: FrameType, node: ast.expr) -> Any:
+    return eval(ast.unparse(node), frame.f_globals | dict(frame.f_locals))
 
 
 def operations_in(node: ast.AST, line: int) -> list[ast.Call | ast.BinOp | ast.AugAssign]:

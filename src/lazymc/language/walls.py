@@ -88,11 +88,12 @@ def symptom_of(error: Exception) -> Arithmetic | None:
         with np.errstate(all="ignore"):
             if found := entry and operation and operation.evaluate(entry.tb_frame):
                 return symptom_in(*found)
+            if entry and operation and operation.divides_by_integer(entry.tb_frame):
+                return None
     finally:
         RUN.reset(token)
     # From Python 3.14 on, the message does not say whether the zero was a float.
     of_floats = sys.version_info >= (3, 14) or "float" in str(error) or "0.0" in str(error)
-    of_floats &= not (operation and operation.divides_by_integer())
     return Arithmetic.ROUNDING if isinstance(error, ZeroDivisionError) and of_floats else None
 
 

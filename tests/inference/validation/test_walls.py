@@ -10,6 +10,9 @@ from scipy import integrate, special
 
 import lazymc as lm
 from lazymc import Bernoulli, Beta, Flat, Normal, Poisson, Uniform, factor, observe, sample
+from lazymc.language.model import Model
+from lazymc.language.run import Run
+from lazymc.language.walls import symptom_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=40)
@@ -330,6 +333,16 @@ def test_a_fault_of_the_model_is_an_error(scale, error):
 
     with pytest.raises(error):
         lm.infer(model, seed=1, workers=1)
+
+
+@pytest.mark.parametrize(("function", "symptom"), [(math.floor, None), (float, "rounding")])
+def test_a_divisor_that_samples_is_judged_by_its_function_and_not_its_name(function, symptom):
+    def model(int):
+        return 1.0 / int(sample(lm.Delta(0.0)))
+
+    with pytest.raises(ZeroDivisionError) as caught:
+        Model(model, (function,)).value(Run())
+    assert getattr(symptom_of(caught.value), "value", None) == symptom
 
 
 def test_nan_data_is_an_error_where_most_runs_overflow():
