@@ -16,6 +16,7 @@ from checking import TOLERANCE, short_run
 
 import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
+from lazymc.inference import independent
 from lazymc.inference.driver import sampler
 from lazymc.inference.execution.engine import FAILED_CHECK, Engine
 from lazymc.inference.validation import replay_check
@@ -131,3 +132,22 @@ def test_rounding_at_an_absurd_state_is_no_disagreement():
     assert engine.native
     with pytest.warns(RuntimeWarning, match="disagree"), pytest.raises(lm.errors.Disagreement):
         replay_check.check_trace(engine, engine.model.args, usual)
+
+
+@pytest.mark.parametrize("family", [lambda p: Normal(p, 1), lm.Bernoulli], ids=["real", "discrete"])
+def test_the_prior_notices_runs_whose_parameters_were_stale(family, monkeypatch):
+    """The setting changes after the runs, as if they had come from outdated machine code."""
+    settings, fill = {"p": 0.5}, independent.fill
+
+    def filled_earlier(engine, sampler):
+        settings["p"] = 0.499
+        rows = fill(engine, sampler)
+        settings["p"] = 0.5
+        return rows
+
+    def model():
+        return sample(family(settings["p"]))
+
+    monkeypatch.setattr(independent, "fill", filled_earlier)
+    with pytest.raises(lm.ModelError, match="different results"):
+        lm.prior(model, draws=200, seed=1, native=False)

@@ -22,7 +22,7 @@ from lazymc.inference.exploration.prior_sampler import PriorSampler, draw_from_p
 from lazymc.inference.posterior import Posterior
 from lazymc.inference.results.rows import Rows
 from lazymc.inference.results.values import Results, check_size
-from lazymc.inference.validation.replay_check import check_rows
+from lazymc.inference.validation.replay_check import check_rows, check_trace
 from lazymc.inference.validation.walls import with_walls
 
 USUAL_DRAWS = 4000
@@ -110,6 +110,7 @@ def independent_posterior(
                 rows, logws, most_ess, caveats = with_branches(engine, key, prior_sampler, rows)
         with engine.clock.phase("diagnostics"):
             check_rows(engine, args, rows, weighing)
+            check_trace(engine, args, prior_sampler.walker.current, weighing, drawn=True)
             if resampling:
                 weights = softmax(logws)
                 weights_ess = min(1 / float(np.sum(weights**2)), most_ess)

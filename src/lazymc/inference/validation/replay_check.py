@@ -53,18 +53,31 @@ def close(first: Any, second: Any) -> bool:
     return same_size and np.allclose(first, second, TOLERANCE, TOLERANCE, equal_nan=True)
 
 
-def check_trace(engine: Engine, originals: tuple[Any, ...], trace: Trace) -> None:
-    """Check that CPython finds the same addresses, values and weight from a trace."""
+def check_trace(
+    engine: Engine,
+    originals: tuple[Any, ...],
+    trace: Trace,
+    weighing: bool = True,
+    drawn: bool = False,
+) -> None:
+    """Check that CPython finds the same addresses, values and weight from a trace.
+
+    If it was `drawn` from the prior, its log priors must be the same too. Other parameters may give
+    a discrete choice the same value, and there may be no weight to show them.
+    """
+
+    def facts(of: Trace) -> list[Any]:
+        return [of.addresses, of.logw, *of.values, *(of.log_priors if drawn else ())]
 
     def rerun(nudge: int) -> list[Any]:
-        again = Walker(engine.model, Rng(0), Run(old=trace))
+        again = Walker(engine.model, Rng(0), Run(old=trace, weighing=weighing))
         held = again.hold_coordinates() if trace.located else again.hold_values()
         if nudge:
             held[:] = nudged_all(held, nudge)
         again.evaluate()
-        return [again.proposed.addresses, again.proposed.logw, *again.proposed.values]
+        return facts(again.proposed)
 
-    found, expected = rerun(0), [trace.addresses, trace.logw, *trace.values]
+    found, expected = rerun(0), facts(trace)
     if not (matches(found, expected) and engine.is_intact(originals)):
         rounding = is_coarse(trace) or is_rounding(rerun, found, expected)
         explain_difference(engine, originals, trace.values, rounding)
