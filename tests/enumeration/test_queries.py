@@ -276,30 +276,21 @@ def draws():
 SETTINGS = SimpleNamespace(p=0.5)
 
 
-def test_a_query_is_solved_again_when_a_global_namespace_changes():
-    def coin():
-        return lm.flip(SETTINGS.p)
-
-    def model():
-        found = []
-        for p in (0.2, 0.7):
-            SETTINGS.p = p
-            found.append(lm.exact(coin).prob(True))
-        return tuple(found)
-
-    assert lm.exact(model).mode == pytest.approx((0.2, 0.7))
+def by_settings():
+    return lm.flip(SETTINGS.p)
 
 
 def biased():
     return lm.flip(biased.p)
 
 
-def test_a_query_is_solved_again_when_its_attribute_changes():
+@pytest.mark.parametrize(("coin", "holder"), [(by_settings, SETTINGS), (biased, biased)])
+def test_a_query_is_solved_again_when_an_attribute_that_it_reads_changes(coin, holder):
     def model():
         found = []
         for p in (0.2, 0.7):
-            biased.p = p
-            found.append(lm.exact(biased).prob(True))
+            holder.p = p
+            found.append(lm.exact(coin).prob(True))
         return tuple(found)
 
     assert lm.exact(model).mode == pytest.approx((0.2, 0.7))
