@@ -11,6 +11,7 @@ import lazymc as lm
 from lazymc import choose, condition, factor, flip, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.enumeration.solver import SOLVER, Solver
+from lazymc.inference.results import probes
 from lazymc.language.model import Model
 from lazymc.language.results import flatten
 from lazymc.language.run import Run
@@ -172,3 +173,26 @@ def late_reader():
 def test_an_answer_that_is_read_after_its_closure_has_changed_is_still_right():
     post = lm.prior(late_reader, draws=8, seed=1)
     assert set(post.values.ravel()) == {1}
+
+
+def fair_die(weight):
+    face = lm.sample(lm.DiscreteUniform(1, 6))
+    lm.factor(weight * face)
+    return face
+
+
+@pytest.mark.parametrize("with_function", [False, True])
+def test_queries_are_run_to_find_probes_only_if_a_function_is_returned(with_function, monkeypatch):
+    def numbers():
+        return {"mean": lm.exact(fair_die, lm.sample(lm.Normal(0, 1))).expectation()}
+
+    def function():
+        mean = numbers()["mean"]
+        line = lambda x: mean * x  # noqa: E731
+        lm.observe(lm.Normal(line(2), 1), 7.0)
+        return {"line": line}
+
+    if not with_function:
+        monkeypatch.setattr(probes, "BoundedRun", None)
+    model = probes.with_probes(Model(function if with_function else numbers, ()), 1, False, None)
+    assert [probe.name for probe in model.probes] == ["line"] * with_function

@@ -16,6 +16,7 @@ from lazymc.enumeration.snapshots import CACHE, Snapshot, is_users, names_in
 from lazymc.enumeration.solver import current_solver
 from lazymc.errors import fail
 from lazymc.language.addresses import COUNTED, at, direct
+from lazymc.language.model import Model
 from lazymc.language.run import RUN
 
 _made: WeakKeyDictionary[Any, Callable[..., Any] | None] = WeakKeyDictionary()
@@ -43,6 +44,11 @@ def asks_queries(value: Any) -> bool:
         "exact" in (names_in(part.__code__) if is_users(part) else [part.__name__])
         for part in reached
     )
+
+
+def has_queries(model: Model) -> bool:
+    """Whether its function, or one among its arguments, may ask any."""
+    return asks_queries((model.function, *filter(callable, model.args)))
 
 
 def remembering(function: FunctionType) -> Callable[..., Any]:

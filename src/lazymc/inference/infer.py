@@ -96,7 +96,7 @@ def infer(
             saved = Checkpoint(path, bound, moves, goal, settings)
         probed = saved.probed(bound) if saved else None
         with naming_flaws(bound), hinting():
-            probed = probed or with_probes(bound, keys[0], forgiving=any(inits))
+            probed = probed or with_probes(bound, keys[0], any(inits), speed)
         transforms = wanted and kernel is None and not (saved and saved.as_written)
         deadline().limit_compiling()
         return Engine(probed, speed, transforms).until_agreed(lambda engine: attempt(engine, saved))

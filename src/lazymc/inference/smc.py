@@ -126,7 +126,7 @@ def smc(
 
     def work() -> Outcome:
         with naming_flaws(bound), hinting():
-            probed = with_probes(bound, keys[0], forgiving=False)
+            probed = with_probes(bound, keys[0], forgiving=False, native=speed)
         deadline().limit_compiling()
         return Engine(probed, speed, transforms).until_agreed(attempt)
 

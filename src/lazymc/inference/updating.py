@@ -115,7 +115,7 @@ class Update:
         native = None if origin.native or origin.reason else False
         transforms = before.engine.transforms if before else True
         with naming_flaws(self.model), hinting():
-            model = with_probes(self.model, self.keys[0], forgiving=False)
+            model = with_probes(self.model, self.keys[0], forgiving=False, native=native)
         deadline().limit_compiling()
         return Posterior(Engine(model, native, transforms).until_agreed(self.attempt))
 

@@ -15,7 +15,7 @@ from lazymc.compiler.source import definition
 from lazymc.compiler.stack import notice_interrupt
 from lazymc.deadline import SlowCompilation, deadline
 from lazymc.deferred import dataclass
-from lazymc.enumeration.cached import asks_queries
+from lazymc.enumeration.cached import has_queries
 from lazymc.errors import Disagreement, ModelError
 from lazymc.inference.arguments.data import is_intact
 from lazymc.inference.arguments.data_errors import naming_flaws
@@ -204,12 +204,11 @@ class Engine:
                 self.interpret(TOO_SLOW)
 
     def with_tables(self) -> "Tabulated | None":
-        model = self.model
-        if not asks_queries((model.function, *filter(callable, model.args))):
+        if not has_queries(self.model):
             return None
         from lazymc.transforms.tabulation.tabulated import tabulated
 
-        return tabulated(model)
+        return tabulated(self.model)
 
     def blank_state(self) -> Any:
         """An example of what the model is called with."""

@@ -37,7 +37,7 @@ class ParticleTuner:
         unfit = engine.calls_python or engine.failed_check or engine.original.reject_on
         if unfit or engine.model.has_exact_updates():
             return sequence.Sequence()
-        return sequence.sequence_of(sequence.weighing_part(engine.model))
+        return sequence.sequence_of(engine.tabulated or sequence.weighing_part(engine.model))
 
     def may_suit(self) -> bool:
         return self.engine.native and self.sequence.stepwise

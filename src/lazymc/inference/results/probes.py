@@ -5,11 +5,15 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from types import CodeType, FrameType, FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.hashing import NUMBER
+from lazymc.compiler.ir import CompileError
+from lazymc.compiler.types import NEVER, OPAQUE, reachable
+from lazymc.deadline import SlowCompilation, deadline
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.shapes import plain
+from lazymc.enumeration.cached import has_queries
 from lazymc.errors import Arithmetic, ModelError
 from lazymc.inference.results.replay import Replay
 from lazymc.language.addresses import twin_code
@@ -20,6 +24,9 @@ from lazymc.language.run import Rejected, Run
 from lazymc.language.source_pass import HERE
 from lazymc.language.trace import Trace
 from lazymc.language.walls import quiet_floats, wall_behind
+
+if TYPE_CHECKING:
+    from lazymc.compiler.frontend.program import Program
 
 TRIES, MOST_WORK = 50, 20_000
 MOST_CHOICES = 50_000  # in one run
@@ -36,11 +43,13 @@ class BoundedRun(Run):
         return super().choose(part, dist)
 
 
-def with_probes(model: Model, key: int, forgiving: bool) -> Model:
+def with_probes(model: Model, key: int, forgiving: bool, native: bool | None) -> Model:
     """The model, with a probe for each function that it returns and also calls.
 
     If `forgiving`, runs that raise are passed over: the user's `init` may be there to avoid them.
     """
+    if native is not False and has_queries(model) and not may_return_functions(model):
+        return model  # CPython may take seconds over its queries
     rng, work, asked = Rng(key), 0, list[dict[Any, list[Any]]]()
     for _ in range(TRIES):
         run = BoundedRun(key=rng.key())
@@ -66,6 +75,28 @@ def with_probes(model: Model, key: int, forgiving: bool) -> Model:
         if always:
             probes.append(Probe(name, part, always[:: (len(always) - 1) // MOST_CALLS + 1]))
     return replace(model, probes=tuple(probes))
+
+
+def may_return_functions(model: Model) -> bool:
+    """By the compiler's types, which a model that is to be compiled needs anyway."""
+    from lazymc.transforms.analysis import ask
+
+    deadline().limit_compiling()
+    try:
+        return ask(returns_callables, model)
+    except (CompileError, SlowCompilation):
+        return True
+
+
+def returns_callables(program: "Program") -> bool:
+    """What follows a call into CPython has no types until a run has made it."""
+    from lazymc.compiler.frontend.classes import class_of
+    from lazymc.transforms.hoisting.residual import has_calls
+
+    (run,) = (x for x in program.main.callees if x.routine.code is Model.value.__code__)
+    parts = list(reachable(run.result.type))
+    unknown = has_calls(program) or run.result.type is NEVER or OPAQUE in parts
+    return unknown or any("__call__" in vars(x) for of in parts for x in class_of(of).__mro__)
 
 
 def functions_in(value: Any) -> dict[Any, FunctionType]:
