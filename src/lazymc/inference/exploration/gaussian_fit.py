@@ -7,6 +7,7 @@ under the posterior. Importance sampling tightens the first. The gap shows how p
 import itertools
 import math
 import time
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -170,7 +171,71 @@ def weigh(region: Region) -> float:
     )
 
 
-class Fit:
+class Newton(ABC):
+    """Newton's method, on differences so wide that they average the density over the fit so far."""
+
+    gaussian: Gaussian
+    fixed: Floats  # marks the axes that it leaves alone
+    rough: Floats  # those axes, and any that have a wall near the centre
+
+    @abstractmethod
+    def log_densities(self, points: Floats) -> Floats:
+        """Of some points, one to a row."""
+
+    @np.errstate(invalid="ignore")
+    def newton_step(self, correlating: bool) -> bool:
+        """Take one, and say whether it changed the fit much. It leaves out axes that meet walls."""
+        gaussian, size = self.gaussian, len(self.gaussian.centre)
+        axes = np.flatnonzero(~self.fixed)
+        here = self.log_densities(gaussian.centre[None])[0]
+        up, down = (self.around(axes, axes, x / 2, x / 2) - here for x in (NODE, -NODE))
+        open_ = np.isfinite(up + down)
+        self.rough = ~np.isin(range(size), axes[open_])
+        if not open_.any():
+            return False
+        axes, up, down = axes[open_], up[open_], down[open_]
+        slope, curvature, shift = (up - down) / (2 * NODE), -(up + down) / NODE**2, np.zeros(size)
+        if correlating:
+            i, j = np.triu_indices(len(axes), 1)
+            signs, half = itertools.product((1, -1), repeat=2), NODE / math.sqrt(2)
+            mixed = sum(a * b * self.around(axes[i], axes[j], a * half, b * half) for a, b in signs)
+            precision = np.diag(curvature)
+            precision[i, j] = precision[j, i] = np.nan_to_num(
+                -mixed / (2 * NODE**2), False, 0, 0, 0
+            )
+            # No axis is to be longer than the prior's, whatever the weight's curvature seems to be.
+            prior = gaussian.root[:, axes].T @ gaussian.root[:, axes]
+            values, vectors = np.linalg.eigh(precision - prior)
+            values, vectors = np.linalg.eigh((vectors * np.abs(values)) @ vectors.T + prior)
+            values = np.maximum(values, LEAST_CURVATURE)
+            root: Floats = np.eye(size)
+            root[np.ix_(axes, axes)] = vectors / np.sqrt(values)
+            shift[axes] = (vectors / values) @ (vectors.T @ slope)
+        else:
+            lengths = np.linalg.norm(np.atleast_2d(gaussian.root), axis=0)[axes]
+            values = np.maximum(np.abs(curvature), np.maximum(lengths**2, LEAST_CURVATURE))
+            root = np.ones(size)
+            root[axes], shift[axes] = values**-0.5, slope / values
+        shifts = np.outer([*0.5 ** np.arange(8), 0], shift)
+        heights = self.log_densities(gaussian.colour(shifts))
+        best = int(
+            np.argmax(heights >= heights.max() - 1 - size / 20)
+        )  # the mean is below the mode
+        self.gaussian = gaussian.composed(shifts[best], root)
+        return bool(np.abs(np.log(values)).max() > 0.5 or heights[best] > here + 1)
+
+    def around(self, first: Floats, second: Floats, along: float, across: float) -> Floats:
+        """The log densities after a step from the centre along each of some pairs of axes."""
+        found, size = [np.zeros(0)], len(self.gaussian.centre)
+        for some in chunks(len(first), size):
+            noise, rows = np.zeros((len(some), size)), np.arange(len(some))
+            noise[rows, first[some]] += along
+            noise[rows, second[some]] += across
+            found.append(self.log_densities(self.gaussian.colour(noise)))
+        return np.concatenate(found)
+
+
+class Fit(Newton):
     """Of the region in which a climb has ended. Each round of `refine` is twice the last."""
 
     def __init__(self, engine: Engine, climb: MultiStart, pins: dict[int, float], end: float):
@@ -180,7 +245,7 @@ class Fit:
         self.engine, self.end, self.region = engine, end, Region(walker, pins)
         self.rng, self.rounds = np.random.default_rng(walker.rng.key()), 0
         self.addresses, self.discrete = list(trace.addresses), np.array(trace.kinds) == DISCRETE
-        self.rough = self.discrete  # those axes, and any that have a wall near the centre
+        self.fixed = self.rough = self.discrete
         self.points, self.logws = np.array([trace.coordinates]), np.array([trace.logw])
         widths = np.exp(climb.log_steps[:size])
         self.gaussian = Gaussian(self.points[0], np.diag(widths) if size <= MOST_DENSE else widths)
@@ -260,10 +325,7 @@ class Fit:
         self.points = np.reshape(region.points, (sweeps, -1))
 
     def follow_curvature(self) -> None:
-        """Newton's method, on differences so wide that they average the density over the fit.
-
-        That finds the length of a ridge, which steps along the coordinates would never show.
-        """
+        """Find the length of a ridge, which steps along the coordinates would never show."""
         walker, size = self.region.walker, int(np.sum(~self.discrete))
         work = 2 * size**2 * (len(self.addresses) + walker.current.passed)
         dense = self.gaussian.root.ndim == 2 and work < MOST_HESSIAN_WORK
@@ -275,58 +337,6 @@ class Fit:
         centre = self.gaussian.centre
         if self.log_densities(centre[None])[0] > self.typical() + len(centre) + NEAR:
             place(walker, trace_at(self.addresses, centre.tolist()))
-
-    @np.errstate(invalid="ignore")
-    def newton_step(self, correlating: bool) -> bool:
-        """Take one, and say whether it changed the fit much. It leaves out axes that meet walls."""
-        gaussian, size = self.gaussian, len(self.addresses)
-        axes = np.flatnonzero(~self.discrete)
-        here = self.log_densities(gaussian.centre[None])[0]
-        up, down = (self.around(axes, axes, x / 2, x / 2) - here for x in (NODE, -NODE))
-        open_ = np.isfinite(up + down)
-        self.rough = ~np.isin(range(size), axes[open_])
-        if not open_.any():
-            return False
-        axes, up, down = axes[open_], up[open_], down[open_]
-        slope, curvature, shift = (up - down) / (2 * NODE), -(up + down) / NODE**2, np.zeros(size)
-        if correlating:
-            i, j = np.triu_indices(len(axes), 1)
-            signs, half = itertools.product((1, -1), repeat=2), NODE / math.sqrt(2)
-            mixed = sum(a * b * self.around(axes[i], axes[j], a * half, b * half) for a, b in signs)
-            precision = np.diag(curvature)
-            precision[i, j] = precision[j, i] = np.nan_to_num(
-                -mixed / (2 * NODE**2), False, 0, 0, 0
-            )
-            # No axis is to be longer than the prior's, whatever the weight's curvature seems to be.
-            prior = gaussian.root[:, axes].T @ gaussian.root[:, axes]
-            values, vectors = np.linalg.eigh(precision - prior)
-            values, vectors = np.linalg.eigh((vectors * np.abs(values)) @ vectors.T + prior)
-            values = np.maximum(values, LEAST_CURVATURE)
-            root: Floats = np.eye(size)
-            root[np.ix_(axes, axes)] = vectors / np.sqrt(values)
-            shift[axes] = (vectors / values) @ (vectors.T @ slope)
-        else:
-            lengths = np.linalg.norm(np.atleast_2d(gaussian.root), axis=0)[axes]
-            values = np.maximum(np.abs(curvature), np.maximum(lengths**2, LEAST_CURVATURE))
-            root = np.ones(size)
-            root[axes], shift[axes] = values**-0.5, slope / values
-        shifts = np.outer([*0.5 ** np.arange(8), 0], shift)
-        heights = self.log_densities(gaussian.colour(shifts))
-        best = int(
-            np.argmax(heights >= heights.max() - 1 - size / 20)
-        )  # the mean is below the mode
-        self.gaussian = gaussian.composed(shifts[best], root)
-        return bool(np.abs(np.log(values)).max() > 0.5 or heights[best] > here + 1)
-
-    def around(self, first: Floats, second: Floats, along: float, across: float) -> Floats:
-        """The log densities after a step from the centre along each of some pairs of axes."""
-        found = [np.zeros(0)]
-        for some in chunks(len(first), len(self.addresses)):
-            noise, rows = np.zeros((len(some), len(self.addresses))), np.arange(len(some))
-            noise[rows, first[some]] += along
-            noise[rows, second[some]] += across
-            found.append(self.log_densities(self.gaussian.colour(noise)))
-        return np.concatenate(found)
 
 
 def chunks(count: int, size: int) -> Iterator[Floats]:

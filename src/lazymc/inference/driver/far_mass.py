@@ -1,0 +1,91 @@
+"""Finds mass that lies far from the chains' draws, at the end of a ridge, as vague priors can give.
+
+No valley need part it from them, so a chain that is put there comes back. But chains go there too
+seldom to weigh it, and a run that ends before they do passes every diagnostic.
+"""
+
+import copy
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lazymc.compiler.hashing import mix
+from lazymc.deadline import deadline
+from lazymc.inference.driver.branching import states_of
+from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.exploration.continuation import Conditional, Piece
+from lazymc.inference.exploration.gaussian_fit import Gaussian, Late
+from lazymc.inference.exploration.ridge_signs import FAR, Sign
+from lazymc.kernels.moves.mode_jump import Approximation, ModeJump, trace_at
+from lazymc.kernels.moves.ridge_jump import Ridge
+from lazymc.language.trace import CONTINUOUS
+
+LEAST_SHARE = 1e-3  # of the mass: a run of the usual length would not meet less anyway
+MOST_PIECES = 24
+MOST_FAILURES = 2  # signs that prove to lead to no mass
+WIDEST = 1.0  # the range of the chains' coordinates, where the prior leaves room for far mass
+
+
+def ridges_with_mass(sampler: Sampler, signs: Iterable[Sign]) -> list[Ridge]:
+    """Follow the ridges that some signs point to, until a few have shown nothing."""
+    search, found, failures = None, list[Ridge](), 0
+    with suppress(Late):
+        for sign in signs:
+            search = search or RidgeSearch(sampler)
+            if pieces := search.follow(sign):
+                found += [ridge] if (ridge := search.ridge_of(*pieces)) else []
+                if (failures := failures + (not ridge)) == MOST_FAILURES:
+                    break
+    return found
+
+
+class RidgeSearch:
+    """All but the choices on a ridge stay as they are in the first chain."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.engine, states = sampler.engine, states_of(sampler)
+        self.state, self.walker = states[0], sampler.engine.walker(mix(sampler.key, -31))
+        self.walker.run.follow(copy.deepcopy(self.state))
+        alike = [x.coordinates for x in states if x.addresses == self.state.addresses]
+        self.ranges = np.ptp(alike, axis=0) + 1e-9
+        # Kept draws also have the choices that are integrated out.
+        row = sampler.present_draw().choices if self.engine.model.partial else self.state.values
+        pairs = enumerate(zip(self.state.values, self.state.kinds))
+        places = {value: i for i, (value, kind) in pairs if kind == CONTINUOUS}
+        self.positions = [places.get(value, -1) for value in row]
+        self.followed: list[tuple[int, float, float]] = []  # a position, and a range of it
+
+    def follow(self, sign: Sign) -> tuple[list[int], Piece, list[Piece]] | None:
+        """The positions of a new ridge, the mode beside the chains, and the ridge's segments."""
+        found = (self.positions[x] for x in sign.columns if x < len(self.positions))
+        positions, state = [i for i in dict.fromkeys(found) if i >= 0], sign.end or self.state
+        if not positions or state.addresses != self.state.addresses:
+            return None
+        if any(i == positions[0] and a <= state.coordinates[i] <= b for i, a, b in self.followed):
+            return None
+        if not sign.end and self.ranges[positions[0]] > WIDEST:
+            return None
+        conditional = Conditional(self.engine, self.walker, positions, deadline().after(1))
+        widths = np.diag(np.minimum(self.ranges[positions], WIDEST) / 8)
+        mode = conditional.laplace(Gaussian(conditional.state[positions], widths), False)
+        start = Gaussian(np.array(state.coordinates)[positions], mode.gaussian.root)
+        pieces = conditional.ridge_through(start)
+        reached = np.array([start.centre, *(x.gaussian.centre for x in pieces)])
+        self.followed += zip(positions, reached.min(axis=0), reached.max(axis=0))
+        return positions, mode, pieces
+
+    def ridge_of(self, positions: list[int], mode: Piece, pieces: list[Piece]) -> Ridge | None:
+        """The proposal for a ridge, if enough of its mass is far from the mode."""
+        centre, sd = mode.gaussian.centre[0], mode.gaussian.root[0, 0]
+        far = [x.log_mass for x in pieces if abs(x.gaussian.centre[0] - centre) > FAR / 2 * sd]
+        if not logsumexp([-math.inf, *far]) > mode.log_mass + math.log(LEAST_SHARE):
+            return None
+        pieces = sorted([mode, *pieces], key=lambda piece: -piece.log_mass)[:MOST_PIECES]
+        least = pieces[0].log_mass + math.log(LEAST_SHARE / MOST_PIECES)
+        addresses = [self.state.addresses[i] for i in positions]
+        gaussians = [x.gaussian for x in pieces if x.log_mass > least or x is mode]
+        fits = [Approximation.about(addresses, x.centre, x.root) for x in gaussians]
+        return Ridge(positions, ModeJump(fits), trace_at(addresses, [0.0] * len(positions)))
