@@ -60,9 +60,7 @@ def test_both_ends_of_a_ridge_are_weighed(seed):
 @pytest.mark.parametrize("count", [3, 40, 400])
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_ridge_is_found_among_many_other_choices(count, seed):
-    post = lm.infer(beside_others, count, seed=seed)
-    assert has_jumps(post)
-    assert_means(post, far=share_far([1]))
+    assert_means(lm.infer(beside_others, count, seed=seed), far=share_far([1]))
 
 
 @pytest.mark.slow

@@ -80,7 +80,7 @@ class RidgeSearch:
     def ridge_of(self, positions: list[int], mode: Piece, pieces: list[Piece]) -> Ridge | None:
         """The proposal for a ridge, if enough of its mass is far from the mode."""
         centre, sd = mode.gaussian.centre[0], mode.gaussian.root[0, 0]
-        far = [x.log_mass for x in pieces if abs(x.gaussian.centre[0] - centre) > FAR / 2 * sd]
+        far = [x.log_mass for x in pieces if abs(x.gaussian.centre[0] - centre) > FAR * sd]
         if not logsumexp([-math.inf, *far]) > mode.log_mass + math.log(LEAST_SHARE):
             return None
         pieces = sorted([mode, *pieces], key=lambda piece: -piece.log_mass)[:MOST_PIECES]
