@@ -13,7 +13,7 @@ from slopes import assert_right_gradient, densities
 import lazymc as lm
 from lazymc import Normal, Uniform, condition, factor, observe, sample
 from lazymc.compiler.stack import on_deep_stack
-from lazymc.density.log_density import POSITIVE
+from lazymc.density.log_density import POSITIVE, listing_of
 from lazymc.density.unconstrain import EVALUATE
 
 GUIDED = {"coordinates": True, "pseudo": (3.0, -0.7)}
@@ -286,7 +286,12 @@ def test_a_sum_over_a_moving_window_is_one_instruction():
             season[t] = sample(Normal(0, 0.1)) - season[t - 6 : t].sum()
         observe(Normal(season[10:], 1), Y)
 
-    assert assert_right_gradient(model, points=2) < 420  # partial sums would add over 100
+    def slots():
+        taped, _ = densities(model)
+        return listing_of(taped).slots
+
+    assert_right_gradient(model, points=2)
+    assert on_deep_stack(slots) < 220  # partial sums would add over 100
 
 
 def test_a_comparison_is_guarded_unless_its_sign_is_certain():

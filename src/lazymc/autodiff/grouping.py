@@ -16,7 +16,6 @@ from lazymc.autodiff.rules import CONSTANT, INPUT, is_end
 from lazymc.autodiff.squares import compress
 from lazymc.autodiff.storage import counters
 from lazymc.autodiff.tape import (
-    add_term,
     constant,
     first,
     op_of,
@@ -24,6 +23,7 @@ from lazymc.autodiff.tape import (
     second,
     value,
 )
+from lazymc.autodiff.terms import LOGGED, add_term, kind_of
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.interception import ADD, SUBTRACT
 from lazymc.compiler.primitives import outlined
@@ -45,13 +45,13 @@ def spell_out(total: int, term: int) -> None:
         elif factor != 0 and inner != node:
             factors[inner] += factor * more
             factors[node] = 0.0
-    rest = 0.0
+    rest, latest = 0.0, 0
     for node in range(1, total + 1):
         if factors[node] != 0 and op_of(node) == CONSTANT:
             rest += factors[node] * value(node)
         elif factors[node] != 0:
-            add_term(term, node, factors[node])
-    add_term(term, constant(rest), 1.0)
+            latest = add_term(term, node, factors[node], latest)
+    add_term(term, constant(rest), 1.0, 0)
 
 
 @outlined
@@ -81,6 +81,9 @@ def describe(users: Any) -> tuple[Any, Any]:
                 shape = mix(shape, operand if users[operand] >= HUB else 1)
             rise = int(op != rules.LIST or op_of(operand) != op)  # a long list is not a deep one
             depths[node] = max(depths[node], depths[operand] + rise)
+        if op in rules.TOTALS:  # any order suits these, so their operands need not be alike
+            common = kind_of(node) >= LOGGED and users[second(node)] >= HUB
+            shape = mix(mix(op, kind_of(node)), second(node) if common else 0)
         shapes[node] = shape
     return shapes, depths
 
@@ -93,11 +96,12 @@ def put_in_order(numbers: list[int]) -> None:
 def groups(widest: int) -> list[list[int]]:
     """The groups, each after those that give its operands.
 
-    They are found from the ends backwards. The deepest go first, so that while a long chain is
-    taken link by link, the nodes that hang from it collect into groups. `widest` is for `compress`.
+    They are found from the ends backwards. After the terms the deepest go first, so that while a
+    long chain is taken link by link, the nodes that hang from it collect into groups. `widest` is
+    for `compress`.
 
     Nodes with one user stay in the order of their users, which then find them in a row. A group
-    with shared nodes goes in the order of recording.
+    with shared nodes goes in the order of recording, as does one that hangs from a chain.
     """
     spell_out(counters()[storage.WEIGHT_ROOT], rules.WEIGHT)
     spell_out(counters()[storage.PRIOR_ROOT], rules.PRIOR)
@@ -120,7 +124,8 @@ def groups(widest: int) -> list[list[int]]:
         if place < 0:
             places[shapes[node]] = place = len(begun)
             begun.append([])
-            heapq.heappush(queue, place - (depths[node] << 32))
+            depth = len(users) if op_of(node) in rules.TOTALS else depths[node]
+            heapq.heappush(queue, place - (depth << 32))
         begun[place].append(node)
 
     for node in range(len(users)):
@@ -129,7 +134,8 @@ def groups(widest: int) -> list[list[int]]:
     while queue:
         group = begun[heapq.heappop(queue) & 2**32 - 1]
         places[shapes[group[0]]] = -1
-        if any(shared[node] for node in group):
+        backwards = all(group[i] > group[i + 1] for i in range(len(group) - 1))
+        if backwards or any(shared[node] for node in group):
             put_in_order(group)
         done.append(group)
         for which in range(3):

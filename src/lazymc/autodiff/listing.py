@@ -3,12 +3,13 @@
 s5:605 = gather s2:62         slots 5 to 604, from scattered ones among 2 to 61
 s605:1205 = multiply s5:605 c0    times one constant
 weight s605:1205 c1:601       a sum of products, added to the log weight
+prior square s0:5 c601:606    likewise, of squares
 """
 
 from collections.abc import Iterator
 from dataclasses import field
 
-from lazymc.autodiff import rules, storage
+from lazymc.autodiff import rules, storage, terms
 from lazymc.autodiff.replay import Instruction
 from lazymc.autodiff.schedule import REPEATED
 from lazymc.autodiff.solves import System
@@ -22,6 +23,7 @@ OPERATIONS = (
 )
 NAMES = {getattr(rules, name): name.lower() for name in OPERATIONS.split()}
 NAMES |= {op: name for name, op in interception.OPERATIONS.items() if rules.is_foreign(op)}
+TERMS = (" ", " square ", " log ", " log1p ", " softplus ")  # by their kinds
 
 
 def scattered(it: Instruction) -> int:
@@ -85,6 +87,8 @@ class Listing:
             return f"{letter}{start}" + (f":{start + len(slots)}" if len(slots) > 1 else "")
 
         text = " ".join([NAMES.get(it.op, f"operation {it.op}"), *map(spelt, self.reads(it))])
+        if it.op in rules.TOTALS:
+            text = text.replace(" ", TERMS[it.detail % terms.KINDS], 1)
         results = spelt(range(it.out, it.out + it.length))
         return text if it.op in rules.REDUCTIONS else f"{results} = {text}"
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from lazymc.autodiff import foreign, rules, stirling, storage
+from lazymc.autodiff import foreign, rules, stirling, storage, terms
 from lazymc.autodiff.factors import factorise, pass_back_factor
 from lazymc.autodiff.rules import RULES
 from lazymc.autodiff.schedule import FEW, REPEATED
@@ -14,12 +14,21 @@ from lazymc.autodiff.storage import (
     counters,
     values,
 )
-from lazymc.compiler.interception import EQUAL, LESS
-from lazymc.compiler.library.arrays.exponentials import multiply_add
-from lazymc.compiler.library.intrinsics import call_at, new_array, offset
-from lazymc.compiler.primitives import add_in_any_order, outlined, seldom, transient
+from lazymc.compiler.interception import ADD, EQUAL, LESS, LOG, MULTIPLY
+from lazymc.compiler.library.arrays.exponentials import decay, log_of_product, multiply_add
+from lazymc.compiler.library.intrinsics import call_at, fixed_range, new_array, offset
+from lazymc.compiler.library.registry import inlined
+from lazymc.compiler.primitives import (
+    add_in_any_order,
+    outlined,
+    seldom,
+    transient,
+    unchecked,
+    unrolled,
+)
 from lazymc.deferred import dataclass
 
+LOGARITHM = next(rule[1] for rule in RULES if rule[0] == LOG)
 BLOCK = 8192  # coefficients; for more, BLAS would start threads, and chains already use the cores
 
 
@@ -44,6 +53,7 @@ class Same:
         return self.number
 
 
+@unchecked
 def instruction(index: int) -> Instruction:
     words = offset(storage.instructions(), index * INSTRUCTION_WORDS)
     return Instruction(words[0], words[1], words[2], words[3], words[4], words[5], words[6])
@@ -102,6 +112,39 @@ def sum_of_products(a: Any, b: Any, length: int) -> float:
     return total_of(lambda x, y: x * y, a, b, length)
 
 
+@outlined
+@unchecked
+def weigh(function: Any, it: Instruction, given: Any, rest: Any) -> float:
+    """Apply a function of `terms`. It leaves the slopes, and the numbers whose logs are to come."""
+    total, x, slopes, w, k = 0.0, at(it.a), at(it.b), at(it.c), at(it.c + it.length)
+    for i in range(it.length):
+        part, slopes[i], logged = function(x[i], w[i], k[i], given[i])
+        total = add_in_any_order(total, part)
+        if rest is not None:
+            rest[i] = logged
+    return total
+
+
+def total_of_terms(it: Instruction) -> Any:
+    """The adjoints are free until the way back. There is room for twice the terms."""
+    kind, room, factors = it.detail % terms.KINDS, adjoints(), at(it.c)
+    if kind == terms.PLAIN:
+        return sum_of_products(at(it.a), factors, it.length)
+    if kind == terms.SQUARED:
+        return weigh(terms.squared, it, Same(0.0), None)
+    if kind == terms.LOGISTIC:
+        decays = offset(room, it.length)
+        fill_by_vectors(lambda a, b: decay(a), decays, at(it.a), it.length)
+        total = weigh(terms.logistic, it, decays, room)
+    else:
+        total = weigh(terms.logged, it, Same(float(kind == terms.LOGGED_1P)), room)
+    if it.detail >= terms.KINDS:
+        return total + factors[0] * log_of_product(vector(room, 0, it.length))
+    logs = offset(room, it.length)
+    fill_by_vectors(LOGARITHM, logs, room, it.length)
+    return total + sum_of_products(logs, factors, it.length)
+
+
 def suits_stirling(it: Instruction) -> bool:
     if it.op not in rules.LOG_GAMMAS or it.length < FEW:
         return False
@@ -115,6 +158,7 @@ def follow_chain(it: Instruction) -> None:
 
 
 @outlined
+@unchecked
 def work_out(it: Instruction) -> None:
     out, a, b = at(it.out), at(it.a), at(it.b)
     if it.op == rules.GATHER and it.detail < 0:
@@ -160,6 +204,7 @@ def work_out(it: Instruction) -> None:
 
 
 @outlined
+@unchecked
 def forwards(position: Any) -> tuple[float, float, bool]:
     """The log weight and log prior, and whether all the guards hold."""
     copy(values(), position._items, len(position))
@@ -167,15 +212,18 @@ def forwards(position: Any) -> tuple[float, float, bool]:
     numbers = values()
     for index in range(counters()[storage.INSTRUCTIONS]):
         it = instruction(index)
-        if it.length == 1 and it.op in rules.ELEMENTARY:
+        if it.length == 1 and (it.op == ADD or it.op == MULTIPLY):  # the commonest, with no call
+            a, b = numbers[it.a], numbers[it.b]
+            numbers[it.out] = a + b if it.op == ADD else a * b
+        elif it.length == 1 and it.op in rules.ELEMENTARY:
             numbers[it.out] = rules.value_of(it.op, numbers[it.a], numbers[it.b])
         elif it.op == rules.SUM:
             slots, total = offset(storage.indices(), it.detail), 0.0
             for i in range(it.c):
-                total += numbers[slots[i]]
+                total += numbers[it.b + i] * numbers[slots[i]]
             numbers[it.out] = total
         elif it.op == rules.WEIGHT or it.op == rules.PRIOR:
-            total = sum_of_products(at(it.a), at(it.b), it.length)
+            total = total_of_terms(it)
             weight += total if it.op == rules.WEIGHT else 0.0
             prior += total if it.op == rules.PRIOR else 0.0
         elif it.op == LESS:
@@ -232,16 +280,28 @@ def add_products(slot: int, given: Any, factors: Any, length: int) -> None:
         spread(lambda a, b, y: a, target, given, factors, unused, unused, length)
 
 
+@unchecked
+@unrolled
+def scatter(target: Any, slots: Any, given: Any, length: int) -> None:
+    """Neighbours often share a slot, and would wait for one another. So distant ones take turns."""
+    share = length >> 2
+    for start in range(share):
+        for stream in fixed_range(4):
+            i = start + stream * share
+            if slots[i] >= 0:
+                target[slots[i]] += given[i]
+    for i in range(4 * share, length):
+        if slots[i] >= 0:
+            target[slots[i]] += given[i]
+
+
 @outlined
 def pass_back(it: Instruction) -> None:
     given, a, b, target = offset(adjoints(), it.out), at(it.a), at(it.b), adjoints()
     if it.op == rules.GATHER and it.detail < 0:
         target[it.a] += vector(given, 0, it.length).sum()
     elif it.op == rules.GATHER:
-        slots = offset(storage.indices(), it.detail)
-        for i in range(it.length):
-            if slots[i] >= 0:
-                target[slots[i]] += given[i]
+        scatter(target, offset(storage.indices(), it.detail), given, it.length)
     elif it.op == rules.FACTOR:
         pass_back_factor(at(it.out), given, it.detail)
         accumulate(offset(target, it.a), 1.0, given, it.length)
@@ -281,6 +341,7 @@ def pass_back(it: Instruction) -> None:
                 pass_back_rule(rule, it, Same(0.0) if rule[3] is None else b)
 
 
+@inlined
 def pass_back_one(it: Instruction) -> None:
     """The same for one number, as in a recurrence, without the cost of starting loops."""
     numbers, target = values(), adjoints()
@@ -305,6 +366,7 @@ def pass_back_breaches(it: Instruction) -> None:
 
 
 @outlined
+@unchecked
 def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None:
     """Find the gradient of `beta * weight + prior` where `forwards` last ran, and the outputs.
 
@@ -321,7 +383,7 @@ def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None
             slots, given = offset(storage.indices(), it.detail), adjoints()[it.out]
             for i in range(it.c):
                 if slots[i] >= 0:
-                    adjoints()[slots[i]] += given
+                    adjoints()[slots[i]] += values()[it.b + i] * given
         elif of_guards and it.op in rules.REDUCTIONS:
             pass_back_breaches(it)
         elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:

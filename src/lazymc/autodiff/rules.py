@@ -43,7 +43,7 @@ SQUARE, RECIPROCAL, SOFTPLUS = range(SPARE, SPARE + 3)
 DOT = SPARE + 3  # the coefficients that start at `detail`, times a `LIST`
 LINK = SPARE + 4  # `a * b + c`
 FACTOR = SPARE + 5  # the entry `detail` of the Cholesky factor of a `LIST`, both as lower triangles
-WEIGHT, PRIOR = SPARE + 6, SPARE + 7  # a term of one of the two totals, and its constant factor
+WEIGHT, PRIOR = SPARE + 6, SPARE + 7  # a term of one of the two totals: see `terms`
 GATHER = SPARE + 8  # only in a schedule: a copy of scattered slots
 CHAIN = SPARE + 9  # likewise: links, each with the one before as its `a`
 CONSTANT, INPUT, OUTPUT = range(SPARE + 10, SPARE + 13)
@@ -51,7 +51,7 @@ LIST = SPARE + 13  # a shorter list, and one more item
 SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
 CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
 UNKNOWN = SPARE + 16  # see `tape.unknown`
-SUM = SPARE + 17  # only in a schedule: the total of `c` scattered slots
+SUM = SPARE + 17  # only in a schedule: `c` scattered slots times the constants at `b`, added up
 POW, NDTR, LOG_NDTR = (OPERATIONS[x] for x in ("pow", "special.ndtr", "special.log_ndtr"))
 LOG_GAMMAS = (OPERATIONS["lgamma"], OPERATIONS["special.gammaln"])
 INCREASING = (EXP, EXPIT, SOFTPLUS, NDTR, LOG_NDTR)
@@ -60,7 +60,8 @@ UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
 REPEATABLE = (ADD, MULTIPLY, SUBTRACT)  # the first of `RULES`; one number may be the `b` of a loop
 ELEMENTARY = (*REPEATABLE, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`
 ON_LISTS = (DOT, FACTOR, SOLVE, CALL)
-REDUCTIONS = (WEIGHT, PRIOR, LESS, EQUAL)  # their instructions fill no slots
+TOTALS = (WEIGHT, PRIOR)
+REDUCTIONS = (*TOTALS, LESS, EQUAL)  # their instructions fill no slots
 
 
 def is_end(op: int) -> bool:

@@ -23,6 +23,7 @@ from lazymc.autodiff.tape import (
     third,
     value,
 )
+from lazymc.autodiff.terms import KINDS, PLAIN, kind_of
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.interception import ADD, EQUAL, LESS, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import offset
@@ -101,16 +102,40 @@ class Schedule:
         return start
 
     def add_sum(self, total: int) -> int:
-        terms, waiting = [], [total]
+        """Its parts stay in order, as the latest is most often the last to be known."""
+        nodes, factors, waiting = [], [], [(total, 1.0)]
         while waiting:
-            node = waiting.pop()
-            for operand in (int(first(node)), int(second(node))):
-                if self.partial[operand]:
-                    waiting.append(operand)
-                else:
-                    self.slots[operand] = self.in_a_row([operand])
-                    terms.append(operand)
-        return self.emit(rules.SUM, 1, 0, 0, len(terms), self.list_slots(terms))
+            node, factor = waiting.pop()
+            if node != total and not self.partial[node]:
+                self.slots[node] = self.place(node)
+                nodes.append(node)
+                factors.append(factor)
+            elif op_of(node) == MULTIPLY or op_of(node) == rules.LINK:
+                if op_of(node) == rules.LINK:
+                    waiting.append((int(third(node)), factor))
+                waiting.append((int(first(node)), factor * value(second(node))))
+            else:
+                waiting.append((int(second(node)), factor if op_of(node) == ADD else -factor))
+                waiting.append((int(first(node)), factor))
+        start = self.reserve(len(nodes))
+        for i, factor in enumerate(factors):
+            storage.values()[start + i] = factor
+        return self.emit(rules.SUM, 1, 0, start, len(nodes), self.list_slots(nodes))
+
+    def add_terms(self, op: int, group: list[int]) -> None:
+        """`b` has the slopes. Unless those are constant, `c` has each `w` and then each `k`."""
+        kind, count = kind_of(group[0]), len(group)
+        slopes = start = self.reserve(count * (1 if kind == PLAIN else 3))
+        factors = storage.values()
+        start += 0 if kind == PLAIN else count
+        equal = True
+        for i, term in enumerate(group):
+            factors[start + i] = value(second(term))
+            equal &= factors[start + i] == factors[start]
+            if kind != PLAIN:
+                factors[start + count + i] = value(third(term))
+        operands = self.in_a_row([first(term) for term in group])
+        self.emit(op, count, operands, slopes, start, kind + KINDS * equal)
 
     def add_products(self, group: list[int]) -> int:
         vector = items_of(first(group[0]))
@@ -200,7 +225,7 @@ class Schedule:
 
     def add(self, group: list[int]) -> None:
         op = op_of(group[0])
-        linking = len(group) == 1 and op == rules.LINK
+        linking = len(group) == 1 and op == rules.LINK and not self.partial[first(group[0])]
         if not (linking and self.chain and self.continues_chain(group[0])):
             self.end_chain()
         if linking:
@@ -222,17 +247,22 @@ class Schedule:
         elif op != rules.LIST:
             storage.insist(op != rules.UNKNOWN)
             for piece in self.pieces(group):
-                self.assign(piece, self.add_elementwise(op, piece))
+                if op in rules.TOTALS:
+                    self.add_terms(op, piece)
+                else:
+                    self.assign(piece, self.add_elementwise(op, piece))
 
     def continues_chain(self, node: int) -> bool:
         known = self.slot_of(second(node)) >= 0 and self.slot_of(third(node)) >= 0
         return bool(known and first(node) == self.chain[-1])
 
     def pieces(self, group: list[int]) -> list[list[int]]:
-        """A group, cut where its operands' slots jump, if a few cuts spare a `GATHER`."""
-        if len(group) < CUT_COST:
-            return [group]
-        if op_of(group[0]) in rules.REDUCTIONS:  # it has no results, so any order will do
+        """A group, cut where its operands' slots jump, if a few cuts spare a `GATHER`.
+
+        Any order will do for a reduction, which has no results. Its short pieces are put together.
+        """
+        free = op_of(group[0]) in rules.REDUCTIONS
+        if free:
             group = [(self.slot_of(first(x)) + self.slot_of(second(x))) << 32 | x for x in group]
             put_in_order(group)
             group = [x & HALF for x in group]
@@ -240,12 +270,21 @@ class Schedule:
         for i in range(1, len(group)):
             a = self.slot_of(first(group[i])) - self.slot_of(first(group[i - 1]))
             b = self.slot_of(second(group[i])) - self.slot_of(second(group[i - 1]))
-            if not (0 <= a <= 1 and 0 <= b <= 1):
+            if not (0 <= a <= 1 and 0 <= b <= 1) or (free and a + b == 0):
                 cuts.append(i)
-        if len(cuts) * CUT_COST > len(group):
+        if not free and len(cuts) * CUT_COST > len(group):
             return [group]
         cuts.append(len(group))
-        return [group[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)]
+        pieces, rest = [], group[:0]
+        for i in range(len(cuts) - 1):
+            piece = group[cuts[i] : cuts[i + 1]]
+            if free and len(piece) < CUT_COST:
+                rest.extend(piece)
+            else:
+                pieces.append(piece)
+        if rest:
+            pieces.append(rest)
+        return pieces
 
     def slot_of(self, node: int) -> int:
         return 0 if is_constant(node) else int(self.slots[node])
@@ -265,14 +304,18 @@ def are_same(nodes: list[int]) -> bool:
 
 
 def partial_sums(ordered: list[list[int]]) -> Any:
-    """Which nodes are additions outside any loop, and lead only to another such addition."""
+    """Which nodes are linear, outside any loop, and lead only to another such node."""
     users = count_users()
     single, partial = np.zeros_like(users), np.zeros_like(users)
     for group in ordered:
-        for node in group if len(group) < FEW and op_of(group[0]) == ADD else group[:0]:
-            single[node] = 1
-            for operand in (first(node), second(node)):
-                partial[operand] = single[operand] * (users[operand] == 1)
+        for node in group if len(group) < FEW else group[:0]:
+            op = op_of(node)
+            if op in (ADD, SUBTRACT) or (
+                op in (MULTIPLY, rules.LINK) and is_constant(second(node))
+            ):
+                single[node] = op != rules.LINK  # which may be part of a `CHAIN`
+                for operand in (first(node), second(node)):
+                    partial[operand] = single[operand] * (users[operand] == 1)
     return partial
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from lazymc.autodiff import rules, storage, tape
 from lazymc.autodiff.algebra import add, factored, multiply, scale
 from lazymc.autodiff.tape import constant, first, op_of, second, value
+from lazymc.autodiff.terms import SQUARED, add_term, kind_of
 from lazymc.compiler.hashing import mix
 from lazymc.compiler.interception import ADD, MULTIPLY, SUBTRACT
 from lazymc.compiler.library.intrinsics import offset
@@ -42,7 +43,7 @@ def compress(users: Any, widest: int) -> None:
     """Where that at least halves the rows, with no more than `widest` common columns."""
     by_scale: dict[int, list[int]] = {}
     for term in range(len(users)):
-        squared = op_of(term) == rules.WEIGHT and op_of(first(term)) == rules.SQUARE
+        squared = op_of(term) == rules.WEIGHT and kind_of(term) == SQUARED
         if squared and value(second(term)) < 0:
             by_scale.setdefault(parts_of(term, users)[1], []).append(term)
     for hub, terms in by_scale.items():
@@ -52,7 +53,7 @@ def compress(users: Any, widest: int) -> None:
 
 def parts_of(term: int, users: Any) -> tuple[int, int]:
     """What a term squares, as a residual times a node that others share (or 0, for none)."""
-    root = int(first(first(term)))
+    root = int(first(term))
     a, b = int(first(root)), int(second(root))
     if op_of(root) != MULTIPLY or tape.is_constant(b):
         return root, 0
@@ -149,4 +150,4 @@ def record_rows(block: Block, common: list[int], hub: int) -> None:
             total = add(total, scale(node, row[j]))
         total = add(total, constant(row[-1]))
         square = tape.apply(rules.SQUARE, multiply(total, hub) if hub else total, 0)
-        tape.add_term(rules.WEIGHT, square, -1.0)
+        add_term(rules.WEIGHT, square, -1.0, 0)

@@ -141,11 +141,6 @@ def unknown(number: float) -> Any:
     return number_of(record(UNKNOWN, 0, 0, 0, counters()[storage.NODES], number))
 
 
-def add_term(total: int, node: int, factor: float) -> None:
-    """Its detail is its own, so that equal terms all count."""
-    record(total, node, constant(factor), 0, counters()[storage.NODES], 0.0)
-
-
 def strike_out(node: int) -> None:
     """Make a term, guard or output count for nothing."""
     links()[3 * node] = CONSTANT | Range().bits << 16

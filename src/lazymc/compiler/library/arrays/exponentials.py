@@ -18,6 +18,7 @@ ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which is left in 
 ROUNDER_BITS = float_bits(ROUNDER)
 SQRT_HALF_BITS = float_bits(math.sqrt(0.5))
 SMALLEST_NORMAL = 2.0**-1022
+FADED = 300.0
 MOST_FACTORS = 1024  # a product of so many, each within a factor of sqrt(2) of 1, is a normal float
 
 # Taylor coefficients, highest first: of (exp(r) - 1 - r) / r^2, and (2 atanh(s) - 2 s) / s^3.
@@ -50,14 +51,26 @@ def power_of_two(exponent: int) -> Any:
 
 
 @inlined
-def exp(x: float) -> Any:
-    vanishes = x < -746.0
-    x = select(vanishes, 0.0, select(x > 710.0, 710.0, x))  # to underflow is slow; NaN stays
+def exp_in_parts(x: float) -> Any:
+    """A float within a factor of sqrt(2) of 1, and a power of 2 to scale it by."""
     shifted = multiply_add(x, LOG2_E, ROUNDER)
     whole = shifted - ROUNDER
     r = multiply_add(whole, -LN2_LOW, multiply_add(whole, -LN2_HIGH, x))
     near_one = 1.0 + multiply_add(r * r, series(EXP_SERIES, r), r)
-    exponent = machine("sub", int, float_bits(shifted), ROUNDER_BITS)
+    return near_one, machine("sub", int, float_bits(shifted), ROUNDER_BITS)
+
+
+@inlined
+def decay(x: float) -> Any:
+    """`exp(-abs(x))` in fewer steps, but never below `exp(-FADED)`."""
+    near_one, exponent = exp_in_parts(select(abs(x) > FADED, -FADED, -abs(x)))
+    return near_one * power_of_two(exponent)
+
+
+@inlined
+def exp(x: float) -> Any:
+    vanishes = x < -746.0  # to underflow is slow; NaN stays
+    near_one, exponent = exp_in_parts(select(vanishes, 0.0, select(x > 710.0, 710.0, x)))
     half = exponent >> 1  # 2 ** exponent itself may not be a normal float
     scaled = near_one * power_of_two(half) * power_of_two(machine("sub", int, exponent, half))
     return select(vanishes, 0.0, scaled)
