@@ -4,7 +4,6 @@ A word is a bool (`b`), an integer (`q`), a float (`d`) or a pointer (`p`).
 """
 
 import enum
-from collections.abc import Hashable
 from weakref import WeakKeyDictionary
 
 from lazymc.compiler.primitives import NOTEPAD_WORDS
@@ -134,9 +133,9 @@ def object_fields(of: Object) -> tuple[dict[str, tuple[int, Type]], int]:
     return fields, size
 
 
-def deep_layout(of: Type, within: tuple[Type, ...] = ()) -> Hashable:
+def deep_layout(of: Type, within: tuple[Type, ...] = ()) -> str:
     """What must be equal for two programs to share a value."""
     if not isinstance(of, Object) or of.root in within:
-        return words(of), NUM in members_of(of)
+        return words(of) + "*" * (NUM in members_of(of))
     fields = object_fields(of)[0].items()
-    return tuple((n, deep_layout(t, (*within, of.root))) for n, (_, t) in fields if words(t))
+    return "".join(f"{n}({deep_layout(t, (*within, of.root))})" for n, (_, t) in fields if words(t))

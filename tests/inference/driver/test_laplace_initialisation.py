@@ -12,9 +12,9 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.arguments.options import model_from
 from lazymc.inference.driver import warmup
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.single_runs import located
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.laplace import Laplace
-from lazymc.inference.exploration.optimiser import located
 
 RNG = np.random.default_rng(0)
 X = np.column_stack([np.ones(400), RNG.normal(1000, 5, 400), RNG.normal(3, 0.01, 400)])

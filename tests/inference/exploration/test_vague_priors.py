@@ -31,7 +31,7 @@ def tanks():
 def test_a_start_is_found_near_0(key):
     engine = Engine(Model(tanks, ()), native=False)
     find_start(engine, walker := engine.walker(key), None)
-    moderate_start(engine.model, walker)
+    moderate_start(engine, walker)
     level, slope, precision = walker.current.values[:3]
     assert max(abs(level), abs(slope), abs(math.log(precision))) < 2
 
@@ -45,7 +45,7 @@ def test_only_the_vague_priors_are_drawn_in_and_their_order_is_kept():
     walker = new_walker(model, 1)
     find_start(Engine(walker.model, native=False), walker, None)
     before = walker.current.values
-    moderate_start(walker.model, walker)
+    moderate_start(Engine(walker.model, native=False), walker)
     low, high, *others = walker.current.values
     assert -2 < low < high < 2
     assert others == before[2:]
@@ -57,13 +57,13 @@ def test_a_start_that_the_data_prefer_is_kept():
 
     walker = new_walker(model, 1)
     find_start(Engine(walker.model, native=False), walker, None)
-    moderate_start(walker.model, walker)
+    moderate_start(Engine(walker.model, native=False), walker)
     assert abs(walker.current.values[0]) > 1e4
 
 
 def test_nothing_is_found_without_vague_priors():
     walker = new_walker(lambda: sample(Normal(0, 1)), 1)
-    assert not find_moderate_start(walker.model, walker)
+    assert not find_moderate_start(Engine(walker.model, native=False), walker)
 
 
 def test_a_model_whose_prior_overflows_is_still_seen_to_be_smooth():

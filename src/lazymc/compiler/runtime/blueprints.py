@@ -1,6 +1,6 @@
 """What the compiler makes of a function, in a form that can be kept on disk."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lazymc.compiler.backend.jit import Objects
 from lazymc.compiler.layout import deep_layout
@@ -19,7 +19,7 @@ class Blueprint:
     objects: Objects
     state: Type
     data_types: list[Type]  # of the data argument, and then of each global
-    linked_layouts: set[Any]  # of what it passes to separately compiled code
+    linked_layouts: set[str]  # of what it passes to separately compiled code
     sites: list[Site]
     positions: list[tuple[str, int]]  # the user's lines that can fail
     quiet: bool  # whether its calls into CPython must give no warnings

@@ -50,7 +50,7 @@ class Unit:
         self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
 
     @cached_property
-    def state_layout(self) -> Hashable:
+    def state_layout(self) -> str:
         return deep_layout(self.blueprint.state)
 
     @property

@@ -16,10 +16,11 @@ from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.execution.chains import advance
 from lazymc.inference.execution.progress import Progress
+from lazymc.inference.execution.single_runs import located, place
 from lazymc.inference.exploration.branches import Branch, Explorer, distinct, log_total, switches_of
 from lazymc.inference.exploration.gaussian_fit import Late
 from lazymc.inference.exploration.modes import with_mode_jumps
-from lazymc.inference.exploration.optimiser import Mode, located, place
+from lazymc.inference.exploration.optimiser import Mode
 from lazymc.inference.exploration.separation import are_new
 from lazymc.inference.exploration.switches import Arm, visits
 from lazymc.kernels.moves.mode_jump import Approximation
@@ -60,7 +61,7 @@ class Branching:
         # The log mass of a chain's mode is at most its typical log weight.
         behind = [not Mode(state.logw, state).rivals(best.lower) for state in states]
         for number, chain in enumerate(itertools.compress(sampler.chains, behind)):
-            place(chain.walker, best.fit.state(number))
+            place(sampler.engine, chain.walker, best.fit.state(number))
         gathered = all(x or best.fit.covers(state) for x, state in zip(behind, states))
         if all(behind) or (gathered and len(distinct(rivals)) == 1):
             if not any(behind):
@@ -72,7 +73,7 @@ class Branching:
                 return False
             self.doubt(holding)
             for chain, branch in zip(sampler.chains[::-2], itertools.cycle(distinct(holding))):
-                place(chain.walker, branch.fit.state())
+                place(sampler.engine, chain.walker, branch.fit.state())
             self.jumps = [explorer.approximation(x) for x in distinct([*rivals, *homes])]
         _, kernel = planned_kernel(sampler.engine, sampler.chains, tempering=bool(self.jumps))
         for chain in sampler.chains:
@@ -166,7 +167,7 @@ def holds_chains(sampler: Sampler, branch: Branch) -> bool:
     """
     trial = sampler.fork()
     for number, chain in enumerate(trial.chains):
-        place(chain.walker, branch.fit.state(number))
+        place(sampler.engine, chain.walker, branch.fit.state(number))
     steps = max(min(int(TRIAL_SHARE * sampler.steps), 1000), 8)
     trial.begin(steps)
     trial.run_to(steps, math.inf, Progress(False))

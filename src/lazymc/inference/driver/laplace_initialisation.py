@@ -7,8 +7,8 @@ import numpy as np
 from lazymc.compiler.hashing import mix
 from lazymc.inference.driver.planned_kernel import profile_of
 from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.execution.single_runs import located
 from lazymc.inference.exploration.laplace import Laplace
-from lazymc.inference.exploration.optimiser import located
 from lazymc.inference.planning.plan import suits_newton
 from lazymc.inference.planning.tuning import MIXING_ESS, USUAL_RUNS
 from lazymc.kernels.adaptation.warmup_draws import WarmupDraws

@@ -9,8 +9,8 @@ from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.execution.progress import Progress
+from lazymc.inference.execution.single_runs import located, place
 from lazymc.inference.exploration.initialisation import PRIOR_TRIES, Search, try_start
-from lazymc.inference.exploration.optimiser import located, place
 from lazymc.inference.exploration.separation import are_new
 from lazymc.kernels.moves.mode_jump import trace_at
 from lazymc.language.trace import Trace
@@ -49,9 +49,9 @@ def restart(trial: Sampler, number: int) -> bool:
     with suppress(Exception):  # a model may break where no chain would go
         if number == 0:
             state = located(engine, key, walker.current)
-            place(walker, trace_at(state.addresses, [-z for z in state.coordinates]))
+            place(engine, walker, trace_at(state.addresses, [-z for z in state.coordinates]))
         search = Search(engine.walker(key))
         if walker.changes == changes and engine.run(try_start, search, PRIOR_TRIES):
-            place(walker, search.walker.current)
+            place(engine, walker, search.walker.current)
     engine.excuse(try_start)
     return walker.changes != changes

@@ -22,9 +22,10 @@ from lazymc.inference.driver.workers import Pool
 from lazymc.inference.execution.chains import Chain, advance, advance_until
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.progress import Progress
+from lazymc.inference.execution.single_runs import place, repeat
 from lazymc.inference.exploration.initialisation import find_start
-from lazymc.inference.exploration.multistart_initialisation import best_optima
-from lazymc.inference.exploration.optimiser import place
+from lazymc.inference.exploration.multistart_initialisation import best_optima, first_climbs
+from lazymc.inference.exploration.optimiser import MultiStart
 from lazymc.inference.exploration.vague_priors import moderate_start
 from lazymc.inference.particles.adoption import ParticleTuner
 from lazymc.inference.planning.plan import (
@@ -92,15 +93,14 @@ class Sampler:
         self.frozen = False  # whether warm-up is over
         self.schedule: Any = None  # until warm-up begins
         self.supervisor: Any = None  # if no kernel was given
+        self.climbs: MultiStart | None = None  # from the prior, so far in warm-up
         self.plan: list[Initialiser | Method] = []  # what the planner chose at the start
         self.particles = ParticleTuner(engine, mix(self.key, -7))
 
     def state(self) -> dict[str, Any]:
         """The attributes that, with the model, decide all that the chains will do."""
-        return {
-            name: vars(self)[name]
-            for name in ("key", "chains", "kept", "frozen", "schedule", "supervisor", "shuffler")
-        }
+        names = "key", "chains", "kept", "frozen", "schedule", "supervisor", "shuffler", "climbs"
+        return {name: vars(self)[name] for name in names}
 
     def fork(self) -> "Sampler":
         """A sampler that goes on from here, leaving this one as it is."""
@@ -131,14 +131,15 @@ class Sampler:
                     find_start(self.engine, chain.walker, init)
                 profile = profile_of(self.engine, [chain])
                 if not init and starts_moderately(profile, any(nuts_within(self.kernel))):
-                    moderate_start(self.engine.model, chain.walker)
+                    moderate_start(self.engine, chain.walker)
                 self.plan = [plan_start(profile)]
                 if Initialiser.MULTISTART in self.plan and not init:
-                    optima = optima or itertools.cycle(best_optima(self.engine, self.key))
+                    self.climbs = self.climbs or first_climbs(self.engine, self.key)
+                    optima = optima or itertools.cycle(best_optima(self.climbs))
                     if optimum := next(optima, None):
-                        place(chain.walker, optimum)
+                        place(self.engine, chain.walker, optimum)
             if (init or trace) and self.engine.model.partial:  # both are of the model as written
-                chain.walker.repeat()
+                repeat(self.engine, chain.walker)
                 chain.walker.accept()
         kernel = self.kernel
         if self.supervisor or Method.EXACT in plan_kernel(profile_of(self.engine, self.chains)):
@@ -233,7 +234,7 @@ class Sampler:
     def freeze(self) -> None:
         for chain in self.chains:
             chain.kernel.freeze()
-        self.frozen = True
+        self.frozen, self.climbs = True, None
 
     def run_to(self, steps: int, deadline: float, progress: Progress) -> bool:
         """Bring every chain to a number of steps, unless time runs out. Says whether it did."""

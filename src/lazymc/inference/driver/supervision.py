@@ -17,15 +17,15 @@ from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.restarts import restarted
 from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import pilot_ess
-from lazymc.inference.execution.chains import advance
+from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.progress import Progress
+from lazymc.inference.execution.single_runs import place
 from lazymc.inference.exploration.modes import approximate_modes, with_mode_jumps
 from lazymc.inference.exploration.optimiser import (
     PATIENCE,
     Mode,
     MultiStart,
     mode_of,
-    place,
     search_widely,
 )
 from lazymc.inference.exploration.ridge_signs import Choices
@@ -101,7 +101,7 @@ class Supervisor:
                     visited = bool(optimiser and self.visit_symmetric_mode(sampler, optimiser))
                     return self.follow_ridges(sampler, optimiser) or visited
                 # If nothing then crosses to it, the chains will disagree, and the verdict says so.
-                place(sampler.chains[-1].walker, missed)
+                place(sampler.engine, sampler.chains[-1].walker, missed)
                 if not self.seeded and temper_mildly(sampler):
                     self.seeded = True  # proposals of parts will learn the mode from that chain
                     return True
@@ -207,7 +207,7 @@ class Supervisor:
         ):
             return False
         states = [chain.walker.current for chain in sampler.chains]
-        symmetric = unseen_symmetric_mode(optimiser, states, sampler.rows())
+        symmetric = unseen_symmetric_mode(sampler.engine, optimiser, states, sampler.rows())
         # No climb may have got as high as the chains are.
         if symmetric and symmetric.rivals(median_mass(own := own_modes(sampler))):
             modes = [symmetric, *own]
@@ -215,7 +215,7 @@ class Supervisor:
             for chain in sampler.chains:
                 chain.kernel = with_mode_jumps(chain.kernel, fits)
             for chain in sampler.chains[1::2]:
-                place(chain.walker, symmetric.trace)
+                place(sampler.engine, chain.walker, symmetric.trace)
             sampler.engine.forget(advance)
             self.visited_symmetric = True
         return self.visited_symmetric
@@ -262,14 +262,16 @@ def search_work(sampler: Sampler) -> int:
 
 
 def search(sampler: Sampler, effort: float = 1.0) -> MultiStart | None:
-    """Climbs from the prior, unless they could show nothing."""
+    """Climbs from the prior, those made so far included, unless they could show nothing."""
     if not is_weighed(sampler):
         return None
     work = int(effort * search_work(sampler))
     fewest = min(len(chain.walker.current.values) for chain in sampler.chains)
     if work < 2 * PATIENCE * fewest * sampler.schedule.run.work and fewest > MOST_CLIMBED:
         return None  # it would not get to the end of one climb
-    optimiser = search_widely(sampler.engine, mix(sampler.key, -1), work, FIRST_CLIMBS)
+    key = mix(sampler.key, -1)
+    optimiser = search_widely(sampler.engine, key, work, FIRST_CLIMBS, sampler.climbs)
+    sampler.climbs = None if sampler.frozen else optimiser
     return optimiser if optimiser.scores else None
 
 
@@ -307,7 +309,7 @@ def shares_away(sampler: Sampler, starts: list[Trace], known: Draws, steps: int)
     trial = sampler.fork()
     del trial.chains[len(starts) :]
     for chain, start in zip(trial.chains, starts):
-        place(chain.walker, start)
+        place(sampler.engine, chain.walker, start)
     trial.begin(sampler.thin)
     trial.run_to(steps, math.inf, Progress(False))
     new = are_new(trial.comparable(trial.rows()), known)
@@ -319,14 +321,17 @@ def rescue_stragglers(sampler: Sampler) -> bool:
     modes, work = own_modes(sampler), REWEIGHING * search_work(sampler)
     best = max(modes, key=lambda mode: mode.log_mass)
     floor = best.log_mass - 2 * best.tolerance
-    caught = [
-        chain
-        for chain, mode in zip(sampler.chains, modes)
-        if mode.log_mass < floor
-        and reweighed(sampler.engine, sampler.key, mode, work).log_mass < floor
-    ]
+
+    def is_negligible(chain: Chain, mode: Mode) -> bool:
+        # A mode's log mass is at most its typical log weight, which NUTS finds even on a ridge.
+        if has_nuts(chain.kernel) and max(chain.walker.current.logw, mode.trace.logw) < floor:
+            return True
+        return reweighed(sampler.engine, sampler.key, mode, work).log_mass < floor
+
+    low = (pair for pair in zip(sampler.chains, modes) if pair[1].log_mass < floor)
+    caught = [chain for chain, mode in low if is_negligible(chain, mode)]
     for chain in caught:
-        place(chain.walker, best.trace)
+        place(sampler.engine, chain.walker, best.trace)
     return bool(caught)
 
 

@@ -4,7 +4,7 @@ import math
 
 from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
-from lazymc.kernels.walker import Walker
+from lazymc.inference.execution.single_runs import repeat, run_held
 from lazymc.language.results import OPAQUE
 from lazymc.language.trace import Trace
 
@@ -27,14 +27,11 @@ class RunCost:
         walker = engine.walker(0)
         walker.run.follow(trace)
         walker.run.describing = True
-        engine.forget(run_again)  # what a thread remembers would spare it some loops
-        engine.run(run_again, walker, 1)
-        stepper, run = engine.steppers.get((run_again, 0)), walker.run
+        if stepper := engine.steppers.get((run_held, 0)):
+            stepper.release()  # what it remembers would spare it some loops
+        repeat(engine, walker)
+        stepper, run = engine.steppers.get((run_held, 0)), walker.run
         if stepper is None:
             return RunCost()
         loop_cost = max(stepper.turns / TURNS_PER_WORK / run.work, 1.0)
         return RunCost(run.work, loop_cost, len(run.new.numbers), bool(run.new.shape & OPAQUE))
-
-
-def run_again(walker: Walker) -> None:
-    walker.repeat()

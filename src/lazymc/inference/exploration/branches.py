@@ -14,9 +14,10 @@ from lazymc.compiler.hashing import mix
 from lazymc.deferred import dataclass
 from lazymc.errors import Disagreement
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.single_runs import located, place
 from lazymc.inference.exploration.gaussian_fit import Fit, Floats, Late, Region, chunks
 from lazymc.inference.exploration.initialisation import Search, try_start
-from lazymc.inference.exploration.optimiser import MultiStart, located, place, run_optimiser
+from lazymc.inference.exploration.optimiser import MultiStart, run_optimiser
 from lazymc.inference.exploration.switches import FEW, FEW_DISCRETE, Arm, Survey, arms_of
 from lazymc.kernels.moves.mode_jump import Approximation, evaluate_at, trace_at
 from lazymc.kernels.walker import Walker
@@ -198,7 +199,7 @@ class Explorer:
             if peaks >= RUGGED:
                 rugged, point = True, list(walker.current.coordinates)
                 point[axis] = float(ndtri((np.argmax(logws) + 1) / size))
-                place(walker, trace_at(walker.current.addresses, point))
+                place(self.engine, walker, trace_at(walker.current.addresses, point))
         return rugged
 
     def along(self, region: Region, axis: int, quantiles: Floats) -> Floats:
@@ -228,7 +229,7 @@ class Explorer:
         """A branch's fit, on the choices that the engine's model makes."""
         fit, made = branch.fit, branch.fit.addresses
         if self.as_written:
-            place(walker := self.walker(as_written=False), fit.state())
+            place(self.engine, walker := self.walker(as_written=False), fit.state())
             made = walker.current.addresses
         return fit.approximation(made, widening)
 

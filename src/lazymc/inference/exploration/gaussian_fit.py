@@ -18,7 +18,8 @@ from scipy.special import logsumexp
 
 from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, MultiStart, keeps_pins, place
+from lazymc.inference.execution.single_runs import place
+from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, MultiStart, keeps_pins
 from lazymc.kernels.adaptation.step_size import robbins_monro
 from lazymc.kernels.moves.mode_jump import LOG_SQRT_2PI, Approximation, trace_at
 from lazymc.kernels.walker import Walker
@@ -336,7 +337,7 @@ class Fit(Newton):
             self.newton_step(True)
         centre = self.gaussian.centre
         if self.log_densities(centre[None])[0] > self.typical() + len(centre) + NEAR:
-            place(walker, trace_at(self.addresses, centre.tolist()))
+            place(self.engine, walker, trace_at(self.addresses, centre.tolist()))
 
 
 def chunks(count: int, size: int) -> Iterator[Floats]:

@@ -162,7 +162,7 @@ def find_start(engine: Engine, walker: Walker, init: Mapping[str, Any] | None) -
     early = EARLY_TRIES  # those left, before starts nearer to 0 are tried
     while not engine.batch(try_start, search, early or MOST_TRIES):
         was_early, early = early, early and max(EARLY_TRIES - search.tries - search.overflows, 0)
-        if was_early and not early and find_moderate_start(engine.model, walker):
+        if was_early and not early and find_moderate_start(engine, walker):
             break
         if not search.overflows:
             engine.review()

@@ -10,9 +10,12 @@ CLIMBS, MOST_WORK = 12, 200_000_000  # for all the chains
 TIME_SHARE = 0.3  # of the call's, by which they end
 
 
-def best_optima(engine: Engine, key: int) -> list[Trace]:
-    """The optima that some climbs find, greatest mass first, without the negligible ones."""
+def first_climbs(engine: Engine, key: int) -> MultiStart:
     optimiser = MultiStart(Search(engine.walker(key)), CLIMBS, MOST_WORK)
-    modes = run_optimiser(engine, optimiser, deadline().after(TIME_SHARE)).modes()
-    modes.sort(key=lambda mode: -mode.log_mass)
+    return run_optimiser(engine, optimiser, deadline().after(TIME_SHARE))
+
+
+def best_optima(optimiser: MultiStart) -> list[Trace]:
+    """The optima that some climbs found, greatest mass first, without the negligible ones."""
+    modes = sorted(optimiser.modes(), key=lambda mode: -mode.log_mass)
     return [mode.trace for mode in modes if mode.rivals(modes[0].log_mass)]

@@ -3,7 +3,6 @@
 A *climb* is one optimisation, from one start.
 """
 
-import copy
 import math
 import time
 from array import array
@@ -11,10 +10,11 @@ from dataclasses import field
 
 from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.single_runs import place
 from lazymc.inference.exploration.initialisation import Search, try_start
 from lazymc.inference.results.rows import Record
 from lazymc.kernels.adaptation.step_size import robbins_monro
-from lazymc.kernels.moves.mode_jump import evaluate_at, trace_at
+from lazymc.kernels.moves.mode_jump import trace_at
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats, integers
 from lazymc.language.trace import Trace
@@ -69,6 +69,8 @@ class MultiStart:
     forgiving: bool = False  # whether a fault only rejects a move
     sweeps: int = 0
     position: int = 0  # in this sweep
+    began: int = 0  # the walker's work at the start of this sweep
+    cheapest: int = ENDLESS  # the least work that a sweep has taken
     risen: int = 0  # the last sweep in which it got clearly higher, or its steps clearly shorter
     log_density: float = -math.inf  # the highest and shortest, at such times
     log_volume: float = 0.0
@@ -85,8 +87,12 @@ class MultiStart:
     coordinates: "array[float]" = floats()
     values: "array[float]" = floats()
 
+    def sweeps_left(self) -> int:
+        """In this climb, unless it rises again."""
+        return min(self.risen + PATIENCE, LONGEST_CLIMB) + 1 - self.sweeps
+
     def arrived(self) -> bool:
-        return self.sweeps > min(self.risen + PATIENCE, LONGEST_CLIMB)
+        return self.sweeps_left() <= 0
 
     def restart(self) -> None:
         self.lost, self.log_density, self.log_volume = True, -math.inf, 0.0
@@ -117,7 +123,10 @@ def climb(optimiser: MultiStart) -> bool:
             optimiser.restart()
         elif optimiser.faults > MOST_FAULTS:
             raise
-    spent = walker.run.work > optimiser.most_work or optimiser.faults > MOST_FAULTS
+    needed = walker.run.work  # by when another climb could end, at the soonest
+    if optimiser.cheapest < ENDLESS:
+        needed += optimiser.cheapest * max(optimiser.sweeps_left() - 1, 0)
+    spent = needed > optimiser.most_work or optimiser.faults > MOST_FAULTS
     return spent or len(optimiser.scores) >= optimiser.wanted
 
 
@@ -128,12 +137,15 @@ def go_on(optimiser: MultiStart, walker: Walker) -> None:
         # Otherwise a branch with more to fit is always left for a simpler one, before it is fitted.
         optimiser.keeps_addresses = walker.rng.uniform() < 0.5
         return
+    if optimiser.position == 0:
+        optimiser.began = walker.run.work
     if optimiser.position < len(walker.current.addresses):
         move(optimiser, walker, optimiser.position)
         optimiser.position += 1
         return
     optimiser.position, optimiser.sweeps = 0, optimiser.sweeps + 1
     update_score(optimiser, walker.current)
+    optimiser.cheapest = min(optimiser.cheapest, walker.run.work - optimiser.began)
     hurried = walker.run.work > THOROUGH_SHARE * optimiser.most_work
     if optimiser.arrived():
         keep(optimiser, walker)
@@ -237,24 +249,22 @@ def run_optimiser(engine: Engine, optimiser: MultiStart, end: float = math.inf) 
     return optimiser
 
 
-def place(walker: Walker, trace: Trace) -> None:
-    """Put a walker in the state that has the coordinates of a trace. The trace is not shared."""
-    if evaluate_at(walker, trace):
-        walker.accept()
+def search_widely(
+    engine: Engine,
+    key: int,
+    work: int,
+    climbs: int = MANY_CLIMBS,
+    earlier: MultiStart | None = None,
+) -> MultiStart:
+    """Climb from the prior some number of times, or until some counted work is spent.
 
-
-def located(engine: Engine, key: int, state: Trace) -> Trace:
-    """A copy of a chain's state, with its coordinates."""
-    walker = engine.walker(key)
-    walker.run.follow(copy.deepcopy(state))
-    walker.hold_coordinates()
-    return walker.current
-
-
-def search_widely(engine: Engine, key: int, work: int, climbs: int = MANY_CLIMBS) -> MultiStart:
-    """Climb from the prior some number of times, or until some counted work is spent."""
-    search = Search(engine.walker(key), repeats=MOST_REPEATS)
-    return run_optimiser(engine, MultiStart(search, climbs, work))
+    It goes on from an `earlier` search, whose climbs and work then count.
+    """
+    optimiser = earlier or MultiStart(Search(engine.walker(key)), climbs)
+    optimiser.wanted, optimiser.most_work, optimiser.search.repeats = climbs, work, MOST_REPEATS
+    if earlier:
+        optimiser.restart()
+    return run_optimiser(engine, optimiser)
 
 
 def climb_from(
@@ -263,7 +273,7 @@ def climb_from(
     """Climb from a state; and then, if asked, sample for some sweeps."""
     walker = engine.walker(key)
     walker.beta = beta
-    place(walker, start)
+    place(engine, walker, start)
     walker.run.constraints.longest = MOST_GROWTH * (len(walker.current.addresses) + ROOM)
     optimiser = MultiStart(Search(walker), wanted=max(sweeps, 1), sampling=sweeps > 0, lost=False)
     return run_optimiser(engine, optimiser)

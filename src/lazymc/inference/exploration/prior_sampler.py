@@ -13,7 +13,8 @@ from lazymc.deferred import dataclass
 from lazymc.draws.draws import Draws
 from lazymc.errors import fail
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import located, mode_of, search_widely
+from lazymc.inference.execution.single_runs import located
+from lazymc.inference.exploration.optimiser import mode_of, search_widely
 from lazymc.inference.results.rows import Record, Rows
 from lazymc.inference.results.values import Results
 from lazymc.kernels.walker import Walker

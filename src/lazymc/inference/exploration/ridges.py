@@ -7,7 +7,8 @@ import numpy as np
 
 from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
-from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, Mode, log_density_of, place
+from lazymc.inference.execution.single_runs import place
+from lazymc.inference.exploration.optimiser import ENDLESS, NEAR, Mode, log_density_of
 from lazymc.kernels.moves.mode_jump import Approximation, trace_at
 from lazymc.kernels.walker import Walker
 from lazymc.language.columns import floats
@@ -93,7 +94,7 @@ def propose_step(walker: Walker, step: list[float]) -> float:
 def ram_from(engine: Engine, key: int, start: Trace, work: int) -> RobustAdaptiveMetropolis | None:
     """A run that has finished; or none, if the start has too many choices."""
     walker, count = engine.walker(key), len(start.addresses)
-    place(walker, start)
+    place(engine, walker, start)
     if not (0 < count <= MOST_AXES and walker.current.addresses == start.addresses):
         return None
     matrix = (FIRST_STEP * np.eye(count)).ravel().tolist()

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lazymc.inference.exploration.optimiser import Mode, MultiStart, place
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.single_runs import evaluate, place
+from lazymc.inference.exploration.optimiser import Mode, MultiStart
 from lazymc.inference.results.rows import Rows
 from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, Trace, log_joint
@@ -20,7 +22,7 @@ MOST_COMPARED = 64  # of each chain's draws
 
 
 def unseen_symmetric_mode(
-    optimiser: MultiStart, states: list[Trace], kept: Sequence[Rows]
+    engine: Engine, optimiser: MultiStart, states: list[Trace], kept: Sequence[Rows]
 ) -> Mode | None:
     """A good mode of a search, which a valley parts from the nearest state that chains have had.
 
@@ -45,14 +47,14 @@ def unseen_symmetric_mode(
                 farthest, found = gaps.min(), (mode, known[gaps.argmin()])
     if not found or is_usual(np.subtract(found[0].trace.values, found[1]), chains):
         return None
-    return found[0] if are_parted(optimiser.search.walker, *found) else None
+    return found[0] if are_parted(engine, optimiser.search.walker, *found) else None
 
 
 @np.errstate(all="ignore")
 def is_usual(gap: Floats, chains: list[Floats]) -> bool:
     """Whether two draws of one chain are often as far apart, for the shape that its draws have.
 
-    That spares runs of the model in CPython. A deep valley would add 50 or more to the square.
+    That spares runs of the model. A deep valley would add 50 or more to the square.
     """
     size = len(gap)
     if sum(map(len, chains)) < 2 * size + len(chains):
@@ -64,13 +66,13 @@ def is_usual(gap: Floats, chains: list[Floats]) -> bool:
     return bool(square < 2 * size + 8 * math.sqrt(size) + 10)
 
 
-def are_parted(walker: Walker, mode: Mode, values: list[float]) -> bool:
+def are_parted(engine: Engine, walker: Walker, mode: Mode, values: list[float]) -> bool:
     """Whether the density halfway between a mode and some values is negligible beside both."""
-    place(walker, mode.trace)
+    place(engine, walker, mode.trace)
 
     def log_density(share: float) -> float:
         walker.hold([x + share * (y - x) for x, y in zip(walker.current.values, values)], True)
-        return log_joint(walker.proposed) if walker.evaluate() else -math.inf
+        return log_joint(walker.proposed) if evaluate(engine, walker) else -math.inf
 
     floor = min(log_joint(walker.current), log_density(1.0)) - mode.tolerance
     try:

@@ -14,6 +14,8 @@ from lazymc.compiler.hashing import mix
 from lazymc.density.vagueness import moderated
 from lazymc.distributions.base import Distribution
 from lazymc.distributions.tails import LOG_SQRT_2PI
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.single_runs import place
 from lazymc.kernels.walker import Walker
 from lazymc.language.model import Model
 from lazymc.language.rng import normal_at
@@ -25,29 +27,50 @@ STEEP = 5.0  # the power of its coordinate that a value goes as
 TRIES = 4
 
 
-def moderate_start(model: Model, walker: Walker) -> None:
+def moderate_start(engine: Engine, walker: Walker) -> None:
     """Put a moderate run in place of a walker's first state, if its weight is far higher."""
     from lazymc.kernels.hmc.initialisation import is_comparable
 
     trace = walker.current
     if not is_wild(trace):
         return
-    run = Moderate(dict(zip(trace.addresses, trace.coordinates)), walker.run.key)
-    if run.succeeds(model) and (EDGE in trace.kinds or not is_comparable(trace.logw, run.new.logw)):
-        walker.run.follow(run.new)
+    coordinates = dict(zip(trace.addresses, trace.coordinates))
+    new = moderate_run(engine, coordinates, walker.run.key, len(trace.addresses))
+    if new is None or new.logw == -math.inf:
+        return
+    if EDGE in trace.kinds or not is_comparable(trace.logw, new.logw):
+        walker.run.follow(new)
 
 
-def find_moderate_start(model: Model, walker: Walker) -> bool:
+def find_moderate_start(engine: Engine, walker: Walker) -> bool:
     """Give a walker a moderate run of positive weight, and say whether a few tries found one."""
     for i in range(TRIES):
-        run = Moderate({}, mix(walker.run.key, i))
-        found = run.succeeds(model)
-        if not run.vague:
+        new = moderate_run(engine, {}, mix(walker.run.key, i), len(walker.current.addresses))
+        if new is None:
             return False
-        if found:
-            walker.run.follow(run.new)
+        if new.logw > -math.inf:
+            walker.run.follow(new)
             return True
     return False
+
+
+def moderate_run(
+    engine: Engine, coordinates: dict[int, float], key: int, size: int
+) -> Trace | None:
+    """The trace of a `Moderate` run, unless it met no vague prior.
+
+    CPython makes its choices, which are expected to be `size`, and machine code finds the weight.
+    """
+    run, walker = Moderate(coordinates, key, size if engine.native else -1), engine.walker(key)
+    run.play(engine.model)
+    if len(run.new.addresses) == run.last:
+        with suppress(Exception):  # a model may break where no chain would go
+            place(engine, walker, run.new)
+        found = walker.current if walker.changes else walker.proposed
+        if found.addresses != run.new.addresses:
+            return moderate_run(engine, coordinates, key, -1)
+        run.new = found if walker.changes else run.new
+    return run.new if run.vague else None
 
 
 @np.errstate(all="ignore")
@@ -70,16 +93,16 @@ class Moderate(Run):
     A larger coordinate still gives a larger value, so conditions on order tend to hold as before.
     """
 
-    def __init__(self, coordinates: dict[int, float], key: int) -> None:
-        """The coordinates go by address, and the key decides any others."""
+    def __init__(self, coordinates: dict[int, float], key: int, last: int) -> None:
+        """The coordinates go by address, and the key decides any others. It ends at `last`."""
         super().__init__(key=key)
-        self.coordinates, self.vague = coordinates, False
+        self.coordinates, self.last, self.vague = coordinates, last, False
 
-    def succeeds(self, model: Model) -> bool:
-        with suppress(Rejected, Exception):  # a model may break where no chain would go
+    def play(self, model: Model) -> None:
+        try:
             model(self)
-            return self.vague
-        return False
+        except (Rejected, Exception):  # a model may break where no chain would go
+            self.new.logw = -math.inf
 
     def choose(self, part: int, dist: Distribution) -> Any:
         address = self.address_of(part, dist)
@@ -90,4 +113,6 @@ class Moderate(Run):
         self.vague |= z != drawn
         value = dist.from_normal(z)
         self.note(address, value, z, dist.log_density(value), kind_of(dist, value))
+        if len(self.new.addresses) == self.last:
+            self.reject()
         return value

@@ -24,7 +24,7 @@ from lazymc.inference.estimators.particles import Particles
 from lazymc.inference.estimators.pilots import FIRST_ROUNDS, tuned
 from lazymc.inference.estimators.runner import Runner
 from lazymc.inference.estimators.smc import POSTERIOR, Passes, Stage, empty
-from lazymc.inference.symmetries.shuffling import locate
+from lazymc.inference.execution.single_runs import locate
 from lazymc.kernels.base import Kernel
 from lazymc.kernels.hmc.metropolis_scan import MetropolisScan
 from lazymc.kernels.hmc.within_gibbs import NUTSWithinGibbs
@@ -56,7 +56,7 @@ def stand_on(sampler: Sampler, populations: Sequence[Particles]) -> None:
     """Put each chain in a state of its population."""
     for chain, particles in zip(sampler.chains, populations):
         particles.fetch(len(particles.ends) // 2, empty(chain.walker))
-        sampler.engine.run(locate, chain.walker, 1)
+        locate(sampler.engine, chain.walker)
 
 
 def first_kernel(sampler: Sampler, scanning: bool = False) -> Kernel:

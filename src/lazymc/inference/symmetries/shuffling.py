@@ -16,6 +16,7 @@ from lazymc.deferred import dataclass
 from lazymc.draws.draws import Draws
 from lazymc.inference.execution.chains import Chain
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.execution.single_runs import locate
 from lazymc.inference.results.rows import KEEP_ALL_CHOICES, MOST_KEPT_CHOICES, Rows
 from lazymc.inference.symmetries.discovery import (
     FAILING_SHARE,
@@ -26,7 +27,6 @@ from lazymc.inference.symmetries.discovery import (
 )
 from lazymc.inference.symmetries.evaluation import evaluate
 from lazymc.inference.symmetries.images import Tabled
-from lazymc.kernels.walker import Walker
 
 CHUNK = 1 << 20  # choices that are transformed at once
 
@@ -118,13 +118,7 @@ class Shuffler:
             if (values != tabled.values).any():
                 walker = chain.walker
                 walker.run.follow(evaluate(engine, values, [len(values)]).walker.current)
-                engine.prepare_brief(locate, walker)
-                engine.run(locate, walker, 1)
-
-
-def locate(walker: Walker) -> None:
-    """Make a run of the model as written into a state of the model that the chain runs."""
-    walker.locate()
+                locate(engine, walker)  # from the model as written to the one that the chain runs
 
 
 def append(rows: Rows, more: Rows, most_choices: int) -> None:
