@@ -59,7 +59,7 @@ def is_users(site):
     return site.position[0] != __file__ and site.name != "assumption"
 
 
-def natively(function, *args):
+def natively(function, *args, optimised=True):
     """The result of compiled code, and the names of what it called in CPython to get it."""
 
     def work():
@@ -69,6 +69,7 @@ def natively(function, *args):
         stepper = Stepper(step, holder)
         while True:
             RESULTS.clear()
+            native.current().unit.code.optimise(lambda part: optimised)
             stepper.try_batch(holder, 1)
             program = native.loaded.unit.answer.program  # one that was kept leaves nothing out
             for routine, error in program.left_out.items() if program else ():

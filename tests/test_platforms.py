@@ -17,7 +17,9 @@ from scipy import integrate, special
 
 import lazymc as lm
 from lazymc import Normal, observe, sample
-from lazymc.compiler.backend import generation, jit
+from lazymc.compiler.backend import jit
+from lazymc.compiler.backend.machine_code import MachineCode
+from lazymc.compiler.backend.tiers import Listing
 from lazymc.inference.driver import sampler, workers
 
 pytestmark = [pytest.mark.platform, short_run]
@@ -71,7 +73,9 @@ def test_a_frame_of_several_pages():
         %found = load volatile i64, ptr %place
         ret i64 %found
     }"""
-    code = jit.MachineCode(generation.objects_of(text))
+    code = MachineCode(Listing.of({"entry": text}, {}))
+    assert code.entry(3, 0, 0) == 7
+    code.optimise(lambda part: True)
     assert code.entry(3, 0, 0) == 7
 
 

@@ -1,4 +1,4 @@
-"""Answers to questions about a program, such as its machine code, kept between processes.
+"""Answers to questions about a program, such as its LLVM, kept between processes.
 
 A kept answer spares a process the front end. Its key has the library's files and the `Inventory` of
 the user's code. Each lookup that the front end made is also made again, and compared.
@@ -80,11 +80,11 @@ class Answer(Generic[T]):
         return [get() for get in self.searches.data]
 
 
-def answer(question: Callable[..., T], call: Call, *args: Any, key: str = "") -> Answer[T]:
-    """`question(program, *args)`, for constant arguments. `key` has all else that it depends on."""
+def answer(question: Callable[..., T], call: Call, *args: Any) -> Answer[T]:
+    """`question(program, *args)`, for constant arguments."""
     try:
         inventory, tried = Inventory(question, call, args), list[Searches]()
-        key += version() + inventory.digest.hex()
+        key = version() + inventory.digest.hex()
         while content := cache.load(key):
             searches, digest, value = pickle.loads(content)
             tried.append(loads(searches, inventory))

@@ -45,7 +45,7 @@ OPS = {
     "call": "calls the function `detail`",
     "attempt": "calls the function `detail`, and gives whether it did not signal",
     "survives": "the same, and gives whether it did not abandon the step either",
-    "address": "that of the machine code of the function `detail`",
+    "address": "that of a word that has the address of the function `detail`",
     "indirect": "calls the function at an address, and gives whether it survived",
     "linked": "calls separately compiled code",
     "python": "calls into CPython at the site `detail`",

@@ -10,7 +10,7 @@ import re
 import stat
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,24 +29,25 @@ def directory() -> Path:
     return Path(os.environ.get("LAZYMC_CACHE") or platformdirs.user_cache_dir("lazymc"))
 
 
-def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` returns, or what it returned for this key before."""
-    if (content := load(key)) is None:
-        store(key, content := make())
-    return content
-
-
 def load(key: str) -> bytes | None:
     """What was stored under a key, if anything."""
+    return load_all([key])[0]
+
+
+def load_all(keys: Sequence[str]) -> list[bytes | None]:
+    ours = keys and claim(folder := directory())
+    return [read(str(folder), key) if ours else None for key in keys]
+
+
+def read(folder: str, key: str) -> bytes | None:
     digest = hashlib.sha256(key.encode()).digest()
-    if claim(folder := directory()):
-        with suppress(OSError), (path := folder / f"{digest.hex()}.o").open("rb") as entry:
-            stored = entry.read() if is_own(os.fstat(entry.fileno()), writable=False) else b""
-            content = stored[CHECKSUM_BYTES:]
-            if stored[:CHECKSUM_BYTES] == hashlib.sha256(digest + content).digest():
-                with suppress(OSError):
-                    os.utime(path)  # for `trim`
-                return content
+    with suppress(OSError), open(path := f"{folder}/{digest.hex()}.o", "rb", 0) as entry:
+        stored = entry.read() if is_own(os.fstat(entry.fileno()), writable=False) else b""
+        content = stored[CHECKSUM_BYTES:]
+        if stored[:CHECKSUM_BYTES] == hashlib.sha256(digest + content).digest():
+            with suppress(OSError):
+                os.utime(path)  # for `trim`
+            return content
     return None
 
 

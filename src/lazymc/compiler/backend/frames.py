@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lazymc.compiler.backend.assembler import Words
+from lazymc.compiler.backend.tiers import OPTIMISE_AT_ONCE
 from lazymc.compiler.continuations import CALLER, CODE, HEADER, POINT, SITES
 from lazymc.compiler.ir import Instr
 from lazymc.compiler.layout import PAUSED, WORD, Context, words
@@ -55,7 +56,8 @@ def branch_off(e: "Emitter", condition: str, arm: Callable[[], None]) -> None:
 def write_frame(e: "Emitter", instr: Instr, frame: str) -> None:
     """Fill a frame, all but the address of its caller's, for which it leaves the link."""
     point = instr.detail
-    code = "@SELF" if point.resumer is e.function else e.part.symbol(point.resumer)[0]
+    code = "@SELF" if point.resumer is e.function else e.part.code(e, point.resumer)[0]
+    e.do(OPTIMISE_AT_ONCE)  # since a paused run keeps to the code that it began in
     e.store(frame, CODE, "p", [code], "spilled")
     e.store(frame, POINT, "q", [str(point.number)], "spilled")
     live = instr.args[len(instr.args) - len(point.live) :]

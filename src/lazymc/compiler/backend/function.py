@@ -9,6 +9,7 @@ from lazymc.compiler.backend import mixed
 from lazymc.compiler.backend.assembler import LLVM, Assembler, Words, typed
 from lazymc.compiler.backend.frames import log_write
 from lazymc.compiler.backend.instructions import LOWERINGS, tick
+from lazymc.compiler.backend.tiers import OPTIMISE_AT_ONCE, work
 from lazymc.compiler.ir import Block, Function, Instr, Value
 from lazymc.compiler.layout import ABANDONED, POSITION_SHIFT, SIGNALLED, Context, words
 from lazymc.compiler.mixed import encode
@@ -76,6 +77,7 @@ class Emitter(Assembler):
         self.frame = frame_of(function)[0] if function.generator else {}
         self.blocks = {block: f"b{i}" for i, block in enumerate(in_order(function))}
         self.incoming: dict[Block, list[tuple[Words, str]]] = {block: [] for block in self.blocks}
+        self.starts: dict[Block, int] = {}  # the first line of each that has been written
         self.returns: list[tuple[Words, str]] = []
         self.resumptions: list[Block] = [function.blocks[0]]
         self.reserved = 0
@@ -142,11 +144,12 @@ class Emitter(Assembler):
 
     def invoke(self, callee: Function, operands: Words) -> tuple[Words, str | None]:
         """Call a function. Returns its result, and whether it succeeded if it may not."""
-        symbol, can_fail = self.part.symbol(callee)
+        code, can_fail = self.part.code(self, callee)
         kinds = "p" if callee.generator else "".join(map(words, callee.params))
         returned = returned_kinds(callee) + "b" * can_fail
         arguments = ", ".join(["ptr %ctx", *typed(kinds, operands)])
-        whole = self.let(f"call fastcc {aggregate(returned)} {symbol}({arguments})")
+        cold = " cold" * ("cold" in callee.attributes)
+        whole = self.let(f"call fastcc {aggregate(returned)} {code}({arguments}){cold}")
         parts = [
             self.let(f"extractvalue {aggregate(returned)} {whole}, {i}")
             for i in range(len(returned))
@@ -184,14 +187,17 @@ class Emitter(Assembler):
         return [self.invoke(instr.detail, operands)[1] or "true"]
 
     def address_op(self, instr: Instr) -> Words:
-        symbol, can_fail = self.part.symbol(instr.detail)
-        assert can_fail and not returned_kinds(instr.detail), "`indirect_op` expects one bool"
-        return [self.let(f"ptrtoint ptr {symbol} to i64")]
+        """That of the function's cell, since the function may yet be optimised."""
+        found = self.module.outline(instr.detail, self.part)
+        assert found and found[1], "`indirect_op` expects one bool"
+        assert not returned_kinds(instr.detail)
+        return [self.let(f"ptrtoint ptr {self.part.cell(found[0])} to i64")]
 
     def indirect_op(self, instr: Instr) -> Words:
         address, *args = instr.args
         operands = [x for arg in args for x in typed(words(arg.type), self.operand(arg))]
-        code = self.let(f"inttoptr i64 {self.operand(address)[0]} to ptr")
+        cell = self.let(f"inttoptr i64 {self.operand(address)[0]} to ptr")
+        code = self.let(f"load ptr, ptr {cell}")
         whole = self.let(f"call fastcc {{i1}} {code}({', '.join(['ptr %ctx', *operands])})")
         return [self.let(f"extractvalue {{i1}} {whole}, 0")]
 
@@ -217,6 +223,8 @@ class Emitter(Assembler):
         if self.function.generator:
             for param, value in zip(target.params, values):
                 self.keep(self.frame[param], words(param.type), value)
+        if target in self.starts:  # this is the end of a loop
+            self.do(work(len(self.lines) - self.starts[target]))
         self.incoming[target].append(([word for value in values for word in value], self.label))
         self.do(f"br label %{self.blocks[target]}")
 
@@ -256,7 +264,6 @@ class Emitter(Assembler):
     def text(self) -> str:
         """The definition, with `@SELF` for its name."""
         function, entry = self.function, self.function.blocks[0]
-        phis = {}
         for block, label in self.blocks.items():
             if function.generator:
                 self.values.clear()
@@ -264,7 +271,7 @@ class Emitter(Assembler):
                 for param in block.params:
                     self.values[param] = [f"%{self.name()}" for _ in words(param.type)]
             self.start(label)
-            phis[block] = len(self.lines) - 1
+            self.starts[block] = len(self.lines) - 1
             self.run(block.instrs)
         params = ["ptr %frame"]
         if not function.generator:
@@ -272,9 +279,9 @@ class Emitter(Assembler):
             for block in list(self.blocks)[1:]:
                 names = [word for param in block.params for word in self.values[param]]
                 kinds = "".join(words(param.type) for param in block.params)
-                self.lines[phis[block]] += self.phis(names, kinds, self.incoming[block])
+                self.lines[self.starts[block]] += self.phis(names, kinds, self.incoming[block])
         body, self.lines = self.lines, []
-        self.prologue()
+        self.prologue(len(body))
         self.lines += body
         returned = self.epilogue()
         head = f"define internal fastcc {returned} @SELF({', '.join(['ptr %ctx', *params])})"
@@ -286,11 +293,13 @@ class Emitter(Assembler):
             for i, (name, kind) in enumerate(zip(names, kinds))
         )
 
-    def prologue(self) -> None:
+    def prologue(self, lines: int) -> None:
         self.start("entry")
         if self.reserved:
             self.do(f"%reserved = alloca i64, i64 {self.reserved}")
+        self.do(work(lines))
         if self.function in self.part.recursive:
+            self.do(OPTIMISE_AT_ONCE)  # or else larger frames would fill the stack sooner
             here = self.let(f"call ptr {self.part.external('llvm.stacksave.p0', 'ptr', [])}()")
             self.require(self.let(f"icmp ugt ptr {here}, {self.get(Context.STACK_LIMIT, 'p')}"))
             tick(self)

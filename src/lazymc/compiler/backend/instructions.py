@@ -249,8 +249,9 @@ def release(e: "Emitter", instr: Instr) -> None:
 
 
 def linked(e: "Emitter", instr: Instr) -> None:
-    (code, data), (state,) = map(e.operand, instr.args)
+    (cell, data), (state,) = map(e.operand, instr.args)
     e.put(Context.RUNS, "q", e.let(f"add i64 {e.get(Context.RUNS, 'q')}, 1"))
+    code = e.let(f"load ptr, ptr {cell}")
     failed = e.let(f"call i64 {code}(ptr %ctx, ptr {data}, ptr {state})")
     e.require(e.let(f"icmp eq i64 {failed}, 0"), "fail")
 

@@ -6,8 +6,8 @@ import itertools
 import platform
 import sys
 import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -17,6 +17,8 @@ from lazymc.compiler.special import special_address
 # JITLink allows short addresses, which make steps up to 6% quicker. It is used where it is well
 # tried. Everywhere else, code is compiled and linked with the settings that Numba ships.
 JITLINK = sys.platform == "linux" and platform.machine() == "x86_64"
+
+Library = tuple[Any, list[int]]  # what keeps some functions loaded, and their addresses
 
 _lock = threading.Lock()
 _numbers = itertools.count()
@@ -54,19 +56,18 @@ def lljit() -> Any:
     return llvm.create_lljit_compiler(new_machine(), use_jit_link=True)
 
 
-def link_with_jitlink(images: Sequence[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
-    """What keeps some object files loaded, and the address of their `entry`."""
+def link_with_jitlink(images: Mapping[str, bytes], symbols: Mapping[str, int]) -> Library:
     builder = llvm.JITLibraryBuilder().add_current_process()
-    for each in images:
-        builder.add_object_img(each)
+    for name, image in images.items():
+        builder.add_object_img(image).export_symbol(name)
     for name, address in symbols.items():
         builder.import_symbol(name, address)
-    library = builder.export_symbol("entry").link(lljit(), f"unit{next(_numbers)}")
-    return library, library["entry"]
+    library = builder.link(lljit(), f"unit{next(_numbers)}")
+    return library, [library[name] for name in images]
 
 
-def link_with_mcjit(images: Sequence[bytes], symbols: dict[str, int]) -> tuple[Any, int]:
-    """Like `link_with_jitlink`. MCJIT unloads code only with its engine, so each program has one.
+def link_with_mcjit(images: Mapping[str, bytes], symbols: Mapping[str, int]) -> Library:
+    """MCJIT unloads code only with its engine, so each library has one.
 
     llvmlite's memory manager keeps an object's sections together. LLVM's own may put them over 4 GB
     apart, and on ARM it then aborts the process.
@@ -74,19 +75,18 @@ def link_with_mcjit(images: Sequence[bytes], symbols: dict[str, int]) -> tuple[A
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), new_machine(), use_lmm=True)
     for name, address in symbols.items():
         llvm.add_symbol(name, address)
-    for each in images:
-        engine.add_object_file(llvm.ObjectFileRef.from_data(each))
-    return engine, engine.get_function_address("entry")
+    for image in images.values():
+        engine.add_object_file(llvm.ObjectFileRef.from_data(image))
+    return engine, [engine.get_function_address(name) for name in images]
 
 
-class Objects(NamedTuple):
-    """A program's object files, and the names of the C functions that they may call."""
+def link(images: Mapping[str, bytes], symbols: Mapping[str, int]) -> Library:
+    """Load some object files, each of which is given by the name of the function that it has."""
+    with _lock:
+        return (link_with_jitlink if JITLINK else link_with_mcjit)(images, symbols)
 
-    images: tuple[bytes, ...]
-    functions: tuple[str, ...]
 
-
-def symbols_for(names: Sequence[str]) -> dict[str, int]:
+def symbols_for(names: Iterable[str]) -> dict[str, int]:
     """The addresses of the functions that a search of the process would miss, or get wrong."""
     symbols = {}
     for name in names:
@@ -96,13 +96,3 @@ def symbols_for(names: Sequence[str]) -> dict[str, int]:
         elif sys.platform == "win32" and (function := getattr(ctypes.cdll.ucrtbase, name, None)):
             symbols[name] = ctypes.cast(function, ctypes.c_void_p).value or 0
     return symbols
-
-
-class MachineCode:
-    """A loaded program. It is unloaded when this object is dropped."""
-
-    def __init__(self, objects: Objects) -> None:
-        link = link_with_jitlink if JITLINK else link_with_mcjit
-        with _lock:
-            self.owner, self.address = link(objects.images, symbols_for(objects.functions))
-        self.entry = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(self.address)

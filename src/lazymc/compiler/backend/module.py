@@ -7,9 +7,10 @@ from collections.abc import Hashable
 from lazymc.compiler.backend.assembler import Assembler, typed
 from lazymc.compiler.backend.function import aggregate
 from lazymc.compiler.backend.outlining import Outliner
-from lazymc.compiler.backend.part import SEPARATOR, Part
+from lazymc.compiler.backend.part import Part
 from lazymc.compiler.backend.pausing import Pausing
 from lazymc.compiler.backend.splitting import Splitter
+from lazymc.compiler.backend.tiers import ENTRY
 from lazymc.compiler.frontend.program import Program
 from lazymc.compiler.interception import DIRECT
 from lazymc.compiler.ir import CompileError, Function
@@ -34,7 +35,7 @@ class Module:
 
     def __init__(self, program: Program) -> None:
         self.data_types = [program.data, *(x.type for x in program.environment.data.values())]
-        self.offset_names = [f"@offset.{x.name}" for x in program.environment.data.values()]
+        self.offset_names = [f"offset.{x.name}" for x in program.environment.data.values()]
         slots = list(program.variables.values())
         sizes = [len(words(slot.type)) for slot in slots]
         if sum(sizes) > VARIABLE_WORDS:
@@ -50,13 +51,16 @@ class Module:
         self.sites: dict[Site, int] = {}  # the number of each
         self.positions: dict[tuple[str, int], int] = {}  # the lines that can fail, from 1
         self.layouts: dict[Object, dict[str, tuple[int, Type]]] = {}
-        self.parts: dict[str, str] = {}  # the text of each outlined function, by its name
-        self.outlined: dict[Hashable, tuple[str, str, bool] | None] = {}  # None while in progress
+        self.parts: dict[str, str] = {}  # their texts, by the names of their functions
+        self.outlined: dict[Hashable, tuple[str, bool] | None] = {}  # None while in progress
         main = Part(self, program.hook)
+        self.parts[ENTRY] = main.text(self.entry(program, main))
         offsets = itertools.accumulate(len(words(of)) for of in self.data_types)
-        for name, offset in zip(self.offset_names, offsets):  # so other parts suit any program
-            main.externals[name] = f"{name} = constant i64 {offset}"
-        self.text = SEPARATOR.join([main.text(self.entry(program, main)), *self.parts.values()])
+        self.offsets = dict(zip(self.offset_names, offsets))  # so that parts suit any program
+
+    @property
+    def text(self) -> str:
+        return "\n; next part\n".join(reversed(self.parts.values()))
 
     def fields(self, of: Object) -> dict[str, tuple[int, Type]]:
         if of not in self.layouts:
@@ -69,8 +73,8 @@ class Module:
     def site_number(self, site: Site) -> int:
         return self.sites.setdefault(site, len(self.sites))
 
-    def outline(self, function: Function, caller: Part) -> tuple[str, str, bool] | None:
-        """The name and declaration of a function in a part of its own, and whether it can fail.
+    def outline(self, function: Function, caller: Part) -> tuple[str, bool] | None:
+        """The name of a function in a part of its own, and whether it can fail.
 
         None for a call from within that part. The name comes from the text, whatever the program.
         """
@@ -82,14 +86,13 @@ class Module:
             inner, can_fail = part.symbol(function)
             text = part.text("", exported=inner)
             name = f"{inner.partition('.')[0]}.{hashlib.sha256(text.encode()).hexdigest()[:20]}"
-            self.parts[name] = text = text.replace(f"{inner}(", f"{name}(")
-            head = text.partition("define fastcc ")[2].partition(" {\n")[0]
-            self.outlined[function, hook] = (name, f"declare fastcc {head}", can_fail)
+            self.parts[name[1:]] = text.replace(f"{inner}(", f"{name}(")
+            self.outlined[function, hook] = (name, can_fail)
         return self.outlined[function, hook]
 
     def entry(self, program: Program, main: Part) -> str:
-        symbol, can_fail = main.symbol(program.main)
         a = Assembler(main)
+        symbol, can_fail = main.code(a, program.main)
         # A batch that has run out of room is void. This ends it, even if `survives` let it go on.
         void = a.let(f"and i64 {a.short_areas()}, {a.get(Context.GROWABLE, 'q')}")
         a.require(a.let(f"icmp eq i64 {void}, 0"))
@@ -112,5 +115,5 @@ class Module:
         a.start("abandon")
         a.put(Context.STATUS, "q", str(ABANDONED))
         a.do("ret i64 1")
-        head = "define i64 @entry(ptr %ctx, ptr %data, ptr %state) nounwind {"
+        head = f"define i64 @{ENTRY}(ptr %ctx, ptr %data, ptr %state) nounwind {{"
         return "\n".join([head, *a.lines, "}"])

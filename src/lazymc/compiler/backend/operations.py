@@ -8,6 +8,27 @@ CASTS = ("fptosi", "bitcast", "ptrtoint")
 LIBM = {"pow", "exp2", "log2", "log10", "sin", "cos"}  # intrinsics that any C library has too
 INTRINSICS = {"fabs", "trunc", "floor", "ceil", "roundeven", "sqrt", "copysign", "fma"}
 INTRINSICS |= {"exp", "log", *LIBM}
+# LLVM would take these short cuts only where it had found the exponent, which changes the rounding.
+POWER = """define internal double @power(double %x, double %y) nounwind alwaysinline {
+%bits = bitcast double %y to i64
+switch i64 %bits, label %any [i64 u0x4000000000000000, label %two
+  i64 u0x3FE0000000000000, label %half  i64 u0xBFF0000000000000, label %minus_one]
+two:
+%square = fmul double %x, %x
+ret double %square
+minus_one:
+%reciprocal = fdiv double 1.0, %x
+ret double %reciprocal
+half:
+%positive = fcmp ogt double %x, 0.0
+br i1 %positive, label %root, label %any
+root:
+%sqrt = call double @llvm.sqrt.f64(double %x)
+ret double %sqrt
+any:
+%result = call double @pow(double %x, double %y) nobuiltin
+ret double %result
+}"""
 
 
 def operation(a: Assembler, name: str, kinds: str, bare: Words, result_kind: str) -> str:
@@ -21,6 +42,11 @@ def operation(a: Assembler, name: str, kinds: str, bare: Words, result_kind: str
     if name == "call":  # the first operand is the address; a function ignores spare arguments
         function = a.let(f"inttoptr {operands[0]} to ptr")
         return a.let(f"call {result} {function}({', '.join(operands[1:])}, i32 0)")
+    if name == "pow":
+        a.part.externals["power"] = POWER
+        declared(a, "pow", result, operands)
+        declared(a, "llvm.sqrt.f64", result, operands[:1])
+        return a.let(f"call double @power({', '.join(operands)})")
     symbol = declared(a, f"llvm.{name}.f64" if name in INTRINSICS else name, result, operands)
     return a.let(f"call {result} {symbol}({', '.join(arguments(name, operands))})")
 

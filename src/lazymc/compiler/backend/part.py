@@ -4,15 +4,16 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from lazymc.compiler.backend.assembler import Assembler
 from lazymc.compiler.backend.function import Emitter
 from lazymc.compiler.backend.splitting import Piece
+from lazymc.compiler.backend.tiers import cell_of
 from lazymc.compiler.ir import Function
 from lazymc.compiler.primitives import SAME_MODULE
 
 if TYPE_CHECKING:
     from lazymc.compiler.backend.module import Module
 
-SEPARATOR = "\n; next part\n"
 LONGEST_INLINED = 800  # lines of text
 CALL = re.compile(r"call fastcc [^@\n]*(@[\w.]+)")
 
@@ -70,10 +71,22 @@ class Part:
         return f"@{name}"
 
     def offset(self, index: int) -> str:
-        """The constant that says where in the data a global is. The main part defines it."""
+        """The constant that says where in the data a global is. The linker defines it."""
         name = self.module.offset_names[index]
-        self.externals.setdefault(name, f"{name} = external constant i64")
-        return name
+        self.externals[name] = f"@{name} = external constant i64"
+        return f"@{name}"
+
+    def cell(self, name: str) -> str:
+        """The variable that has the address of another part's function."""
+        cell = f"@{cell_of(name[1:])}"
+        self.externals[name] = f"{cell} = external global ptr"
+        return cell
+
+    def code(self, a: Assembler, function: Function) -> tuple[str, bool]:
+        """The address of a function's machine code, and whether the function can fail."""
+        name, can_fail = self.symbol(function)
+        outlined = name[1:] in self.module.parts
+        return a.let(f"load ptr, ptr {self.cell(name)}") if outlined else name, can_fail
 
     def symbol(self, function: Function) -> tuple[str, bool]:
         """The name of a function, written if need be, and whether it can fail."""
@@ -84,8 +97,7 @@ class Part:
         if function in self.unfinished:
             self.recursive.add(function)
         elif apart and (found := self.module.outline(function, self)):
-            name, self.externals[name], can_fail = found
-            return name, can_fail
+            return found
         elif function not in self.symbols:
             name = f"@{re.sub('[^A-Za-z0-9_]', '', function.name)}.{len(self.symbols)}"
             self.symbols[function] = (name, True)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from lazymc.compiler.backend.jit import Objects
+from lazymc.compiler.backend.tiers import Listing
 from lazymc.compiler.layout import deep_layout
 from lazymc.compiler.sites import Site
 from lazymc.compiler.types import Type
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Blueprint:
-    """A program's machine code, and what it takes to hand values to it."""
+    """A program's LLVM, and what it takes to hand values to it."""
 
-    objects: Objects
+    listing: Listing
     state: Type
     data_types: list[Type]  # of the data argument, and then of each global
     linked_layouts: set[str]  # of what it passes to separately compiled code
@@ -28,14 +28,13 @@ class Blueprint:
 
 
 def draw_up(program: "Program") -> Blueprint:
-    from lazymc.compiler.backend.generation import objects_of
     from lazymc.compiler.backend.module import Module
 
     module = Module(program)
     instrs = (instr for function in program.functions for instr in function.instrs())
     linked = {deep_layout(instr.args[1].type) for instr in instrs if instr.op == "linked"}
     return Blueprint(
-        objects_of(module.text),
+        Listing.of(module.parts, module.offsets),
         program.state,
         module.data_types,
         linked,

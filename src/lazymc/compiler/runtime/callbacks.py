@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from lazymc.compiler.backend.machine_code import optimise_at
+from lazymc.compiler.backend.tiers import HOT
 from lazymc.compiler.layout import WORD, Context, field_range, words
 from lazymc.compiler.library.rows import held
 from lazymc.compiler.primitives import AWAITED, text_code
@@ -67,10 +69,13 @@ class Callbacks:
         self.linked: set[Loaded] = set()  # the units that are models
         self.failed_at: Site | None = None
         self.interrupt: BaseException | None = None
+        self.compiling_seconds = 0.0  # of the CPU, until the engine takes them
         self.function = CALLBACK(self.answer)
         self.address: int = ctypes.cast(self.function, ctypes.c_void_p).value or 0
 
     def answer(self, data: int, number: int, buffer: int) -> int:
+        if number == HOT:
+            return self.optimise(buffer)
         try:
             if self.recall.on:
                 self.note_call(self.units[data].unit.blueprint.sites[number])
@@ -93,6 +98,14 @@ class Callbacks:
             if isinstance(error, (KeyboardInterrupt, SystemExit)):
                 self.interrupt = error
             return 0
+
+    def optimise(self, cell: int) -> int:
+        """Answer a part that has become hot. It goes on, whatever happens here."""
+        try:
+            self.compiling_seconds += optimise_at(cell)
+        except BaseException as error:
+            self.interrupt = error
+        return 1
 
     def rejects(self, loaded: Loaded, error: BaseException) -> bool:
         """Whether an exception just ends the run, as `primitives.attempt_model` allows."""

@@ -29,6 +29,7 @@ State = TypeVar("State")
 Allowance = Callable[[int], int]  # from the steps taken so far, to the most to take before asking
 
 STRETCH_SECONDS = 5e-6  # to leave machine code and come back
+FIRST_STRETCH = 16  # steps
 
 
 @dataclass
@@ -176,6 +177,8 @@ class Stepper(Generic[State]):
         # One step is always due: the time may have gone on a batch that was short of memory.
         while finished is False and done < steps and (most := allowed(self.taken) or int(not done)):
             most = min(most, steps - done, self.longest_stretch())
+            if not unit.code.is_final:  # its optimised version can take over only on entry
+                most = min(most, 2 * self.taken + FIRST_STRETCH)
             more, finished = self.stretch(loaded, address, most)
             done, self.taken = done + more, self.taken + more
         inside = time.perf_counter() - entered

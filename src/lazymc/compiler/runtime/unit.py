@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from lazymc.compiler.answers import answer
-from lazymc.compiler.backend.jit import MachineCode, Objects, toolchain
+from lazymc.compiler.backend.machine_code import MachineCode
+from lazymc.compiler.backend.tiers import Listing
 from lazymc.compiler.ir import CompileError
 from lazymc.compiler.layout import deep_layout, words
 from lazymc.compiler.primitives import text_code
@@ -33,7 +34,7 @@ GARBAGE_SHARE = 0.5  # of Python's objects: the growth that is worth a collectio
 
 _lock = threading.RLock()
 _units: OrderedDict[Hashable, "Unit"] = OrderedDict()
-_codes: WeakValueDictionary[Objects, MachineCode] = WeakValueDictionary()
+_codes: WeakValueDictionary[Listing, MachineCode] = WeakValueDictionary()
 _blocks = 0  # that Python had allocated after the last collection
 
 
@@ -42,11 +43,11 @@ class Unit:
 
     def __init__(self, function: FunctionType, data: Signature, state: Signature) -> None:
         self.call = (function, data, state)
-        self.answer = answer(draw_up, self.call, key=toolchain())
-        self.blueprint, objects = self.answer.value, self.answer.value.objects
+        self.answer = answer(draw_up, self.call)
+        self.blueprint, listing = self.answer.value, self.answer.value.listing
         for text in self.blueprint.texts:
             text_code(text)
-        self.code = _codes[objects] = _codes.get(objects) or MachineCode(objects)
+        self.code = _codes[listing] = _codes.get(listing) or MachineCode(listing)
         self.readers, self.writers, self.strict = Readers(), Writers(False), Writers(True)
 
     @cached_property

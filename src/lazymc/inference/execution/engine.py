@@ -324,6 +324,9 @@ class Engine:
         except CompileError as error:  # in code that had not been reached before
             self.interpret(str(error))
             return False
+        finally:
+            self.clock.seconds["compile"] += stepper.callbacks.compiling_seconds
+            stepper.callbacks.compiling_seconds = 0.0
 
     def batch(self, step: Step, state: Any, most: int, lane: int = 0) -> bool:
         """Like `run`, for as many of the steps as take a moment. The state must count them."""
