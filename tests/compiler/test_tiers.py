@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from both_speeds import natively
+from checking import short_run
 
 import lazymc as lm
 from lazymc.compiler.backend import images, machine_code, tiers
@@ -127,6 +128,7 @@ def smooth(ys):
 
 
 @pytest.mark.slow
+@short_run
 @pytest.mark.parametrize("model", [varied, smooth])
 def test_draws_do_not_depend_on_what_has_been_optimised(forget, monkeypatch, model):
     draws = []
