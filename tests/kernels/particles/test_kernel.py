@@ -45,7 +45,7 @@ def chain(model, *args, updates, cls=ParticleMCMC, share=0.5, stride=0.0, **layo
         kernel.log_likelihood = sum(run.reference.terms) if updates else run.log_estimate
         kernel.begin(log.walker)
         kernel.freeze()
-        kernel.log_mean += stride
+        kernel.mean_weight.log += stride
         pilot.engine.run(log_step, log, STEPS)
         assert log.kernel.estimator.run.layout.lag == layout["lag"]
         return np.reshape(log.rows, (-1, 4))
@@ -91,7 +91,7 @@ class Restless(ParticleMCMC):
     """The mistake of leaving each proposal after one step, whatever its weight."""
 
     def importance_step(self, rng):
-        self.ahead = 0.0
+        self.remaining = 0.0
         return ParticleMCMC.importance_step(self, rng)
 
 

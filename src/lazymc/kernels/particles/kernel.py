@@ -37,6 +37,31 @@ MOST_PROPOSALS = 32  # in a step of the importance Markov chain
 MOST_LOG = 700.0
 
 
+@dataclass
+class MeanWeight:
+    """Of the importance weights in warm-up. It is how far the importance Markov chain steps."""
+
+    log: float = 0.0
+    log_sum: float = -math.inf  # of the weights seen lately
+    count: float = 0.0
+
+    def add(self, logw: float) -> None:
+        self.log_sum, self.count = log_add(self.log_sum, logw), self.count + 1
+
+    def update(self, present: float) -> None:
+        """It is never so small that a state with this log weight would hold the chain for long."""
+        mean = self.log_sum - math.log(self.count) if self.count else present
+        self.log = max(mean, present - math.log(MOST_PROPOSALS))
+
+    @staticmethod
+    def pool(copies: Sequence["MeanWeight"]) -> None:
+        """Share what the chains have seen, and forget half, as the proposal has changed."""
+        log_sum = log_mean_weight([each.log_sum for each in copies]) - math.log(2)
+        count = sum(each.count for each in copies) / (2 * len(copies))
+        for each in copies:
+            each.log_sum, each.count = log_sum, count
+
+
 @dataclass(repr=False)
 class ParticleMCMC(Kernel):
     """Keeps a state of its own, and gives the walker a copy of each new one.
@@ -53,10 +78,8 @@ class ParticleMCMC(Kernel):
     updates: int = 0  # of the parameters in a step of particle Gibbs; 0 for the marginal method
     log_likelihood: float = -math.inf  # its estimate; or for particle Gibbs, the sum of the terms
     share: float = USUAL_SHARE
-    ahead: float = 0.5  # the share of the state's importance weight that is yet to be passed
-    log_mean: float = 0.0  # of importance weights
-    log_sum: float = -math.inf  # of those that warm-up has seen lately
-    weights: float = 0.0  # and their number
+    remaining: float = 0.5  # the share of the state's importance weight that is yet to be passed
+    mean_weight: MeanWeight = field(default_factory=MeanWeight)
     steps: RobbinsMonro = field(default_factory=RobbinsMonro)  # for each parameter, then for all
     known: list[float] = field(default_factory=list)  # the points that the proposal was fitted to
     known_ess: float = 0.0
@@ -99,11 +122,13 @@ class ParticleMCMC(Kernel):
         a fixed way along them. That needs about half as many filters as a Metropolis test would.
         A step that would pass too many proposals turns back, which keeps the chain exact.
         """
-        run, log_step = self.estimator.run, self.log_step()
+        if self.steps.tuning:
+            self.mean_weight.update(self.log_weight())
+        run, log_step = self.estimator.run, self.mean_weight.log
         length = math.exp(min(self.log_weight() - log_step, MOST_LOG))
-        gap = 1 - self.ahead * length
+        gap = 1 - self.remaining * length
         if gap < 0:
-            self.ahead = -gap / length
+            self.remaining = -gap / length
             return False
         for _ in range(MOST_PROPOSALS):
             self.proposal.draw(run.position, rng)
@@ -111,24 +136,17 @@ class ParticleMCMC(Kernel):
             moved = self.filter(FILTER, rng.key(), log_step + math.log(gap + TINY) - log_ratio)
             logw, run = self.estimator.run.log_estimate + log_ratio, self.estimator.run
             if self.steps.tuning:
-                self.log_sum, self.weights = log_add(self.log_sum, logw), self.weights + 1
+                self.mean_weight.add(logw)
             if moved:
-                self.ahead = 1 - math.exp(log_step + math.log(gap + TINY) - logw)
+                self.remaining = 1 - math.exp(log_step + math.log(gap + TINY) - logw)
                 return True
             gap = max(gap - math.exp(logw - log_step), 0.0)
-        self.ahead = 1 - self.ahead
+        self.remaining = 1 - self.remaining
         return False
 
     def log_weight(self) -> float:
         """The importance weight of the present state."""
         return self.log_likelihood + self.proposal.log_weight(self.position)
-
-    def log_step(self) -> float:
-        """The mean importance weight in warm-up, unless that would hold the chain for long."""
-        if self.steps.tuning:
-            mean = self.log_sum - math.log(self.weights) if self.weights else self.log_weight()
-            self.log_mean = max(mean, self.log_weight() - math.log(MOST_PROPOSALS))
-        return self.log_mean
 
     def gibbs_step(self, walker: Walker) -> bool:
         rng, count = walker.rng, len(self.position)
@@ -191,7 +209,7 @@ class ParticleMCMC(Kernel):
             for i in range(len(self.position)):
                 self.steps.add(math.log(self.proposal.wide.conditional_sd(0, i) / 2))
             self.steps.add(math.log(1.5 / math.sqrt(len(self.position) + 1)))
-        self.ahead = walker.rng.uniform()
+        self.remaining = walker.rng.uniform()
         self.export(walker)
 
     @classmethod
@@ -213,11 +231,8 @@ class ParticleMCMC(Kernel):
             points = pooled(np.reshape(known, (-1, d)), ess / 2, draws.reshape(-1, d), new_ess)
             known, ess = points.ravel().tolist(), ess / 2 + new_ess
             proposal = Proposal.fitted(points, ess)
-        # Half of what has been seen is forgotten, as the proposal has changed.
-        log_sum = log_mean_weight([each.log_sum for each in copies]) - math.log(2)
-        weights = sum(each.weights for each in copies) / (2 * len(copies))
+        MeanWeight.pool([each.mean_weight for each in copies])
         for each in copies:
-            each.log_sum, each.weights = log_sum, weights
             each.known, each.known_ess, each.proposal = known[:], ess, copy.deepcopy(proposal)
             each.share = USUAL_SHARE if better else LESSER_SHARE
             each.forget_counts()
@@ -226,7 +241,8 @@ class ParticleMCMC(Kernel):
         return bool(self.updates)
 
     def freeze(self) -> None:
-        self.log_step()
+        if self.steps.tuning:
+            self.mean_weight.update(self.log_weight())
         self.steps.tuning, self.known = False, []
         run = self.estimator.run
         run.tallies, run.overruns = Tallies(), 0
