@@ -11,7 +11,9 @@ from scipy import integrate, stats
 
 import lazymc as lm
 from lazymc import Bernoulli, Normal, observe, sample
+from lazymc.compiler.stack import on_deep_stack
 from lazymc.language.model import Model
+from lazymc.language.run import Run
 from lazymc.transforms.conjugacy import proof
 from lazymc.transforms.conjugacy.selection import Selection
 
@@ -78,6 +80,27 @@ def test_a_use_on_a_branch_that_no_trial_takes_is_found(name):
 
 def test_a_linear_use_on_such_a_branch_is_no_obstacle():
     assert notes_on(rarely, lambda x: 2 * x - 1) == "Integrated out: `x`."
+
+
+def always(use):
+    x = sample(Normal(0, 1))
+    observe(Normal(use(x), 1), 0.5)
+
+
+def solved(use):
+    return on_deep_stack(lambda: Selection(Model(always, (use,)), None).solved())
+
+
+@pytest.mark.parametrize("name", ["product", "branch", "key", "type", "pattern", "handler"])
+def test_a_model_with_no_other_choice_is_not_solved_if_it_misuses_one(name):
+    assert solved(MISUSES[name]) is None
+
+
+def test_a_model_with_no_other_choice_is_solved_without_compiling_its_forms(monkeypatch):
+    monkeypatch.setattr(Selection, "marginal", None)
+    model, run = solved(lambda x: 2 * x - 1), Run()
+    model(run)
+    assert run.new.logw == pytest.approx(stats.norm.logpdf(0.5, -1, math.sqrt(5)))
 
 
 def sometimes_squared():

@@ -44,8 +44,8 @@ class Run:
     new: Trace = field(default_factory=Trace)
     aside: Trace = field(default_factory=Trace)
     whole: Trace = field(default_factory=Trace)  # `old`, with the choices that were integrated out
-    stock: list[float] = field(default_factory=list)  # its values in draws still to come
-    stocked: list[float] = field(default_factory=list)  # the values of the trace that those are for
+    stock: list[float] = field(default_factory=list)  # its `logw`, while it is a draw still to come
+    stocked: list[float] = field(default_factory=list)  # the values of the trace that it is for
     held: list[float] = field(default_factory=list)
     by_value: list[bool] = field(default_factory=list)
     key: int = 0  # decides the coordinates of new addresses

@@ -129,7 +129,7 @@ class Builder:
         return summed, [*(self.on_slicing(self.cut) if self.cut else []), note]
 
     def integrated_out(self) -> Transformed | None:
-        marginal = self.selection.marginal()
+        marginal = self.selection.solved() or self.selection.marginal()
         return (marginal, self.obstacles + self.selection.notes(INTEGRATED)) if marginal else None
 
     def with_sweeps(self) -> Transformed | None:

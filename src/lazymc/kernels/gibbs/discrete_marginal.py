@@ -27,7 +27,7 @@ from lazymc.language.rng import Rng
 from lazymc.language.run import Rejected, Run
 from lazymc.language.trace import Trace
 from lazymc.transforms.agreement import AS_WRITTEN, MisreadGraph, differ, on_whole
-from lazymc.transforms.conjugacy.marginalising import copy_choices
+from lazymc.transforms.conjugacy.solution import copy_choices
 from lazymc.transforms.slicing import Sliced
 
 CHECK_EVERY = 8  # runs that are not for a kept draw

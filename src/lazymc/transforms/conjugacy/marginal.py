@@ -1,21 +1,19 @@
 """A model with some of its choices integrated out."""
 
-import math
+from dataclasses import field
 from typing import Any, ClassVar
 
-from lazymc.compiler.hashing import mix, scramble
-from lazymc.compiler.primitives import fields_of, folded, outlined
+from lazymc.compiler.primitives import fields_of, folded
 from lazymc.deferred import dataclass
 from lazymc.errors import Disagreement
 from lazymc.language.addresses import ROOT
 from lazymc.language.model import Model
 from lazymc.language.run import Run
-from lazymc.transforms.agreement import AS_WRITTEN, is_checked, on_whole
+from lazymc.transforms.agreement import AS_WRITTEN, on_whole
 from lazymc.transforms.conjugacy.forms import Vector
 from lazymc.transforms.conjugacy.lifting import at_lifted
 from lazymc.transforms.conjugacy.marginalising import Marginalising
-
-STOCK = 1024  # values
+from lazymc.transforms.conjugacy.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -66,36 +64,39 @@ class Marginal(Conditional):
             self.as_written(run)
             return
         if not (run.describing and run.stock and run.stocked == run.old.values):
-            earlier, inner = run.work, self.integrated(run)
+            inner = self.integrated(run)
             if run.describing or run.recording:  # a proposal is then likely to be the next draw
-                restock(run, inner, earlier)
+                inner.solution().complete(run.whole, run.key)
+                run.stock[:], run.stocked[:] = [run.whole.logw], run.new.values
         if run.describing:
-            values, run.whole.logw = run.whole.values, run.stock.pop()
-            for i in range(len(values) - 1, -1, -1):
-                values[i] = run.stock.pop()
+            run.whole.logw = run.stock.pop()
             on_whole(self.as_written, run)
 
 
-@outlined
-def restock(run: Run, inner: Marginalising, earlier_work: int) -> None:
-    """One draw; or if all choices are normal unknowns, ever more from the one factorisation.
+@dataclass(frozen=True)
+class Solved(Model):
+    """A model whose choices are all unknowns. Its runs are all alike, so CPython has made one."""
 
-    The values of each are followed by its claim: see `on_whole`.
-    """
-    inner.complete(run.whole)
-    run.stock[:], run.stocked[:] = run.whole.values, inner.new.values
-    run.stock.append(run.whole.logw)
-    if inner.holes and not (inner.new.values or inner.tallies):
-        for spare in range(min(earlier_work, STOCK) // len(inner.holes)):
-            key = scramble(mix(inner.key, spare))
-            normals = inner.normals(key, [1.0])
-            for hole in inner.holes:
-                run.stock.append(normals[inner.factors.ranks[hole.variable]])
-            run.stock.append(inner.log_joint_of_normals(key) if is_checked(key) else math.nan)
+    solution: Solution = field(kw_only=True)
+    as_written: Any = field(kw_only=True)
+
+    partial: ClassVar[bool] = True
+    takes_any_run: ClassVar[bool] = False
+
+    def __call__(self, run: Run) -> None:
+        if run.sweep.way == AS_WRITTEN:
+            self.as_written(run)
+        elif run.describing:
+            self.solution.complete(run.whole, run.key)
+            on_whole(self.as_written, run)
+        else:
+            run.start()
+            new, known = run.new, self.solution.trace
+            new.logw, new.passed, new.improper = known.logw, known.passed, known.improper
 
 
 def redraw(inner: Marginalising) -> None:
     """Draw the unknowns of a swept run, and tell the sweep so."""
     for hole in inner.holes:
         inner.sweep.note(hole.address)
-    inner.complete(inner.whole)
+    inner.solution().complete(inner.whole, inner.key)

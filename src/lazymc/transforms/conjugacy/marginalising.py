@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.compiler.hashing import MASK, NUMBER, mix, scramble
+from lazymc.compiler.hashing import MASK, NUMBER, mix
 from lazymc.compiler.library.lists import roomy_list
 from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import folded
@@ -30,13 +30,10 @@ from lazymc.distributions.observations import Weighted, with_nans
 from lazymc.distributions.shapes import size_of
 from lazymc.distributions.tails import LOG_SQRT_2PI
 from lazymc.language.addresses import sample_at
-from lazymc.language.rng import Rng, normal_at
 from lazymc.language.run import Run, as_shape, check_length
-from lazymc.language.trace import CONTINUOUS, EDGE, Trace
-from lazymc.transforms.agreement import is_checked
 from lazymc.transforms.conjugacy.columns import Column, flat
 from lazymc.transforms.conjugacy.conjugates import BetaPrior, GammaPrior
-from lazymc.transforms.conjugacy.elimination import draw, factorise, log_density_of_draw
+from lazymc.transforms.conjugacy.elimination import factorise
 from lazymc.transforms.conjugacy.forms import (
     Affine,
     Form,
@@ -63,12 +60,12 @@ from lazymc.transforms.conjugacy.pairs import (
     UniformTally,
     Variance,
 )
+from lazymc.transforms.conjugacy.solution import TALLIED, MarginalisedSite, Solution
 from lazymc.transforms.conjugacy.substitutes import substitute_for
 from lazymc.transforms.conjugacy.system import KNOWN, System, Variable
 
 OPERATIONS_PER_WORK = 24  # of the factorisation, that take as long as one choice or weight
 COLUMNS_COST = 4  # of reducing a few columns, in plain runs that add them up and observe them
-TALLIED = -1
 REFERENCE = FlatReference(-math.inf, math.inf)  # what a trace holds for a `Flat`
 
 Label = tuple[str, type]  # the name of some choices, and their family; or a site, and `Vector`
@@ -85,15 +82,6 @@ def chooser(labels: Labels) -> Callable[[Any], bool]:
     """
     families = {family for _, family in labels}
     return lambda x: x in families if isinstance(x, type) else (x[0] or "", x[1]) in labels
-
-
-@dataclass(frozen=True, slots=True)
-class MarginalisedSite:
-    """Where a trace lacks an unknown."""
-
-    position: int  # the number of its choices that come before
-    address: int
-    variable: int  # in the system; or `TALLIED`, for the next of the tallies
 
 
 @dataclass
@@ -351,57 +339,9 @@ class Marginalising(Run):
             logw += tally.log_marginal()
         self.add_weight(logw)
 
-    def normals(self, key: int, scales: list[float]) -> list[float]:
-        """A draw of the system's variables, by rank, given all else and the value of each unit."""
-        units = self.factors.units
-        values = [0.0] * len(units)
-        for rank in range(len(values)):
-            values[rank] = normal_at(key, rank) * scales[units[rank]]
-        draw(self.factors, values)
-        return values
-
-    def log_joint_of_normals(self, key: int) -> float:
-        """The log marginal weight and density of the `normals` with some key, for units of 1."""
-        return self.new.logw + log_density_of_draw(self.factors, key)
-
-    def complete(self, whole: Trace) -> None:
-        """Write down all the choices of this run, with a draw of the unknowns given the others.
-
-        Its `logw` becomes the claim that `on_whole` checks.
-        """
-        key = scramble(self.key)  # so that the noise is not that of any address
-        rng, drawn, scales = Rng(scramble(key)), [], [1.0]
-        for tally in self.tallies:
-            drawn.append(tally.draw(rng))
-            if isinstance(tally, GammaTally):
-                scales.append(tally.deviation(drawn[-1]))
-        normals, copied, tallied = self.normals(key, scales), 0, 0
-        checked = is_checked(self.key)
-        whole.clear()
-        whole.logw = self.log_joint_of_normals(key) if checked else math.nan
-        for hole in self.holes:
-            copy_choices(self.new, copied, hole.position, whole)
-            copied, kind, z = hole.position, CONTINUOUS, math.nan
-            if hole.variable == TALLIED:
-                tally, value, tallied = self.tallies[tallied], drawn[tallied], tallied + 1
-                if not tally.prior().resolves(value):
-                    kind, z = EDGE, tally.prior().to_normal(value)
-                    whole.logw = math.nan
-                elif checked:
-                    whole.logw += tally.log_posterior(value)
-            else:
-                rank = self.factors.ranks[hole.variable]
-                value = normals[rank]
-                if checked:
-                    whole.logw -= math.log(scales[self.factors.units[rank]])
-            whole.add(hole.address, value, z, 0.0, kind)
-        copy_choices(self.new, copied, len(self.new.values), whole)
-
-
-def copy_choices(trace: Trace, start: int, stop: int, into: Trace) -> None:
-    for i in range(start, stop):
-        value, z = trace.values[i], trace.coordinates[i]
-        into.add(trace.addresses[i], value, z, trace.log_priors[i], trace.kinds[i])
+    def solution(self) -> Solution:
+        """That of a run which has been integrated."""
+        return Solution(self.new, self.holes, self.tallies, self.factors)
 
 
 def part(dist: Any, spread: Any, index: int) -> Any:

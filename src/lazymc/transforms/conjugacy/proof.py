@@ -35,6 +35,12 @@ def obstacle(program: Program) -> str | None:
     return None
 
 
+def may_inspect(program: Program) -> bool:
+    """Whether the user's code could tell a form from a number, wherever one might be."""
+    users = (function for function in program.functions if not function.routine.ours)
+    return any(any(faults_of_user(function, has_forms=True)) for function in users)
+
+
 @functools.cache
 def in_place() -> Any:
     """The code of every operator such as `+=` on an array."""
@@ -60,18 +66,17 @@ def faults(function: Instance) -> Iterator[tuple[int, str]]:
         elif instr.op in ("store", "set") and is_data(instr.args[0].type):
             yield instr.line, "this changes something that outlives the run"
     if not routine.ours:
-        yield from faults_of_user(function)
+        values = [instr.result for instr in function.instrs()]
+        values += [param for block in function.blocks for param in block.params]
+        yield from faults_of_user(function, any(is_form(value.type) for value in values))
     elif any(map(is_form, function.params)) and INSPECTORS & routine.loads:
         ready = function.filename.startswith(LIBRARY) or routine.scope["__name__"].startswith(OWN)
         if not (ready or routine.code is stand_in.__code__):  # it would find no number, and refuse
             yield routine.code.co_firstlineno, NEEDED
 
 
-def faults_of_user(function: Instance) -> Iterator[tuple[int, str]]:
+def faults_of_user(function: Instance, has_forms: bool) -> Iterator[tuple[int, str]]:
     """What the user's own code may do to a form, short of calling one of its methods."""
-    values = [instr.result for instr in function.instrs()]
-    values += [param for block in function.blocks for param in block.params]
-    has_forms = any(is_form(value.type) for value in values)
     for node in (node for statement in function.routine.body for node in ast.walk(statement)):
         match node:
             case ast.ExceptHandler():

@@ -15,7 +15,7 @@ from lazymc.language.roles import STICK
 from lazymc.language.run import Run
 from lazymc.transforms.analysis import ask
 from lazymc.transforms.conjugacy import proof
-from lazymc.transforms.conjugacy.marginal import Conditional, Marginal
+from lazymc.transforms.conjugacy.marginal import Conditional, Marginal, Solved
 from lazymc.transforms.conjugacy.marginalising import Label, Labels
 from lazymc.transforms.conjugacy.trials import Trials
 from lazymc.transforms.slicing import Slice
@@ -33,6 +33,7 @@ class Selection:
 
     def __init__(self, model: Model, cut: Slice | None) -> None:
         self.model, self.weights = model, cut.function() if cut else model.function
+        self.analysed = cut.analysis.model if cut else model
         self.labels, self.obstacles = Labels(), dict[Label, str]()
         if model.reject_on:
             return  # what a form raises would count as weight zero
@@ -40,10 +41,29 @@ class Selection:
         if not (candidates := self.trials.candidates()):
             return
         # No form is made unless it is sure to stay within its run.
-        if leak := ask(proof.obstacle, cut.analysis.model if cut else model):
+        if leak := ask(proof.obstacle, self.analysed):
             self.obstacles = dict.fromkeys(candidates, leak)
         else:
             self.labels, self.obstacles = most_of(candidates, self.trials.obstacle)
+
+    def solved(self) -> Solved | None:
+        """The model in closed form, if no choice is left.
+
+        It then has only the path that the trials took, on which any other use of a form would have
+        raised. So it needs no proof, unless it may ask for the type of one.
+        """
+        if not self.leaves_nothing():
+            return None
+        inspects = ask(proof.may_inspect, self.analysed)
+        if inspects and not (self.marginal(always=True) and self.leaves_nothing()):
+            return None
+        model, run = self.model, self.trials.integrating(self.labels)[0]
+        parts = (model.function, model.args, model.reject_on, model.probes)
+        as_written = Native(Model.__call__, model, Run())
+        return Solved(*parts, solution=run.solution(), as_written=as_written)
+
+    def leaves_nothing(self) -> bool:
+        return bool(self.labels) and not self.trials.integrating(self.labels)[0].new.values
 
     def marginal(self, always: bool = False) -> Marginal | None:
         """The model with all integrated out that can be, if that pays or `always`."""

@@ -56,7 +56,7 @@ PRIORS_OF_PARTS = (Uniform, Gamma, InverseGamma)
 MOST_TRIES, MOST_RUNS, MOST_WORK = 40, 12, 2_000
 # In one run; trials of more would take CPython too long. Labels need only one run.
 MOST_CONTINUOUS, MOST_DISCRETE = 20_000, 100_000
-FRUITLESS = 3  # runs without a candidate, after which the search ends
+FEW_RUNS = 3  # enough if they have no candidate, or are alike
 
 # CPython repeats some runs of any model, so they must not take it much longer than plain ones.
 MOST_OPERATIONS, OPERATIONS_PER_CHOICE = 2_000_000, 300
@@ -123,7 +123,7 @@ class Trials:
                 self.runs.append(run)
                 self.counts.update(run.counts)
             work += run.work
-            fruitless = len(self.runs) >= FRUITLESS and not self.candidates()
+            fruitless = len(self.runs) >= FEW_RUNS and not self.candidates()
             long = work > MOST_WORK if key else run.discrete > MOST_CONTINUOUS
             if fruitless or long or len(self.runs) == MOST_RUNS:
                 return
@@ -143,6 +143,12 @@ class Trials:
         outcome = self.outcomes[labels]
         return outcome if isinstance(outcome, str) else None
 
+    def telling(self) -> list[CountingRun]:
+        """The runs worth repeating: a few, if all make the same continuous choices."""
+        first = self.runs[0].new.addresses
+        alike = all(run.new.addresses == first and not run.discrete for run in self.runs)
+        return self.runs[:FEW_RUNS] if alike else self.runs
+
     def repeat(self, labels: Labels) -> list[Marginalising] | str:
         """The runs again, with vectors at each site that turns out to need one."""
         while True:
@@ -154,7 +160,7 @@ class Trials:
     def repeat_with(self, labels: Labels) -> list[Marginalising] | str:
         again: list[Marginalising] = []
         lifted = Model(at_lifted(self.model.function, ROOT), self.model.args)
-        for plain in self.runs:
+        for plain in self.telling():
             choices = sum(plain.counts[label] for label in labels) + plain.discrete
             limit = MOST_OPERATIONS / len(self.runs) + OPERATIONS_PER_CHOICE * choices
             if (
@@ -174,6 +180,8 @@ class Trials:
                 frames = traceback.extract_tb(error.__traceback__)
                 last = next((x for x in reversed(frames) if not is_ours(x.filename)), frames[-1])
                 return quote(last.filename, last.lineno or 0, NEEDED)
+            if not again[-1].new.values:  # there is no choice by which another run could differ
+                return again * len(self.telling())
         return again
 
     def chooser(self, labels: Labels) -> Any:
@@ -225,7 +233,7 @@ class Trials:
             SOLVER_COST + run.work + run.observations + len(run.holes)
             for run in self.integrating(labels)
         )
-        return sum(costs) / sum(run.work for run in self.runs)
+        return sum(costs) / sum(run.work for run in self.telling())
 
     def integrating(self, labels: Labels) -> list[Marginalising]:
         """The runs with some unknowns that have no `obstacle`."""
