@@ -284,13 +284,18 @@ def column_mark(of: Type) -> str:
     return str(mark.value) if isinstance(mark, Const) else ""
 
 
-def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
-    """A fresh type for the values that have a signature."""
+def type_from(
+    of: Any,
+    origin: str,
+    mutated_keys: set[tuple[str, ...]],
+    inner: Callable[[Signature], Type] | None = None,
+) -> Type:
+    """A fresh type for the values that have a signature. `inner` may give those of its parts."""
     if isinstance(of, Type):
         return of
 
     def build(part: Signature) -> Type:
-        return type_from(part, origin, mutated_keys)
+        return inner(part) if inner else type_from(part, origin, mutated_keys)
 
     def any_of(parts: Iterable[Signature]) -> Type:
         return functools.reduce(join, map(build, parts), NEVER)
@@ -318,7 +323,7 @@ def type_from(of: Any, origin: str, mutated_keys: set[tuple[str, ...]]) -> Type:
         fields = zip(rest[1], map(build, rest[2]))
     else:
         made = Object(head, origin=origin)
-        lists = (list_type(list, item, origin) for item in (any_of(rest[0]), any_of(rest[1]), INT))
+        lists = (build((list, items)) for items in (rest[0], rest[1], (INT,)))
         fields = zip(("_keys", "_values", "_table"), lists)
         made.slot("_gone").grow(NONE)
         for name in ("_order", "_largest", "_room") if head in (set, frozenset) else ():

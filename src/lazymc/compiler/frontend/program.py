@@ -21,6 +21,7 @@ from lazymc.compiler.frontend.environment import Environment
 from lazymc.compiler.frontend.helpers import assigned_globals, stands_alone
 from lazymc.compiler.frontend.provenance import Guard, drop_needless_guards
 from lazymc.compiler.frontend.routine import Routine, routine_of
+from lazymc.compiler.frontend.sharing import SharedTypes
 from lazymc.compiler.ir import FIND_SOURCE, CompileError, Function, verify
 from lazymc.compiler.library.registry import FINITE
 from lazymc.compiler.primitives import ATTRIBUTES
@@ -111,6 +112,7 @@ class Program:
             raise CompileError(
                 f"the source of `{function.__name__}` cannot be found", fix=FIND_SOURCE
             )
+        shared = SharedTypes(self.mutated_keys)
         while True:
             self.work = 0
             self.instances: dict[Hashable, Instance] = {}
@@ -121,10 +123,15 @@ class Program:
             self.variables: dict[ContextVar[Any], Slot] = {}
             self.kinds: dict[Hashable, int] = {}  # see `contents.number_of`
             self.data = type_from(data, "data", self.mutated_keys)
-            self.state = type_from(state, "state", self.mutated_keys)
+            self.state = shared.state_type(state)
             with suppress(Restart), collector_paused():
-                self.main = self.instance(routine, (const(function), self.data, self.state))
-                self.functions = self.settle()
+                try:
+                    self.main = self.instance(routine, (const(function), self.data, self.state))
+                    self.functions = self.settle()
+                except CompileError:
+                    shared.check()
+                    raise
+                shared.check()
                 self.check()
                 drop_needless_guards(self)
                 self.environment.rely_on_classes(self.given_types())
