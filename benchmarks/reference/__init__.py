@@ -79,10 +79,19 @@ def problem(name: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
 def standard_errors_off(
     name: str, post: Any, answers: dict[str, Any] = ANSWERS
 ) -> dict[str, float]:
-    """How far each mean of a posterior is from its answer, in their joint standard errors."""
+    """How far each mean of a posterior is from its answer, in their joint standard errors.
+
+    A posterior gives no error where a tail looks too heavy, as half of all exact samples of the
+    funnel's `x1` do. The answer's standard deviation then gives it.
+    """
+
+    def error(quantity: str, sd: float) -> float:
+        own = post.mcse(quantity)
+        return sd / np.sqrt(post.ess(quantity)) if np.isnan(own) else own
+
     known = {k: v for k, v in answers[name].items() if isinstance(v, dict) and "mean" in v}
     return {
         quantity: abs(post.mean(quantity) - answer["mean"])
-        / np.hypot(post.mcse(quantity), answer.get("mcse", 1e-6 * answer["sd"]))
+        / np.hypot(error(quantity, answer["sd"]), answer.get("mcse", 1e-6 * answer["sd"]))
         for quantity, answer in known.items()
     }

@@ -8,7 +8,7 @@ import lazymc as lm
 from lazymc import HalfNormal, Laplace, Normal, factor, observe, sample
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
-from lazymc.kernels.hmc import mass_matrix_adaptation, nuts, survey
+from lazymc.kernels.hmc import batch_gradients, mass_matrix_adaptation, nuts
 from lazymc.kernels.hmc.initialisation import leave_tails
 from lazymc.kernels.hmc.within_gibbs import FEWEST_PROBES, PROBES, NUTSWithinGibbs
 from lazymc.kernels.resample import Resample
@@ -56,11 +56,11 @@ def test_warm_up_ends_after_two_rounds_if_the_posterior_is_near_normal():
 
 
 @pytest.mark.slow
-def test_a_survey_gives_the_gradients_of_the_new_reading(monkeypatch):
+def test_gradients_are_taken_again_for_the_new_reading(monkeypatch):
     errors = []
 
     def retake(density, states, metric):
-        survey.retake_gradients(density, states, metric)
+        batch_gradients.retake_gradients(density, states, metric)
         (precisions, shifts), u = states.parameterisation(metric)[1], states.table(states.positions)
         shares = 1 / (1 + precisions[1:] * np.exp(2 * u[:, :1]))
         sds, taus = shares**0.5 * np.exp(u[:, :1]), np.exp(u[:, :1])
@@ -68,7 +68,7 @@ def test_a_survey_gives_the_gradients_of_the_new_reading(monkeypatch):
         expected = sds * ((GROUPS - x) / 0.09 - x / taus**2)
         errors.append(np.abs(states.table(states.gradients)[:, 1:] - expected).max())
 
-    monkeypatch.setattr(nuts, "SURVEY_WORK", 0)
+    monkeypatch.setattr(nuts, "RETAKING_WORK", 0)
     monkeypatch.setattr(mass_matrix_adaptation, "retake_gradients", retake)
     lm.infer(groups, GROUPS, transform=False, workers=1, seed=1)
     assert errors and max(errors) < 1e-8

@@ -10,6 +10,7 @@ from lazymc.compiler.primitives import fields_of, outlined
 from lazymc.deferred import dataclass
 from lazymc.density.log_density import LogDensity
 from lazymc.density.partial_centring import PseudoObservation
+from lazymc.kernels.hmc.flow import Flow
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class LearnedCentring:
 
 @dataclass(frozen=True)
 class MassMatrix:
-    """Diagonal plus low rank: stretches along some directions and then the axes; then centring."""
+    """Diagonal plus low rank, with a flow before it and centring after it."""
 
     centres: Any
     scales: Any
@@ -39,14 +40,17 @@ class MassMatrix:
     stretches: Any = field(default_factory=lambda: np.empty(0))
     centring: LearnedCentring = field(default_factory=LearnedCentring)
     gaussian: bool = False  # whether the free numbers are known to have mean 0
+    flow: Flow = field(default_factory=Flow)
 
     @outlined
     def stretched(self, numbers: Any, by: Any) -> Any:
         if len(by) == 0:
             return numbers
-        return numbers + ((by - 1) * (self.directions @ numbers)) @ self.directions
+        return numbers + ((by - 1) * (numbers @ self.directions.T)) @ self.directions
 
     def position(self, free: Any) -> Any:
+        if len(self.flow.leaders):
+            free = self.flow.forwards(free)
         centred = self.centres + self.scales * self.stretched(free, self.stretches)
         if len(self.centring.places):
             return centred * np.exp(-self.centring.exponents(centred))
@@ -55,10 +59,11 @@ class MassMatrix:
     def free(self, position: Any) -> Any:
         if len(self.centring.places):
             position = position * np.exp(self.centring.exponents(position))
-        return self.stretched((position - self.centres) / self.scales, 1 / self.stretches)
+        numbers = self.stretched((position - self.centres) / self.scales, 1 / self.stretches)
+        return self.flow.backwards(numbers) if len(self.flow.leaders) else numbers
 
     @outlined
-    def pullback(self, position: Any, gradient: Any) -> tuple[Any, float]:
+    def pullback(self, free: Any, position: Any, gradient: Any) -> tuple[Any, float]:
         """The gradient with respect to the free numbers, and the log of the Jacobian."""
         centring, log_jacobian = self.centring, 0.0
         if len(centring.places):
@@ -67,11 +72,16 @@ class MassMatrix:
             gradient, log_jacobian = gradient * np.exp(-exponents), -float(exponents.sum())
             for place, correction in zip(centring.places, corrections):
                 gradient[place] -= correction
-        return self.stretched(self.scales * gradient, self.stretches), log_jacobian
+        gradient = self.stretched(self.scales * gradient, self.stretches)
+        if len(self.flow.leaders):
+            gradient, log_slope = self.flow.pullback(free, gradient)
+            log_jacobian += float(log_slope)
+        return gradient, log_jacobian
 
-    def normal(self, position: Any, gradient: Any) -> Any:
+    def normal(self, free: Any, position: Any, gradient: Any) -> Any:
         """The same for the gradient of a function that is no density, and so has no Jacobian."""
-        return self.pullback(position, gradient)[0] - self.pullback(position, 0 * gradient)[0]
+        jacobian_part = self.pullback(free, position, 0 * gradient)[0]
+        return self.pullback(free, position, gradient)[0] - jacobian_part
 
 
 @dataclass

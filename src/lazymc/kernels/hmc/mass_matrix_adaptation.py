@@ -10,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from lazymc.density.log_density import LogDensity
+from lazymc.kernels.hmc.batch_gradients import retake_gradients
+from lazymc.kernels.hmc.flow_adaptation import allowance, fit_flow
 from lazymc.kernels.hmc.mass_matrix import MassMatrix, Metric
 from lazymc.kernels.hmc.parameterisation import FEWEST, parameterisation
 from lazymc.kernels.hmc.partial_centring import fit_pseudo_observations
 from lazymc.kernels.hmc.scale_reparameterisation import centred, fit_centring, hyperparameters
-from lazymc.kernels.hmc.survey import retake_gradients
 from lazymc.kernels.hmc.warmup_gradients import PooledGradients
 
 REPARAMETERISING_ROUNDS = 5
-MOST_DENSE = 200
+ALWAYS_DENSE, MOST_DENSE = 50, 200
 MOST_STATES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
-MOST_SCALE_PARAMETERS, MOST_ALLOWANCE = 8, 2.0
+MOST_SCALE_PARAMETERS = 8
+FLOW_STATES = 100  # fewer are not enough for a flow
+# A direction is kept if its share of the misfit is at least this times its share of the work.
+# That goes by the logarithm of its variance, but is overruled outside these bounds on it.
+WORTH, GAIN_BOUNDS = 0.4, (0.05, 0.5)
 LEAST_MISFIT = 0.25  # the variance of position plus gradient: that of a scale 28% out
 FEW = 0.1  # of the choices: to read so many anew changes little
 APART = 10  # the variance over all chains, as a multiple of that within them
@@ -75,21 +80,35 @@ def fit_mass_matrix(sample: PooledGradients, tape: int) -> MassMatrix:
     g = sample.table(sample.within(forces)) * scales
     if not (np.isfinite(x).all() and (np.abs(g) < 1e100).all()):
         return MassMatrix(np.zeros(size), scales_of(sample, sample.positions, sample.gradients))
-    dense = size <= min(MOST_DENSE, len(x) / 2)
-    basis = np.eye(size) if dense else subspace(x, g, sample.labels)
+    basis = basis_for(x, g, sample.labels)
     variances, axes = np.linalg.eigh(geometric_mean(x @ basis, g @ basis))
-    variances *= allowance(x @ (basis @ axes), g @ (basis @ axes))
+    along_x, along_g = x @ (basis @ axes), g @ (basis @ axes)
+    left = ((along_x + variances * along_g).var(axis=0) / variances).sum()
+    misfit = (x + g).var(axis=0).sum() - (along_x + along_g).var(axis=0).sum() + left
+    variances *= allowance(along_x, along_g)
     gains = np.abs(np.log(variances))
+    least = np.clip(np.sqrt(WORTH * abs(misfit) * size / max(tape, 1)), *GAIN_BOUNDS)
     most = min(max(tape // size, 8), MOST_ENTRIES // size)
-    kept = [i for i in np.argsort(-gains)[:most] if 0.05 < gains[i] < np.inf]
+    kept = [i for i in np.argsort(-gains)[:most] if least < gains[i] < np.inf]
     directions = np.ascontiguousarray((basis @ axes[:, kept]).T)
-    mass_matrix = MassMatrix(sample.mean(numbers), scales, directions, np.sqrt(variances[kept]))
+    linear = MassMatrix(sample.mean(numbers), scales, directions, np.sqrt(variances[kept]))
+    pulls = linear.stretched(sample.table(forces) * scales, linear.stretches)
     # The mean gradient says how far the mean position is from the centre.
-    centres = mass_matrix.position(
-        mass_matrix.pullback(mass_matrix.centres, sample.mean(forces))[0]
-    )
+    linear = replace(linear, centres=linear.position(pulls.mean(axis=0)))
     together = bool((sample.table(numbers).var(axis=0) < APART * sample.variance(numbers)).all())
-    return replace(mass_matrix, centres=centres, centring=centring, gaussian=together)
+    if together and len(x) >= FLOW_STATES:
+        flow = fit_flow(linear.free(sample.table(numbers)), pulls, sample.labels)
+        linear = replace(linear, flow=flow)
+    return replace(linear, centring=centring, gaussian=together)
+
+
+def basis_for(x: Any, g: Any, labels: Any) -> Any:
+    """All the axes, unless there are too many, or few of the directions stand out."""
+    count, size = x.shape
+    if size <= min(ALWAYS_DENSE, count / 2):
+        return np.eye(size)
+    basis = subspace(x, g, labels)
+    return np.eye(size) if size <= min(MOST_DENSE, count / 2, 3 * basis.shape[1]) else basis
 
 
 def subspace(x: Any, g: Any, labels: Any) -> Any:
@@ -102,15 +121,6 @@ def subspace(x: Any, g: Any, labels: Any) -> Any:
         np.arange(len(labels)) == hyperparameters(labels)[:MOST_SCALE_PARAMETERS, None]
     )
     return np.linalg.qr(np.vstack([scale_parameters, outliers(x + g)]).T)[0]
-
-
-def allowance(x: Any, g: Any) -> Any:
-    """A factor for each variance: 1 for a normal, and more where the gradient is less linear.
-
-    The many normal directions decide when a trajectory turns, and these would lag behind them.
-    """
-    correlations = np.abs((x * g).mean(axis=0)) / (x.std(axis=0) * g.std(axis=0))
-    return np.fmin(correlations**-0.5, MOST_ALLOWANCE)
 
 
 def outliers(rows: Any) -> Any:

@@ -14,6 +14,7 @@ from lazymc.density.log_density import BROKEN, POSITIVE, ZERO, LogDensity
 from lazymc.kernels.adaptation.step_size import NUTS_ACCEPTANCE, LeapfrogStepSize
 from lazymc.kernels.base import DIVERGENCES, Kernel, Tally
 from lazymc.kernels.hmc.discontinuities import stepwise_labels
+from lazymc.kernels.hmc.generalised import LEGS, UTurns, generalised_hmc
 from lazymc.kernels.hmc.inactive import INACTIVE, InactiveChoices
 from lazymc.kernels.hmc.initialisation import shrink_to_prior_median
 from lazymc.kernels.hmc.mass_matrix import Metric
@@ -30,12 +31,13 @@ MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
 TOLERANCE = 5.0  # of the change in energy over one step; at 2, easy models were slowed
-# An acceptance rate for steps this long. A little longer, and three can do the work of seven.
-BOLD, LONG_STEP = 0.7, 0.8
+LONG_STEP = 0.8  # steps this long show that the posterior is near normal
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
 WIDEST, COLUMN_COST = 256, 8  # see `LogDensity.widest`; the steps that repay one column
-SURVEY_WORK = 5e7  # numbers of a tape, in a round: less would not repay compiling a `Survey`
+RETAKING_WORK = (
+    5e7  # numbers of a tape, in a round: less would not repay compiling `take_gradients`
+)
 FIRST_RECORDINGS = 2  # of a round, which any model has
 NUMBERS_PER_WORK = 16  # of a tape, which is far quicker than a run that repeats its operations
 RERECORDING = 3  # runs for each step: with more, guards must be failing often
@@ -55,12 +57,14 @@ class NUTS(Kernel):
     inactivity: InactiveChoices = field(default_factory=InactiveChoices)
     boundaries: Boundaries = field(default_factory=Boundaries)
     tolerance: float = math.inf  # see `Trajectory`
+    u_turns: UTurns = field(default_factory=UTurns)
     tuning: bool = True
     entered: bool = False  # whether it has looked at its first state
     trials_left: int = 0  # trajectories that fit the step size to the last metric
     rounds: int = 0
     calm_rounds: int = 0  # since a group was last read anew
     divergent: bool = False  # in the last round
+    near_normal: bool = False  # under the metric, as far as the steps show
     steady: bool = True  # whether all its states had the same choices
     last: Trace = field(default_factory=Trace)  # whose density is at hand, if any
     places: list[int] = field(default_factory=list)  # of its moving choices
@@ -119,7 +123,8 @@ class NUTS(Kernel):
         room = int(math.log2(MOST_NUMBERS / len(addresses)))
         allowed = FIRST_DEEPEST + self.rounds if self.tuning and not overdue else DEEPEST
         sizing = self.tuning or self.trials_left > 0
-        start, end = trajectory.travel(self.sizes.size(sizing), min(allowed, DEEPEST, room))
+        start = trajectory.begin()
+        end = self.follow(trajectory, start, min(allowed, DEEPEST, room), sizing)
         density.reflecting, chance = False, trajectory.chances / trajectory.num_points
         if sizing:
             self.sizes.update(chance, first_round)
@@ -130,7 +135,7 @@ class NUTS(Kernel):
             stats[4] = chance
         self.trajectories += 1
         self.divergences += int(trajectory.diverged)
-        stopped = trajectory.ended and density.outcome == ZERO
+        stopped = trajectory.stopped
         self.boundary_hits += int(stopped or trajectory.bounces > 0)
         boundaries.stops += int(stopped)
         boundaries.bounces += int(not stopped and trajectory.bounces > 0)
@@ -143,6 +148,18 @@ class NUTS(Kernel):
         moved = end is not start and self.move(walker, start, end)
         self.remember(walker.current, end if moved else start)
         return moved
+
+    def follow(self, trajectory: Trajectory, start: Point, deepest: int, sizing: bool) -> Point:
+        """The next point: by generalised HMC where that suits, and otherwise by NUTS."""
+        size, turns = self.sizes.size(sizing), self.u_turns
+        suits = trajectory.mass_matrix.gaussian and not (self.cautious or self.trials_left)
+        if suits and not turns.are_due(trajectory.rng):
+            steps = min(turns.leg_steps(size), (1 << deepest) / LEGS)
+            return generalised_hmc(trajectory, start, size, steps)
+        end = trajectory.travel(start, size, deepest)
+        if sizing:
+            turns.count, turns.time = turns.count + 1, turns.time + size * trajectory.num_points
+        return end
 
     @outlined
     def take_up(self, walker: Walker) -> bool:
@@ -207,7 +224,7 @@ class NUTS(Kernel):
         watching = first.inactivity.watching and (first.rounds > 0 or sample.needs_inactivity())
         if len(sample.rows):
             size = max(each.density.size for each in copies)
-            dear = size * sum(each.num_steps for each in copies) > SURVEY_WORK
+            dear = size * sum(each.num_steps for each in copies) > RETAKING_WORK
             moving = sample.regular and not any(first.density.unconstrained.staying)
             density = first.density if dear and moving and first.density.taped else None
             metric, calm = fit(sample, metric, size, first.rounds, density)
@@ -215,10 +232,9 @@ class NUTS(Kernel):
         count = sum(each.trajectories for each in copies)
         share = (sum(each.divergences for each in copies) - 1) / max(count, 1)
         divergent = share > DIVERGENT_SHARE
-        target = first.sizes.target
-        if first.rounds == 1 or target == BOLD:
-            easy = log_size > math.log(LONG_STEP) and not any(each.divergences for each in copies)
-            target = BOLD if easy else NUTS_ACCEPTANCE
+        target, near_normal = first.sizes.target, False
+        if first.rounds == 1 or first.near_normal:
+            near_normal = log_size > math.log(LONG_STEP) and not any(x.divergences for x in copies)
         elif divergent and first.calm_rounds > 0 and first.rounds > 1:
             missed = min(sum(each.sizes.misses for each in copies) / count, 1 - target)
             target = min(1 - CAUTION * missed, HIGHEST_TARGET)
@@ -231,6 +247,7 @@ class NUTS(Kernel):
             each.tolerance = TOLERANCE if smooth else math.inf
             each.boundaries = Boundaries(met.call_for_reflection(count), met.crossings > 0)
             each.metric, each.divergent, each.steady = metric.copy(), divergent, sample.steady
+            each.u_turns, each.near_normal = UTurns(), near_normal
             each.density.widest, each.inactivity = widest, InactiveChoices(watching)
             each.sizes = LeapfrogStepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target
@@ -254,7 +271,7 @@ class NUTS(Kernel):
             each.density.left_out.update(dict.fromkeys(found, 1))
             each.metric = Metric()
             each.sizes = LeapfrogStepSize()
-            each.rounds = 0
+            each.rounds, each.near_normal = 0, False
             each.calm_rounds = 0
             each.forget()
         return bool(found)
@@ -274,7 +291,7 @@ class NUTS(Kernel):
 
     def needs_tuning(self) -> bool:
         """Not once the posterior has turned out to be near normal under the metric."""
-        return not (self.sizes.target == BOLD and self.calm_rounds > 0)
+        return not (self.near_normal and self.calm_rounds > 0)
 
     def freeze(self) -> None:
         trials = TRIALS if self.needs_tuning() else TRIALS // 4

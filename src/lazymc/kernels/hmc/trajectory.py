@@ -62,6 +62,7 @@ class Trajectory:
     energy: float = 0.0  # at the start
     ended: bool = False
     diverged: bool = False
+    stopped: bool = False  # by a density of zero
     num_steps: int = 0  # of the leapfrog
     bounces: int = 0
     num_points: int = 0
@@ -76,7 +77,7 @@ class Trajectory:
     def complete(self, point: Point, kick: float) -> None:
         """Add what follows from the density that has just been found there, after a last kick."""
         density, pulled = self.density, float(self.mass_matrix.gaussian)
-        force, log_jacobian = self.mass_matrix.pullback(point.position, point.gradient)
+        force, log_jacobian = self.mass_matrix.pullback(point.free, point.position, point.gradient)
         combine(point.force, 1.0, force, pulled, point.free)
         combine(point.momentum, 1.0, point.momentum, kick, point.force)
         point.log_weight = density.unconstrained.log_weight
@@ -107,7 +108,9 @@ class Trajectory:
         tape = self.density.tapes
         for _ in range(MOST_REFLECTIONS):
             if self.density.outcome == BEYOND and math.isfinite(point.energy):
-                normal = self.mass_matrix.normal(point.position, np.array(self.density.normal))
+                normal = self.mass_matrix.normal(
+                    point.free, point.position, np.array(self.density.normal)
+                )
                 square = float(normal @ normal)
                 if not 0 < square < math.inf:
                     break
@@ -140,15 +143,20 @@ class Trajectory:
 
     @seldom
     def refine(self, point: Point, step: float, to: Point) -> None:
-        """Take a step again in ever more parts. The step back must need just as many."""
-        parts = 2
+        """Take a step again in ever more parts. The step back must need just as many.
+
+        If it does not, a step that diverged when it was taken whole counts as a divergence.
+        """
+        parts, diverged = 2, not to.energy - self.energy < DIVERGENCE
         while not self.integrate(point, step, parts, to) and parts < MOST_PARTS:
             parts *= 2
         back = self.blank()
         while parts > 1 and abs(to.energy - self.energy) < DIVERGENCE and not self.ended:
             parts //= 2
             self.ended = self.integrate(to, -step, parts, back)
+        self.diverged |= diverged and self.ended
 
+    @outlined
     def extend(self, point: Point, step: float, to: Point) -> None:
         """Find the next point of the trajectory, or end it."""
         bounces, enough = self.bounces, self.integrate(point, step, 1, to)
@@ -159,7 +167,9 @@ class Trajectory:
         if not enough and self.tolerance < math.inf:
             self.refine(point, step, to)
         if not -math.inf < to.energy - self.energy < DIVERGENCE:
-            self.ended, self.diverged = True, self.density.outcome in (POSITIVE, BROKEN)
+            self.ended = True
+            self.diverged |= self.density.outcome in (POSITIVE, BROKEN)
+        self.stopped |= self.ended and self.density.outcome == ZERO
 
     def build_tree(self, edge: Point, step: float, depth: int) -> Subtree:
         """The `2 ** depth` points beyond an edge. They are void if the trajectory has ended."""
@@ -176,8 +186,8 @@ class Trajectory:
         self.ended = is_turning(inner, outer, step)
         return Subtree(inner.first, outer.last, outer.pick if onward else inner.pick, log_mass)
 
-    def travel(self, size: float, deepest: int) -> tuple[Point, Point]:
-        """The start, where the density has last been evaluated, and the point picked."""
+    def begin(self) -> Point:
+        """The point where the density has last been evaluated, with a new momentum."""
         start, unconstrained = self.blank(), self.density.unconstrained
         start.position[:], start.held[:] = unconstrained.position, unconstrained.held
         start.gradient[:] = self.density.gradient
@@ -186,6 +196,10 @@ class Trajectory:
             start.momentum[i] = self.rng.normal()
         self.complete(start, 0.0)
         self.energy = start.energy
+        return start
+
+    def travel(self, start: Point, size: float, deepest: int) -> Point:
+        """The point that NUTS picks."""
         whole, step = Subtree(start, start, start, 0.0), size
         for depth in range(deepest):
             if self.rng.uniform() < 0.5:
@@ -198,7 +212,7 @@ class Trajectory:
             whole = Subtree(whole.first, more.last, more.pick if onward else whole.pick, log_mass)
             if turned:
                 break
-        return start, whole.pick
+        return whole.pick
 
 
 @outlined

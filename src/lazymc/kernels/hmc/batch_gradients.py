@@ -14,19 +14,19 @@ from lazymc.language.trace import CONTINUOUS, Trace
 
 
 @dataclass
-class Survey:
+class GradientBatch:
     density: LogDensity
     positions: Any  # a row for each state
     gradients: Any  # likewise; a row stays as it is where the density is not positive
 
 
-def take_gradients(survey: Survey) -> None:
-    density, size = survey.density, survey.positions.shape[1]
+def take_gradients(batch: GradientBatch) -> None:
+    density, size = batch.density, batch.positions.shape[1]
     gradient, held = np.empty(size), np.empty(size)
-    for i in range(len(survey.positions)):
-        density.evaluate_into(survey.positions[i].copy(), gradient, held)
+    for i in range(len(batch.positions)):
+        density.evaluate_into(batch.positions[i].copy(), gradient, held)
         if density.outcome == POSITIVE:
-            survey.gradients[i] = gradient
+            batch.gradients[i] = gradient
 
 
 def retake_gradients(density: LogDensity, sample: PooledGradients, metric: Metric) -> None:
@@ -43,6 +43,8 @@ def retake_gradients(density: LogDensity, sample: PooledGradients, metric: Metri
         density.runner, unconstrained=first, beta=density.beta, widest=density.widest
     )
     metric.read(density, addresses, sample.labels.tolist())
-    survey = Survey(density, sample.table(sample.positions), sample.table(sample.gradients).copy())
-    natively(density.runner, take_gradients, survey)
-    sample.gradients = survey.gradients.ravel()
+    batch = GradientBatch(
+        density, sample.table(sample.positions), sample.table(sample.gradients).copy()
+    )
+    natively(density.runner, take_gradients, batch)
+    sample.gradients = batch.gradients.ravel()
