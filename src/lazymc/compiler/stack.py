@@ -139,6 +139,19 @@ def notice_interrupt() -> None:
     check_time()
 
 
+def with_room_for_frames(work: Callable[[], T]) -> T:
+    """`work()`, in one large piece of CPython's stack of frames.
+
+    The usual pieces are of 16 KB, and one is mapped and unmapped whenever a call crosses their
+    edge. That took a quarter of the compiler's time. A frame that is too large for them gets a
+    piece of up to twice its size, and the frames of its callees have the rest.
+    """
+    return work()
+
+
+with_room_for_frames.__code__ = with_room_for_frames.__code__.replace(co_stacksize=1 << 16)
+
+
 class Task(Generic[T]):
     """Work for a new thread with a deep stack. The `last` to end releases the team's resources."""
 
@@ -169,7 +182,7 @@ class Task(Generic[T]):
         try:
             try:
                 team.threads.add(ident)
-                self.outcome = self.context.run(self.work)
+                self.outcome = self.context.run(with_room_for_frames, self.work)
             finally:
                 with _lock:  # `interrupt` strikes once, and after this block it cannot
                     team.threads.discard(ident)
