@@ -3,8 +3,10 @@
 Each has simulated data, from the function of the same name with `_data` after it.
 """
 
+import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
@@ -33,6 +35,8 @@ from lazymc import (
     observe,
     sample,
 )
+
+ANSWERS = json.loads(Path(__file__).with_suffix(".json").read_text())
 
 
 def latent_gp(x, counts):
