@@ -69,7 +69,8 @@ def natively(function, *args, optimised=True):
         stepper = Stepper(step, holder)
         while True:
             RESULTS.clear()
-            native.current().unit.code.optimise(lambda part: optimised)
+            code = native.current().unit.code
+            code.optimise(code.claim(lambda part: optimised))
             stepper.try_batch(holder, 1)
             program = native.loaded.unit.answer.program  # one that was kept leaves nothing out
             for routine, error in program.left_out.items() if program else ():

@@ -1,4 +1,5 @@
 import gc
+import importlib
 import os
 
 import pytest
@@ -19,6 +20,14 @@ def few_collections():
         patch.setattr("lazymc.compiler.runtime.unit.GARBAGE_SHARE", 1.5)
         yield
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_spare_core():
+    """The suite has a process on each core, and one test's compiling should end with that test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(importlib.import_module("lazymc.inference.infer"), "usable_cores", lambda: 1)
+        yield
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_a_frame_of_several_pages():
     }"""
     code = MachineCode(Listing.of({"entry": text}, {}))
     assert code.entry(3, 0, 0) == 7
-    code.optimise(lambda part: True)
+    code.optimise(code.claim(lambda part: True))
     assert code.entry(3, 0, 0) == 7
 
 

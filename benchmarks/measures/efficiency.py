@@ -82,7 +82,7 @@ def our_score(workload: str, settings: Settings, ess: float | None = None) -> fl
     effective = seconds = 0.0
     for seed in range(1, SEEDS + 1):
         gc.collect()  # or the objects that compiling has made are swept in some later warm-up
-        post = lm.infer(model, *args, seed=seed, progress=False, **options)  # type: ignore[arg-type]
+        post = lm.infer(model, *args, seed=seed, workers=1, progress=False, **options)  # type: ignore[arg-type]
         if not post.converged:
             raise Unmeasured(f"not converged in {options['max_seconds']:g} s, with seed {seed}")
         counted, taken = up_to_target(post, least_ess(workload, post.verdict.summaries))

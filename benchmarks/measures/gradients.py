@@ -62,7 +62,7 @@ def peer_result(peer: str, workload: str, settings: Settings) -> Result:
 def our_result(workload: str) -> Result:
     effective = seconds = 0.0
     for seed in range(1, SEEDS + 1):
-        post = lm.infer(*arguments(workload), seed=seed, progress=False)
+        post = lm.infer(*arguments(workload), seed=seed, workers=1, progress=False)
         if not post.converged:
             raise Unmeasured(f"not converged, with seed {seed}")
         counted, taken = up_to_target(post, min(x.ess for x in post.verdict.summaries.values()))

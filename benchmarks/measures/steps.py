@@ -37,7 +37,9 @@ def our_rate(
     """Steps per CPU second in `infer`, thinned until the run is long enough to time."""
     wanted, thin = OUR_SECONDS * settings.effort, 3
     run = partial(lm.infer, model, *args, kernel=kernel, chains=1, native=native, init=init, seed=1)
-    while (seconds := run(draws=DRAWS, thin=thin, warmup=WARMUP).seconds["sampling"]) < wanted / 2:
+    while (
+        seconds := run(draws=DRAWS, thin=thin, warmup=WARMUP, workers=1).seconds["sampling"]
+    ) < wanted / 2:
         thin = int(thin * min(wanted / max(seconds, 1e-4), 1000))
     return DRAWS * thin / seconds
 

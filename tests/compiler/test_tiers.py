@@ -1,6 +1,8 @@
 """Parts are compiled quickly at first, and optimised once they are hot."""
 
 import math
+import sys
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,7 @@ from checking import short_run
 
 import lazymc as lm
 from lazymc.compiler.backend import images, machine_code, tiers
+from lazymc.compiler.cores import SPARE_CORE
 from lazymc.compiler.primitives import outlined
 from lazymc.compiler.runtime import unit
 from lazymc.compiler.runtime.stepper import Stepper
@@ -91,6 +94,24 @@ def test_an_interrupt_while_optimising_is_raised_and_loses_nothing(forget, monke
     assert quick_parts_after(10 * tiers.BUDGET) == {"never"}
 
 
+def test_with_a_core_to_spare_a_part_runs_while_it_is_optimised(forget, monkeypatch):
+    may_end, generated = threading.Event(), images.generated
+
+    def held_back(text, optimised):
+        assert not optimised or may_end.wait(60)
+        return generated(text, optimised)
+
+    def work():
+        SPARE_CORE.set(True)
+        quick_parts_after(10 * tiers.BUDGET)  # which would not end if it waited
+        may_end.set()
+
+    monkeypatch.setattr(images, "generated", held_back)
+    on_deep_stack(work)
+    machine_code.finish_optimising()
+    assert sorted(image.optimised for image in images._kept.values()) == [False, True, True]
+
+
 def powers(xs):
     return [(x**2.0, x**0.5, x**-1.0, 2.0**x, 10.0**x, math.exp2(int(x)), x / 3) for x in xs]
 
@@ -132,9 +153,11 @@ def smooth(ys):
 @pytest.mark.parametrize("model", [varied, smooth])
 def test_draws_do_not_depend_on_what_has_been_optimised(forget, monkeypatch, model):
     draws = []
+    monkeypatch.setattr(sys.modules["lazymc.inference.infer"], "usable_cores", lambda: 2)
     for budget in 10**12, 100:
         forget()
         monkeypatch.setattr(tiers, "BUDGET", budget)
         post = lm.infer(model, np.linspace(-3, 4, 14), draws=300, seed=1, max_seconds=1000)
         draws.append(post.draws.logw)
+        machine_code.finish_optimising()
     assert post.native and np.array_equal(*draws)

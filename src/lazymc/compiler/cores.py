@@ -2,6 +2,10 @@
 
 import os
 import sys
+from contextvars import ContextVar
+
+# Whether the present call may use more than one core, and so can compile while it runs.
+SPARE_CORE: ContextVar[bool] = ContextVar("spare core", default=False)
 
 
 def usable_cores() -> int:

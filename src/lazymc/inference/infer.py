@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.collector import hoarding
+from lazymc.compiler.cores import SPARE_CORE, usable_cores
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.deadline import deadline, time_limit
 from lazymc.inference.arguments import options
@@ -89,6 +90,7 @@ def infer(
         return run(sampler, goal, steps, shown, Posterior)
 
     def work() -> Posterior:
+        SPARE_CORE.set(min(threads or 2, usable_cores()) > 1)
         saved = None
         if path is not None:
             from lazymc.inference.persistence.checkpoint import Checkpoint

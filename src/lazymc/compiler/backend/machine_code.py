@@ -1,6 +1,8 @@
 """A loaded program, whose parts are replaced by optimised ones as they become hot: see `tiers`."""
 
 import ctypes
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +13,7 @@ from lazymc.compiler.backend import tiers
 from lazymc.compiler.backend.images import Image, images_of
 from lazymc.compiler.backend.jit import link, symbols_for
 from lazymc.compiler.backend.tiers import CODE, ENTRY, LEFT, Listing, Source, cell_of
+from lazymc.compiler.cores import SPARE_CORE
 from lazymc.deadline import deadline
 
 Cell = ctypes.c_int64 * 8  # a line of the processor's cache, as threads write to it
@@ -61,13 +64,17 @@ class MachineCode:
         """Whether a part has used half of its budget, and so may as well be optimised now."""
         return bool(2 * self.cells[part][LEFT] < tiers.BUDGET * part.lines)
 
-    def optimise(self, wanted: Callable[[Source], bool]) -> float:
-        """Optimise some of the quick parts, and give the CPU seconds that it took."""
+    def claim(self, wanted: Callable[[Source], bool]) -> list[Source]:
+        """Some of the quick parts. They stop counting, and the caller is to optimise them."""
         with self.lock:
             parts = list(filter(wanted, self.quick))
             self.quick.difference_update(parts)
             for part in parts:
                 self.cells[part][LEFT] = 0
+        return parts
+
+    def optimise(self, parts: Sequence[Source]) -> float:
+        """Optimise some parts that have been claimed, and give the CPU seconds that it took."""
         seconds = 0.0
         try:
             if parts and time.monotonic() < deadline().latest(LATEST):
@@ -81,7 +88,28 @@ class MachineCode:
         return seconds
 
 
+class Optimiser(threading.Thread):
+    """It may outlast a short call, and even the main thread, so that the cache gets its work."""
+
+
 def optimise_at(cell: int) -> float:
-    """Answer the part whose cell is at an address, which has used up its budget."""
+    """Answer the part whose cell is at an address, which has used up its budget.
+
+    With a core to spare, the part goes on meanwhile. Otherwise it waits: this gives the CPU time.
+    """
     code = _owners[cell]
-    return code.optimise(code.is_warm)
+    parts = code.claim(code.is_warm)
+    if not SPARE_CORE.get():
+        return code.optimise(parts)
+    Optimiser(target=code.optimise, args=[parts], daemon=False).start()
+    return 0.0
+
+
+def finish_optimising() -> None:
+    for thread in threading.enumerate():
+        if isinstance(thread, Optimiser) and thread.is_alive():
+            thread.join()
+
+
+if sys.platform != "win32":  # a child would inherit LLVM's locks without the threads that hold them
+    os.register_at_fork(before=finish_optimising)
