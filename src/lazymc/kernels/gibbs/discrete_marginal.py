@@ -41,7 +41,7 @@ class DiscreteMarginal(Sliced):
 
     blocks: list[Block] = field(kw_only=True)  # from the least; one, unless sites are resized
     # With no parameters, the tables and messages never change. Entry 0 then has the whole weight.
-    known: Any = field(default_factory=lambda: np.zeros(0), kw_only=True)
+    known: Any = field(default=None, kw_only=True)
 
     @property
     def block(self) -> Block:
@@ -96,7 +96,8 @@ class DiscreteMarginal(Sliced):
 
     def new_tables(self, run: Run) -> TableRun:
         values = np.zeros(len(self.block.sizes), np.int64)
-        tables = TableRun(outer=run, values=values, block=self.block, table=self.known)
+        table = np.zeros(0) if self.known is None else self.known
+        tables = TableRun(outer=run, values=values, block=self.block, table=table)
         tables.lows, tables.steps, tables.summing = self.block.lows, values, True
         tables.numbering = self.block.numbering
         return tables
@@ -110,7 +111,7 @@ class DiscreteMarginal(Sliced):
         """Fill the tables, and weigh the outer run."""
         run = tables.outer
         run.start()
-        if len(self.known) == 0:
+        if self.known is None:  # otherwise the model is not even compiled for its tables
             while not attempt(tables.tabulate, Model(self.weights, self.args), tables.values):
                 self.make_room(tables)
             elimination = tables.block.elimination
