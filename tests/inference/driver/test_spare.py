@@ -20,7 +20,7 @@ def rough(turns, matrix):
 
 def test_cheap_draws_go_on_and_are_the_same_on_any_number_of_workers():
     one, two = (lm.infer(rough, 1, np.zeros((1, 1)), workers=n, seed=1) for n in (1, 2))
-    assert one.ess("x") > 8_000 and one["x"].size <= 40_000
+    assert one.ess("x") > 4_000 and one["x"].size == 10_000
     assert np.array_equal(one["x"], two["x"])
     assert_means(one, x=0.525135)  # the mean of N(-1, 1) above 0
 

@@ -28,7 +28,7 @@ DRAWS_PER_EFFECTIVE = 2.5  # more than this are thinned out
 AMPLE_DRAWS = 100_000  # kept by a run whose `ess` could never fit, which so runs until time is up
 LEAST_DRAWS = 1000  # for each chain, before any are thinned out
 # Cheap draws go on past the target: to so many for each effective one, within so much counted work.
-SPARE_GAIN, SPARE_WORK = 40, 8_000_000
+SPARE_GAIN, SPARE_WORK = 10, 4_000_000
 NUMBER_WORK = 25  # of keeping and judging one number of a draw
 
 
