@@ -4,7 +4,6 @@ For any density q, the log mass is at least the mean of log(p / q) under q, and 
 under the posterior. Importance sampling tightens the first. The gap shows how poor the fit is.
 """
 
-import itertools
 import math
 import time
 from abc import ABC, abstractmethod
@@ -188,8 +187,7 @@ class Newton(ABC):
         """Take one, and say whether it changed the fit much. It leaves out axes that meet walls."""
         gaussian, size = self.gaussian, len(self.gaussian.centre)
         axes = np.flatnonzero(~self.fixed)
-        here = self.log_densities(gaussian.centre[None])[0]
-        up, down = (self.around(axes, axes, x / 2, x / 2) - here for x in (NODE, -NODE))
+        here, up, down, mixed = self.differences(axes, correlating)
         open_ = np.isfinite(up + down)
         self.rough = ~np.isin(range(size), axes[open_])
         if not open_.any():
@@ -197,13 +195,7 @@ class Newton(ABC):
         axes, up, down = axes[open_], up[open_], down[open_]
         slope, curvature, shift = (up - down) / (2 * NODE), -(up + down) / NODE**2, np.zeros(size)
         if correlating:
-            i, j = np.triu_indices(len(axes), 1)
-            signs, half = itertools.product((1, -1), repeat=2), NODE / math.sqrt(2)
-            mixed = sum(a * b * self.around(axes[i], axes[j], a * half, b * half) for a, b in signs)
-            precision = np.diag(curvature)
-            precision[i, j] = precision[j, i] = np.nan_to_num(
-                -mixed / (2 * NODE**2), False, 0, 0, 0
-            )
+            precision = np.diag(curvature) - mixed[np.ix_(open_, open_)] / (2 * NODE**2)
             # No axis is to be longer than the prior's, whatever the weight's curvature seems to be.
             prior = gaussian.root[:, axes].T @ gaussian.root[:, axes]
             values, vectors = np.linalg.eigh(precision - prior)
@@ -225,15 +217,40 @@ class Newton(ABC):
         self.gaussian = gaussian.composed(shifts[best], root)
         return bool(np.abs(np.log(values)).max() > 0.5 or heights[best] > here + 1)
 
-    def around(self, first: Floats, second: Floats, along: float, across: float) -> Floats:
-        """The log densities after a step from the centre along each of some pairs of axes."""
-        found, size = [np.zeros(0)], len(self.gaussian.centre)
+    def differences(self, axes: Floats, correlating: bool) -> tuple[float, Floats, Floats, Floats]:
+        """The log density at the centre, and its changes up and down each of some axes.
+
+        If `correlating`, the last item has the mixed difference of each pair; or 0 at a wall.
+        """
+        count, half = len(axes), NODE / math.sqrt(2)
+        i, j = np.nonzero(np.tri(count * correlating, k=-1))
+        # Each point is a step along two axes. All are weighed at once, to spare batches.
+        first, second = (np.concatenate([[0], axes, axes, *[axes[x]] * 4]) for x in (i, j))
+        lengths = np.repeat(
+            [
+                (0, 0),
+                (NODE, 0),
+                (-NODE, 0),
+                (half, half),
+                (-half, -half),
+                (half, -half),
+                (-half, half),
+            ],
+            [1, count, count, *[len(i)] * 4],
+            axis=0,
+        )
+        found, size = [], len(self.gaussian.centre)
         for some in chunks(len(first), size):
             noise, rows = np.zeros((len(some), size)), np.arange(len(some))
-            noise[rows, first[some]] += along
-            noise[rows, second[some]] += across
+            noise[rows, second[some]] = lengths[some, 1]
+            noise[rows, first[some]] = lengths[some, 0]
             found.append(self.log_densities(self.gaussian.colour(noise)))
-        return np.concatenate(found)
+        heights = np.concatenate(found)
+        up, down = heights[1 : 1 + 2 * count].reshape(2, count) - heights[0]
+        sums = heights[1 + 2 * count :].reshape(2, 2, len(i)).sum(axis=1)
+        mixed = np.zeros((count * correlating,) * 2)
+        mixed[i, j] = mixed[j, i] = np.where(np.isfinite(sums).all(axis=0), sums[0] - sums[1], 0.0)
+        return heights[0], up, down, mixed
 
 
 class Fit(Newton):

@@ -21,22 +21,25 @@ def columns(draws: Draws) -> dict[str, NDArray[Any]]:
 
 def kept_apart(draws: Draws) -> list[str]:
     """The quantities in which two chains, neither of them drifting, have no values in common."""
-    apart, half = [], draws.logw.shape[1] // 2
-    margin = int(OUTLYING * draws.logw.shape[1])
-    for name, column in columns(draws).items():
-        if column.dtype == object:
-            column = np.unique(column.astype(str), return_inverse=True)[1].reshape(column.shape)
-        table = column.astype(float)
-        if not np.isfinite(table).all():
-            np.nan_to_num(table, False, -1e99, 1e99, -1e99)
-        lows, highs = np.sort(table, axis=1)[:, [margin, -1 - margin]].T
-        if lows.max() > highs.min():
-            drift = np.abs(table[:, :half].mean(axis=1) - table[:, half:].mean(axis=1))
-            steady = drift <= table.std(axis=1) + 1e-12 * np.abs(table[:, 0])
-            lows, highs = lows[steady], highs[steady]
-            if len(lows) > 1 and lows.max() - highs.min() > 1e-9 * abs(lows.max()):
-                apart.append(name)
+    apart, half, named = [], draws.logw.shape[1] // 2, columns(draws)
+    margin, names = int(OUTLYING * draws.logw.shape[1]), list(named)
+    tables = np.array([as_numbers(column) for column in named.values()], float)
+    if not np.isfinite(tables).all():
+        np.nan_to_num(tables, False, -1e99, 1e99, -1e99)
+    ends = np.sort(tables, axis=2)[:, :, [margin, -1 - margin]]
+    for i in np.flatnonzero(ends[:, :, 0].max(axis=1) > ends[:, :, 1].min(axis=1)):
+        table = tables[i]
+        drift = np.abs(table[:, :half].mean(axis=1) - table[:, half:].mean(axis=1))
+        lows, highs = ends[i, drift <= table.std(axis=1) + 1e-12 * np.abs(table[:, 0])].T
+        if len(lows) > 1 and lows.max() - highs.min() > 1e-9 * abs(lows.max()):
+            apart.append(names[i])
     return apart
+
+
+def as_numbers(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype != object:
+        return column
+    return np.unique(column.astype(str), return_inverse=True)[1].reshape(column.shape)
 
 
 def are_new(found: Draws, known: Draws) -> NDArray[np.bool_]:

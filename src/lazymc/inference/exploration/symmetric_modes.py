@@ -28,26 +28,35 @@ def unseen_symmetric_mode(
 
     That state has the mode's addresses and discrete values.
     """
-    first, known = states[0], [state.values for state in states]
-    if not first.addresses or any(state.addresses != first.addresses for state in states):
+    first, size = states[0], len(states[0].addresses)
+    if not size or any(state.addresses != first.addresses for state in states):
         return None
-    chains: list[Floats] = []
-    for rows in kept:  # these have more choices, if some are integrated out
-        starts, step = rows.starts("choice_counts"), len(rows.sizes) // MOST_COMPARED + 1
-        draws = (rows.choices_of(i, starts) for i in range(0, len(rows.sizes), step))
-        own = [values for values in draws if values and len(values) == len(first.values)]
-        known, chains = known + own, chains + [np.array(own)] * bool(own)
-    table, discrete = np.array(known), np.array(first.kinds) == DISCRETE
-    scales, farthest, found = table.std(axis=0) + 1e-100, 0.0, None
-    for mode in optimiser.modes():
-        if mode.trace.addresses == first.addresses and mode.rivals(optimiser.best_score):
-            gaps = np.abs(table - mode.trace.values)
-            gaps = np.where(gaps[:, discrete].any(axis=1), np.inf, (gaps / scales).max(axis=1))
-            if farthest < gaps.min() < np.inf:
-                farthest, found = gaps.min(), (mode, known[gaps.argmin()])
-    if not found or is_usual(np.subtract(found[0].trace.values, found[1]), chains):
+    tables = (choices_in(rows, size) for rows in kept)  # none, if some are integrated out
+    chains = [table for table in tables if len(table)]
+    known = np.vstack([[state.values for state in states], *chains])
+    modes = [x for x in optimiser.modes() if x.trace.addresses == first.addresses]
+    modes = [x for x in modes if x.rivals(optimiser.best_score)]
+    ends = np.reshape([x.trace.values for x in modes], (-1, size))
+    gaps, scales = np.zeros((len(ends), len(known))), known.std(axis=0) + 1e-100
+    for kind, own, seen, scale in zip(first.kinds, ends.T, known.T, scales):
+        gap = np.abs(own[:, None] / scale - seen / scale)
+        np.maximum(gaps, np.where(gap > 0, np.inf, 0.0) if kind == DISCRETE else gap, out=gaps)
+    nearest = np.nan_to_num(gaps.min(axis=1), posinf=0.0)
+    if not nearest.any():
         return None
-    return found[0] if are_parted(engine, optimiser.search.walker, *found) else None
+    values = known[gaps[farthest := nearest.argmax()].argmin()]
+    if is_usual(ends[farthest] - values, chains):
+        return None
+    mode = modes[farthest]
+    return mode if are_parted(engine, optimiser.search.walker, mode, values.tolist()) else None
+
+
+def choices_in(rows: Rows, size: int) -> Floats:
+    """A row for each of a few states that have so many choices."""
+    step = len(rows.sizes) // MOST_COMPARED + 1
+    starts = rows.starts("choice_counts")[:-1:step][rows.column("choice_counts")[::step] == size]
+    table: Floats = rows.column("choices")[starts[:, None] + np.arange(size)]
+    return table
 
 
 @np.errstate(all="ignore")
