@@ -8,7 +8,12 @@ from scipy.stats import norm
 import lazymc as lm
 from lazymc import HalfNormal, Normal, StudentT, flip, observe, sample
 from lazymc.inference.driver import supervision
+from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.continuation import Conditional
+from lazymc.inference.exploration.gaussian_fit import Gaussian
+from lazymc.inference.exploration.initialisation import find_start
 from lazymc.kernels.moves.ridge_jump import Ridge
+from lazymc.language.model import Model
 
 DOSES, NOISE, VAGUE, FAR = np.arange(1.0, 9), 0.17, 1000, 60
 RATES = 10 * DOSES / (12 + DOSES) + np.array([0.1, -0.1, 0.05, 0.1, -0.08, 0.02, -0.1, -0.03])
@@ -86,3 +91,19 @@ def test_a_jump_that_ignores_its_density_is_caught(monkeypatch):
     )
     post = lm.infer(either_sign, seed=14, draws=5000)
     assert abs(post.mean("far") - share_far([1, -1])) > 2 * TOLERANCE * post.mcse("far")
+
+
+def test_a_normal_tail_is_not_followed():
+    def model():
+        x, y = sample(Normal(0, 1), size=2)
+        observe(Normal(x + y, 0.001), 0.0)
+        observe(Normal(x - y, 0.1), 0.0)
+
+    engine = Engine(Model(model, ()), native=False)
+    find_start(engine, walker := engine.walker(1), None)
+    conditional = Conditional(engine, walker, [0, 1], np.inf)
+    mode = conditional.laplace(Gaussian(np.zeros(2), 0.01 * np.eye(2)), False)
+    covariance = np.linalg.inv(np.eye(2) + 1e6 + 100 * np.array([[1, -1], [-1, 1]]))
+    assert mode.gaussian.root @ mode.gaussian.root.T == pytest.approx(covariance)
+    near, far = (Gaussian(np.array([x, -x]), mode.gaussian.root) for x in (0.1, 0.6))
+    assert conditional.ridge_through(near, mode) and not conditional.ridge_through(far, mode)

@@ -147,3 +147,22 @@ def test_a_jump_can_leave_the_negligible_mode_of_a_chain():
         True,
         False,
     }
+
+
+def test_a_search_goes_on_from_an_earlier_one_and_counts_its_work():
+    engine = Engine(options.model_from(two_sharp_explanations, (0.0,)), False)
+    earlier = search_widely(engine, 1, 4000)
+    scores, work = list(earlier.scores), earlier.search.walker.run.work
+    assert scores and list(search_widely(engine, 1, work, earlier=earlier).scores) == scores
+    later = search_widely(engine, 1, 12_000, earlier=earlier)
+    assert len(later.scores) > len(scores) and list(later.scores[: len(scores)]) == scores
+    assert later.search.walker.run.work < 12_100
+
+
+def test_a_search_ends_early_only_when_no_more_climbs_could(monkeypatch):
+    engine = Engine(options.model_from(two_sharp_explanations, (0.0,)), False)
+    two = search_widely(engine, 1, 10**6, climbs=2).search.walker.run.work
+    monkeypatch.setattr("lazymc.inference.exploration.optimiser.THOROUGH_SHARE", 1)
+    for work in (two, two + 100):
+        found = search_widely(engine, 1, work)
+        assert len(found.scores) == 2 and found.search.walker.run.work == two

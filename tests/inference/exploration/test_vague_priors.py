@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import lazymc as lm
 from lazymc import Binomial, Gamma, Normal, condition, observe, sample
+from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.inference.exploration.vague_priors import find_moderate_start, moderate_start
@@ -81,3 +82,20 @@ def test_the_priors_of_bugs_need_only_a_short_warm_up(seed):
     post = lm.infer(tanks, workers=1, seed=seed)
     assert post.converged
     assert all(chain.kernel.nuts.rounds <= 5 for chain in post.origin.chains[0].chains)
+
+
+def late_effects():
+    level = sample(Normal(0, 1e6))
+    condition(abs(level) < 2)
+    effects = sample(Normal(0, 1e6), size=3)
+    condition(np.abs(effects).max() < 2)
+
+
+@pytest.mark.parametrize("model", [tanks, late_effects])
+def test_machine_code_finds_the_same_moderate_start(model):
+    def start(native):
+        engine = Engine(Model(model, ()), native)
+        find_start(engine, walker := engine.walker(1), None)
+        return [walker.current.logw, *walker.current.values]
+
+    assert on_deep_stack(lambda: start(True)) == pytest.approx(start(False))

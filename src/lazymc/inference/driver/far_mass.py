@@ -72,7 +72,7 @@ class RidgeSearch:
         widths = np.diag(np.minimum(self.ranges[positions], WIDEST) / 8)
         mode = conditional.laplace(Gaussian(conditional.state[positions], widths), False)
         start = Gaussian(np.array(state.coordinates)[positions], mode.gaussian.root)
-        pieces = conditional.ridge_through(start)
+        pieces = conditional.ridge_through(start, mode)
         reached = np.array([start.centre, *(x.gaussian.centre for x in pieces)])
         self.followed += zip(positions, reached.min(axis=0), reached.max(axis=0))
         return positions, mode, pieces

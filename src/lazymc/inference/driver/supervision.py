@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -209,7 +209,7 @@ class Supervisor:
         states = [chain.walker.current for chain in sampler.chains]
         symmetric = unseen_symmetric_mode(sampler.engine, optimiser, states, sampler.rows())
         # No climb may have got as high as the chains are.
-        if symmetric and symmetric.rivals(median_mass(own := own_modes(sampler))):
+        if symmetric and symmetric.rivals(median_mass(own := list(own_modes(sampler)))):
             modes = [symmetric, *own]
             fits = approximate_modes(sampler.engine, mix(sampler.key, -4), modes, work=0)
             for chain in sampler.chains:
@@ -248,10 +248,10 @@ def add_mixture(sampler: Sampler, keep_nuts: bool) -> None:
     sampler.engine.forget(advance)
 
 
-def own_modes(sampler: Sampler) -> list[Mode]:
-    """The mode in which each chain is."""
+def own_modes(sampler: Sampler) -> Iterator[Mode]:
+    """The mode in which each chain is, found when it is asked for."""
     states = enumerate(states_of(sampler))
-    return [mode_of(sampler.engine, mix(sampler.key, i), state) for i, state in states]
+    return (mode_of(sampler.engine, mix(sampler.key, i), state) for i, state in states)
 
 
 def search_work(sampler: Sampler) -> int:
@@ -286,7 +286,11 @@ def missed_mode(sampler: Sampler, optimiser: MultiStart, draws: Draws) -> Trace 
     if known and not modes[0].rivals(median_mass(known)):
         return None
     # No climb may have reached the chains' own mode, however like it some look.
-    level = max(median_mass(some) for some in (known, own_modes(sampler)) if some)
+    own = own_modes(sampler)
+    first = next(own)
+    if not modes[0].rivals(first.log_mass - first.tolerance):
+        return None  # chains that mix are in modes of like mass, so the others need no climbs
+    level = max(median_mass(some) for some in (known, [first, *own]) if some)
     starts = [mode.trace for mode in modes if mode.rivals(level)][:count]
     return first_to_hold(sampler, starts, draws) if starts else None
 
@@ -318,7 +322,7 @@ def shares_away(sampler: Sampler, starts: list[Trace], known: Draws, steps: int)
 
 def rescue_stragglers(sampler: Sampler) -> bool:
     """Move the chains that are caught in negligible modes, and say whether there were any."""
-    modes, work = own_modes(sampler), REWEIGHING * search_work(sampler)
+    modes, work = list(own_modes(sampler)), REWEIGHING * search_work(sampler)
     best = max(modes, key=lambda mode: mode.log_mass)
     floor = best.log_mass - 2 * best.tolerance
 
@@ -349,7 +353,7 @@ def temper_mildly(sampler: Sampler) -> bool:
 def temper(sampler: Sampler, jumps: list[Approximation]) -> None:
     """Give the chains tempering, and jumps between the modes that a deeper search finds."""
     engine, key = sampler.engine, mix(sampler.key, -2)
-    modes, work = own_modes(sampler), search_work(sampler)
+    modes, work = list(own_modes(sampler)), search_work(sampler)
     fits = jumps + approximate_modes(engine, key, modes, DEEPER * work)
     for i, mode in enumerate(modes):
         if ridge := ridge_approximation(engine, mix(key, ~i), mode, REWEIGHING * work):

@@ -27,6 +27,7 @@ LEAST_CHANGE, MOST_CHANGE = 0.4, 2.0  # from one end of a segment to the other; 
 MOST_GROWTH = 4.0  # of a step
 SHORTEST = 1e-4  # of the way so far: steps that must be shorter have met a wall
 DEPTH = 16.0  # in log density: a ridge that falls so far below its highest is given up
+MOST_MISFIT = 0.1  # of that fall, where a tail counts as normal
 ALONG = 0.5  # the standard deviation of a segment, over its length
 
 
@@ -65,10 +66,17 @@ class Conditional(Newton):
         height = self.log_densities(self.gaussian.centre[None])[0]
         return Piece(self.gaussian, float(height + np.log(widths).sum()))
 
-    def ridge_through(self, start: Gaussian) -> list[Piece]:
-        """The segments of the ridge that is near a start, in both directions."""
+    def ridge_through(self, start: Gaussian, mode: Piece) -> list[Piece]:
+        """The segments of the ridge that is near a start, in both directions.
+
+        There are none if the start is merely deep in the normal tail of a mode.
+        """
         first, step = self.laplace(start, True), start.root[0, 0]
-        if not math.isfinite(first.log_mass):
+        centre, sd = mode.gaussian.centre[0], mode.gaussian.root[0, 0]
+        fall = mode.log_mass - math.log(math.sqrt(2 * math.pi) * sd) - first.log_mass
+        normal_fall = ((start.centre[0] - centre) / sd) ** 2 / 2
+        in_tail = fall > DEPTH and math.isclose(fall, normal_fall, rel_tol=MOST_MISFIT)
+        if in_tail or not math.isfinite(first.log_mass):
             return []
         return self.segments(first, step) + self.segments(first, -step)
 
