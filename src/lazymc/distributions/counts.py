@@ -147,7 +147,9 @@ class Binomial(Counting):
         if self.p is None:
             log_p, log_q = log_expit(float(self.logit)), log_expit(-float(self.logit))
         else:
-            log_p, log_q = log_or_minus_inf(self.p), log_complement(self.p)
+            few = self.n < STIRLING_FROM  # so that a count of 0 needs no logarithm
+            log_p = 0.0 if few and x == 0 else log_or_minus_inf(self.p)
+            log_q = 0.0 if few and x == self.n else log_complement(self.p)
         return log_binomial(float(x), float(self.n - x), log_p, log_q)
 
     def from_normal(self, z: float) -> int:

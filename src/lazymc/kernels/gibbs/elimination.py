@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lazymc.compiler.primitives import intercepted, outlined
+from lazymc.compiler.primitives import compiled, intercepted, outlined, transient, unchecked
 from lazymc.deferred import dataclass
 from lazymc.distributions.tails import log_add
+from lazymc.kernels.gibbs.scaling import MOST_MESSAGES, pass_scaled
 from lazymc.language.rng import Rng
 
 Integers = NDArray[np.int64]
 
 MOST_CELLS = 4096  # of one bucket
+MOST_SCALED_CELLS = 1 << 22  # of all
 CELLS_PER_WORK = 2
 LONG_STRETCH = 16  # buckets, which are quicker as vectors
 
@@ -43,6 +45,7 @@ class Bucket(NamedTuple):
     last_input: int
     first_separator: int
     last_separator: int
+    first_message: int  # the inputs from this one on are messages
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,17 @@ class Elimination:
     size: int  # of the array: the tables, the messages, and room for one row
     work: int  # of passing the messages
     stretches: Integers  # by bucket: see `stretches_of`
+    scaled_cells: int  # those of all the buckets, if `pass_scaled` suits them; otherwise 0
 
     def log_total(self, table: Any) -> float:
         """Pass the messages, and return the log of the sum over all values of the sites."""
         log_total, b = 0.0, 0
+        if compiled() and not intercepted() and self.scaled_cells:
+            b = transient(pass_scaled, self, table)
+            for done in range(b):
+                bucket = self.buckets[done]
+                if bucket.first_separator == bucket.last_separator:
+                    log_total += table[bucket.message]
         while b < len(self.buckets):
             bucket, count = self.buckets[b], self.stretches[b]
             if not intercepted() and count >= LONG_STRETCH:
@@ -108,12 +118,14 @@ class Elimination:
             total += math.exp(table[room + k] - top)
         return top + math.log(total)
 
+    @unchecked
     def cell(self, table: Any, bucket: Bucket, cell: int) -> float:
         total = 0.0
         for i in range(bucket.first_input, bucket.last_input):
             total += table[self.offsets[i] + self.entries[self.patterns[i] + cell]]
         return total
 
+    @unchecked
     def row_at(self, bucket: Bucket, levels: Any) -> int:
         row = 0
         for i in range(bucket.first_separator, bucket.last_separator):
@@ -183,7 +195,7 @@ def elimination_of(
     factors: Sequence[Factor], sizes: Integers, size: int, most_cells: float
 ) -> Elimination | None:
     """The plan for factors whose tables take so many entries, unless it has too many cells."""
-    counts = sizes.tolist()
+    counts, tables = sizes.tolist(), size
     order = min_degree_order(factors, counts, most_cells)
     if order is None:
         return None
@@ -196,6 +208,7 @@ def elimination_of(
     for site, separator in order.items():
         axes = (*separator, site)
         shape, first = tuple(counts[axis] for axis in axes), (len(offsets), len(separators))
+        first_message = first[0] + sum(factor.offset < tables for factor in inputs[site])
         for factor in inputs.pop(site):
             own = dict(zip(factor.sites, factor.strides))
             strides = tuple(own.get(axis, 0) for axis in axes)
@@ -207,15 +220,18 @@ def elimination_of(
         separators += separator
         rows = math.prod(shape[:-1])
         spans = first[0], len(offsets), first[1], len(separators)
-        buckets.append(Bucket(site, shape[-1], size, rows, *spans))
+        buckets.append(Bucket(site, shape[-1], size, rows, *spans, first_message))
         if separator:
             strides = tuple(math.prod(shape[i + 1 : -1]) for i in range(len(separator)))
             inputs[min(separator, key=ranks.__getitem__)].append(Factor(size, separator, strides))
         size += rows
-    work = sum(bucket.rows * bucket.size for bucket in buckets) // CELLS_PER_WORK
+    cells = sum(bucket.rows * bucket.size for bucket in buckets)
+    messages = max((bucket.last_input - bucket.first_message for bucket in buckets), default=0)
+    scaled = cells if 0 < messages <= MOST_MESSAGES and cells <= MOST_SCALED_CELLS else 0
+    size, work = size + max(counts), cells // CELLS_PER_WORK
     a, b, c, d = (np.array(x, np.int64) for x in (offsets, patterns, entries, separators))
     stretches = stretches_of(buckets, offsets, patterns)
-    return Elimination(buckets, a, b, c, d, sizes, size + max(counts), work, stretches)
+    return Elimination(buckets, a, b, c, d, sizes, size, work, stretches, scaled)
 
 
 def stretches_of(buckets: list[Bucket], offsets: list[int], patterns: list[int]) -> Integers:

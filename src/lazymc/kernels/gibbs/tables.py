@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from lazymc.compiler.library.registry import inlined
-from lazymc.compiler.primitives import intercepted
+from lazymc.compiler.primitives import intercepted, unchecked
 from lazymc.deferred import dataclass
 from lazymc.distributions import Categorical
 from lazymc.distributions.base import Distribution
@@ -251,6 +251,7 @@ class TableRun(TermRun):
             low, size = support_of(dist, self.numbering.most_values)
             self.confine(site, low, size)
 
+    @unchecked
     def write_prior(self, site: int, place: int, dist: Distribution) -> None:
         block = self.block
         if block.colours[site] == HELD:
@@ -274,6 +275,7 @@ class TableRun(TermRun):
                 self.table[start + level] += log_step_chance(step, low + step * level)
 
     @inlined
+    @unchecked
     def repeats(self, dist: Any, low: int, size: int) -> bool:
         """Whether a prior has the masses of the one before. A tape finds that out for itself."""
         if intercepted() or type(dist) is not Categorical:
@@ -326,6 +328,7 @@ class TableRun(TermRun):
         self.term -= 1
 
     @inlined
+    @unchecked
     def add(self, term: int, log_factor: float) -> None:
         if not log_factor < math.inf:
             raise ArithmeticError
