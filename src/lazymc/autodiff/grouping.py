@@ -116,33 +116,41 @@ def groups(widest: int) -> list[list[int]]:
     shared = users > 1
     places: dict[int, int] = {}  # by shape, in `begun`
     begun: list[list[int]] = []
+    deepest: list[int] = []  # by place: the greatest depth so far, or -1 once the group is done
     queue: list[int] = []  # minus the depth of each open group, with its place in the low half
     done: list[list[int]] = []
 
-    def offer(node: int) -> None:
+    def offer(node: int, urgent: bool) -> None:
         place = places.get(shapes[node], -1)
         if place < 0:
             places[shapes[node]] = place = len(begun)
             begun.append([])
-            depth = len(users) if op_of(node) in rules.TOTALS else depths[node]
+            deepest.append(-1)
+        depth = len(users) if urgent else depths[node]
+        if depth > deepest[place]:
+            deepest[place] = depth
             heapq.heappush(queue, place - (depth << 32))
         begun[place].append(node)
 
     for node in range(len(users)):
         if is_end(op_of(node)):
-            offer(node)
+            offer(node, op_of(node) in rules.TOTALS)
     while queue:
-        group = begun[heapq.heappop(queue) & 2**32 - 1]
-        places[shapes[group[0]]] = -1
+        place = heapq.heappop(queue) & 2**32 - 1
+        if deepest[place] < 0:
+            continue
+        group = begun[place]
+        places[shapes[group[0]]] = deepest[place] = -1
         backwards = all(group[i] > group[i + 1] for i in range(len(group) - 1))
         if backwards or any(shared[node] for node in group):
             put_in_order(group)
         done.append(group)
+        chained = len(group) == 1 and op_of(group[0]) == rules.LINK  # so nothing comes between
         for which in range(3):
             for node in group:
                 operand = operands(node)[which]
                 users[operand] -= 1
                 if users[operand] == 0 and op_of(operand) != CONSTANT and op_of(operand) != INPUT:
-                    offer(operand)
+                    offer(operand, chained and which == 0 and op_of(operand) == rules.LINK)
     done.reverse()
     return done

@@ -19,7 +19,8 @@ from lazymc.deferred import dataclass
 
 OPERATIONS = (
     "ADD MULTIPLY SUBTRACT MAXIMUM COPYSIGN SQRT EXP LOG LOG1P EXPIT SQUARE RECIPROCAL SOFTPLUS "
-    "LESS EQUAL DOT LINK CHAIN FACTOR SOLVE CALL GATHER SUM WEIGHT PRIOR"
+    "LESS EQUAL DOT LINK CHAIN FACTOR SOLVE LOWER_TIMES LOWER_SOLVE STEP "
+    "CALL GATHER SUM WEIGHT PRIOR"
 )
 NAMES = {getattr(rules, name): name.lower() for name in OPERATIONS.split()}
 NAMES |= {op: name for name, op in interception.OPERATIONS.items() if rules.is_foreign(op)}
@@ -70,6 +71,7 @@ class Listing:
             rules.DOT: [it.detail, it.detail * it.length],
             rules.FACTOR: [it.length],
             rules.SOLVE: [System(it.detail, it.c).operands],
+            **{op: [it.length * (it.length + 1) // 2, it.length] for op in rules.TRIANGULAR},
             rules.CALL: [it.c],
             rules.CHAIN: [1, it.length, it.length],
         }.get(it.op)

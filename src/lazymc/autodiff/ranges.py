@@ -4,7 +4,21 @@ These hold for real numbers. Floats may still underflow to 0 or round to 1, far 
 A comparison that a range decides needs no guard.
 """
 
-from lazymc.autodiff.rules import CONSTANT, LOG_NDTR, NDTR, RECIPROCAL, SOFTPLUS, SQUARE
+import math
+
+from lazymc.autodiff.rules import (
+    CONSTANT,
+    DOT,
+    ELEMENTARY,
+    INPUT,
+    LIST,
+    LOG_NDTR,
+    NDTR,
+    RECIPROCAL,
+    SOFTPLUS,
+    SQUARE,
+    STEP,
+)
 from lazymc.compiler.interception import (
     ADD,
     COPYSIGN,
@@ -63,6 +77,8 @@ def range_of(op: int, a: Range, b: Range, value: float) -> Range:
         return Range(a.sign, a.factors, SMALL + LARGE - a.size if a.size else ANY)
     if op == LOG and a.positive and a.size in (SMALL, LARGE):
         return Range(1 if a.size == LARGE else -1, 1)
+    if op == STEP:
+        return Range(1)
     if op == LOG_NDTR:
         return Range(-1, 1)
     if op == LOG1P:
@@ -70,6 +86,19 @@ def range_of(op: int, a: Range, b: Range, value: float) -> Range:
     if op == MAXIMUM and max(a.sign, b.sign) > 0:
         return Range(1, int(a.positive or b.positive))
     return Range()
+
+
+def is_partial(op: int, a: Range, value: float) -> bool:
+    """Whether an operation may fail to be finite where its operands are of ordinary size."""
+    if op == CONSTANT:
+        return not math.isfinite(value)
+    if op in (LOG, RECIPROCAL):
+        return not a.positive
+    if op == EXP:
+        return a.sign >= 0
+    if op in (SQRT, LOG1P):
+        return a.sign <= 0
+    return not (op in ELEMENTARY or op in (INPUT, LIST, DOT, NDTR, LOG_NDTR))
 
 
 def absolute(a: Range) -> Range:

@@ -32,7 +32,9 @@ def new_input(index: int, number: float) -> Any:
 
 
 @direct
-def add_output(index: int, number: float) -> None:
+def add_output(index: int, number: float, choice: float) -> None:
+    """The number that a move is to hold for a choice, whose value is taken to be finite."""
+    tape.declare_safe(node_of(choice))
     record(rules.OUTPUT, node_of(number), 0, 0, index, 0.0)
 
 

@@ -5,8 +5,19 @@ from typing import Any
 
 from lazymc.autodiff import foreign, rules, stirling, storage, terms
 from lazymc.autodiff.factors import factorise, pass_back_factor
+from lazymc.autodiff.loops import (
+    FEW,
+    Same,
+    accumulate,
+    copy,
+    fill,
+    fill_by_vectors,
+    spread,
+    sum_of_products,
+    total_of,
+)
 from lazymc.autodiff.rules import RULES
-from lazymc.autodiff.schedule import FEW, REPEATED
+from lazymc.autodiff.schedule import REPEATED
 from lazymc.autodiff.solves import System, pass_back_solve, solve
 from lazymc.autodiff.storage import (
     INSTRUCTION_WORDS,
@@ -14,6 +25,7 @@ from lazymc.autodiff.storage import (
     counters,
     values,
 )
+from lazymc.autodiff.triangles import add_outer_product, apply_triangle, pass_back_vector
 from lazymc.compiler.interception import ADD, EQUAL, LESS, LOG, MULTIPLY
 from lazymc.compiler.library.arrays.exponentials import decay, log_of_product, multiply_add
 from lazymc.compiler.library.intrinsics import call_at, fixed_range, new_array, offset
@@ -43,16 +55,6 @@ class Instruction:
     detail: int
 
 
-@dataclass(frozen=True)
-class Same:
-    """One number, in place of a run of them."""
-
-    number: float
-
-    def __getitem__(self, index: int) -> float:
-        return self.number
-
-
 @unchecked
 def instruction(index: int) -> Instruction:
     words = offset(storage.instructions(), index * INSTRUCTION_WORDS)
@@ -80,36 +82,6 @@ def blocks(it: Instruction, backwards: bool) -> Any:
 
 
 # --- Forwards ----------------------------------------------------------------------------------
-
-
-@outlined
-def fill(function: Any, out: Any, a: Any, b: Any, length: int) -> None:
-    for i in range(length):
-        out[i] = function(a[i], b[i])
-
-
-def fill_by_vectors(function: Any, out: Any, a: Any, length: int) -> None:
-    """It is quicker to work out some numbers twice than the last few one at a time."""
-    whole = length if length < FEW else length & -FEW
-    fill(function, out, a, Same(0.0), whole)
-    if whole < length:
-        fill(function, offset(out, length - FEW), offset(a, length - FEW), Same(0.0), FEW)
-
-
-def copy(out: Any, source: Any, length: int) -> None:
-    fill(lambda a, b: a, out, source, Same(0.0), length)
-
-
-@outlined
-def total_of(function: Any, a: Any, b: Any, length: int) -> float:
-    total = 0.0
-    for i in range(length):
-        total = add_in_any_order(total, function(a[i], b[i]))
-    return total
-
-
-def sum_of_products(a: Any, b: Any, length: int) -> float:
-    return total_of(lambda x, y: x * y, a, b, length)
 
 
 @outlined
@@ -171,6 +143,8 @@ def work_out(it: Instruction) -> None:
         follow_chain(it)
     elif it.op == rules.FACTOR:
         factorise(a, out, it.detail)
+    elif it.op in rules.TRIANGULAR:
+        apply_triangle(it.op == rules.LOWER_SOLVE, a, b, out, it.length)
     elif it.op == rules.SOLVE:
         transient(solve, System(it.detail, it.c), a, out)
     elif it.op == rules.LINK:
@@ -241,16 +215,6 @@ def forwards(position: Any) -> tuple[float, float, bool]:
 # --- Backwards ---------------------------------------------------------------------------------
 
 
-@outlined
-def spread(slope: Any, target: Any, given: Any, a: Any, b: Any, y: Any, length: int) -> None:
-    for i in range(length):
-        target[i] += given[i] * slope(a[i], b[i], y[i])
-
-
-def accumulate(target: Any, factor: float, source: Any, length: int) -> None:
-    spread(lambda a, b, y: a, target, source, Same(factor), Same(0.0), Same(0.0), length)
-
-
 def pass_back_rule(rule: Any, it: Instruction, b: Any) -> None:
     given, a, y = offset(adjoints(), it.out), at(it.a), at(it.out)
     if it.a >= 0:
@@ -272,6 +236,16 @@ def pass_back_chain(it: Instruction) -> None:
     add_products(it.a, given, slopes, 1)
     add_products(it.b, given, at(it.a), 1)
     add_products(it.b + 1, offset(given, 1), at(it.out), (it.length - 1) * (it.b >= 0))
+
+
+def pass_back_triangle(it: Instruction) -> None:
+    given, solving = offset(adjoints(), it.out), it.op == rules.LOWER_SOLVE
+    if it.a >= 0 and not solving:
+        add_outer_product(offset(adjoints(), it.a), 1.0, given, at(it.b), it.length)
+    pass_back_vector(solving, at(it.a), given, it.length)
+    if it.a >= 0 and solving:
+        add_outer_product(offset(adjoints(), it.a), -1.0, given, at(it.out), it.length)
+    accumulate(offset(adjoints(), it.b), 1.0, given, it.length * (it.b >= 0))
 
 
 def add_products(slot: int, given: Any, factors: Any, length: int) -> None:
@@ -305,6 +279,8 @@ def pass_back(it: Instruction) -> None:
     elif it.op == rules.FACTOR:
         pass_back_factor(at(it.out), given, it.detail)
         accumulate(offset(target, it.a), 1.0, given, it.length)
+    elif it.op in rules.TRIANGULAR:
+        pass_back_triangle(it)
     elif it.op == rules.SOLVE:
         transient(pass_back_solve, System(it.detail, it.c), at(it.out), given, offset(target, it.a))
     elif it.op == rules.CHAIN or it.op == rules.LINK:

@@ -52,14 +52,20 @@ SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its p
 CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
 UNKNOWN = SPARE + 16  # see `tape.unknown`
 SUM = SPARE + 17  # only in a schedule: `c` scattered slots times the constants at `b`, added up
+LOWER_TIMES, LOWER_SOLVE = (
+    SPARE + 18,
+    SPARE + 19,
+)  # see `triangles`; the `LIST` ends with the vector
+STEP = SPARE + 20  # 1 if `a < b`, and otherwise 0
 POW, NDTR, LOG_NDTR = (OPERATIONS[x] for x in ("pow", "special.ndtr", "special.log_ndtr"))
 LOG_GAMMAS = (OPERATIONS["lgamma"], OPERATIONS["special.gammaln"])
 INCREASING = (EXP, EXPIT, SOFTPLUS, NDTR, LOG_NDTR)
 
 UNARY = (SQUARE, RECIPROCAL, SQRT, EXP, LOG, LOG1P, EXPIT, SOFTPLUS)
 REPEATABLE = (ADD, MULTIPLY, SUBTRACT)  # the first of `RULES`; one number may be the `b` of a loop
-ELEMENTARY = (*REPEATABLE, MAXIMUM, COPYSIGN, *UNARY)  # those in `RULES`
-ON_LISTS = (DOT, FACTOR, SOLVE, CALL)
+ELEMENTARY = (*REPEATABLE, MAXIMUM, COPYSIGN, STEP, *UNARY)  # those in `RULES`
+TRIANGULAR = (LOWER_TIMES, LOWER_SOLVE)
+ON_LISTS = (DOT, FACTOR, SOLVE, CALL, *TRIANGULAR)
 TOTALS = (WEIGHT, PRIOR)
 REDUCTIONS = (*TOTALS, LESS, EQUAL)  # their instructions fill no slots
 
@@ -82,6 +88,10 @@ def softplus(x: float) -> Any:
     return select(x > 0.0, x, 0.0) + log1p_of_share(exp(-abs(x)))
 
 
+def flat(a: float, b: float, y: float) -> float:
+    return 0.0
+
+
 # Each is an operation, its value, and its derivatives with respect to `a` and, if it has one, `b`.
 RULES: Any = (
     (ADD, lambda a, b: a + b, lambda a, b, y: 1.0, lambda a, b, y: 1.0),
@@ -93,7 +103,8 @@ RULES: Any = (
         lambda a, b, y: float(a >= b),
         lambda a, b, y: float(a < b),
     ),
-    (COPYSIGN, lambda a, b: math.copysign(a, b), lambda a, b, y: sign(a * y), lambda a, b, y: 0.0),
+    (COPYSIGN, lambda a, b: math.copysign(a, b), lambda a, b, y: sign(a * y), flat),
+    (STEP, lambda a, b: float(a < b), flat, flat),
     (SQUARE, lambda a, b: a * a, lambda a, b, y: a + a, None),
     (RECIPROCAL, lambda a, b: quotient(1.0, a), lambda a, b, y: -y * y, None),
     (SQRT, lambda a, b: machine("sqrt", float, a), lambda a, b, y: root_slope(y), None),

@@ -11,6 +11,7 @@ import numpy as np
 
 from lazymc.autodiff import rules, storage
 from lazymc.autodiff.grouping import count_users, groups, put_in_order
+from lazymc.autodiff.loops import FEW
 from lazymc.autodiff.solves import System
 from lazymc.autodiff.storage import INSTRUCTION_WORDS, counters
 from lazymc.autodiff.tape import (
@@ -32,7 +33,6 @@ from lazymc.deferred import dataclass
 
 CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
 NARROW = 24  # columns. BLAS is slow on such short rows, so a tall matrix goes column by column.
-FEW = 8  # numbers, which fill the widest vector register
 REPEATED = 1  # as the detail of a `REPEATABLE`: one slot is the second operand of all
 
 
@@ -141,12 +141,18 @@ class Schedule:
         vector = items_of(first(group[0]))
         width = len(vector)
         matrix = self.reserve(len(group) * width)
-        by_columns = width <= NARROW and len(group) > 2 * width
+        small = len(group) * width < FEW * FEW  # so that no loop or call of BLAS would pay
+        by_columns = width <= NARROW and len(group) > 2 * width and not small
         down, across = (1, len(group)) if by_columns else (width, 1)
         for i, node in enumerate(group):
             row = offset(storage.coefficients(), detail(node))
             for j in range(width):
                 storage.values()[matrix + i * down + j * across] = row[j]
+        if small:
+            start, out = self.list_slots(vector), self.used
+            for i in range(len(group)):
+                self.emit(rules.SUM, 1, 0, matrix + i * width, width, start)
+            return out
         start = self.in_a_row(vector)
         return self.emit(rules.DOT, len(group), start, matrix, int(by_columns), width)
 
@@ -156,6 +162,14 @@ class Schedule:
         out = self.emit(rules.FACTOR, len(entries), self.in_a_row(entries), 0, 0, size)
         for node in group:
             self.slots[node] = out + detail(node)
+
+    @seldom
+    def add_triangular(self, op: int, group: list[int]) -> None:
+        entries, size = items_of(first(group[0])), detail(group[0]) >> 32
+        lower, vector = self.in_a_row(entries[:-size]), self.in_a_row(entries[-size:])
+        out = self.emit(op, size, lower, vector, 0, 0)
+        for node in group:
+            self.slots[node] = out + (detail(node) & HALF)
 
     def add_solve(self, group: list[int]) -> None:
         entries, size = items_of(first(group[0])), detail(group[0]) >> 32
@@ -238,6 +252,8 @@ class Schedule:
             self.assign(group, self.add_products(group))
         elif op == rules.FACTOR:
             self.add_factor(group)
+        elif op in rules.TRIANGULAR:
+            self.add_triangular(op, group)
         elif op == rules.SOLVE:
             self.add_solve(group)
         elif op == rules.CALL:

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.autodiff.algebra import add, multiply
+from lazymc.autodiff.algebra import add, multiply, subtract
 from lazymc.autodiff.factors import factorise
-from lazymc.autodiff.replay import sum_of_products
-from lazymc.autodiff.rules import FACTOR, SOLVE
+from lazymc.autodiff.guards import is_less
+from lazymc.autodiff.loops import sum_of_products
+from lazymc.autodiff.rules import FACTOR, LOWER_SOLVE, LOWER_TIMES, SOLVE, STEP
 from lazymc.autodiff.solves import System, solve
-from lazymc.autodiff.storage import TERMWISE, counters
+from lazymc.autodiff.storage import NODES, TERMWISE, counters
 from lazymc.autodiff.tape import (
+    apply,
     constant,
     is_constant,
+    is_safe,
     list_of,
     node_of,
     number_of,
@@ -24,16 +27,24 @@ from lazymc.autodiff.tape import (
     record,
     value,
 )
+from lazymc.autodiff.triangles import apply_triangle
 from lazymc.compiler.interception import direct, is_token, substitutes
 from lazymc.compiler.library import builtins, maths
-from lazymc.compiler.library.arrays import exponentials, linear, operations, trigonometry
+from lazymc.compiler.library.arrays import (
+    exponentials,
+    indicators,
+    linear,
+    operations,
+    trigonometry,
+)
 from lazymc.compiler.library.arrays.conversion import cast
 from lazymc.compiler.library.arrays.layout import contiguous, copied
 from lazymc.compiler.library.intrinsics import dtype_of, is_fixed, machine, ndim_of, require
-from lazymc.distributions import MultivariateNormal, tails, weights
+from lazymc.distributions import MultivariateNormal, definite, tails, weights
 
 SHORT = 16  # a product with fewer terms than this is recorded term by term
 FEW_ROWS = 10  # likewise, a solve with fewer rows
+MANY_ROWS = 32  # and below this, all but the first use of a triangle, so that loops go across uses
 
 substitutes(exponentials.exp)(lambda x: machine("exp", float, x))
 substitutes(exponentials.log)(lambda x: machine("log", float, x))
@@ -66,6 +77,35 @@ def extreme(args: Any, key: Any, named: Any, greatest: bool) -> Any:
     return best
 
 
+# --- Choices -----------------------------------------------------------------------------------
+
+
+@substitutes(indicators.step)
+@direct
+def step(x: float, y: float, reverse: bool) -> Any:
+    if (x != x and not is_token(x)) or (y != y and not is_token(y)):
+        return 0.0
+    if not (is_token(x) or is_token(y)):
+        return float((x < y) != reverse)
+    a, b = node_of(x), node_of(y)
+    if (reverse and not (is_safe(a) and is_safe(b))) or counters()[TERMWISE]:
+        return float(is_less(a, b) != reverse)
+    below = apply(STEP, a, b)
+    return number_of(subtract(constant(1.0), below) if reverse else below)
+
+
+@substitutes(indicators.choice)
+@direct
+def choice(condition: float, x: float, y: float) -> Any:
+    """Both sides count, unless that which is not chosen might spoil the sum or its gradient."""
+    if not is_token(condition):
+        return x if condition > 0.5 else y
+    chosen, a, b = node_of(condition), node_of(x), node_of(y)
+    if not (is_safe(a) and is_safe(b)):
+        return x if is_less(constant(0.5), chosen) else y
+    return number_of(add(multiply(a, chosen), multiply(b, subtract(constant(1.0), chosen))))
+
+
 # --- Products ----------------------------------------------------------------------------------
 
 
@@ -79,32 +119,69 @@ def count_tokens(numbers: Any) -> Any:
 
 @direct
 def multiply_rows(matrix: Any, x: Any, made: Any) -> None:
-    """Fill `made` with `matrix @ x`. A row of constants times many tokens is one node."""
-    columns = [j for j in range(len(x)) if is_token(x[j])]
+    """Fill `made` with `matrix @ x`. A row of constants times many tokens is one node.
+
+    So it is with a few tokens, once they come up again, as in a loop over the rows of a table.
+    """
+    columns, count = [j for j in range(len(x)) if is_token(x[j])], counters()[NODES]
     plain: Any = np.array([0.0 if is_token(number) else number for number in x])
     vector, kept = list_of([node_of(x[j]) for j in columns]), np.empty(len(columns))
     numbers: Any = np.array([value(node_of(number)) if is_token(number) else 0.0 for number in x])
-    termwise = len(columns) * len(matrix) < SHORT or counters()[TERMWISE] > 0
+    again = vector < count and len(columns) > 2
+    termwise = (len(columns) * len(matrix) < SHORT and not again) or counters()[TERMWISE] > 0
     for i, row in enumerate(matrix):
-        if count_tokens(row) > 0 or (len(columns) > 0 and termwise):
+        if count_tokens(row) > 0 and not columns:
+            multiply_rows(x.reshape(1, len(x)), row, made[i : i + 1])
+        elif count_tokens(row) > 0 or (len(columns) > 0 and termwise):
             total = 0
             for j in range(len(x)):
                 total = add(total, multiply(node_of(row[j]), node_of(x[j])))
             made[i] = number_of(total)
-            continue
-        made[i] = sum_of_products(row._items, plain._items, len(x))
-        if columns:
-            for k, j in enumerate(columns):
-                kept[k] = row._items[j]
-            result = sum_of_products(row._items, numbers._items, len(x))
-            made[i] = number_of(add(product(vector, kept, result), constant(made[i])))
+        else:
+            made[i] = sum_of_products(row._items, plain._items, len(x))
+            if columns:
+                for k, j in enumerate(columns):
+                    kept[k] = row._items[j]
+                result = sum_of_products(row._items, numbers._items, len(x))
+                made[i] = number_of(add(product(vector, kept, result), constant(made[i])))
+
+
+@direct
+def record_triangular(op: int, matrix: Any, x: Any, made: Any) -> bool:
+    """Fill `made` by one operation on a matrix's lower triangle, if that is best. Says whether."""
+    size = len(x)
+    if size < FEW_ROWS or counters()[TERMWISE] or len(matrix) != size:
+        return False
+    varying = 0
+    for i in range(size):
+        varying += count_tokens(matrix[i, : i + 1])
+        for j in range(i + 1, size if op == LOWER_TIMES else 0):
+            if matrix[i, j] != 0:
+                return False
+    if 4 * varying < size * size:
+        return False
+    count = counters()[NODES]
+    nodes = [int(node_of(matrix[i, j])) for i in range(size) for j in range(i + 1)]
+    lower, items = list_of(nodes), [int(node_of(number)) for number in x]
+    if lower < count and size < MANY_ROWS:
+        return False
+    entries: Any = np.array([value(node) for node in nodes])
+    numbers: Any = np.array([value(node) for node in items])
+    apply_triangle(op == LOWER_SOLVE, entries._items, numbers._items, made._items, size)
+    operands = list_of(items, lower)
+    for i in range(size):
+        require(math.isfinite(made[i]))
+        made[i] = number_of(record(op, operands, 0, 0, size << 32 | i, made[i]))
+    return True
 
 
 @substitutes(linear.matrix_times_vector)
 def matrix_times_vector(a: Any, x: Any) -> Any:
     require(a.shape[1] == len(x))
     made = np.empty(len(a))
-    multiply_rows(contiguous(a), contiguous(x), made)
+    a, x = contiguous(a), contiguous(x)
+    if not record_triangular(LOWER_TIMES, a, x, made):
+        multiply_rows(a, x, made)
     return made
 
 
@@ -211,18 +288,27 @@ def solution(a: Any, b: Any) -> Any:
 
 @substitutes(linear.triangular_solution)
 def triangular_solution(a: Any, b: Any, lower: bool) -> Any:
-    matrix, size = cast(a, float), len(a)
-    made = copied(b.reshape(size, -1), float)
-    for step in range(size):
-        i = step if lower else size - 1 - step
-        require(matrix[i, i] != 0)
-        for k in range(made.shape[1]):
-            rest = float(made[i, k])
-            for earlier in range(step):
-                j = earlier if lower else size - 1 - earlier
-                rest -= float(matrix[i, j]) * float(made[j, k])
-            made[i, k] = rest / float(matrix[i, i])
-    return made.reshape(b.shape)
+    size, way = len(a), 1 if lower else -1  # backwards, an upper triangle is a lower one
+    matrix, made = contiguous(cast(a, float)[::way, ::way]), copied(b.reshape(size, -1).T, float)
+    for column in made:
+        column[::way] = lower_solution(matrix, contiguous(column[::way]))
+    return contiguous(made.T).reshape(b.shape)
+
+
+@substitutes(definite.solve_lower)
+def solve_lower(factor: Any, vector: Any) -> Any:
+    return lower_solution(contiguous(cast(factor, float)), contiguous(cast(vector, float)))
+
+
+def lower_solution(matrix: Any, x: Any) -> Any:
+    made = np.empty(len(x))
+    if not record_triangular(LOWER_SOLVE, matrix, x, made):
+        for i in range(len(x)):
+            rest = float(x[i])
+            for j in range(i):
+                rest -= float(matrix[i, j]) * float(made[j])
+            made[i] = rest / float(matrix[i, i])
+    return made
 
 
 @substitutes(linear.signed_log_determinant)

@@ -7,7 +7,7 @@ ago is not recorded again.
 from typing import Any
 
 from lazymc.autodiff import storage
-from lazymc.autodiff.ranges import Range, from_bits, range_of
+from lazymc.autodiff.ranges import Range, from_bits, is_partial, range_of
 from lazymc.autodiff.rules import CALL, CONSTANT, DOT, LIST, UNKNOWN, value_of
 from lazymc.autodiff.storage import counters, links, node_values
 from lazymc.compiler.hashing import mix, with_bits
@@ -17,6 +17,8 @@ from lazymc.compiler.primitives import float_bits, outlined
 
 HALF, QUARTER = 2**32 - 1, 2**16 - 1
 RANGE = HALF - QUARTER  # the bits of a node's first word that hold its `Range`
+UNSAFE = 1 << 31  # one of those, set if its value may be infinite or NaN at ordinary positions
+PINNED = 1 << 32  # in the table, a list that has come up again. Products with it can share a loop.
 
 
 def op_of(node: int) -> Any:
@@ -47,6 +49,14 @@ def known(node: int) -> Range:
     return from_bits(links()[3 * node] >> 16)
 
 
+def is_safe(node: int) -> Any:
+    return links()[3 * node] & UNSAFE == 0
+
+
+def declare_safe(node: int) -> None:
+    links()[3 * node] &= ~UNSAFE
+
+
 def value(node: int) -> Any:
     """What a node came to when it was recorded."""
     return node_values()[node]
@@ -68,14 +78,19 @@ def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     words, count = links(), counters()[storage.NODES]
     head, operands = op | c << 32, a | b << 32
     place = mix(with_bits(mix(head, operands), more), 0) >> 40 & storage.TABLE_SIZE - 1
-    seen = storage.table()[place]
+    entry = storage.table()[place]
+    seen = entry & HALF
     alike = words[3 * seen] & ~RANGE == head and words[3 * seen + 1] == operands
     if seen < count and alike and words[3 * seen + 2] == more:
+        storage.table()[place] = seen | PINNED * (op == LIST)
         return seen
     storage.make_room(count, 2)
     head |= range_of(op, known(a), known(b), result).bits << 16
+    head |= (words[3 * a] | words[3 * b]) & UNSAFE | UNSAFE * is_partial(op, known(a), result)
     words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
-    node_values()[count], storage.table()[place] = result, count
+    node_values()[count] = result
+    if entry < PINNED or seen >= count or op_of(seen) != LIST or op == LIST:
+        storage.table()[place] = count
     counters()[storage.NODES] = count + 1
     return count
 
@@ -93,8 +108,8 @@ def apply(op: int, a: int, b: int) -> Any:
     return record(op, a, b, 0, 0, result)
 
 
-def list_of(nodes: list[int]) -> Any:
-    vector = 0
+def list_of(nodes: list[int], vector: int = 0) -> Any:
+    """The node of a list, or of some more items after one."""
     for node in nodes:
         vector = record(LIST, vector, node, 0, 0, 0.0)
     return vector

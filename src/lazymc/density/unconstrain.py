@@ -120,7 +120,7 @@ class UnconstrainedRun(Run):
             self.log_held += dist.log_density(value) + log_slope
             held = value
         if compiled() and unconstrained.task == RECORD:
-            recording.add_output(index, held)
+            recording.add_output(index, held, value)
         else:
             unconstrained.held[index] = held
         return value

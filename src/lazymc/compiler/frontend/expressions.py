@@ -12,6 +12,7 @@ from lazymc.compiler.frontend import (
     changes,
     conditions,
     fusion,
+    indicators,
     instances,
     operators,
     provenance,
@@ -200,6 +201,8 @@ def call(b: Builder, node: ast.Call, kept: bool = True) -> "fusion.Pending":
     callee, *leading = callee_of(b, node.func)
     if calls.never_returns(callee.type):
         b.abandon()
+    if chosen := indicators.where(b, callee, node):
+        return chosen
     if fusion.takes_formulas(callee) and not any(map(is_starred, node.args)):
         parts: list[fusion.Pending] = []
         for part in node.args:
@@ -286,6 +289,8 @@ def binary(b: Builder, node: ast.BinOp, wrap: bool = False) -> "fusion.Pending":
     def operand(part: ast.expr, low_bits_only: bool) -> "fusion.Pending":
         return binary(b, part, low_bits_only) if isinstance(part, ast.BinOp) else pending(b, part)
 
+    if made := indicators.product(b, node):
+        return made
     right: fusion.Pending
     if isinstance(node.op, ast.BitAnd) and isinstance(node.right, (ast.Name, ast.Constant)):
         mask = known(right := evaluate(b, node.right))

@@ -145,6 +145,10 @@ class Lowering:
             return self.greater(first, second)
         if op == rules.SOFTPLUS:
             return self.applied(np.logaddexp, a, ({}, 0.0))
+        if op == rules.STEP:
+            low, high = (a, b) if tape.values[node] else (b, a)
+            self.guards.append(self.operate(LESS, self.slot_of(low), self.slot_of(high)))
+            return {}, tape.values[node]
         if op in (ops.LESS, ops.EQUAL):
             kind = LESS if op == ops.LESS else EQUAL
             self.guards.append(self.operate(kind, self.slot_of(a), self.slot_of(b)))

@@ -25,6 +25,7 @@ from lazymc.compiler.library.registry import per_site
 from lazymc.compiler.primitives import outlined
 
 AS_IT_IS, TRANSPOSED, UPPER, LOWER = ord("N"), ord("T"), ord("U"), ord("L")
+SMALL_MATRIX = 64  # elements, which take less time than a call of BLAS
 LOW_HALF = 2**32 - 1
 
 
@@ -72,7 +73,12 @@ def for_blas(a: Any) -> Any:
 
 def matrix_times_vector(a: Any, x: Any) -> Any:
     require(a.shape[1] == len(x))
-    made, (held, how) = filled(float, (len(a),), 0), for_blas(a)
+    made = filled(float, (len(a),), 0)
+    if a.size < SMALL_MATRIX:
+        for i in range(len(a)):
+            made._items[i] = inner_product(a.__at__(i), x)
+        return made
+    held, how = for_blas(a)
     rows, columns = held.shape
     how = AS_IT_IS + TRANSPOSED - how
     fortran("dgemv", how, columns, rows, 1.0, held, max(columns, 1), contiguous(x), 1, 1.0, made, 1)
