@@ -19,7 +19,7 @@ def correlated(x, table):
     lower = np.linalg.cholesky(cov)
     observe(Normal(lower @ z, 1), x)
     observe(MultivariateNormal(z, 2 * cov + 1), np.sin(x))
-    factor(-x @ linalg.cho_solve(linalg.cho_factor(cov + 2), np.outer(z, [1.0, 3.0]) + 1)[:, 1])
+    factor(-x @ linalg.cho_solve(linalg.cho_factor(cov + 2), np.outer(z, [1.0, 3.0]) + 1).sum(1))
     factor(linalg.solve_triangular(lower * 3, x, lower=True).sum())
     for row in table:
         factor(np.tanh(z.reshape(3, 4) @ row).sum() + np.tanh(row[:3] @ z[:3]))

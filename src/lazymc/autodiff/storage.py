@@ -19,6 +19,7 @@ KEY, PATH, INSTRUCTIONS, SLOTS, SIZE = range(6, 11)  # `PATH` is a hash of the s
 SLOPE = 11  # a float: see `foreign.slope_at`
 GATHERED = 12  # the number of `indices`
 TERMWISE = 13  # set while products and solves are to be recorded number by number
+TAPES = 14  # the number of this recording, from 1
 
 
 def unit() -> Any:
@@ -49,7 +50,7 @@ def insist(condition: bool) -> None:
 
 
 def table() -> Any:
-    """The latest node with each hash."""
+    """The latest node with each hash. It stays there if its high half has the present `TAPES`."""
     return offset(counters(), 64)
 
 

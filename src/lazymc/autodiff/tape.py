@@ -18,7 +18,6 @@ from lazymc.compiler.primitives import float_bits, outlined
 HALF, QUARTER = 2**32 - 1, 2**16 - 1
 RANGE = HALF - QUARTER  # the bits of a node's first word that hold its `Range`
 UNSAFE = 1 << 31  # one of those, set if its value may be infinite or NaN at ordinary positions
-PINNED = 1 << 32  # in the table, a list that has come up again. Products with it can share a loop.
 
 
 def op_of(node: int) -> Any:
@@ -69,6 +68,7 @@ def is_constant(node: int) -> Any:
 def clear() -> None:
     counters()[storage.NODES] = counters()[storage.COEFFICIENTS] = 0
     counters()[storage.REFUSED] = counters()[storage.TERMWISE] = 0
+    counters()[storage.TAPES] = counters()[storage.TAPES] % 2**30 + 1
     constant(0.0)
 
 
@@ -82,14 +82,15 @@ def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     seen = entry & HALF
     alike = words[3 * seen] & ~RANGE == head and words[3 * seen + 1] == operands
     if seen < count and alike and words[3 * seen + 2] == more:
-        storage.table()[place] = seen | PINNED * (op == LIST)
+        if op == LIST:  # it keeps its place, so that all products with it can share a loop
+            storage.table()[place] = seen | counters()[storage.TAPES] << 32
         return seen
     storage.make_room(count, 2)
     head |= range_of(op, known(a), known(b), result).bits << 16
     head |= (words[3 * a] | words[3 * b]) & UNSAFE | UNSAFE * is_partial(op, known(a), result)
     words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
     node_values()[count] = result
-    if entry < PINNED or seen >= count or op_of(seen) != LIST or op == LIST:
+    if entry >> 32 != counters()[storage.TAPES]:
         storage.table()[place] = count
     counters()[storage.NODES] = count + 1
     return count

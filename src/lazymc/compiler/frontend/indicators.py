@@ -68,8 +68,8 @@ def product(b: Builder, node: ast.BinOp) -> Value | None:
     ]
     b.at(node)
     real = kind_of(b, sides[marks.index(False)][0]) is float
-    factors = [as_bools(b, value) if floats and not real else value for value, floats in sides]
-    return operators.binary(b, expressions.OPERATORS[ast.Mult], *factors)
+    left, right = (as_bools(b, value) if floats and not real else value for value, floats in sides)
+    return operators.binary(b, expressions.OPERATORS[ast.Mult], left, right)
 
 
 def where(b: Builder, callee: Value, node: ast.Call) -> Value | None:
