@@ -19,9 +19,9 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.density.log_density import LogDensity
 from lazymc.draws.diagnostics import Summary, summarise
 from lazymc.inference.arguments.options import model_from
-from lazymc.inference.execution.costs import run_again
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
+from lazymc.kernels.walker import Walker
 from measures.common import Settings, Table, Unmeasured, against, child, figure, up_to_target
 from measures.efficiency import PEER_RHAT
 from measures.launch import command_of
@@ -105,6 +105,10 @@ def gradient_over_weight(workload: str) -> float:
         return time.process_time() - start
 
     return seconds(evaluate, kernel.density) / seconds(run_again, walker)
+
+
+def run_again(walker: Walker) -> None:
+    walker.repeat()
 
 
 def large_table(settings: Settings) -> Iterator[str]:
