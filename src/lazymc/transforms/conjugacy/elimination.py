@@ -42,6 +42,11 @@ class Factors:
     incoming: list[float] = field(default_factory=roomy_list)
     operations: int = 0
 
+    def for_draws(self) -> "Factors":
+        """Without what only the elimination needed."""
+        system = System(terms=self.system.terms, aliases=self.system.aliases)
+        return Factors(system, self.ranks, self.units, [], self.pivots)
+
     def open_front(self) -> None:
         """Start a triangle on the `columns`."""
         self.places.clear()

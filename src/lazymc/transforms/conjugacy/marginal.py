@@ -74,14 +74,11 @@ class Marginal(Conditional):
 
 
 @dataclass(frozen=True)
-class Solved(Model):
-    """A model whose choices are all unknowns. Its runs are all alike, so CPython has made one."""
+class ClosedForm:
+    """The runs of a `Solved` model. None of its code is the user's, so models share it."""
 
-    solution: Solution = field(kw_only=True)
-    as_written: Any = field(kw_only=True)
-
-    partial: ClassVar[bool] = True
-    takes_any_run: ClassVar[bool] = False
+    solution: Solution
+    as_written: Any
 
     def __call__(self, run: Run) -> None:
         if run.sweep.way == AS_WRITTEN:
@@ -93,6 +90,19 @@ class Solved(Model):
             run.start()
             new, known = run.new, self.solution.trace
             new.logw, new.passed, new.improper = known.logw, known.passed, known.improper
+
+
+@dataclass(frozen=True)
+class Solved(Model):
+    """A model whose choices are all unknowns. Its runs are all alike, so CPython has made one."""
+
+    closed_form: Any = field(kw_only=True)  # compiled apart
+
+    partial: ClassVar[bool] = True
+    takes_any_run: ClassVar[bool] = False
+
+    def __call__(self, run: Run) -> None:
+        self.closed_form(run)
 
 
 def redraw(inner: Marginalising) -> None:

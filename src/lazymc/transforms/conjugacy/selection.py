@@ -15,7 +15,7 @@ from lazymc.language.roles import STICK
 from lazymc.language.run import Run
 from lazymc.transforms.analysis import ask
 from lazymc.transforms.conjugacy import proof
-from lazymc.transforms.conjugacy.marginal import Conditional, Marginal, Solved
+from lazymc.transforms.conjugacy.marginal import ClosedForm, Conditional, Marginal, Solved
 from lazymc.transforms.conjugacy.marginalising import Label, Labels
 from lazymc.transforms.conjugacy.trials import Trials
 from lazymc.transforms.slicing import Slice
@@ -59,8 +59,9 @@ class Selection:
             return None
         model, run = self.model, self.trials.integrating(self.labels)[0]
         parts = (model.function, model.args, model.reject_on, model.probes)
-        as_written = Native(Model.__call__, model, Run())
-        return Solved(*parts, solution=run.solution(), as_written=as_written)
+        solution = replace(run.solution(), factors=run.factors.for_draws())
+        form = ClosedForm(solution, Native(Model.__call__, model, Run()))
+        return Solved(*parts, closed_form=Native(ClosedForm.__call__, form, Run()))
 
     def leaves_nothing(self) -> bool:
         return bool(self.labels) and not self.trials.integrating(self.labels)[0].new.values
