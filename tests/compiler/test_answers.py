@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from uuid import uuid4
 
@@ -256,6 +257,17 @@ def test_the_version_goes_by_every_source_file(tmp_path):
     before = list(answers.stamps(str(tmp_path)))
     file.write_text("x = 12")
     assert before and list(answers.stamps(str(tmp_path))) != before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has the time of creation instead")
+def test_the_version_sees_an_upgrade_that_keeps_sizes_and_times(tmp_path):
+    def stamps_with(text):
+        time.sleep(0.02)  # for the file system's clock
+        (file := tmp_path / "module.py").write_text(text)
+        os.utime(file, (0, 0))
+        return list(answers.stamps(str(tmp_path)))
+
+    assert stamps_with("x = 1") != stamps_with("x = 2")
 
 
 def test_a_process_that_was_upgraded_while_it_ran_shares_nothing(tmp_path, monkeypatch):

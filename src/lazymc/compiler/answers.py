@@ -147,15 +147,19 @@ def version() -> str:
     A process that has been upgraded while it ran has a mix of two, and so a version of its own.
     """
     files, now = list(stamps(PACKAGE)), time.time_ns()
-    mixed = any(IMPORTED_AT < changed <= now for _, changed, _ in files)
+    mixed = any(IMPORTED_AT < changed <= now for _, changed, *_ in files)
     built_on = [sys.version, sys.flags.optimize, np.__version__, scipy.__version__]
     return repr([*built_on, *files, now if mixed else None])
 
 
-def stamps(folder: str) -> Iterator[tuple[str, int, int]]:
-    """The name, time and size of each source file."""
+def stamps(folder: str) -> Iterator[tuple[str, int, int, int]]:
+    """The name, times and size of each source file. Reading them all would take far longer.
+
+    An installer may give every file one time of modification, but it cannot set the other time.
+    """
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
-            yield entry.path, entry.stat().st_mtime_ns, entry.stat().st_size
+            status = entry.stat()
+            yield entry.path, status.st_mtime_ns, status.st_ctime_ns, status.st_size
         elif entry.is_dir() and entry.name != "__pycache__":
             yield from stamps(entry.path)

@@ -249,11 +249,17 @@ def annotated_fields(cls: Any) -> dict[str, Signature]:
     Only containers of numbers count, and floats: those are what an empty list or a 0 would hide.
     """
 
+    def item(annotation: Any) -> Signature:
+        fields = tuple(map(SCALARS.get, typing.get_args(annotation)))
+        if typing.get_origin(annotation) is tuple and all(fields):
+            return (Struct, tuple, positions(len(fields)), fields)
+        return SCALARS.get(annotation) or parse(annotation)
+
     def parse(annotation: Any) -> Signature:
         origin, args = typing.get_origin(annotation), typing.get_args(annotation)
         if origin in (list, dict):
-            inner = [SCALARS.get(arg) or parse(arg) for arg in args]
-            return (origin, *((item,) for item in inner)) if all(inner) else None
+            inner = list(map(item, args))
+            return (origin, *((each,) for each in inner)) if all(inner) else None
         return FLOAT if annotation is float else None
 
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
