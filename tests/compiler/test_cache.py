@@ -175,8 +175,8 @@ from lazymc.compiler.backend import images, tiers
 def work():
     threading.main_thread().join()
     print(len(images.side_by_side(tiers.Listing.of({texts!r}, {{}}).parts, hot=True)))
-images.usable_cores = lambda: 1 if sys.version_info[:2] == (3, 12) else 2  # it starts no more
+images.usable_cores = lambda: 2
 threading.Thread(target=work).start()
 """
-    done = subprocess.run([sys.executable, "-c", f"import sys{script}"], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert done.stdout.split() == [b"3"], done.stderr

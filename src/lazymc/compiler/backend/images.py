@@ -73,8 +73,9 @@ def side_by_side(parts: Sequence[Source], hot: bool) -> dict[Source, Image]:
     count = min(usable_cores(), MOST_THREADS, len(parts)) - 1
     threads = [Thread(target=copy_context().run, args=[assist]) for _ in range(count)]
     try:
-        for thread in threads:
-            thread.start()
+        with suppress(RuntimeError):  # Python 3.12 starts none once the main thread has ended
+            for thread in threads:
+                thread.start()
         images.update((part, made(part, hot)) for part in itertools.chain(first, waiting))
     finally:
         list(waiting)  # so that they stop, if this one has been interrupted

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -99,10 +100,11 @@ def optimise_at(cell: int) -> float:
     """
     code = _owners[cell]
     parts = code.claim(code.is_warm)
-    if not SPARE_CORE.get():
-        return code.optimise(parts)
-    Optimiser(target=code.optimise, args=[parts], daemon=False).start()
-    return 0.0
+    if parts and SPARE_CORE.get():
+        with suppress(RuntimeError):  # if there is no room for a thread
+            Optimiser(target=code.optimise, args=[parts], daemon=False).start()
+            return 0.0
+    return code.optimise(parts)
 
 
 def finish_optimising() -> None:
