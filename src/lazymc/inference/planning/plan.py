@@ -111,7 +111,10 @@ def sweeps_serve(profile: StateProfile, families: int) -> bool:
 
 
 def suits_gradients(profile: StateProfile) -> bool:
-    return profile.takes_any_run and profile.continuous >= GRADIENT_CHOICES
+    """A tape sums out many labels in a fraction of a run's time, so fewer choices repay it."""
+    summing = profile.labels >= tuning.MANY_LABELS and profile.continuous == profile.choices
+    fewest = tuning.SUMMING_GRADIENT_CHOICES if summing else GRADIENT_CHOICES
+    return profile.takes_any_run and profile.continuous >= fewest
 
 
 def suits_newton(profile: StateProfile) -> bool:

@@ -2,6 +2,7 @@
 
 # A start from several optimisations pays from so many labels, with at most so many other choices.
 MANY_LABELS, MOST_SHARED = 300, 40
+SUMMING_GRADIENT_CHOICES = 4  # with those labels: NUTS was 2 to 3 times as fast at 4 and at 8
 # Rounds of warm-up, in steps, that are long enough to judge by: the last, and any other. Chains
 # that are apart in a shorter one may just be slow.
 LEAST_ROUND, TELLING_ROUND = 128, 256
