@@ -1,5 +1,7 @@
 """What the warm-up of NUTS learns, and how soon."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from invariance import new_walker
@@ -10,6 +12,7 @@ from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
 from lazymc.kernels.hmc import batch_gradients, mass_matrix_adaptation, nuts
 from lazymc.kernels.hmc.initialisation import leave_tails
+from lazymc.kernels.hmc.warmup_gradients import PooledGradients, WarmupGradients
 from lazymc.kernels.hmc.within_gibbs import FEWEST_PROBES, PROBES, NUTSWithinGibbs
 from lazymc.kernels.resample import Resample
 
@@ -26,6 +29,23 @@ def test_wide_and_narrow_directions_are_found_from_fewer_states_than_choices():
     basis = mass_matrix_adaptation.subspace(x, -g, np.zeros(500, int))
     assert basis.shape == (500, 4)
     assert np.linalg.norm(directions @ basis, axis=1) == pytest.approx(1)
+
+
+def test_a_very_narrow_direction_does_not_spoil_the_scales():
+    """Normals of different widths, whose sum is all but fixed."""
+    rng, sds = np.random.default_rng(1), np.geomspace(0.3, 3, 300)
+    precision = np.diag(sds**-2.0) + 1e3
+    x = rng.normal(size=(200, 300)) @ np.linalg.inv(np.linalg.cholesky(precision))
+    noted = WarmupGradients()
+    for row in x:
+        numbers = SimpleNamespace(position=row, transformed=row, coordinates=row, sds=row)
+        density = SimpleNamespace(unconstrained=numbers, gradient=-precision @ row)
+        noted.note(list(range(300)), [0] * 300, density)
+    with np.errstate(all="ignore"):
+        fitted = mass_matrix_adaptation.fit_mass_matrix(PooledGradients([noted], 1.0), 3000)
+    root = fitted.position(np.eye(300)) - fitted.centres
+    low, high = np.quantile(np.linalg.eigvalsh(root @ precision @ root.T), [0.02, 0.98])
+    assert high / low < 2
 
 
 def regression(X, y):
@@ -100,3 +120,12 @@ def test_blind_moves_become_rare_if_they_overflow():
     for _ in range(30):
         kernel.probe(Resample(1.0), walker)
     assert kernel.probe_chance == FEWEST_PROBES
+
+
+def test_blind_moves_become_common_again_if_they_do_not():
+    walker = new_walker(lambda: sample(Normal(0, 1)), 1)
+    kernel = NUTSWithinGibbs(probe_chance=FEWEST_PROBES)
+    find_start(Engine(walker.model, native=False), walker, None)
+    for _ in range(20):
+        kernel.probe(Resample(1.0), walker)
+    assert kernel.probe_chance == PROBES

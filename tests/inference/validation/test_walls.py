@@ -206,6 +206,7 @@ def logistic(x, y):
     return {"b": b}
 
 
+@pytest.mark.filterwarnings("error:.*differed from the model as written")
 @pytest.mark.parametrize("kernel", [None, lm.RandomWalk(0.02), lm.NUTS()])
 def test_a_probability_that_rounds_to_one_forbids_convergence(kernel):
     cut_off(logistic, DOSES, DEATHS, text="observe", fix="Bernoulli(logit=", kernel=kernel)

@@ -156,27 +156,30 @@ def nudged_outcome(model: Model, choices: list[float], weighing: bool, nudge: in
 
 
 def check_tape(engine: Engine, chains: Sequence[Chain]) -> None:
-    """Check that CPython finds the weight, the log prior and the values that a tape last gave."""
+    """Check that CPython finds the weight, the log prior and the values that a tape last gave.
+
+    Beside a wall the model rounds its weight coarsely, and NUTS makes up for that. So if only the
+    weight differs, the other chains decide.
+    """
+    doubted = False
     for chain in chains if engine.native else ():
         trace = chain.walker.current
         for nuts in nuts_within(chain.kernel):
             if nuts.density.taped and nuts.last.addresses == trace.addresses and not nuts.edged:
                 unconstrained = nuts.density.unconstrained
                 last = replace(trace, values=nuts.last.values)
-                found = unconstrained_outcome(engine.model, unconstrained, last, 0)
-                expected = [
-                    True,
-                    unconstrained.log_weight,
-                    unconstrained.log_prior,
-                    *unconstrained.held,
-                ]
-                if abs(found[1] - expected[1]) < TAPE_TOLERANCE:
-                    expected[1] = found[1]
-                if densities_differ(found, expected):
-                    rerun = partial(unconstrained_outcome, engine.model, unconstrained, last)
-                    if not is_rounding(rerun, found, expected):
-                        raise FailedCheck
-                return
+                rerun = partial(unconstrained_outcome, engine.model, unconstrained, last)
+                found, log_weight = rerun(0), unconstrained.log_weight
+                expected = [True, found[1], unconstrained.log_prior, *unconstrained.held]
+                if densities_differ(found, expected) and not is_rounding(rerun, found, expected):
+                    raise FailedCheck
+                whole = [*found[:1], log_weight, *found[2:]]
+                near = abs(found[1] - log_weight) < TAPE_TOLERANCE
+                if near or not densities_differ(found, whole) or is_rounding(rerun, found, whole):
+                    return
+                doubted = True
+    if doubted:
+        raise FailedCheck
 
 
 def nuts_within(part: Any) -> Iterator["NUTS"]:

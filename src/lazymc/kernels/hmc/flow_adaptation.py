@@ -12,7 +12,7 @@ import numpy as np
 from lazymc.kernels.hmc.flow import Flow, hyperbola, unskewed, unskewed_force
 
 MOST_LEADERS, LEADING_MISFIT = 6, 0.3
-LEAST_GAIN = 0.1  # the share of the misfit that a flow must remove
+LEAST_GAIN = 0.35  # the misfit that a flow must remove, as a share of the leaders'
 SKEWS = np.linspace(-0.9, 0.9, 19)
 CORRELATED = 2.0  # states of warm-up that are worth one independent state
 MOST_ALLOWANCE = 2.0
@@ -20,9 +20,9 @@ MOST_ALLOWANCE = 2.0
 
 def fit_flow(numbers: Any, forces: Any, labels: Any) -> Flow:
     """The leaders are the numbers that are least normal. The tables have a row for each state."""
-    misfits = (numbers + forces).var(axis=0)
-    leaders = np.argsort(-misfits)[:MOST_LEADERS]
-    leaders = leaders[misfits[leaders] > LEADING_MISFIT]
+    before = misfits(numbers, forces)
+    leaders = np.argsort(-before)[:MOST_LEADERS]
+    leaders = leaders[before[leaders] > LEADING_MISFIT]
     count, size = len(leaders), len(labels)
     if not count:
         return Flow()
@@ -40,10 +40,9 @@ def fit_flow(numbers: Any, forces: Any, labels: Any) -> Flow:
     x = (numbers - flow.means(leading)) / np.exp(flow.exponents(leading))
     x[:, leaders] = leading
     g = flow.pullback(x, forces)[0]
-    variances = x.std(axis=0) / g.std(axis=0)
-    left = (x + variances * g).var(axis=0) / variances
-    if not left.sum() < (1 - LEAST_GAIN) * misfits.sum():
+    if not (before - misfits(x, g)).sum() > LEAST_GAIN * before[leaders].sum():
         return Flow()
+    variances = x.std(axis=0) / g.std(axis=0)
     centres = x.mean(axis=0) + variances * g.mean(axis=0)
     return replace(flow, centres=centres, scales=np.sqrt(variances * allowance(x, g)))
 
@@ -100,6 +99,11 @@ def allowance(x: Any, g: Any) -> Any:
 
     The many normal directions decide when a trajectory turns, and these would lag behind them.
     """
-    x = x - x.mean(axis=0)
-    correlations = np.abs((x * g).mean(axis=0)) / (x.std(axis=0) * g.std(axis=0))
-    return np.fmin(correlations**-0.5, MOST_ALLOWANCE)
+    return np.fmin(np.sqrt(1 + misfits(x, g) / 2), MOST_ALLOWANCE)
+
+
+def misfits(x: Any, g: Any) -> Any:
+    """What each column would have left if it had the best centre and scale."""
+    x, g = x - x.mean(axis=0), g - g.mean(axis=0)
+    xx, gg, xg = (np.einsum("ij,ij->j", *pair) for pair in ((x, x), (g, g), (x, g)))
+    return 2 * (np.sqrt(xx * gg) / np.abs(xg) - 1)

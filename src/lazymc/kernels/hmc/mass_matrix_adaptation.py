@@ -24,9 +24,10 @@ MOST_STATES = 256  # in the search for directions
 MOST_ENTRIES = 400_000  # of the directions; beyond, BLAS would start threads
 MOST_SCALE_PARAMETERS = 8
 FLOW_STATES = 100  # fewer are not enough for a flow
-# A direction is kept if its share of the misfit is at least this times its share of the work.
-# That goes by the logarithm of its variance, but is overruled outside these bounds on it.
-WORTH, GAIN_BOUNDS = 0.4, (0.05, 0.5)
+# A direction is kept if its share of the misfit is `WORTH` times its share of the work. Its gain is
+# the size of its log variance: the least that counts, and one that is kept at any cost.
+WORTH, LEAST_GAIN, SURE_GAIN = 0.4, 0.03, 0.5
+RESCALING, MOST_FITS = 0.25, 4  # the share of the misfit that wrong scales must have, to fit again
 LEAST_MISFIT = 0.25  # the variance of position plus gradient: that of a scale 28% out
 FEW = 0.1  # of the choices: to read so many anew changes little
 APART = 10  # the variance over all chains, as a multiple of that within them
@@ -69,37 +70,48 @@ def scales_of(sample: PooledGradients, positions: Any, gradients: Any) -> Any:
 
 
 def fit_mass_matrix(sample: PooledGradients, tape: int) -> MassMatrix:
-    """With learned centring, and with the directions that are worth their cost."""
+    """With learned centring, the directions that are worth their cost, and perhaps a flow."""
     tables = sample.table(sample.positions), sample.table(sample.gradients)
     centring = fit_centring(*tables, sample.labels)
-    numbers, forces = (
-        x.ravel() for x in (centred(centring, *tables) if len(centring.places) else tables)
-    )
-    scales, size = scales_of(sample, numbers, forces), len(sample.addresses)
-    x = sample.table(sample.within(numbers)) / scales
-    g = sample.table(sample.within(forces)) * scales
-    if not (np.isfinite(x).all() and (np.abs(g) < 1e100).all()):
-        return MassMatrix(np.zeros(size), scales_of(sample, sample.positions, sample.gradients))
-    basis = basis_for(x, g, sample.labels)
+    numbers, forces = centred(centring, *tables) if len(centring.places) else tables
+    x, g = (sample.table(sample.within(table.ravel())) for table in (numbers, forces))
+    scales = scales_of(sample, numbers.ravel(), forces.ravel())
+    if not (np.isfinite(x / scales).all() and (np.abs(g * scales) < 1e100).all()):
+        return MassMatrix(np.zeros(len(scales)), scales_of(sample, *(t.ravel() for t in tables)))
+    together = bool((numbers.var(axis=0) < APART * x.var(axis=0)).all())
+    for _ in range(MOST_FITS):
+        linear = fit_linear(x, g, scales, sample.labels, tape)
+        # A very narrow direction swamps the gradients of all that it involves, and so their scales.
+        free, pulls = linear.free(x), linear.pullback(x, x, g)[0]
+        sds, steepness = free.std(axis=0), pulls.std(axis=0)
+        scales = scales * np.sqrt(sds / steepness)
+        wrong = ((sds - steepness) ** 2).sum() > RESCALING * (free + pulls).var(axis=0).sum() + 1
+        if not (wrong and np.isfinite(np.log(scales)).all()):
+            break
+    pulls = linear.pullback(x, x, forces)[0]
+    # The mean gradient says how far the mean position is from the centre.
+    linear = replace(linear, centres=numbers.mean(axis=0) + linear.position(pulls.mean(axis=0)))
+    if together and len(x) >= FLOW_STATES:
+        linear = replace(linear, flow=fit_flow(linear.free(numbers), pulls, sample.labels))
+    return replace(linear, centring=centring, gaussian=together)
+
+
+def fit_linear(x: Any, g: Any, scales: Any, labels: Any, tape: int) -> MassMatrix:
+    """The stretches that go with some scales, for centred tables of positions and gradients."""
+    x, g, size = x / scales, g * scales, len(scales)
+    basis = basis_for(x, g, labels)
     variances, axes = np.linalg.eigh(geometric_mean(x @ basis, g @ basis))
-    along_x, along_g = x @ (basis @ axes), g @ (basis @ axes)
-    left = ((along_x + variances * along_g).var(axis=0) / variances).sum()
-    misfit = (x + g).var(axis=0).sum() - (along_x + along_g).var(axis=0).sum() + left
+    axes = basis @ axes
+    along_x, along_g = x @ axes, g @ axes
+    misfit = (x + g - (along_x + along_g) @ axes.T).var(axis=0).sum()
+    misfit += ((along_x + variances * along_g).var(axis=0) / variances).sum()
     variances *= allowance(along_x, along_g)
     gains = np.abs(np.log(variances))
-    least = np.clip(np.sqrt(WORTH * abs(misfit) * size / max(tape, 1)), *GAIN_BOUNDS)
+    least = np.fmin(np.sqrt(WORTH * misfit * size / max(tape, 1)) + LEAST_GAIN, SURE_GAIN)
     most = min(max(tape // size, 8), MOST_ENTRIES // size)
     kept = [i for i in np.argsort(-gains)[:most] if least < gains[i] < np.inf]
-    directions = np.ascontiguousarray((basis @ axes[:, kept]).T)
-    linear = MassMatrix(sample.mean(numbers), scales, directions, np.sqrt(variances[kept]))
-    pulls = linear.stretched(sample.table(forces) * scales, linear.stretches)
-    # The mean gradient says how far the mean position is from the centre.
-    linear = replace(linear, centres=linear.position(pulls.mean(axis=0)))
-    together = bool((sample.table(numbers).var(axis=0) < APART * sample.variance(numbers)).all())
-    if together and len(x) >= FLOW_STATES:
-        flow = fit_flow(linear.free(sample.table(numbers)), pulls, sample.labels)
-        linear = replace(linear, flow=flow)
-    return replace(linear, centring=centring, gaussian=together)
+    directions = np.ascontiguousarray(axes[:, kept].T)
+    return MassMatrix(np.zeros(size), scales, directions, np.sqrt(variances[kept]))
 
 
 def basis_for(x: Any, g: Any, labels: Any) -> Any:

@@ -30,6 +30,7 @@ DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows o
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
+KNOWN_SIZE = 12  # trajectories that the last step size counts as, if the parameterisation stays
 TOLERANCE = 5.0  # of the change in energy over one step; at 2, easy models were slowed
 LONG_STEP = 0.8  # steps this long show that the posterior is near normal
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
@@ -252,6 +253,7 @@ class NUTS(Kernel):
             each.sizes = LeapfrogStepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target
             )
+            each.sizes.count = KNOWN_SIZE * (calm and each.rounds > 0)
             each.rounds, each.calm_rounds = each.rounds + 1, (each.calm_rounds + 1) * calm
             each.forget()
 

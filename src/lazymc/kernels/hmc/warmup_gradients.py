@@ -70,7 +70,8 @@ class PooledGradients:
                 parts.append(column[skipped if name == "lengths" else start :])
         lengths, addresses, labels, *numbers = map(np.concatenate, columns.values())
         self.positions, self.gradients, self.transformed, self.coordinates, self.sds = numbers
-        self.ends = np.cumsum([len(x) for x in columns["addresses"]])[:-1]  # of the chains' items
+        ends = np.cumsum([len(x) for x in columns["addresses"]]).tolist()
+        self.chains = list(map(slice, [0, *ends], ends))  # the items of each
         size = lengths[0] if len(lengths) else 0
         even = size > 0 and (lengths == size).all()
         # Whether all states have the same choices, and whether the same ones are inactive too.
@@ -100,9 +101,11 @@ class PooledGradients:
     def within(self, column: Any) -> Any:
         """A column, less the mean for its address and chain."""
         column = column.copy()
-        for part, rows in zip(np.split(column, self.ends), np.split(self.rows, self.ends)):
+        for chain in self.chains:
+            part, rows = column[chain], self.rows[chain]
             if len(part) and self.regular:
-                self.table(part)[:] -= self.table(part).mean(axis=0)
+                table = self.table(part)
+                table -= np.ones(len(table)) @ table / len(table)  # quicker than `mean`
             elif len(part):
                 part -= (np.bincount(rows, part) / np.maximum(np.bincount(rows), 1))[rows]
         return column

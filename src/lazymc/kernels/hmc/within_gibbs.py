@@ -1,5 +1,6 @@
 """NUTS within Gibbs: the default kernel for a model with many continuous choices."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import field
 from typing import ClassVar, Self
@@ -73,11 +74,15 @@ class NUTSWithinGibbs(Kernel):
         return moved
 
     def probe(self, kernel: Kernel, walker: Walker) -> bool:
-        """Under vague priors these moves often overflow, which is dear, so they are made rarer."""
+        """Under vague priors these moves often overflow, which is dear, so they are made rarer.
+
+        They become common again if few do, as when only a wild start was to blame.
+        """
         errors = sum(walker.run.errors.values())
         moved = self.probes.step(kernel, walker)
-        if self.nuts.tuning and sum(walker.run.errors.values()) > errors:
-            self.probe_chance = max(self.probe_chance / 4, FEWEST_PROBES)
+        if self.nuts.tuning:
+            factor = 0.25 if sum(walker.run.errors.values()) > errors else 1.25
+            self.probe_chance = min(max(self.probe_chance * factor, FEWEST_PROBES), PROBES)
         return moved
 
     def show(self, walker: Walker) -> None:
@@ -104,7 +109,7 @@ class NUTSWithinGibbs(Kernel):
         others, turns = copies[0].others, turns_of(copies[0].others)
         others.adapt([x.others for x in copies])
         rest.work = rest.work * turns_of(others) // turns  # as its steps will be from now on
-        probe_chance = min(x.probe_chance for x in copies)
+        probe_chance = math.prod(x.probe_chance ** (1 / len(copies)) for x in copies)
         for each in copies:
             each.probe_chance, each.alone = probe_chance, not rest.work
             each.struggling = (
