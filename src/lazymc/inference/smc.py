@@ -336,7 +336,7 @@ class Fit:
         _, modes = mean_prior_weight(engine, self.rng.key(), importance, False, self.precision)
         floor = draws.logw.max() + 1
         starts = [x.trace for x in modes if x.trace.logw > floor and x.rivals(log_evidence)]
-        return first_to_hold(sampler, starts, draws) if starts else None
+        return first_to_hold(sampler, starts, draws)
 
 
 def gravity(outcome: Outcome) -> tuple[bool, float]:

@@ -13,8 +13,11 @@ from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.arguments import options
 from lazymc.inference.driver import supervision
 from lazymc.inference.execution.engine import Engine
+from lazymc.inference.exploration.initialisation import find_start
+from lazymc.inference.exploration.mode_mass import is_doubtful, refined
 from lazymc.inference.exploration.modes import approximate_modes
-from lazymc.inference.exploration.optimiser import search_widely
+from lazymc.inference.exploration.optimiser import mode_of, search_widely
+from lazymc.kernels.moves.mode_jump import trace_at
 
 QUICK = ["magnet", "rival_explanations"]
 ONE_MODE = {"xs": [4.0] * 5}
@@ -166,3 +169,23 @@ def test_a_search_ends_early_only_when_no_more_climbs_could(monkeypatch):
     for work in (two, two + 100):
         found = search_widely(engine, 1, work)
         assert len(found.scores) == 2 and found.search.walker.run.work == two
+
+
+def three_modes():
+    """A round one, a slight one, and a thin ridge that climbs underrate, as heavy as the first."""
+    x, y = sample(Normal(0, 1), size=2)
+    round_ = Normal(1, 0.1).log_likelihood([x, y])
+    slight = Normal(1, 0.1).log_likelihood([x, -y]) - 10
+    ridge = Normal(-2, 1e-5).log_prob(x + y) + Normal(0, 0.1).log_prob(x - y) + math.log(2)
+    factor(max(round_, slight, ridge))
+
+
+def test_a_closer_look_drops_a_slight_mode_and_keeps_a_thin_one():
+    engine, modes = Engine(options.model_from(three_modes, ()), False), []
+    find_start(engine, walker := engine.walker(1), None)
+    for point in ([1.0, 1.0], [1.0, -1.0], [-1.0, -1.0]):
+        modes.append(mode_of(engine, 2, trace_at(walker.current.addresses, point)))
+    known, *others = modes
+    assert all(is_doubtful(mode, known.log_mass, walker.current) for mode in others)
+    (kept,) = refined(engine, 3, others, known.trace)
+    assert sum(kept.coordinates) == pytest.approx(-2, abs=1e-3)

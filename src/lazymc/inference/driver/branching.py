@@ -105,7 +105,7 @@ class Branching:
                 branch = explorer.explore(arm, switches, only_if_rugged=mixes)
                 if branch and (not mixes or is_new(sampler, branch, draws())):
                     remote.append(branch)
-            remote = [branch for branch in remote if branch.may_rival(self.level)]
+            remote = [branch for branch in remote if branch.fit.may_rival(self.level)]
             homes: list[Branch] = []
             if remote and explorer.as_written:  # a chain's state does not say which arm it is in
                 entered = itertools.compress(arms, mixing)

@@ -20,6 +20,7 @@ from lazymc.inference.driver.warmup import pilot_ess
 from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.progress import Progress
 from lazymc.inference.execution.single_runs import place
+from lazymc.inference.exploration.mode_mass import is_doubtful, refined
 from lazymc.inference.exploration.modes import approximate_modes, with_mode_jumps
 from lazymc.inference.exploration.optimiser import (
     PATIENCE,
@@ -163,7 +164,7 @@ class Supervisor:
             arrived, starts = restarted(sampler, draws)
             ended += arrived
         self.searched = ended >= LEAST_CLIMBS
-        return first_to_hold(sampler, starts, draws) if starts else None
+        return first_to_hold(sampler, starts, draws)
 
     def judged(self, sampler: Sampler, draws: Draws, searching: bool = False) -> Draws:
         """Some draws, with what the searches left open. One of the branches may still be made."""
@@ -291,8 +292,13 @@ def missed_mode(sampler: Sampler, optimiser: MultiStart, draws: Draws) -> Trace 
     if not modes[0].rivals(first.log_mass - first.tolerance):
         return None  # chains that mix are in modes of like mass, so the others need no climbs
     level = max(median_mass(some) for some in (known, [first, *own]) if some)
-    starts = [mode.trace for mode in modes if mode.rivals(level)][:count]
-    return first_to_hold(sampler, starts, draws) if starts else None
+    modes = [mode for mode in modes if mode.rivals(level)][:count]
+    held = first_to_hold(sampler, [mode.trace for mode in modes], draws)
+    modes = list(itertools.dropwhile(lambda mode: mode.trace is not held, modes))
+    if held and all(is_doubtful(x, level, sampler.chains[0].walker.current) for x in modes):
+        starts = refined(sampler.engine, mix(sampler.key, -32), modes, first.trace)
+        return first_to_hold(sampler, starts, draws)
+    return held
 
 
 def median_mass(modes: list[Mode]) -> float:
@@ -302,7 +308,7 @@ def median_mass(modes: list[Mode]) -> float:
 def first_to_hold(sampler: Sampler, starts: list[Trace], known: Draws) -> Trace | None:
     """The first of some starts from which a copy of a chain keeps away from the known draws."""
     brief = max(int(BRIEF_TRIAL * sampler.steps), 4 * sampler.thin)
-    if not shares_away(sampler, starts, known, brief).any():
+    if not (starts and shares_away(sampler, starts, known, brief).any()):
         return None
     away = shares_away(sampler, starts, known, max(sampler.steps // 2, sampler.thin)) > 0.5
     return next(itertools.compress(starts, away), None)

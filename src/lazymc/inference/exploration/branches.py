@@ -24,7 +24,6 @@ from lazymc.kernels.walker import Walker
 from lazymc.language.trace import DISCRETE, Trace
 from lazymc.transforms.agreement import AS_WRITTEN
 
-NEGLIGIBLE = math.log(1e-3)  # as a share of the posterior
 MOST_ROUNDS = 4  # of a fit
 PRIOR_TRIES, START_TRIES = 32, 2000  # for a run with other choices; for one of positive weight
 MOST_CLIMBS, CLIMBING_WORK = 8, 2_000_000  # in an arm; no more begin after so much work
@@ -44,11 +43,6 @@ class Branch:
     @property
     def lower(self) -> float:
         return self.fit.lower
-
-    def may_rival(self, level: float) -> bool:
-        """Whether its mass may be noticeable beside some log mass. A poor fit gets more room."""
-        fit = self.fit
-        return fit.rising or 2 * fit.upper - fit.lower > level + NEGLIGIBLE
 
 
 class Explorer:
@@ -215,7 +209,7 @@ class Explorer:
         """Those that may matter, best first. Loose fits get more rounds, if there is a choice."""
         while True:
             level = max((branch.lower for branch in branches), default=-math.inf)
-            rivals = sorted((x for x in branches if x.may_rival(level)), key=lambda x: -x.lower)
+            rivals = sorted((x for x in branches if x.fit.may_rival(level)), key=lambda x: -x.lower)
             fits = [x.fit for x in rivals if x.fit.rounds < MOST_ROUNDS]
             close = len(distinct(rivals)) > 1
             if not (fits := [x for x in fits if tighten or x.rising or (close and x.loose)]):

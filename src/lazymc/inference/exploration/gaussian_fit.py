@@ -33,6 +33,7 @@ NEWTON_STEPS = 20  # the most in a round
 NEWTON_RUNS, MOST_HESSIAN_WORK = 3000, 30_000_000  # a dearer Hessian is found once, or never
 LEAST_CURVATURE = 1e-3  # so that one Newton step stretches an axis at most 30 times
 LEAST_SD = 0.05  # of draws that hardly moved, beside that of the fit before
+NEGLIGIBLE = math.log(1e-3)  # as a share of the posterior
 TIGHT = 1.0  # a gap between the bounds on the log mass
 CHUNK = 1 << 20  # numbers in one batch of points
 HEAVY_TAILED = 20  # axes: with more, the logistic's misfit would add up
@@ -273,6 +274,10 @@ class Fit(Newton):
     @property
     def loose(self) -> bool:
         return self.upper > self.lower + TIGHT
+
+    def may_rival(self, level: float) -> bool:
+        """Whether its mass may be noticeable beside some log mass. A poor fit gets more room."""
+        return self.rising or 2 * self.upper - self.lower > level + NEGLIGIBLE
 
     def state(self, number: int = 0) -> Trace:
         """One of the draws, counting back from the last in long strides."""
