@@ -4,8 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lazymc.compiler.collector import collector_paused
+from lazymc.compiler.stack import with_room_for_frames
 
 with collector_paused():
+    # This imports nearly all the rest, through calls so deep that the room saves time.
+    with_room_for_frames(lambda: importlib.import_module("lazymc.inference.infer"))
     from lazymc.distributions import (
         LKJ,
         Bernoulli,
