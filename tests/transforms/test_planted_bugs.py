@@ -7,12 +7,13 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import planted_models
 import pytest
-from checking import TOLERANCE, short_run
+from checking import TOLERANCE, assert_means, short_run
 
 import lazymc as lm
 from lazymc import Normal, Uniform, observe, sample
@@ -21,6 +22,7 @@ from lazymc.inference.driver import sampler
 from lazymc.inference.execution.engine import FAILED_CHECK, Engine
 from lazymc.inference.validation import replay_check
 from lazymc.language.model import Model
+from lazymc.transforms.conjugacy.elimination import Factors
 
 # For each: the model, the file, the right text and the wrong.
 BUGS = {
@@ -151,3 +153,18 @@ def test_the_prior_notices_runs_whose_parameters_were_stale(family, monkeypatch)
     monkeypatch.setattr(independent, "fill", filled_earlier)
     with pytest.raises(lm.ModelError, match="different results"):
         lm.prior(model, draws=200, seed=1, native=False)
+
+
+def test_a_wrong_closed_form_is_noticed(monkeypatch):
+    def model():
+        x = sample(Normal(0, 1))
+        observe(Normal(x, 1), 2.0)
+        return {"x": x}
+
+    def without_its_mean(factors):
+        factors.pivots[0] = replace(factors.pivots[0], constant=0.0)
+        return factors
+
+    monkeypatch.setattr(Factors, "for_draws", without_its_mean)
+    with pytest.warns(RuntimeWarning, match="differed from the model as written"):
+        assert_means(lm.infer(model, seed=1, workers=1), x=1.0)
