@@ -78,7 +78,7 @@ class Source(NamedTuple):
 
     def text(self, optimised: bool) -> str:
         text = zlib.decompress(self.packed).decode()
-        if optimised:
+        if optimised or not self.lines:
             return text
         return text.replace(f";{WORK}", WORK) + COUNTER.replace("CELL", cell_of(self.name))
 
