@@ -103,3 +103,13 @@ def test_the_furthest_condition_is_blamed(native, monkeypatch):
     monkeypatch.setattr(initialisation, "MOST_TRIES", 2000)
     with pytest.raises(lm.ModelError, match=position(model, "> 2")):
         lm.infer(model, seed=2, native=native)
+
+
+def test_the_result_of_a_start_that_the_chains_leave_shapes_nothing():
+    def model():
+        x = sample(Normal(0, 1))
+        observe(Normal(x, 0.1), 0.0)
+        return [x, x] if x > 3 else x
+
+    post = lm.infer(model, init={"x": 3.5}, kernel=lm.RandomWalk(0.3), seed=1, native=False)
+    assert post.origin.results.are_single

@@ -98,14 +98,20 @@ def test_the_priors_of_bugs_need_only_a_short_warm_up(seed):
     assert all(chain.kernel.nuts.rounds <= 5 for chain in post.origin.chains[0].chains)
 
 
-def late_effects():
+def many_weights():
     level = sample(Normal(0, 1e6))
     condition(abs(level) < 2)
+    for deaths in np.tile(DEATHS, 2):
+        observe(Binomial(30, expit(level)), deaths)
+
+
+def late_effects():
+    many_weights()
     effects = sample(Normal(0, 1e6), size=3)
     condition(np.abs(effects).max() < 2)
 
 
-@pytest.mark.parametrize("model", [tanks, late_effects])
+@pytest.mark.parametrize("model", [many_weights, late_effects])
 def test_machine_code_finds_the_same_moderate_start(model):
     def start(native):
         engine = Engine(Model(model, ()), native)

@@ -316,9 +316,10 @@ class Sampler:
     def check_traces(self) -> None:
         """Replay the present states in CPython: all of them, unless they are large."""
         distinct = {tuple(x.walker.current.values): x.walker.current for x in self.chains}
-        work = 0
+        as_written, work = self.engine.model is self.engine.untransformed, 0
+        note = self.results.note_template if as_written else None
         for trace in distinct.values():
-            check_trace(self.engine, self.originals, trace)
+            check_trace(self.engine, self.originals, trace, note=note)
             if (work := work + trace.passed + len(trace.values)) > 1_000:
                 break
 

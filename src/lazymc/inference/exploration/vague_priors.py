@@ -25,6 +25,7 @@ from lazymc.language.trace import DISCRETE, EDGE, Trace
 SMALLEST, LARGE, LARGEST = 1e-6, 30.0, 1e4  # values
 STEEP = 5.0  # the power of its coordinate that a value goes as
 TRIES = 4
+MOST_WEIGHTS = 16  # in a row: more take CPython longer than a call of machine code does
 
 
 def moderate_start(engine: Engine, walker: Walker) -> None:
@@ -35,7 +36,7 @@ def moderate_start(engine: Engine, walker: Walker) -> None:
     if not is_wild(trace):
         return
     coordinates = dict(zip(trace.addresses, trace.coordinates))
-    new = moderate_run(engine, coordinates, walker.run.key, len(trace.addresses))
+    new = moderate_run(engine, coordinates, walker.run.key)
     if new is None or new.logw == -math.inf:
         return
     if EDGE in trace.kinds or not is_comparable(trace.logw, new.logw):
@@ -45,7 +46,7 @@ def moderate_start(engine: Engine, walker: Walker) -> None:
 def find_moderate_start(engine: Engine, walker: Walker) -> bool:
     """Give a walker a moderate run of positive weight, and say whether a few tries found one."""
     for i in range(TRIES):
-        new = moderate_run(engine, {}, mix(walker.run.key, i), len(walker.current.addresses))
+        new = moderate_run(engine, {}, mix(walker.run.key, i))
         if new is None:
             return False
         if new.logw > -math.inf:
@@ -54,22 +55,22 @@ def find_moderate_start(engine: Engine, walker: Walker) -> bool:
     return False
 
 
-def moderate_run(
-    engine: Engine, coordinates: dict[int, float], key: int, size: int
-) -> Trace | None:
+def moderate_run(engine: Engine, coordinates: dict[int, float], key: int) -> Trace | None:
     """The trace of a `Moderate` run, unless it met no vague prior.
 
-    CPython makes its choices, which are expected to be `size`, and machine code finds the weight.
+    If many weights follow its choices, it leaves them to machine code.
     """
-    run, walker = Moderate(coordinates, key, size if engine.native else -1), engine.walker(key)
+    run = Moderate(coordinates, key, MOST_WEIGHTS if engine.native else math.inf)
     run.play(engine.model)
-    if len(run.new.addresses) == run.last:
+    if run.weights > run.most_weights:
+        walker = engine.walker(key)
         with suppress(Exception):  # a model may break where no chain would go
             place(engine, walker, run.new)
-        found = walker.current if walker.changes else walker.proposed
-        if found.addresses != run.new.addresses:
-            return moderate_run(engine, coordinates, key, -1)
-        run.new = found if walker.changes else run.new
+        reached = walker.current if walker.changes else walker.proposed
+        if reached.addresses != run.new.addresses:  # more choices came after all
+            (run := Moderate(coordinates, key, math.inf)).play(engine.model)
+        elif walker.changes:
+            run.new = reached
     return run.new if run.vague else None
 
 
@@ -95,10 +96,11 @@ class Moderate(Run):
     A larger coordinate still gives a larger value, so conditions on order tend to hold as before.
     """
 
-    def __init__(self, coordinates: dict[int, float], key: int, last: int) -> None:
-        """The coordinates go by address, and the key decides any others. It ends at `last`."""
+    def __init__(self, coordinates: dict[int, float], key: int, most_weights: float) -> None:
+        """The coordinates go by address, and the key decides any others."""
         super().__init__(key=key)
-        self.coordinates, self.last, self.vague = coordinates, last, False
+        self.coordinates, self.vague = coordinates, False
+        self.weights, self.most_weights = 0, most_weights  # since the last choice
 
     def play(self, model: Model) -> None:
         try:
@@ -115,6 +117,11 @@ class Moderate(Run):
         self.vague |= z != drawn
         value = dist.from_normal(z)
         self.note(address, value, z, dist.log_density(value), kind_of(dist, value))
-        if len(self.new.addresses) == self.last:
-            self.reject()
+        self.weights = 0
         return value
+
+    def weigh(self, logw: float, what: str) -> None:
+        super().weigh(logw, what)
+        self.weights += 1
+        if self.weights > self.most_weights:
+            self.reject()

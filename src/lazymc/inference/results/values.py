@@ -38,6 +38,7 @@ class Results:
         self.key = key
         self.queries: dict[int, Queries] = {}  # by the key of a draw
         self.templates: dict[int, Any] = {}
+        self.noted: dict[int, Any] = {}  # templates for shapes that no draw has had yet
         self.integers: dict[int, dict[str, int]] = {}  # by the hash of a run's choices
         self.weighing = True
 
@@ -85,16 +86,24 @@ class Results:
             raise ModelError(CHANGED)
         return value
 
+    def note_template(self, value: Any) -> None:
+        """Keep a value that CPython has made anyway, to spare a replay, if it is only numbers."""
+        if not (shape := flatten(value, [])) & OPAQUE:
+            self.noted.setdefault(shape, value)
+
     def learn_shapes(self, rows: Rows) -> None:
         """Find a template for each shape in some rows."""
         shapes, firsts = np.unique(rows.column("shapes"), return_index=True)
         unknown = [i for shape, i in zip(shapes.tolist(), firsts) if shape not in self.templates]
         starts = rows.starts("choice_counts")
         for state in unknown:
+            if (shape := rows.shapes[state]) in self.noted:
+                self.templates[shape] = self.noted.pop(shape)
+                continue
             value, _ = self.replay(rows.choices_of(state, starts) or [], model=self.quicker)
-            if flatten(value, []) != rows.shapes[state]:
+            if flatten(value, []) != shape:
                 raise ModelError(CHANGED)
-            self.templates[rows.shapes[state]] = value
+            self.templates[shape] = value
 
     def draws(self, chains: Sequence[Rows]) -> Draws:
         """The table of some chains, which are equally long."""

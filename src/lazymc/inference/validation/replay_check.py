@@ -59,18 +59,21 @@ def check_trace(
     trace: Trace,
     weighing: bool = True,
     drawn: bool = False,
+    note: Callable[[Any], None] | None = None,
 ) -> None:
     """Check that CPython finds the same addresses, values and weight from a trace.
 
     If it was `drawn` from the prior, its log priors must be the same too. Other parameters may give
     a discrete choice the same value, and there may be no weight to show them.
+    The returned value is given to `note`.
     """
+    model = (lambda run: note(engine.model.value(run))) if note else engine.model
 
     def facts(of: Trace) -> list[Any]:
         return [of.addresses, of.logw, *of.values, *(of.log_priors if drawn else ())]
 
     def rerun(nudge: int) -> list[Any]:
-        again = Walker(engine.model, Rng(0), Run(old=trace, weighing=weighing))
+        again = Walker(model, Rng(0), Run(old=trace, weighing=weighing))
         held = again.hold_coordinates() if trace.located else again.hold_values()
         if nudge:
             held[:] = nudged_all(held, nudge)
