@@ -16,11 +16,13 @@ def run_held(walker: Walker) -> bool:
 
 def evaluate(engine: Engine, walker: Walker) -> bool:
     """See `Walker.evaluate`."""
+    engine.prepare(run_held, walker)
     native = engine.native
     try:
         alive = engine.run(run_held, walker, 1)
     finally:
         engine.excuse(run_held)
+    # Machine code that is given up within the batch has made no run.
     return walker.evaluate() if native and not (alive or engine.native) else alive
 
 
