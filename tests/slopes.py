@@ -11,11 +11,12 @@ from lazymc.density.partial_centring import NO_PSEUDO_OBSERVATION
 from lazymc.inference.arguments.options import model_from
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
+from lazymc.language.model import Model
 
 
 def densities(model, args=(), coordinates=False, pseudo=NO_PSEUDO_OBSERVATION, key=1):
     """A taped density and one in CPython, at the same state. Normal choices get the guide."""
-    engine = Engine(model_from(model, args), True)
+    engine = Engine(model if isinstance(model, Model) else model_from(model, args), True)
     walker = engine.walker(key)
     find_start(engine, walker, None)
     pair = [

@@ -9,6 +9,7 @@ from both_speeds import check
 import lazymc as lm
 from lazymc.distributions import (
     Bernoulli,
+    Binomial,
     DiscreteUniform,
     Laplace,
     MixtureOf,
@@ -64,6 +65,23 @@ def of_outcomes(ps, outcomes):
 def test_outcomes():
     ps = last_replaced((A + 2) / 5, 1e-300, 0.0, 1.0)
     check(of_outcomes, ps, last_replaced(K % 2, 0, 1, 2, np.nan))
+
+
+def of_successes(ps, counts):
+    return [
+        (
+            Binomial(4, p).log_likelihood(k),
+            Binomial(2000 + K, logit=np.log(p) - np.log1p(-p)).log_likelihood(k),
+            Binomial(K + 4, p[-1]).log_prob(k),
+        )
+        for p in ps
+        for k in counts
+    ]
+
+
+def test_successes():
+    ps = last_replaced((A + 2) / 5, 1e-300, 0.0, 1.0)
+    check(of_successes, ps, last_replaced(K, 0, 4, 5, -1, 0.5, np.nan))
 
 
 def of_residuals(rows):

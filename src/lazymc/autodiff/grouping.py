@@ -29,6 +29,7 @@ from lazymc.compiler.interception import ADD, SUBTRACT
 from lazymc.compiler.primitives import outlined
 
 HUB = 64  # nodes that share an operand with so many users form a group of their own
+LONG = 4 * DEEP  # operations in a row, which only a recurrence has
 
 
 def spell_out(total: int, term: int) -> None:
@@ -81,6 +82,7 @@ def describe(users: Any) -> tuple[Any, Any]:
                 shape = mix(shape, operand if users[operand] >= HUB else 1)
             rise = int(op != rules.LIST or op_of(operand) != op)  # a long list is not a deep one
             depths[node] = max(depths[node], depths[operand] + rise)
+        shape = mix(shape, int(depths[node] > LONG))  # steps of a chain are unlike what feeds them
         if op in rules.TOTALS:  # any order suits these, so their operands need not be alike
             common = kind_of(node) >= LOGGED and users[second(node)] >= HUB
             shape = mix(mix(op, kind_of(node)), second(node) if common else 0)
@@ -101,7 +103,7 @@ def groups(widest: int) -> list[list[int]]:
     for `compress`.
 
     Nodes with one user stay in the order of their users, which then find them in a row. A group
-    with shared nodes goes in the order of recording, as does one that hangs from a chain.
+    with many shared nodes goes in the order of recording, as does one that hangs from a chain.
     """
     spell_out(counters()[storage.WEIGHT_ROOT], rules.WEIGHT)
     spell_out(counters()[storage.PRIOR_ROOT], rules.PRIOR)
@@ -109,7 +111,7 @@ def groups(widest: int) -> list[list[int]]:
         compress(count_users(), widest)
     users = count_users()
     shapes, depths = describe(users)
-    if depths.max() > 4 * DEEP:
+    if depths.max() > LONG:
         straighten(users, depths, HUB)
         users = count_users()
         shapes, depths = describe(users)
@@ -142,7 +144,7 @@ def groups(widest: int) -> list[list[int]]:
         group = begun[place]
         places[shapes[group[0]]] = deepest[place] = -1
         backwards = all(group[i] > group[i + 1] for i in range(len(group) - 1))
-        if backwards or any(shared[node] for node in group):
+        if backwards or 8 * sum(shared[node] for node in group) >= len(group):
             put_in_order(group)
         done.append(group)
         chained = len(group) == 1 and op_of(group[0]) == rules.LINK  # so nothing comes between

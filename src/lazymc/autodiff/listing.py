@@ -30,7 +30,7 @@ TERMS = (" ", " square ", " log ", " log1p ", " softplus ")  # by their kinds
 def scattered(it: Instruction) -> int:
     """How many of the indices an instruction reads."""
     if it.op == rules.SUM:
-        return it.c
+        return 2 * it.c * it.length
     return it.length if it.op == rules.GATHER and it.detail >= 0 else 0
 
 
@@ -100,17 +100,19 @@ class Listing:
 
     def verify(self) -> None:
         """Check that each slot is filled once, before it is read. A failure is a fault here."""
-        filled = self.inputs
+        filled, own = self.inputs, 0
 
         def is_ready(slots: range) -> bool:
-            lowest, end = (0, filled) if slots.start >= 0 else (-self.constants, 0)
+            lowest, end = (0, filled + own) if slots.start >= 0 else (-self.constants, 0)
             return lowest <= slots.start < slots.stop <= end
 
         for number, it in enumerate(self.instructions()):
+            own = it.length - 1 if it.op == rules.SUM else 0  # the results that it may read
             listed = not scattered(it) or it.detail + scattered(it) <= len(self.indices)
             sound = it.op in NAMES and it.length > 0 and it.out == filled and listed
             if not (sound and all(map(is_ready, self.reads(it)))):
                 raise AssertionError(f"instruction {number} is malformed: {self.line(it)}")
             filled += 0 if it.op in rules.REDUCTIONS else it.length
+        own = 0
         if filled != self.slots or not all(is_ready(range(x, x + 1)) for x in self.outputs):
             raise AssertionError("the schedule does not fill its slots and outputs")

@@ -56,8 +56,9 @@ class Instruction:
 
 
 @unchecked
-def instruction(index: int) -> Instruction:
-    words = offset(storage.instructions(), index * INSTRUCTION_WORDS)
+def instruction(index: int, start: Any = None) -> Instruction:
+    """A loop gives the `start` of the instructions, so that it is found only once."""
+    words = offset(storage.instructions() if start is None else start, index * INSTRUCTION_WORDS)
     return Instruction(words[0], words[1], words[2], words[3], words[4], words[5], words[6])
 
 
@@ -123,6 +124,18 @@ def suits_stirling(it: Instruction) -> bool:
     return total_of(lambda a, b: float(not b < a), at(it.a), Same(0.0), it.length) == 0
 
 
+@unchecked
+def add_up(it: Instruction, numbers: Any, slots: Any) -> None:
+    """Each result is a sum of `c` products, of a constant and two slots, which may be results."""
+    pair = it.detail
+    for row in range(it.length):
+        total, factors = 0.0, offset(numbers, it.b - row * it.c)
+        for i in range(it.c):
+            total += factors[i] * numbers[slots[pair]] * numbers[slots[pair + 1]]
+            pair = pair + 2
+        numbers[it.out + row] = total
+
+
 def follow_chain(it: Instruction) -> None:
     out, carried, slopes, shifts = at(it.out), values()[it.a], at(it.b), at(it.c)
     for i in range(it.length):
@@ -183,19 +196,16 @@ def forwards(position: Any) -> tuple[float, float, bool]:
     """The log weight and log prior, and whether all the guards hold."""
     copy(values(), position._items, len(position))
     weight = prior = breaches = 0.0
-    numbers = values()
+    numbers, slots, words = values(), storage.indices(), storage.instructions()
     for index in range(counters()[storage.INSTRUCTIONS]):
-        it = instruction(index)
+        it = instruction(index, words)
         if it.length == 1 and (it.op == ADD or it.op == MULTIPLY):  # the commonest, with no call
             a, b = numbers[it.a], numbers[it.b]
             numbers[it.out] = a + b if it.op == ADD else a * b
         elif it.length == 1 and it.op in rules.ELEMENTARY:
             numbers[it.out] = rules.value_of(it.op, numbers[it.a], numbers[it.b])
         elif it.op == rules.SUM:
-            slots, total = offset(storage.indices(), it.detail), 0.0
-            for i in range(it.c):
-                total += numbers[it.b + i] * numbers[slots[i]]
-            numbers[it.out] = total
+            add_up(it, numbers, slots)
         elif it.op == rules.WEIGHT or it.op == rules.PRIOR:
             total = total_of_terms(it)
             weight += total if it.op == rules.WEIGHT else 0.0
@@ -236,6 +246,20 @@ def pass_back_chain(it: Instruction) -> None:
     add_products(it.a, given, slopes, 1)
     add_products(it.b, given, at(it.a), 1)
     add_products(it.b + 1, offset(given, 1), at(it.out), (it.length - 1) * (it.b >= 0))
+
+
+@unchecked
+def pass_back_sums(it: Instruction, numbers: Any, slots: Any, target: Any) -> None:
+    for step in range(it.length):
+        row = it.length - 1 - step
+        given, factors = target[it.out + row], offset(numbers, it.b - row * it.c)
+        pairs = offset(slots, it.detail + 2 * row * it.c)
+        for i in range(it.c if given != 0 else 0):
+            a, b = pairs[2 * i], pairs[2 * i + 1]
+            if a >= 0:
+                target[a] += factors[i] * numbers[b] * given
+            if b >= 0:
+                target[b] += factors[i] * numbers[a] * given
 
 
 def pass_back_triangle(it: Instruction) -> None:
@@ -318,9 +342,8 @@ def pass_back(it: Instruction) -> None:
 
 
 @inlined
-def pass_back_one(it: Instruction) -> None:
+def pass_back_one(it: Instruction, numbers: Any, target: Any) -> None:
     """The same for one number, as in a recurrence, without the cost of starting loops."""
-    numbers, target = values(), adjoints()
     given, a, b, y = target[it.out], numbers[it.a], numbers[it.b], numbers[it.out]
     for rule in RULES:
         if it.op == rule[0]:
@@ -349,17 +372,16 @@ def backwards(beta: float, gradient: Any, outputs: Any, of_guards: bool) -> None
     That `of_guards` is instead of half the sum of the squares by which inequalities fail.
     """
     copy(adjoints(), Same(0.0), counters()[storage.SLOTS])
+    numbers, slots, words = values(), storage.indices(), storage.instructions()
+    target = adjoints()
     guarded = (-1, -1)  # the operands of the last guard; what was gathered for it has no adjoint
     for index in range(counters()[storage.INSTRUCTIONS] - 1, -1, -1):
-        it = instruction(index)
+        it = instruction(index, words)
         if it.length == 1 and it.op in rules.ELEMENTARY:
-            if adjoints()[it.out] != 0:  # it is 0 for what leads only to a guard
-                pass_back_one(it)
+            if target[it.out] != 0:  # it is 0 for what leads only to a guard
+                pass_back_one(it, numbers, target)
         elif it.op == rules.SUM:
-            slots, given = offset(storage.indices(), it.detail), adjoints()[it.out]
-            for i in range(it.c):
-                if slots[i] >= 0:
-                    adjoints()[slots[i]] += values()[it.b + i] * given
+            pass_back_sums(it, numbers, slots, target)
         elif of_guards and it.op in rules.REDUCTIONS:
             pass_back_breaches(it)
         elif (it.op == rules.WEIGHT or it.op == rules.PRIOR) and it.a >= 0:

@@ -51,7 +51,7 @@ LIST = SPARE + 13  # a shorter list, and one more item
 SOLVE = SPARE + 14  # a result of `solves.solve` on a `LIST`: `detail` has its place, and the size
 CALL = SPARE + 15  # the result `detail` of a routine of the model's own: see `tape.call_of`
 UNKNOWN = SPARE + 16  # see `tape.unknown`
-SUM = SPARE + 17  # only in a schedule: `c` scattered slots times the constants at `b`, added up
+SUM = SPARE + 17  # only in a schedule: see `replay.add_up`
 LOWER_TIMES, LOWER_SOLVE = (
     SPARE + 18,
     SPARE + 19,

@@ -33,6 +33,7 @@ from lazymc.deferred import dataclass
 
 CUT_COST = 32  # an instruction takes as long to start as it does to gather so many slots
 NARROW = 24  # columns. BLAS is slow on such short rows, so a tall matrix goes column by column.
+ONE = -1  # the slot of that constant
 REPEATED = 1  # as the detail of a `REPEATABLE`: one slot is the second operand of all
 
 
@@ -45,7 +46,7 @@ class Schedule:
     chain: list[int]  # links that are about to form a `CHAIN`
     partial: Any  # for each node, whether a `SUM` takes it in
     count: int = 0
-    constants: int = 0
+    constants: int = 1
     gathered: int = 0
 
     def emit(self, op: int, length: int, a: int, b: int, c: int, more: int) -> int:
@@ -90,37 +91,48 @@ class Schedule:
             return start
         if are_same(nodes):
             return self.emit(rules.GATHER, len(nodes), start, 0, 0, -1)
-        return self.emit(rules.GATHER, len(nodes), 0, 0, 0, self.list_slots(nodes))
+        slots = [int(self.slots[node]) for node in nodes]
+        return self.emit(rules.GATHER, len(nodes), 0, 0, 0, self.listed(slots))
 
-    def list_slots(self, nodes: list[int]) -> int:
+    def listed(self, slots: list[int]) -> int:
         """Add to the indices, and give the place of the first."""
         start = self.gathered
-        self.gathered += len(nodes)
+        self.gathered += len(slots)
         storage.make_room(self.gathered, 2)
-        for i, node in enumerate(nodes):
-            storage.indices()[start + i] = self.slots[node]
+        for i, slot in enumerate(slots):
+            storage.indices()[start + i] = slot
         return start
 
     def add_sum(self, total: int) -> int:
         """Its parts stay in order, as the latest is most often the last to be known."""
-        nodes, factors, waiting = [], [], [(total, 1.0)]
+        pairs, factors, waiting = [], [], [(total, 1.0)]
         while waiting:
             node, factor = waiting.pop()
-            if node != total and not self.partial[node]:
-                self.slots[node] = self.place(node)
-                nodes.append(node)
+            op, a, b = op_of(node), int(first(node)), int(second(node))
+            whole = node != total and not self.partial[node]
+            if whole or not is_linear(node):
+                pairs.append(self.place(node if whole else a))
+                pairs.append(ONE if whole else self.place(b))
                 factors.append(factor)
-            elif op_of(node) == MULTIPLY or op_of(node) == rules.LINK:
-                if op_of(node) == rules.LINK:
+            elif op in (MULTIPLY, rules.LINK):
+                if op == rules.LINK:
                     waiting.append((int(third(node)), factor))
-                waiting.append((int(first(node)), factor * value(second(node))))
+                waiting.append((a, factor * value(b)))
             else:
-                waiting.append((int(second(node)), factor if op_of(node) == ADD else -factor))
-                waiting.append((int(first(node)), factor))
-        start = self.reserve(len(nodes))
+                waiting.append((b, factor if op == ADD else -factor))
+                waiting.append((a, factor))
+        start = self.reserve(len(factors))
         for i, factor in enumerate(factors):
             storage.values()[start + i] = factor
-        return self.emit(rules.SUM, 1, 0, start, len(nodes), self.list_slots(nodes))
+        count, place = len(factors), self.listed(pairs)
+        last = offset(storage.instructions(), max(self.count - 1, 0) * INSTRUCTION_WORDS)
+        if self.count and last[0] == rules.SUM and last[5] == count:
+            done = last[1] * count
+            if last[4] - done == start and last[6] + 2 * done == place:  # it is the next row
+                last[1], self.used = last[1] + 1, self.used + 1
+                storage.make_room(self.used, 2)
+                return self.used - 1
+        return self.emit(rules.SUM, 1, 0, start, count, place)
 
     def add_terms(self, op: int, group: list[int]) -> None:
         """`b` has the slopes. Unless those are constant, `c` has each `w` and then each `k`."""
@@ -149,7 +161,8 @@ class Schedule:
             for j in range(width):
                 storage.values()[matrix + i * down + j * across] = row[j]
         if small:
-            start, out = self.list_slots(vector), self.used
+            pairs = [ONE if k & 1 else self.place(vector[k >> 1]) for k in range(2 * width)]
+            start, out = self.listed(pairs), self.used
             for i in range(len(group)):
                 self.emit(rules.SUM, 1, 0, matrix + i * width, width, start)
             return out
@@ -258,7 +271,9 @@ class Schedule:
             self.add_solve(group)
         elif op == rules.CALL:
             self.add_call(group)
-        elif len(group) < FEW and (op in rules.ELEMENTARY or op == rules.LINK):
+        elif (len(group) < FEW and (op in rules.ELEMENTARY or op == rules.LINK)) or any(
+            self.partial[node] for node in group
+        ):
             self.add_singly(group)
         elif op != rules.LIST:
             storage.insist(op != rules.UNKNOWN)
@@ -319,17 +334,20 @@ def are_same(nodes: list[int]) -> bool:
     return all(node == nodes[0] for node in nodes)
 
 
+def is_linear(node: int) -> Any:
+    op = op_of(node)
+    return op in (ADD, SUBTRACT) or (op in (MULTIPLY, rules.LINK) and is_constant(second(node)))
+
+
 def partial_sums(ordered: list[list[int]]) -> Any:
-    """Which nodes are linear, outside any loop, and lead only to another such node."""
+    """Which sums and products lead only to a linear node that is outside any loop."""
     users = count_users()
     single, partial = np.zeros_like(users), np.zeros_like(users)
     for group in ordered:
-        for node in group if len(group) < FEW else group[:0]:
-            op = op_of(node)
-            if op in (ADD, SUBTRACT) or (
-                op in (MULTIPLY, rules.LINK) and is_constant(second(node))
-            ):
-                single[node] = op != rules.LINK  # which may be part of a `CHAIN`
+        op = op_of(group[0])
+        for node in group if len(group) < (CUT_COST if op == MULTIPLY else FEW) else group[:0]:
+            single[node] = op in rules.REPEATABLE
+            if len(group) < FEW and is_linear(node):
                 for operand in (first(node), second(node)):
                     partial[operand] = single[operand] * (users[operand] == 1)
     return partial
@@ -340,6 +358,7 @@ def arrange(inputs: int, key: int, widest: int) -> None:
     counters()[storage.KEY] = 0
     ordered = groups(widest)
     schedule = Schedule(np.arange(counters()[storage.NODES]) - 1, inputs, [], partial_sums(ordered))
+    storage.values()[ONE] = 1.0
     for group in ordered:
         schedule.add(group)
     schedule.end_chain()

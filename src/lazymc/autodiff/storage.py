@@ -50,7 +50,10 @@ def insist(condition: bool) -> None:
 
 
 def table() -> Any:
-    """The latest node with each hash. It stays there if its high half has the present `TAPES`."""
+    """For each hash, two entries for nodes: an older one, and the latest.
+
+    The high half of each has a tag, made of `TAPES` and of more of the hash.
+    """
     return offset(counters(), 64)
 
 

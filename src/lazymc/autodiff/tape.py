@@ -12,12 +12,13 @@ from lazymc.autodiff.rules import CALL, CONSTANT, DOT, LIST, UNKNOWN, value_of
 from lazymc.autodiff.storage import counters, links, node_values
 from lazymc.compiler.hashing import mix, with_bits
 from lazymc.compiler.interception import TOKEN_BITS, is_token
-from lazymc.compiler.library.intrinsics import machine
-from lazymc.compiler.primitives import float_bits, outlined
+from lazymc.compiler.library.intrinsics import fixed_range, machine, offset
+from lazymc.compiler.primitives import float_bits, outlined, unchecked, unrolled
 
 HALF, QUARTER = 2**32 - 1, 2**16 - 1
 RANGE = HALF - QUARTER  # the bits of a node's first word that hold its `Range`
 UNSAFE = 1 << 31  # one of those, set if its value may be infinite or NaN at ordinary positions
+AGAIN = 1 << 31  # in an entry of the table
 
 
 def op_of(node: int) -> Any:
@@ -68,36 +69,52 @@ def is_constant(node: int) -> Any:
 def clear() -> None:
     counters()[storage.NODES] = counters()[storage.COEFFICIENTS] = 0
     counters()[storage.REFUSED] = counters()[storage.TERMWISE] = 0
-    counters()[storage.TAPES] = counters()[storage.TAPES] % 2**30 + 1
-    constant(0.0)
+    counters()[storage.TAPES] = counters()[storage.TAPES] % (2**15 - 1) + 1
+    record(CONSTANT, 0, 0, 0, 0, 0.0)
 
 
 @outlined
+@unchecked
+@unrolled
 def record(op: int, a: int, b: int, c: int, more: int, result: float) -> Any:
     """The node of an operation, with its operands, its detail and its value."""
     words, count = links(), counters()[storage.NODES]
     head, operands = op | c << 32, a | b << 32
-    place = mix(with_bits(mix(head, operands), more), 0) >> 40 & storage.TABLE_SIZE - 1
-    entry = storage.table()[place]
-    seen = entry & HALF
-    alike = words[3 * seen] & ~RANGE == head and words[3 * seen + 1] == operands
-    if seen < count and alike and words[3 * seen + 2] == more:
-        if op == LIST:  # it keeps its place, so that all products with it can share a loop
-            storage.table()[place] = seen | counters()[storage.TAPES] << 32
-        return seen
+    hashed = mix(with_bits(mix(head, operands), more), 0)
+    pair = offset(storage.table(), hashed >> 40 & storage.TABLE_SIZE - 2)
+    stamp = counters()[storage.TAPES]
+    tag = stamp << 16 | hashed & QUARTER
+    for way in fixed_range(2):
+        seen = pair[way] & AGAIN - 1
+        if pair[way] >> 32 == tag and seen < count:
+            alike = words[3 * seen] & ~RANGE == head and words[3 * seen + 1] == operands
+            if alike and words[3 * seen + 2] == more:
+                pair[way] = pair[way] | AGAIN
+                return seen
+    if not is_kept(pair[0], pair[1], stamp):
+        pair[0] = pair[1]
     storage.make_room(count, 2)
     head |= range_of(op, known(a), known(b), result).bits << 16
     head |= (words[3 * a] | words[3 * b]) & UNSAFE | UNSAFE * is_partial(op, known(a), result)
     words[3 * count], words[3 * count + 1], words[3 * count + 2] = head, operands, more
-    node_values()[count] = result
-    if entry >> 32 != counters()[storage.TAPES]:
-        storage.table()[place] = count
+    node_values()[count], pair[1] = result, count | tag << 32
     counters()[storage.NODES] = count + 1
     return count
 
 
+def is_kept(older: int, newer: int, stamp: int) -> Any:
+    """Whether an entry of the table has come up again, and should stay in place of a newer one.
+
+    A list always does, so that all products with it can share a loop.
+    """
+    if older >> 48 != stamp or older & AGAIN == 0:
+        return False
+    return newer & AGAIN == 0 or op_of(older & AGAIN - 1) == LIST
+
+
 def constant(number: float) -> Any:
-    return record(CONSTANT, 0, 0, 0, float_bits(number), number)
+    bits = float_bits(number)
+    return record(CONSTANT, 0, 0, 0, bits, number) if bits else 0
 
 
 @outlined

@@ -143,7 +143,7 @@ class LogDensity:
         reflecting = known and self.reflecting
         self.outcome = POSITIVE if holds else ZERO
         if not (holds or (reflecting and self.confined)):
-            self.outcome = self.record(position)
+            self.outcome = ZERO if reflecting and self.is_dead(position) else self.record(position)
         if self.outcome == ZERO and reflecting and math.isfinite(self.log_density):
             self.look_beyond(gradient, held)
         if self.outcome != POSITIVE:
@@ -157,6 +157,16 @@ class LogDensity:
         path, self.size = counters()[storage.PATH] ^ self.key, counters()[storage.SIZE]
         self.runs += 1 if path == self.path else RECORDING_COST
         self.path, self.recordings = path, self.recordings + int(path != self.path)
+
+    @seldom
+    def is_dead(self, position: Any) -> bool:
+        """Whether the density is zero, which a plain run shows far sooner than a recording."""
+        unconstrained = self.unconstrained
+        totals = unconstrained.log_weight, unconstrained.log_prior
+        unconstrained.position[:] = position.tolist()
+        outcome = self.carry_out(EVALUATE)
+        unconstrained.log_weight, unconstrained.log_prior = totals
+        return outcome == ZERO
 
     @seldom
     def look_beyond(self, gradient: Any, held: Any) -> None:

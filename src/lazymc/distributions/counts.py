@@ -5,9 +5,11 @@ from dataclasses import field
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from scipy import special
 
 from lazymc.compiler.primitives import (
     add_in_any_order,
+    compiled,
     intercepted,
     outlined,
     sum_of_log_factorials,
@@ -33,6 +35,7 @@ from lazymc.distributions.parameters import (
     PositiveProbability,
     Probability,
 )
+from lazymc.distributions.shapes import pick, size_of, spread
 from lazymc.distributions.tails import (
     NEAR_HUGE,
     clamp,
@@ -152,6 +155,17 @@ class Binomial(Counting):
             log_q = 0.0 if few and x == self.n else log_complement(self.p)
         return log_binomial(float(x), float(self.n - x), log_p, log_q)
 
+    def log_total(self, flat: Any, xs: Any, count: int) -> float:
+        if type(self) is not Binomial or intercepted():
+            return super().log_total(flat, xs, count)
+        return float(log_binomials(flat, xs, count).sum())
+
+    def log_densities_in_turn(self, x: Any, shape: Any) -> Any:
+        if type(self) is not Binomial or intercepted() or not compiled():
+            return super().log_densities_in_turn(x, shape)
+        flat = self.spread_parameters(shape)
+        return log_binomials(flat, spread(x, shape), size_of(shape)).reshape(shape)
+
     def from_normal(self, z: float) -> int:
         n = int(self.n)
         if self.p is None:  # the quick methods count the rarer outcome
@@ -175,6 +189,20 @@ class Binomial(Counting):
         if self.p is None:
             return -log_odds_to_normal(x + 1.0, float(self.n - x), float(self.logit))
         return -beta_to_normal(x + 1.0, float(self.n - x), float(self.p))
+
+
+def log_binomials(flat: Any, xs: Any, count: int) -> Any:
+    """Each element's log mass, with the logarithms taken as vectors, or once if there is one."""
+    (ns, ps, logits), logs = flat, np.empty(count)
+    log_ps = special.log_expit(1.0 * logits) if ps is None else np.log(1.0 * ps)
+    log_qs = special.log_expit(-1.0 * logits) if ps is None else np.log1p(-1.0 * ps)
+    for i in range(count):
+        x, n = float(pick(xs, i)), float(pick(ns, i))
+        if is_count(x) and x <= n:
+            logs[i] = log_binomial(x, n - x, float(pick(log_ps, i)), float(pick(log_qs, i)))
+        else:
+            logs[i] = -math.inf if x == x else math.nan
+    return logs
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lazymc.compiler.primitives import compiled, intercepted, outlined, transient, unchecked
 from lazymc.deferred import dataclass
 from lazymc.distributions.tails import log_add
-from lazymc.kernels.gibbs.scaling import MOST_MESSAGES, pass_scaled
+from lazymc.kernels.gibbs.scaling import MOST_MESSAGES, pass_scaled, taped_total
 from lazymc.language.rng import Rng
 
 Integers = NDArray[np.int64]
@@ -66,7 +66,10 @@ class Elimination:
     def log_total(self, table: Any) -> float:
         """Pass the messages, and return the log of the sum over all values of the sites."""
         log_total, b = 0.0, 0
-        if compiled() and not intercepted() and self.scaled_cells:
+        if intercepted():
+            if self.scaled_cells and (found := taped_total(self, table)) == found:
+                return found
+        elif compiled() and self.scaled_cells:
             b = transient(pass_scaled, self, table)
             for done in range(b):
                 bucket = self.buckets[done]

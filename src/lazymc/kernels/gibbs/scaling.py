@@ -15,6 +15,7 @@ from lazymc.compiler.primitives import outlined, unchecked
 # no product underflows, and no cell that was raised to that bound shows in a sum above `FAINT`.
 LEAST_CELL, MOST_MESSAGES = -300.0, 2
 FAINT, WIDE = 1e-60, 1e20  # a message is scaled again once its greatest entry is so far from 1
+UNSCALED_STEPS = 8
 
 
 @outlined
@@ -74,3 +75,45 @@ def local_cells(plan: Any, table: Any) -> tuple[Any, Any]:
                 cells[cell] = max(cells[cell] - top, LEAST_CELL)
         tops[b], start = top, start + count
     return np.exp(cells), tops
+
+
+def taped_total(plan: Any, table: Any) -> float:
+    """The log total alone, in steps that suit a tape; or NaN, if it takes logarithms after all.
+
+    Each table is scaled on its own, so that those which are the same share their nodes. Messages
+    are scaled at fixed steps. Only the test for faint entries leaves guards. It would often change
+    its answer if some values were impossible, so those are left to logarithms too.
+    """
+    buckets, offsets, patterns, entries = plan.buckets, plan.offsets, plan.patterns, plan.entries
+    spans, tops, log_total, longest = [], [], 0.0, 0
+    for bucket in buckets:
+        for i in range(bucket.first_input, bucket.first_message):
+            start, length = offsets[i], entries[patterns[i] + bucket.rows * bucket.size - 1] + 1
+            if not table[start : start + length].min() > -math.inf:
+                return math.nan
+            spans.append((start, length))
+            tops.append(top := table[start : start + length].max())
+            log_total, longest = log_total + top, max(longest, length)
+    chances, ages = np.zeros(plan.size), np.zeros(plan.size, np.int64)
+    for j in range(longest):  # in this order, like nodes lie in a row
+        for (start, length), top in zip(spans, tops):
+            if j < length:
+                chances[start + j] = np.exp(table[start + j] - top)
+    for bucket in buckets:
+        age, cells = 1, bucket.rows * bucket.size
+        for i in range(bucket.first_message, bucket.last_input):
+            age += ages[offsets[i]]
+        message = chances[bucket.message : bucket.message + bucket.rows]
+        for cell in range(cells):
+            product = 1.0
+            for i in range(bucket.first_input, bucket.last_input):
+                product *= chances[offsets[i] + entries[patterns[i] + cell]]
+            message[cell // bucket.size] += product
+        if age >= UNSCALED_STEPS or bucket.first_separator == bucket.last_separator:
+            if not message.min() > FAINT:  # above that, what may have underflowed is negligible
+                return math.nan
+            scale = message.sum()
+            log_total, age = log_total + np.log(scale), 0
+            message /= scale
+        ages[bucket.message] = age
+    return float(log_total)
