@@ -74,7 +74,7 @@ def switching(ys, sharpness):
 def test_the_tape_of_a_summed_chain(sharpness):
     ys = np.random.default_rng(0).normal(np.arange(32) // 5 % 3, 0.01)
     model = Model(switching, (ys, sharpness))
-    summed = discrete_marginal(model, switching, factor_graph(model))
+    summed = on_deep_stack(lambda: discrete_marginal(model, switching, factor_graph(model)))
     assert_right_gradient(summed, points=3, reach=0.1)
     text = str(on_deep_stack(lambda: listing_of(densities(summed)[0])))
-    assert ("= log " in text) == (sharpness > 100)
+    assert (text.count("= log ") > len(ys)) == (sharpness > 100)
