@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from checking import assert_means
 from invariance import new_walker
 
 import lazymc as lm
@@ -73,6 +74,20 @@ GROUPS = np.random.default_rng(1).normal(size=200)
 def test_warm_up_ends_after_two_rounds_if_the_posterior_is_near_normal():
     post = lm.infer(groups, GROUPS, transform=False, workers=1, seed=1)
     assert post.converged and nuts_of(post).rounds == 2
+
+
+@pytest.mark.slow
+def test_a_skewed_scale_gets_a_flow_and_keeps_its_exact_posterior():
+    def model(y):
+        tau = groups(y)
+        return {"tau": tau, "tiny": tau < 0.005, "large": tau > 0.25}
+
+    y, taus = 0.31 * GROUPS[:40] / GROUPS[:40].std(), np.arange(0.00005, 1, 0.0001)
+    weights = np.exp(-(taus**2 + 40 * np.log(taus**2 + 0.09) + y @ y / (taus**2 + 0.09)) / 2)
+    tau, tiny, large = np.array([taus, taus < 0.005, taus > 0.25]) @ weights / weights.sum()
+    post = lm.infer(model, y, transform=False, ess=100_000, workers=1, seed=1, max_seconds=600)
+    assert nuts_of(post).metric.whole.flow.leaders[0] == 0 and not nuts_of(post).cautious
+    assert_means(post, tau=tau, tiny=tiny, large=large)
 
 
 @pytest.mark.slow

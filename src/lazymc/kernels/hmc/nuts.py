@@ -30,15 +30,14 @@ DEEPEST, FIRST_DEEPEST = 10, 5  # doublings of a trajectory; each round allows o
 MOST_NUMBERS = 1 << 24  # choices times points, in a trajectory
 LONGEST_FIRST_ROUND = 256  # trajectories
 TRIALS = 32
+STEADY_SIZE = 0.25  # a change of the log step size, from round to round
 KNOWN_SIZE = 12  # trajectories that the last step size counts as, if the parameterisation stays
 TOLERANCE = 5.0  # of the change in energy over one step; at 2, easy models were slowed
 LONG_STEP = 0.8  # steps this long show that the posterior is near normal
 DIVERGENT_SHARE = 0.002  # of a round's trajectories: with more, the steps are shortened
 CAUTION, HIGHEST_TARGET = 0.35, 0.99  # so as to be refused that much less often, up to a point
 WIDEST, COLUMN_COST = 256, 8  # see `LogDensity.widest`; the steps that repay one column
-RETAKING_WORK = (
-    5e7  # numbers of a tape, in a round: less would not repay compiling `take_gradients`
-)
+RETAKING_WORK = 5e7  # numbers of a tape, in a round: less would not repay the compiling
 FIRST_RECORDINGS = 2  # of a round, which any model has
 NUMBERS_PER_WORK = 16  # of a tape, which is far quicker than a run that repeats its operations
 RERECORDING = 3  # runs for each step: with more, guards must be failing often
@@ -64,6 +63,7 @@ class NUTS(Kernel):
     trials_left: int = 0  # trajectories that fit the step size to the last metric
     rounds: int = 0
     calm_rounds: int = 0  # since a group was last read anew
+    last_log_size: float = 0.0  # of the steps of the last round
     divergent: bool = False  # in the last round
     near_normal: bool = False  # under the metric, as far as the steps show
     steady: bool = True  # whether all its states had the same choices
@@ -222,6 +222,7 @@ class NUTS(Kernel):
             [each.warmup_gradients for each in copies], 0.8 if first.rounds else 0.4
         )
         metric, calm = first.metric, True
+        log_size = float(np.median([each.sizes.log_mean for each in copies]))
         watching = first.inactivity.watching and (first.rounds > 0 or sample.needs_inactivity())
         if len(sample.rows):
             size = max(each.density.size for each in copies)
@@ -229,7 +230,9 @@ class NUTS(Kernel):
             moving = sample.regular and not any(first.density.unconstrained.staying)
             density = first.density if dear and moving and first.density.taped else None
             metric, calm = fit(sample, metric, size, first.rounds, density)
-        log_size = float(np.median([each.sizes.log_mean for each in copies]))
+            # A new reading needs no trial if its gradients are exact, and the last changed little.
+            steady = first.rounds > 1 and abs(log_size - first.last_log_size) < STEADY_SIZE
+            calm |= steady and density is not None
         count = sum(each.trajectories for each in copies)
         share = (sum(each.divergences for each in copies) - 1) / max(count, 1)
         divergent = share > DIVERGENT_SHARE
@@ -248,7 +251,7 @@ class NUTS(Kernel):
             each.tolerance = TOLERANCE if smooth else math.inf
             each.boundaries = Boundaries(met.call_for_reflection(count), met.crossings > 0)
             each.metric, each.divergent, each.steady = metric.copy(), divergent, sample.steady
-            each.u_turns, each.near_normal = UTurns(), near_normal
+            each.u_turns, each.near_normal, each.last_log_size = UTurns(), near_normal, log_size
             each.density.widest, each.inactivity = widest, InactiveChoices(watching)
             each.sizes = LeapfrogStepSize(
                 log_size if each.rounds else each.sizes.log_mean, log_size, target

@@ -1,6 +1,6 @@
 """Decides whether trajectories are reflected at the boundaries that conditions set.
 
-Where a guard of the tape fails, the model is recorded again, which shows a branch or a boundary.
+Where a guard of the tape fails, the model is run again, which shows a branch or a boundary.
 That is dear. So if warm-up meets no branch, most trajectories are *confined*: they take every guard
 for a boundary. All positions at which the guards hold have the same tape, so that keeps the
 posterior too, and the other trajectories can still cross.
