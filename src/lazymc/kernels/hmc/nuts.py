@@ -40,6 +40,7 @@ WIDEST, COLUMN_COST = 256, 8  # see `LogDensity.widest`; the steps that repay on
 RETAKING_WORK = 5e7  # numbers of a tape, in a round: less would not repay the compiling
 FIRST_RECORDINGS = 2  # of a round, which any model has
 NUMBERS_PER_WORK = 16  # of a tape, which is far quicker than a run that repeats its operations
+SHORT_STEP = 0.05  # as after jumps in the density, where the tape has no guard to show them
 RERECORDING = 3  # runs for each step: with more, guards must be failing often
 
 
@@ -265,11 +266,9 @@ class NUTS(Kernel):
         """Stop moving the choices that make the weight jump, and say whether there were any."""
         found = set()
         for each in copies:
-            if (
-                each.last.addresses
-                and each.runs > RERECORDING * each.num_steps
-                and each.density.taped
-            ):
+            short = each.sizes.size(False) < SHORT_STEP
+            suspect = short or each.runs > RERECORDING * each.num_steps
+            if suspect and each.last.addresses and each.density.taped:
                 labels = [label_of(each.density.unconstrained.trace, i) for i in each.places]
                 found.update(stepwise_labels(each.density, labels))
         for each in copies if found else ():
