@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SEARCHES = 4  # for the parameters: chains that start apart let R-hat see a second mode
 TIME_SHARE = 0.6
+SLOWER = 4
 
 
 class ParticleTuner:
@@ -27,6 +28,8 @@ class ParticleTuner:
     def __init__(self, engine: Engine, key: int) -> None:
         self.engine, self.key = engine, key
         self.obstacle = ""  # a message on a step that no particle survives
+        self.tuned: Tuned | None = None
+        self.lost_to = 0.0  # the cost of the latest rival
 
     def __deepcopy__(self, memo: Any) -> "ParticleTuner":
         return self
@@ -65,13 +68,19 @@ class ParticleTuner:
             )
         return None
 
-    @cached_property
-    def tuned(self) -> "Tuned | None":
+    def tune(self, rival: float) -> "Tuned | None":
+        """The best method, if an effective draw takes less work with it than with a rival.
+
+        Tuning stops once it is sure to lose. It is tried again only against a much slower rival.
+        """
         from lazymc.inference.particles.tuning import best_method
 
-        with self.giving_up():
-            return best_method(self.located) if self.located else None
-        return None
+        if not self.tuned and rival > SLOWER * self.lost_to and self.located:
+            self.lost_to = rival
+            with self.giving_up():
+                tuned = best_method(self.located, rival)
+                self.tuned = tuned if tuned.cost < rival else None
+        return self.tuned if self.tuned and self.tuned.cost < rival else None
 
     @contextmanager
     def giving_up(self) -> Iterator[None]:
@@ -93,15 +102,15 @@ class ParticleTuner:
 
     def adopt(self, chains: Sequence[Chain], cost: float) -> bool:
         """Take over, if an effective draw would take less than so much work; say whether it did."""
-        if not (self.may_suit() and self.located and self.tuned and self.tuned.cost < cost):
+        if not (self.may_suit() and (tuned := self.tune(cost)) and self.located):
             return False
         from lazymc.inference.particles.pilot_search import start_chains
 
         with self.giving_up():
-            start_chains(self.located, self.tuned, chains)
+            start_chains(self.located, tuned, chains)
             self.engine.forget(advance)
             return True
-        self.tuned = None
+        self.tuned, self.lost_to = None, math.inf
         return False
 
     def for_evidence(self, end: float) -> "Tuned | None":
@@ -110,7 +119,7 @@ class ParticleTuner:
 
         if self.may_suit() and (located := self.located) and not located.pilot.run.old.improper:
             with self.giving_up():
-                located.pilot.end, tuned = end, vars(self).get("tuned")
+                located.pilot.end, tuned = end, self.tuned
                 return tuned if tuned and not tuned.updates else tuned_for_evidence(located)
         return None
 

@@ -30,15 +30,18 @@ SURE_POWER = 0.2  # of the likelihood: the search came near enough to do without
 FAIR_ESS = 7  # for each parameter and one more, to fit the proposal to
 
 
-def best_method(located: PilotSearch) -> Tuned:
-    """The work of particle Gibbs grows as the length of the data, the other's as its square."""
+def best_method(located: PilotSearch, rival: float) -> Tuned:
+    """The work of particle Gibbs grows as the length of the data, the other's as its square.
+
+    That one is given up once an effective draw would take more work than with a `rival` kernel.
+    """
     gibbs = GibbsTrial(located) if located.layout.lag != NOT_MARKOV else None
     if gibbs is None:
-        if marginal := tuned_marginal(located, located.population()):
+        if marginal := tuned_marginal(located, located.population(), rival):
             return marginal
         raise Unsuitable
     gibbs.run(TRIAL_WORK / 2)
-    rival = DOUBT * gibbs.tuned().cost if gibbs.telling else math.inf
+    rival = min(rival, DOUBT * gibbs.tuned().cost if gibbs.telling else math.inf)
     marginal = tuned_marginal(located, gibbs.population(), rival)
     if marginal is None:
         if not gibbs.ess:  # as when a discrete parameter never moved
