@@ -74,6 +74,7 @@ def test_the_start(labels, shared, start):
         (RoundReport(32, nuts=True, struggling=True), Revision.ADD_MIXTURE),
         (RoundReport(128, apart_again=True), None),
         (RoundReport(256, apart_again=True), Revision.JOIN_MODES),
+        (RoundReport(64, runs=1e6), Revision.FOLLOW_RIDGES),
         (RoundReport(256, apart_again=True, tempered=True), None),
         (RoundReport(128, settled=True, ess=100), Revision.SEARCH_MODES),
         (RoundReport(128, settled=True, ess=10), None),

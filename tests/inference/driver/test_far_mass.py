@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 import lazymc as lm
 from lazymc import HalfNormal, Normal, StudentT, flip, observe, sample
-from lazymc.inference.driver import supervision
+from lazymc.inference.driver import far_mass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.continuation import Conditional
 from lazymc.inference.exploration.gaussian_fit import Gaussian
@@ -85,9 +85,9 @@ def test_a_jump_that_ignores_its_density_is_caught(monkeypatch):
         def log_gain(self, trace):
             return 0.0
 
-    found = supervision.ridges_with_mass
+    found = far_mass.ridges_with_mass
     monkeypatch.setattr(
-        supervision, "ridges_with_mass", lambda *x: [Careless(**vars(y)) for y in found(*x)]
+        far_mass, "ridges_with_mass", lambda *x: [Careless(**vars(y)) for y in found(*x)]
     )
     post = lm.infer(either_sign, seed=14, draws=5000)
     assert abs(post.mean("far") - share_far([1, -1])) > 2 * TOLERANCE * post.mcse("far")

@@ -5,6 +5,7 @@ seldom to weigh it, and a run that ends before they do passes every diagnostic.
 """
 
 import copy
+import itertools
 import math
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,30 +15,65 @@ from scipy.special import logsumexp
 
 from lazymc.compiler.hashing import mix
 from lazymc.deadline import deadline
-from lazymc.inference.driver.branching import states_of
+from lazymc.inference.driver.branching import is_weighed, states_of
 from lazymc.inference.driver.sampler import Sampler
+from lazymc.inference.execution.chains import advance
 from lazymc.inference.exploration.continuation import Conditional, Piece
 from lazymc.inference.exploration.gaussian_fit import Gaussian, Late
-from lazymc.inference.exploration.ridge_signs import FAR, Sign
+from lazymc.inference.exploration.optimiser import MultiStart
+from lazymc.inference.exploration.ridge_signs import FAR, Choices, Sign
+from lazymc.kernels.base import Kernel
+from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.moves.mode_jump import Approximation, ModeJump, trace_at
-from lazymc.kernels.moves.ridge_jump import Ridge
+from lazymc.kernels.moves.ridge_jump import Ridge, RidgeJump
 from lazymc.language.trace import CONTINUOUS
 
 LEAST_SHARE = 1e-3  # of the mass: a run of the usual length would not meet less anyway
 MOST_PIECES = 24
-MOST_FAILURES = 2  # signs that prove to lead to no mass
-WIDEST = 1.0  # the range of the chains' coordinates, where the prior leaves room for far mass
+MOST_FAILURES = 2  # signs in a row that prove to lead to no mass
+AMPLE_CLIMBS = 5  # for each choice: with fewer, none may have stopped on a ridge that there is
+WIDEST = (
+    0.3  # the median deviation of the chains' coordinates, where the prior leaves room for far mass
+)
 
 
-def ridges_with_mass(sampler: Sampler, signs: Iterable[Sign]) -> list[Ridge]:
+def add_ridge_jumps(sampler: Sampler, optimiser: MultiStart | None) -> bool:
+    """Give the chains jumps along any more ridges that have far mass, and say whether it did."""
+    first = sampler.chains[0]
+    if sampler.shuffler.symmetries.groups or first.relabel or not is_weighed(sampler):
+        return False
+    if not (choices := Choices(sampler.rows())).complete:
+        return False
+    signs = choices.of_climbs(optimiser) if optimiser else iter(())
+    if not optimiser or len(optimiser.scores) < AMPLE_CLIMBS * choices.width:
+        signs = itertools.chain(signs, choices.of_draws())
+    known = jump_in(first.kernel)
+    if not (ridges := ridges_with_mass(sampler, signs, known.ridges if known else [])):
+        return False
+    for chain in sampler.chains:
+        if not (jump := jump_in(chain.kernel)):
+            chain.kernel = Cycle(jump := RidgeJump([]), chain.kernel)
+        jump.ridges += copy.deepcopy(ridges)
+    sampler.engine.forget(advance)
+    return True
+
+
+def jump_in(kernel: Kernel) -> RidgeJump | None:
+    if isinstance(kernel, Cycle):
+        return next(filter(None, map(jump_in, kernel.kernels)), None)
+    return kernel if isinstance(kernel, RidgeJump) else None
+
+
+def ridges_with_mass(sampler: Sampler, signs: Iterable[Sign], known: list[Ridge]) -> list[Ridge]:
     """Follow the ridges that some signs point to, until a few have shown nothing."""
     search, found, failures = None, list[Ridge](), 0
     with suppress(Late):
         for sign in signs:
-            search = search or RidgeSearch(sampler)
+            search = search or RidgeSearch(sampler, known)
             if pieces := search.follow(sign):
-                found += [ridge] if (ridge := search.ridge_of(*pieces)) else []
-                if (failures := failures + (not ridge)) == MOST_FAILURES:
+                if ridge := search.ridge_of(*pieces):
+                    found, failures = [*found, ridge], 0
+                elif (failures := failures + 1) == MOST_FAILURES:
                     break
     return found
 
@@ -45,18 +81,19 @@ def ridges_with_mass(sampler: Sampler, signs: Iterable[Sign]) -> list[Ridge]:
 class RidgeSearch:
     """All but the choices on a ridge stay as they are in the first chain."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, sampler: Sampler, known: list[Ridge]) -> None:
         self.engine, states = sampler.engine, states_of(sampler)
         self.state, self.walker = states[0], sampler.engine.walker(mix(sampler.key, -31))
         self.walker.run.follow(copy.deepcopy(self.state))
         alike = [x.coordinates for x in states if x.addresses == self.state.addresses]
-        self.ranges = np.ptp(alike, axis=0) + 1e-9
+        self.spreads = np.median(np.abs(alike - np.median(alike, axis=0)), axis=0) + 1e-9
         # Kept draws also have the choices that are integrated out.
         row = sampler.present_draw().choices if self.engine.model.partial else self.state.values
         pairs = enumerate(zip(self.state.values, self.state.kinds))
         places = {value: i for i, (value, kind) in pairs if kind == CONTINUOUS}
         self.positions = [places.get(value, -1) for value in row]
-        self.followed: list[tuple[int, float, float]] = []  # a position, and a range of it
+        # Each is a position, and a range of its coordinate.
+        self.followed = [(i, -math.inf, math.inf) for ridge in known for i in ridge.positions[:2]]
 
     def follow(self, sign: Sign) -> tuple[list[int], Piece, list[Piece]] | None:
         """The positions of a new ridge, the mode beside the chains, and the ridge's segments."""
@@ -66,10 +103,10 @@ class RidgeSearch:
             return None
         if any(i == positions[0] and a <= state.coordinates[i] <= b for i, a, b in self.followed):
             return None
-        if not sign.end and self.ranges[positions[0]] > WIDEST:
+        if not sign.end and self.spreads[positions[0]] > WIDEST:
             return None
         conditional = Conditional(self.engine, self.walker, positions, deadline().after(1))
-        widths = np.diag(np.minimum(self.ranges[positions], WIDEST) / 8)
+        widths = np.diag(np.minimum(self.spreads[positions], WIDEST) / 2)
         mode = conditional.laplace(Gaussian(conditional.state[positions], widths), False)
         start = Gaussian(np.array(state.coordinates)[positions], mode.gaussian.root)
         pieces = conditional.ridge_through(start, mode)

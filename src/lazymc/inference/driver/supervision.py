@@ -1,6 +1,5 @@
 """Reports each round of warm-up to the planner, and carries out the revision that it asks for."""
 
-import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ import numpy as np
 from lazymc.compiler.hashing import mix
 from lazymc.draws.draws import Draws
 from lazymc.inference.driver.branching import Branching, is_weighed, states_of
-from lazymc.inference.driver.far_mass import ridges_with_mass
+from lazymc.inference.driver.far_mass import add_ridge_jumps
 from lazymc.inference.driver.planned_kernel import planned_kernel
 from lazymc.inference.driver.restarts import restarted
 from lazymc.inference.driver.sampler import Sampler
@@ -29,7 +28,6 @@ from lazymc.inference.exploration.optimiser import (
     mode_of,
     search_widely,
 )
-from lazymc.inference.exploration.ridge_signs import Choices
 from lazymc.inference.exploration.ridges import reweighed, ridge_approximation
 from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
@@ -41,7 +39,6 @@ from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.default import default_kernel, jump_rates
 from lazymc.kernels.mixture.kernel import AdaptiveMixture
 from lazymc.kernels.moves.mode_jump import Approximation
-from lazymc.kernels.moves.ridge_jump import RidgeJump
 from lazymc.kernels.tempered import MILD_RUNGS, MildlyTempered, Tempered
 from lazymc.language.trace import Trace
 from lazymc.transforms.sequence import FEWEST_STAGES
@@ -52,7 +49,6 @@ USUAL_LOOP_COST = 4  # a model whose loops make its work dearer than this is giv
 DEEPER = 10  # times as much searching, once it is known that there are several modes
 REWEIGHING = 2  # times the work of a search, for the mass of a ridge
 FIRST_CLIMBS = 300  # enough to find a mode that draws one climb in fifty, 399 times in 400
-AMPLE_CLIMBS = 10  # with fewer, none may have stopped on a ridge that there is
 LEAST_CLIMBS = 3  # or restarts, that must end for a search to count
 BRIEF_TRIAL = 1 / 32  # of a round: a start that is left within it needs no longer trial
 UNSEARCHED = "Other modes were looked for only from the chains' own starts."
@@ -64,7 +60,7 @@ class Supervisor:
 
     def __init__(self) -> None:
         self.apart: list[str] = []  # the quantities in which the chains were apart last round
-        self.tempered = self.visited_symmetric = self.seeded = self.has_ridges = False
+        self.tempered = self.visited_symmetric = self.seeded = False
         self.searched = False  # for modes, far enough for finding none to count
         self.branching = Branching()
 
@@ -85,6 +81,8 @@ class Supervisor:
         match revision:
             case None if self.tempered or not settled or not mixes_at_once(sampler, pilot):
                 return False
+            case Revision.FOLLOW_RIDGES:
+                return add_ridge_jumps(sampler, None)
             case Revision.ADD_MIXTURE | Revision.DROP_NUTS:
                 add_mixture(sampler, keep_nuts=revision is Revision.ADD_MIXTURE)
                 return True
@@ -100,7 +98,7 @@ class Supervisor:
                 optimiser = search(sampler) if revision else None
                 if not (missed := self.missed_by(sampler, optimiser, pilot())):
                     visited = bool(optimiser and self.visit_symmetric_mode(sampler, optimiser))
-                    return self.follow_ridges(sampler, optimiser) or visited
+                    return add_ridge_jumps(sampler, optimiser) or visited
                 # If nothing then crosses to it, the chains will disagree, and the verdict says so.
                 place(sampler.engine, sampler.chains[-1].walker, missed)
                 if not self.seeded and temper_mildly(sampler):
@@ -131,9 +129,9 @@ class Supervisor:
         native, schedule = sampler.engine.native, sampler.schedule
         runs = sampler.steps * len(sampler.chains) * schedule.step_work / schedule.run.work
         if schedule.run.work > FEWEST_STAGES and runs > SLOW_RUNS and sampler.particles.may_suit():
-            runs /= max(pilot_ess(pilot()), len(sampler.chains))
+            runs_per_draw = runs / max(pilot_ess(pilot()), len(sampler.chains))
         else:
-            runs = 0.0
+            runs_per_draw = 0.0
         return RoundReport(
             sampler.effective_steps,
             settled,
@@ -145,6 +143,7 @@ class Supervisor:
             ess,
             passes,
             blind_rate,
+            runs_per_draw,
             runs,
         )
 
@@ -182,22 +181,6 @@ class Supervisor:
         if not (unexplored or caveats):
             return draws
         return replace(draws, unexplored=unexplored, caveats=tuple(dict.fromkeys(caveats)))
-
-    def follow_ridges(self, sampler: Sampler, optimiser: MultiStart | None) -> bool:
-        """Add jumps along any ridges that lead to mass far from the draws, unless it has before."""
-        if self.has_ridges or sampler.shuffler.symmetries.groups or sampler.chains[0].relabel:
-            return False
-        if not (is_weighed(sampler) and (choices := Choices(sampler.rows())).complete):
-            return False
-        signs = choices.of_climbs(optimiser) if optimiser else iter(())
-        if not optimiser or len(optimiser.scores) < AMPLE_CLIMBS:
-            signs = itertools.chain(signs, choices.of_draws())
-        if ridges := ridges_with_mass(sampler, signs):
-            for chain in sampler.chains:
-                chain.kernel = Cycle(RidgeJump(copy.deepcopy(ridges)), chain.kernel)
-            sampler.engine.forget(advance)
-            self.has_ridges = True
-        return self.has_ridges
 
     def visit_symmetric_mode(self, sampler: Sampler, optimiser: MultiStart) -> bool:
         """Once, add jumps to a mode that only its choices set apart, and send chains there."""

@@ -13,7 +13,8 @@ from lazymc.language.trace import Trace
 FAR = 8.0  # standard deviations, as the quartiles give them
 RELATED, ON_RIDGE = 0.4, 0.8  # correlations
 LEAST_SKEW = 0.4
-MOST_LEADS, MOST_COLUMNS = 64, 24
+MOST_LEADS = 64
+MOST_COLUMNS = 8  # the cost of following a ridge grows with their square
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,8 @@ class Choices:
         standard, modes = self.standardised(), optimiser.modes()
         for i in np.argsort(optimiser.scores)[::-1]:
             if distances[i].any() and modes[i].rivals(optimiser.best_score):
-                lead = np.argmax(distances[i])
-                ranks = np.abs(standard[:, lead] @ standard) + distances[i]
-                yield Sign(columns_by(ranks), modes[i].trace)
+                for lead in np.argsort(-distances[i])[: np.count_nonzero(distances[i])]:
+                    yield Sign(columns_by(np.abs(standard[:, lead] @ standard)), modes[i].trace)
 
     def of_draws(self) -> Iterator[Sign]:
         """A choice whose ridge flattens out is skewed, and goes closely with another."""
@@ -61,7 +61,7 @@ class Choices:
         skews = np.abs(np.sum(standard * standard * standard, axis=0)) * len(standard) ** 0.5
         for lead in np.argsort(-skews)[: min(MOST_LEADS, np.sum(skews > LEAST_SKEW))]:
             ranks = np.abs(standard[:, lead] @ standard)
-            if np.sum(ranks > ON_RIDGE) > 1:
+            if 1 < np.sum(ranks > ON_RIDGE) <= MOST_COLUMNS:
                 yield Sign(columns_by(ranks))
 
     @np.errstate(all="ignore")

@@ -41,6 +41,7 @@ class Revision(Enum):
     DROP_NUTS = "put the adaptive mixture in the place of NUTS"
     TEMPER_MILDLY = "add a few temperatures near the posterior, as parts are slow to rearrange"
     JOIN_MODES = "move chains out of negligible modes, or else temper"
+    FOLLOW_RIDGES = "look for ridges along which the chains are slow"
     SEARCH_MODES = "search from the prior for a mode that no chain has met"
 
 
@@ -136,8 +137,11 @@ def revise(report: RoundReport) -> Revision | None:
     slow = max(tuning.SLOW_PASSES * report.blind_rate, tuning.LEAST_SLOW_PASSES)
     if report.passes > slow * max(report.ess, tuning.MIXING_ESS):
         return Revision.TEMPER_MILDLY
-    if report.tempered or not can_judge_modes(report.steps, report.settled):
+    if report.tempered:
         return None
-    if report.apart_again:
+    telling = can_judge_modes(report.steps, report.settled)
+    if telling and report.apart_again:
         return Revision.JOIN_MODES
-    return Revision.SEARCH_MODES if report.settled and report.ess > tuning.MIXING_ESS else None
+    if not report.settled:
+        return Revision.FOLLOW_RIDGES if report.runs > tuning.SLOW_ROUND_RUNS else None
+    return Revision.SEARCH_MODES if telling and report.ess > tuning.MIXING_ESS else None

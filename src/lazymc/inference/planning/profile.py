@@ -66,3 +66,4 @@ class RoundReport:
     passes: float = 0.0  # moves for each choice, if the kernel has reversible jump and no tempering
     blind_rate: float = 1.0  # the acceptance rate of its births from the prior
     runs_per_draw: float = 0.0  # the work for an effective draw, if the round had enough to tell
+    runs: float = 0.0  # of the model, or gradients, in this round

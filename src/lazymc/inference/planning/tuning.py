@@ -6,6 +6,7 @@ SUMMING_GRADIENT_CHOICES = 4  # with those labels: NUTS was 2 to 3 times as fast
 # Rounds of warm-up, in steps, that are long enough to judge by: the last, and any other. Chains
 # that are apart in a shorter one may just be slow.
 LEAST_ROUND, TELLING_ROUND = 128, 256
+SLOW_ROUND_RUNS = 100_000  # if warm-up goes on after a round of so many, a ridge may be the cause
 IDEAL_WORTH = 2  # of a trajectory on a posterior that is near normal, in such steps
 MIXING_ESS = 20  # chains with fewer effective draws say nothing of where they cannot go
 MANY_CHOICES = 1000  # if all chains have the same ones, their number is taken to be fixed
