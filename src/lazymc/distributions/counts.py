@@ -191,6 +191,7 @@ class Binomial(Counting):
         return -beta_to_normal(x + 1.0, float(self.n - x), float(self.p))
 
 
+@outlined
 def log_binomials(flat: Any, xs: Any, count: int) -> Any:
     """Each element's log mass, with the logarithms taken as vectors, or once if there is one."""
     (ns, ps, logits), logs = flat, np.empty(count)

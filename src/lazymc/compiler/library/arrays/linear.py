@@ -71,14 +71,21 @@ def for_blas(a: Any) -> Any:
     return contiguous(a), AS_IT_IS
 
 
+@outlined
+def multiply_small(a: Any, x: Any, made: Any) -> None:
+    for i in range(len(a)):
+        row, total = a.__at__(i)._items, 0.0
+        for j in range(len(x)):
+            total += row[j] * x._items[j]
+        made._items[i] = total
+
+
 def matrix_times_vector(a: Any, x: Any) -> Any:
     require(a.shape[1] == len(x))
-    made = filled(float, (len(a),), 0)
-    if a.size < SMALL_MATRIX:
-        for i in range(len(a)):
-            made._items[i] = inner_product(a.__at__(i), x)
+    made, (held, how) = filled(float, (len(a),), 0), for_blas(a)
+    if a.size < SMALL_MATRIX and how == AS_IT_IS:
+        multiply_small(held, contiguous(x), made)
         return made
-    held, how = for_blas(a)
     rows, columns = held.shape
     how = AS_IT_IS + TRANSPOSED - how
     fortran("dgemv", how, columns, rows, 1.0, held, max(columns, 1), contiguous(x), 1, 1.0, made, 1)
