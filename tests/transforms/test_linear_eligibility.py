@@ -43,6 +43,7 @@ def updated(x):
 
 
 MISUSES = {
+    "scalar": lambda x: x if np.isscalar(x) else 0.0,
     "product": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "function": lambda x: math.exp(x),
@@ -91,7 +92,9 @@ def solved(use):
     return on_deep_stack(lambda: Selection(Model(always, (use,)), None).solved())
 
 
-@pytest.mark.parametrize("name", ["product", "branch", "key", "type", "pattern", "handler"])
+@pytest.mark.parametrize(
+    "name", ["product", "branch", "key", "type", "scalar", "pattern", "handler"]
+)
 def test_a_model_with_no_other_choice_is_not_solved_if_it_misuses_one(name):
     assert solved(MISUSES[name]) is None
 

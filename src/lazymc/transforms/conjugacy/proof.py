@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 NEEDED = "it is used here in a way that needs its value"
 # These tell a form from a number without its knowing.
 INSPECTORS = frozenset({"isinstance", "type", "hasattr", "getattr", "callable", "id", "__class__"})
+INSPECTORS |= {"isscalar"}
 OWN = __name__.rpartition(".")[0]
 
 
