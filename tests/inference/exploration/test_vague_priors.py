@@ -12,6 +12,7 @@ from lazymc import Binomial, Gamma, Normal, condition, observe, sample
 from lazymc.compiler.stack import on_deep_stack
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.exploration.initialisation import find_start
+from lazymc.inference.exploration.optimiser import search_widely
 from lazymc.inference.exploration.vague_priors import find_moderate_start, moderate_start
 from lazymc.language.model import Model
 from lazymc.transforms.profile import profile
@@ -119,3 +120,21 @@ def test_machine_code_finds_the_same_moderate_start(model):
         return [walker.current.logw, *walker.current.values]
 
     assert on_deep_stack(lambda: start(True)) == pytest.approx(start(False))
+
+
+def either_sign():
+    root, level = sample(Normal(0, 1000), size=2)
+    effect = sample(Normal(0, 1 / math.sqrt(sample(Gamma(0.001, rate=0.001)))))
+    observe(Normal(effect, 0.1), 1.0)
+    observe(Binomial(300, expit(level)), 150)
+    observe(Binomial(300, expit(root**2 - 1)), 150)
+    return {"root": root}
+
+
+@pytest.mark.parametrize("native", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_search_for_modes_starts_as_the_chains_do(native):
+    def search():
+        return search_widely(Engine(Model(either_sign, ()), native), 1, 40_000, climbs=8).modes()
+
+    roots = [mode.trace.values[0] for mode in on_deep_stack(search)]
+    assert len(roots) == 8 and {round(root) for root in roots} == {-1, 1}

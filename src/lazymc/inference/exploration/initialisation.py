@@ -53,6 +53,12 @@ class Search:
     repeats: int = MOST_TRIES  # overflows that CPython may yet look into, which takes it long
     prefix: list[float] = field(default_factory=list)  # coordinates that the first choices keep
     unlike: list[int] = field(default_factory=lambda: [-1])  # addresses that will not do
+    lows: dict[int, float] = field(default_factory=dict)  # these two are `moderate_spans`
+    widths: dict[int, float] = field(default_factory=dict)
+
+    def is_moderate(self) -> bool:
+        """Whether the latest try is one of those that draw vague choices in, after a few fail."""
+        return EARLY_TRIES < self.tries <= 2 * EARLY_TRIES
 
     def restart(self) -> None:
         self.tries = self.begun = self.risen = self.faults = self.overflows = self.oversized = 0
@@ -71,6 +77,9 @@ def try_start(search: Search) -> bool:
         walker.hold_nothing()
         for i in range(len(held)):
             held[i] *= 0.5 ** (search.overflows * (search.overflows < HALVINGS))
+            address = walker.current.addresses[i]
+            if search.is_moderate() and address in search.lows:
+                held[i] = search.lows[address] + search.widths[address] * rng.uniform()
     else:
         vary(held, way, NEAR if search.tries < NEAR_TRIES else FAR, rng)
     for i in range(min(len(search.prefix), len(held))):

@@ -11,7 +11,8 @@ from dataclasses import field
 from lazymc.deferred import dataclass
 from lazymc.inference.execution.engine import Engine
 from lazymc.inference.execution.single_runs import place
-from lazymc.inference.exploration.initialisation import Search, try_start
+from lazymc.inference.exploration.initialisation import EARLY_TRIES, Search, try_start
+from lazymc.inference.exploration.vague_priors import moderate_spans
 from lazymc.inference.results.rows import Record
 from lazymc.kernels.adaptation.step_size import robbins_monro
 from lazymc.kernels.moves.mode_jump import trace_at
@@ -63,6 +64,7 @@ class MultiStart:
     most_work: int = ENDLESS
     sampling: bool = False
     lost: bool = True  # whether it has yet to find a state of positive weight
+    spanned: bool = False  # whether its search has been told of any vague priors
     faults: int = 0  # exceptions that the model raised
     keeps_addresses: bool = False  # in this climb
     pins: dict[int, float] = field(default_factory=dict)  # values that it keeps, by address
@@ -94,6 +96,10 @@ class MultiStart:
     def arrived(self) -> bool:
         return self.sweeps_left() <= 0
 
+    def needs_spans(self) -> bool:
+        """They take a run in CPython, so it asks only once runs from the prior have failed."""
+        return self.lost and not self.spanned and self.search.tries == EARLY_TRIES
+
     def restart(self) -> None:
         self.lost, self.log_density, self.log_volume = True, -math.inf, 0.0
         self.sweeps = self.position = self.risen = 0
@@ -112,7 +118,7 @@ class MultiStart:
 
 
 def climb(optimiser: MultiStart) -> bool:
-    """Take a step, and say whether the optimiser has finished."""
+    """Take a step, and say whether the optimiser has finished, or `needs_spans`."""
     walker = optimiser.search.walker
     try:
         go_on(optimiser, walker)
@@ -127,7 +133,7 @@ def climb(optimiser: MultiStart) -> bool:
     if optimiser.cheapest < ENDLESS:
         needed += optimiser.cheapest * max(optimiser.sweeps_left() - 1, 0)
     spent = needed > optimiser.most_work or optimiser.faults > MOST_FAULTS
-    return spent or len(optimiser.scores) >= optimiser.wanted
+    return spent or len(optimiser.scores) >= optimiser.wanted or optimiser.needs_spans()
 
 
 def go_on(optimiser: MultiStart, walker: Walker) -> None:
@@ -181,7 +187,9 @@ def log_density_of(trace: Trace, beta: float) -> float:
 def move(optimiser: MultiStart, walker: Walker, i: int) -> None:
     arrived, log_steps, signs = optimiser.arrived(), optimiser.log_steps, optimiser.signs
     if i == len(log_steps):
-        log_steps.append(-1.0)
+        search, address = optimiser.search, walker.current.addresses[i]
+        width = search.widths.get(address, math.inf) if search.is_moderate() else math.inf
+        log_steps.append(math.log(min(width / WIDEST_STEP, 1.0)) - 1.0)
         signs.append(1.0)
     held = walker.hold_coordinates()
     z, noise = held[i], walker.rng.normal()
@@ -243,8 +251,14 @@ def keep(optimiser: MultiStart, walker: Walker) -> None:
 
 def run_optimiser(engine: Engine, optimiser: MultiStart, end: float = math.inf) -> MultiStart:
     """Until it has finished, or `time.monotonic` is at the `end`."""
-    while not engine.batch(climb, optimiser, ENDLESS) and time.monotonic() < end:
-        pass
+    search = optimiser.search
+    while True:
+        finished = engine.batch(climb, optimiser, ENDLESS)
+        if optimiser.needs_spans():
+            search.lows, search.widths = moderate_spans(engine.model, search.walker.run.key)
+            optimiser.spanned, finished = True, False
+        if finished or time.monotonic() >= end:
+            break
     engine.excuse(climb)
     return optimiser
 

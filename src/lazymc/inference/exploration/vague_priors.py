@@ -74,6 +74,12 @@ def moderate_run(engine: Engine, coordinates: dict[int, float], key: int) -> Tra
     return run.new if run.vague else None
 
 
+def moderate_spans(model: Model, key: int) -> tuple[dict[int, float], dict[int, float]]:
+    """The least coordinate that a moderate run gives each vague choice, and the width above it."""
+    (run := Spanning(key)).play(model)
+    return run.lows, run.widths
+
+
 @np.errstate(all="ignore")
 def is_wild(trace: Trace) -> bool:
     """Whether a start needs more than NUTS does for itself, which is to shrink the coordinates.
@@ -125,3 +131,18 @@ class Moderate(Run):
         self.weights += 1
         if self.weights > self.most_weights:
             self.reject()
+
+
+class Spanning(Moderate):
+    """One that notes the coordinates between which it draws, by address."""
+
+    def __init__(self, key: int) -> None:
+        super().__init__({}, key, math.inf)
+        self.lows, self.widths = dict[int, float](), dict[int, float]()
+
+    def choose(self, part: int, dist: Distribution) -> Any:
+        value, address = super().choose(part, dist), self.new.addresses[-1]
+        low, high = moderated(dist, -math.inf), moderated(dist, math.inf)
+        if -math.inf < low < high < math.inf:
+            self.lows[address], self.widths[address] = low, high - low
+        return value
