@@ -9,8 +9,8 @@ import math
 from typing import Any
 
 from lazymc.autodiff import foreign
-from lazymc.autodiff.guards import SLIGHT, VAST, evident_order, order
-from lazymc.autodiff.rules import NDTR, RECIPROCAL, SOFTPLUS, SQUARE
+from lazymc.autodiff.guards import SLIGHT, VAST, evident_order, is_on, order
+from lazymc.autodiff.rules import NDTR, RECIPROCAL, SOFTPLUS, SQUARE, STEP
 from lazymc.autodiff.tape import (
     apply,
     constant,
@@ -107,6 +107,11 @@ def log(node: int) -> Any:
     op, a, b = op_of(node), first(node), second(node)
     if op == EXP:
         return a
+    if op == STEP:  # where it is 0, there is a boundary
+        return constant(0.0 if is_on(node) else -math.inf)
+    for step, other in (a, b), (b, a):
+        if op == MULTIPLY and op_of(step) == STEP and inner == node:
+            return log(other) if is_on(step) else constant(-math.inf)
     if op in (EXPIT, NDTR):
         return log_tail(node, 1.0)
     if op == SUBTRACT and is_one(a) and (op_of(b) == EXPIT or op_of(b) == NDTR):

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from lazymc.autodiff.ranges import SMALL
-from lazymc.autodiff.rules import INCREASING
+from lazymc.autodiff.rules import INCREASING, STEP
 from lazymc.autodiff.tape import (
     apply,
     constant,
@@ -88,6 +88,25 @@ def is_less(a: int, b: int) -> bool:
             order(second(a), b)
             a = first(a)
     return order(a, b) < 0
+
+
+def opposite(step: int) -> Any:
+    """Of a `STEP`. As a difference from 1, a large factor of it would cancel in a sum."""
+    return first(step) if is_opposite(step) else apply(STEP, step, constant(0.5))
+
+
+def is_opposite(step: int) -> Any:
+    return op_of(first(step)) == STEP and is_constant(second(step)) and value(second(step)) == 0.5
+
+
+def is_on(step: int) -> bool:
+    """Whether a `STEP` is 1. The guard is on its operands, whose gradients show the boundary."""
+    reverse = bool(is_opposite(step))
+    step = first(step) if reverse else step
+    a, b = first(step), second(step)
+    if math.isnan(value(a)) or math.isnan(value(b)):
+        a, b = constant(0.5), step
+    return is_less(a, b) != reverse
 
 
 def is_minus_one(node: int) -> Any:

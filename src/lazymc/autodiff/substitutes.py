@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lazymc.autodiff.algebra import add, multiply, subtract
+from lazymc.autodiff.algebra import add, multiply
 from lazymc.autodiff.factors import factorise
-from lazymc.autodiff.guards import is_less
+from lazymc.autodiff.guards import is_less, is_on, opposite
 from lazymc.autodiff.loops import sum_of_products
 from lazymc.autodiff.rules import FACTOR, LOWER_SOLVE, LOWER_TIMES, SOLVE, STEP
 from lazymc.autodiff.solves import System, solve
@@ -91,7 +91,7 @@ def step(x: float, y: float, reverse: bool) -> Any:
     if (reverse and not (is_safe(a) and is_safe(b))) or counters()[TERMWISE]:
         return float(is_less(a, b) != reverse)
     below = apply(STEP, a, b)
-    return number_of(subtract(constant(1.0), below) if reverse else below)
+    return number_of(opposite(below) if reverse else below)
 
 
 @substitutes(indicators.choice)
@@ -102,8 +102,8 @@ def choice(condition: float, x: float, y: float) -> Any:
         return x if condition > 0.5 else y
     chosen, a, b = node_of(condition), node_of(x), node_of(y)
     if not (is_safe(a) and is_safe(b)):
-        return x if is_less(constant(0.5), chosen) else y
-    return number_of(add(multiply(a, chosen), multiply(b, subtract(constant(1.0), chosen))))
+        return x if is_on(chosen) else y
+    return number_of(add(multiply(a, chosen), multiply(b, opposite(chosen))))
 
 
 # --- Products ----------------------------------------------------------------------------------
