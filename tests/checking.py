@@ -10,6 +10,7 @@ import reference
 
 # A correct sampler misses by this many standard errors about once in 150,000 tries.
 TOLERANCE = 4.5
+HEAVY_TAILED = {("funnel", "x1")}  # only these may have a mean without a standard error
 
 short_run = pytest.mark.filterwarnings("ignore::lazymc.ConvergenceWarning")
 
@@ -45,6 +46,7 @@ def assert_matches_reference(name, post):
     assert post.converged, str(post)
     errors = reference.standard_errors_off(name, post)
     assert all(error <= TOLERANCE for error in errors.values()), errors
+    assert {(name, x) for x in errors if np.isnan(post.mcse(x))} <= HEAVY_TAILED
 
 
 def position(function, text):

@@ -82,12 +82,14 @@ def standard_errors_off(
     """How far each mean of a posterior is from its answer, in their joint standard errors.
 
     A posterior gives no error where a tail looks too heavy, as half of all exact samples of the
-    funnel's `x1` do. The answer's standard deviation then gives it.
+    funnel's `x1` do. The lesser of its own and the answer's standard deviation then gives it.
     """
 
     def error(quantity: str, sd: float) -> float:
         own = post.mcse(quantity)
-        return sd / np.sqrt(post.ess(quantity)) if np.isnan(own) else own
+        if np.isnan(own):
+            return min(sd, np.std(post[quantity])) / np.sqrt(post.ess(quantity))
+        return own
 
     known = {k: v for k, v in answers[name].items() if isinstance(v, dict) and "mean" in v}
     return {
