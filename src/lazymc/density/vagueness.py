@@ -20,7 +20,7 @@ def moderated(dist: Distribution, z: float) -> float:
 def is_vague(dist: Distribution, bounds: tuple[float, float]) -> bool:
     """Whether a prior is wider than the new values are spread, and is not low among them.
 
-    One that falls away from its only bound, such as `HalfNormal(100)`, is judged as it is written.
+    `HalfNormal(100)` is not. Chains that come down from it meet modes that climbs seldom reach.
     """
 
     def height(position: float) -> float:
@@ -30,8 +30,4 @@ def is_vague(dist: Distribution, bounds: tuple[float, float]) -> bool:
     low, median, high = (unconstrain(dist.from_normal(z), *bounds) for z in (-1.0, 0.0, 1.0))
     if not math.isfinite(median):
         return True
-    if math.isfinite(bounds[0]) and math.isinf(bounds[1]) and median > REACH:
-        near, middle = (dist.log_density(constrain(x, *bounds)[0]) for x in (0.0, median))
-        if near >= middle:
-            return True
     return high - low > 2 * REACH and height(0.0) > height(median) + LEAST_DENSITY

@@ -53,10 +53,9 @@ def test_only_the_vague_priors_are_drawn_in_and_their_order_is_kept():
     assert others == before[2:]
 
 
-@pytest.mark.parametrize(("spread", "drawn_in"), [(1.0, True), (60.0, False)])
-def test_a_wide_prior_on_a_scale_is_drawn_in_unless_the_data_are_as_wide(spread, drawn_in):
+def test_a_wide_prior_on_a_scale_keeps_its_wide_start():
     def model():
-        observe(Normal(sample(lm.HalfNormal(100)) * DOSES, 1 + spread / 2), spread * DOSES)
+        observe(Normal(sample(lm.HalfNormal(100)) * DOSES, 1), DOSES)
 
     walker = new_walker(model, 1)
     find_start(engine := Engine(walker.model, native=False), walker, None)
@@ -64,7 +63,7 @@ def test_a_wide_prior_on_a_scale_is_drawn_in_unless_the_data_are_as_wide(spread,
     assert walker.evaluate()
     walker.accept()
     moderate_start(engine, walker)
-    assert (walker.current.values[0] < 8) == drawn_in
+    assert walker.current.values[0] > 60
 
 
 def test_a_start_that_the_data_prefer_is_kept():

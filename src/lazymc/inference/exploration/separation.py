@@ -57,6 +57,9 @@ def are_new(found: Draws, known: Draws) -> NDArray[np.bool_]:
             for nearest, farthest in ((above - 1, above - 1 - reach), (above, above + reach)):
                 edge, inner = (ordered.take(i, mode="clip") for i in (nearest, farthest))
                 near |= np.abs(xs - edge) <= FAR * np.abs(edge - inner) + 1e-9 * np.abs(edge)
+            low, inner = ordered.take([0, reach], mode="clip")
+            if low > 0:  # a scale may be near them, and yet far below in its logarithm
+                near &= (xs <= 0) | (xs >= low * ((low / inner) ** FAR - 1e-9))
         if column is found.logw:  # a climb that stopped short is nothing new
             near |= xs < seen.max()
         new |= ~near

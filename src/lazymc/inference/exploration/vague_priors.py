@@ -85,15 +85,13 @@ def is_wild(trace: Trace) -> bool:
     """Whether a start needs more than NUTS does for itself, which is to shrink the coordinates.
 
     That fails for a large value if another is steep, since that one would then become absurd.
-    It also fails if the value would stay large, by the tangent at its coordinate.
     """
     continuous = np.array(trace.kinds) != DISCRETE
     columns = trace.values, trace.coordinates, trace.log_priors
     x, z, log_priors = (np.array(column)[continuous] for column in columns)
     sizes, slopes = np.abs(x), np.exp(-z * z / 2 - LOG_SQRT_2PI - log_priors)
     absurd = EDGE in trace.kinds or not np.all((sizes > SMALLEST) & (sizes < LARGEST))
-    steep = np.any(sizes > LARGE) and np.any(np.abs(z) * slopes > STEEP * sizes)
-    return bool(absurd or steep or np.any(np.minimum(x, x - z * slopes) > LARGE))
+    return absurd or bool(np.any(sizes > LARGE) and np.any(np.abs(z) * slopes > STEEP * sizes))
 
 
 class Moderate(Run):
