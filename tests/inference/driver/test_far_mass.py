@@ -69,6 +69,15 @@ def test_a_ridge_is_found_among_many_other_choices(count, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(14))
+def test_a_ridge_is_found_though_the_number_of_choices_varies(seed):
+    def model():
+        return either_sign() | {"count": sample(lm.Poisson(1.0)) if flip(0.5) else 0}
+
+    assert_means(lm.infer(model, seed=seed), far=share_far([1, -1]), count=0.5)
+
+
+@pytest.mark.slow
 def test_a_ridge_without_far_mass_gets_no_jumps():
     def sharp():
         top, k = sample(HalfNormal(VAGUE)), sample(HalfNormal(VAGUE))

@@ -26,15 +26,13 @@ from lazymc.kernels.base import Kernel
 from lazymc.kernels.combinators import Cycle
 from lazymc.kernels.moves.mode_jump import Approximation, ModeJump, trace_at
 from lazymc.kernels.moves.ridge_jump import Ridge, RidgeJump
-from lazymc.language.trace import CONTINUOUS
+from lazymc.language.trace import CONTINUOUS, Trace
 
 LEAST_SHARE = 1e-3  # of the mass: a run of the usual length would not meet less anyway
 MOST_PIECES = 24
 MOST_FAILURES = 2  # signs in a row that prove to lead to no mass
 AMPLE_CLIMBS = 5  # for each choice: with fewer, none may have stopped on a ridge that there is
-WIDEST = (
-    0.3  # the median deviation of the chains' coordinates, where the prior leaves room for far mass
-)
+WIDEST = 0.3  # the median deviation of the chains' coordinates: more leaves no room for far mass
 
 
 def add_ridge_jumps(sampler: Sampler, optimiser: MultiStart | None) -> bool:
@@ -42,7 +40,7 @@ def add_ridge_jumps(sampler: Sampler, optimiser: MultiStart | None) -> bool:
     first = sampler.chains[0]
     if sampler.shuffler.symmetries.groups or first.relabel or not is_weighed(sampler):
         return False
-    if not (choices := Choices(sampler.rows())).complete:
+    if not (choices := Choices(sampler.rows())).width:
         return False
     signs = choices.of_climbs(optimiser) if optimiser else iter(())
     if not optimiser or len(optimiser.scores) < AMPLE_CLIMBS * choices.width:
@@ -85,21 +83,27 @@ class RidgeSearch:
         self.engine, states = sampler.engine, states_of(sampler)
         self.state, self.walker = states[0], sampler.engine.walker(mix(sampler.key, -31))
         self.walker.run.follow(copy.deepcopy(self.state))
-        alike = [x.coordinates for x in states if x.addresses == self.state.addresses]
+        count = min(map(self.shared_with, states))
+        alike = np.array([state.coordinates[:count] for state in states])
         self.spreads = np.median(np.abs(alike - np.median(alike, axis=0)), axis=0) + 1e-9
         # Kept draws also have the choices that are integrated out.
         row = sampler.present_draw().choices if self.engine.model.partial else self.state.values
-        pairs = enumerate(zip(self.state.values, self.state.kinds))
+        pairs = enumerate(zip(self.state.values[:count], self.state.kinds))
         places = {value: i for i, (value, kind) in pairs if kind == CONTINUOUS}
         self.positions = [places.get(value, -1) for value in row]
         # Each is a position, and a range of its coordinate.
         self.followed = [(i, -math.inf, math.inf) for ridge in known for i in ridge.positions[:2]]
 
+    def shared_with(self, trace: Trace) -> int:
+        """How many choices a trace has in common with the state, before they part."""
+        pairs = zip(trace.addresses, self.state.addresses)
+        return sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+
     def follow(self, sign: Sign) -> tuple[list[int], Piece, list[Piece]] | None:
         """The positions of a new ridge, the mode beside the chains, and the ridge's segments."""
         found = (self.positions[x] for x in sign.columns if x < len(self.positions))
         positions, state = [i for i in dict.fromkeys(found) if i >= 0], sign.end or self.state
-        if not positions or state.addresses != self.state.addresses:
+        if not positions or max(positions) >= self.shared_with(state):
             return None
         if any(i == positions[0] and a <= state.coordinates[i] <= b for i, a, b in self.followed):
             return None

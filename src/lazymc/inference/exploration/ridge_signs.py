@@ -26,28 +26,27 @@ class Sign:
 
 
 class Choices:
-    """The values of the choices in each chain's draws, if all draws have as many."""
+    """The values of the first choices in each chain's draws: as many as all draws have."""
 
     def __init__(self, kept: Sequence[Rows]) -> None:
-        self.width = kept[0].sizes[0]
-        self.chains = [table for rows in kept if (table := self.table_of(rows)) is not None]
-        self.complete = len(self.chains) == len(kept)
+        self.width = min(min(rows.choice_counts) for rows in kept)
+        self.chains = [self.table_of(rows) for rows in kept]
 
-    def table_of(self, rows: Rows) -> Floats | None:
-        if not self.width or set(rows.choice_counts) != {self.width}:
-            return None
-        return rows.column("choices").reshape(-1, self.width)[rows.column("states")]
+    def table_of(self, rows: Rows) -> Floats:
+        """A draw with fewer choices is all NaN."""
+        states, numbers = rows.column("states")[:, None], np.append(rows.choices, np.nan)
+        places = rows.starts("choice_counts")[states] + np.arange(self.width)
+        return numbers[np.where(rows.column("choice_counts")[states] < self.width, -1, places)]
 
     def of_climbs(self, optimiser: MultiStart) -> Iterator[Sign]:
         """Climbs from the prior stop where they meet a thin ridge, since they go by coordinates."""
-        if (ends := self.table_of(optimiser.record.rows)) is None:
-            return
+        ends = self.table_of(optimiser.record.rows)
         distances = distances_from(ends, self.chains)
         if not distances.any():
             return
         with np.errstate(all="ignore"):  # a scale has a long tail, but not in its logarithm
             logs = [np.log(x) for x in (ends, *self.chains)]
-            positive = np.isfinite(np.vstack(logs)).all(axis=0)
+            positive = np.isfinite(logs[0]) & np.isfinite(np.vstack(logs[1:])).all(axis=0)
             distances *= ~positive | (distances_from(logs[0], logs[1:]) > 0)
         standard, modes = self.standardised(), optimiser.modes()
         for i in np.argsort(optimiser.scores)[::-1]:
