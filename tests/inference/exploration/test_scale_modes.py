@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checking import TOLERANCE, short_run
+from checking import TOLERANCE, assert_means, short_run
 from scipy.special import softmax
 from scipy.stats import norm
 
@@ -36,3 +36,20 @@ def test_both_modes_of_a_scale_are_weighed(seed):
     error = np.sqrt(share * (1 - share) / post.ess("scale"))
     assert error < 0.04
     assert abs(np.mean(post["scale"] > VALLEY) - share) < TOLERANCE * error
+
+
+def groups_as_in_bugs():
+    scale = sample(lm.Gamma(0.001, rate=0.001)) ** -0.5
+    effects = sample(Normal(0, scale), size=len(MEANS))
+    observe(StudentT(1e7, effects, ERRORS), 1.125 * MEANS)
+    return {"scale": scale}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_scale_is_found_though_the_chains_start_near_one(seed):
+    scales = np.geomspace(1e-3, 1e4, 4000)
+    logs = norm.logpdf(1.125 * MEANS, 0, np.hypot(scales[:, None], ERRORS)).sum(axis=1)
+    weights = softmax(logs - 0.001 / scales**2 - 0.002 * np.log(scales))
+    assert 0.3 < weights @ (scales > VALLEY) < 0.7
+    assert_means(lm.infer(groups_as_in_bugs, seed=seed), scale=weights @ scales)

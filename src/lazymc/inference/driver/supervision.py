@@ -18,7 +18,7 @@ from lazymc.inference.driver.sampler import Sampler
 from lazymc.inference.driver.warmup import pilot_ess
 from lazymc.inference.execution.chains import Chain, advance
 from lazymc.inference.execution.progress import Progress
-from lazymc.inference.execution.single_runs import place
+from lazymc.inference.execution.single_runs import located, place
 from lazymc.inference.exploration.mode_mass import is_doubtful, refined
 from lazymc.inference.exploration.modes import approximate_modes, with_mode_jumps
 from lazymc.inference.exploration.optimiser import (
@@ -29,6 +29,7 @@ from lazymc.inference.exploration.optimiser import (
     search_widely,
 )
 from lazymc.inference.exploration.ridges import reweighed, ridge_approximation
+from lazymc.inference.exploration.scale_profile import may_be_vague, profile_scales
 from lazymc.inference.exploration.separation import are_new, kept_apart
 from lazymc.inference.exploration.symmetric_modes import unseen_symmetric_mode
 from lazymc.inference.planning.plan import Revision, can_judge_modes, revise, runs_to_beat
@@ -157,6 +158,8 @@ class Supervisor:
         """A missed mode that climbs show; or restarts, if too few ended to say there is none."""
         if optimiser and (missed := missed_mode(sampler, optimiser, draws)):
             return missed
+        if missed := missed_scale(sampler, draws):
+            return missed
         ended, starts = len(optimiser.scores) if optimiser else 0, list[Trace]()
         # Tuned steps of NUTS are too short for the way in from the prior.
         if is_weighed(sampler) and ended < LEAST_CLIMBS and not has_nuts(sampler.chains[0].kernel):
@@ -282,6 +285,17 @@ def missed_mode(sampler: Sampler, optimiser: MultiStart, draws: Draws) -> Trace 
         starts = refined(sampler.engine, mix(sampler.key, -32), modes, first.trace)
         return first_to_hold(sampler, starts, draws)
     return held
+
+
+def missed_scale(sampler: Sampler, draws: Draws) -> Trace | None:
+    """A missed mode at a larger scale, if vague priors kept the chains from starting there."""
+    key, state = mix(sampler.key, -33), sampler.chains[0].walker.current
+    if not (is_weighed(sampler) and may_be_vague(state)):
+        return None
+    if not may_be_vague(state := located(sampler.engine, key, state)):
+        return None
+    optimiser = profile_scales(sampler.engine, key, state, search_work(sampler))
+    return missed_mode(sampler, optimiser, draws) if optimiser.scores else None
 
 
 def median_mass(modes: list[Mode]) -> float:

@@ -68,6 +68,7 @@ class MultiStart:
     faults: int = 0  # exceptions that the model raised
     keeps_addresses: bool = False  # in this climb
     pins: dict[int, float] = field(default_factory=dict)  # values that it keeps, by address
+    held: int = -1  # the position of a coordinate that it leaves alone
     forgiving: bool = False  # whether a fault only rejects a move
     sweeps: int = 0
     position: int = 0  # in this sweep
@@ -146,7 +147,8 @@ def go_on(optimiser: MultiStart, walker: Walker) -> None:
     if optimiser.position == 0:
         optimiser.began = walker.run.work
     if optimiser.position < len(walker.current.addresses):
-        move(optimiser, walker, optimiser.position)
+        if optimiser.position != optimiser.held:
+            move(optimiser, walker, optimiser.position)
         optimiser.position += 1
         return
     optimiser.position, optimiser.sweeps = 0, optimiser.sweeps + 1
