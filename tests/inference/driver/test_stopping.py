@@ -56,7 +56,7 @@ def last_line(process):
 
 @pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_run_that_is_killed_and_resumed_ends_with_the_same_draws(kills, tmp_path):
-    settings, chance = {"ess": 1000 * kills * min(kills, 10)}, random.Random(1)
+    settings, chance = {"ess": 3000 * kills * min(kills, 10)}, random.Random(1)
     expected = last_line(study(tmp_path, "whole", settings))
     for _ in range(kills):
         with study(tmp_path, "killed", settings) as process:
