@@ -38,7 +38,7 @@ def announced(self, *args):
 
 checkpoint.Checkpoint.write = announced
 checkpoint.LEAST_SECONDS, checkpoint.TIME_SHARE, sampler.PAUSE_SECONDS = 0, 1, 0.02
-ys = np.linspace(-1, 2, 100)
+ys = np.linspace(-1, 2, 3000)  # so that steps, not writes, take the time
 post = lm.infer(model, ys, seed=1, checkpoint=sys.argv[1], **eval(sys.argv[2]))
 print("draws", post["mu"].shape[1], post["mu"].sum(), post.origin.interrupted, flush=True)
 """
@@ -56,7 +56,7 @@ def last_line(process):
 
 @pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
 def test_a_run_that_is_killed_and_resumed_ends_with_the_same_draws(kills, tmp_path):
-    settings, chance = {"ess": 3000 * kills * min(kills, 10)}, random.Random(1)
+    settings, chance = {"ess": 3000 * kills**2}, random.Random(1)
     expected = last_line(study(tmp_path, "whole", settings))
     for _ in range(kills):
         with study(tmp_path, "killed", settings) as process:
